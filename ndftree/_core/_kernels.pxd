@@ -1,0 +1,134 @@
+# The vector kernels, as Cython sees them. kernels/kernels.h documents each one.
+
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "kernels.h" nogil:
+    enum:
+        MAX_LANES "NDF_MAX_LANES"
+        MAX_LAYERS "NDF_MAX_LAYERS"
+        MAX_BINS "NDF_MAX_BINS"
+        TILE "NDF_TILE"
+        TILE_STRIDE "NDF_TILE_STRIDE"
+        SAW_NAN "NDF_SAW_NAN"
+        SAW_INFINITY "NDF_SAW_INFINITY"
+
+    ctypedef struct Shape "ndf_shape":
+        int32_t n_layers
+        int32_t widths[5]
+
+    ctypedef struct BatchView "ndf_batch":
+        int32_t n_samples
+        int32_t n_classes
+        const int32_t* class_ends
+        const float* weights
+
+    ctypedef struct Range "ndf_range":
+        float low
+        float high
+        int32_t has_missing
+
+    ctypedef struct Limits "ndf_limits":
+        float n_samples
+        float weight
+
+    ctypedef struct Cut "ndf_cut":
+        float cost
+        int32_t bin
+        int32_t missing_left
+
+    ctypedef struct RoutingKernels "ndf_routing":
+        void (*gather)(
+            const float* table, int64_t row_stride, int64_t column_stride, const int32_t* rows,
+            int32_t n, const int32_t* columns, int32_t n_columns, float* block, int64_t stride,
+        ) noexcept nogil
+        void (*zero_missing)(
+            float* block, int64_t stride, int32_t n_inputs, int32_t n,
+        ) noexcept nogil
+        void (*logits)(
+            const Shape* shape, const float* weights, const float* block, int64_t stride, int32_t n,
+            float* scratch, float* logits,
+        ) noexcept nogil
+        int (*squash32)(
+            const float* values, const double* centres, const double* factors, int64_t n, float* out,
+        ) noexcept nogil
+        int (*squash64)(
+            const double* values, const double* centres, const double* factors, int64_t n,
+            float* out,
+        ) noexcept nogil
+
+    ctypedef struct TrainingKernels "ndf_training":
+        void (*moments)(
+            const BatchView* batch, const float* block, int64_t stride, int32_t n_inputs,
+            float* means, float* variances,
+        ) noexcept nogil
+        void (*standardize)(
+            const float* block, int64_t stride, int32_t n_inputs, int32_t n, const float* means,
+            const float* factors, float* out,
+        ) noexcept nogil
+        void (*scatter)(
+            const BatchView* batch, const float* block, int64_t stride, int32_t n_inputs,
+            float* scratch, float* out,
+        ) noexcept nogil
+        void (*multiply)(
+            const float* matrix, int64_t matrix_stride, int32_t size, const float* block,
+            int64_t stride, int32_t n, float* out,
+        ) noexcept nogil
+        void (*class_sums)(
+            const BatchView* batch, const float* block, int64_t stride, int32_t n_inputs,
+            float* sums,
+        ) noexcept nogil
+        double (*gradient)(
+            const Shape* shape, const float* weights, const BatchView* batch, const float* block,
+            int64_t stride, int32_t start, int32_t end, const double* left_posterior,
+            const double* right_posterior, bint with_likelihood, float* scratch, float* gradient,
+            float* left_mass,
+        ) noexcept nogil
+        void (*rprop)(
+            int32_t n, const float* gradient, const float* penalized, float l1, float* weights,
+            float* steps, float* last_signs,
+        ) noexcept nogil
+
+    ctypedef struct CuttingKernels "ndf_cutting":
+        void (*ranges)(
+            const float* block, int64_t stride, int32_t n_inputs, int32_t n, Range* ranges,
+        ) noexcept nogil
+        void (*best_cuts)(
+            const BatchView* batch, const float* block, int64_t stride, int32_t n_inputs,
+            const Range* ranges, int32_t n_bins, Limits limits, Cut* cuts,
+        ) noexcept nogil
+        float (*threshold)(
+            const float* values, int32_t n, Range range, int32_t n_bins, int32_t bin,
+        ) noexcept nogil
+
+    ctypedef struct Kernels "ndf_kernels":
+        const char* name
+        const RoutingKernels* routing
+        const TrainingKernels* training
+        const CuttingKernels* cutting
+
+
+cdef const Kernels* kernels() noexcept nogil
+
+
+cdef inline int64_t stride_for(int64_t n_samples) noexcept nogil:
+    """Room for the padding, in an odd number of cache lines so that rows share no cache set."""
+    return ((n_samples + 2 * MAX_LANES - 1) // MAX_LANES | 1) * MAX_LANES
+
+
+cdef inline int64_t count_weights(const Shape* shape) noexcept nogil:
+    """Biases included."""
+    cdef int64_t total = 0
+    cdef int depth
+    for depth in range(shape.n_layers):
+        total += <int64_t>shape.widths[depth + 1] * (<int64_t>shape.widths[depth] + 1)
+    return total
+
+
+cdef inline int64_t count_units(const Shape* shape) noexcept nogil:
+    """The output unit included."""
+    cdef int64_t total = 0
+    cdef int depth
+    for depth in range(shape.n_layers):
+        total += shape.widths[depth + 1]
+    return total

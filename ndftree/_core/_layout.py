@@ -1,0 +1,119 @@
+"""The arrays that define a tree, and the check that makes them safe for the kernels.
+
+Nodes are listed depth first, and each other array follows that order. No child index or offset is
+stored, so none can be wrong: they all follow from the kinds and the sizes.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LEAF, THRESHOLD, THRESHOLD_MISSING_LEFT, NETWORK = range(4)
+MAX_LAYERS = 4
+
+DTYPES: dict[str, type[np.generic]] = {
+    "kinds": np.uint8,
+    "threshold_inputs": np.int32,
+    "thresholds": np.float32,
+    # A row for each network: its number of inputs, its hidden layers' widths, then zeros.
+    "network_widths": np.int32,
+    "network_inputs": np.int32,
+    # How strongly each input moved its network, from 0 to 255. Only importances read it.
+    "network_influence": np.uint8,
+    # Layer by layer: a row of weights for each unit, then the units' biases.
+    "network_weights": np.float32,
+    "leaf_n_samples": np.int32,
+    # A leaf lists only the classes that reached it, with their total sample weights.
+    "leaf_sizes": np.int32,
+    "leaf_classes": np.int32,
+    "leaf_weights": np.float64,
+}
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def check_arrays(arrays: Mapping[str, NDArray[Any]], n_features: int, n_classes: int) -> Arrays:
+    """Return read-only copies of a tree's arrays, or raise ValueError if they do not make one."""
+    _require(set(arrays) == set(DTYPES), "it has the wrong set of arrays")
+    own = {name: _frozen_copy(name, arrays[name]) for name in DTYPES}
+    counts = _check_structure(own["kinds"])
+    _check_thresholds(own, counts[THRESHOLD] + counts[THRESHOLD_MISSING_LEFT], n_features)
+    _check_networks(own, counts[NETWORK], n_features)
+    _check_leaves(own, counts[LEAF], n_classes)
+    return own
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(f"The tree is damaged: {problem}.")
+
+
+def _within(values: NDArray[Any], low: float, high: float) -> bool:
+    return values.size == 0 or bool(low <= values.min() and values.max() <= high)
+
+
+def _frozen_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    row_shape = (MAX_LAYERS,) if name == "network_widths" else ()
+    _require(
+        isinstance(array, np.ndarray)
+        and array.dtype.type is DTYPES[name]
+        and array.ndim > 0
+        and array.shape[1:] == row_shape,
+        f"{name} has the wrong type or shape",
+    )
+    # An array over bytes cannot be made writeable again, so what was checked stays true.
+    native = array.astype(DTYPES[name], copy=False)
+    return np.frombuffer(native.tobytes(), DTYPES[name]).reshape(array.shape)
+
+
+def _check_structure(kinds: NDArray[np.uint8]) -> list[int]:
+    """Return the number of nodes of each kind."""
+    _require(0 < len(kinds) < 2**31 and kinds.max() <= NETWORK, "its node kinds are invalid")
+    open_branches = 1 + np.cumsum(np.where(kinds == LEAF, -1, 1))
+    _require(open_branches[-1] == 0 and open_branches[:-1].all(), "its nodes do not form a tree")
+    return [int(count) for count in np.bincount(kinds, minlength=NETWORK + 1)]
+
+
+def _check_thresholds(arrays: Arrays, count: int, n_features: int) -> None:
+    inputs, thresholds = arrays["threshold_inputs"], arrays["thresholds"]
+    _require(len(inputs) == len(thresholds) == count, "it has the wrong number of thresholds")
+    _require(_within(inputs, 0, n_features - 1), "a threshold's input is out of range")
+    _require(not np.isnan(thresholds).any(), "a threshold is NaN")
+
+
+def _check_networks(arrays: Arrays, count: int, n_features: int) -> None:
+    inputs, weights = arrays["network_inputs"], arrays["network_weights"]
+    # As floats, so that absurd widths cannot wrap around to a plausible total.
+    widths = arrays["network_widths"].astype(np.float64)
+    used = widths > 0
+    _require(len(widths) == count, "it has the wrong number of networks")
+    _require(
+        (widths >= 0).all() and used[:, 0].all() and (used[:, 1:] <= used[:, :-1]).all(),
+        "a network's widths are invalid",
+    )
+    units = np.ones_like(widths)
+    units[:, :-1] = np.maximum(widths[:, 1:], 1)
+    _require(
+        widths[:, 0].sum() == len(inputs) == len(arrays["network_influence"])
+        and (used * (widths + 1) * units).sum() == len(weights),
+        "its networks' sizes do not add up",
+    )
+    _require(_within(inputs, 0, n_features - 1), "a network's input is out of range")
+    _require(np.isfinite(weights).all(), "a network's weight is not finite")
+
+
+def _check_leaves(arrays: Arrays, count: int, n_classes: int) -> None:
+    sizes, classes, weights = (arrays[f"leaf_{part}"] for part in ("sizes", "classes", "weights"))
+    _require(len(sizes) == len(arrays["leaf_n_samples"]) == count, "it has the wrong leaf count")
+    _require(
+        _within(sizes, 1, n_classes) and sizes.sum(dtype=np.int64) == len(classes) == len(weights),
+        "its leaves' sizes do not add up",
+    )
+    _require(_within(classes, 0, n_classes - 1), "a leaf's class is out of range")
+    rises = np.diff(classes) > 0
+    rises[np.cumsum(sizes[:-1]) - 1] = True
+    _require(rises.all(), "a leaf's classes are not in order")
+    _require(_within(weights, 1e-200, 1e200), "a leaf's weight is out of range")
+    _require(arrays["leaf_n_samples"].min() >= 0, "a leaf's sample count is negative")

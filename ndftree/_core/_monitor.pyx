@@ -1,0 +1,32 @@
+"""The link between compiled threads and the Python thread that waits for them."""
+
+from ._openmp cimport HAS_OPENMP, atomic_add, atomic_read, max_threads
+
+cdef double STEPS_PER_TREE = 2.0 ** 36
+
+
+cdef class Monitor:
+    """Carries progress out of a fit, and a request to stop into it."""
+
+    def stop(self):
+        atomic_add(&self._stop_requests, 1)
+
+    @property
+    def progress(self):
+        """Trees grown, where a growing tree counts by its share of samples in finished leaves."""
+        return atomic_read(&self._progress) / STEPS_PER_TREE
+
+    cdef bint should_stop(self) noexcept nogil:
+        return atomic_read(&self._stop_requests) > 0
+
+    cdef void advance(self, double n_trees) noexcept nogil:
+        atomic_add(&self._progress, <int64_t>(n_trees * STEPS_PER_TREE))
+
+
+def has_openmp():
+    return HAS_OPENMP
+
+
+def openmp_thread_limit():
+    """Return OpenMP's limit for the calling thread, which threadpoolctl can change."""
+    return max_threads()

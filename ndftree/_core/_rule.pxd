@@ -1,0 +1,60 @@
+# The test at an inner node. Growing and predicting both route through these functions, so a
+# training sample always reaches the leaf that counted it.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from ._kernels cimport TILE, TILE_STRIDE, Shape, count_units, kernels
+from ._source cimport FeatureSource
+
+
+cdef enum Kind:
+    LEAF = 0
+    THRESHOLD = 1  # x <= threshold goes left, NaN goes right
+    THRESHOLD_MISSING_LEFT = 2
+    NETWORK = 3  # an output of at least 0.5 goes left; NaN is read as 0
+
+
+cdef struct Rule:
+    Kind kind
+    Shape shape  # a threshold has one input and no layers
+    const int32_t* inputs
+    const float* weights  # or the threshold
+
+
+cdef inline int64_t routing_scratch_size(const Shape* shape) noexcept nogil:
+    return (shape.widths[0] + count_units(shape)) * TILE_STRIDE
+
+
+cdef inline void decide(const Rule* rule, const float* block, int64_t stride, int32_t n,
+                        float* scratch, uint8_t* goes_left) noexcept nogil:
+    """Apply a rule to a block of its inputs. For a network, NaN must have been zeroed."""
+    cdef int32_t i, start = 0, count
+    cdef float threshold = rule.weights[0]
+    if rule.kind == THRESHOLD:
+        for i in range(n):
+            goes_left[i] = block[i] <= threshold
+    elif rule.kind == THRESHOLD_MISSING_LEFT:
+        for i in range(n):
+            goes_left[i] = not block[i] > threshold
+    else:
+        while start < n:
+            count = min(<int32_t>TILE, n - start)
+            kernels().routing.logits(&rule.shape, rule.weights, block + start, stride, count,
+                                     scratch + <int64_t>TILE_STRIDE, scratch)
+            for i in range(count):
+                goes_left[start + i] = scratch[i] >= 0
+            start += count
+
+
+cdef inline void route(const Rule* rule, FeatureSource source, const int32_t* rows, int32_t n,
+                       float* scratch, uint8_t* goes_left) noexcept nogil:
+    """Read a rule's inputs for some rows, a tile at a time, and apply it."""
+    cdef int32_t n_inputs = rule.shape.widths[0], start = 0, count
+    while start < n:
+        count = min(<int32_t>TILE, n - start)
+        source.fill(rule.inputs, n_inputs, rows + start, count, scratch, TILE_STRIDE)
+        if rule.kind == NETWORK and source.has_missing:
+            kernels().routing.zero_missing(scratch, TILE_STRIDE, n_inputs, count)
+        decide(rule, scratch, TILE_STRIDE, count, scratch + <int64_t>n_inputs * TILE_STRIDE,
+               goes_left + start)
+        start += count

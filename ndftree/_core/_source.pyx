@@ -1,0 +1,100 @@
+"""The feature-source interface, and the sources that read a table's columns."""
+
+import numpy as np
+
+from ._kernels cimport MAX_LANES, kernels
+
+# Samples and features are numbered in 32 bits, with room to round up to whole tiles.
+MAX_INDEX = 2**31 - 2**16
+
+
+cdef class FeatureSource:
+    """The inputs of a set of samples."""
+
+    def __init__(self, n_samples, n_features, *, group_size=1, has_missing=False):
+        if max(n_samples, n_features) > MAX_INDEX:
+            raise ValueError(
+                f"At most {MAX_INDEX:,} samples and features are supported, "
+                f"but got {n_samples:,} and {n_features:,}."
+            )
+        self.n_samples = n_samples
+        self.n_features = n_features
+        self.group_size = group_size
+        self.has_missing = has_missing
+
+    cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
+                   float* block, int64_t stride) noexcept nogil:
+        pass
+
+    cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
+        return False
+
+
+cdef class DenseSource(FeatureSource):
+    """The columns of a float32 array."""
+
+    cdef readonly object values
+    cdef const float[:, :] table
+
+    def __init__(self, values, has_missing):
+        super().__init__(*values.shape, has_missing=has_missing)
+        self.values = self.table = values
+
+    def __reduce__(self):
+        return DenseSource, (self.values, self.has_missing)
+
+    cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
+                   float* block, int64_t stride) noexcept nogil:
+        kernels().routing.gather(
+            &self.table[0, 0], self.table.strides[0] // 4, self.table.strides[1] // 4,
+            rows, n, inputs, n_inputs, block, stride,
+        )
+
+
+cdef class SparseSource(FeatureSource):
+    """The columns of a CSR matrix with sorted indices, each with its own value where absent."""
+
+    cdef const int64_t[::1] row_starts
+    cdef const int32_t[::1] columns
+    cdef const float[::1] entries
+    cdef const float[::1] defaults
+
+    def __init__(self, row_starts, columns, entries, defaults, has_missing):
+        super().__init__(len(row_starts) - 1, len(defaults), has_missing=has_missing)
+        self.row_starts = np.ascontiguousarray(row_starts, np.int64)
+        self.columns = np.ascontiguousarray(columns, np.int32)
+        self.entries = entries
+        self.defaults = defaults
+
+    def __reduce__(self):
+        arrays = [self.row_starts, self.columns, self.entries, self.defaults]
+        return SparseSource, (*map(np.asarray, arrays), self.has_missing)
+
+    cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
+                   float* block, int64_t stride) noexcept nogil:
+        cdef int32_t i, j, column
+        cdef int64_t at, count, half
+        for i in range(n):
+            for j in range(n_inputs):
+                column = inputs[j]
+                at = self.row_starts[rows[i]]
+                count = self.row_starts[rows[i] + 1] - at
+                while count > 1:
+                    half = count // 2
+                    at += half * (self.columns[at + half] <= column)
+                    count -= half
+                if count == 1 and self.columns[at] == column:
+                    block[j * stride + i] = self.entries[at]
+                else:
+                    block[j * stride + i] = self.defaults[column]
+        for j in range(n_inputs):
+            for i in range(n, n + (MAX_LANES - n % MAX_LANES) % MAX_LANES):
+                block[j * stride + i] = block[j * stride + n - 1]
+
+    cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
+        cdef int32_t i
+        cdef int64_t at
+        for i in range(n):
+            for at in range(self.row_starts[rows[i]], self.row_starts[rows[i] + 1]):
+                marks[self.columns[at]] = True
+        return True

@@ -1,0 +1,39 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from ._rule cimport Rule
+
+
+cdef struct TreeNode:
+    int32_t right  # the left child is the next node
+    int32_t index  # among the leaves, thresholds or networks, according to `kind`
+    uint8_t kind
+
+
+# All that prediction reads, as pointers into the arrays of a Tree.
+cdef struct TreeView:
+    const TreeNode* nodes
+    const int32_t* threshold_inputs
+    const float* thresholds
+    const Rule* networks
+    const int64_t* vote_starts
+    const int32_t* vote_classes
+    const double* votes
+    int64_t scratch_size
+
+
+cdef class Tree:
+    cdef readonly int32_t n_features
+    cdef readonly int32_t n_classes
+    cdef readonly int32_t node_count
+    cdef readonly int32_t n_leaves
+    cdef readonly int32_t max_depth
+    cdef readonly double smoothing
+    cdef dict arrays
+    cdef TreeNode[::1] nodes
+    cdef list derived  # keeps alive the arrays that `view` points into
+    cdef TreeView view
+
+    cdef int _link_nodes(self) except -1
+    cdef int _link_rules(self) except -1
+    cdef int _link_votes(self) except -1
+    cdef const void* _keep(self, array) except? NULL

@@ -1,0 +1,198 @@
+"""A grown tree, as flat arrays."""
+
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+
+from ._kernels cimport MAX_LAYERS, TILE_STRIDE, count_weights
+from ._rule cimport LEAF, NETWORK, routing_scratch_size
+
+import numpy as np
+
+from ._layout import check_arrays
+from ._votes import leaf_votes
+
+NODE = np.dtype([("right", np.int32), ("index", np.int32), ("kind", np.uint8)], align=True)
+
+
+cdef class Tree:
+    """The structure, split rules and leaves of one tree. It never changes once made.
+
+    Nodes are numbered depth first, left before right. The attributes that share their names with
+    ``sklearn.tree._tree.Tree`` mean the same. There is no ``feature`` or ``threshold``, since most
+    nodes test no single column.
+    """
+
+    def __init__(self, n_features, n_classes, arrays, smoothing=0.0):
+        if self.arrays is not None:
+            raise TypeError("A Tree cannot be changed.")
+        if not 0 <= smoothing < np.inf:
+            raise ValueError(f"The tree is damaged: its smoothing is {smoothing}.")
+        self.n_features = n_features
+        self.n_classes = n_classes
+        self.smoothing = smoothing
+        self.arrays = check_arrays(arrays, self.n_features, self.n_classes)
+        self.derived = []
+        self._link_nodes()
+        self._link_rules()
+        self._link_votes()
+
+    def __reduce__(self):
+        return Tree, (self.n_features, self.n_classes, self._arrays, self.smoothing)
+
+    cdef const void* _keep(self, array) except? NULL:
+        cdef Py_buffer buffer
+        self.derived.append(array)
+        PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE)
+        cdef const void* start = buffer.buf
+        PyBuffer_Release(&buffer)
+        return start
+
+    cdef int _link_nodes(self) except -1:
+        """Find each node's right child. The kinds alone determine the structure."""
+        cdef const uint8_t[::1] kinds = self.arrays["kinds"]
+        cdef int32_t[:, ::1] waiting = np.empty((kinds.shape[0], 2), np.int32)
+        cdef int32_t node, n_waiting = 0, depth = 0, n_thresholds = 0, n_networks = 0
+        self.node_count = kinds.shape[0]
+        self.nodes = np.empty(self.node_count, NODE)
+        for node in range(self.node_count):
+            self.nodes[node].kind = kinds[node]
+            self.nodes[node].right = -1
+            if kinds[node] == LEAF:
+                self.nodes[node].index = self.n_leaves
+                self.n_leaves += 1
+                self.max_depth = max(self.max_depth, depth)
+                if n_waiting:
+                    n_waiting -= 1
+                    self.nodes[waiting[n_waiting, 0]].right = node + 1
+                    depth = waiting[n_waiting, 1]
+                continue
+            if kinds[node] == NETWORK:
+                self.nodes[node].index = n_networks
+                n_networks += 1
+            else:
+                self.nodes[node].index = n_thresholds
+                n_thresholds += 1
+            depth += 1
+            waiting[n_waiting, 0] = node
+            waiting[n_waiting, 1] = depth
+            n_waiting += 1
+        self.view.nodes = &self.nodes[0]
+        return 0
+
+    cdef int _link_rules(self) except -1:
+        cdef const int32_t[:, ::1] widths = self.arrays["network_widths"]
+        cdef const int32_t* inputs = <const int32_t*>self._keep(self.arrays["network_inputs"])
+        cdef const float* weights = <const float*>self._keep(self.arrays["network_weights"])
+        cdef Rule* rules = <Rule*>self._keep(np.zeros(widths.shape[0] * sizeof(Rule), np.uint8))
+        cdef Rule* rule
+        cdef Py_ssize_t network
+        self.view.threshold_inputs = <const int32_t*>self._keep(self.arrays["threshold_inputs"])
+        self.view.thresholds = <const float*>self._keep(self.arrays["thresholds"])
+        self.view.networks = rules
+        self.view.scratch_size = TILE_STRIDE
+        for network in range(widths.shape[0]):
+            rule = &rules[network]
+            while rule.shape.n_layers < MAX_LAYERS and widths[network, rule.shape.n_layers]:
+                rule.shape.widths[rule.shape.n_layers] = widths[network, rule.shape.n_layers]
+                rule.shape.n_layers += 1
+            rule.shape.widths[rule.shape.n_layers] = 1
+            rule.kind, rule.inputs, rule.weights = NETWORK, inputs, weights
+            inputs += rule.shape.widths[0]
+            weights += count_weights(&rule.shape)
+            self.view.scratch_size = max(self.view.scratch_size, routing_scratch_size(&rule.shape))
+        return 0
+
+    cdef int _link_votes(self) except -1:
+        starts, classes, votes = leaf_votes(
+            self.children_right, self.arrays, self.n_classes, self.max_depth, self.smoothing
+        )
+        self.view.vote_starts = <const int64_t*>self._keep(starts)
+        self.view.vote_classes = <const int32_t*>self._keep(classes)
+        self.view.votes = <const double*>self._keep(votes)
+        return 0
+
+    @property
+    def _arrays(self):
+        """The read-only arrays that define the tree; see ``_layout``."""
+        return dict(self.arrays)
+
+    @property
+    def children_left(self):
+        """The left child of each node, or -1 at a leaf."""
+        return np.where(self.arrays["kinds"] == LEAF, -1, np.arange(1, self.node_count + 1))
+
+    @property
+    def children_right(self):
+        """The right child of each node, or -1 at a leaf."""
+        return np.asarray(self.nodes)["right"].astype(np.intp)
+
+    @property
+    def n_node_samples(self):
+        """The number of distinct training samples that reached each node."""
+        return self._sum_upwards(self.arrays["leaf_n_samples"][:, None])[:, 0].astype(np.intp)
+
+    @property
+    def weighted_n_node_samples(self):
+        """The weight of those samples, where the mean weight given to ``fit`` counts as 1."""
+        totals = np.bincount(self._entry_leaves(), self.arrays["leaf_weights"], self.n_leaves)
+        return self._sum_upwards(totals[:, None])[:, 0]
+
+    @property
+    def value(self):
+        """Each class's share of each node's weight, with shape (node_count, 1, n_classes)."""
+        table = np.zeros((self.n_leaves, self.n_classes))
+        table[self._entry_leaves(), self.arrays["leaf_classes"]] = self.arrays["leaf_weights"]
+        weights = self._sum_upwards(table)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights[:, None, :]
+
+    @property
+    def impurity(self):
+        """The entropy of each node's classes, in bits."""
+        shares = self.value[:, 0]
+        return np.abs(np.sum(shares * np.log2(np.where(shares > 0, shares, 1)), axis=1))
+
+    def compute_node_depths(self):
+        """Return the depth of each node, where the root's is 1."""
+        depths = np.ones(self.node_count, np.int64)
+        cdef int64_t[::1] depth = depths
+        cdef int32_t node
+        for node in range(self.node_count):
+            if self.nodes[node].kind != LEAF:
+                depth[node + 1] = depth[self.nodes[node].right] = depth[node] + 1
+        return depths
+
+    def _feature_gains(self):
+        """Return the entropy that each feature removed, in bits per unit of training weight.
+
+        A network's gain is divided among its inputs by their influence.
+        """
+        arrays, right = self.arrays, self.children_right
+        weights = self.weighted_n_node_samples
+        costs = self.impurity * weights / weights[0]
+        inner = np.flatnonzero(right >= 0)
+        gains = np.maximum(costs[inner] - costs[inner + 1] - costs[right[inner]], 0)
+        is_network = arrays["kinds"][inner] == NETWORK
+
+        owners = np.repeat(np.arange(is_network.sum()), arrays["network_widths"][:, 0])
+        influence = arrays["network_influence"]
+        shares = influence / np.maximum(np.bincount(owners, influence), 1)[owners]
+        return np.bincount(
+            np.concatenate([arrays["threshold_inputs"], arrays["network_inputs"]]),
+            np.concatenate([gains[~is_network], gains[is_network][owners] * shares]),
+            self.n_features,
+        ).astype(np.float64)
+
+    def _entry_leaves(self):
+        return np.repeat(np.arange(self.n_leaves), self.arrays["leaf_sizes"])
+
+    def _sum_upwards(self, leaf_table):
+        """Given a row for each leaf, return a row for each node: the sum of the leaves below."""
+        table = np.zeros((self.node_count, leaf_table.shape[1]))
+        table[self.arrays["kinds"] == LEAF] = leaf_table
+        cdef double[:, ::1] sums = table
+        cdef Py_ssize_t node, c
+        for node in reversed(range(self.node_count)):
+            if self.nodes[node].kind != LEAF:
+                for c in range(sums.shape[1]):
+                    sums[node, c] = sums[node + 1, c] + sums[self.nodes[node].right, c]
+        return table

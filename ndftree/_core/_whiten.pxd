@@ -1,0 +1,34 @@
+from libc.stdint cimport int32_t, int64_t
+
+from ._batch cimport Batch
+from ._settings cimport Whitening
+
+
+# The input layer h of section 4: z = matrix @ ((x - means) * factors).
+cdef class Whitener:
+    cdef Whitening method
+    cdef double* k
+    cdef int32_t n_inputs
+    cdef bint decorrelates  # otherwise the matrix is the identity
+    cdef float[::1] means
+    cdef float[::1] variances
+    cdef float[::1] factors
+    cdef float[::1] matrix
+    cdef int64_t matrix_stride
+    cdef float[::1] correlations
+    cdef float[:, ::1] work
+    cdef float[::1] row
+
+    cdef float[::1] standardized
+    cdef float[::1] decorrelated
+    cdef int32_t capacity
+    cdef const float* block  # the result, with the batch's stride
+
+    cdef int whiten(self, Batch batch) except -1 nogil
+
+    # Rewrite one unit's weights and bias so that they act on the raw inputs.
+    cdef void fold(self, float* weights, float* bias) noexcept nogil
+
+    cdef void _inverse_cholesky(self) noexcept nogil
+    cdef void _inverse_root(self) noexcept nogil
+    cdef void _multiply(self, const float* a, const float* b, float* out) noexcept nogil

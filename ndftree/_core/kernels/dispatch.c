@@ -1,0 +1,37 @@
+/* Finds the kernels that this processor can run. Compiled for the baseline only. */
+#include <stddef.h>
+
+#include "kernels.h"
+
+#define DECLARE(isa)                                                          \
+    extern const ndf_routing ndf_routing_##isa;                               \
+    extern const ndf_training ndf_training_##isa;                             \
+    extern const ndf_cutting ndf_cutting_##isa;                               \
+    static const ndf_kernels isa = {#isa, &ndf_routing_##isa, &ndf_training_##isa, \
+                                    &ndf_cutting_##isa}
+
+DECLARE(baseline);
+#ifdef NDF_X86
+DECLARE(avx2);
+DECLARE(avx512);
+#endif
+
+const ndf_kernels *ndf_supported_kernels(int index)
+{
+    if (index == 0)
+        return &baseline;
+#ifdef NDF_X86
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return NULL;
+    if (index == 1)
+        return &avx2;
+#ifdef NDF_EMULATE_AVX512
+    if (index == 2)
+        return &avx512;
+#endif
+    if (index == 2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+        return &avx512;
+#endif
+    return NULL;
+}

@@ -1,0 +1,122 @@
+/* The contract between the Cython core and the vector kernels.
+ *
+ * A block holds one row per input and one column per sample, with `stride` floats from row to
+ * row, so samples lie across the lanes. Kernels work in whole vectors: each row must have room
+ * for NDF_MAX_LANES columns past the last sample, and a block's last vector is completed with
+ * copies of its last sample, whose weight is zero.
+ */
+#ifndef NDF_KERNELS_H
+#define NDF_KERNELS_H
+
+#include <stdint.h>
+
+enum {
+    NDF_MAX_LANES = 16,
+    NDF_MAX_LAYERS = 4,
+    NDF_MAX_BINS = 64,
+    NDF_TILE = 256, /* samples that pass through a network together */
+    NDF_TILE_STRIDE = NDF_TILE + NDF_MAX_LANES,
+};
+
+/* widths[0] inputs feed n_layers sigmoid layers, the last of one unit. Each layer's weights are
+ * stored as a matrix with a row per unit, followed by its biases. */
+typedef struct {
+    int32_t n_layers;
+    int32_t widths[NDF_MAX_LAYERS + 1];
+} ndf_shape;
+
+/* The samples that train a node. They are sorted by class, so each class is one run. */
+typedef struct {
+    int32_t n_samples;
+    int32_t n_classes;
+    const int32_t *class_ends;
+    const float *weights;
+} ndf_batch;
+
+typedef struct {
+    float low, high; /* of the values that are not NaN; low > high if there are none */
+    int32_t has_missing;
+} ndf_range;
+
+/* The least that each side of a cut must hold. */
+typedef struct {
+    float n_samples, weight;
+} ndf_limits;
+
+/* Equal bins 0..bin of an input's range go left. */
+typedef struct {
+    float cost; /* the children's entropy in nats, times their weight; infinite if no cut fits */
+    int32_t bin;
+    int32_t missing_left;
+} ndf_cut;
+
+/* These give the same bits on every instruction set, and so are part of the model format. */
+typedef struct {
+    /* block[j][i] = table[rows[i] * row_stride + columns[j] * column_stride] */
+    void (*gather)(const float *table, int64_t row_stride, int64_t column_stride,
+                   const int32_t *rows, int32_t n, const int32_t *columns, int32_t n_columns,
+                   float *block, int64_t stride);
+    void (*zero_missing)(float *block, int64_t stride, int32_t n_inputs, int32_t n);
+    /* The output unit's value before its sigmoid. `scratch` holds a tile per hidden unit. */
+    void (*logits)(const ndf_shape *shape, const float *weights, const float *block,
+                   int64_t stride, int32_t n, float *scratch, float *logits);
+    /* Centre and scale n values, and compress their tails. Returns NDF_SAW_* flags. */
+    int (*squash32)(const float *values, const double *centres, const double *factors, int64_t n,
+                    float *out);
+    int (*squash64)(const double *values, const double *centres, const double *factors, int64_t n,
+                    float *out);
+} ndf_routing;
+
+enum { NDF_SAW_NAN = 1, NDF_SAW_INFINITY = 2 };
+
+typedef struct {
+    /* Weighted mean and variance of each row. */
+    void (*moments)(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
+                    float *means, float *variances);
+    /* out[j][i] = (block[j][i] - means[j]) * factors[j] */
+    void (*standardize)(const float *block, int64_t stride, int32_t n_inputs, int32_t n,
+                        const float *means, const float *factors, float *out);
+    /* The lower triangle of the rows' weighted inner products. `scratch` holds a tile per row. */
+    void (*scatter)(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
+                    float *scratch, float *out);
+    /* out = matrix @ block, for a square matrix with `matrix_stride` floats to a row. */
+    void (*multiply)(const float *matrix, int64_t matrix_stride, int32_t size, const float *block,
+                     int64_t stride, int32_t n, float *out);
+    /* sums[c][j] = the weighted sum of row j over class c */
+    void (*class_sums)(const ndf_batch *batch, const float *block, int64_t stride,
+                       int32_t n_inputs, float *sums);
+    /* Over samples start..end, add up the gradient of the log-likelihood, and each class's weight
+     * that the left child accounts for (the sum in eq. 8, times pi). Returns the log-likelihood
+     * if asked to. `start` is a multiple of NDF_TILE, and `scratch` holds two tiles per unit plus
+     * three. */
+    double (*gradient)(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
+                       const float *block, int64_t stride, int32_t start, int32_t end,
+                       const double *left_posterior, const double *right_posterior,
+                       int with_likelihood, float *scratch, float *gradient, float *left_mass);
+    /* One ascent step with penalty l1 * penalized[i] * |weights[i]|. */
+    void (*rprop)(int32_t n, const float *gradient, const float *penalized, float l1,
+                  float *weights, float *steps, float *last_signs);
+} ndf_training;
+
+typedef struct {
+    void (*ranges)(const float *block, int64_t stride, int32_t n_inputs, int32_t n,
+                   ndf_range *ranges);
+    /* The cheapest cut of each input. Values outside its range count in the end bins. */
+    void (*best_cuts)(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
+                      const ndf_range *ranges, int32_t n_bins, ndf_limits limits, ndf_cut *cuts);
+    /* A threshold halfway between the nearest values on the two sides of a cut. */
+    float (*threshold)(const float *values, int32_t n, ndf_range range, int32_t n_bins,
+                       int32_t bin);
+} ndf_cutting;
+
+typedef struct {
+    const char *name;
+    const ndf_routing *routing;
+    const ndf_training *training;
+    const ndf_cutting *cutting;
+} ndf_kernels;
+
+/* The instruction sets that this processor runs, slowest first; NULL past the last. */
+const ndf_kernels *ndf_supported_kernels(int index);
+
+#endif

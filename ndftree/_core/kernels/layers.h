@@ -1,0 +1,80 @@
+/* A network's forward pass. Routing compiles it without fused multiply-adds, training with them. */
+#ifndef NDF_LAYERS_H
+#define NDF_LAYERS_H
+
+#include "vector.h"
+
+typedef struct {
+    const float *weights;
+    int64_t unit_step, input_step; /* swapping the two transposes the matrix */
+    const float *biases;           /* or NULL */
+    int32_t n_units, n_inputs;
+} layer;
+
+INLINE layer layer_at(const ndf_shape *shape, int depth, const float *weights)
+{
+    int32_t n_inputs = shape->widths[depth], n_units = shape->widths[depth + 1];
+    return (layer){weights, n_inputs, 1, weights + (int64_t)n_units * n_inputs, n_units, n_inputs};
+}
+
+/* A patch of units by vectors of samples, small enough to stay in registers. Each sum starts at
+ * its bias and takes the inputs in order, whatever the patch's size. */
+INLINE void apply_patch(const int n_units, const int n_vectors, layer l, int32_t unit,
+                        const float *in, int64_t in_stride, float *out, int64_t out_stride)
+{
+    vfloat sums[4][4];
+    const float *weights = l.weights + unit * l.unit_step;
+    UNROLL for (int u = 0; u < n_units; u++)
+        UNROLL for (int v = 0; v < n_vectors; v++)
+            sums[u][v] = splat(l.biases ? l.biases[unit + u] : 0.0f);
+    for (int32_t j = 0; j < l.n_inputs; j++, in += in_stride, weights += l.input_step)
+        UNROLL for (int u = 0; u < n_units; u++)
+            UNROLL for (int v = 0; v < n_vectors; v++)
+                sums[u][v] += weights[u * l.unit_step] * load(in + v * LANES);
+    UNROLL for (int u = 0; u < n_units; u++)
+        UNROLL for (int v = 0; v < n_vectors; v++)
+            store(out + (unit + u) * out_stride + v * LANES, sums[u][v]);
+}
+
+INLINE void apply_units(const int n_units, const int n_vectors, layer l, int32_t unit,
+                        const float *in, int64_t in_stride, int32_t n, float *out,
+                        int64_t out_stride)
+{
+    int32_t i = 0;
+    for (; i + (n_vectors - 1) * LANES < n; i += n_vectors * LANES)
+        apply_patch(n_units, n_vectors, l, unit, in + i, in_stride, out + i, out_stride);
+    for (; i < n; i += LANES)
+        apply_patch(n_units, 1, l, unit, in + i, in_stride, out + i, out_stride);
+}
+
+/* out = weights @ in + biases */
+INLINE void apply_layer(layer l, const float *in, int64_t in_stride, int32_t n, float *out,
+                        int64_t out_stride)
+{
+    int32_t unit = 0;
+    for (; unit + 4 <= l.n_units; unit += 4)
+        apply_units(4, 2, l, unit, in, in_stride, n, out, out_stride);
+    for (; unit < l.n_units; unit++)
+        apply_units(1, 4, l, unit, in, in_stride, n, out, out_stride);
+}
+
+/* Run one tile. `hidden` receives a row for each hidden unit, layer after layer. */
+INLINE void forward(const ndf_shape *shape, const float *weights, const float *in, int64_t stride,
+                    int32_t n, float *hidden, float *logits)
+{
+    for (int depth = 0;; depth++) {
+        layer l = layer_at(shape, depth, weights);
+        int is_output = depth == shape->n_layers - 1;
+        apply_layer(l, in, stride, n, is_output ? logits : hidden, NDF_TILE_STRIDE);
+        if (is_output)
+            return;
+        in = hidden;
+        stride = NDF_TILE_STRIDE;
+        weights = l.biases + l.n_units;
+        for (int32_t unit = 0; unit < l.n_units; unit++, hidden += NDF_TILE_STRIDE)
+            for (int32_t i = 0; i < n; i += LANES)
+                store(hidden + i, sigmoid(load(hidden + i)));
+    }
+}
+
+#endif

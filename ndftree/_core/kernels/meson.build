@@ -1,0 +1,28 @@
+# Each source is compiled once for each instruction set, and dispatch.c chooses at run time.
+instruction_sets = {'baseline': ['-DLANES=4']}
+dispatch_args = []
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma']
+  avx512 = ['-mavx512f', '-mavx512dq']
+  dispatch_args += '-DNDF_X86'
+  if get_option('checked')
+    avx512 = ['-Wno-psabi']
+    dispatch_args += '-DNDF_EMULATE_AVX512'
+  endif
+  instruction_sets += {'avx2': ['-DLANES=8', avx2], 'avx512': ['-DLANES=16', avx2, avx512]}
+endif
+
+kernels = [
+  static_library(
+    'dispatch', 'dispatch.c', c_args: dispatch_args, gnu_symbol_visibility: 'hidden',
+  ),
+]
+foreach name, flags : instruction_sets
+  foreach source, contraction : {'routing': 'off', 'training': 'fast', 'cutting': 'fast'}
+    kernels += static_library(
+      source + '_' + name, source + '.c',
+      c_args: ['-DISA=' + name, '-ffp-contract=' + contraction, flags],
+      gnu_symbol_visibility: 'hidden',
+    )
+  endforeach
+endforeach

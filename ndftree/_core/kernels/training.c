@@ -1,0 +1,243 @@
+/* Whitening statistics, the gradient of the split likelihood, and RProp. */
+#include "layers.h"
+
+static void moments(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
+                    float *means, float *variances)
+{
+    const float *weights = batch->weights;
+    int32_t n = batch->n_samples;
+    vfloat total = {0};
+    for (int32_t i = 0; i < n; i += LANES)
+        total += load(weights + i);
+    float per_weight = 1.0f / sum_lanes(total);
+
+    for (int32_t j = 0; j < n_inputs; j++, block += stride) {
+        /* Measuring from a sample keeps a tight cluster far from zero accurate. */
+        vfloat sum = {0}, squares = {0};
+        for (int32_t i = 0; i < n; i += LANES)
+            sum += load(weights + i) * (load(block + i) - block[0]);
+        float mean = block[0] + sum_lanes(sum) * per_weight;
+        for (int32_t i = 0; i < n; i += LANES) {
+            vfloat deviation = load(block + i) - mean;
+            squares += load(weights + i) * deviation * deviation;
+        }
+        means[j] = mean;
+        variances[j] = sum_lanes(squares) * per_weight;
+    }
+}
+
+static void standardize(const float *block, int64_t stride, int32_t n_inputs, int32_t n,
+                        const float *means, const float *factors, float *out)
+{
+    for (int32_t j = 0; j < n_inputs; j++) {
+        float mean = means[j], factor = factors[j];
+        for (int32_t i = 0; i < n; i += LANES)
+            store(out + j * stride + i, (load(block + j * stride + i) - mean) * factor);
+    }
+}
+
+/* Inner products of n_rows tile rows with up to four block rows, added to `out`. */
+INLINE void add_product_patch(const int n_rows, const float *tile, const float *block,
+                              int64_t stride, int32_t n_columns, int32_t n, float *out,
+                              int64_t out_stride)
+{
+    vfloat sums[2][4] = {0};
+    const float *columns[4];
+    UNROLL for (int c = 0; c < 4; c++) columns[c] = block + lesser(c, n_columns - 1) * stride;
+    for (int32_t i = 0; i < n; i += LANES)
+        UNROLL for (int r = 0; r < n_rows; r++)
+            UNROLL for (int c = 0; c < 4; c++)
+                sums[r][c] += load(tile + r * NDF_TILE_STRIDE + i) * load(columns[c] + i);
+    UNROLL for (int r = 0; r < n_rows; r++) {
+        quad products = sum_lanes_of_four(sums[r]), before;
+        float *to = out + r * out_stride;
+        if (n_columns >= 4) {
+            memcpy(&before, to, sizeof before);
+            products += before;
+            memcpy(to, &products, sizeof products);
+        } else {
+            UNROLL for (int c = 0; c < 3; c++)
+                if (c < n_columns)
+                    to[c] += products[c];
+        }
+    }
+}
+
+/* out += tile @ block.T; `lower` skips the patches above the diagonal. */
+INLINE void add_products(const float *tile, int32_t n_rows, const float *block, int64_t stride,
+                         int32_t n_columns, int32_t n, const int lower, float *out)
+{
+    for (int32_t c = 0; c < n_columns; c += 4) {
+        int32_t r = lower ? c : 0;
+        for (; r + 2 <= n_rows; r += 2)
+            add_product_patch(2, tile + (int64_t)r * NDF_TILE_STRIDE, block + c * stride, stride,
+                              n_columns - c, n, out + (int64_t)r * n_columns + c, n_columns);
+        if (r < n_rows)
+            add_product_patch(1, tile + (int64_t)r * NDF_TILE_STRIDE, block + c * stride, stride,
+                              n_columns - c, n, out + (int64_t)r * n_columns + c, n_columns);
+    }
+}
+
+static void scatter(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
+                    float *scratch, float *out)
+{
+    memset(out, 0, sizeof(float) * n_inputs * n_inputs);
+    for (int32_t start = 0; start < batch->n_samples; start += NDF_TILE) {
+        int32_t n = lesser(NDF_TILE, batch->n_samples - start);
+        const float *weights = batch->weights + start;
+        for (int64_t j = 0; j < n_inputs; j++)
+            for (int32_t i = 0; i < n; i += LANES)
+                store(scratch + j * NDF_TILE_STRIDE + i,
+                      load(weights + i) * load(block + j * stride + start + i));
+        add_products(scratch, n_inputs, block + start, stride, n_inputs, n, 1, out);
+    }
+}
+
+static void multiply(const float *matrix, int64_t matrix_stride, int32_t size, const float *block,
+                     int64_t stride, int32_t n, float *out)
+{
+    layer l = {matrix, matrix_stride, 1, NULL, size, size};
+    for (int32_t i = 0; i < n; i += NDF_TILE)
+        apply_layer(l, block + i, stride, lesser(NDF_TILE, n - i), out + i, stride);
+}
+
+INLINE float weighted_sum(const float *values, const float *weights, int32_t start, int32_t end)
+{
+    vfloat sum = {0};
+    int32_t i = start;
+    for (; i + LANES < end; i += LANES)
+        sum += load(values + i) * load(weights + i);
+    return sum_lanes(sum + keep(first_lanes(end - i), load(values + i) * load(weights + i)));
+}
+
+static void class_sums(const ndf_batch *batch, const float *block, int64_t stride,
+                       int32_t n_inputs, float *sums)
+{
+    for (int32_t c = 0, start = 0; c < batch->n_classes; start = batch->class_ends[c++])
+        for (int32_t j = 0; j < n_inputs; j++)
+            *sums++ = weighted_sum(block + j * stride, batch->weights, start, batch->class_ends[c]);
+}
+
+/* Pass the output's deltas back through the layers, adding to the gradient on the way. `hidden`
+ * and `deltas` have a row per unit, layer after layer. */
+INLINE void backward(const ndf_shape *shape, const float *weights, int64_t n_weights,
+                     int64_t n_hidden, const float *block, int64_t stride, int32_t n,
+                     const float *hidden, float *deltas, float *gradient)
+{
+    int64_t offset = n_weights;
+    hidden += n_hidden * NDF_TILE_STRIDE;
+    deltas += n_hidden * NDF_TILE_STRIDE;
+    for (int depth = shape->n_layers - 1;; depth--) {
+        int32_t n_inputs = shape->widths[depth], n_units = shape->widths[depth + 1];
+        offset -= n_units;
+        for (int64_t unit = 0; unit < n_units; unit++) {
+            vfloat sum = {0};
+            for (int32_t i = 0; i < n; i += LANES)
+                sum += load(deltas + unit * NDF_TILE_STRIDE + i);
+            gradient[offset + unit] += sum_lanes(sum);
+        }
+        offset -= (int64_t)n_units * n_inputs;
+        if (depth == 0) {
+            add_products(deltas, n_units, block, stride, n_inputs, n, 0, gradient);
+            return;
+        }
+        hidden -= (int64_t)n_inputs * NDF_TILE_STRIDE;
+        add_products(deltas, n_units, hidden, NDF_TILE_STRIDE, n_inputs, n, 0, gradient + offset);
+
+        float *below = deltas - (int64_t)n_inputs * NDF_TILE_STRIDE;
+        layer transposed = {weights + offset, 1, n_inputs, NULL, n_inputs, n_units};
+        apply_layer(transposed, deltas, NDF_TILE_STRIDE, n, below, NDF_TILE_STRIDE);
+        for (int64_t at = 0; at < (int64_t)n_inputs * NDF_TILE_STRIDE; at += NDF_TILE_STRIDE)
+            for (int32_t i = 0; i < n; i += LANES) {
+                vfloat g = load(hidden + at + i);
+                store(below + at + i, load(below + at + i) * (g - g * g));
+            }
+        deltas = below;
+    }
+}
+
+static double gradient(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
+                       const float *block, int64_t stride, int32_t start, int32_t end,
+                       const double *left_posterior, const double *right_posterior,
+                       int with_likelihood, float *scratch, float *gradient, float *left_mass)
+{
+    int64_t n_weights = 0, n_hidden = -1;
+    for (int depth = 0; depth < shape->n_layers; depth++) {
+        n_weights += (int64_t)shape->widths[depth + 1] * (shape->widths[depth] + 1);
+        n_hidden += shape->widths[depth + 1];
+    }
+    float *left = scratch, *right = left + NDF_TILE_STRIDE, *hidden = right + NDF_TILE_STRIDE;
+    float *deltas = hidden + n_hidden * NDF_TILE_STRIDE;
+    float *output = deltas + n_hidden * NDF_TILE_STRIDE;
+    const int32_t *ends = batch->class_ends;
+    double likelihood = 0;
+    int32_t first_class = 0;
+
+    memset(gradient, 0, sizeof(float) * n_weights);
+    memset(left_mass, 0, sizeof(float) * batch->n_classes);
+    for (; start < end; start += NDF_TILE) {
+        int32_t n = lesser(NDF_TILE, end - start);
+        const float *sample_weights = batch->weights + start;
+        while (ends[first_class] <= start)
+            first_class++;
+
+        /* Each run overwrites what the one before spilt, and the last one covers the padding. */
+        for (int32_t c = first_class, from = 0; from < n; from = ends[c++] - start)
+            for (int32_t i = from; i < lesser(n, ends[c] - start) + LANES - 1 && i < NDF_TILE;
+                 i += LANES) {
+                store(left + i, splat((float)left_posterior[c]));
+                store(right + i, splat((float)right_posterior[c]));
+            }
+
+        forward(shape, weights, block + start, stride, n, hidden, output);
+        vfloat log_sum = {0};
+        for (int32_t i = 0; i < n; i += LANES) {
+            vfloat f = sigmoid(load(output + i)), weight = load(sample_weights + i);
+            vfloat by_left = load(left + i) * f;
+            vfloat probability = by_left + load(right + i) * (1.0f - f);
+            vfloat left_share = by_left / probability;
+            /* Equal to (piL - piR) f (1 - f) / P, the paper's output delta times the slope. */
+            store(output + i, weight * (left_share - f));
+            store(left + i, left_share);
+            if (with_likelihood)
+                log_sum += weight * logarithm(probability);
+        }
+        likelihood += sum_lanes(log_sum);
+
+        for (int32_t c = first_class, from = 0; from < n; from = ends[c++] - start)
+            left_mass[c] += weighted_sum(left, sample_weights, from, lesser(n, ends[c] - start));
+        backward(shape, weights, n_weights, n_hidden, block + start, stride, n, hidden, deltas,
+                 gradient);
+    }
+    return likelihood;
+}
+
+/* iRprop- with Riedmiller and Braun's factors. The penalty acts through the steepest one-sided
+ * slope, and a penalised weight stops at zero rather than crossing it. */
+static void rprop(int32_t n, const float *gradient, const float *penalized, float l1,
+                  float *weights, float *steps, float *last_signs)
+{
+    const float growth = 1.2f, decay = 0.5f, least_step = 1e-6f, greatest_step = 2.0f;
+    for (int32_t i = 0; i < n; i += LANES) {
+        vfloat weight = load(weights + i), penalty = l1 * load(penalized + i);
+        vfloat g = load(gradient + i);
+        vfloat at_zero = with_sign_of(maximum(magnitude(g) - penalty, splat(0)), g);
+        vfloat slope = choose(weight == 0.0f, at_zero, g - with_sign_of(penalty, weight));
+        vfloat sign = keep(slope != 0.0f, with_sign_of(splat(1), slope));
+
+        vfloat agreement = sign * load(last_signs + i);
+        vfloat factor =
+            choose(agreement > 0.0f, splat(growth), choose(agreement < 0.0f, splat(decay), splat(1)));
+        vfloat step = clamp(load(steps + i) * factor, least_step, greatest_step);
+        sign = keep(agreement >= 0.0f, sign);
+
+        vfloat moved = weight + sign * step;
+        store(weights + i, keep(~((moved * weight < 0.0f) & (penalty > 0.0f)), moved));
+        store(steps + i, step);
+        store(last_signs + i, sign);
+    }
+}
+
+const ndf_training FOR_THIS_ISA(ndf_training) = {
+    moments, standardize, scatter, multiply, class_sums, gradient, rprop,
+};
