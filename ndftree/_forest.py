@@ -1,0 +1,236 @@
+"""A forest of neural decision trees."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from ._base import TrainingSet
+from ._core import _predict
+from ._core._source import FeatureSource
+from ._core._tree import Tree
+from ._grown import GrownClassifier, paths_to
+from ._growth import GrowthJob, Sampler, sort_samples
+from ._parameters import (
+    BOOLEAN,
+    CALLABLE,
+    FRACTION,
+    MAPPING,
+    NONE,
+    Rules,
+    count_of,
+    draw_seeds,
+    integer,
+    one_of,
+)
+from ._progress import progress_bar
+from ._targets import ClassWeight
+from ._tree import NeuralDecisionTreeClassifier
+from ._typing import Array, Seed, TableLike
+
+_MOST_AUTOMATIC_INPUTS = 64
+_SHARED_WITH_TREES = (
+    "_encoder",
+    "classes_",
+    "n_classes_",
+    "n_outputs_",
+    "n_features_in_",
+    "feature_names_in_",
+)
+
+
+class NeuralDecisionForestClassifier(GrownClassifier):
+    """A forest of decision trees whose splits are small neural networks."""
+
+    _rules: ClassVar[Rules] = {
+        **GrownClassifier._rules,
+        "n_estimators": [integer(1)],
+        "bootstrap": [one_of("auto"), BOOLEAN],
+        "max_samples": [NONE, integer(1), FRACTION],
+        "oob_score": [BOOLEAN, CALLABLE],
+        "warm_start": [BOOLEAN],
+        "class_weight": [NONE, one_of("balanced", "balanced_subsample"), MAPPING],
+    }
+
+    estimators_: list[NeuralDecisionTreeClassifier]
+
+    def __init__(
+        self,
+        n_estimators: int = 64,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        leaf_smoothing: float | str = "auto",
+        max_features: int | float | str | None = "auto",
+        inherit_features: bool = True,
+        n_draws: int = 1,
+        max_node_samples: int | None = 2048,
+        topology: str = "auto",
+        n_hidden_units: int = 4,
+        weight_price: float | tuple[float, float] | None = (0.1, 2.0),
+        whiten: str = "auto",
+        init: str = "means",
+        max_iter: int = 20,
+        l1: float = 0.2,
+        bootstrap: bool | str = "auto",
+        max_samples: int | float | None = None,
+        oob_score: bool | Callable[[Array, Array], float] = False,
+        warm_start: bool = False,
+        categorical_features: Any = None,
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.ccp_alpha = ccp_alpha
+        self.leaf_smoothing = leaf_smoothing
+        self.max_features = max_features
+        self.inherit_features = inherit_features
+        self.n_draws = n_draws
+        self.max_node_samples = max_node_samples
+        self.topology = topology
+        self.n_hidden_units = n_hidden_units
+        self.weight_price = weight_price
+        self.whiten = whiten
+        self.init = init
+        self.max_iter = max_iter
+        self.l1 = l1
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _automatic_inputs(self, n_features: int) -> int:
+        return min(round(2 * math.sqrt(n_features)), _MOST_AUTOMATIC_INPUTS)
+
+    def _continues_fit(self) -> bool:
+        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+
+    def _fit(self, training: TrainingSet, n_threads: int) -> None:
+        earlier = self.estimators_ if self._continues_fit() else []
+        if self.n_estimators < len(earlier):
+            raise ValueError(
+                f"n_estimators is {self.n_estimators}, but warm_start keeps the "
+                f"{len(earlier)} trees that are already fitted."
+            )
+        if self.n_estimators == len(earlier):
+            warnings.warn("warm_start adds no trees unless n_estimators rises.", stacklevel=3)
+        settings, sampler = self._core_settings(training), self._make_sampler(training)
+        seeds = draw_seeds(self.random_state, self.n_estimators)[len(earlier) :]
+        with progress_bar("Growing trees", len(seeds), self.verbose) as report:
+            trees = GrowthJob(settings, training.source, sampler).grow(seeds, n_threads, report)
+        self.estimators_ = earlier + self._wrap(trees, seeds, settings["max_features"])
+
+        draw = sampler.fingerprint()
+        self._draw = draw if not earlier or self._draw == draw else None
+        vars(self).pop("oob_score_", None)
+        vars(self).pop("oob_decision_function_", None)
+        if self.oob_score:
+            self._score_out_of_bag(training, sampler, n_threads)
+
+    def _make_sampler(self, training: TrainingSet) -> Sampler:
+        samples = sort_samples(training.labels, training.weights)
+        n_rows, bootstrap = len(samples), self.bootstrap
+        if bootstrap == "auto":
+            bootstrap = bool(self.oob_score) or self.max_samples is not None
+        n_drawn = n_rows
+        if self.max_samples is not None:
+            n_drawn = max(count_of(self.max_samples, n_rows, round), 1)
+        if n_drawn > n_rows:
+            raise ValueError(f"max_samples is {n_drawn}, but there are only {n_rows} samples.")
+        if not bootstrap and n_drawn == n_rows:
+            if self.oob_score:
+                raise ValueError("oob_score needs rows left out: set bootstrap or max_samples.")
+            return Sampler(samples)
+        return Sampler(samples, n_drawn, bool(bootstrap), self.class_weight == "balanced_subsample")
+
+    def _wrap(
+        self, trees: list[Tree], seeds: list[int], n_inputs: int
+    ) -> list[NeuralDecisionTreeClassifier]:
+        """Make each tree an estimator of its own that takes the same input as the forest."""
+        parameters = {name: getattr(self, name) for name in NeuralDecisionTreeClassifier().get_params()}
+        parameters |= {"max_features": n_inputs, "verbose": 0}
+        if self.class_weight == "balanced_subsample":
+            parameters["class_weight"] = "balanced"
+        shared = {name: vars(self)[name] for name in _SHARED_WITH_TREES if name in vars(self)}
+        estimators = []
+        for tree, seed in zip(trees, seeds, strict=True):
+            estimator = NeuralDecisionTreeClassifier(**parameters | {"random_state": seed})
+            vars(estimator).update(shared, tree_=tree, max_features_=n_inputs, _seed=seed)
+            estimators.append(estimator)
+        return estimators
+
+    def _score_out_of_bag(self, training: TrainingSet, sampler: Sampler, n_threads: int) -> None:
+        if self._draw is None:
+            raise ValueError(
+                "oob_score with warm_start needs the same y, sample_weight, bootstrap and "
+                "max_samples in every call to fit, to know which rows each tree left out."
+            )
+        n_rows = training.table.shape[0]
+        source: FeatureSource = training.source
+        if len(training.kept) < n_rows:
+            source = self._encoder.encode(training.table, n_threads)
+        totals, votes = np.zeros((2, n_rows, len(self.classes_)))
+        for estimator in self.estimators_:
+            _predict.predict_proba([estimator.tree_], source, votes, n_threads)
+            votes[training.kept[sampler(estimator._seed)["row"]]] = 0
+            totals += votes
+        n_votes = totals.sum(axis=1, keepdims=True)
+        self.oob_decision_function_ = totals / np.where(n_votes > 0, n_votes, np.nan)
+
+        scored = training.kept[n_votes[training.kept, 0] > 0]
+        if len(scored) < len(training.kept):
+            warnings.warn(
+                f"{len(training.kept) - len(scored)} rows were in every tree's sample, and are "
+                "left out of oob_score_. More trees would cover them.",
+                stacklevel=4,
+            )
+        truth = self.classes_[training.all_labels[scored]]
+        predicted = self.classes_[totals[scored].argmax(axis=1)]
+        if not len(scored):
+            self.oob_score_ = math.nan
+        elif callable(self.oob_score):
+            self.oob_score_ = self.oob_score(truth, predicted)
+        else:
+            self.oob_score_ = float(np.mean(truth == predicted))
+
+    def _trees(self) -> list[Tree]:
+        return [estimator.tree_ for estimator in self.estimators_]
+
+    def apply(self, X: TableLike) -> Array:
+        """Return the leaf that each row reaches in each tree, with shape (n_samples, n_trees)."""
+        return self._find_leaves(X)
+
+    def decision_path(self, X: TableLike) -> tuple[sparse.csr_matrix, Array]:
+        """Return the nodes that each row passes.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            Marks the nodes passed, with the trees side by side.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree ``i`` has the columns from ``n_nodes_ptr[i]`` to ``n_nodes_ptr[i + 1]``.
+        """
+        leaves = self.apply(X)
+        paths = list(map(paths_to, self._trees(), leaves.T))
+        return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])

@@ -1,0 +1,44 @@
+"""The thread budget."""
+
+import os
+from functools import cache
+
+import joblib
+
+from ._core._monitor import has_openmp, openmp_thread_limit
+
+# More gains nothing, and OpenMP aborts the process when it cannot start a thread.
+_MOST_THREADS_PER_CPU = 8
+
+_in_forked_child = False
+
+
+def _note_fork() -> None:
+    global _in_forked_child
+    _in_forked_child = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+@cache
+def _usable_cpus() -> int:
+    """Count the processors that affinity and a container's quota allow."""
+    return joblib.cpu_count()
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Return the number of threads that `n_jobs` asks for.
+
+    None and -1 mean OpenMP's limit, and -2 one fewer.
+    """
+    # A child inherits libgomp's record of its threads, but not the threads, and would hang.
+    if _in_forked_child or not has_openmp():
+        return 1
+    if n_jobs is not None and n_jobs > 0:
+        return min(int(n_jobs), _MOST_THREADS_PER_CPU * _usable_cpus())
+    budget = openmp_thread_limit()
+    if not os.environ.get("OMP_NUM_THREADS"):
+        budget = min(budget, _usable_cpus())
+    return max(1, budget + 1 + int(n_jobs or -1))

@@ -1,4 +1,4 @@
-# How trees grow. The fields mirror the Python class `Settings` in _recipe.py, which explains them.
+# How trees grow. `core_settings` in _growth.py fills the fields from an estimator's parameters.
 
 from libc.stdint cimport int32_t
 

@@ -1,11 +1,17 @@
 """The feature-source interface, and the sources that read a table's columns."""
 
-import numpy as np
+from libc.string cimport memcpy
 
 from ._kernels cimport MAX_LANES, kernels
 
+import numpy as np
+
 # Samples and features are numbered in 32 bits, with room to round up to whole tiles.
 MAX_INDEX = 2**31 - 2**16
+
+
+cdef inline bint _differ(float a, float b) noexcept nogil:
+    return a != b and (a == a or b == b)
 
 
 cdef class FeatureSource:
@@ -18,7 +24,7 @@ cdef class FeatureSource:
                 f"but got {n_samples:,} and {n_features:,}."
             )
         self.n_samples = n_samples
-        self.n_features = n_features
+        self.n_features = self.n_varying = n_features
         self.group_size = group_size
         self.has_missing = has_missing
 
@@ -35,6 +41,7 @@ cdef class DenseSource(FeatureSource):
 
     cdef readonly object values
     cdef const float[:, :] table
+    cdef uint8_t[::1] varies
 
     def __init__(self, values, has_missing):
         super().__init__(*values.shape, has_missing=has_missing)
@@ -42,6 +49,26 @@ cdef class DenseSource(FeatureSource):
 
     def __reduce__(self):
         return DenseSource, (self.values, self.has_missing)
+
+    def find_constants(self):
+        """Note the constant columns, to spare nodes from reading them. No tree changes."""
+        cdef uint8_t[::1] varies = np.zeros(self.n_features, np.uint8)
+        cdef Py_ssize_t row, j, n_open = self.n_features
+        cdef int32_t[::1] open_columns = np.arange(n_open, dtype=np.int32)
+        with nogil:
+            for row in range(1, self.n_samples):
+                for j in reversed(range(n_open)):
+                    if _differ(self.table[row, open_columns[j]], self.table[0, open_columns[j]]):
+                        varies[open_columns[j]] = True
+                        n_open -= 1
+                        open_columns[j] = open_columns[n_open]
+        self.varies, self.n_varying = varies, self.n_features - n_open
+
+    cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
+        if self.n_varying == self.n_features:
+            return False
+        memcpy(marks, &self.varies[0], self.n_features)
+        return True
 
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
                    float* block, int64_t stride) noexcept nogil:
@@ -69,6 +96,19 @@ cdef class SparseSource(FeatureSource):
     def __reduce__(self):
         arrays = [self.row_starts, self.columns, self.entries, self.defaults]
         return SparseSource, (*map(np.asarray, arrays), self.has_missing)
+
+    def find_constants(self):
+        """Count the columns that vary."""
+        is_full = np.bincount(self.columns, minlength=self.n_features) == self.n_samples
+        cdef float[::1] usual = np.array(self.defaults)
+        cdef uint8_t[::1] varies = np.zeros(self.n_features, np.uint8)
+        cdef int64_t at
+        for at in range(self.row_starts[1]):
+            if is_full[self.columns[at]]:
+                usual[self.columns[at]] = self.entries[at]
+        for at in range(self.columns.shape[0]):
+            varies[self.columns[at]] |= _differ(self.entries[at], usual[self.columns[at]])
+        self.n_varying = np.count_nonzero(varies)
 
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
                    float* block, int64_t stride) noexcept nogil:

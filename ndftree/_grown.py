@@ -1,0 +1,83 @@
+"""What a grown tree and a grown forest share."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import TableClassifier, TrainingSet
+from ._core import _predict
+from ._core._source import FeatureSource
+from ._core._tree import Tree
+from ._growth import GROWTH_RULES, core_settings, count_inputs
+from ._parameters import MAPPING, NONE, RUN_RULES, Rules, one_of
+from ._typing import Array, TableLike
+
+
+class GrownClassifier(TableClassifier):
+    """A classifier that averages the leaves of greedily grown trees."""
+
+    _rules: ClassVar[Rules] = {
+        **RUN_RULES,
+        **GROWTH_RULES,
+        "class_weight": [NONE, one_of("balanced"), MAPPING],
+    }
+
+    max_features: Any
+
+    @abstractmethod
+    def _trees(self) -> list[Tree]: ...
+
+    @abstractmethod
+    def _automatic_inputs(self, n_features: int) -> int:
+        """The number of inputs that ``max_features="auto"`` stands for."""
+
+    def _core_settings(self, training: TrainingSet) -> dict[str, Any]:
+        n_features = training.source.n_features
+        automatic = self._automatic_inputs(training.source.n_varying)
+        return core_settings(
+            self.get_params(deep=False),
+            n_samples=len(training.labels),
+            n_classes=len(self.classes_),
+            n_inputs=count_inputs(self.max_features, n_features, automatic),
+        )
+
+    def _write_probabilities(self, source: FeatureSource, out: Array, n_threads: int) -> None:
+        _predict.predict_proba(self._trees(), source, out, n_threads)
+
+    def _find_leaves(self, X: TableLike) -> Array:
+        table, trees = self._read(X), self._trees()
+        return self._fill_by_block(
+            table,
+            np.empty((table.shape[0], len(trees)), np.intp),
+            lambda source, out, n_threads: _predict.apply(trees, source, out, n_threads),
+        )
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the entropy that the splits removed.
+
+        A network's gain is divided among its inputs by the sizes of their standardised weights.
+        The shares sum to 1, or are all 0 if no split gained anything.
+        """
+        check_is_fitted(self)
+        gains = sum(tree._feature_gains() for tree in self._trees())
+        by_column = np.bincount(self._encoder.feature_columns, gains)
+        return by_column / (by_column.sum() or 1)
+
+
+def paths_to(tree: Tree, leaves: Array) -> sparse.csr_matrix:
+    """Return a matrix with a row for each leaf given, which marks the nodes on its path."""
+    inner = np.flatnonzero(tree.children_left >= 0)
+    parents = np.full(tree.node_count, -1)
+    parents[inner + 1] = parents[tree.children_right[inner]] = inner
+    starts = np.concatenate([[0], np.cumsum(tree.compute_node_depths()[leaves])])
+    nodes = np.empty(starts[-1], np.intp)
+    current, places = leaves, starts[1:] - 1
+    while len(current):
+        nodes[places] = current
+        below_root = current > 0
+        current, places = parents[current[below_root]], places[below_root] - 1
+    return sparse.csr_matrix((np.ones_like(nodes), nodes, starts), (len(leaves), tree.node_count))

@@ -1,0 +1,110 @@
+"""Replaces a column's categories by a few numbers that describe their classes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+from ._columns import Coded
+
+Category: TypeAlias = str | int | float
+
+_MOST_FEATURES = 4
+_MOST_ROWS_OF_RARE = 10
+# Rows of the overall class distribution that each category's own is mixed with.
+_PRIOR_ROWS = 10
+# Keeps apart categories with the same classes, which may still matter beside another column.
+_TIE_BREAK = 1e-3
+
+
+@dataclass(frozen=True)
+class CategoryCodes:
+    """A row of features for each category, and a last one for missing, rare and unseen ones."""
+
+    categories: list[Category]
+    features: Array
+    # "text" or "numbers" if the training column held nothing else.
+    contents: str | None
+
+    @cached_property
+    def _rows(self) -> dict[Category, int]:
+        return {category: row for row, category in enumerate(self.categories)}
+
+    def encode(self, column: Coded, name: str) -> Array:
+        values = [_as_category(value) for value in column.values]
+        found = _contents(values)
+        if found and self.contents and found != self.contents:
+            raise ValueError(
+                f"{name} holds {found}, but its categories were {self.contents} when the model "
+                "was fitted."
+            )
+        if np.inf in values or -np.inf in values:
+            raise ValueError(f"{name} contains infinity.")
+        rows = [self._rows.get(value, -1) for value in values]
+        return self.features[[*rows, -1]][column.codes]
+
+
+def _as_category(value: Any) -> Category:
+    """Reduce a value to one that a file can hold, and that is equal across array types."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return str(value.astype(f"{value.dtype.kind}8[us]"))
+    if isinstance(value, Integral | np.bool_):
+        return int(value)
+    if isinstance(value, Real):
+        return int(float(value)) if float(value).is_integer() else float(np.float32(float(value)))
+    return str(value)
+
+
+def _contents(values: list[Category]) -> str | None:
+    kinds = {"text" if isinstance(value, str) else "numbers" for value in values}
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def fit_categories(column: Coded, labels: Array, weights: Array) -> CategoryCodes:
+    positions: dict[Category, int] = {}
+    merged = [positions.setdefault(_as_category(v), len(positions)) for v in column.values]
+    codes, values = np.array([*merged, -1])[column.codes], list(positions)
+
+    # The statistics of a rare category would give away the labels of its own rows.
+    least_rows = np.clip(np.sqrt(len(codes)) / 4, 2, _MOST_ROWS_OF_RARE)
+    present, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
+    order = np.lexsort((firsts, -counts))
+    common = present[order][(counts[order] >= least_rows) & (present[order] >= 0)]
+    rows = np.full(len(values) + 1, len(common))
+    rows[common] = np.arange(len(common))
+
+    return CategoryCodes(
+        [values[code] for code in common],
+        _describe_classes(rows[codes], len(common) + 1, labels, weights).astype(np.float32),
+        _contents([values[code] for code in present if code >= 0]),
+    )
+
+
+def _describe_classes(groups: Array, n_groups: int, labels: Array, weights: Array) -> Array:
+    """Return the main components of the groups' class distributions, with unit spread."""
+    table = sparse.coo_array((weights, (groups, labels)), (n_groups, labels.max() + 1)).toarray()
+    table = table[:, table.any(axis=0)]
+    sizes, prior = table.sum(axis=1), table.sum(axis=0) / table.sum()
+    ranks = np.arange(n_groups) - np.average(np.arange(n_groups), weights=sizes)
+    ranks[sizes == 0] = 0.25  # typical, yet unlike any category that was seen
+    ranks /= n_groups
+
+    excess = (table - np.outer(sizes, prior)) / np.sqrt(prior)
+    # Pearson's statistic, with each group's variance taken from its own weights.
+    variances = np.bincount(groups, weights**2, n_groups)
+    chi_square = np.sum(excess[sizes > 0] ** 2 / variances[sizes > 0, None])
+    ranks_only = 4 * ranks[:, None]
+    n_features = min(np.count_nonzero(sizes) - 1, len(prior) - 1, _MOST_FEATURES)
+    freedom = (np.count_nonzero(sizes) - 1) * (len(prior) - 1)
+    if n_features == 0 or chi_square < freedom + 3 * np.sqrt(2 * freedom):
+        return ranks_only  # an order by class would be an order by noise, and trees would fit it
+
+    shares = excess / (sizes + _PRIOR_ROWS)[:, None]
+    _, spreads, axes = np.linalg.svd(shares * np.sqrt(sizes / sizes.sum())[:, None], False)
+    axes = axes[:n_features][spreads[:n_features] > 1e-6 * spreads[0]]
+    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    return shares @ axes.T * signs / spreads[0] + _TIE_BREAK * ranks[:, None]

@@ -1,0 +1,113 @@
+"""Single columns, free of the library that they came from."""
+
+import datetime
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._typing import Array
+
+# Beyond this, float64 no longer holds every integer.
+EXACT_INTEGERS = 2.0**53
+
+
+class Kind(IntEnum):
+    NUMBER = 0
+    TIME = 1
+    DURATION = 2
+    CATEGORY = 3
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as positions in a list of its distinct values. Missing is -1."""
+
+    codes: Array
+    values: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Array | slice) -> "Coded":
+        return Coded(self.codes[rows], self.values)
+
+
+Column: TypeAlias = Array | Coded
+
+
+def is_missing(value: object) -> bool:
+    """Recognise None, NaN, NaT and pandas.NA."""
+    same = value == value
+    return value is None or not isinstance(same, bool | np.bool_) or not same
+
+
+def code_objects(objects: Iterable[Any]) -> Coded:
+    positions: dict[Any, int] = {}
+    try:
+        codes = [-1 if is_missing(v) else positions.setdefault(v, len(positions)) for v in objects]
+    except TypeError as error:
+        raise TypeError(f"Each cell's argument must be a string or a number: {error}.") from None
+    return Coded(np.array(codes, np.intp), list(positions))
+
+
+def as_coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    values, codes = np.unique(column, return_inverse=True)
+    if values.dtype.kind in "fmM" and np.isnan(values[-1]):
+        values, codes = values[:-1], np.where(np.isnan(column), -1, codes)
+    return Coded(codes, list(values))
+
+
+def uncode(column: Coded) -> Column:
+    """Return a column of objects as numbers or times if that is all it holds."""
+    values = column.values
+    if all(isinstance(value, Number | np.bool_) for value in values):
+        numbers = np.array(values)
+        if numbers.dtype.kind in "iu" and column.codes.min() >= 0:
+            return numbers[column.codes]
+        return np.array([*values, np.nan], np.float64)[column.codes]
+    if all(isinstance(value, datetime.date) for value in values):
+        return np.array([*map(_without_zone, values), "NaT"], "M8[us]")[column.codes]
+    if all(isinstance(value, datetime.timedelta) for value in values):
+        return np.array([*values, "NaT"], "m8[us]")[column.codes]
+    return column
+
+
+def _without_zone(moment: datetime.date) -> datetime.date:
+    if isinstance(moment, datetime.datetime) and moment.tzinfo:
+        return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    return moment
+
+
+def kind_of(column: Column) -> Kind:
+    if isinstance(column, Coded):
+        return Kind.CATEGORY
+    return {"M": Kind.TIME, "m": Kind.DURATION}.get(column.dtype.kind, Kind.NUMBER)
+
+
+def measure_from(origin: float, column: Array) -> Array:
+    """Return `column - origin` in float64, times in seconds, with no digit lost beforehand."""
+    if column.dtype.kind in "mM":
+        seconds = column.astype(f"{column.dtype.kind}8[s]")
+        return (seconds.view(np.int64) - origin) + (column - seconds) / np.timedelta64(1, "s")
+    rounded = column.astype(np.float64)
+    if column.dtype.kind in "iu" and column.itemsize == 8:
+        low = column & column.dtype.type(0xFFFFFFFF)
+        exact = ((column - low).astype(np.float64) - origin) + low
+        return np.where(np.abs(rounded) < EXACT_INTEGERS, rounded - origin, exact)
+    return rounded - origin
+
+
+def choose_origin(column: Array) -> float:
+    """Return a value near the column's own if float64 needs one to hold them, else 0."""
+    if column.dtype.kind not in "iumM":
+        return 0.0
+    values = measure_from(0.0, column)
+    values = values[~np.isnan(values)]
+    middle = float(np.floor(np.median(values))) if len(values) else 0.0
+    return middle if column.dtype.kind == "M" or abs(middle) >= EXACT_INTEGERS else 0.0

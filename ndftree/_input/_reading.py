@@ -1,0 +1,144 @@
+"""Reads arrays, sparse matrices and data frames as tables."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .._core._source import MAX_INDEX
+from .._typing import Array, TableLike
+from ._columns import Coded, Column, Kind, code_objects, uncode
+from ._table import ColumnTable, MatrixTable, Table
+
+
+def read_table(X: TableLike) -> Table:
+    """Wrap `X`, copying as little as possible and changing nothing."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return MatrixTable(X)
+    if _is_frame(X, "pandas"):
+        return _read_pandas(X)
+    if _is_frame(X, "polars"):
+        return _read_polars(X)
+    return _read_array(X)
+
+
+def _is_frame(X: TableLike, library: str) -> bool:
+    """An empty frame is left to scikit-learn, which has the words for it."""
+    return library in sys.modules and isinstance(X, sys.modules[library].DataFrame) and all(X.shape)
+
+
+def _read_array(X: TableLike) -> Table:
+    if sparse.issparse(X) and max(X.shape) > MAX_INDEX:
+        raise ValueError(f"X has shape {X.shape}, but each side is limited to {MAX_INDEX:,}.")
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(X.mask, np.nan, X.data) if X.dtype.kind == "f" else np.array(X.tolist())
+    matrix = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if sparse.issparse(matrix):
+        matrix.check_format(full_check=True)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return MatrixTable(matrix)
+    if matrix.dtype.kind in "fiub":
+        return MatrixTable(matrix)
+    if matrix.dtype.kind in "mM":
+        return ColumnTable(list(matrix.T), None, [False] * matrix.shape[1])
+    # From X again, since NumPy spells out the numbers in a list that also holds text.
+    objects = np.array(X, object) if isinstance(X, list | tuple) else matrix
+    columns = [uncode(code_objects(column.tolist())) for column in objects.T]
+    return ColumnTable(columns, None, [False] * len(columns))
+
+
+def _frame_table(columns: list[Column], names: list[Any]) -> Table:
+    table = ColumnTable(columns, names, [True] * len(columns))
+    for index, column in enumerate(columns):
+        if not isinstance(column, Coded) and column.dtype.kind == "c":
+            raise ValueError(f"Complex data not supported: {table.describe(index)} is complex.")
+    return table
+
+
+def _read_pandas(frame: Any) -> Table:
+    dtypes = set(frame.dtypes)
+    if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes):
+        return MatrixTable(frame.to_numpy(), list(frame.columns))
+    return _frame_table([_pandas_column(column) for _, column in frame.items()], list(frame.columns))
+
+
+def _pandas_column(series: Any) -> Column:
+    dtype = series.dtype
+    if dtype.name.startswith("period"):
+        return series.dt.start_time.to_numpy()
+    if dtype.kind == "M" and not isinstance(dtype, np.dtype):
+        moments = sys.modules["pandas"].to_datetime(series, utc=True).dt.tz_localize(None)
+        return moments.to_numpy(f"M8[{moments.dt.unit}]", na_value=np.datetime64("NaT"))
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiubmMc":
+        return series.to_numpy()
+    if dtype.kind in "iu" and not series.isna().any():
+        return series.to_numpy(f"{dtype.kind}8")
+    if dtype.kind in "fiub":
+        return series.to_numpy(np.float64, na_value=np.nan)
+    try:
+        codes, values = series.factorize()
+    except TypeError:
+        return code_objects(series)
+    column = Coded(codes, values.tolist())
+    return column if dtype.name == "category" else uncode(column)
+
+
+def _read_polars(frame: Any) -> Table:
+    return _frame_table([_polars_column(column) for column in frame.get_columns()], frame.columns)
+
+
+def _polars_column(series: Any) -> Column:
+    polars, dtype = sys.modules["polars"], series.dtype
+    if dtype in (polars.String, polars.Categorical, polars.Enum):
+        text = series.cast(polars.String)
+        values = text.drop_nulls().unique(maintain_order=True)
+        codes = text.cast(polars.Enum(values)).to_physical().cast(polars.Int64).fill_null(-1)
+        return Coded(codes.to_numpy(), values.to_list())
+    if dtype == polars.Time:
+        return series.to_physical().cast(polars.Duration("ns")).to_numpy()
+    if dtype.is_temporal() or (dtype.is_integer() and not series.has_nulls()):
+        return series.to_numpy()
+    if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
+        return series.cast(polars.Float64).to_numpy()
+    return uncode(code_objects(series.to_list()))
+
+
+def find_categorical(table: Table, categorical_features: Any) -> Array:
+    """Return each column's `Kind`, with the given indices, names or mask as categories too."""
+    kinds = table.kinds()
+    if categorical_features is None or (
+        isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    ):
+        return kinds
+    chosen, n_columns = np.asarray(categorical_features), table.shape[1]
+    if chosen.ndim == 1 and chosen.dtype.kind in "OU":
+        chosen = _find_names(table, list(categorical_features))
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+        raise ValueError(
+            "categorical_features must be a list of column indices, of column names or of "
+            f"booleans, but it is {categorical_features!r}."
+        )
+    if chosen.dtype.kind == "b":
+        if len(chosen) != n_columns:
+            raise ValueError(
+                f"categorical_features is a mask of {len(chosen)}, but X has {n_columns} columns."
+            )
+    elif chosen.size and not -n_columns <= chosen.min() <= chosen.max() < n_columns:
+        raise ValueError(
+            f"categorical_features holds {chosen.tolist()}, but X has only {n_columns} columns."
+        )
+    if chosen.size:
+        kinds[chosen] = Kind.CATEGORY
+    return kinds
+
+
+def _find_names(table: Table, names: list[Any]) -> Array:
+    if table.names is None:
+        raise ValueError("categorical_features holds names, but X has no column names.")
+    if unknown := [name for name in names if name not in table.names]:
+        raise ValueError(f"categorical_features names {unknown}, which X does not have.")
+    return np.flatnonzero([name in names for name in table.names])

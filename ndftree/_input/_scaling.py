@@ -1,0 +1,133 @@
+"""Brings numeric columns to one scale in float64, so that float32 can hold what matters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._core._squash import squash
+from .._typing import Array
+
+_CELLS_PER_BLOCK = 2**20
+_LEAST_SCALE = 1e-300
+
+# A gap is closed if it is this many times wider than all the clusters together.
+_GAP_RATIO = 100
+_MOST_GAPS = 7
+_LEAST_DISTINCT_FOR_GAPS = 16
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Closes huge gaps, subtracts the median, divides by a typical distance, compresses tails."""
+
+    centres: Array
+    factors: Array
+    # For the rare column with gaps: the ends of its clusters, and where they move to.
+    knots: dict[int, Array]
+
+    def scale_dense(self, values: Array, out: Array, n_threads: int) -> tuple[bool, bool]:
+        """Write to `out`, and return whether NaN, and whether infinity, was seen."""
+        seen = squash(values, self.centres, self.factors, out, n_threads)
+        for column in self.knots:
+            closed = _close_gaps(values[:, column], self.knots[column])
+            out[:, column] = self._squash_entries(closed, np.full(len(closed), column))
+        return seen
+
+    def scale_entries(self, entries: Array, columns: Array) -> Array:
+        """Scale values of any columns, exactly as `scale_dense` would."""
+        out = np.empty(len(entries), np.float32)
+        for start in range(0, len(entries), _CELLS_PER_BLOCK):
+            part = slice(start, start + _CELLS_PER_BLOCK)
+            values = entries[part].astype(np.float64)
+            for column, knots in self.knots.items():
+                own = columns[part] == column
+                values[own] = _close_gaps(values[own], knots)
+            out[part] = self._squash_entries(values, columns[part])
+        return out
+
+    def _squash_entries(self, values: Array, columns: Array) -> Array:
+        out = np.empty((1, len(values)), np.float32)
+        squash(values[None], self.centres[columns], self.factors[columns], out)
+        return out[0]
+
+
+def fit_scaler(sample: Any, lows: Array, highs: Array) -> Scaler:
+    """Fit to a sample of rows, given each column's range over all of them."""
+    centres, scales, knots = np.zeros(len(lows)), np.zeros(len(lows)), {}
+    with np.errstate(over="ignore", invalid="ignore"):
+        for columns, block in _column_blocks(sample):
+            block.sort(axis=1)
+            for row, ends in _find_gaps(block):
+                knots[int(columns[row])] = ends
+                block[row] = _close_gaps(block[row], ends)
+            centres[columns], scales[columns] = _centre_and_scale(block)
+        # A column may be constant in the sample and still vary elsewhere.
+        centres = np.nan_to_num(np.where(np.isnan(centres), lows, centres))
+        scales = np.where(scales > 0, scales, np.fmax(highs - centres, centres - lows))
+    scales = np.clip(np.where(scales > 0, scales, 1), _LEAST_SCALE, 1 / _LEAST_SCALE)
+    return Scaler(centres, 1 / scales, dict(sorted(knots.items())))
+
+
+def _column_blocks(sample: Any) -> Iterator[tuple[Array, Array]]:
+    """Yield some columns' indices, and a new float64 array with a row for each."""
+    n_rows, n_columns = sample.shape
+    if not sparse.issparse(sample):
+        step = max(1, _CELLS_PER_BLOCK // n_rows)
+        for start in range(0, n_columns, step):
+            block = np.array(sample[:, start : start + step].T, np.float64, order="C")
+            yield np.arange(start, start + len(block)), block
+        return
+    # Once zeros are the majority, more of them change neither the centre, the scale nor the gaps.
+    by_column = sparse.csr_array(sample.T)
+    lengths = np.minimum(4 * 2 ** np.frexp(np.diff(by_column.indptr))[1], n_rows)
+    for length in np.unique(lengths).tolist():
+        alike = np.flatnonzero(lengths == length)
+        for columns in np.array_split(alike, -(-len(alike) * length // _CELLS_PER_BLOCK)):
+            part = by_column[columns]
+            rows = np.repeat(np.arange(len(columns)), np.diff(part.indptr))
+            block = np.zeros((len(columns), length))
+            block[rows, np.arange(part.nnz) - part.indptr[rows]] = part.data
+            yield columns, block
+
+
+def _centre_and_scale(block: Array) -> tuple[Array, Array]:
+    """Return each sorted row's median, and the upper quartile of the others' distances from it."""
+    rows = np.arange(len(block))
+    n_known = np.count_nonzero(~np.isnan(block), axis=1)
+    centres = block[rows, np.maximum(n_known - 1, 0) // 2] + 0.0
+    distances = np.abs(block - centres[:, None])
+    distances.sort(axis=1)
+    n_apart = np.count_nonzero(distances > 0, axis=1)
+    return centres, distances[rows, np.maximum(n_known - 1 - n_apart // 4, 0)]
+
+
+def _find_gaps(block: Array) -> Iterator[tuple[int, Array]]:
+    """Yield the sorted rows that fall into a few tight clusters, each with its knots."""
+    steps = np.fmax(np.diff(block, axis=1), 0)
+    spans = steps.sum(axis=1)
+    suspects = (np.count_nonzero(steps, axis=1) >= _LEAST_DISTINCT_FOR_GAPS) & (
+        steps.max(axis=1, initial=0) > spans / (_MOST_GAPS + 1)
+    )
+    suspects = np.flatnonzero(suspects & np.isfinite(spans))
+    if not len(suspects):
+        return
+    widths = np.sort(steps[suspects], axis=1)
+    narrower = np.cumsum(widths, axis=1)[:, -_MOST_GAPS - 1 : -1]
+    widths = widths[:, -_MOST_GAPS:]
+    is_gap = widths > _GAP_RATIO * narrower
+    for at in np.flatnonzero(is_gap.any(axis=1)):
+        row, first = int(suspects[at]), is_gap[at].argmax()
+        gaps = np.flatnonzero(steps[row] >= widths[at, first])
+        ends = np.column_stack([block[row, gaps], block[row, gaps + 1]]).ravel()
+        distances = np.diff(ends)
+        distances[::2] = narrower[at, first]
+        yield row, np.array([ends, np.concatenate([[0], np.cumsum(distances)])])
+
+
+def _close_gaps(values: Array, knots: Array) -> Array:
+    values = values.astype(np.float64)
+    inside = np.clip(values, knots[0, 0], knots[0, -1])
+    return np.interp(inside, knots[0], knots[1]) + (values - inside)

@@ -1,0 +1,84 @@
+"""Checks of parameter values, with errors that list what is allowed."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ._typing import Seed
+
+
+class Allowed(NamedTuple):
+    """One kind of value that a parameter may take."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+
+
+Rules = Mapping[str, Sequence[Allowed]]
+
+
+def _is_number(value: object, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def integer(least: int) -> Allowed:
+    return Allowed(f"an integer of at least {least}", lambda v: _is_number(v, Integral) and v >= least)
+
+
+def number(least: float, most: float = math.inf) -> Allowed:
+    extent = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+    return Allowed(
+        f"a number {extent}", lambda v: _is_number(v, Real) and least <= v <= most and v < math.inf
+    )
+
+
+def one_of(*options: str) -> Allowed:
+    return Allowed(", ".join(map(repr, options)), lambda v: isinstance(v, str) and v in options)
+
+
+NONE = Allowed("None", lambda v: v is None)
+BOOLEAN = Allowed("True, False", lambda v: isinstance(v, bool | np.bool_))
+CALLABLE = Allowed("a function", callable)
+MAPPING = Allowed("a dict", lambda v: isinstance(v, Mapping))
+FRACTION = Allowed(
+    "a float above 0.0 and at most 1.0",
+    lambda v: isinstance(v, Real) and not isinstance(v, Integral) and 0 < float(v) <= 1,
+)
+
+RUN_RULES: Rules = {
+    "n_jobs": [NONE, Allowed("an integer other than 0", lambda v: _is_number(v, Integral) and v)],
+    "random_state": [
+        NONE,
+        Allowed("an integer from 0 to 2**32 - 1", lambda v: integer(0).accepts(v) and v < 2**32),
+        Allowed(
+            "a NumPy random generator",
+            lambda v: isinstance(v, np.random.RandomState | np.random.Generator),
+        ),
+    ],
+    "verbose": [BOOLEAN, integer(0)],
+}
+
+
+def check_parameters(values: Mapping[str, Any], rules: Rules) -> None:
+    """Raise ValueError for the first value that its rule does not allow."""
+    for name, value in values.items():
+        if name in rules and not any(allowed.accepts(value) for allowed in rules[name]):
+            *others, last = (allowed.description for allowed in rules[name])
+            choices = f"{', '.join(others)} or {last}" if others else last
+            raise ValueError(f"{name} must be {choices}, but it is {value!r}.")
+
+
+def count_of(value: float, total: int, rounding: Callable[[float], int] = math.ceil) -> int:
+    """Return an integer as it is, and a fraction as that share of `total`."""
+    return int(value) if isinstance(value, Integral) else rounding(float(value) * total)
+
+
+def draw_seeds(random_state: Seed, count: int) -> list[int]:
+    """Draw seeds, of which the first do not depend on how many follow."""
+    if isinstance(random_state, np.random.Generator):
+        return random_state.integers(2**31, size=count).tolist()
+    return check_random_state(random_state).randint(2**31 - 1, size=count).tolist()

@@ -1,0 +1,11 @@
+"""Type aliases."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# An array, a nested list, a sparse matrix, or a pandas or polars DataFrame.
+TableLike: TypeAlias = Any
+Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
