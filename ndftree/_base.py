@@ -113,7 +113,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             self.classes_, self.n_classes_, self.n_outputs_ = classes, len(classes), 1
             self.n_features_in_ = table.shape[1]
         source = self._encoder.encode(rows, n_threads)
-        source.find_constants()
         return TrainingSet(table, all_labels, kept, source, labels, weights)
 
     def _positions_of(self, classes: Array) -> Array:

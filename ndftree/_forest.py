@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from ._automatic import choose_prices, choose_smoothing
 from ._base import TrainingSet
 from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
 from ._grown import GrownClassifier, paths_to
-from ._growth import GrowthJob, Sampler, sort_samples
+from ._growth import Sampler, sort_samples
 from ._parameters import (
     BOOLEAN,
     CALLABLE,
@@ -24,6 +25,7 @@ from ._parameters import (
     count_of,
     draw_seeds,
     integer,
+    number,
     one_of,
 )
 from ._progress import progress_bar
@@ -43,11 +45,67 @@ _SHARED_WITH_TREES = (
 
 
 class NeuralDecisionForestClassifier(GrownClassifier):
-    """A forest of decision trees whose splits are small neural networks."""
+    """A forest of decision trees whose splits are small neural networks.
+
+    Only the parameters that are new or different are listed here. The others are those of
+    `NeuralDecisionTreeClassifier`, and apply to each tree.
+
+    Parameters
+    ----------
+    n_estimators : int, default=64
+        The number of trees.
+    leaf_smoothing : "auto" or float, default="auto"
+        "auto" grows four pilot trees, and smooths the leaves if that clearly helps on rows which
+        they did not see. It helps where labels are noisy.
+    max_features : {"auto", "sqrt", "log2"}, int, float or None, default="auto"
+        "auto" is twice the square root of the number of features, up to 64, and up to half as
+        many again if most columns look like noise.
+    weight_price : "auto", float, pair of floats or None, default="auto"
+        "auto" is (0.05, 1), rising to (1, 3) if most columns look like noise.
+    bootstrap : "auto" or bool, default="auto"
+        Whether each tree draws its rows with replacement. "auto" does so only if `oob_score` or
+        `max_samples` is set, since trees that see every row are more accurate.
+    max_samples : int or float, default=None
+        The number or share of rows that each tree draws. None is all.
+    oob_score : bool or callable, default=False
+        Whether to score each row by the trees that did not draw it. A callable takes the true and
+        the predicted labels, and replaces accuracy.
+    warm_start : bool, default=False
+        Whether `fit` keeps the fitted trees, classes and encoding, and only adds trees.
+    class_weight : dict, "balanced" or "balanced_subsample", default=None
+        "balanced_subsample" balances the rows that each tree draws.
+
+    Attributes
+    ----------
+    estimators_ : list of NeuralDecisionTreeClassifier
+        The trees. Each takes the same X as the forest, and its parameters show what "auto" chose.
+    oob_score_ : float
+        Set with `oob_score`.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Set with `oob_score`. NaN for a row that every tree drew.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_classes_ : int
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the entropy that the splits removed.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Set if X had column names that are all text.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from ndftree import NeuralDecisionForestClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> forest = NeuralDecisionForestClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> forest.score(X[1::2], y[1::2]) > 0.96
+    True
+    """
 
     _rules: ClassVar[Rules] = {
         **GrownClassifier._rules,
         "n_estimators": [integer(1)],
+        "leaf_smoothing": [one_of("auto"), number(0)],
         "bootstrap": [one_of("auto"), BOOLEAN],
         "max_samples": [NONE, integer(1), FRACTION],
         "oob_score": [BOOLEAN, CALLABLE],
@@ -56,6 +114,8 @@ class NeuralDecisionForestClassifier(GrownClassifier):
     }
 
     estimators_: list[NeuralDecisionTreeClassifier]
+    # How the trees drew their rows, or None if not all in the same way.
+    _draw: tuple[int, int | None, bool] | None
 
     def __init__(
         self,
@@ -72,14 +132,14 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         max_features: int | float | str | None = "auto",
         inherit_features: bool = True,
         n_draws: int = 1,
-        max_node_samples: int | None = 2048,
+        max_node_samples: int | None = 4096,
         topology: str = "auto",
-        n_hidden_units: int = 4,
-        weight_price: float | tuple[float, float] | None = (0.1, 2.0),
+        n_hidden_units: int = 8,
+        weight_price: float | tuple[float, float] | str | None = "auto",
         whiten: str = "auto",
         init: str = "means",
-        max_iter: int = 20,
-        l1: float = 0.2,
+        n_steps: int = 30,
+        l1: float = 0.5,
         bootstrap: bool | str = "auto",
         max_samples: int | float | None = None,
         oob_score: bool | Callable[[Array, Array], float] = False,
@@ -108,7 +168,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         self.weight_price = weight_price
         self.whiten = whiten
         self.init = init
-        self.max_iter = max_iter
+        self.n_steps = n_steps
         self.l1 = l1
         self.bootstrap = bootstrap
         self.max_samples = max_samples
@@ -120,11 +180,12 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _automatic_inputs(self, n_features: int) -> int:
-        return min(round(2 * math.sqrt(n_features)), _MOST_AUTOMATIC_INPUTS)
+    def _automatic(self, n_features: int, noise: float) -> tuple[int, Any]:
+        n_inputs = min(round(2 * math.sqrt(n_features)), _MOST_AUTOMATIC_INPUTS)
+        return round(n_inputs * (1 + noise / 2)), choose_prices(noise)
 
     def _continues_fit(self) -> bool:
-        return bool(self.warm_start) and self.__sklearn_is_fitted__()
+        return bool(self.warm_start) and hasattr(self, "estimators_")
 
     def _fit(self, training: TrainingSet, n_threads: int) -> None:
         earlier = self.estimators_ if self._continues_fit() else []
@@ -135,16 +196,22 @@ class NeuralDecisionForestClassifier(GrownClassifier):
             )
         if self.n_estimators == len(earlier):
             warnings.warn("warm_start adds no trees unless n_estimators rises.", stacklevel=3)
-        settings, sampler = self._core_settings(training), self._make_sampler(training)
-        seeds = draw_seeds(self.random_state, self.n_estimators)[len(earlier) :]
+        parameters, sampler = self._choose_parameters(training), self._make_sampler(training)
+        seeds = draw_seeds(self.random_state, self.n_estimators)
+        if self.leaf_smoothing == "auto":
+            pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
+            parameters["leaf_smoothing"] = choose_smoothing(
+                pilot, sampler.samples, seeds[0], n_threads
+            )
+        job, seeds = self._make_job(parameters, training, sampler), seeds[len(earlier) :]
         with progress_bar("Growing trees", len(seeds), self.verbose) as report:
-            trees = GrowthJob(settings, training.source, sampler).grow(seeds, n_threads, report)
-        self.estimators_ = earlier + self._wrap(trees, seeds, settings["max_features"])
+            trees = job.grow(seeds, n_threads, report)
+        self.estimators_ = earlier + self._wrap(trees, seeds, parameters)
 
         draw = sampler.fingerprint()
         self._draw = draw if not earlier or self._draw == draw else None
-        vars(self).pop("oob_score_", None)
-        vars(self).pop("oob_decision_function_", None)
+        self.__dict__.pop("oob_score_", None)
+        self.__dict__.pop("oob_decision_function_", None)
         if self.oob_score:
             self._score_out_of_bag(training, sampler, n_threads)
 
@@ -165,18 +232,19 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         return Sampler(samples, n_drawn, bool(bootstrap), self.class_weight == "balanced_subsample")
 
     def _wrap(
-        self, trees: list[Tree], seeds: list[int], n_inputs: int
+        self, trees: list[Tree], seeds: list[int], chosen: dict[str, Any]
     ) -> list[NeuralDecisionTreeClassifier]:
         """Make each tree an estimator of its own that takes the same input as the forest."""
-        parameters = {name: getattr(self, name) for name in NeuralDecisionTreeClassifier().get_params()}
-        parameters |= {"max_features": n_inputs, "verbose": 0}
+        parameters = {name: chosen[name] for name in NeuralDecisionTreeClassifier().get_params()}
+        del parameters["random_state"], parameters["verbose"]
+        n_inputs = chosen["max_features"]
         if self.class_weight == "balanced_subsample":
             parameters["class_weight"] = "balanced"
         shared = {name: vars(self)[name] for name in _SHARED_WITH_TREES if name in vars(self)}
         estimators = []
         for tree, seed in zip(trees, seeds, strict=True):
-            estimator = NeuralDecisionTreeClassifier(**parameters | {"random_state": seed})
-            vars(estimator).update(shared, tree_=tree, max_features_=n_inputs, _seed=seed)
+            estimator = NeuralDecisionTreeClassifier(**parameters, random_state=seed)
+            estimator.__dict__.update(shared, tree_=tree, max_features_=n_inputs, _seed=seed)
             estimators.append(estimator)
         return estimators
 

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from ._automatic import measure_noise
 from ._base import TableClassifier, TrainingSet
 from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
-from ._growth import GROWTH_RULES, core_settings, count_inputs
+from ._growth import GROWTH_RULES, GrowthJob, Sampler, core_settings, count_inputs
 from ._parameters import MAPPING, NONE, RUN_RULES, Rules, one_of
 from ._typing import Array, TableLike
 
@@ -31,18 +32,24 @@ class GrownClassifier(TableClassifier):
     def _trees(self) -> list[Tree]: ...
 
     @abstractmethod
-    def _automatic_inputs(self, n_features: int) -> int:
-        """The number of inputs that ``max_features="auto"`` stands for."""
+    def _automatic(self, n_features: int, noise: float) -> tuple[int, Any]:
+        """Return what "auto" stands for as `max_features` and as `weight_price`."""
 
-    def _core_settings(self, training: TrainingSet) -> dict[str, Any]:
-        n_features = training.source.n_features
-        automatic = self._automatic_inputs(training.source.n_varying)
-        return core_settings(
-            self.get_params(deep=False),
-            n_samples=len(training.labels),
-            n_classes=len(self.classes_),
-            n_inputs=count_inputs(self.max_features, n_features, automatic),
-        )
+    def _choose_parameters(self, training: TrainingSet) -> dict[str, Any]:
+        """Return the parameters, with a number of inputs and a price that suit the data."""
+        source, parameters = training.source, self.get_params(deep=False)
+        noise = measure_noise(source, training.labels)
+        n_inputs, price = self._automatic(len(source.varying_features()), noise)
+        parameters["max_features"] = count_inputs(self.max_features, source.n_features, n_inputs)
+        if parameters["weight_price"] == "auto":
+            parameters["weight_price"] = price
+        return parameters
+
+    def _make_job(
+        self, parameters: dict[str, Any], training: TrainingSet, sampler: Sampler
+    ) -> GrowthJob:
+        settings = core_settings(parameters, len(training.labels), len(self.classes_))
+        return GrowthJob(settings, training.source, sampler)
 
     def _write_probabilities(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         _predict.predict_proba(self._trees(), source, out, n_threads)

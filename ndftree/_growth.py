@@ -35,8 +35,6 @@ _WHITENINGS = ("auto", "symmetric", "diagonal")
 _UNLIMITED = 2**31 - 1
 _MOST_INHERITED = 32
 
-K = [0, 32, 1, 4, 0, 2, 1.5, 8, 0.7, 0, 2, -1, 0.1, 64, 0, 3, 0, 0, 0, 0, 1, 0, 0, 0]
-
 
 def _is_price_range(value: Any) -> bool:
     is_pair = isinstance(value, tuple | list) and len(value) == 2
@@ -51,17 +49,22 @@ GROWTH_RULES: Rules = {
     "max_leaf_nodes": [NONE, integer(2)],
     "min_impurity_decrease": [number(0)],
     "ccp_alpha": [number(0)],
-    "leaf_smoothing": [one_of("auto"), number(0)],
+    "leaf_smoothing": [number(0)],
     "max_features": [one_of("auto", "sqrt", "log2"), NONE, integer(1), FRACTION],
     "inherit_features": [BOOLEAN],
     "n_draws": [integer(1)],
     "max_node_samples": [NONE, integer(2)],
     "topology": [one_of(*_TOPOLOGIES)],
     "n_hidden_units": [integer(1)],
-    "weight_price": [NONE, number(0), Allowed("a rising pair of positive numbers", _is_price_range)],
+    "weight_price": [
+        one_of("auto"),
+        NONE,
+        number(0),
+        Allowed("a rising pair of positive numbers", _is_price_range),
+    ],
     "whiten": [one_of(*_WHITENINGS)],
     "init": [one_of("means", "random")],
-    "max_iter": [integer(0)],
+    "n_steps": [integer(0)],
     "l1": [number(0)],
 }
 
@@ -76,15 +79,13 @@ def count_inputs(max_features: Any, n_features: int, automatic: int) -> int:
     return min(max(count, 1), n_features)
 
 
-def core_settings(
-    parameters: Mapping[str, Any], *, n_samples: int, n_classes: int, n_inputs: int
-) -> dict[str, Any]:
-    """Translate checked parameters to the fields of the core's `Settings`."""
+def core_settings(parameters: Mapping[str, Any], n_samples: int, n_classes: int) -> dict[str, Any]:
+    """Translate checked parameters, with inputs counted and prices chosen, for the core."""
 
     def limit(value: int | None, otherwise: int = _UNLIMITED) -> int:
         return otherwise if value is None else min(int(value), _UNLIMITED)
 
-    p = parameters
+    p, n_inputs = parameters, parameters["max_features"]
     prices = np.broadcast_to(-1.0 if p["weight_price"] is None else p["weight_price"], 2)
     return {
         "n_classes": n_classes,
@@ -95,9 +96,9 @@ def core_settings(
         "max_leaf_nodes": limit(p["max_leaf_nodes"], 0),
         "min_impurity_decrease": p["min_impurity_decrease"],
         "ccp_alpha": p["ccp_alpha"],
-        "leaf_smoothing": 0.0 if p["leaf_smoothing"] == "auto" else p["leaf_smoothing"],
+        "leaf_smoothing": p["leaf_smoothing"],
         "max_features": n_inputs,
-        "max_inherited": min(int(n_inputs * K[21]), _MOST_INHERITED) if p["inherit_features"] else 0,
+        "max_inherited": min(n_inputs // 4, _MOST_INHERITED) if p["inherit_features"] else 0,
         "n_draws": limit(p["n_draws"]),
         "max_node_samples": limit(p["max_node_samples"]),
         "least_price": float(prices[0]),
@@ -106,9 +107,8 @@ def core_settings(
         "n_hidden": limit(p["n_hidden_units"]),
         "whitening": _WHITENINGS.index(p["whiten"]),
         "start_from_means": p["init"] == "means",
-        "max_iter": limit(p["max_iter"]),
+        "n_steps": limit(p["n_steps"]),
         "l1": p["l1"],
-        "k": K,
     }
 
 

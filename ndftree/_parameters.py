@@ -26,7 +26,9 @@ def _is_number(value: object, kind: type) -> bool:
 
 
 def integer(least: int) -> Allowed:
-    return Allowed(f"an integer of at least {least}", lambda v: _is_number(v, Integral) and v >= least)
+    return Allowed(
+        f"an integer of at least {least}", lambda v: _is_number(v, Integral) and v >= least
+    )
 
 
 def number(least: float, most: float = math.inf) -> Allowed:

@@ -72,7 +72,9 @@ def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
     return weights / weights.max()
 
 
-def weigh_classes(class_weight: ClassWeight, classes: Array, labels: Array, weights: Array) -> Array:
+def weigh_classes(
+    class_weight: ClassWeight, classes: Array, labels: Array, weights: Array
+) -> Array:
     """Multiply the rows' weights by those of their classes."""
     if class_weight is None:
         return weights

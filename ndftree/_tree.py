@@ -5,10 +5,11 @@ from typing import Any
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from ._automatic import choose_prices
 from ._base import TrainingSet
 from ._core._tree import Tree
 from ._grown import GrownClassifier, paths_to
-from ._growth import GrowthJob, Sampler, sort_samples
+from ._growth import Sampler, sort_samples
 from ._parameters import draw_seeds
 from ._progress import progress_bar
 from ._targets import ClassWeight
@@ -18,7 +19,95 @@ _MOST_AUTOMATIC_INPUTS = 256
 
 
 class NeuralDecisionTreeClassifier(GrownClassifier):
-    """A decision tree whose splits are small neural networks."""
+    """A decision tree whose splits are small neural networks.
+
+    Parameters
+    ----------
+    max_depth : int, default=None
+        The most splits on a path. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs to be split. A float is a share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a leaf. A float is a share of all rows.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of the total weight in a leaf.
+    max_leaf_nodes : int, default=None
+        If set, the splits that gain most are made first, until there are this many leaves.
+    min_impurity_decrease : float, default=0.0
+        The least fall in entropy, in bits and times the node's share of the weight, for a split.
+    ccp_alpha : float, default=0.0
+        The price of a leaf, in the same unit, for cost-complexity pruning.
+    leaf_smoothing : float, default=0.0
+        Each node's classes are mixed with this many rows of its parent's distribution.
+    max_features : {"auto", "sqrt", "log2"}, int, float or None, default="auto"
+        The number of inputs that a node draws and its network reads. A float is a share of the
+        features, and None is all of them. "auto" is all, up to 256.
+    inherit_features : bool, default=True
+        Whether up to a quarter of a node's inputs are those that helped its parent most.
+    n_draws : int, default=1
+        How many sets of inputs a node draws. The one that splits best under random weights is
+        trained. It has no effect with ``topology="threshold"``.
+    max_node_samples : int or None, default=4096
+        About the most rows that train one node's split. Leaves count all of their rows.
+    topology : {"auto", "threshold", "perceptron", "mlp", "mlpc"}, default="auto"
+        The network at a node. "auto" trains a perceptron, and in a large node one with a hidden
+        layer too, and keeps the better. "threshold" uses no networks. The rest are the paper's:
+        "mlp" has a hidden layer where over a third of the classes are present, and "mlpc" has two
+        there, and three where over two thirds are.
+    n_hidden_units : int, default=8
+        The width of the hidden layer with ``topology="auto"``.
+    weight_price : "auto", float, pair of floats or None, default="auto"
+        A network replaces the best one-column split only if it lowers the children's total
+        entropy by this many nats for each weight that is not zero. With a pair, each tree draws a
+        price between the two. With None, thresholds do not compete. "auto" is 0.5, and up to 1.5 if
+        most columns look like noise.
+    whiten : {"auto", "symmetric", "diagonal"}, default="auto"
+        How a node's inputs are normalised for training. "auto" decorrelates up to 32 inputs, with
+        shrinkage. "symmetric" is the paper's inverse square root. "diagonal" only standardises,
+        so that a weight which `l1` sets to zero removes its input.
+    init : {"means", "random"}, default="means"
+        Whether a network starts along a direction that parts the class means, or at random.
+    n_steps : int, default=30
+        The RProp steps that train a network. The perceptrons of ``topology="auto"`` take half.
+    l1 : float, default=0.5
+        The penalty on the sizes of the weights, against the log-likelihood summed over the rows.
+    categorical_features : list of int, str or bool, default=None
+        The indices, names or mask of the columns that hold categories. A DataFrame's category and
+        text columns are categorical in any case.
+    class_weight : dict or "balanced", default=None
+        A factor for each label's rows. "balanced" gives each class the same total weight.
+    n_jobs : int, default=None
+        The number of threads. None and -1 mean OpenMP's default, which ``OMP_NUM_THREADS``,
+        threadpoolctl and a container's CPU limit all lower. The model does not depend on it.
+    random_state : int, RandomState or Generator, default=None
+        An integer makes a fit repeat exactly on the same instruction set.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes, with ``children_left``, ``children_right``, ``value``, ``impurity``,
+        ``n_node_samples`` and ``weighted_n_node_samples`` as in scikit-learn.
+    max_features_ : int
+        The number of inputs that each node drew.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_classes_ : int
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the entropy that the splits removed.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Set if X had column names that are all text.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from ndftree import NeuralDecisionTreeClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> NeuralDecisionTreeClassifier(random_state=0).fit(X, y).predict(X[[0, 50]]).tolist()
+    [0, 1]
+    """
 
     _seed: int  # set only in a forest, where it also drew the tree's rows
 
@@ -32,18 +121,18 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
-        leaf_smoothing: float | str = "auto",
+        leaf_smoothing: float = 0.0,
         max_features: int | float | str | None = "auto",
         inherit_features: bool = True,
         n_draws: int = 1,
-        max_node_samples: int | None = 2048,
+        max_node_samples: int | None = 4096,
         topology: str = "auto",
-        n_hidden_units: int = 4,
-        weight_price: float | tuple[float, float] | None = 0.5,
+        n_hidden_units: int = 8,
+        weight_price: float | tuple[float, float] | str | None = "auto",
         whiten: str = "auto",
         init: str = "means",
-        max_iter: int = 20,
-        l1: float = 0.2,
+        n_steps: int = 30,
+        l1: float = 0.5,
         categorical_features: Any = None,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -67,7 +156,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         self.weight_price = weight_price
         self.whiten = whiten
         self.init = init
-        self.max_iter = max_iter
+        self.n_steps = n_steps
         self.l1 = l1
         self.categorical_features = categorical_features
         self.class_weight = class_weight
@@ -75,16 +164,16 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _automatic_inputs(self, n_features: int) -> int:
-        return min(n_features, _MOST_AUTOMATIC_INPUTS)
+    def _automatic(self, n_features: int, noise: float) -> tuple[int, Any]:
+        return min(n_features, _MOST_AUTOMATIC_INPUTS), choose_prices(noise)[1] / 2
 
     def _fit(self, training: TrainingSet, n_threads: int) -> None:
-        settings = self._core_settings(training)
+        parameters = self._choose_parameters(training)
         sampler = Sampler(sort_samples(training.labels, training.weights))
-        job = GrowthJob(settings, training.source, sampler)
+        job = self._make_job(parameters, training, sampler)
         with progress_bar("Growing a tree", 1, self.verbose) as report:
             (self.tree_,) = job.grow(draw_seeds(self.random_state, 1), n_threads, report)
-        self.max_features_ = settings["max_features"]
+        self.max_features_ = parameters["max_features"]
 
     def _trees(self) -> list[Tree]:
         return [self.tree_]

@@ -1,6 +1,8 @@
 py.install_sources(
   '__init__.py',
+  '_automatic.py',
   '_base.py',
+  '_demo.py',
   '_forest.py',
   '_grown.py',
   '_growth.py',

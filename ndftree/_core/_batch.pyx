@@ -36,7 +36,8 @@ cdef class Batch:
 
     cdef int select(self, Criterion node, int32_t limit, uint64_t* random) except -1 nogil:
         cdef int32_t n_node = node.total.n_samples
-        cdef int32_t needed = min(<int64_t>n_node, limit + <int64_t>LEAST_PER_CLASS * node.n_classes)
+        cdef int64_t most = limit + <int64_t>LEAST_PER_CLASS * node.n_classes
+        cdef int32_t needed = min(<int64_t>n_node, most)
         cdef int32_t c, i, size, quota, start = 0, n = 0
         cdef double share = min(1.0, <double>limit / n_node), drawn, step, offset
         if needed > self.capacity:

@@ -15,7 +15,6 @@ from ._random cimport random_uniform
 from ._settings cimport Settings
 from ._source cimport FeatureSource
 from ._splitter cimport Splitter, Terms
-from ._tree cimport Tree
 
 import numpy as np
 

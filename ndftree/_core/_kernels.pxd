@@ -50,7 +50,8 @@ cdef extern from "kernels.h" nogil:
             float* scratch, float* logits,
         ) noexcept nogil
         int (*squash32)(
-            const float* values, const double* centres, const double* factors, int64_t n, float* out,
+            const float* values, const double* centres, const double* factors, int64_t n,
+            float* out,
         ) noexcept nogil
         int (*squash64)(
             const double* values, const double* centres, const double* factors, int64_t n,

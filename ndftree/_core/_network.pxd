@@ -16,6 +16,7 @@ cdef class Network:
     cdef float[::1] weights
     cdef float[::1] influence  # of each input, after `finish`
 
+    cdef float[::1] remembered
     cdef float[::1] first_weights
     cdef float[::1] penalized
     cdef float[::1] steps
@@ -25,15 +26,24 @@ cdef class Network:
     cdef float[::1] sums  # for each chunk of samples: the gradient, then the classes' left masses
     cdef double[::1] likelihoods
 
-    # Whiten the batch, and give a network of this shape its first weights.
+    # Whiten the batch. Until `finish`, the weights act on the whitened inputs.
+    cdef int prepare(self, Batch batch) except -1 nogil
+
+    # Give a network of this shape its first weights.
     cdef int start(self, Batch batch, Shape shape, bint from_means,
                    uint64_t* random) except -1 nogil
 
-    # Route the batch with step functions in place of the sigmoids. The weights are spoilt.
-    cdef int decide_by_steps(self, Batch batch, uint8_t* goes_left) except -1 nogil
+    # Turn each sigmoid into a step function.
+    cdef void steepen(self) noexcept nogil
 
     # Maximise eq. 6. Returns the number of weights that are not zero, biases aside.
-    cdef int64_t train(self, Batch batch, int n_threads) except -1 nogil
+    cdef int64_t train(self, Batch batch, int32_t n_steps, int n_threads) except -1 nogil
+
+    cdef void route(self, Batch batch, uint8_t* goes_left) noexcept nogil
+
+    # Put a perceptron aside while a larger network is tried, and bring it back.
+    cdef void remember(self) noexcept nogil
+    cdef void recall(self) noexcept nogil
 
     # Make the weights act on raw inputs, and drop the units and the batch's inputs that have no
     # effect. Returns False if nothing is left.

@@ -4,9 +4,7 @@ from cython.parallel cimport prange
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memmove
 
-from ._kernels cimport (
-    MAX_LANES, TILE, TILE_STRIDE, count_units, count_weights, kernels, stride_for,
-)
+from ._kernels cimport MAX_LANES, TILE_STRIDE, count_units, count_weights, kernels, stride_for
 from ._openmp cimport thread_number
 from ._rule cimport NETWORK, Rule, decide
 from ._start cimport start_at_random, start_from_means
@@ -19,7 +17,7 @@ cdef enum:
     # Chunks are summed in order, so the result is the same on any number of threads.
     CHUNK = 1024
 
-cdef float FIRST_STEP = 0.1
+cdef float FIRST_STEP = 0.2
 
 
 cdef inline int64_t _scratch_size(const Shape* shape) noexcept nogil:
@@ -39,9 +37,9 @@ cdef class Network:
         self.settings = settings
         self.monitor = monitor
         self.whitener = Whitener(settings.whitening, settings.max_features)
-        self.whitener.k = self.settings.k
+        self.remembered = aligned_floats(settings.max_features + 1)
         self.influence = aligned_floats(settings.max_features)
-        self.class_means = aligned_floats((settings.n_classes + 1) * (<object>settings.max_features + 1))
+        self.class_means = aligned_floats((settings.n_classes + 1LL) * (settings.max_features + 1))
         self.weights = self.scratch = self.sums = np.empty(0, np.float32)
         self.likelihoods = np.empty(0)
 
@@ -66,37 +64,45 @@ cdef class Network:
                 self.likelihoods = np.empty(max(n_chunks, self.likelihoods.shape[0]))
         return 0
 
+    cdef int prepare(self, Batch batch) except -1 nogil:
+        if batch.source.has_missing:
+            kernels().routing.zero_missing(&batch.block[0], batch.stride, batch.n_inputs,
+                                           batch.view.n_samples)
+        return self.whitener.whiten(batch)
+
     cdef int start(self, Batch batch, Shape shape, bint from_means,
                    uint64_t* random) except -1 nogil:
         self.shape = shape
         self._reserve(batch, 1)
-        if batch.source.has_missing:
-            kernels().routing.zero_missing(&batch.block[0], batch.stride, batch.n_inputs,
-                                           batch.view.n_samples)
-        self.whitener.whiten(batch)
         if from_means:
             start_from_means(&shape, &self.weights[0], batch, self.whitener.block,
-                             &self.class_means[0], random, self.settings.k)
+                             &self.class_means[0], random)
         else:
             start_at_random(&shape, &self.weights[0], random)
         return 0
 
-    cdef int decide_by_steps(self, Batch batch, uint8_t* goes_left) except -1 nogil:
+    cdef void steepen(self) noexcept nogil:
         cdef int64_t i
         for i in range(count_weights(&self.shape)):
-            self.weights[i] *= 1e6  # so steep that each sigmoid is a step
+            self.weights[i] *= 1e6
+
+    cdef void route(self, Batch batch, uint8_t* goes_left) noexcept nogil:
         cdef Rule rule = Rule(NETWORK, self.shape, NULL, &self.weights[0])
         decide(&rule, self.whitener.block, batch.stride, batch.view.n_samples, &self.scratch[0],
                goes_left)
-        return 0
 
-    cdef int64_t train(self, Batch batch, int n_threads) except -1 nogil:
+    cdef void remember(self) noexcept nogil:
+        memcpy(&self.remembered[0], &self.weights[0], count_weights(&self.shape) * sizeof(float))
+
+    cdef void recall(self) noexcept nogil:
+        self.shape.n_layers = self.shape.widths[1] = 1
+        memcpy(&self.weights[0], &self.remembered[0], count_weights(&self.shape) * sizeof(float))
+
+    cdef int64_t train(self, Batch batch, int32_t n_steps, int n_threads) except -1 nogil:
         cdef int64_t n_weights = count_weights(&self.shape), i, at = 0, n_matrix, n_used = 0
-        cdef int32_t depth, step, max_iter = self.settings.max_iter
-        if self.shape.n_layers == 1 and self.settings.k[11] >= 0:
-            max_iter = <int>self.settings.k[11]
+        cdef int32_t depth, step
         # From a cold start the gradient is too weak at first to stand up to the penalty.
-        cdef int32_t n_free_steps = 0 if self.settings.start_from_means else max_iter // 3
+        cdef int32_t n_free_steps = 0 if self.settings.start_from_means else n_steps // 3
         cdef double first_quality = 0
         n_threads = min(n_threads, _count_chunks(batch))
         self._reserve(batch, n_threads)
@@ -104,16 +110,16 @@ cdef class Network:
             n_matrix = <int64_t>self.shape.widths[depth] * self.shape.widths[depth + 1]
             for i in range(n_matrix + self.shape.widths[depth + 1]):
                 self.penalized[at + i] = i < n_matrix
-                self.steps[at + i] = self.settings.k[12]
+                self.steps[at + i] = FIRST_STEP
                 self.last_signs[at + i] = 0
             at += n_matrix + self.shape.widths[depth + 1]
 
-        if max_iter > 0:
+        if n_steps > 0:
             # While the two posteriors are equal the gradient is zero, so part them first.
             batch.criterion.start_posteriors()
             self._evaluate(batch, False, n_threads)
             memcpy(&self.first_weights[0], &self.weights[0], n_weights * sizeof(float))
-            for step in range(max_iter):
+            for step in range(n_steps):
                 if self.monitor.should_stop():
                     break
                 if step == 0:
@@ -141,7 +147,8 @@ cdef class Network:
     cdef double _evaluate(self, Batch batch, bint with_likelihood, int n_threads) noexcept nogil:
         """Leave the gradient at the start of `sums`, and update the posteriors in the same pass."""
         cdef int32_t n_chunks = _count_chunks(batch), chunk
-        cdef int64_t size = _sums_size(&self.shape, batch), n_weights = count_weights(&self.shape), i
+        cdef int64_t size = _sums_size(&self.shape, batch), i
+        cdef int64_t n_weights = count_weights(&self.shape)
         cdef float* sums = &self.sums[0]
         if n_threads == 1:
             for chunk in range(n_chunks):

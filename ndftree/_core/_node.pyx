@@ -1,7 +1,7 @@
 """The linked nodes of a growing tree: their memory, their pruning, and their flattening."""
 
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free, malloc, qsort
 from libc.string cimport memcpy, memset
 
 from ._kernels cimport MAX_LAYERS, count_weights
@@ -59,7 +59,7 @@ cdef void collapse(Node* top) noexcept nogil:
 
 
 cdef void prune(Node* root, double price) noexcept nogil:
-    """Visit children before parents, replacing each node's cost by the best that its subtree has."""
+    """Visit children before parents, replacing each node's cost by its subtree's best."""
     cdef Node* node = root
     cdef double split_cost
     while True:
@@ -79,6 +79,25 @@ cdef void prune(Node* root, double price) noexcept nogil:
 
 cdef struct Counts:
     int64_t nodes, thresholds, networks, inputs, weights, leaves, entries
+
+
+cdef int _compare_samples(const void* first, const void* second) noexcept nogil:
+    cdef const Sample* a = <const Sample*>first
+    cdef const Sample* b = <const Sample*>second
+    return a.label - b.label if a.label != b.label else a.row - b.row
+
+
+cdef void _sort_leaves(Node* root) noexcept nogil:
+    """A leaf that once was split still has its samples in the order of its children."""
+    cdef Node* node = root
+    cdef int32_t i
+    while node != NULL:
+        if node.children == NULL:
+            for i in range(1, node.summary.n_samples):
+                if node.samples[i].label < node.samples[i - 1].label:
+                    qsort(node.samples, node.summary.n_samples, sizeof(Sample), _compare_samples)
+                    break
+        node = next_node(node, root)
 
 
 cdef Counts _count(Node* root) noexcept nogil:
@@ -105,6 +124,7 @@ cdef Counts _count(Node* root) noexcept nogil:
 cdef Tree flatten(Node* root, int32_t n_features, int32_t n_classes, double smoothing):
     cdef Counts n
     with nogil:
+        _sort_leaves(root)
         n = _count(root)
     shapes = {
         "kinds": n.nodes,

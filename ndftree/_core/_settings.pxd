@@ -39,6 +39,5 @@ cdef struct Settings:
     int32_t n_hidden
     Whitening whitening
     bint start_from_means
-    int32_t max_iter
+    int32_t n_steps
     double l1
-    double k[24]

@@ -2,7 +2,7 @@
 
 from libc.string cimport memcpy
 
-from ._kernels cimport MAX_LANES, kernels
+from ._kernels cimport MAX_LANES, TILE, kernels, stride_for
 
 import numpy as np
 
@@ -12,6 +12,12 @@ MAX_INDEX = 2**31 - 2**16
 
 cdef inline bint _differ(float a, float b) noexcept nogil:
     return a != b and (a == a or b == b)
+
+
+cdef object _indices(values, bound):
+    if len(values) and not 0 <= np.min(values) <= np.max(values) < bound:
+        raise IndexError("A sample or a feature is out of range.")
+    return np.ascontiguousarray(values, np.int32)
 
 
 cdef class FeatureSource:
@@ -24,9 +30,19 @@ cdef class FeatureSource:
                 f"but got {n_samples:,} and {n_features:,}."
             )
         self.n_samples = n_samples
-        self.n_features = self.n_varying = n_features
+        self.n_features = n_features
         self.group_size = group_size
         self.has_missing = has_missing
+
+    def read(self, features, rows):
+        """Return some features of some samples, with a row for each sample."""
+        cdef const int32_t[::1] inputs = _indices(features, self.n_features)
+        cdef const int32_t[::1] samples = _indices(rows, self.n_samples)
+        cdef float[:, ::1] block = np.empty((len(features), stride_for(len(rows))), np.float32)
+        if len(features) and len(rows):
+            self.fill(&inputs[0], len(features), &samples[0], len(rows), &block[0, 0],
+                      block.shape[1])
+        return np.asarray(block)[:, :len(rows)].T
 
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
                    float* block, int64_t stride) noexcept nogil:
@@ -42,16 +58,23 @@ cdef class DenseSource(FeatureSource):
     cdef readonly object values
     cdef const float[:, :] table
     cdef uint8_t[::1] varies
+    cdef bint has_constants
 
     def __init__(self, values, has_missing):
         super().__init__(*values.shape, has_missing=has_missing)
         self.values = self.table = values
+        self.varies = None
 
     def __reduce__(self):
         return DenseSource, (self.values, self.has_missing)
 
-    def find_constants(self):
-        """Note the constant columns, to spare nodes from reading them. No tree changes."""
+    def varying_features(self):
+        """Return the columns that vary. From then on nodes skip the others, to the same effect."""
+        if self.varies is None:
+            self._find_constants()
+        return np.flatnonzero(self.varies)
+
+    cdef int _find_constants(self) except -1:
         cdef uint8_t[::1] varies = np.zeros(self.n_features, np.uint8)
         cdef Py_ssize_t row, j, n_open = self.n_features
         cdef int32_t[::1] open_columns = np.arange(n_open, dtype=np.int32)
@@ -62,10 +85,11 @@ cdef class DenseSource(FeatureSource):
                         varies[open_columns[j]] = True
                         n_open -= 1
                         open_columns[j] = open_columns[n_open]
-        self.varies, self.n_varying = varies, self.n_features - n_open
+        self.varies, self.has_constants = varies, n_open > 0
+        return 0
 
     cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
-        if self.n_varying == self.n_features:
+        if not self.has_constants:
             return False
         memcpy(marks, &self.varies[0], self.n_features)
         return True
@@ -97,8 +121,8 @@ cdef class SparseSource(FeatureSource):
         arrays = [self.row_starts, self.columns, self.entries, self.defaults]
         return SparseSource, (*map(np.asarray, arrays), self.has_missing)
 
-    def find_constants(self):
-        """Count the columns that vary."""
+    def varying_features(self):
+        """Return the columns that vary."""
         is_full = np.bincount(self.columns, minlength=self.n_features) == self.n_samples
         cdef float[::1] usual = np.array(self.defaults)
         cdef uint8_t[::1] varies = np.zeros(self.n_features, np.uint8)
@@ -108,7 +132,7 @@ cdef class SparseSource(FeatureSource):
                 usual[self.columns[at]] = self.entries[at]
         for at in range(self.columns.shape[0]):
             varies[self.columns[at]] |= _differ(self.entries[at], usual[self.columns[at]])
-        self.n_varying = np.count_nonzero(varies)
+        return np.flatnonzero(varies)
 
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
                    float* block, int64_t stride) noexcept nogil:
@@ -138,3 +162,26 @@ cdef class SparseSource(FeatureSource):
             for at in range(self.row_starts[rows[i]], self.row_starts[rows[i] + 1]):
                 marks[self.columns[at]] = True
         return True
+
+
+cdef class RowSubset(FeatureSource):
+    """Some samples of another source."""
+
+    cdef FeatureSource whole
+    cdef const int32_t[::1] rows
+
+    def __init__(self, FeatureSource whole not None, rows):
+        super().__init__(len(rows), whole.n_features, group_size=whole.group_size,
+                         has_missing=whole.has_missing)
+        self.whole, self.rows = whole, _indices(rows, whole.n_samples)
+
+    cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
+                   float* block, int64_t stride) noexcept nogil:
+        cdef int32_t mapped[TILE]
+        cdef int32_t start = 0, count, i
+        while start < n:
+            count = min(<int32_t>TILE, n - start)
+            for i in range(count):
+                mapped[i] = self.rows[rows[start + i]]
+            self.whole.fill(inputs, n_inputs, mapped, count, block + start, stride)
+            start += count

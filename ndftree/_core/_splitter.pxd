@@ -15,7 +15,7 @@ from ._source cimport FeatureSource
 cdef struct Terms:
     double min_leaf_weight
     double min_gain  # the least fall in cost that is worth a split
-    double price  # of each weight of a network that competes with a threshold; negative if none does
+    double price  # of each weight of a network against a threshold; negative if none competes
 
 
 # Splits one node at a time. Each thread has its own, and the result depends on the node alone.
@@ -49,6 +49,10 @@ cdef class Splitter:
     cdef int _try_threshold(self, Limits limits, Division* division) noexcept nogil
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
                           uint64_t* random, Division* division) except -1 nogil
+    cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
+                                     double price, int n_threads, uint64_t* random) except -1 nogil
+    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
+                       int n_threads, uint64_t* random) except -1 nogil
     cdef void _choose_heirlooms(self) noexcept nogil
     cdef int _route_node(self, Node* node, int n_threads) except -1 nogil
     cdef void _route_tile(self, Node* node, int32_t tile, int thread) noexcept nogil

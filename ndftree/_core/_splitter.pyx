@@ -24,6 +24,14 @@ CUT = np.dtype([("cost", np.float32), ("bin", np.int32), ("missing_left", np.int
 
 cdef int32_t TILES_PER_THREAD = 8
 
+cdef int32_t LEAST_SAMPLES_FOR_HIDDEN = 64
+# Hidden layers overfit readily, so their weights are never cheap, even where a perceptron's are.
+cdef double LEAST_HIDDEN_PRICE = 0.25
+# A network is trained only if the cost to beat is this many times the price of all its weights.
+cdef double PERCEPTRON_MARGIN = 0.3, HIDDEN_MARGIN = 3
+# In nats: the gain that the best cut of a useless input seldom reaches, plus 1 for each class.
+cdef double CHANCE_GAIN = 2
+
 
 cdef inline bint _fits(Division division, double min_samples, double min_weight) noexcept nogil:
     return (min(division.left.n_samples, division.right.n_samples) >= min_samples
@@ -103,16 +111,16 @@ cdef class Splitter:
         cdef uint64_t seed, best_seed = random_bits(random), state
         cdef double cost, best_cost = INFINITY
         cdef int32_t m = self.settings.max_features
-        if self.settings.k[16] > 0:
-            m = min(m, max(<int>self.settings.k[17], <int>(self.batch.view.n_samples / self.settings.k[16])))
         if self.settings.n_draws > 1 and self.settings.topology != THRESHOLD_ONLY:
             for _ in range(self.settings.n_draws):
                 state = seed = random_bits(random)
                 self.batch.draw_inputs(m, inherited, n_inherited, &state)
                 if self.batch.n_inputs == 0:
                     return 0
+                self.network.prepare(self.batch)
                 self.network.start(self.batch, self._choose_shape(random), False, random)
-                self.network.decide_by_steps(self.batch, &self.by_network[0])
+                self.network.steepen()
+                self.network.route(self.batch, &self.by_network[0])
                 cost = cost_of(self.batch.criterion.divide(&self.by_network[0]))
                 if cost < best_cost:
                     best_cost, best_seed = cost, seed
@@ -122,11 +130,12 @@ cdef class Splitter:
     cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil:
         cdef int64_t present = self.criterion.n_classes, n_classes = self.settings.n_classes
         cdef int32_t n_inputs = self.batch.n_inputs, depth
+        cdef double share
         cdef Shape shape
         shape.n_layers = 1
         shape.widths[0] = n_inputs
         if self.settings.topology == AUTO:
-            if self.batch.view.n_samples >= max(self.settings.k[13], self.settings.k[18] * n_inputs * self.settings.n_hidden):
+            if self.batch.view.n_samples >= LEAST_SAMPLES_FOR_HIDDEN:
                 shape.n_layers = 2
                 shape.widths[1] = self.settings.n_hidden
         elif 3 * present > n_classes:
@@ -135,8 +144,8 @@ cdef class Splitter:
             elif self.settings.topology == MLPC:
                 shape.n_layers = 4 if 3 * present > 2 * n_classes else 3
             for depth in range(1, shape.n_layers):
-                shape.widths[depth] = <int32_t>(n_inputs * (0.4 + 0.8 * random_uniform(random)) + 0.5)
-                shape.widths[depth] = max(shape.widths[depth], 1)
+                share = 0.4 + 0.8 * random_uniform(random)
+                shape.widths[depth] = max(<int32_t>(n_inputs * share + 0.5), 1)
         shape.widths[shape.n_layers] = 1
         return shape
 
@@ -163,33 +172,68 @@ cdef class Splitter:
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
                           uint64_t* random, Division* division) except -1 nogil:
         """Train a network, and make it the rule if it is worth the price of its weights."""
-        cdef int32_t n = self.batch.view.n_samples
-        if cost_to_beat < price * self.batch.n_inputs * self.settings.k[14] or (price > 0 and cost_to_beat <= 1e-9) or n < self.settings.k[19]:
+        if cost_to_beat <= PERCEPTRON_MARGIN * price * self.batch.n_inputs + 1e-9:
             return 0
         cdef Shape shape = self._choose_shape(random)
-        self.network.start(self.batch, shape, self.settings.start_from_means, random)
-        cdef int64_t n_weights = self.network.train(self.batch, n_threads)
-        if not self.network.finish(self.batch):
+        cdef double cost
+        self.network.prepare(self.batch)
+        if self.settings.topology == AUTO:
+            cost = self._train_better_of_two(shape, limits, cost_to_beat, price, n_threads, random)
+        else:
+            cost = self._train(shape, self.settings.n_steps, limits, price, n_threads, random)
+        if not (cost < cost_to_beat and self.network.finish(self.batch)):
             return 0
 
         cdef Rule rule = Rule(NETWORK, self.network.shape, &self.batch.inputs[0],
                               &self.network.weights[0])
+        cdef int32_t n = self.batch.view.n_samples
+        # Again on the raw inputs, since rounding may differ and prediction will read those.
         self._reserve_scratch(&rule.shape, 1)
         decide(&rule, &self.batch.block[0], self.batch.stride, n, &self.scratch[0],
                &self.by_network[0])
         cdef Division by_network = self.batch.criterion.divide(&self.by_network[0])
-        if not (_fits(by_network, limits.n_samples, limits.weight)
-                and cost_of(by_network) + price * n_weights <= cost_to_beat + 1e-9):
+        if not _fits(by_network, limits.n_samples, limits.weight):
             return 0
         self.rule = rule
         division[0] = by_network
         memcpy(&self.goes_left[0], &self.by_network[0], n)
         return 1
 
+    cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
+                                     double price, int n_threads,
+                                     uint64_t* random) except -1 nogil:
+        """Train a perceptron, and then `shape` if it has a hidden layer that could pay."""
+        cdef int32_t n_steps = self.settings.n_steps
+        cdef Shape perceptron = shape
+        perceptron.n_layers = perceptron.widths[1] = 1
+        cdef double cost = self._train(perceptron, n_steps - n_steps // 2, limits, price,
+                                       n_threads, random)
+        if price > 0:
+            price = max(price, LEAST_HIDDEN_PRICE)
+        if (shape.n_layers == 1 or min(cost, cost_to_beat)
+                <= HIDDEN_MARGIN * price * shape.widths[0] * shape.widths[1]):
+            return cost
+        self.network.remember()
+        cdef double hidden_cost = self._train(shape, n_steps, limits, price, n_threads, random)
+        if cost <= hidden_cost:
+            self.network.recall()
+        return min(cost, hidden_cost)
+
+    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
+                       int n_threads, uint64_t* random) except -1 nogil:
+        """Return the cost of the trained network's split plus the price of its weights."""
+        self.network.start(self.batch, shape, self.settings.start_from_means, random)
+        cdef int64_t n_weights = self.network.train(self.batch, n_steps, n_threads)
+        self.network.route(self.batch, &self.by_network[0])
+        cdef Division division = self.batch.criterion.divide(&self.by_network[0])
+        if not _fits(division, limits.n_samples, limits.weight):
+            return INFINITY
+        return max(cost_of(division), 0) + price * n_weights
+
     cdef void _choose_heirlooms(self) noexcept nogil:
         """Pass on the inputs whose own best cuts stand out from chance. Spoils `cuts`."""
         cdef int32_t size = self.source.group_size, j, best, group
-        cdef double bar = self.batch.criterion.total.cost - self.settings.k[15] - self.settings.k[20] * (self.criterion.n_classes - 1)
+        cdef double bar = self.batch.criterion.total.cost - CHANCE_GAIN - self.criterion.n_classes
         self.n_heirlooms = 0
         while self.n_heirlooms < self.settings.max_inherited:
             best = 0
@@ -229,7 +273,8 @@ cdef class Splitter:
         for i in range(n):
             rows[i] = node.samples[start + i].row
         route(&self.rule, self.source, rows, n,
-              &self.scratch[thread * routing_scratch_size(&self.rule.shape)], &self.goes_left[start])
+              &self.scratch[thread * routing_scratch_size(&self.rule.shape)],
+              &self.goes_left[start])
 
     cdef void _partition(self, Node* node) noexcept nogil:
         """Stable, which keeps each class in one run."""

@@ -6,6 +6,12 @@ from libc.stdint cimport int32_t, int64_t
 from ._kernels cimport kernels
 from ._random cimport random_bell
 
+# The length of a unit's weights along the chosen direction, and of the noise relative to that.
+cdef float PERCEPTRON_GAIN = 3, HIDDEN_GAIN = 2, HIDDEN_NOISE = 1.2
+# The sum of a unit's weights on a hidden layer.
+cdef float UPPER_GAIN = 8
+cdef int POWER_ITERATIONS = 2
+
 
 cdef void start_at_random(const Shape* shape, float* weights, uint64_t* random) noexcept nogil:
     """Give each unit's sum about unit variance, and centre it."""
@@ -25,30 +31,34 @@ cdef void start_at_random(const Shape* shape, float* weights, uint64_t* random) 
 
 
 cdef void start_from_means(const Shape* shape, float* weights, Batch batch, const float* whitened,
-                           float* scratch, uint64_t* random, double* k) noexcept nogil:
+                           float* scratch, uint64_t* random) noexcept nogil:
     """Point every unit, with some noise, along a direction that spreads the class means."""
     cdef int32_t depth, n_inputs, n_units, unit, j
     cdef float* direction = scratch
     cdef float noise, gain, total, weight
-    cdef float middle = _separate_means(batch, whitened, direction, scratch + batch.n_inputs, random, k)
+    cdef float* sums = scratch + batch.n_inputs
+    cdef float middle = _separate_means(batch, whitened, direction, sums, random)
     for depth in range(shape.n_layers):
         n_inputs, n_units = shape.widths[depth], shape.widths[depth + 1]
-        gain = k[5] if shape.n_layers == 1 else (k[6] if depth == 0 else k[7] / n_inputs)
-        noise = 0 if n_units == 1 else k[8] / sqrt(n_inputs) if depth == 0 else 1
+        if depth == 0:
+            gain = PERCEPTRON_GAIN if shape.n_layers == 1 else HIDDEN_GAIN
+            noise = HIDDEN_NOISE / sqrt(n_inputs)
+        else:
+            gain, noise = UPPER_GAIN / n_inputs, 1
         for unit in range(n_units):
             total = 0
             for j in range(n_inputs):
                 weight = gain * (1 if depth else direction[j])
-                if noise:
+                if n_units > 1:
                     weight += gain * noise * random_bell(random)
                 weights[<int64_t>unit * n_inputs + j] = weight
                 total += weight
-            weights[<int64_t>n_units * n_inputs + unit] = -total / 2 if depth else -gain * (middle + (k[9] * random_bell(random) if n_units > 1 else 0))
+            weights[<int64_t>n_units * n_inputs + unit] = -total / 2 if depth else -gain * middle
         weights += <int64_t>n_units * (n_inputs + 1)
 
 
 cdef float _separate_means(Batch batch, const float* whitened, float* direction, float* sums,
-                           uint64_t* random, double* k) noexcept nogil:
+                           uint64_t* random) noexcept nogil:
     """Find a unit direction by power iteration on the between-class scatter.
 
     Returns the point along it that lies halfway between the classes on either side.
@@ -61,7 +71,7 @@ cdef float _separate_means(Batch batch, const float* whitened, float* direction,
     kernels().training.class_sums(&batch.view, whitened, batch.stride, m, sums)
     for c in range(n_classes):
         positions[c] = random_bell(random) / sqrt(class_weights[c])
-    for _ in range(1 if n_classes == 2 else <int>k[10]):
+    for _ in range(1 if n_classes == 2 else POWER_ITERATIONS):
         for j in range(m):
             direction[j] = 0
         for c in range(n_classes):

@@ -7,7 +7,6 @@ from ._settings cimport Whitening
 # The input layer h of section 4: z = matrix @ ((x - means) * factors).
 cdef class Whitener:
     cdef Whitening method
-    cdef double* k
     cdef int32_t n_inputs
     cdef bint decorrelates  # otherwise the matrix is the identity
     cdef float[::1] means

@@ -1,6 +1,6 @@
 """Whitens a node's inputs, and folds the transform back into the trained weights."""
 
-from libc.math cimport fabs, sqrt, pow
+from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from ._kernels cimport TILE_STRIDE, kernels, stride_for
@@ -9,7 +9,12 @@ from ._settings cimport SHRUNK, STANDARDIZE, SYMMETRIC
 from ._kernels import aligned_floats
 
 # Beyond this, the factorisation costs as much as the training and gains little.
-cdef int32_t MOST_SHRUNK_INPUTS = 128
+cdef int32_t MOST_SHRUNK_INPUTS = 32
+# Correlations are shrunk as if this many uncorrelated samples per input were added.
+cdef double PRIOR_SAMPLES = 4
+# The default mixes this share of the inputs' mean variance into each one's own, so that an input
+# which barely varies within the node is not blown up into noise.
+cdef double POOLED_VARIANCE = 0.3
 # Singular correlations are the normal case deep in a tree, so even the paper's root needs a floor.
 cdef double LEAST_SHRINKAGE = 1e-3
 
@@ -39,22 +44,25 @@ cdef class Whitener:
         self.n_inputs = m
         kernels().training.moments(&batch.view, &batch.block[0], batch.stride, m, &self.means[0],
                                    &self.variances[0])
-        cdef double mean_variance = 0
+        cdef double pooling = POOLED_VARIANCE if self.method == SHRUNK else 0
+        cdef double pooled = 0, variance
         for j in range(m):
-            mean_variance += self.variances[j] / m
+            pooled += pooling * self.variances[j] / m
         for j in range(m):
-            self.factors[j] = 1 / sqrt((1 - self.k[0]) * self.variances[j] + self.k[0] * mean_variance) if self.variances[j] > 1e-36 else 0
+            variance = (1 - pooling) * self.variances[j] + pooled
+            self.factors[j] = 1 / sqrt(variance) if self.variances[j] > 1e-36 else 0
         kernels().training.standardize(&batch.block[0], batch.stride, m, n, &self.means[0],
                                        &self.factors[0], &self.standardized[0])
         self.block = &self.standardized[0]
         self.decorrelates = m > 1 and (
-            self.method == SYMMETRIC or (self.method == SHRUNK and m <= self.k[1] and n > m * self.k[2])
+            self.method == SYMMETRIC or (self.method == SHRUNK and m <= MOST_SHRUNK_INPUTS and n > m)
         )
         if not self.decorrelates:
             return 0
 
-        cdef double shrinkage = self.k[3] * m / (n + self.k[3] * m) if self.method == SHRUNK else 0
-        shrinkage = max(shrinkage, LEAST_SHRINKAGE, self.k[4])
+        cdef double shrinkage = LEAST_SHRINKAGE
+        if self.method == SHRUNK:
+            shrinkage = max(shrinkage, PRIOR_SAMPLES * m / (n + PRIOR_SAMPLES * m))
         cdef float kept = (1 - shrinkage) / batch.criterion.total.weight
         kernels().training.scatter(&batch.view, self.block, batch.stride, m, &self.work[0, 0],
                                    &self.correlations[0])

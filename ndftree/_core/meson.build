@@ -12,7 +12,8 @@ libm = cc.find_library('m', required: false)
 
 foreach name : [
   '_batch', '_builder', '_criterion', '_cutter', '_deck', '_kernels', '_monitor', '_network',
-  '_node', '_predict', '_source', '_splitter', '_squash', '_start', '_tree', '_votes', '_whiten',
+  '_node', '_predict', '_source', '_splitter', '_squash', '_start', '_testing', '_tree', '_votes',
+  '_whiten',
 ]
   py.extension_module(
     name, name + '.pyx',

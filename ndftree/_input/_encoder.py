@@ -68,7 +68,9 @@ class Encoder:
             out[:] = values = _round_to_float32(values)
             has_missing, has_infinity = bool(np.isnan(out).any()), bool(np.isinf(out).any())
         else:
-            has_missing, has_infinity = self.scaler.scale_dense(values, out[:, :n_columns], n_threads)
+            has_missing, has_infinity = self.scaler.scale_dense(
+                values, out[:, :n_columns], n_threads
+            )
         if has_infinity:
             raise _infinity_error(table, np.isinf(values).any(axis=0).argmax())
         if len(self.flagged):

@@ -34,7 +34,9 @@ def _read_array(X: TableLike) -> Table:
         raise ValueError(f"X has shape {X.shape}, but each side is limited to {MAX_INDEX:,}.")
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(X.mask, np.nan, X.data) if X.dtype.kind == "f" else np.array(X.tolist())
-    matrix = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    matrix = check_array(
+        X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X"
+    )
     if sparse.issparse(matrix):
         matrix.check_format(full_check=True)
         if not matrix.has_canonical_format:
@@ -63,7 +65,9 @@ def _read_pandas(frame: Any) -> Table:
     dtypes = set(frame.dtypes)
     if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes):
         return MatrixTable(frame.to_numpy(), list(frame.columns))
-    return _frame_table([_pandas_column(column) for _, column in frame.items()], list(frame.columns))
+    return _frame_table(
+        [_pandas_column(column) for _, column in frame.items()], list(frame.columns)
+    )
 
 
 def _pandas_column(series: Any) -> Column:

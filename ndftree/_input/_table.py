@@ -82,7 +82,9 @@ class MatrixTable(Table):
             return []
         if sparse.issparse(self.matrix):
             wide = np.abs(self.matrix.data.astype(np.float64)) >= EXACT_INTEGERS
-            return np.flatnonzero(2 * np.bincount(self.matrix.indices[wide]) >= self.shape[0]).tolist()
+            return np.flatnonzero(
+                2 * np.bincount(self.matrix.indices[wide]) >= self.shape[0]
+            ).tolist()
         wide = (self.matrix.max(0) >= EXACT_INTEGERS) | (self.matrix.min(0) <= -EXACT_INTEGERS)
         return np.flatnonzero(wide).tolist()
 

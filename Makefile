@@ -1,0 +1,47 @@
+# Each target sets up what it needs in a local virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: demo test lint test-checked bench clean
+
+demo: $(VENV)/ndftree
+	$(VENV)/bin/python -m ndftree._demo
+
+test: $(VENV)/ndftree $(VENV)/group-test
+	$(VENV)/bin/pytest $(ARGS)
+
+lint: $(VENV)/ndftree $(VENV)/group-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/cython-lint ndftree
+	$(VENV)/bin/mypy
+
+# The suite under bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer (GCC on Linux).
+SANITIZED = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) \
+	$(shell $(CC) -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
+	UBSAN_OPTIONS=halt_on_error=1
+test-checked:
+	$(MAKE) .venv-checked/ndftree .venv-checked/group-test VENV=.venv-checked \
+		BUILD="-Csetup-args=-Dchecked=true -Csetup-args=-Db_sanitize=address,undefined"
+	PATH="$(abspath .venv-checked)/bin:$$PATH" $(SANITIZED) .venv-checked/bin/pytest -s $(ARGS)
+
+bench: $(VENV)/ndftree $(VENV)/group-bench
+	cd asv_benchmarks && asv machine --yes && asv run --python=same --show-stderr $(ARGS)
+
+clean:
+	rm -rf .venv .venv-checked build demo-output
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet "pip>=25.1"
+
+$(VENV)/group-%: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --group $*
+	touch $@
+
+# An editable install, which recompiles on import whatever has changed.
+$(VENV)/ndftree: $(VENV)/group-build
+	$(VENV)/bin/pip install --quiet --no-build-isolation --editable . \
+		-Cbuild-dir=build/$(notdir $(VENV)) $(BUILD)
+	touch $@

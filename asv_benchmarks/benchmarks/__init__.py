@@ -1,0 +1,1 @@
+"""Benchmarks for asv. doc/benchmarks.md says how to run them."""

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from ndftree._core import _kernels
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module", params=_kernels.supported_instruction_sets())
+def instruction_set(request):
+    before = _kernels.instruction_set()
+    _kernels.use_instruction_set(request.param)
+    yield request.param
+    _kernels.use_instruction_set(before)

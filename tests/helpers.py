@@ -1,0 +1,78 @@
+"""Data and checks that several test modules use."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from ndftree._core._monitor import has_openmp
+
+from ndftree import NeuralDecisionForestClassifier, NeuralDecisionTreeClassifier
+from ndftree._core import _kernels
+
+needs_openmp = pytest.mark.skipif(not has_openmp(), reason="built without OpenMP")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or forks")
+not_sanitized = pytest.mark.skipif(
+    "asan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer has its own allocator"
+)
+
+
+def forest(n_estimators=16, **parameters):
+    return NeuralDecisionForestClassifier(n_estimators, **{"random_state": 0, **parameters})
+
+
+def tree(**parameters):
+    return NeuralDecisionTreeClassifier(**{"random_state": 0, **parameters})
+
+
+both_models = pytest.mark.parametrize("make", [tree, forest])
+
+
+def diagonal(n=200, seed=0):
+    """Four normal columns, labelled by whether the first two sum to more than 0."""
+    X = np.random.default_rng(seed).normal(size=(n, 4))
+    return X, (X[:, 0] + X[:, 1] > 0).astype(int)
+
+
+def noisy_classes(n=600, n_features=8, n_classes=4, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n)
+    return rng.normal(size=(n_classes, n_features))[y] + 1.5 * rng.normal(size=(n, n_features)), y
+
+
+def trees_of(model):
+    return [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
+
+
+def assert_same_trees(model, other):
+    for ours, theirs in zip(trees_of(model), trees_of(other), strict=True):
+        assert ours.smoothing == theirs.smoothing
+        for name, array in ours._arrays.items():
+            np.testing.assert_array_equal(array, theirs._arrays[name], err_msg=name)
+
+
+def on_each_instruction_set(call):
+    before, results = _kernels.instruction_set(), []
+    try:
+        for name in _kernels.supported_instruction_sets():
+            _kernels.use_instruction_set(name)
+            results.append(call())
+    finally:
+        _kernels.use_instruction_set(before)
+    return results
+
+
+def run_script(script, **environment):
+    """Run Python in a new process, and return what it printed."""
+    inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(script)],
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()

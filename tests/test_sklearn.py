@@ -1,0 +1,67 @@
+"""The estimators inside scikit-learn's checks and tools."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import diagonal, forest, noisy_classes, tree
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.feature_selection import SelectFromModel
+from sklearn.inspection import permutation_importance
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+
+def expected_failures(estimator):
+    reason = "weights are rescaled, and stopping rules count rows"
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
+@parametrize_with_checks([tree(), forest(8)], expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("model", [tree(), forest(4)])
+def test_column_names_are_checked(model):
+    check_dataframe_column_names_consistency(type(model).__name__, model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(PCA(), forest()),
+        make_pipeline(SelectFromModel(forest()), tree()),
+        GridSearchCV(forest(4), {"topology": ["threshold", "auto"], "l1": [0.1, 1]}, cv=2),
+        BaggingClassifier(tree(), random_state=0),
+        CalibratedClassifierCV(forest(), cv=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_meta_estimators(model):
+    assert model.fit(*diagonal()).score(*diagonal(1000, seed=1)) > 0.93
+
+
+def test_adaboost_improves_on_a_stump():
+    X, y = noisy_classes(2000)
+    stump = tree(max_depth=1).fit(X[:1000], y[:1000])
+    boosted = AdaBoostClassifier(stump, n_estimators=30, random_state=0).fit(X[:1000], y[:1000])
+    assert boosted.score(X[1000:], y[1000:]) > stump.score(X[1000:], y[1000:]) + 0.15
+    assert len(boosted.estimators_[0].tree_._arrays["network_widths"]) == 1
+
+
+def test_permutation_importance_on_a_frame_with_text(rng):
+    frame = pd.DataFrame({"noise": rng.normal(size=300), "town": rng.choice(list("abc"), 300)})
+    y = frame["town"] == "b"
+    result = permutation_importance(forest().fit(frame, y), frame, y, random_state=0)
+    assert np.argmax(result.importances_mean) == 1
+    assert result.importances_mean[0] < 0.01

@@ -1,0 +1,169 @@
+"""Threads and processes."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import (
+    assert_same_trees,
+    diagonal,
+    forest,
+    needs_linux,
+    needs_openmp,
+    noisy_classes,
+    not_sanitized,
+    on_each_instruction_set,
+    run_script,
+    tree,
+)
+from numpy.testing import assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
+
+from ndftree import _threads
+from ndftree._threads import count_threads
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tree(),
+        tree(max_node_samples=None, topology="mlp", max_depth=4),
+        tree(max_leaf_nodes=20, max_node_samples=5000),
+        tree(ccp_alpha=1e-3, n_draws=3),
+        forest(5, bootstrap=True),
+        forest(13, max_depth=5),
+    ],
+    ids=repr,
+)
+def test_the_model_is_the_same_on_any_number_of_threads(model):
+    X, y = noisy_classes(7000)
+    one, *others = (type(model)(**model.get_params() | {"n_jobs": n}).fit(X, y) for n in (1, 2, 3))
+    for other in others:
+        assert_same_trees(one, other)
+        assert_array_equal(one.predict_proba(-X), other.predict_proba(-X))
+
+
+def test_a_row_gets_the_same_prediction_in_any_company(rng):
+    X, y = noisy_classes(1000)
+    model = forest(8, leaf_smoothing=1.0).fit(X[:800], y[:800])
+    X = X[800:]
+    X[::9, 1] = np.nan
+    expected = model.predict_proba(X)
+    for size in (1, 7, 16, 17):
+        parts = [model.predict_proba(X[start : start + size]) for start in range(0, 200, size)]
+        assert_array_equal(np.vstack(parts), expected)
+    order = rng.integers(200, size=70_000)
+    assert_array_equal(model.predict_proba(X[order]), expected[order])
+    with ThreadPoolExecutor(4) as pool:
+        by_threads = list(pool.map(model.predict_proba, [X] * 16))
+    for result in by_threads + on_each_instruction_set(lambda: model.predict_proba(X)):
+        assert_array_equal(result, expected)
+
+
+@needs_linux
+def test_fit_in_a_forked_child():
+    script = """
+        import multiprocessing, numpy as np, ndftree
+        X = np.random.default_rng(0).normal(size=(5000, 4))
+        def fit():
+            model = ndftree.NeuralDecisionForestClassifier(4, n_jobs=2, random_state=0)
+            return model.fit(X, X[:, 0] > X[:, 1]).predict_proba(-X)
+        here = fit()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print((pool.apply_async(fit).get(120) == here).all())
+    """
+    assert run_script(script) == "True"
+
+
+@needs_openmp
+def test_the_default_obeys_threadpoolctl_and_the_cpu_quota(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(_threads, "_usable_cpus", lambda: 4)
+    with threadpool_limits(1, "openmp"):
+        assert [count_threads(n) for n in (None, -1, -5, 3)] == [1, 1, 1, 3]
+    with threadpool_limits(16, "openmp"):
+        assert [count_threads(n) for n in (None, -1, -2)] == [4, 4, 3]
+
+
+@needs_openmp
+def test_the_default_obeys_the_environment():
+    script = "from ndftree._threads import count_threads; print(count_threads(None))"
+    assert run_script(script, OMP_NUM_THREADS="3") == "3"
+    assert run_script(script, LOKY_MAX_CPU_COUNT="1") == "1"
+
+
+@needs_linux
+def test_a_limit_of_one_starts_no_openmp_thread():
+    script = """
+        import os, numpy as np, ndftree, threadpoolctl
+        X = np.random.default_rng(0).normal(size=(50000, 8))
+        model = ndftree.NeuralDecisionForestClassifier(2, max_depth=3, n_jobs=1).fit(X, X[:, 0] > 0)
+        with threadpoolctl.threadpool_limits(1):
+            before = set(os.listdir("/proc/self/task"))
+            model.set_params(n_jobs=None).predict(X)
+            print(len(set(os.listdir("/proc/self/task")) - before))
+    """
+    assert run_script(script) == "0"
+
+
+def test_a_grid_search_shares_the_processors(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    search = GridSearchCV(
+        forest(2), {"l1": [0.1]}, scoring=lambda model, X, y: count_threads(None), cv=2, n_jobs=2
+    )
+    assert search.fit(*diagonal()).best_score_ <= max(1, _threads._usable_cpus() // 2)
+
+
+@needs_linux
+@pytest.mark.parametrize("make", [tree, forest])
+def test_ctrl_c_stops_a_fit_that_would_never_end(make):
+    X, y = noisy_classes(3000)
+    model = make(max_depth=2).fit(X, y)
+    before = model.predict_proba(X)
+    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(n_steps=10**9).fit(X[:, :3], y)
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, handler)
+    assert_array_equal(model.predict_proba(X), before)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("ndftree")]
+
+
+@needs_linux
+@not_sanitized
+def test_a_failed_allocation_is_a_memory_error():
+    script = """
+        import resource, numpy as np, ndftree
+        X = np.random.default_rng(0).normal(size=(3000, 20))
+        y = X[:, 0] * X[:, 1] > 0
+        model = ndftree.NeuralDecisionForestClassifier(4, weight_price=None, n_jobs=2).fit(X, y)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, used + 2**30))
+        for n_estimators in (1, 4):
+            try:
+                model.set_params(n_estimators=n_estimators, n_hidden_units=10**7).fit(X, y)
+            except MemoryError:
+                print(model.score(X, y) > 0.9)
+    """
+    assert run_script(script).split() == ["True", "True"]
+
+
+@pytest.mark.parametrize("imports", ["torch, ndftree", "ndftree, torch"])
+def test_torch_in_either_order(imports):
+    pytest.importorskip("torch")
+    script = f"""
+        import {imports}
+        X = torch.randn(5000, 50) @ torch.eye(50)
+        y = (X[:, 0] > 0).numpy()
+        model = ndftree.NeuralDecisionForestClassifier(4, n_jobs=2).fit(X.numpy(), y)
+        print(model.score((X @ torch.eye(50)).numpy(), y) > 0.99)
+    """
+    assert run_script(script) == "True"
