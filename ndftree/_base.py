@@ -66,6 +66,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _write_probabilities(self, source: FeatureSource, out: Array, n_threads: int) -> None: ...
 
+    @abstractmethod
+    def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
+        """Write the position of each sample's most probable class."""
+
     def _continues_fit(self) -> bool:
         """Whether `fit` adds to the present model, whose classes and encoding must then stay."""
         return False
@@ -160,14 +164,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def predict(self, X: TableLike) -> Array:
         """Return each row's most probable class."""
-
-        def write_best(source: FeatureSource, out: Array, n_threads: int) -> None:
-            probabilities = np.empty((len(out), len(self.classes_)))
-            self._write_probabilities(source, probabilities, n_threads)
-            probabilities.argmax(axis=1, out=out)
-
         table = self._read(X)
-        best = self._fill_by_block(table, np.empty(table.shape[0], np.intp), write_best)
+        best = self._fill_by_block(table, np.empty(table.shape[0], np.intp), self._write_best)
         return self.classes_[best]
 
     def __sklearn_is_fitted__(self) -> bool:

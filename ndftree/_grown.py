@@ -54,6 +54,9 @@ class GrownClassifier(TableClassifier):
     def _write_probabilities(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         _predict.predict_proba(self._trees(), source, out, n_threads)
 
+    def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
+        _predict.predict_best(self._trees(), source, out, n_threads)
+
     def _find_leaves(self, X: TableLike) -> Array:
         table, trees = self._read(X), self._trees()
         return self._fill_by_block(

@@ -28,6 +28,15 @@ def test_the_forest_is_the_mean_of_trees_that_take_raw_input():
         assert (paths[:, starts[t] : starts[t + 1]] != estimator.decision_path(X)).nnz == 0
 
 
+@pytest.mark.parametrize("n_estimators", [1, 2, 3, 10, 33])
+@pytest.mark.parametrize("n_classes", [2, 7])
+@pytest.mark.parametrize("smoothing", [0, 3])
+def test_predict_is_the_argmax_though_it_skips_trees(n_estimators, n_classes, smoothing):
+    X, y = noisy_classes(4000, 4, n_classes)
+    model = forest(n_estimators, leaf_smoothing=smoothing).fit(X[:300], y[:300])
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+
+
 def test_it_beats_a_random_forest_on_digits_with_smaller_trees():
     X, y = load_digits(return_X_y=True)
     ours = forest(64).fit(X[:1000], y[:1000])

@@ -137,14 +137,17 @@ def test_squash(dtype, seed, m):
     rng = np.random.default_rng(seed)
     values = rng.standard_cauchy((5, m)).astype(dtype)
     centres, factors = rng.normal(size=m), rng.lognormal(size=m)
+    offsets = rng.normal(size=m).astype(np.float32)
 
     def run():
         out = np.empty((5, m), np.float32)
-        return out, squash(values, centres, factors, out)
+        return out, squash(values, centres, factors, offsets, out)
 
     out, seen = run()
     assert seen == (False, False)
-    assert_allclose(out, reference.compress_tails((values - centres) * factors), rtol=1e-6)
+    assert_allclose(
+        out + offsets, reference.compress_tails((values - centres) * factors), atol=1e-5
+    )
     for other, _ in on_each_instruction_set(run):
         assert_array_equal(other, out)
     values[1, -1] = np.nan

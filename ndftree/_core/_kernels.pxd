@@ -37,6 +37,15 @@ cdef extern from "kernels.h" nogil:
         int32_t bin
         int32_t missing_left
 
+    ctypedef struct Sides "ndf_sides":
+        int32_t* left
+        int32_t* right
+
+    ctypedef struct Scaling "ndf_scaling":
+        const double* centres
+        const double* factors
+        const float* offsets
+
     ctypedef struct RoutingKernels "ndf_routing":
         void (*gather)(
             const float* table, int64_t row_stride, int64_t column_stride, const int32_t* rows,
@@ -49,13 +58,15 @@ cdef extern from "kernels.h" nogil:
             const Shape* shape, const float* weights, const float* block, int64_t stride, int32_t n,
             float* scratch, float* logits,
         ) noexcept nogil
+        void (*partition)(
+            int test, const float* values, float threshold, const int32_t* rows, int32_t n,
+            Sides* sides,
+        ) noexcept nogil
         int (*squash32)(
-            const float* values, const double* centres, const double* factors, int64_t n,
-            float* out,
+            const float* values, const Scaling* scaling, int64_t n, float* out,
         ) noexcept nogil
         int (*squash64)(
-            const double* values, const double* centres, const double* factors, int64_t n,
-            float* out,
+            const double* values, const Scaling* scaling, int64_t n, float* out,
         ) noexcept nogil
 
     ctypedef struct TrainingKernels "ndf_training":

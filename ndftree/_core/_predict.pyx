@@ -1,126 +1,210 @@
 """Sends samples down trees, a block of rows at a time so that each node works on whole vectors."""
 
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
+from ._kernels cimport Sides
 from ._openmp cimport thread_number
-from ._rule cimport LEAF, NETWORK, Kind, Rule, route
+from ._rule cimport LEAF, NETWORK, Kind, Rule, share_out
 from ._source cimport FeatureSource
 from ._tree cimport Tree, TreeNode, TreeView
 
 cdef enum:
-    MAX_BLOCK = 4096
-    MIN_BLOCK = 64
+    # Large blocks fill the vectors in deep nodes, and small ones stay in the cache.
+    CELLS_PER_BLOCK = 1 << 18
+    MIN_FULL_BLOCK = 1536
+    MAX_BLOCK = 16384
+    MIN_BLOCK = 64  # when a few rows are shared among the threads
     CACHE_LINE = 64
+    TREES_BETWEEN_COUNTS = 4
 
 cdef struct Visit:
     int32_t node, start, end
+    bint side  # which of the two buffers holds the rows
 
+# One thread's memory.
 cdef struct Workspace:
-    int32_t rows[MAX_BLOCK]
-    int32_t right_rows[MAX_BLOCK]
-    uint8_t goes_left[MAX_BLOCK]
-    Visit waiting[MAX_BLOCK]  # each holds a row at least, so a deep tree needs no more
-
-# Exactly one of the two tables is given.
-cdef struct Output:
+    float* scratch
     double* votes
+    Visit* waiting  # each holds a row at least, so a deep tree needs no more than a block
+    int32_t* buffers[2]
+    int32_t* undecided
+
+cdef struct Job:
+    const TreeView** trees
+    int32_t n_trees, n_classes, block_size
+    int64_t scratch_size
+    # Exactly one of these three is given.
+    double* probabilities
+    Py_ssize_t* best_classes
     Py_ssize_t* leaves
-    int64_t n_columns
 
 
 def predict_proba(list trees, FeatureSource source, double[:, ::1] out, int n_threads):
     """Write the mean of the trees' class probabilities for each sample to `out`."""
-    cdef Tree tree
-    for tree in trees:
-        if tree is not None and tree.n_classes != out.shape[1]:
-            raise ValueError(f"A tree has {tree.n_classes} classes, not {out.shape[1]}.")
-    if out.shape[0] != source.n_samples:
-        raise ValueError("The output needs a row for each sample.")
-    if source.n_samples:
-        _visit_all(trees, source, Output(&out[0, 0], NULL, out.shape[1]), n_threads)
+    cdef Job job = _plan(trees, source, out.shape[0])
+    if out.shape[1] != job.n_classes:
+        raise ValueError("The output needs a column for each class.")
+    job.probabilities = &out[0, 0]
+    _run(job, trees, source, n_threads)
+
+
+def predict_best(list trees, FeatureSource source, Py_ssize_t[::1] out, int n_threads):
+    """Write the argmax of `predict_proba`. A sample skips the trees that could not change it."""
+    cdef Job job = _plan(trees, source, out.shape[0])
+    job.best_classes = &out[0]
+    _run(job, trees, source, n_threads)
 
 
 def apply(list trees, FeatureSource source, Py_ssize_t[:, ::1] out, int n_threads):
     """Write the leaf that each sample reaches in each tree to `out`."""
-    if out.shape[0] != source.n_samples or out.shape[1] != len(trees):
-        raise ValueError("The output needs a row for each sample and a column for each tree.")
-    if source.n_samples and trees:
-        _visit_all(trees, source, Output(NULL, &out[0, 0], out.shape[1]), n_threads)
+    cdef Job job = _plan(trees, source, out.shape[0])
+    if out.shape[1] != len(trees):
+        raise ValueError("The output needs a column for each tree.")
+    job.leaves = &out[0, 0]
+    _run(job, trees, source, n_threads)
 
 
-cdef int _visit_all(list trees, FeatureSource source, Output output, int n_threads) except -1:
+cdef Job _plan(list trees, FeatureSource source, Py_ssize_t n_rows) except *:
+    cdef Job job
+    if not trees or trees[0] is None:
+        raise ValueError("There are no trees to predict with.")
+    if not 0 < n_rows == source.n_samples:
+        raise ValueError("The output needs a row for each sample.")
+    memset(&job, 0, sizeof(Job))
+    job.n_trees, job.n_classes = len(trees), (<Tree?>trees[0]).n_classes
+    return job
+
+
+cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -1:
     cdef tuple held = tuple(trees)  # alive even if another thread empties the list
-    cdef int32_t n_trees = len(held), n = source.n_samples, t, block
-    cdef int32_t n_rounds = (n - 1) // (<int64_t>MAX_BLOCK * n_threads) + 1
-    cdef int32_t block_size = max(<int32_t>MIN_BLOCK, (n - 1) // (n_rounds * n_threads) + 1)
-    cdef int32_t n_blocks = (n - 1) // block_size + 1
-    cdef int64_t scratch_size = 0, per_thread
+    cdef int32_t n = source.n_samples, t, block
+    cdef int64_t most = max(CELLS_PER_BLOCK // source.cells_per_sample, <int64_t>MIN_FULL_BLOCK)
+    cdef int64_t n_rounds = (n - 1) // (min(most, <int64_t>MAX_BLOCK) * n_threads) + 1, per_thread
+    job.block_size = min(max(<int64_t>MIN_BLOCK, (n - 1) // (n_rounds * n_threads) + 1), n)
+    cdef int32_t n_blocks = (n - 1) // job.block_size + 1
     cdef char* memory = NULL
     cdef Tree tree
-    cdef const TreeView** views = <const TreeView**>malloc((n_trees + 1) * sizeof(TreeView*))
     n_threads = min(n_threads, n_blocks)
+    job.trees = <const TreeView**>malloc(job.n_trees * sizeof(TreeView*))
     try:
-        if views == NULL:
+        if job.trees == NULL:
             raise MemoryError
-        for t in range(n_trees):
+        for t in range(job.n_trees):
             tree = held[t]
-            if tree is None or tree.view.votes == NULL or tree.n_features != source.n_features:
-                raise ValueError("A tree does not match its inputs.")
-            views[t] = &tree.view
-            scratch_size = max(scratch_size, tree.view.scratch_size)
-        per_thread = sizeof(Workspace) + scratch_size * sizeof(float)
-        memory = <char*>malloc(n_threads * per_thread + CACHE_LINE)
+            if (tree is None or tree.view.votes == NULL or tree.n_features != source.n_features
+                    or tree.n_classes != job.n_classes):
+                raise ValueError("A tree does not match its inputs or the other trees.")
+            job.trees[t] = &tree.view
+            job.scratch_size = max(job.scratch_size, tree.view.scratch_size)
+        per_thread = _workspace_bytes(&job)
+        memory = <char*>malloc(n_threads * per_thread)
         if memory == NULL:
             raise MemoryError
         with nogil:
             if n_threads == 1:
                 for block in range(n_blocks):
-                    _visit_block(views, n_trees, source, block, block_size, memory, output)
+                    _visit_block(&job, source, block, memory)
             else:
                 for block in prange(n_blocks, num_threads=n_threads, schedule="dynamic"):
-                    _visit_block(views, n_trees, source, block, block_size,
-                                 memory + thread_number() * per_thread, output)
+                    _visit_block(&job, source, block, memory + thread_number() * per_thread)
     finally:
         free(memory)
-        free(views)
+        free(job.trees)
     return 0
 
 
-cdef void _visit_block(const TreeView** trees, int32_t n_trees, FeatureSource source,
-                       int32_t block, int32_t block_size, char* memory,
-                       Output output) noexcept nogil:
-    cdef Workspace* work = <Workspace*>(memory + (-<size_t>memory) % CACHE_LINE)
-    cdef int32_t first = block * block_size, n = min(block_size, source.n_samples - first), t, i
-    cdef int64_t cell, start = first * output.n_columns, end = start + n * output.n_columns
-    if output.votes != NULL:
-        for cell in range(start, end):
-            output.votes[cell] = 0
-    for t in range(n_trees):
-        for i in range(n):
-            work.rows[i] = first + i
-        _visit_tree(trees[t], t, source, n, work, output)
-    if output.votes != NULL:
-        for cell in range(start, end):
-            output.votes[cell] /= n_trees
+cdef inline int64_t _own_votes(const Job* job) noexcept nogil:
+    return <int64_t>job.block_size * job.n_classes if job.best_classes != NULL else 0
 
 
-cdef inline void _visit_tree(const TreeView* tree, int32_t tree_number, FeatureSource source,
-                             int32_t n, Workspace* work, Output output) noexcept nogil:
-    cdef float* scratch = <float*>(work + 1)
-    cdef Visit at = Visit(0, 0, n)
-    cdef int32_t n_waiting = 0, n_left
+cdef inline int64_t _workspace_bytes(const Job* job) noexcept nogil:
+    return (2 * CACHE_LINE + job.scratch_size * sizeof(float) + _own_votes(job) * sizeof(double)
+            + job.block_size * (sizeof(Visit) + 3 * sizeof(int32_t)))
+
+
+cdef inline Workspace _workspace(const Job* job, char* memory) noexcept nogil:
+    cdef Workspace work
+    work.scratch = <float*>(memory + (-<size_t>memory) % CACHE_LINE)
+    work.votes = <double*>(work.scratch + job.scratch_size)
+    work.waiting = <Visit*>(work.votes + _own_votes(job))
+    work.buffers[0] = <int32_t*>(work.waiting + job.block_size)
+    work.buffers[1] = work.buffers[0] + job.block_size
+    work.undecided = work.buffers[1] + job.block_size
+    return work
+
+
+cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
+                       char* memory) noexcept nogil:
+    cdef Workspace work = _workspace(job, memory)
+    cdef int32_t first = block * job.block_size, n = min(job.block_size, source.n_samples - first)
+    cdef int32_t t, i, n_left
+    cdef int64_t cell, n_cells = <int64_t>n * job.n_classes
+    if job.probabilities != NULL:
+        work.votes = job.probabilities + <int64_t>first * job.n_classes
+    if job.leaves == NULL:
+        memset(work.votes, 0, n_cells * sizeof(double))
+    for i in range(n):
+        work.undecided[i] = first + i
+
+    for t in range(job.n_trees):
+        memcpy(work.buffers[0], work.undecided, n * sizeof(int32_t))
+        _visit_tree(job, t, source, first, n, &work)
+        n_left = job.n_trees - 1 - t
+        if (job.best_classes != NULL and n_left <= t
+                and (t - n_left) // 2 % TREES_BETWEEN_COUNTS == 0):
+            n = _settle(job, first, n, n_left, &work)
+            if n == 0:
+                return
+    if job.best_classes != NULL:
+        _settle(job, first, n, 0, &work)
+    elif job.probabilities != NULL:
+        for cell in range(n_cells):
+            work.votes[cell] /= job.n_trees
+
+
+cdef int32_t _settle(const Job* job, int32_t first, int32_t n, int32_t n_trees_left,
+                     Workspace* work) noexcept nogil:
+    """Name each sample's leading class, and return how many the other trees could overturn."""
+    cdef int32_t i, c, row, best, n_undecided = 0
+    cdef double top, second
+    cdef double* votes
+    for i in range(n):
+        row = work.undecided[i]
+        votes = work.votes + <int64_t>(row - first) * job.n_classes
+        best, top, second = 0, -1, -1
+        if n_trees_left == 0:  # dividing can turn a lead into a tie, as it does for probabilities
+            for c in range(job.n_classes):
+                votes[c] /= job.n_trees
+        for c in range(job.n_classes):
+            best = c if votes[c] > top else best
+            second = max(second, min(top, votes[c]))
+            top = max(top, votes[c])
+        job.best_classes[row] = best
+        work.undecided[n_undecided] = row
+        n_undecided += n_trees_left > 0 and top - second < n_trees_left * (1 + 1e-6)
+    return n_undecided
+
+
+cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, int32_t first,
+                             int32_t n, Workspace* work) noexcept nogil:
+    cdef const TreeView* tree = job.trees[t]
+    cdef Visit at = Visit(0, 0, n, False)
+    cdef int32_t n_waiting = 0, middle
     cdef int32_t* rows
+    cdef int32_t* other
     cdef const TreeNode* node
+    cdef const Rule* rule
+    cdef Sides sides
     cdef Rule threshold
     threshold.shape.n_layers = 0
     threshold.shape.widths[0] = 1
     while True:
-        node, rows, n = &tree.nodes[at.node], &work.rows[at.start], at.end - at.start
+        node, rows, n = &tree.nodes[at.node], work.buffers[at.side] + at.start, at.end - at.start
         if node.kind == LEAF:
-            _record(tree, tree_number, at.node, rows, n, output)
+            _record(job, t, at.node, rows, n, first, work.votes)
             if n_waiting == 0:
                 return
             n_waiting -= 1
@@ -128,42 +212,38 @@ cdef inline void _visit_tree(const TreeView* tree, int32_t tree_number, FeatureS
             continue
 
         if node.kind == NETWORK:
-            route(&tree.networks[node.index], source, rows, n, scratch, work.goes_left)
+            rule = &tree.networks[node.index]
         else:
             threshold.kind = <Kind>node.kind
             threshold.inputs = &tree.threshold_inputs[node.index]
             threshold.weights = &tree.thresholds[node.index]
-            route(&threshold, source, rows, n, scratch, work.goes_left)
-        n_left = _partition(rows, n, work)
-        if n_left == 0:
+            rule = &threshold
+        at.side = not at.side
+        other = work.buffers[at.side]
+        sides = Sides(other + at.start, other + at.end)
+        share_out(rule, source, rows, n, work.scratch, &sides)
+        middle = sides.left - other
+        if middle == at.start:
             at.node = node.right
             continue
-        if n_left < n:
-            work.waiting[n_waiting] = Visit(node.right, at.start + n_left, at.end)
+        if middle < at.end:
+            work.waiting[n_waiting] = Visit(node.right, middle, at.end, at.side)
             n_waiting += 1
-        at = Visit(at.node + 1, at.start, at.start + n_left)
+        at.node, at.end = at.node + 1, middle
 
 
-cdef inline int32_t _partition(int32_t* rows, int32_t n, Workspace* work) noexcept nogil:
-    cdef int32_t i, row, n_left = 0
-    for i in range(n):
-        row = rows[i]
-        rows[n_left] = work.right_rows[i - n_left] = row
-        n_left += work.goes_left[i]
-    memcpy(rows + n_left, work.right_rows, (n - n_left) * sizeof(int32_t))
-    return n_left
-
-
-cdef inline void _record(const TreeView* tree, int32_t tree_number, int32_t node,
-                         const int32_t* rows, int32_t n, Output output) noexcept nogil:
+cdef inline void _record(const Job* job, int32_t t, int32_t node, const int32_t* rows, int32_t n,
+                         int32_t first, double* votes) noexcept nogil:
+    cdef const TreeView* tree = job.trees[t]
     cdef int32_t i, leaf = tree.nodes[node].index
-    cdef int64_t entry
-    cdef double* votes
-    if output.leaves != NULL:
+    cdef int64_t entry, n_classes = job.n_classes
+    cdef double* column
+    cdef double vote
+    if job.leaves != NULL:
         for i in range(n):
-            output.leaves[rows[i] * output.n_columns + tree_number] = node
+            job.leaves[<int64_t>rows[i] * job.n_trees + t] = node
         return
     for entry in range(tree.vote_starts[leaf], tree.vote_starts[leaf + 1]):
-        votes = output.votes + tree.vote_classes[entry]
+        column, vote = votes + tree.vote_classes[entry], tree.votes[entry]
         for i in range(n):
-            votes[rows[i] * output.n_columns] += tree.votes[entry]
+            column[(rows[i] - first) * n_classes] += vote

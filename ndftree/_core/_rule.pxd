@@ -1,9 +1,9 @@
-# The test at an inner node. Growing and predicting both route through these functions, so a
+# The test at an inner node. Growing and predicting compute it with the same kernels, so a
 # training sample always reaches the leaf that counted it.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from ._kernels cimport TILE, TILE_STRIDE, Shape, count_units, kernels
+from ._kernels cimport TILE, TILE_STRIDE, Shape, Sides, count_units, kernels
 from ._source cimport FeatureSource
 
 
@@ -57,4 +57,24 @@ cdef inline void route(const Rule* rule, FeatureSource source, const int32_t* ro
             kernels().routing.zero_missing(scratch, TILE_STRIDE, n_inputs, count)
         decide(rule, scratch, TILE_STRIDE, count, scratch + <int64_t>n_inputs * TILE_STRIDE,
                goes_left + start)
+        start += count
+
+
+cdef inline void share_out(const Rule* rule, FeatureSource source, const int32_t* rows, int32_t n,
+                           float* scratch, Sides* sides) noexcept nogil:
+    """Like `route`, but add each row to one of two sides."""
+    cdef int32_t n_inputs = rule.shape.widths[0], start = 0, count
+    cdef float* logits = scratch + <int64_t>n_inputs * TILE_STRIDE
+    while start < n:
+        count = min(<int32_t>TILE, n - start)
+        source.fill(rule.inputs, n_inputs, rows + start, count, scratch, TILE_STRIDE)
+        if rule.kind == NETWORK:
+            if source.has_missing:
+                kernels().routing.zero_missing(scratch, TILE_STRIDE, n_inputs, count)
+            kernels().routing.logits(&rule.shape, rule.weights, scratch, TILE_STRIDE, count,
+                                     logits + <int64_t>TILE_STRIDE, logits)
+            kernels().routing.partition(NETWORK, logits, 0, rows + start, count, sides)
+        else:
+            kernels().routing.partition(rule.kind, scratch, rule.weights[0], rows + start, count,
+                                        sides)
         start += count

@@ -8,6 +8,7 @@ cdef class FeatureSource:
     cdef readonly int32_t n_features
     cdef readonly int32_t group_size
     cdef readonly bint has_missing
+    cdef int64_t cells_per_sample  # about how many floats of memory a sample's features take
 
     # Write feature inputs[j] of sample rows[i] to block[j * stride + i], padded for the kernels.
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,

@@ -33,6 +33,7 @@ cdef class FeatureSource:
         self.n_features = n_features
         self.group_size = group_size
         self.has_missing = has_missing
+        self.cells_per_sample = max(n_features, 1)
 
     def read(self, features, rows):
         """Return some features of some samples, with a row for each sample."""
@@ -116,6 +117,7 @@ cdef class SparseSource(FeatureSource):
         self.columns = np.ascontiguousarray(columns, np.int32)
         self.entries = entries
         self.defaults = defaults
+        self.cells_per_sample = 2 * len(entries) // max(self.n_samples, 1) + 1
 
     def __reduce__(self):
         arrays = [self.row_starts, self.columns, self.entries, self.defaults]

@@ -21,16 +21,21 @@ _LEAST_DISTINCT_FOR_GAPS = 16
 
 @dataclass(frozen=True)
 class Scaler:
-    """Closes huge gaps, subtracts the median, divides by a typical distance, compresses tails."""
+    """Closes huge gaps, subtracts the median, divides by a typical distance, compresses tails.
+
+    The compression is nearly a logarithm. So a positive, skewed column is centred on 0 instead,
+    divided by a small value of its own, and has its median subtracted afterwards as an offset.
+    """
 
     centres: Array
     factors: Array
+    offsets: Array
     # For the rare column with gaps: the ends of its clusters, and where they move to.
     knots: dict[int, Array]
 
     def scale_dense(self, values: Array, out: Array, n_threads: int) -> tuple[bool, bool]:
         """Write to `out`, and return whether NaN, and whether infinity, was seen."""
-        seen = squash(values, self.centres, self.factors, out, n_threads)
+        seen = squash(values, self.centres, self.factors, self.offsets, out, n_threads)
         for column in self.knots:
             closed = _close_gaps(values[:, column], self.knots[column])
             out[:, column] = self._squash_entries(closed, np.full(len(closed), column))
@@ -50,13 +55,16 @@ class Scaler:
 
     def _squash_entries(self, values: Array, columns: Array) -> Array:
         out = np.empty((1, len(values)), np.float32)
-        squash(values[None], self.centres[columns], self.factors[columns], out)
+        squash(
+            values[None], self.centres[columns], self.factors[columns], self.offsets[columns], out
+        )
         return out[0]
 
 
 def fit_scaler(sample: Any, lows: Array, highs: Array) -> Scaler:
     """Fit to a sample of rows, given each column's range over all of them."""
-    centres, scales, knots = np.zeros(len(lows)), np.zeros(len(lows)), {}
+    centres, scales, medians = np.zeros((3, len(lows)))
+    knots = {}
     with np.errstate(over="ignore", invalid="ignore"):
         for columns, block in _column_blocks(sample):
             block.sort(axis=1)
@@ -64,11 +72,16 @@ def fit_scaler(sample: Any, lows: Array, highs: Array) -> Scaler:
                 knots[int(columns[row])] = ends
                 block[row] = _close_gaps(block[row], ends)
             centres[columns], scales[columns] = _centre_and_scale(block)
+            skewed, small_values = _find_skewed(block)
+            skewed = columns[skewed]
+            medians[skewed], centres[skewed], scales[skewed] = centres[skewed], 0, small_values
         # A column may be constant in the sample and still vary elsewhere.
         centres = np.nan_to_num(np.where(np.isnan(centres), lows, centres))
         scales = np.where(scales > 0, scales, np.fmax(highs - centres, centres - lows))
     scales = np.clip(np.where(scales > 0, scales, 1), _LEAST_SCALE, 1 / _LEAST_SCALE)
-    return Scaler(centres, 1 / scales, dict(sorted(knots.items())))
+    offsets = np.zeros((1, len(lows)), np.float32)
+    squash(medians[None], 0 * medians, 1 / scales, offsets[0].copy(), offsets)
+    return Scaler(centres, 1 / scales, offsets[0], dict(sorted(knots.items())))
 
 
 def _column_blocks(sample: Any) -> Iterator[tuple[Array, Array]]:
@@ -102,6 +115,16 @@ def _centre_and_scale(block: Array) -> tuple[Array, Array]:
     distances.sort(axis=1)
     n_apart = np.count_nonzero(distances > 0, axis=1)
     return centres, distances[rows, np.maximum(n_known - 1 - n_apart // 4, 0)]
+
+
+def _find_skewed(block: Array) -> tuple[Array, Array]:
+    """Return the sorted rows that a logarithm makes much more symmetric, and their small values."""
+    n_known = np.count_nonzero(~np.isnan(block), axis=1)
+    places = (np.maximum(n_known - 1, 0)[:, None] * [0.01, 0.1, 0.5, 0.9]).astype(np.intp)
+    least, low, median, high = np.take_along_axis(block, places, axis=1).T
+    rows = np.flatnonzero((least > 0) & (low < median) & (high - median > 2 * (median - low)))
+    rows = rows[np.log(high[rows] / median[rows]) < 2 * np.log(median[rows] / low[rows])]
+    return rows, least[rows]
 
 
 def _find_gaps(block: Array) -> Iterator[tuple[int, Array]]:

@@ -50,6 +50,20 @@ typedef struct {
     int32_t missing_left;
 } ndf_cut;
 
+/* A range of rows being filled from both ends: up from `left`, and down from `right`. */
+typedef struct {
+    int32_t *left, *right;
+} ndf_sides;
+
+/* What sends a value left. The numbers are those of the node kinds that use each test. */
+enum { NDF_AT_MOST = 1, NDF_NOT_ABOVE = 2, NDF_AT_LEAST = 3 };
+
+/* x becomes compress_tails((x - centre) * factor) - offset. */
+typedef struct {
+    const double *centres, *factors;
+    const float *offsets;
+} ndf_scaling;
+
 /* These give the same bits on every instruction set, and so are part of the model format. */
 typedef struct {
     /* block[j][i] = table[rows[i] * row_stride + columns[j] * column_stride] */
@@ -60,11 +74,12 @@ typedef struct {
     /* The output unit's value before its sigmoid. `scratch` holds a tile per hidden unit. */
     void (*logits)(const ndf_shape *shape, const float *weights, const float *block,
                    int64_t stride, int32_t n, float *scratch, float *logits);
-    /* Centre and scale n values, and compress their tails. Returns NDF_SAW_* flags. */
-    int (*squash32)(const float *values, const double *centres, const double *factors, int64_t n,
-                    float *out);
-    int (*squash64)(const double *values, const double *centres, const double *factors, int64_t n,
-                    float *out);
+    /* Add each row to one of the sides, by its value. Their order is not defined. */
+    void (*partition)(int test, const float *values, float threshold, const int32_t *rows,
+                      int32_t n, ndf_sides *sides);
+    /* Scale n values, each in its own way. Returns NDF_SAW_* flags. */
+    int (*squash32)(const float *values, const ndf_scaling *scaling, int64_t n, float *out);
+    int (*squash64)(const double *values, const ndf_scaling *scaling, int64_t n, float *out);
 } ndf_routing;
 
 enum { NDF_SAW_NAN = 1, NDF_SAW_INFINITY = 2 };

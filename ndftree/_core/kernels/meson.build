@@ -2,7 +2,7 @@
 instruction_sets = {'baseline': ['-DLANES=4']}
 dispatch_args = []
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma']
+  avx2 = ['-mavx2', '-mfma', '-mpopcnt']
   avx512 = ['-mavx512f', '-mavx512dq']
   dispatch_args += '-DNDF_X86'
   if get_option('checked')

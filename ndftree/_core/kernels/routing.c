@@ -2,20 +2,37 @@
  * results are the same on every instruction set. */
 #include "layers.h"
 
+INLINE quad gather_quad(const float *const rows[4], int64_t offset)
+{
+    return (quad){rows[0][offset], rows[1][offset], rows[2][offset], rows[3][offset]};
+}
+
+/* Four samples to a store: processors' own gather instructions are no faster than this. */
 static void gather(const float *table, int64_t row_stride, int64_t column_stride,
                    const int32_t *rows, int32_t n, const int32_t *columns, int32_t n_columns,
                    float *block, int64_t stride)
 {
-    for (int32_t i = 0; i < n; i += LANES) {
-        const float *starts[LANES];
-        UNROLL for (int lane = 0; lane < LANES; lane++)
-            starts[lane] = table + rows[lesser(i + lane, n - 1)] * row_stride;
+    const float *starts[8];
+    int32_t i = 0, n_rows = n;
+    if (n % LANES) {
+        const float *last = table + rows[n - 1] * row_stride;
+        for (int32_t j = 0; j < n_columns; j++)
+            store(block + j * stride + n - n % LANES, splat(last[columns[j] * column_stride]));
+        n--;
+    }
+    for (; i + 8 <= n; i += 8) {
+        UNROLL for (int k = 0; k < 8; k++) starts[k] = table + rows[i + k] * row_stride;
         for (int32_t j = 0; j < n_columns; j++) {
             int64_t offset = columns[j] * column_stride;
-            vfloat values;
-            UNROLL for (int lane = 0; lane < LANES; lane++) values[lane] = starts[lane][offset];
-            store(block + j * stride + i, values);
+            store_quad(block + j * stride + i, gather_quad(starts, offset));
+            store_quad(block + j * stride + i + 4, gather_quad(starts + 4, offset));
         }
+    }
+    for (; i < n; i += 4) {
+        UNROLL for (int k = 0; k < 4; k++)
+            starts[k] = table + rows[lesser(i + k, n_rows - 1)] * row_stride;
+        for (int32_t j = 0; j < n_columns; j++)
+            store_quad(block + j * stride + i, gather_quad(starts, columns[j] * column_stride));
     }
 }
 
@@ -35,6 +52,51 @@ static void logits(const ndf_shape *shape, const float *weights, const float *bl
         forward(shape, weights, block + i, stride, lesser(NDF_TILE, n - i), scratch, out + i);
 }
 
+INLINE void partition_by(const int test, const float *values, float threshold, const int32_t *rows,
+                         int32_t n, ndf_sides *sides)
+{
+    int32_t *left = sides->left, *right = sides->right;
+#if LANES == 16 && defined(__AVX512F__)
+    for (int32_t i = 0; i < n; i += LANES) {
+        __mmask16 valid = (1u << lesser(LANES, n - i)) - 1;
+        vfloat x = load(values + i), t = splat(threshold);
+        __mmask16 goes_left =
+            test == NDF_AT_MOST     ? _mm512_mask_cmp_ps_mask(valid, x, t, _CMP_LE_OQ)
+            : test == NDF_NOT_ABOVE ? _mm512_mask_cmp_ps_mask(valid, x, t, _CMP_NGT_UQ)
+                                    : _mm512_mask_cmp_ps_mask(valid, x, t, _CMP_GE_OQ);
+        __m512i ids = _mm512_maskz_loadu_epi32(valid, rows + i);
+        int n_left = __builtin_popcount(goes_left), n_right = lesser(LANES, n - i) - n_left;
+        right -= n_right;
+        _mm512_mask_storeu_epi32(left, (1u << n_left) - 1,
+                                 _mm512_mask_compress_epi32(ids, goes_left, ids));
+        _mm512_mask_storeu_epi32(right, (1u << n_right) - 1,
+                                 _mm512_mask_compress_epi32(ids, valid & ~goes_left, ids));
+        left += n_left;
+    }
+#else
+    for (int32_t i = 0; i < n; i++) {
+        int64_t goes_left = test == NDF_AT_MOST     ? values[i] <= threshold
+                            : test == NDF_NOT_ABOVE ? !(values[i] > threshold)
+                                                    : values[i] >= threshold;
+        *left = right[-1] = rows[i];
+        left += goes_left;
+        right += goes_left - 1;
+    }
+#endif
+    *sides = (ndf_sides){left, right};
+}
+
+static void partition(int test, const float *values, float threshold, const int32_t *rows,
+                      int32_t n, ndf_sides *sides)
+{
+    if (test == NDF_AT_MOST)
+        partition_by(NDF_AT_MOST, values, threshold, rows, n, sides);
+    else if (test == NDF_NOT_ABOVE)
+        partition_by(NDF_NOT_ABOVE, values, threshold, rows, n, sides);
+    else
+        partition_by(NDF_AT_LEAST, values, threshold, rows, n, sides);
+}
+
 /* The identity up to 1, after which each doubling adds 1, in straight pieces. A float's bits,
  * read as an integer, are exactly that broken line. */
 INLINE vfloat compress_tails(vfloat x)
@@ -46,30 +108,32 @@ INLINE vfloat compress_tails(vfloat x)
 }
 
 /* The first loop is left to the compiler, which knows how to narrow doubles on each target. */
-#define DEFINE_SQUASH(name, type)                                                                \
-    static int name(const type *values, const double *centres, const double *factors, int64_t n, \
-                    float *out)                                                                  \
-    {                                                                                            \
-        int seen = 0;                                                                            \
-        for (int64_t i = 0; i < n; i++) {                                                        \
-            seen |= (values[i] != values[i] ? NDF_SAW_NAN : 0) |                                 \
-                    (values[i] == INFINITY || values[i] == -INFINITY ? NDF_SAW_INFINITY : 0);    \
-            out[i] = (float)((values[i] - centres[i]) * factors[i]);                             \
-        }                                                                                        \
-        compress_all(out, n);                                                                    \
-        return seen;                                                                             \
+#define DEFINE_SQUASH(name, type)                                                             \
+    static int name(const type *values, const ndf_scaling *scaling, int64_t n, float *out)    \
+    {                                                                                         \
+        const double *centres = scaling->centres, *factors = scaling->factors;                \
+        int seen = 0;                                                                         \
+        for (int64_t i = 0; i < n; i++) {                                                     \
+            seen |= (values[i] != values[i] ? NDF_SAW_NAN : 0) |                              \
+                    (values[i] == INFINITY || values[i] == -INFINITY ? NDF_SAW_INFINITY : 0); \
+            out[i] = (float)((values[i] - centres[i]) * factors[i]);                          \
+        }                                                                                     \
+        compress_all(out, scaling->offsets, n);                                               \
+        return seen;                                                                          \
     }
 
-INLINE void compress_all(float *values, int64_t n)
+INLINE void compress_all(float *values, const float *offsets, int64_t n)
 {
     int64_t i = 0;
     for (; i + LANES <= n; i += LANES)
-        store(values + i, compress_tails(load(values + i)));
+        store(values + i, compress_tails(load(values + i)) - load(offsets + i));
     for (; i < n; i++)
-        values[i] = compress_tails(splat(values[i]))[0];
+        values[i] = compress_tails(splat(values[i]))[0] - offsets[i];
 }
 
 DEFINE_SQUASH(squash32, float)
 DEFINE_SQUASH(squash64, double)
 
-const ndf_routing FOR_THIS_ISA(ndf_routing) = {gather, zero_missing, logits, squash32, squash64};
+const ndf_routing FOR_THIS_ISA(ndf_routing) = {
+    gather, zero_missing, logits, partition, squash32, squash64,
+};

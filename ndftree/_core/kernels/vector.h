@@ -34,6 +34,8 @@ INLINE vfloat load(const float *from)
 
 INLINE void store(float *to, vfloat v) { memcpy(to, &v, sizeof v); }
 
+INLINE void store_quad(float *to, quad q) { memcpy(to, &q, sizeof q); }
+
 /* Subtracting zero, unlike adding it, changes no value and so compiles to a bare broadcast. */
 INLINE vfloat splat(float x) { return x - (vfloat){0}; }
 
