@@ -13,6 +13,6 @@ if cc.get_argument_syntax() != 'gcc'
 endif
 
 # Predictions must be the same everywhere, so only the training kernels may fuse multiply-adds.
-add_project_arguments('-ffp-contract=off', '-fno-math-errno', language: 'c')
+add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', language: 'c')
 
 subdir('ndftree')

@@ -41,6 +41,8 @@ def _is_price_range(value: Any) -> bool:
     return is_pair and all(map(number(0).accepts, value)) and 0 < value[0] <= value[1]
 
 
+PRICE_RANGE = Allowed("a rising pair of positive numbers", _is_price_range)
+
 GROWTH_RULES: Rules = {
     "max_depth": [NONE, integer(1)],
     "min_samples_split": [integer(2), FRACTION],
@@ -60,7 +62,7 @@ GROWTH_RULES: Rules = {
         one_of("auto"),
         NONE,
         number(0),
-        Allowed("a rising pair of positive numbers", _is_price_range),
+        PRICE_RANGE
     ],
     "whiten": [one_of(*_WHITENINGS)],
     "init": [one_of("means", "random")],
@@ -79,7 +81,7 @@ def count_inputs(max_features: Any, n_features: int, automatic: int) -> int:
     return min(max(count, 1), n_features)
 
 
-def core_settings(parameters: Mapping[str, Any], n_samples: int, n_classes: int) -> dict[str, Any]:
+def core_settings(parameters: Mapping[str, Any], n_samples: int, n_classes: int, group_size: int = 1) -> dict[str, Any]:
     """Translate checked parameters, with inputs counted and prices chosen, for the core."""
 
     def limit(value: int | None, otherwise: int = _UNLIMITED) -> int:
@@ -98,7 +100,7 @@ def core_settings(parameters: Mapping[str, Any], n_samples: int, n_classes: int)
         "ccp_alpha": p["ccp_alpha"],
         "leaf_smoothing": p["leaf_smoothing"],
         "max_features": n_inputs,
-        "max_inherited": min(n_inputs // 4, _MOST_INHERITED) if p["inherit_features"] else 0,
+        "max_inherited": min(n_inputs // (4 * group_size), _MOST_INHERITED) if p["inherit_features"] else 0,
         "n_draws": limit(p["n_draws"]),
         "max_node_samples": limit(p["max_node_samples"]),
         "least_price": float(prices[0]),

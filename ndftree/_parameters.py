@@ -25,17 +25,18 @@ def _is_number(value: object, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
-def integer(least: int) -> Allowed:
-    return Allowed(
-        f"an integer of at least {least}", lambda v: _is_number(v, Integral) and v >= least
-    )
+def _extent(least: float, most: float) -> str:
+    return f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+
+
+def integer(least: int, most: float = math.inf) -> Allowed:
+    description = f"an integer {_extent(least, most)}"
+    return Allowed(description, lambda v: _is_number(v, Integral) and least <= v <= most)
 
 
 def number(least: float, most: float = math.inf) -> Allowed:
-    extent = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-    return Allowed(
-        f"a number {extent}", lambda v: _is_number(v, Real) and least <= v <= most and v < math.inf
-    )
+    description = f"a number {_extent(least, most)}"
+    return Allowed(description, lambda v: _is_number(v, Real) and least <= v <= most and v < math.inf)
 
 
 def one_of(*options: str) -> Allowed:
@@ -55,7 +56,7 @@ RUN_RULES: Rules = {
     "n_jobs": [NONE, Allowed("an integer other than 0", lambda v: _is_number(v, Integral) and v)],
     "random_state": [
         NONE,
-        Allowed("an integer from 0 to 2**32 - 1", lambda v: integer(0).accepts(v) and v < 2**32),
+        integer(0, 2**32 - 1),
         Allowed(
             "a NumPy random generator",
             lambda v: isinstance(v, np.random.RandomState | np.random.Generator),

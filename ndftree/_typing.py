@@ -8,4 +8,6 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 # An array, a nested list, a sparse matrix, or a pandas or polars DataFrame.
 TableLike: TypeAlias = Any
+# One array, or a sequence of arrays, which may load each one when it is indexed.
+Images: TypeAlias = Any
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None

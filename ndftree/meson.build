@@ -8,14 +8,20 @@ py.install_sources(
   '_growth.py',
   '_parameters.py',
   '_progress.py',
+  '_sequences.py',
   '_targets.py',
   '_threads.py',
   '_tree.py',
   '_typing.py',
   '_versions.py',
+  'metrics.py',
   'py.typed',
   subdir: 'ndftree',
 )
-install_subdir('_input', install_dir: py.get_install_dir() / 'ndftree', exclude_directories: '__pycache__')
+foreach package : ['_image', '_input']
+  install_subdir(
+    package, install_dir: py.get_install_dir() / 'ndftree', exclude_directories: '__pycache__',
+  )
+endforeach
 
 subdir('_core')

@@ -1,6 +1,6 @@
 # The vector kernels, as Cython sees them. kernels/kernels.h documents each one.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -10,8 +10,11 @@ cdef extern from "kernels.h" nogil:
         MAX_BINS "NDF_MAX_BINS"
         TILE "NDF_TILE"
         TILE_STRIDE "NDF_TILE_STRIDE"
+        GROUP "NDF_GROUP"
         SAW_NAN "NDF_SAW_NAN"
         SAW_INFINITY "NDF_SAW_INFINITY"
+
+    const float LEVEL "NDF_LEVEL"
 
     ctypedef struct Shape "ndf_shape":
         int32_t n_layers
@@ -113,11 +116,29 @@ cdef extern from "kernels.h" nogil:
             const float* values, int32_t n, Range range, int32_t n_bins, int32_t bin,
         ) noexcept nogil
 
+    ctypedef struct Probe "ndf_probe":
+        int64_t corner
+        int64_t down
+        int64_t across
+        float per_pixel
+
+    ctypedef struct BoxKernels "ndf_boxes":
+        void (*pool)(
+            const uint32_t* integral, const int64_t* origins, int32_t n, Probe probe, int16_t* out,
+        ) noexcept nogil
+        void (*read_probe)(
+            const uint32_t* integral, const int64_t* origins, int32_t n, Probe probe, float* out,
+        ) noexcept nogil
+        void (*unpack)(
+            const int16_t* table, const int32_t* rows, int32_t n, float** channels,
+        ) noexcept nogil
+
     ctypedef struct Kernels "ndf_kernels":
         const char* name
         const RoutingKernels* routing
         const TrainingKernels* training
         const CuttingKernels* cutting
+        const BoxKernels* boxes
 
 
 cdef const Kernels* kernels() noexcept nogil

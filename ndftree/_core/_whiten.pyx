@@ -55,7 +55,8 @@ cdef class Whitener:
                                        &self.factors[0], &self.standardized[0])
         self.block = &self.standardized[0]
         self.decorrelates = m > 1 and (
-            self.method == SYMMETRIC or (self.method == SHRUNK and m <= MOST_SHRUNK_INPUTS and n > m)
+            self.method == SYMMETRIC
+            or (self.method == SHRUNK and m <= MOST_SHRUNK_INPUTS and n > m)
         )
         if not self.decorrelates:
             return 0

@@ -3,12 +3,13 @@
 
 #include "kernels.h"
 
-#define DECLARE(isa)                                                          \
-    extern const ndf_routing ndf_routing_##isa;                               \
-    extern const ndf_training ndf_training_##isa;                             \
-    extern const ndf_cutting ndf_cutting_##isa;                               \
+#define DECLARE(isa)                                                               \
+    extern const ndf_routing ndf_routing_##isa;                                    \
+    extern const ndf_training ndf_training_##isa;                                  \
+    extern const ndf_cutting ndf_cutting_##isa;                                    \
+    extern const ndf_boxes ndf_boxes_##isa;                                        \
     static const ndf_kernels isa = {#isa, &ndf_routing_##isa, &ndf_training_##isa, \
-                                    &ndf_cutting_##isa}
+                                    &ndf_cutting_##isa, &ndf_boxes_##isa}
 
 DECLARE(baseline);
 #ifdef NDF_X86

@@ -16,7 +16,11 @@ enum {
     NDF_MAX_BINS = 64,
     NDF_TILE = 256, /* samples that pass through a network together */
     NDF_TILE_STRIDE = NDF_TILE + NDF_MAX_LANES,
+    NDF_GROUP = 16, /* channels that one box reads together */
 };
+
+/* The feature value of one of an image channel's 16-bit levels. */
+#define NDF_LEVEL 0x1p-11f
 
 /* widths[0] inputs feed n_layers sigmoid layers, the last of one unit. Each layer's weights are
  * stored as a matrix with a row per unit, followed by its biases. */
@@ -124,11 +128,30 @@ typedef struct {
                        int32_t bin);
 } ndf_cutting;
 
+/* A box in an integral image: its first corner from the pixel, and the others from there. */
+typedef struct {
+    int64_t corner, down, across;
+    float per_pixel;
+} ndf_probe;
+
+/* Like routing, these give the same bits everywhere. A mean is rounded to a whole level. */
+typedef struct {
+    /* out[i][c] = the mean of channel c of a group, for the pixel at origins[i] */
+    void (*pool)(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
+                 int16_t *out);
+    /* One channel's means, as a row of a block. */
+    void (*read_probe)(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
+                       float *out);
+    /* channels[c][i] = table[rows[i]][c] as a feature, for each channels[c] that is not NULL */
+    void (*unpack)(const int16_t *table, const int32_t *rows, int32_t n, float *const *channels);
+} ndf_boxes;
+
 typedef struct {
     const char *name;
     const ndf_routing *routing;
     const ndf_training *training;
     const ndf_cutting *cutting;
+    const ndf_boxes *boxes;
 } ndf_kernels;
 
 /* The instruction sets that this processor runs, slowest first; NULL past the last. */

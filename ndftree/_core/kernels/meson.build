@@ -17,8 +17,9 @@ kernels = [
     'dispatch', 'dispatch.c', c_args: dispatch_args, gnu_symbol_visibility: 'hidden',
   ),
 ]
+contractions = {'routing': 'off', 'boxes': 'off', 'training': 'fast', 'cutting': 'fast'}
 foreach name, flags : instruction_sets
-  foreach source, contraction : {'routing': 'off', 'training': 'fast', 'cutting': 'fast'}
+  foreach source, contraction : contractions
     kernels += static_library(
       source + '_' + name, source + '.c',
       c_args: ['-DISA=' + name, '-ffp-contract=' + contraction, flags],

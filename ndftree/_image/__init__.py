@@ -1,0 +1,5 @@
+"""Labelling the pixels of images."""
+
+from ._segmenter import NeuralDecisionForestSegmenter
+
+__all__ = ["NeuralDecisionForestSegmenter"]

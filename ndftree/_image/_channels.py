@@ -1,0 +1,145 @@
+"""Recipes of channels, and their quantisation to 16 bits."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core._boxes import GROUP_SIZE, quantize
+from .._sequences import Window
+from .._typing import Array
+from ._filters import COLOUR_PLANES, FILTERS, GREY_PLANES, SCALES, Planes, margin_for
+from ._pictures import Intensities, Picture, robust_range
+
+POSITION = ("row", "column")
+
+# The training range takes up one eighth of the levels. Values beyond all of them are clipped.
+_LEVELS_OF_RANGE = 2**13
+_MOST_CHANNELS_FILTERED_APART = 4
+
+# The most useful first, since colour and position push out the last.
+_TEXTURES = (
+    "edge_0:0 edge_45:0 edge_90:0 edge_135:0 hessian_high:1 hessian_low:1 gradient:2 "
+    "hessian_high:2 hessian_low:2 hessian_high:4 hessian_low:4 gradient:4 gradient:1 "
+    "hessian_high:8 hessian_low:8"
+).split()
+_PAPER_TEXTURES = ["abs_dx", "abs_dy", "abs_dxx", "abs_dyy", *(f"hog_{i}" for i in range(9))]
+
+
+class Channel(NamedTuple):
+    filter: str
+    scale: int
+    plane: str
+
+
+def parse_channel(name: str, n_image_channels: int) -> Channel:
+    """Read a name of the form filter[:scale][@plane]."""
+    if name in POSITION:
+        return Channel(name, 0, "")
+    parts = re.fullmatch(r"(\w+)(?::([0-9]{1,9}))?(?:@(\w{1,20}))?", name, re.ASCII)
+    if not parts or parts[1] not in FILTERS:
+        raise ValueError(
+            f"The channel {name!r} must be 'row', 'column' or 'filter:scale@plane', where the "
+            f"filter is one of {', '.join(FILTERS)}."
+        )
+    channel = Channel(parts[1], int(parts[2] or 0), parts[3] or "grey")
+    if channel.scale not in SCALES:
+        raise ValueError(f"The scale of the channel {name!r} must be one of {SCALES}.")
+    planes = GREY_PLANES + (COLOUR_PLANES if n_image_channels == 3 else ())
+    is_numbered = channel.plane.isdigit() and int(channel.plane) < n_image_channels
+    if not is_numbered and channel.plane not in planes:
+        raise ValueError(
+            f"The plane of the channel {name!r} must be a number below {n_image_channels}, or one "
+            f"of {', '.join(planes)}."
+        )
+    return channel
+
+
+def name_channels(recipe: str | Sequence[str], n_image_channels: int, position: bool) -> list[str]:
+    """Spell out the `channels` parameter."""
+    raw = [f"intensity@{index}" for index in range(n_image_channels)]
+    places = list(POSITION) if position else []
+    if not isinstance(recipe, str):
+        return [*recipe, *(name for name in places if name not in recipe)]
+    if recipe == "raw":
+        return raw + places
+    if recipe == "derived":
+        if n_image_channels != 3:
+            return raw + _PAPER_TEXTURES + places
+        lab = [f"intensity@lab_{part}" for part in "lab"]
+        return lab + [f"{name}@lab_l" for name in _PAPER_TEXTURES] + places
+    textures = os.environ.get("TEX", "").split() or _TEXTURES
+    if n_image_channels == 3:
+        colours = ["intensity@root", "intensity@red_green", "intensity@blue_yellow"]
+        return _fill_group(colours + places, [f"{name}@root" for name in textures])
+    if n_image_channels > _MOST_CHANNELS_FILTERED_APART:
+        return _fill_group(places, textures) + raw
+    return [
+        name
+        for index, own in enumerate(raw)
+        for name in _fill_group([own, *places], [f"{name}@{index}" for name in textures])
+    ]
+
+
+def _fill_group(names: list[str], textures: list[str]) -> list[str]:
+    return [*names, *textures, "intensity"][:GROUP_SIZE]
+
+
+def _compute(
+    channels: Sequence[Channel], intensities: Intensities, picture: Picture, window: Window
+) -> Iterator[Array]:
+    margin = margin_for(max(channel.scale for channel in channels))
+    planes = Planes(intensities.read(picture, window.grown(margin)), margin)
+    for channel in channels:
+        if channel.filter in POSITION:
+            axis = POSITION.index(channel.filter)
+            shares = (np.mgrid[window.slices[axis]] + 0.5) / picture.shape[axis]
+            shares = np.expand_dims(shares.astype(np.float32), 1 - axis)
+            yield np.ascontiguousarray(np.broadcast_to(shares, window.shape))
+        else:
+            yield FILTERS[channel.filter](planes.level(channel.plane, channel.scale))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How an image becomes channels. Nothing in it depends on the rest of the image."""
+
+    intensities: Intensities
+    names: tuple[str, ...]
+    # A channel's value v has the level (v - centre) * factor.
+    centres: Array
+    factors: Array
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        return [parse_channel(name, self.intensities.n_channels) for name in self.names]
+
+    def write_levels(self, picture: Picture, window: Window, out: Array) -> None:
+        """Write each channel of a window within the picture to a plane of `out`."""
+        for index, values in enumerate(_compute(self.channels, self.intensities, picture, window)):
+            quantize(values, self.centres[index], self.factors[index], out[index])
+
+
+def fit_recipe(
+    names: Sequence[str], intensities: Intensities, places: Iterable[tuple[Picture, Window]]
+) -> Recipe:
+    """Fix each channel's levels from its values in some windows."""
+    channels = [parse_channel(name, intensities.n_channels) for name in names]
+    samples = []
+    for picture, window in places:
+        step = max(1, min(window.shape) // 32)
+        planes = _compute(channels, intensities, picture, window)
+        samples.append(np.column_stack([plane[::step, ::step].ravel() for plane in planes]))
+    lows, highs = robust_range(np.concatenate(samples))
+    for index, channel in enumerate(channels):
+        # A plane's own range is known from more of the image than these windows show.
+        is_whole = channel.plane.isdigit() or channel.plane in GREY_PLANES
+        if channel.filter in POSITION or (channel.filter == "intensity" and is_whole):
+            lows[index], highs[index] = 0, 1
+    factors = _LEVELS_OF_RANGE / np.maximum(highs - lows, 1e-6)
+    centres = (lows + highs) / 2
+    return Recipe(intensities, tuple(names), centres.astype(np.float32), factors.astype(np.float32))

@@ -1,0 +1,81 @@
+"""Predicts one tile of an image. The result does not depend on how the image is tiled."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._sequences import Window
+from .._typing import Array
+from ._cascade import Cascade, Integral, bounds
+from ._pictures import Picture
+
+
+class _Axis(NamedTuple):
+    """The grid lines that surround a tile's rows or columns."""
+
+    lines: Array
+    # For each row or column: the lines at or before it and at or after it, and its place between.
+    before: Array
+    after: Array
+    share: Array
+
+    @classmethod
+    def cover(cls, span: slice, length: int, step: int) -> "_Axis":
+        places = np.mgrid[span]
+        lines = np.arange(span.start - span.start % step, span.stop - 1 + step, step)
+        lines = np.minimum(lines, length - 1)
+        before, after = np.searchsorted(lines, places, "right") - 1, np.searchsorted(lines, places)
+        share = (places - lines[before]) / np.maximum(lines[after] - lines[before], 1)
+        return cls(lines, before, after, share.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Labeller:
+    cascade: Cascade
+    # Multiplies the forest's probabilities, to undo some of the sampling's balance.
+    class_factors: Array
+    grid_step: int
+    n_threads: int
+
+    def predict(self, picture: Picture, tile: Window, with_probabilities: bool) -> Array:
+        """Return the pixels' probabilities, or the positions of their most probable classes."""
+        down, across = (
+            _Axis.cover(span, length, self.grid_step)
+            for span, length in zip(tile.slices, picture.shape, strict=True)
+        )
+        last = len(self.cascade.stages) - 1
+        integral = self.cascade.integral(
+            last, self.cascade.stages[last], picture, bounds(down.lines, across.lines), self.n_threads
+        )
+        rows, columns = np.meshgrid(down.lines, across.lines, indexing="ij")
+        grid = self._evaluate(integral, rows.ravel(), columns.ravel()).reshape(*rows.shape, -1)
+        if self.grid_step == 1:
+            return grid if with_probabilities else grid.argmax(axis=2)
+
+        labels = grid.argmax(axis=2)
+        first, *others = (
+            labels[side][:, edge]
+            for side in (down.before, down.after)
+            for edge in (across.before, across.after)
+        )
+        rows, columns = np.nonzero(np.any([other != first for other in others], axis=0))
+        exact = self._evaluate(integral, rows + tile.top, columns + tile.left)
+        out = _interpolate(grid, down, across) if with_probabilities else first
+        out[rows, columns] = exact if with_probabilities else exact.argmax(axis=1)
+        return out
+
+    def _evaluate(self, integral: Integral, rows: Array, columns: Array) -> Array:
+        last = len(self.cascade.stages) - 1
+        votes = self.cascade.probabilities(last, integral, rows, columns, self.n_threads)
+        if (self.class_factors != 1).any():
+            votes *= self.class_factors
+            votes /= sum(votes.T)[:, None]  # in a fixed order, unlike NumPy's own sum
+        return votes
+
+
+def _interpolate(grid: Array, down: _Axis, across: _Axis) -> Array:
+    share = across.share[:, None]
+    wide = grid[:, across.before] * (1 - share) + grid[:, across.after] * share
+    share = down.share[:, None, None]
+    return wide[down.before] * (1 - share) + wide[down.after] * share

@@ -1,0 +1,177 @@
+"""The user's images, checked against what a model expects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._sequences import Window, as_array, name_of
+from .._typing import Array
+
+_SAMPLE_SIDE = 64
+_LEAST_PIXELS_TO_JUDGE = 256
+# Far outside the training range, yet small enough that squares stay finite in float32.
+_GREATEST_INTENSITY = 1e6
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An array of rows by columns, or of rows by columns by channels, and its name in errors."""
+
+    pixels: Array
+    name: str
+    is_mirrored: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def n_channels(self) -> int:
+        return self.pixels.shape[2] if self.pixels.ndim == 3 else 1
+
+    @property
+    def pixel_type(self) -> str:
+        """Types of one name are taken to share an intensity scale."""
+        dtype = self.pixels.dtype
+        if dtype.kind == "f":
+            return "float"
+        return dtype.name if dtype.name in ("bool", "uint8", "uint16") else "integer"
+
+    def mirrored(self) -> "Picture":
+        return replace(self, is_mirrored=True)
+
+    def read(self, window: Window) -> Array:
+        """Return a window as rows by columns by channels. NaN and infinity are refused."""
+        if self.is_mirrored:
+            width = self.shape[1]
+            window = window._replace(left=width - window.right, right=width - window.left)
+        values = np.atleast_3d(np.asarray(self.pixels[window.slices]))
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            row, column, channel = np.argwhere(~np.isfinite(values))[0]
+            raise ValueError(
+                f"{self.name} holds {values[row, column, channel]} at row {window.top + row}, "
+                f"column {window.left + column}. Fill such pixels first."
+            )
+        return values[:, ::-1] if self.is_mirrored else values
+
+    def sample(self) -> Array:
+        """Return a coarse grid of the finite pixels, with a row for each."""
+        down, across = (-(-length // _SAMPLE_SIDE) for length in self.shape)
+        values = np.asarray(self.pixels[::down, ::across], np.float64).reshape(-1, self.n_channels)
+        return values[np.isfinite(values).all(axis=1)]
+
+    def looks_like_opaque_rgba(self) -> bool:
+        return self.n_channels == 4 and _is_opaque(self.sample()[:, 3], self.pixel_type)
+
+
+def _is_opaque(alpha: Array, pixel_type: str) -> bool:
+    levels = {"uint8": (255,), "uint16": (65535,), "float": (1, 255)}.get(pixel_type, ())
+    return any((alpha == level).all() for level in levels)
+
+
+def read_picture(images: Sequence[Any], index: int) -> Picture:
+    pixels, name = as_array(images[index]), name_of(images, index, "Image")
+    if pixels.ndim not in (2, 3) or not all(pixels.shape):
+        raise ValueError(
+            f"{name} has shape {pixels.shape}, but an image is (height, width) or (height, width, "
+            "channels), with at least one pixel. Give several images as a list of arrays."
+        )
+    if pixels.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but its type is {pixels.dtype}.")
+    return Picture(pixels, name)
+
+
+@dataclass(frozen=True)
+class Intensities:
+    """The kind of image that a model was fitted on, and the scale of its values."""
+
+    pixel_type: str
+    # For each channel, the values that become 0 and 1.
+    blacks: Array
+    whites: Array
+    # The median size of the values that are not 0.
+    typical: float
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.blacks)
+
+    def check(self, picture: Picture) -> None:
+        _check_kind(picture, self.n_channels, self.pixel_type)
+        if self.pixel_type in ("bool", "uint8"):
+            return
+        sample = picture.sample()[:, : self.n_channels]
+        if len(sample) < _LEAST_PIXELS_TO_JUDGE or sample.min() == sample.max():
+            return
+        sizes, unit = np.abs(sample[sample != 0]), 1 if self.pixel_type == "float" else 255
+        greatest = max(np.abs(self.blacks).max(), np.abs(self.whites).max())
+        is_too_bright = len(sizes) > sample.size / 4 and np.median(sizes) > 8 * greatest
+        if is_too_bright or (sizes.max() <= unit and self.typical > 8 * unit):
+            raise ValueError(
+                f"{picture.name} has values from {sample.min():.4g} to {sample.max():.4g}, but "
+                f"those of the training images run from {self.blacks.min():.4g} to "
+                f"{self.whites.max():.4g}. Bring the images to one intensity scale."
+            )
+
+    def read(self, picture: Picture, window: Window) -> Array:
+        """Return a window as float32 planes, mostly from 0 to 1. Beyond the image, edges repeat."""
+        inside = window.within(picture.shape)
+        values = picture.read(inside)
+        if values.shape[2] > self.n_channels and not _is_opaque(values[..., 3], self.pixel_type):
+            raise ValueError(f"{picture.name} has 4 channels and is not opaque, but 3 are expected.")
+        planes = np.moveaxis(values[..., : self.n_channels], 2, 0)
+        if self.pixel_type == "uint8":
+            planes = np.multiply(planes, np.float32(1 / 255), dtype=np.float32, order="C")
+        else:
+            with np.errstate(over="ignore"):
+                planes = np.subtract(planes, self.blacks[:, None, None], order="C")
+                planes /= (self.whites - self.blacks)[:, None, None]
+            planes = planes.clip(-_GREATEST_INTENSITY, _GREATEST_INTENSITY).astype(np.float32)
+        down = inside.top - window.top, window.bottom - inside.bottom
+        across = inside.left - window.left, window.right - inside.right
+        return np.pad(planes, [(0, 0), down, across], "edge")
+
+
+def _check_kind(picture: Picture, n_channels: int, pixel_type: str) -> None:
+    is_rgba = n_channels == 3 and picture.looks_like_opaque_rgba()
+    if picture.n_channels != n_channels and not is_rgba:
+        raise ValueError(
+            f"{picture.name} has {picture.n_channels} channel(s), but the model's images have "
+            f"{n_channels}. Its shape is {picture.pixels.shape}, and channels go last."
+        )
+    if picture.pixel_type != pixel_type:
+        raise ValueError(
+            f"{picture.name} holds {picture.pixels.dtype}, but the model's images hold "
+            f"{pixel_type}. Convert it to that type and its intensity scale."
+        )
+
+
+def fit_intensities(images: Sequence[Any], indices: Sequence[int]) -> Intensities:
+    """Find the scale from some of the images, unmoved by a few hot pixels."""
+    samples, n_channels, pixel_type = [], 0, ""
+    for index in indices:
+        picture = read_picture(images, index)
+        if not samples:
+            n_channels = 3 if picture.looks_like_opaque_rgba() else picture.n_channels
+            pixel_type = picture.pixel_type
+        _check_kind(picture, n_channels, pixel_type)
+        samples.append(picture.sample()[:, :n_channels])
+    sample = np.concatenate(samples)
+    if pixel_type == "uint8" or not len(sample):
+        return Intensities(pixel_type, np.zeros(n_channels), np.full(n_channels, 255.0), 0.0)
+
+    # Colours keep their proportions.
+    blacks, whites = robust_range(sample.reshape(-1, 1) if n_channels == 3 else sample)
+    sizes = np.abs(sample[sample != 0])
+    typical = float(np.median(sizes)) if len(sizes) else 0.0
+    return Intensities(pixel_type, np.resize(blacks, n_channels), np.resize(whites, n_channels), typical)
+
+
+def robust_range(sample: Array) -> tuple[Array, Array]:
+    """Return each column's range without its extreme 0.2% at either end. None is empty."""
+    ordered, cut = np.sort(sample, axis=0).astype(np.float64), -(-len(sample) // 500)
+    low, high = ordered[min(cut, len(sample) - 1)], ordered[max(-1 - cut, -len(sample))]
+    low, high = np.where(low < high, [low, high], ordered[[0, -1]])
+    return low, np.where(low < high, high, low + np.maximum(np.abs(low), 1))

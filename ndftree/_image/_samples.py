@@ -1,0 +1,114 @@
+"""Reads the training pixels' features, one patch at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._core._boxes import GROUP_SIZE, BoxSource, PooledSource
+from .._core._source import FeatureSource
+from .._growth import Sampler, sort_samples
+from .._progress import map_in_threads
+from .._targets import to_unit_mean
+from .._typing import Array
+from ._cascade import N_FOLDS, Cascade, Integral, Stage, bounds
+from ._masks import Drawn, TrainingImages, class_shares, draw_quotas
+
+_BLOCKS_PER_SIDE = 4
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Holds out whole images, or large blocks where images are few.
+
+    Neighbouring pixels are so alike that holding out single ones would show nothing.
+    """
+
+    images: list[int]
+
+    def __call__(self, image: int, shape: tuple[int, int], rows: Array, columns: Array) -> Array:
+        rank = np.searchsorted(self.images, image)
+        if len(self.images) >= N_FOLDS:
+            return np.full(len(rows), rank % N_FOLDS)
+        down, across = rows * _BLOCKS_PER_SIDE // shape[0], columns * _BLOCKS_PER_SIDE // shape[1]
+        return (rank + down + across) % N_FOLDS
+
+    def of(self, drawn: Drawn, rows: Array, columns: Array) -> Array:
+        if drawn.picture.is_mirrored:
+            columns = drawn.picture.shape[1] - 1 - columns
+        return self(drawn.image, drawn.picture.shape, rows, columns)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Training pixels: their features, the core's samples sorted by class, and those samples' folds."""
+
+    source: FeatureSource
+    samples: Array
+    folds: Array
+
+    def sampler(self, share: float, held_out: int | None = None) -> Sampler:
+        """Draw a share of the samples for each tree, but none from one fold."""
+        samples = self.samples if held_out is None else self.samples[self.folds != held_out]
+        if not len(samples):
+            samples = self.samples
+        return Sampler(samples, max(1, round(share * len(samples))) if share < 1 else None)
+
+
+def read_pixels(
+    training: TrainingImages,
+    cascade: Cascade,
+    stage: Stage,
+    *,
+    n_pixels: int,
+    balance: float,
+    rng: np.random.Generator,
+    n_threads: int,
+    report: Callable[[float], None],
+) -> Pixels:
+    """Draw pixels and read the probes of the stage that is to follow those of `cascade`."""
+    quotas = draw_quotas(training.census, n_pixels, balance, rng)
+    n_samples, folds = int(quotas.sum()), Folds(training.census.images)
+    labels, sample_folds = np.empty(n_samples, np.int32), np.empty(n_samples, np.uint8)
+    is_pooled = stage.group_size > 1
+    levels = np.empty((len(stage.probes) * is_pooled, n_samples, GROUP_SIZE), np.int16)
+
+    def read(draw: Callable[[], Drawn]) -> tuple[Drawn, Integral]:
+        drawn = draw()
+        part = slice(drawn.start, drawn.start + len(drawn.rows))
+        labels[part], sample_folds[part] = drawn.labels, folds.of(drawn, drawn.rows, drawn.columns)
+        window = bounds(drawn.rows, drawn.columns)
+        integral = cascade.integral(
+            len(cascade.stages), stage, drawn.picture, window, 1, partial(folds.of, drawn)
+        )
+        if is_pooled:
+            integral.pool(stage.probes, drawn.rows, drawn.columns, levels[:, part], 1)
+        return drawn, integral
+
+    kept = []
+    jobs = training.draw(quotas, int(rng.integers(2**31)))
+    for drawn, integral in map_in_threads(read, jobs, n_threads):
+        report((drawn.start + len(drawn.rows)) / n_samples)
+        if not is_pooled:
+            top, left, _, _ = integral.window
+            kept.append((integral.sums, drawn.rows - top, drawn.columns - left))
+
+    # Weights make up for the classes that had too few pixels to fill their share.
+    shares = class_shares(training.census.counts.sum(axis=0), balance)
+    samples = sort_samples(labels, to_unit_mean(shares[labels] / quotas.sum(axis=0)[labels]))
+    source = PooledSource(levels) if is_pooled else _stack(kept, stage.probes)
+    return Pixels(source, samples, sample_folds[samples["row"]])
+
+
+def _stack(parts: list[tuple[Array, Array, Array]], probes: Array) -> FeatureSource:
+    """Put integral images one below the other, freeing each on the way."""
+    tops = np.cumsum([0, *(len(sums) for sums, _, _ in parts)])
+    rows = np.concatenate([top + part[1] for top, part in zip(tops, parts, strict=False)])
+    columns = np.concatenate([part[2] for part in parts])
+    width, depth = max(sums.shape[1] for sums, _, _ in parts), parts[0][0].shape[2]
+    stack = np.zeros((tops[-1], width, depth), np.uint32)
+    while parts:
+        sums = parts.pop()[0]
+        stack[tops[len(parts)] : tops[len(parts) + 1], : sums.shape[1]] = sums
+    return BoxSource(stack, rows, columns, probes)

@@ -1,0 +1,327 @@
+"""The estimator that labels every pixel of an image."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from .._core._tree import Tree
+from .._growth import GROWTH_RULES, PRICE_RANGE
+from .._parameters import (
+    BOOLEAN,
+    FRACTION,
+    NONE,
+    RUN_RULES,
+    Allowed,
+    Rules,
+    check_parameters,
+    integer,
+    number,
+    one_of,
+)
+from .._progress import progress_bar
+from .._sequences import as_sequence, check_same_length, is_single, tiles
+from .._threads import count_threads
+from .._typing import Array, Images, Seed
+from ..metrics import segmentation_scores
+from ._labelling import Labeller
+from ._paper import VARIANTS
+from ._pictures import Picture, read_picture
+from ._probes import MAX_RADIUS
+from ._training import Trainer
+
+
+def _is_list_of_text(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(v, str) for v in value)
+
+
+_RULES: Rules = {
+    **RUN_RULES,
+    **GROWTH_RULES,
+    "n_estimators": [integer(1)],
+    "channels": [one_of("auto", "raw", "derived"), Allowed("a list of names", _is_list_of_text)],
+    "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
+    "use_position": [one_of("auto"), BOOLEAN],
+    "n_boxes": [NONE, integer(1)],
+    "n_stages": [integer(1, 16)],
+    "max_pixels": [integer(1)],
+    "max_samples": [NONE, FRACTION],
+    "class_balance": [number(0, 1)],
+    "prior_correction": [number(0, 1)],
+    "mirror": [BOOLEAN],
+    "ignore_label": [NONE, Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))],
+    "max_classes": [NONE, integer(1)],
+    "grid_step": [integer(1, 64)],
+    "max_features": [one_of("auto"), integer(1)],
+    "weight_price": [NONE, number(0), PRICE_RANGE],
+    "tile_size": [NONE, integer(1)],
+    "variant": [one_of(*VARIANTS)],
+}
+
+
+class NeuralDecisionForestSegmenter(BaseEstimator):
+    """DOC"""
+
+    def __init__(
+        self,
+        n_estimators: int = 8,
+        *,
+        channels: str | Sequence[str] = "auto",
+        radius: int | str = "auto",
+        use_position: bool | str = "auto",
+        n_boxes: int | None = 64,
+        n_stages: int = 1,
+        max_pixels: int = 600_000,
+        max_samples: float | None = None,
+        class_balance: float = 0.5,
+        prior_correction: float = 0.0,
+        mirror: bool = False,
+        ignore_label: int | None = None,
+        max_classes: int | None = None,
+        grid_step: int = 1,
+        max_depth: int | None = None,
+        min_samples_split: int | float = 64,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        leaf_smoothing: float = 10.0,
+        max_features: int | str = "auto",
+        inherit_features: bool = True,
+        n_draws: int = 1,
+        max_node_samples: int | None = 8192,
+        topology: str = "auto",
+        n_hidden_units: int = 8,
+        weight_price: float | tuple[float, float] | None = 0.1,
+        whiten: str = "auto",
+        init: str = "means",
+        n_steps: int = 30,
+        l1: float = 0.5,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.channels = channels
+        self.radius = radius
+        self.use_position = use_position
+        self.n_boxes = n_boxes
+        self.n_stages = n_stages
+        self.max_pixels = max_pixels
+        self.max_samples = max_samples
+        self.class_balance = class_balance
+        self.prior_correction = prior_correction
+        self.mirror = mirror
+        self.ignore_label = ignore_label
+        self.max_classes = max_classes
+        self.grid_step = grid_step
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.ccp_alpha = ccp_alpha
+        self.leaf_smoothing = leaf_smoothing
+        self.max_features = max_features
+        self.inherit_features = inherit_features
+        self.n_draws = n_draws
+        self.max_node_samples = max_node_samples
+        self.topology = topology
+        self.n_hidden_units = n_hidden_units
+        self.weight_price = weight_price
+        self.whiten = whiten
+        self.init = init
+        self.n_steps = n_steps
+        self.l1 = l1
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @classmethod
+    def from_paper(cls, variant: str, *, channels: str = "raw", **parameters: Any) -> Self:
+        """Return an unfitted segmenter with the settings of the 2014 paper's section 5.
+
+        Its nodes draw their boxes afresh, so it holds every training image's integral in memory.
+
+        Parameters
+        ----------
+        variant : {"rf", "p", "mlp", "mlpc", "mlpc-l1"}
+            The baseline of 300 one-box tests a node, or one of the four kinds of network.
+        channels : {"raw", "derived"}, default="raw"
+        **parameters
+            Any other parameters, such as `ignore_label`. They override the paper's.
+        """
+        check_parameters({"variant": variant, "channels": channels}, _RULES)
+        return cls(**VARIANTS[variant] | {"channels": channels} | parameters)
+
+    def fit(self, images: Images, masks: Images) -> Self:
+        """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        images : array, or a sequence of arrays
+            Each is (height, width) or (height, width, channels). Sizes may differ, but not the
+            type or the channels. A sequence may load an image each time that it is indexed.
+        masks : array, or a sequence of arrays
+            Each is (height, width), with a whole number for each pixel.
+
+        Returns
+        -------
+        self
+        """
+        parameters = self.get_params()
+        check_parameters(parameters, _RULES)
+        images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
+        check_same_length(images, masks, "images and masks")
+        fitted = Trainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
+        self.__dict__.update(
+            _cascade=fitted.cascade,
+            _class_factors=fitted.class_factors,
+            classes_=fitted.classes,
+            radius_=fitted.radius,
+        )
+        return self
+
+    @property
+    def channels_(self) -> list[str]:
+        check_is_fitted(self)
+        return list(self._cascade.recipe.names)
+
+    @property
+    def n_channels_in_(self) -> int:
+        check_is_fitted(self)
+        return self._cascade.recipe.intensities.n_channels
+
+    @property
+    def trees_(self) -> list[Tree]:
+        check_is_fitted(self)
+        return [tree for stage in self._cascade.stages for tree in stage.trees]
+
+    def predict(self, images: Images, *, out: Images = None, tile_size: int | None = None) -> Images:
+        """Label every pixel.
+
+        Parameters
+        ----------
+        images : array, or a sequence of arrays
+            An array is always one image. A memory map is read tile by tile.
+        out : array, or a sequence of arrays, default=None
+            Where to write each result, such as a memory map.
+        tile_size : int, default=None
+            The longest side of a tile. It changes memory and time, but never the result.
+
+        Returns
+        -------
+        labels : array of shape (height, width), or a list of them
+            The values are those of the training masks.
+        """
+        return self._predict_all(images, out, tile_size, with_probabilities=False)
+
+    def predict_proba(
+        self, images: Images, *, out: Images = None, tile_size: int | None = None
+    ) -> Images:
+        """Like `predict`, but return float32 arrays of shape (height, width, n_classes)."""
+        return self._predict_all(images, out, tile_size, with_probabilities=True)
+
+    def score(self, images: Images, masks: Images) -> float:
+        """Return the mean Jaccard score over the classes, from 0 to 1."""
+        images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
+        check_same_length(images, masks, "images and masks")
+        labeller = self._labeller(None)
+
+        def predict(index: int) -> Array:
+            return self._predict_one(labeller, read_picture(images, index), None, None, False)
+
+        predictions = _Computed(predict, len(images))
+        return segmentation_scores(masks, predictions, ignore_label=self.ignore_label).jaccard
+
+    def _labeller(self, tile_size: int | None) -> Labeller:
+        check_is_fitted(self)
+        settings = {"n_jobs": self.n_jobs, "grid_step": self.grid_step, "tile_size": tile_size}
+        check_parameters(settings, _RULES)
+        n_threads = count_threads(self.n_jobs)
+        return Labeller(self._cascade, self._class_factors, int(self.grid_step), n_threads)
+
+    def _predict_all(
+        self, images: Images, out: Images, tile_size: int | None, with_probabilities: bool
+    ) -> Images:
+        labeller, sequence = self._labeller(tile_size), as_sequence(images, "images")
+        outs = [None] * len(sequence) if out is None else as_sequence(out, "out")
+        check_same_length(sequence, outs, "images and outputs")
+        results = []
+        with progress_bar("Labelling", len(sequence), self.verbose) as report:
+            for index in range(len(sequence)):
+                picture = read_picture(sequence, index)
+                results.append(
+                    self._predict_one(
+                        labeller,
+                        picture,
+                        outs[index],
+                        tile_size,
+                        with_probabilities,
+                        lambda share: report(len(results) + share),
+                    )
+                )
+        return results[0] if is_single(images) else results
+
+    def _predict_one(
+        self,
+        labeller: Labeller,
+        picture: Picture,
+        out: Array | None,
+        tile_size: int | None,
+        with_probabilities: bool,
+        report: Callable[[float], None] = lambda share: None,
+    ) -> Array:
+        self._cascade.recipe.intensities.check(picture)
+        shape = (*picture.shape, len(self.classes_)) if with_probabilities else picture.shape
+        if out is None:
+            out = np.empty(shape, np.float32 if with_probabilities else self.classes_.dtype)
+        else:
+            _check_output(out, picture, shape, None if with_probabilities else self.classes_)
+        windows = list(tiles(picture.shape, tile_size or self._cascade.tile_side()))
+        for done, tile in enumerate(windows, 1):
+            result = labeller.predict(picture, tile, with_probabilities)
+            out[tile.slices] = result if with_probabilities else self.classes_[result]
+            report(done / len(windows))
+        return out
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_cascade")
+
+
+def _check_output(out: Any, picture: Picture, shape: tuple[int, ...], labels: Array | None) -> None:
+    if getattr(out, "shape", None) != shape:
+        raise ValueError(
+            f"{picture.name} needs an output array of shape {shape}, but out has "
+            f"{getattr(out, 'shape', 'no shape')}."
+        )
+    if labels is None and out.dtype.kind != "f":
+        raise ValueError(f"out must hold floats for probabilities, but it holds {out.dtype}.")
+    with np.errstate(all="ignore"):
+        if labels is not None and labels.astype(out.dtype).tolist() != labels.tolist():
+            raise ValueError(f"out holds {out.dtype}, which cannot hold {labels.tolist()}.")
+    if _overlap(out, picture.pixels):
+        raise ValueError(f"out shares its memory with the input. {picture.name} would be lost.")
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    both = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
+    return both and bool(np.may_share_memory(first, second))
+
+
+class _Computed:
+    """A sequence that computes each item when it is indexed."""
+
+    def __init__(self, compute: Callable[[int], Array], length: int) -> None:
+        self._compute, self._length = compute, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> Array:
+        return self._compute(index)

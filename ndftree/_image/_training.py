@@ -1,0 +1,153 @@
+"""Fits a segmenter: the channels, the radius, and then one stage after another."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core._boxes import GROUP_SIZE
+from .._core._tree import Tree
+from .._growth import GrowthJob, Sampler, core_settings
+from .._parameters import draw_seeds
+from .._progress import progress_bar
+from .._sequences import Window
+from .._typing import Array
+from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
+from ._channels import fit_recipe, name_channels
+from ._masks import TrainingImages, class_shares, take_census
+from ._pictures import Picture, fit_intensities, read_picture
+from ._probes import draw_pool, draw_singles
+from ._samples import Pixels, read_pixels
+from ._search import candidate_radii, search
+
+_MOST_IMAGES_FOR_SCALES = 16
+_SCALE_WINDOW_SIDE = 256
+_CELLS_PER_PATCH = 2**24
+_BOXES_PER_NODE = 5
+_MOST_CONTEXT_STEP = 4
+_RADIUS_PER_CONTEXT_STEP = 12
+
+
+class Fitted(NamedTuple):
+    cascade: Cascade
+    classes: Array
+    class_factors: Array
+    radius: int
+
+
+def _spread(items: Sequence[Any], count: int) -> list[Any]:
+    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).astype(int))]
+
+
+class Trainer:
+    def __init__(
+        self, images: Sequence[Any], masks: Sequence[Any], parameters: Mapping[str, Any], n_threads: int
+    ) -> None:
+        self.parameters, self.n_threads = parameters, n_threads
+        self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
+        first = read_picture(images, 0)
+        side = max(64, int(np.sqrt(_CELLS_PER_PATCH / (first.n_channels + 2 * GROUP_SIZE))))
+        census = take_census(masks, parameters["ignore_label"], parameters["max_classes"], side)
+        intensities = fit_intensities(images, _spread(census.images, _MOST_IMAGES_FOR_SCALES))
+        self.training = TrainingImages(images, masks, intensities, census)
+        for unlabelled in sorted(set(range(len(images))) - set(census.images)):
+            self.training.load(unlabelled)  # nothing else would check it
+
+    def fit(self) -> Fitted:
+        p, census = self.parameters, self.training.census
+        cascade, radius = self._choose_channels_and_radius()
+        step = min(max(radius // _RADIUS_PER_CONTEXT_STEP, 1), _MOST_CONTEXT_STEP)
+        cascade = replace(cascade, context_step=step)
+        if p["mirror"]:
+            self.training = replace(self.training, census=census.with_mirror_images())
+        for _ in range(p["n_stages"]):
+            cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
+
+        totals = census.counts.sum(axis=0)
+        ratios = class_shares(totals, 0) / class_shares(totals, p["class_balance"])
+        factors = (ratios ** p["prior_correction"]).astype(np.float32)
+        return Fitted(cascade, census.classes, factors, radius)
+
+    def _scale_windows(self) -> Iterator[tuple[Picture, Window]]:
+        loaded, picture = -1, None
+        for patch in _spread(self.training.census.patches, _MOST_IMAGES_FOR_SCALES):
+            if picture is None or patch.image != loaded:
+                loaded, (picture, _) = patch.image, self.training.load(patch.image)
+            top, left = (
+                (start + stop - _SCALE_WINDOW_SIDE) // 2
+                for start, stop in zip(patch.window[:2], patch.window[2:], strict=True)
+            )
+            window = Window(top, left, top + _SCALE_WINDOW_SIDE, left + _SCALE_WINDOW_SIDE)
+            yield picture, window.within(picture.shape)
+
+    def _new_cascade(self, position: bool) -> Cascade:
+        intensities = self.training.intensities
+        names = name_channels(self.parameters["channels"], intensities.n_channels, position)
+        recipe = fit_recipe(names, intensities, self._scale_windows())
+        return Cascade(recipe, len(self.training.census.classes), 1)
+
+    def _choose_channels_and_radius(self) -> tuple[Cascade, int]:
+        p, census = self.parameters, self.training.census
+        radii, positions = [p["radius"]], [p["use_position"]]
+        if p["radius"] == "auto":
+            radii = candidate_radii(max(max(patch.window[2:]) for patch in census.patches))
+        if p["use_position"] == "auto":
+            # Within one image position always helps, so only whole images can judge it.
+            positions = [False, True] if len(census.images) >= N_FOLDS else [False]
+        cascade = self._new_cascade(positions[-1])
+        if len(radii) == len(positions) == 1:
+            return cascade, int(radii[0])
+        with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
+            radius, position = search(
+                self.training, cascade, radii, positions, p, self.rng, self.n_threads, report
+            )
+        return cascade if position == positions[-1] else self._new_cascade(position), int(radius)
+
+    def _fit_stage(self, cascade: Cascade, radius: int) -> Stage:
+        p, number = self.parameters, len(cascade.stages)
+        n_channels = cascade.n_channels(number)
+        if p["n_boxes"] is None:
+            stage = Stage(draw_singles(radius, n_channels, self.rng), 1, ())
+        else:
+            stage = Stage(draw_pool(p["n_boxes"], radius, n_channels, self.rng), GROUP_SIZE, ())
+        title = f"Stage {number + 1} of {p['n_stages']}: " if p["n_stages"] > 1 else ""
+        with progress_bar(f"{title}Reading images", 1, p["verbose"]) as report:
+            pixels = read_pixels(
+                self.training,
+                cascade,
+                stage,
+                n_pixels=p["max_pixels"],
+                balance=p["class_balance"],
+                rng=self.rng,
+                n_threads=self.n_threads,
+                report=report,
+            )
+        n_inputs = p["max_features"]
+        if n_inputs == "auto":
+            n_inputs = _BOXES_PER_NODE * (n_channels if stage.group_size == 1 else GROUP_SIZE)
+        n_inputs = min(-(-n_inputs // stage.group_size), len(stage.probes)) * stage.group_size
+        settings = core_settings(
+            {**p, "max_features": n_inputs}, len(pixels.samples), cascade.n_classes, stage.group_size
+        )
+        trees = self._grow(settings, pixels, number + 1 < p["n_stages"], f"{title}Growing trees")
+        return without_unused_probes(replace(stage, trees=trees))
+
+    def _grow(
+        self, settings: dict[str, Any], pixels: Pixels, by_fold: bool, title: str
+    ) -> tuple[Tree, ...]:
+        """Grow a forest. For a later stage to learn from it, tree t must not see fold t % N_FOLDS."""
+        p = self.parameters
+        n_trees = N_FOLDS * -(-p["n_estimators"] // N_FOLDS) if by_fold else p["n_estimators"]
+        seeds = self.rng.choice(2**31, n_trees, replace=False).tolist()
+        folds = range(N_FOLDS) if by_fold else [None]
+        samplers = [pixels.sampler(p["max_samples"] or 1, fold) for fold in folds]
+        by_seed = {seed: samplers[t % len(samplers)] for t, seed in enumerate(seeds)}
+        job = GrowthJob(settings, pixels.source, SamplerBySeed(by_seed))
+        with progress_bar(title, n_trees, p["verbose"]) as report:
+            return tuple(job.grow(seeds, self.n_threads, report))
+
+
+class SamplerBySeed(dict[int, Sampler]):
+    def __call__(self, seed: int) -> Array:
+        return self[seed](seed)

@@ -1,0 +1,103 @@
+"""Reads one image or mask, or a sequence of them, and divides large ones into windows."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._typing import Array, Images
+
+
+class Window(NamedTuple):
+    """A rectangle of pixels. The bottom row and the right column lie outside it."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    def grown(self, margin: int) -> "Window":
+        return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def within(self, shape: Sequence[int]) -> "Window":
+        bottom, right = min(self.bottom, shape[0]), min(self.right, shape[1])
+        return Window(max(self.top, 0), max(self.left, 0), bottom, right)
+
+
+def tiles(shape: Sequence[int], side: int) -> Iterator[Window]:
+    """Cover an image with windows of nearly equal size, none longer than `side`."""
+    spans = []
+    for length in shape[:2]:
+        count = -(-length // side)
+        spans.append([(length * i // count, length * (i + 1) // count) for i in range(count)])
+    for (top, bottom), (left, right) in product(*spans):
+        yield Window(top, left, bottom, right)
+
+
+def is_single(images: Images) -> bool:
+    """An array is always one image."""
+    return hasattr(images, "shape") or hasattr(images, "__array_interface__")
+
+
+def as_sequence(images: Images, name: str) -> Sequence[Any]:
+    if is_single(images):
+        return [images]
+    is_indexed = hasattr(images, "__len__") and hasattr(images, "__getitem__")
+    if not is_indexed or isinstance(images, str | bytes | dict):
+        raise TypeError(
+            f"{name} must be an array or a sequence of arrays, not {type(images).__name__}."
+        )
+    if not len(images):
+        raise ValueError(f"{name} is empty.")
+    return images
+
+
+def as_array(item: Any) -> Array:
+    """Leave arrays that are read by slices, such as memory maps and Zarr's, where they are."""
+    is_sliced = hasattr(item, "__getitem__") and isinstance(getattr(item, "dtype", 0), np.dtype)
+    return item if is_sliced else np.asarray(item)
+
+
+def name_of(items: Sequence[Any], index: int, kind: str) -> str:
+    """Name an item in an error. A sequence may offer its own `names`, such as those of files."""
+    names = getattr(items, "names", None)
+    return f"{kind} {index if names is None else names[index]}"
+
+
+def check_same_length(first: Sequence[Any], second: Sequence[Any], names: str) -> None:
+    if len(first) != len(second):
+        raise ValueError(f"The numbers of {names} differ: {len(first)} and {len(second)}.")
+
+
+def read_mask(masks: Sequence[Any], index: int, kind: str = "Mask") -> Array:
+    mask, name = as_array(masks[index]), name_of(masks, index, kind)
+    if mask.ndim == 3 and mask.shape[2] == 1:
+        mask = mask[:, :, 0]
+    if mask.ndim != 2 or mask.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must have one number for each pixel, but it has shape {mask.shape} and "
+            f"type {mask.dtype}."
+        )
+    return mask
+
+
+def index_labels(labels: Array, name: str) -> tuple[Array, Array]:
+    """Return the distinct labels in part of a mask, and each pixel's position among them."""
+    labels = np.asarray(labels)
+    if labels.dtype.kind == "u" and labels.itemsize <= 2:
+        is_present = np.bincount(labels.ravel()) > 0
+        positions = (np.cumsum(is_present) - 1).astype(labels.dtype)
+        return np.flatnonzero(is_present).astype(labels.dtype), positions[labels]
+    values = np.unique(labels)
+    if values.dtype.kind == "f" and not (is_whole := np.isfinite(values) & (values == values.round())).all():
+        raise ValueError(f"{name} holds {values[~is_whole][0]}, but labels must be whole numbers.")
+    return values, np.searchsorted(values, labels)
