@@ -1,6 +1,8 @@
 """Neural decision forests: decision trees whose splits are small neural networks."""
 
-from . import metrics
+from . import inspection, metrics
+from ._conversion import from_sklearn
+from ._files import load, save
 from ._forest import NeuralDecisionForestClassifier
 from ._image import NeuralDecisionForestSegmenter
 from ._tree import NeuralDecisionTreeClassifier
@@ -11,6 +13,10 @@ __all__ = [
     "NeuralDecisionForestSegmenter",
     "NeuralDecisionTreeClassifier",
     "__version__",
+    "from_sklearn",
+    "inspection",
+    "load",
     "metrics",
+    "save",
     "show_versions",
 ]

@@ -12,11 +12,29 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core._source import FeatureSource
-from ._input import Encoder, Table, find_categorical, fit_encoder, read_table
+from ._input import (
+    Encoder,
+    Table,
+    find_categorical,
+    fit_encoder,
+    pack_encoder,
+    read_table,
+    unpack_encoder,
+)
 from ._parameters import RUN_RULES, Rules, check_parameters
+from ._state import State, Stored, get_texts, pack_labels, require, unpack_labels
 from ._targets import ClassWeight, read_labels, read_weights, to_unit_mean, weigh_classes
 from ._threads import count_threads
 from ._typing import Array, TableLike
+
+INPUT_ATTRIBUTES = (
+    "_encoder",
+    "classes_",
+    "n_classes_",
+    "n_outputs_",
+    "n_features_in_",
+    "feature_names_in_",
+)
 
 # Ctrl-C is noticed between blocks.
 _MOST_ROWS_PER_THREAD = 2**14
@@ -47,7 +65,7 @@ class TrainingSet:
     weights: Array
 
 
-class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A classifier that reads arrays, sparse matrices and data frames through an `Encoder`."""
 
     _rules: ClassVar[Rules] = RUN_RULES
@@ -113,11 +131,30 @@ class TableClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         labels, weights = all_labels[kept], to_unit_mean(weights[kept])
         if not continues:
             kinds = find_categorical(table, self.categorical_features)
-            self._encoder = fit_encoder(rows, kinds, labels, weights)
-            self.classes_, self.n_classes_, self.n_outputs_ = classes, len(classes), 1
-            self.n_features_in_ = table.shape[1]
+            names = getattr(self, "feature_names_in_", None)
+            self._set_inputs(fit_encoder(rows, kinds, labels, weights), classes, names)
         source = self._encoder.encode(rows, n_threads)
         return TrainingSet(table, all_labels, kept, source, labels, weights)
+
+    def _set_inputs(self, encoder: Encoder, classes: Array, names: Any) -> None:
+        self._encoder, self.n_features_in_ = encoder, len(encoder.kinds)
+        self.classes_, self.n_classes_, self.n_outputs_ = classes, len(classes), 1
+        if names is not None:
+            self.feature_names_in_ = np.array(names, object)
+
+    def _export(self) -> State:
+        names = getattr(self, "feature_names_in_", None)
+        return {
+            "classes": pack_labels(self.classes_),
+            "columns": None if names is None else list(map(str, names)),
+            "encoder": pack_encoder(self._encoder),
+        }
+
+    def _restore(self, state: State) -> None:
+        encoder = unpack_encoder(state["encoder"])
+        names = None if state["columns"] is None else get_texts(state, "columns")
+        require(names is None or len(names) == len(encoder.kinds), "its names miss some columns")
+        self._set_inputs(encoder, unpack_labels(state["classes"]), names)
 
     def _positions_of(self, classes: Array) -> Array:
         positions = {label: position for position, label in enumerate(self.classes_.tolist())}

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ._automatic import choose_prices, choose_smoothing
-from ._base import TrainingSet
+from ._base import INPUT_ATTRIBUTES, TrainingSet
 from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
@@ -29,19 +29,13 @@ from ._parameters import (
     one_of,
 )
 from ._progress import progress_bar
+from ._state import State, get, get_array, pack_parameters, require, unpack_parameters
 from ._targets import ClassWeight
 from ._tree import NeuralDecisionTreeClassifier
 from ._typing import Array, Seed, TableLike
 
 _MOST_AUTOMATIC_INPUTS = 64
-_SHARED_WITH_TREES = (
-    "_encoder",
-    "classes_",
-    "n_classes_",
-    "n_outputs_",
-    "n_features_in_",
-    "feature_names_in_",
-)
+_OUT_OF_BAG = ("oob_score_", "oob_decision_function_")
 
 
 class NeuralDecisionForestClassifier(GrownClassifier):
@@ -113,6 +107,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         "class_weight": [NONE, one_of("balanced", "balanced_subsample"), MAPPING],
     }
 
+    _fitted_attributes = (*INPUT_ATTRIBUTES, *_OUT_OF_BAG, "estimators_", "_draw")
     estimators_: list[NeuralDecisionTreeClassifier]
     # How the trees drew their rows, or None if not all in the same way.
     _draw: tuple[int, int | None, bool] | None
@@ -210,8 +205,8 @@ class NeuralDecisionForestClassifier(GrownClassifier):
 
         draw = sampler.fingerprint()
         self._draw = draw if not earlier or self._draw == draw else None
-        self.__dict__.pop("oob_score_", None)
-        self.__dict__.pop("oob_decision_function_", None)
+        for name in _OUT_OF_BAG:
+            self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(training, sampler, n_threads)
 
@@ -238,9 +233,9 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         parameters = {name: chosen[name] for name in NeuralDecisionTreeClassifier().get_params()}
         del parameters["random_state"], parameters["verbose"]
         n_inputs = chosen["max_features"]
-        if self.class_weight == "balanced_subsample":
+        if parameters["class_weight"] == "balanced_subsample":
             parameters["class_weight"] = "balanced"
-        shared = {name: vars(self)[name] for name in _SHARED_WITH_TREES if name in vars(self)}
+        shared = {name: vars(self)[name] for name in INPUT_ATTRIBUTES if name in vars(self)}
         estimators = []
         for tree, seed in zip(trees, seeds, strict=True):
             estimator = NeuralDecisionTreeClassifier(**parameters, random_state=seed)
@@ -284,6 +279,37 @@ class NeuralDecisionForestClassifier(GrownClassifier):
 
     def _trees(self) -> list[Tree]:
         return [estimator.tree_ for estimator in self.estimators_]
+
+    def _export(self) -> State:
+        # Trees differ only by their seeds, unless a warm start changed the parameters.
+        runs: list[State] = []
+        for estimator in self.estimators_:
+            own = estimator.get_params() | {"max_features": estimator.max_features_}
+            parameters = pack_parameters(own | {"random_state": None})
+            if not runs or runs[-1]["parameters"] != parameters:
+                runs.append({"parameters": parameters, "seeds": []})
+            runs[-1]["seeds"].append(getattr(estimator, "_seed", 0))
+        state = super()._export() | {"runs": runs, "draw": self._draw and list(self._draw)}
+        if hasattr(self, "oob_score_"):
+            state["oob_score"] = np.array([self.oob_score_], np.float64).ravel()
+            state["oob_decision_function"] = self.oob_decision_function_
+        return state
+
+    def _restore_trees(self, trees: list[Tree], state: State) -> None:
+        self.estimators_ = []
+        for run in get(state, "runs", list):
+            seeds = list(map(int, get(run, "seeds", list)))
+            own, trees = trees[: len(seeds)], trees[len(seeds) :]
+            parameters = NeuralDecisionTreeClassifier(**unpack_parameters(run["parameters"]))
+            self.estimators_ += self._wrap(own, seeds, parameters.get_params())
+        require(not trees, "some trees have no parameters")
+        self._draw = state["draw"] and tuple(get(state, "draw", list))
+        if "oob_score" in state:
+            score = get_array(state, "oob_score", np.float64, None, finite=False)
+            self.oob_score_ = score.item() if len(score) == 1 else score
+            self.oob_decision_function_ = get_array(
+                state, "oob_decision_function", np.float64, None, len(self.classes_), finite=False
+            )
 
     def apply(self, X: TableLike) -> Array:
         """Return the leaf that each row reaches in each tree, with shape (n_samples, n_trees)."""

@@ -14,6 +14,7 @@ from ._core._source import FeatureSource
 from ._core._tree import Tree
 from ._growth import GROWTH_RULES, GrowthJob, Sampler, core_settings, count_inputs
 from ._parameters import MAPPING, NONE, RUN_RULES, Rules, one_of
+from ._state import State, pack_trees, unpack_trees
 from ._typing import Array, TableLike
 
 
@@ -51,6 +52,17 @@ class GrownClassifier(TableClassifier):
         settings = core_settings(parameters, len(training.labels), len(self.classes_))
         return GrowthJob(settings, training.source, sampler)
 
+    def _export(self) -> State:
+        return super()._export() | {"trees": pack_trees(self._trees())}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        n_features = len(self._encoder.feature_columns)
+        self._restore_trees(unpack_trees(state["trees"], n_features, len(self.classes_)), state)
+
+    @abstractmethod
+    def _restore_trees(self, trees: list[Tree], state: State) -> None: ...
+
     def _write_probabilities(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         _predict.predict_proba(self._trees(), source, out, n_threads)
 
@@ -69,7 +81,7 @@ class GrownClassifier(TableClassifier):
     def feature_importances_(self) -> Array:
         """Each column's share of the entropy that the splits removed.
 
-        A network's gain is divided among its inputs by the sizes of their standardised weights.
+        A network's gain is divided among its inputs by the squares of their standardised weights.
         The shares sum to 1, or are all 0 if no split gained anything.
         """
         check_is_fitted(self)

@@ -58,12 +58,7 @@ GROWTH_RULES: Rules = {
     "max_node_samples": [NONE, integer(2)],
     "topology": [one_of(*_TOPOLOGIES)],
     "n_hidden_units": [integer(1)],
-    "weight_price": [
-        one_of("auto"),
-        NONE,
-        number(0),
-        PRICE_RANGE
-    ],
+    "weight_price": [one_of("auto"), NONE, number(0), PRICE_RANGE],
     "whiten": [one_of(*_WHITENINGS)],
     "init": [one_of("means", "random")],
     "n_steps": [integer(0)],
@@ -81,7 +76,9 @@ def count_inputs(max_features: Any, n_features: int, automatic: int) -> int:
     return min(max(count, 1), n_features)
 
 
-def core_settings(parameters: Mapping[str, Any], n_samples: int, n_classes: int, group_size: int = 1) -> dict[str, Any]:
+def core_settings(
+    parameters: Mapping[str, Any], n_samples: int, n_classes: int, group_size: int = 1
+) -> dict[str, Any]:
     """Translate checked parameters, with inputs counted and prices chosen, for the core."""
 
     def limit(value: int | None, otherwise: int = _UNLIMITED) -> int:
@@ -100,7 +97,9 @@ def core_settings(parameters: Mapping[str, Any], n_samples: int, n_classes: int,
         "ccp_alpha": p["ccp_alpha"],
         "leaf_smoothing": p["leaf_smoothing"],
         "max_features": n_inputs,
-        "max_inherited": min(n_inputs // (4 * group_size), _MOST_INHERITED) if p["inherit_features"] else 0,
+        "max_inherited": min(n_inputs // (4 * group_size), _MOST_INHERITED)
+        if p["inherit_features"]
+        else 0,
         "n_draws": limit(p["n_draws"]),
         "max_node_samples": limit(p["max_node_samples"]),
         "least_price": float(prices[0]),

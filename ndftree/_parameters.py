@@ -36,7 +36,9 @@ def integer(least: int, most: float = math.inf) -> Allowed:
 
 def number(least: float, most: float = math.inf) -> Allowed:
     description = f"a number {_extent(least, most)}"
-    return Allowed(description, lambda v: _is_number(v, Real) and least <= v <= most and v < math.inf)
+    return Allowed(
+        description, lambda v: _is_number(v, Real) and least <= v <= most and v < math.inf
+    )
 
 
 def one_of(*options: str) -> Allowed:

@@ -26,7 +26,9 @@ class Window(NamedTuple):
         return self.bottom - self.top, self.right - self.left
 
     def grown(self, margin: int) -> "Window":
-        return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+        return Window(
+            self.top - margin, self.left - margin, self.bottom + margin, self.right + margin
+        )
 
     def within(self, shape: Sequence[int]) -> "Window":
         bottom, right = min(self.bottom, shape[0]), min(self.right, shape[1])
@@ -98,6 +100,9 @@ def index_labels(labels: Array, name: str) -> tuple[Array, Array]:
         positions = (np.cumsum(is_present) - 1).astype(labels.dtype)
         return np.flatnonzero(is_present).astype(labels.dtype), positions[labels]
     values = np.unique(labels)
-    if values.dtype.kind == "f" and not (is_whole := np.isfinite(values) & (values == values.round())).all():
+    if (
+        values.dtype.kind == "f"
+        and not (is_whole := np.isfinite(values) & (values == values.round())).all()
+    ):
         raise ValueError(f"{name} holds {values[~is_whole][0]}, but labels must be whole numbers.")
     return values, np.searchsorted(values, labels)

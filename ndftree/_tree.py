@@ -6,12 +6,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ._automatic import choose_prices
-from ._base import TrainingSet
+from ._base import INPUT_ATTRIBUTES, TrainingSet
 from ._core._tree import Tree
 from ._grown import GrownClassifier, paths_to
 from ._growth import Sampler, sort_samples
 from ._parameters import draw_seeds
 from ._progress import progress_bar
+from ._state import State, get, require
 from ._targets import ClassWeight
 from ._typing import Array, Seed, TableLike
 
@@ -109,6 +110,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     [0, 1]
     """
 
+    _fitted_attributes = (*INPUT_ATTRIBUTES, "tree_", "max_features_")
     _seed: int  # set only in a forest, where it also drew the tree's rows
 
     def __init__(
@@ -177,6 +179,13 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
 
     def _trees(self) -> list[Tree]:
         return [self.tree_]
+
+    def _export(self) -> State:
+        return super()._export() | {"max_features": int(self.max_features_)}
+
+    def _restore_trees(self, trees: list[Tree], state: State) -> None:
+        require(len(trees) == 1, "it has several trees")
+        self.tree_, self.max_features_ = trees[0], get(state, "max_features", int)
 
     def apply(self, X: TableLike) -> Array:
         """Return the number of the leaf that each row reaches."""

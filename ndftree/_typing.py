@@ -1,5 +1,6 @@
 """Type aliases."""
 
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,4 +11,5 @@ Array: TypeAlias = NDArray[Any]
 TableLike: TypeAlias = Any
 # One array, or a sequence of arrays, which may load each one when it is indexed.
 Images: TypeAlias = Any
+PathLike: TypeAlias = str | os.PathLike[str]
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None

@@ -1,14 +1,19 @@
 py.install_sources(
   '__init__.py',
+  '_atomic.py',
   '_automatic.py',
   '_base.py',
+  '_container.py',
+  '_conversion.py',
   '_demo.py',
+  '_files.py',
   '_forest.py',
   '_grown.py',
   '_growth.py',
   '_parameters.py',
   '_progress.py',
   '_sequences.py',
+  '_state.py',
   '_targets.py',
   '_threads.py',
   '_tree.py',
@@ -18,7 +23,7 @@ py.install_sources(
   'py.typed',
   subdir: 'ndftree',
 )
-foreach package : ['_image', '_input']
+foreach package : ['_image', '_input', 'inspection']
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', exclude_directories: '__pycache__',
   )

@@ -90,7 +90,9 @@ def segmentation_scores(
         mask, name = read_mask(masks, index), name_of(masks, index, "Mask")
         prediction = read_mask(predictions, index, "Prediction")
         if mask.shape != prediction.shape:
-            raise ValueError(f"{name} has shape {mask.shape}, but its prediction {prediction.shape}.")
+            raise ValueError(
+                f"{name} has shape {mask.shape}, but its prediction {prediction.shape}."
+            )
         for tile in tiles(mask.shape, _TILE_SIDE):
             true, rows = index_labels(mask[tile.slices], name)
             said, columns = index_labels(prediction[tile.slices], f"The prediction for {name}")

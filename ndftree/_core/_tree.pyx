@@ -132,7 +132,7 @@ cdef class Tree:
 
     @property
     def weighted_n_node_samples(self):
-        """The weight of those samples, where the mean weight given to ``fit`` counts as 1."""
+        """The weight of those samples. Fitting rescales the weights to a mean of 1."""
         totals = np.bincount(self._entry_leaves(), self.arrays["leaf_weights"], self.n_leaves)
         return self._sum_upwards(totals[:, None])[:, 0]
 
@@ -161,20 +161,24 @@ cdef class Tree:
                 depth[node + 1] = depth[self.nodes[node].right] = depth[node] + 1
         return depths
 
-    def _feature_gains(self):
+    def _feature_gains(self, discounts=None):
         """Return the entropy that each feature removed, in bits per unit of training weight.
 
-        A network's gain is divided among its inputs by their influence.
+        A network's gain is divided among its inputs by their squared influence. Each node's gain
+        is first lowered by its discount, in bits per unit of the node's own weight.
         """
         arrays, right = self.arrays, self.children_right
         weights = self.weighted_n_node_samples
         costs = self.impurity * weights / weights[0]
         inner = np.flatnonzero(right >= 0)
-        gains = np.maximum(costs[inner] - costs[inner + 1] - costs[right[inner]], 0)
+        gains = costs[inner] - costs[inner + 1] - costs[right[inner]]
+        if discounts is not None:
+            gains -= (discounts * weights / weights[0])[inner]
+        gains = np.maximum(gains, 0)
         is_network = arrays["kinds"][inner] == NETWORK
 
         owners = np.repeat(np.arange(is_network.sum()), arrays["network_widths"][:, 0])
-        influence = arrays["network_influence"]
+        influence = arrays["network_influence"].astype(np.float64) ** 2
         shares = influence / np.maximum(np.bincount(owners, influence), 1)[owners]
         return np.bincount(
             np.concatenate([arrays["threshold_inputs"], arrays["network_inputs"]]),

@@ -20,7 +20,7 @@ N_FOLDS = 3
 # Takes rows and columns, and gives each pixel's fold.
 FoldMap = Callable[[Array, Array], Array]
 
-_LEVELS_OF_CERTAINTY = 2**13
+LEVELS_OF_CERTAINTY = 2**13
 _CELLS_PER_TILE = 2**24
 _PIXELS_PER_THREAD = 6144
 
@@ -84,7 +84,7 @@ class Cascade:
         if stage:
             context = self._context(stage - 1, picture, window, n_threads, folds)
             for plane, out in zip(context, levels[len(self.recipe.names) :], strict=True):
-                quantize(plane, 0.0, _LEVELS_OF_CERTAINTY, out)
+                quantize(plane, 0.0, LEVELS_OF_CERTAINTY, out)
         return levels
 
     def _context(
@@ -97,7 +97,9 @@ class Cascade:
             for own, length in zip(squares, picture.shape, strict=True)
         )
         grid = np.repeat(rows, len(columns)), np.tile(columns, len(rows))
-        integral = self.integral(stage, self.stages[stage], picture, bounds(*grid), n_threads, folds)
+        integral = self.integral(
+            stage, self.stages[stage], picture, bounds(*grid), n_threads, folds
+        )
         coarse = self.probabilities(stage, integral, *grid, n_threads, folds)
         planes = coarse.T.reshape(self.n_classes, len(rows), len(columns))
         return planes.take(squares[1] - squares[1][0], 2).take(squares[0] - squares[0][0], 1)

@@ -22,11 +22,23 @@ _LEVELS_OF_RANGE = 2**13
 _MOST_CHANNELS_FILTERED_APART = 4
 
 # The most useful first, since colour and position push out the last.
-_TEXTURES = (
-    "edge_0:0 edge_45:0 edge_90:0 edge_135:0 hessian_high:1 hessian_low:1 gradient:2 "
-    "hessian_high:2 hessian_low:2 hessian_high:4 hessian_low:4 gradient:4 gradient:1 "
-    "hessian_high:8 hessian_low:8"
-).split()
+_TEXTURES = [
+    "edge_0:0",
+    "edge_45:0",
+    "edge_90:0",
+    "edge_135:0",
+    "hessian_high:1",
+    "hessian_low:1",
+    "gradient:2",
+    "hessian_high:2",
+    "hessian_low:2",
+    "hessian_high:4",
+    "hessian_low:4",
+    "gradient:4",
+    "gradient:1",
+    "hessian_high:8",
+    "hessian_low:8",
+]
 _PAPER_TEXTURES = ["abs_dx", "abs_dy", "abs_dxx", "abs_dyy", *(f"hog_{i}" for i in range(9))]
 
 
@@ -140,6 +152,13 @@ def fit_recipe(
         is_whole = channel.plane.isdigit() or channel.plane in GREY_PLANES
         if channel.filter in POSITION or (channel.filter == "intensity" and is_whole):
             lows[index], highs[index] = 0, 1
-    factors = _LEVELS_OF_RANGE / np.maximum(highs - lows, 1e-6)
-    centres = (lows + highs) / 2
+    centres, factors = (lows + highs) / 2, _LEVELS_OF_RANGE / np.maximum(highs - lows, 1e-6)
+    for index, channel in enumerate(channels):
+        if channel[:2] == ("intensity", 0) and channel.plane.isdigit():
+            span = (intensities.whites - intensities.blacks)[int(channel.plane)]
+            if intensities.pixel_type != "float" and _LEVELS_OF_RANGE < span < 2**16:
+                centres[index], factors[index] = (
+                    (span + 1) // 2 / span,
+                    span,
+                )  # a level for each value
     return Recipe(intensities, tuple(names), centres.astype(np.float32), factors.astype(np.float32))

@@ -46,7 +46,11 @@ class Labeller:
         )
         last = len(self.cascade.stages) - 1
         integral = self.cascade.integral(
-            last, self.cascade.stages[last], picture, bounds(down.lines, across.lines), self.n_threads
+            last,
+            self.cascade.stages[last],
+            picture,
+            bounds(down.lines, across.lines),
+            self.n_threads,
         )
         rows, columns = np.meshgrid(down.lines, across.lines, indexing="ij")
         grid = self._evaluate(integral, rows.ravel(), columns.ravel()).reshape(*rows.shape, -1)

@@ -41,7 +41,9 @@ class Census:
         return Census(self.classes, [self.patches[i] for i in chosen], self.counts[list(chosen)])
 
     def with_mirror_images(self) -> "Census":
-        patches = [patch._replace(is_mirrored=way) for patch in self.patches for way in (False, True)]
+        patches = [
+            patch._replace(is_mirrored=way) for patch in self.patches for way in (False, True)
+        ]
         return Census(self.classes, patches, np.repeat(self.counts, 2, axis=0))
 
 
@@ -63,7 +65,9 @@ def take_census(
             totals.update(dict(zip(labels, counts, strict=True)))
             _check_class_count(len(totals), max_classes, name)
             inner.update(dict(zip(labels, _count_inner(codes, is_used).tolist(), strict=True)))
-            entries += [(count, len(patches), label) for label, count in zip(labels, counts, strict=True)]
+            entries += [
+                (count, len(patches), label) for label, count in zip(labels, counts, strict=True)
+            ]
             patches.append(Patch(index, window))
     if not patches:
         raise ValueError(f"The masks have no labelled pixel: ignore_label is {ignore_label}.")
@@ -88,7 +92,9 @@ def _check_class_count(count: int, max_classes: int | None, name: str) -> None:
 def _count_inner(codes: Array, is_used: Array) -> Array:
     """Count each label's pixels that meet no other label to their right or below."""
     own, is_free = codes[:-1, :-1], ~is_used[codes]
-    is_inner = ((own == codes[1:, :-1]) | is_free[1:, :-1]) & ((own == codes[:-1, 1:]) | is_free[:-1, 1:])
+    is_inner = ((own == codes[1:, :-1]) | is_free[1:, :-1]) & (
+        (own == codes[:-1, 1:]) | is_free[:-1, 1:]
+    )
     return np.bincount(own[is_inner], minlength=len(is_used))[is_used]
 
 
@@ -162,7 +168,9 @@ class TrainingImages:
             for number in filter(lambda number: quotas[number].any(), numbers):
                 labels = np.asarray(mask[patches[number].window.slices])
                 rng = np.random.default_rng([seed, number])
-                yield partial(self._draw, number, picture, labels, quotas[number], starts[number], rng)
+                yield partial(
+                    self._draw, number, picture, labels, quotas[number], starts[number], rng
+                )
 
     def _draw(
         self,
@@ -177,10 +185,14 @@ class TrainingImages:
         for c in np.flatnonzero(quota):
             places = np.flatnonzero(mask == self.census.classes[c])
             if len(places) != self.census.counts[number, c]:
-                raise ValueError(f"{name_of(self.masks, patch.image, 'Mask')} changed during the fit.")
+                raise ValueError(
+                    f"{name_of(self.masks, patch.image, 'Mask')} changed during the fit."
+                )
             chosen.append(np.sort(rng.choice(places, quota[c], replace=False)))
         rows, columns = np.divmod(np.concatenate(chosen), mask.shape[1])
         rows, columns = rows + patch.window.top, columns + patch.window.left
         if patch.is_mirrored:
             picture, columns = picture.mirrored(), picture.shape[1] - 1 - columns
-        return Drawn(patch.image, picture, rows, columns, np.repeat(np.arange(len(quota)), quota), start)
+        return Drawn(
+            patch.image, picture, rows, columns, np.repeat(np.arange(len(quota)), quota), start
+        )

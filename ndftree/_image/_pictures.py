@@ -9,6 +9,8 @@ import numpy as np
 from .._sequences import Window, as_array, name_of
 from .._typing import Array
 
+PIXEL_TYPES = ("bool", "uint8", "uint16", "integer", "float")
+
 _SAMPLE_SIDE = 64
 _LEAST_PIXELS_TO_JUDGE = 256
 # Far outside the training range, yet small enough that squares stay finite in float32.
@@ -37,7 +39,7 @@ class Picture:
         dtype = self.pixels.dtype
         if dtype.kind == "f":
             return "float"
-        return dtype.name if dtype.name in ("bool", "uint8", "uint16") else "integer"
+        return dtype.name if dtype.name in PIXEL_TYPES else "integer"
 
     def mirrored(self) -> "Picture":
         return replace(self, is_mirrored=True)
@@ -100,17 +102,19 @@ class Intensities:
 
     def check(self, picture: Picture) -> None:
         _check_kind(picture, self.n_channels, self.pixel_type)
-        if self.pixel_type in ("bool", "uint8"):
-            return
-        sample = picture.sample()[:, : self.n_channels]
+        if self.pixel_type not in ("bool", "uint8"):
+            self.check_scale(picture.sample()[:, : self.n_channels], picture.name)
+
+    def check_scale(self, sample: Array, name: str) -> None:
+        """Refuse what looks like 0..255 beside 0..1, or 16 bits beside 8."""
         if len(sample) < _LEAST_PIXELS_TO_JUDGE or sample.min() == sample.max():
             return
-        sizes, unit = np.abs(sample[sample != 0]), 1 if self.pixel_type == "float" else 255
+        sizes, unit = np.abs(sample[sample != 0]), _least_white(self.pixel_type)
         greatest = max(np.abs(self.blacks).max(), np.abs(self.whites).max())
         is_too_bright = len(sizes) > sample.size / 4 and np.median(sizes) > 8 * greatest
         if is_too_bright or (sizes.max() <= unit and self.typical > 8 * unit):
             raise ValueError(
-                f"{picture.name} has values from {sample.min():.4g} to {sample.max():.4g}, but "
+                f"{name} has values from {sample.min():.4g} to {sample.max():.4g}, but "
                 f"those of the training images run from {self.blacks.min():.4g} to "
                 f"{self.whites.max():.4g}. Bring the images to one intensity scale."
             )
@@ -120,7 +124,9 @@ class Intensities:
         inside = window.within(picture.shape)
         values = picture.read(inside)
         if values.shape[2] > self.n_channels and not _is_opaque(values[..., 3], self.pixel_type):
-            raise ValueError(f"{picture.name} has 4 channels and is not opaque, but 3 are expected.")
+            raise ValueError(
+                f"{picture.name} has 4 channels and is not opaque, but 3 are expected."
+            )
         planes = np.moveaxis(values[..., : self.n_channels], 2, 0)
         if self.pixel_type == "uint8":
             planes = np.multiply(planes, np.float32(1 / 255), dtype=np.float32, order="C")
@@ -150,23 +156,36 @@ def _check_kind(picture: Picture, n_channels: int, pixel_type: str) -> None:
 
 def fit_intensities(images: Sequence[Any], indices: Sequence[int]) -> Intensities:
     """Find the scale from some of the images, unmoved by a few hot pixels."""
-    samples, n_channels, pixel_type = [], 0, ""
+    samples, n_channels, pixel_type = {}, 0, ""
     for index in indices:
         picture = read_picture(images, index)
         if not samples:
             n_channels = 3 if picture.looks_like_opaque_rgba() else picture.n_channels
             pixel_type = picture.pixel_type
         _check_kind(picture, n_channels, pixel_type)
-        samples.append(picture.sample()[:, :n_channels])
-    sample = np.concatenate(samples)
-    if pixel_type == "uint8" or not len(sample):
+        samples[picture.name] = picture.sample()[:, :n_channels]
+    by_size = sorted(filter(len, samples.values()), key=lambda sample: np.abs(sample).max())
+    if pixel_type == "uint8" or not by_size:
         return Intensities(pixel_type, np.zeros(n_channels), np.full(n_channels, 255.0), 0.0)
 
+    # An image on another scale would stretch the range of all, and then seem to lie within it.
+    usual = by_size[len(by_size) // 2]
+    if np.abs(usual).max() <= _least_white(pixel_type) and usual.min() < usual.max():
+        for name, sample in samples.items():
+            _intensities_of(usual, pixel_type).check_scale(sample, name)
+    return _intensities_of(np.concatenate(by_size), pixel_type)
+
+
+def _least_white(pixel_type: str) -> int:
+    return 1 if pixel_type == "float" else 255
+
+
+def _intensities_of(sample: Array, pixel_type: str) -> Intensities:
+    n_channels, sizes = sample.shape[1], np.abs(sample[sample != 0])
     # Colours keep their proportions.
     blacks, whites = robust_range(sample.reshape(-1, 1) if n_channels == 3 else sample)
-    sizes = np.abs(sample[sample != 0])
-    typical = float(np.median(sizes)) if len(sizes) else 0.0
-    return Intensities(pixel_type, np.resize(blacks, n_channels), np.resize(whites, n_channels), typical)
+    blacks, whites = np.resize(blacks, n_channels), np.resize(whites, n_channels)
+    return Intensities(pixel_type, blacks, whites, float(np.median(sizes)) if len(sizes) else 0.0)
 
 
 def robust_range(sample: Array) -> tuple[Array, Array]:

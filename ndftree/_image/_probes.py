@@ -1,7 +1,5 @@
 """Random boxes around a pixel."""
 
-import os
-
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE
@@ -10,6 +8,7 @@ from .._typing import Array
 MAX_RADIUS = 1024
 _GREATEST_HALF_SIDE = 127
 _N_SINGLE_PROBES = 2**16
+_CENTRED_SHARE = 0.2
 
 
 def count_groups(n_channels: int) -> int:
@@ -35,11 +34,11 @@ def draw_pool(n_boxes: int, radius: int, n_channels: int, rng: np.random.Generat
     n_drawn = max(n_boxes - n_groups, n_groups) if radius else 0
     # Even steps in distance and golden steps in angle leave no gap, as pure chance would.
     steps = (np.arange(n_drawn) + rng.random(n_drawn)) / max(n_drawn, 1)
-    extents = radius * steps ** float(os.environ.get("PW", 2))
+    extents = radius * steps**1.5
     angles = 2 * np.pi * (rng.random() + 0.381966 * np.arange(n_drawn))
-    distances = extents * (rng.random(n_drawn) > float(os.environ.get("CE", 0.2)))
+    distances = extents * (rng.random(n_drawn) > _CENTRED_SHARE)
     centres = np.rint(distances[:, None] * np.column_stack([np.sin(angles), np.cos(angles)]))
-    halves = np.rint((extents[:, None] * float(os.environ.get("SZ", 0.5)) + 1) * rng.random((n_drawn, 2)))
+    halves = np.rint((0.8 * extents[:, None] + 1) * rng.random((n_drawn, 2)))
     groups = rng.permuted(np.tile(np.arange(n_groups), (n_drawn // n_groups + 1, 1)), axis=1)
     own = np.zeros((n_groups, 2))
     return np.vstack(

@@ -42,7 +42,7 @@ class Folds:
 
 @dataclass(frozen=True)
 class Pixels:
-    """Training pixels: their features, the core's samples sorted by class, and those samples' folds."""
+    """The training pixels' features, the core's samples sorted by class, and their folds."""
 
     source: FeatureSource
     samples: Array

@@ -38,7 +38,9 @@ _PILOT_PARAMETERS = {
 
 def candidate_radii(longest_side: int) -> list[int]:
     """A probe that mostly falls outside the image sees only its edge."""
-    return [radius for radius in _RADII if radius <= longest_side / 3] or [max(1, longest_side // 6)]
+    return [radius for radius in _RADII if radius <= longest_side / 3] or [
+        max(1, longest_side // 6)
+    ]
 
 
 def search(
@@ -51,7 +53,7 @@ def search(
     n_threads: int,
     report: Callable[[float], None],
 ) -> tuple[int, bool]:
-    """Return the best of `radii` and of `positions`. If one is True, `cascade` must have position."""
+    """Return the best of `radii` and `positions`. If one is True, `cascade` must have position."""
     census = training.census
     if len(census.patches) > _MOST_PATCHES:
         chosen = np.linspace(0, len(census.patches) - 1, _MOST_PATCHES).astype(int).tolist()

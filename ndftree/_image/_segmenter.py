@@ -24,18 +24,22 @@ from .._parameters import (
 )
 from .._progress import progress_bar
 from .._sequences import as_sequence, check_same_length, is_single, tiles
+from .._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
 from .._threads import count_threads
 from .._typing import Array, Images, Seed
-from ..metrics import segmentation_scores
+from ..metrics import SegmentationScores, segmentation_scores
 from ._labelling import Labeller
 from ._paper import VARIANTS
 from ._pictures import Picture, read_picture
 from ._probes import MAX_RADIUS
+from ._storage import pack_cascade, unpack_cascade
 from ._training import Trainer
 
 
 def _is_list_of_text(value: Any) -> bool:
-    return isinstance(value, list | tuple) and bool(value) and all(isinstance(v, str) for v in value)
+    return (
+        isinstance(value, list | tuple) and bool(value) and all(isinstance(v, str) for v in value)
+    )
 
 
 _RULES: Rules = {
@@ -50,7 +54,7 @@ _RULES: Rules = {
     "max_pixels": [integer(1)],
     "max_samples": [NONE, FRACTION],
     "class_balance": [number(0, 1)],
-    "prior_correction": [number(0, 1)],
+    "prior_correction": [one_of("auto"), number(0, 1)],
     "mirror": [BOOLEAN],
     "ignore_label": [NONE, Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))],
     "max_classes": [NONE, integer(1)],
@@ -62,8 +66,10 @@ _RULES: Rules = {
 }
 
 
-class NeuralDecisionForestSegmenter(BaseEstimator):
+class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     """DOC"""
+
+    _fitted_attributes = ("_cascade", "_class_factors", "classes_", "radius_")
 
     def __init__(
         self,
@@ -77,7 +83,7 @@ class NeuralDecisionForestSegmenter(BaseEstimator):
         max_pixels: int = 600_000,
         max_samples: float | None = None,
         class_balance: float = 0.5,
-        prior_correction: float = 0.0,
+        prior_correction: float | str = "auto",
         mirror: bool = False,
         ignore_label: int | None = None,
         max_classes: int | None = None,
@@ -93,13 +99,13 @@ class NeuralDecisionForestSegmenter(BaseEstimator):
         max_features: int | str = "auto",
         inherit_features: bool = True,
         n_draws: int = 1,
-        max_node_samples: int | None = 8192,
+        max_node_samples: int | None = 4096,
         topology: str = "auto",
         n_hidden_units: int = 8,
         weight_price: float | tuple[float, float] | None = 0.1,
-        whiten: str = "auto",
+        whiten: str = "diagonal",
         init: str = "means",
-        n_steps: int = 30,
+        n_steps: int = 20,
         l1: float = 0.5,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -179,13 +185,22 @@ class NeuralDecisionForestSegmenter(BaseEstimator):
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
         fitted = Trainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
-        self.__dict__.update(
-            _cascade=fitted.cascade,
-            _class_factors=fitted.class_factors,
-            classes_=fitted.classes,
-            radius_=fitted.radius,
-        )
+        self._cascade, self.classes_, self._class_factors, self.radius_ = fitted
         return self
+
+    def _export(self) -> State:
+        return {
+            "classes": pack_labels(self.classes_),
+            "class_factors": self._class_factors,
+            "radius": self.radius_,
+            **pack_cascade(self._cascade),
+        }
+
+    def _restore(self, state: State) -> None:
+        self.classes_, self.radius_ = unpack_labels(state["classes"]), get(state, "radius", int)
+        self._class_factors = get_array(state, "class_factors", np.float32, len(self.classes_))
+        require(self._class_factors.min() > 0, "a class's factor is not positive")
+        self._cascade = unpack_cascade(state, len(self.classes_))
 
     @property
     def channels_(self) -> list[str]:
@@ -202,7 +217,9 @@ class NeuralDecisionForestSegmenter(BaseEstimator):
         check_is_fitted(self)
         return [tree for stage in self._cascade.stages for tree in stage.trees]
 
-    def predict(self, images: Images, *, out: Images = None, tile_size: int | None = None) -> Images:
+    def predict(
+        self, images: Images, *, out: Images = None, tile_size: int | None = None
+    ) -> Images:
         """Label every pixel.
 
         Parameters
@@ -229,6 +246,9 @@ class NeuralDecisionForestSegmenter(BaseEstimator):
 
     def score(self, images: Images, masks: Images) -> float:
         """Return the mean Jaccard score over the classes, from 0 to 1."""
+        return self._scores(images, masks).jaccard
+
+    def _scores(self, images: Images, masks: Images) -> SegmentationScores:
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
         labeller = self._labeller(None)
@@ -237,7 +257,7 @@ class NeuralDecisionForestSegmenter(BaseEstimator):
             return self._predict_one(labeller, read_picture(images, index), None, None, False)
 
         predictions = _Computed(predict, len(images))
-        return segmentation_scores(masks, predictions, ignore_label=self.ignore_label).jaccard
+        return segmentation_scores(masks, predictions, ignore_label=self.ignore_label)
 
     def _labeller(self, tile_size: int | None) -> Labeller:
         check_is_fitted(self)

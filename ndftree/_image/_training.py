@@ -25,6 +25,7 @@ _MOST_IMAGES_FOR_SCALES = 16
 _SCALE_WINDOW_SIDE = 256
 _CELLS_PER_PATCH = 2**24
 _BOXES_PER_NODE = 5
+_COMMON_SHARE = 0.25
 _MOST_CONTEXT_STEP = 4
 _RADIUS_PER_CONTEXT_STEP = 12
 
@@ -42,7 +43,11 @@ def _spread(items: Sequence[Any], count: int) -> list[Any]:
 
 class Trainer:
     def __init__(
-        self, images: Sequence[Any], masks: Sequence[Any], parameters: Mapping[str, Any], n_threads: int
+        self,
+        images: Sequence[Any],
+        masks: Sequence[Any],
+        parameters: Mapping[str, Any],
+        n_threads: int,
     ) -> None:
         self.parameters, self.n_threads = parameters, n_threads
         self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
@@ -64,10 +69,15 @@ class Trainer:
         for _ in range(p["n_stages"]):
             cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
 
-        totals = census.counts.sum(axis=0)
-        ratios = class_shares(totals, 0) / class_shares(totals, p["class_balance"])
-        factors = (ratios ** p["prior_correction"]).astype(np.float32)
-        return Fitted(cascade, census.classes, factors, radius)
+        return Fitted(cascade, census.classes, self._class_factors().astype(np.float32), radius)
+
+    def _class_factors(self) -> Array:
+        totals, balance = self.training.census.counts.sum(axis=0), self.parameters["class_balance"]
+        shares, correction = class_shares(totals, 0), self.parameters["prior_correction"]
+        if correction == "auto":
+            # Favouring a rare class raises its Jaccard score. Favouring a common one lowers all.
+            return (1 + shares / _COMMON_SHARE) ** balance
+        return (shares / class_shares(totals, balance)) ** correction
 
     def _scale_windows(self) -> Iterator[tuple[Picture, Window]]:
         loaded, picture = -1, None
@@ -128,7 +138,10 @@ class Trainer:
             n_inputs = _BOXES_PER_NODE * (n_channels if stage.group_size == 1 else GROUP_SIZE)
         n_inputs = min(-(-n_inputs // stage.group_size), len(stage.probes)) * stage.group_size
         settings = core_settings(
-            {**p, "max_features": n_inputs}, len(pixels.samples), cascade.n_classes, stage.group_size
+            {**p, "max_features": n_inputs},
+            len(pixels.samples),
+            cascade.n_classes,
+            stage.group_size,
         )
         trees = self._grow(settings, pixels, number + 1 < p["n_stages"], f"{title}Growing trees")
         return without_unused_probes(replace(stage, trees=trees))
@@ -136,7 +149,7 @@ class Trainer:
     def _grow(
         self, settings: dict[str, Any], pixels: Pixels, by_fold: bool, title: str
     ) -> tuple[Tree, ...]:
-        """Grow a forest. For a later stage to learn from it, tree t must not see fold t % N_FOLDS."""
+        """For a later stage to learn from the forest, tree t must not see fold t % N_FOLDS."""
         p = self.parameters
         n_trees = N_FOLDS * -(-p["n_estimators"] // N_FOLDS) if by_fold else p["n_estimators"]
         seeds = self.rng.choice(2**31, n_trees, replace=False).tolist()

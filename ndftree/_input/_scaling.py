@@ -53,6 +53,16 @@ class Scaler:
             out[part] = self._squash_entries(values, columns[part])
         return out
 
+    def unscale(self, column: int, scaled: float) -> float:
+        """Return the value of a column that is scaled to this one."""
+        size = abs(scaled := scaled + float(self.offsets[column]))
+        if size > 1:
+            size = np.ldexp(1 + size % 1, int(size) - 1) if size < 200 else np.inf
+        value = np.copysign([size], scaled) / self.factors[column] + self.centres[column]
+        return float(
+            _close_gaps(value, self.knots[column][::-1])[0] if column in self.knots else value[0]
+        )
+
     def _squash_entries(self, values: Array, columns: Array) -> Array:
         out = np.empty((1, len(values)), np.float32)
         squash(

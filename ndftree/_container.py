@@ -1,0 +1,108 @@
+"""The bytes of a model file: a state's JSON and arrays, compressed and checksummed."""
+
+import json
+import math
+import os
+import struct
+import zlib
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ._state import FORMAT_VERSION, State, check_version, reading, require
+from ._typing import Array
+
+_MAGIC = b"\x89NDF\r\n\x1a\n"
+# The magic, the version, and the lengths of the compressed body and of its two parts.
+_HEADER = struct.Struct("<8sIQQQ")
+_CHECKSUM = struct.Struct("<I")
+_GREATEST_DEFLATE_RATIO = 1032
+_NARROWEST_FIRST = ("u1", "i1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8")
+_TYPES = ("b1", *_NARROWEST_FIRST)
+
+
+def encode(state: State) -> bytes:
+    blobs: list[bytes] = []
+
+    def store(array: Array) -> State:
+        dtype = f"{array.dtype.kind}{min(array.itemsize, 8)}"
+        narrow = _narrowest(array.astype(f"<{dtype}").ravel())
+        # Like bytes side by side: exponents and high bytes compress, where mantissas do not.
+        blobs.append(narrow.view(np.uint8).reshape(-1, narrow.itemsize).T.tobytes())
+        return {"$array": [dtype, array.shape, narrow.dtype.str[1:]]}
+
+    text = json.dumps(state, default=store, separators=(",", ":")).encode()
+    packer = zlib.compressobj(6)
+    pieces = [packer.compress(text)]
+    for blob in blobs:
+        if len(blob) > 256:  # worth a block with a code of its own
+            pieces.append(packer.flush(zlib.Z_BLOCK))
+        pieces.append(packer.compress(blob))
+    body = b"".join([*pieces, packer.flush()])
+    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body), len(text), sum(map(len, blobs)))
+    return header + body + _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))
+
+
+def _narrowest(values: Array) -> Array:
+    """Return the values in the smallest type that gives back their very bits."""
+    with np.errstate(all="ignore"):
+        for name in _NARROWEST_FIRST:
+            dtype = np.dtype(f"<{name}")
+            if dtype.itemsize < values.itemsize and all(
+                part.astype(dtype).astype(values.dtype).tobytes() == part.tobytes()
+                for part in (values[:64], values)
+            ):
+                return values.astype(dtype)
+    return values
+
+
+def decode(file: BinaryIO, source: str) -> State:
+    """Read a state, or raise ValueError. Nothing is allocated on the header's word alone."""
+    header = file.read(_HEADER.size)
+    with reading(source):
+        require(header, "the file is empty")
+        require(_MAGIC.startswith(header[:8]), "it does not start as a model file does")
+        require(len(header) == _HEADER.size, "the file is cut short")
+    _, version, n_body, n_text, n_arrays = _HEADER.unpack(header)
+    check_version(version, source)
+    with reading(source):
+        n_left = file.seek(0, os.SEEK_END) - _HEADER.size - _CHECKSUM.size
+        require(n_body <= n_left, "the file is cut short")
+        require(n_body == n_left, "the file has bytes after its end")
+        file.seek(_HEADER.size)
+        body, (checksum,) = file.read(n_body), _CHECKSUM.unpack(file.read())
+        require(zlib.crc32(body, zlib.crc32(header)) == checksum, "its checksum does not match")
+        contents = _inflate(body, n_text + n_arrays)
+        return _parse(contents[:n_text], memoryview(contents)[n_text:])
+
+
+def _inflate(body: bytes, size: int) -> bytes:
+    require(0 < size <= _GREATEST_DEFLATE_RATIO * len(body), "it claims more data than it holds")
+    unpacker = zlib.decompressobj()
+    try:
+        contents = unpacker.decompress(body, size + 1)
+    except zlib.error as error:
+        raise ValueError(str(error)) from None
+    require(len(contents) == size and unpacker.eof, "it does not hold the data that it claims")
+    return contents
+
+
+def _parse(text: bytes, blobs: memoryview) -> State:
+    def restore(entry: State) -> Any:
+        nonlocal blobs
+        if "$array" not in entry:
+            return entry
+        dtype, shape, stored = entry["$array"]
+        require(dtype in _TYPES and stored in _TYPES, "an array has an unknown encoding")
+        require(all(type(n) is int and n >= 0 for n in shape), "an array has an invalid shape")
+        width = int(stored[1])
+        size = math.prod(shape) * width
+        require(size <= len(blobs), "it claims more data than it holds")
+        planes, blobs = np.frombuffer(blobs[:size], np.uint8).reshape(width, -1), blobs[size:]
+        values = np.ascontiguousarray(planes.T).view(f"<{stored}".replace("b1", "u1"))
+        with np.errstate(all="ignore"):
+            return values.astype(dtype).reshape(shape)
+
+    state = json.loads(text, object_hook=restore)
+    require(isinstance(state, dict) and not len(blobs), "its contents are not those of a model")
+    return state

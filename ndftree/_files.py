@@ -1,0 +1,69 @@
+"""Saving and loading models."""
+
+import os
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from ._atomic import open_atomically
+from ._container import decode, encode
+from ._forest import NeuralDecisionForestClassifier
+from ._image import NeuralDecisionForestSegmenter
+from ._state import get, pack_parameters, reading, require, unpack_parameters
+from ._tree import NeuralDecisionTreeClassifier
+from ._typing import PathLike
+
+_ESTIMATORS: dict[str, Any] = {
+    "tree": NeuralDecisionTreeClassifier,
+    "forest": NeuralDecisionForestClassifier,
+    "segmenter": NeuralDecisionForestSegmenter,
+}
+
+
+def to_bytes(model: Any) -> bytes:
+    """Return the contents of a model's file."""
+    kinds = [kind for kind, estimator in _ESTIMATORS.items() if isinstance(model, estimator)]
+    if not kinds:
+        raise TypeError(
+            f"Only ndftree's own estimators can be saved, not a {type(model).__name__}. "
+            "ndftree.from_sklearn converts scikit-learn's trees and forests."
+        )
+    check_is_fitted(model)
+    names = _ESTIMATORS[kinds[0]]().get_params()
+    parameters = pack_parameters({name: getattr(model, name) for name in names})
+    return encode({"estimator": kinds[0], "parameters": parameters, "fitted": model._export()})
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model to one file, which every later version of ndftree can open.
+
+    The file holds no pickle. If saving fails, an older file of that name stays as it was.
+
+    Parameters
+    ----------
+    model : a fitted ndftree estimator
+    path : str or path
+        The usual suffix is ``.ndf``.
+    """
+    contents = to_bytes(model)
+    with open_atomically(path) as file:
+        file.write(contents)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` wrote. No code from the file runs.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model, or comes from a newer version of ndftree.
+    """
+    source = f"The file {os.fspath(path)}"
+    with open(path, "rb") as file:
+        state = decode(file, source)
+    with reading(source):
+        kind = get(state, "estimator", str)
+        require(kind in _ESTIMATORS, f"its estimator {kind!r} needs a newer ndftree")
+        model = _ESTIMATORS[kind](**unpack_parameters(get(state, "parameters", dict)))
+        model._restore(get(state, "fitted", dict))
+    return model

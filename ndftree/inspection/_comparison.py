@@ -1,0 +1,113 @@
+"""Several models side by side."""
+
+import pickle
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+
+from .._files import to_bytes
+from .._sequences import as_sequence
+from ..metrics import segmentation_scores
+from ._model import Models, by_name, view_of
+from ._text import html_table, in_bytes, printable, text_table
+
+# A quick prediction is repeated, and the shortest time counts.
+_MOST_REPEATS, _ENOUGH_SECONDS = 3, 1.0
+
+_COLUMNS: dict[str, tuple[str, Any]] = {
+    "name": ("model", lambda name: printable(name, 40)),
+    "accuracy": ("accuracy", "{:.2%}".format),
+    "jaccard": ("Jaccard", "{:.2%}".format),
+    "n_nodes": ("nodes", "{:,}".format),
+    "node_compression": ("fewer by", "{:.1f}x".format),
+    "n_bytes": ("size", in_bytes),
+    "byte_compression": ("smaller by", "{:.1f}x".format),
+    "predict_seconds": ("prediction", lambda seconds: f"{1000 * seconds:,.1f} ms"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """The table that `compare` returns. It prints as text, and as HTML in a notebook.
+
+    Attributes
+    ----------
+    rows : list of dict
+        For each model: "name", "accuracy", "n_nodes", "node_compression", "n_bytes",
+        "byte_compression", "predict_seconds", and for a segmenter "jaccard".
+        ``pandas.DataFrame(comparison.rows)`` makes a frame of them.
+    baseline : str
+        The model whose nodes and bytes are divided by each one's own.
+    """
+
+    rows: list[dict[str, Any]]
+    baseline: str
+
+    def _cells(self) -> list[list[str]]:
+        shown = {key: column for key, column in _COLUMNS.items() if key in self.rows[0]}
+        cells = [[show(row[key]) for key, (_, show) in shown.items()] for row in self.rows]
+        return [[title for title, _ in shown.values()], *cells]
+
+    def __repr__(self) -> str:
+        return text_table(self._cells(), ">")
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._cells()
+        return html_table(header, rows, "right")
+
+
+def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> Comparison:
+    """Measure the accuracy, nodes, bytes and prediction time of fitted models.
+
+    Bytes are those of the saved file, or of the pickle for a scikit-learn model. To compare in one
+    format, convert that with `ndftree.from_sklearn` first.
+
+    Parameters
+    ----------
+    models : dict of names and models, or a list of models
+        All classifiers, or all segmenters.
+    X, y
+        Test rows and labels, or images and masks.
+    baseline : str, default=None
+        The name of the model that compression is measured against. None is that with most nodes.
+    """
+    named = by_name(models)
+    if baseline is not None and baseline not in named:
+        raise ValueError(f"baseline must be one of {list(named)}, but it is {baseline!r}.")
+    views = {name: view_of(model) for name, model in named.items()}
+    if len({view.is_segmenter for view in views.values()}) > 1:
+        raise ValueError("Classifiers and segmenters cannot be compared on the same data.")
+    rows: dict[str, dict[str, Any]] = {}
+    for name, model in named.items():
+        view, (predictions, seconds) = views[name], _timed_predictions(model, X)
+        if view.is_segmenter:
+            masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
+            found = segmentation_scores(masks, predictions, ignore_label=model.ignore_label)
+            scores = {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
+        else:
+            scores = {"accuracy": float(accuracy_score(y, predictions))}
+        rows[name] = {
+            "name": name,
+            **scores,
+            "n_nodes": sum(tree.tree.node_count for tree in view.trees),
+            "n_bytes": len(to_bytes(model) if view.estimator is model else pickle.dumps(model)),
+            "predict_seconds": seconds,
+        }
+    if baseline is None:
+        baseline = max(rows, key=lambda name: rows[name]["n_nodes"])
+    for row in rows.values():
+        row["node_compression"] = rows[baseline]["n_nodes"] / row["n_nodes"]
+        row["byte_compression"] = rows[baseline]["n_bytes"] / row["n_bytes"]
+    return Comparison(list(rows.values()), baseline)
+
+
+def _timed_predictions(model: Any, X: Any) -> tuple[Any, float]:
+    times: list[float] = []
+    while len(times) < _MOST_REPEATS and np.sum(times) < _ENOUGH_SECONDS:
+        start = time.perf_counter()
+        predictions = model.predict(X)
+        times.append(time.perf_counter() - start)
+    return predictions, min(times)

@@ -1,0 +1,165 @@
+"""A model's size and shape in figures."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from .._files import to_bytes
+from .._typing import Array
+from ._model import ModelView, TreeView, view_of
+from ._text import html_table, in_bytes, printable, some_of, text_table
+
+_KINDS = ("threshold", "perceptron", "hidden layers")
+
+
+@dataclass(frozen=True, repr=False)
+class Description:
+    """The figures that `describe` returns. It prints as text, and as HTML in a notebook.
+
+    Means over predictions are taken over the training samples.
+
+    Attributes
+    ----------
+    title, inputs : str
+    classes : tuple
+    n_trees, n_nodes, n_leaves, max_depth : int
+    mean_depth : float
+        The splits that a sample passes in one tree.
+    split_counts, decision_shares : dict
+        For "threshold", "perceptron" and "hidden layers": the number of such nodes, and their
+        share of all routing decisions.
+    network_shapes : dict
+        The number of networks with each tuple of widths, from the inputs to the output.
+    n_weights : int
+        The networks' stored weights, without biases. An input with no weight is not stored.
+    zero_weight_share : float
+        The share of those that are exactly 0.
+    n_bytes : int
+        The size of the saved file.
+    multiply_adds : float
+        In one prediction by all trees, where a threshold counts as one.
+    mean_leaf_entropy, mean_leaf_size : float
+        In bits and in samples, with each leaf counting once.
+    """
+
+    title: str
+    inputs: str
+    classes: tuple[Any, ...]
+    n_trees: int
+    n_nodes: int
+    n_leaves: int
+    max_depth: int
+    mean_depth: float
+    split_counts: dict[str, int]
+    decision_shares: dict[str, float]
+    network_shapes: dict[tuple[int, ...], int]
+    n_weights: int
+    zero_weight_share: float
+    n_bytes: int
+    multiply_adds: float
+    mean_leaf_entropy: float
+    mean_leaf_size: float
+
+    def _rows(self) -> list[tuple[str, str]]:
+        labels = [printable(label, 12) for label in self.classes[:6]] + [""] * len(self.classes[6:])
+        shapes = [f"{'-'.join(map(str, s))} ({n:,})" for s, n in self.network_shapes.items()]
+        return [
+            ("inputs", self.inputs),
+            ("classes", f"{len(self.classes):,}: {some_of(labels, 6)}"),
+            ("trees", f"{self.n_trees:,}"),
+            ("nodes", f"{self.n_nodes:,} ({self.n_nodes / self.n_trees:,.0f} a tree)"),
+            ("leaves", f"{self.n_leaves:,}"),
+            ("mean leaf", f"{self.mean_leaf_size:,.1f} samples, {self.mean_leaf_entropy:.3f} bits"),
+            ("depth", f"{self.mean_depth:.1f} on average, {self.max_depth:,} at most"),
+            *(
+                (kind, f"{count:,} nodes make {self.decision_shares[kind]:.0%} of the decisions")
+                for kind, count in self.split_counts.items()
+            ),
+            ("network shapes", some_of(shapes, 3) or "none"),
+            ("weights", f"{self.n_weights:,}, of which {self.zero_weight_share:.1%} are zero"),
+            ("multiply-adds", f"{self.multiply_adds:,.0f} a prediction"),
+            ("file size", in_bytes(self.n_bytes)),
+        ]
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.title}\n{text_table([(f'  {name}', text) for name, text in self._rows()], '<')}"
+        )
+
+    def _repr_html_(self) -> str:
+        return html_table([self.title, ""], self._rows(), "left")
+
+
+def leaf_statistics(view: ModelView) -> tuple[float, float]:
+    """Return the leaves' mean entropy in bits, and their mean number of samples."""
+    entropy, n_samples, n_leaves = 0.0, 0, 0
+    for tree in view.trees:
+        leaves, weights = tree.tree._entry_leaves(), tree.arrays["leaf_weights"]
+        entropy += entr(weights / np.bincount(leaves, weights)[leaves]).sum() / np.log(2)
+        n_samples += int(tree.arrays["leaf_n_samples"].sum())
+        n_leaves += tree.tree.n_leaves
+    return float(entropy / n_leaves), n_samples / n_leaves
+
+
+def _split_figures(tree: TreeView) -> Array:
+    """For each kind of split: its count, and a sample's decisions and multiply-adds there."""
+    widths, units = tree.layer_shapes
+    kinds, costs = np.zeros(len(tree.is_leaf), int), np.ones(len(tree.is_leaf))
+    kinds[tree.is_network], costs[tree.is_network] = 1 + (widths[:, 1] > 0), (widths * units).sum(1)
+    splits, visits = ~tree.is_leaf, tree.n_samples / max(tree.n_samples[0], 1)
+    amounts = np.ones(len(kinds)), visits, visits * costs
+    return np.array([np.bincount(kinds[splits], amount[splits], len(_KINDS)) for amount in amounts])
+
+
+def _count_zeros(tree: TreeView) -> tuple[int, int]:
+    widths, units = tree.layer_shapes
+    lengths = np.stack([widths * units, units], axis=2).ravel()
+    is_weight = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)
+    return int(np.sum(tree.arrays["network_weights"][is_weight] == 0)), int(is_weight.sum())
+
+
+def _describe_inputs(view: ModelView) -> str:
+    model = view.estimator
+    if view.is_segmenter:
+        return (
+            f"{len(model.channels_)} channels from {model.n_channels_in_} in the image, radius "
+            f"{model.radius_}, {len(model._cascade.stages)} stage(s)"
+        )
+    return f"{model.n_features_in_:,} columns, {len(model._encoder.categories):,} categorical"
+
+
+def describe(model: Any) -> Description:
+    """Return a model's nodes, depths, networks, bytes and cost, as text, HTML and attributes."""
+    view = view_of(model)
+    counts, decisions, multiply_adds = np.sum([_split_figures(tree) for tree in view.trees], axis=0)
+    n_zeros, n_weights = np.sum([_count_zeros(tree) for tree in view.trees], axis=0).tolist()
+    shapes = Counter(
+        (*filter(None, widths), 1)
+        for tree in view.trees
+        for widths in tree.arrays["network_widths"].tolist()
+    )
+    entropy, size = leaf_statistics(view)
+    return Description(
+        title=type(model).__name__,
+        inputs=_describe_inputs(view),
+        classes=tuple(view.estimator.classes_.tolist()),
+        n_trees=len(view.trees),
+        n_nodes=sum(tree.tree.node_count for tree in view.trees),
+        n_leaves=sum(tree.tree.n_leaves for tree in view.trees),
+        max_depth=max(tree.tree.max_depth for tree in view.trees),
+        mean_depth=float(decisions.sum() / len(view.trees)),
+        split_counts=dict(zip(_KINDS, map(int, counts), strict=True)),
+        decision_shares=dict(
+            zip(_KINDS, (decisions / (decisions.sum() or 1)).tolist(), strict=True)
+        ),
+        network_shapes=dict(shapes.most_common()),
+        n_weights=n_weights,
+        zero_weight_share=n_zeros / max(n_weights, 1),
+        n_bytes=len(to_bytes(view.estimator)),
+        multiply_adds=float(multiply_adds.sum()),
+        mean_leaf_entropy=entropy,
+        mean_leaf_size=size,
+    )

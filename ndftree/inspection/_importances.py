@@ -1,0 +1,65 @@
+"""How much each column, channel or offset matters."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ._inputs import ImageInputs
+from ._model import ModelView, TreeView, view_of
+
+# What a split gains on pure noise, in nats: for choosing among cuts, and for each free parameter.
+_CHANCE_GAIN, _CHANCE_GAIN_PER_PARAMETER = 5.0, 0.5
+
+
+def _feature_gains(view: ModelView) -> list[Array]:
+    """Count only the gain beyond chance, since deep trees make many splits on noise."""
+    gains = [tree.tree._feature_gains(_chance_gains(tree)) for tree in view.trees]
+    if not any(own.any() for own in gains):
+        return [tree.tree._feature_gains() for tree in view.trees]
+    return gains
+
+
+def _chance_gains(tree: TreeView) -> Array:
+    widths, units = tree.layer_shapes
+    n_parameters = np.count_nonzero(tree.tree.value[:, 0], axis=1)
+    n_parameters[tree.is_network] += (widths * units).sum(axis=1)
+    nats = _CHANCE_GAIN + _CHANCE_GAIN_PER_PARAMETER * n_parameters
+    return nats / np.log(2) / np.maximum(tree.n_samples, 1)
+
+
+def importances(model: Any) -> dict[str, float]:
+    """Return each column's or channel's share of the entropy that splits removed, largest first.
+
+    Unlike ``feature_importances_``, this leaves out what each split would gain by chance. So a
+    column of noise ranks below a weak but real one, even if it has far more distinct values.
+    """
+    view = view_of(model)
+    totals: Counter[str] = Counter()
+    for tree, gains in zip(view.trees, _feature_gains(view), strict=True):
+        by_source = np.bincount(tree.inputs.feature_sources, gains, len(tree.inputs.sources))
+        for name, gain in zip(tree.inputs.sources, by_source.tolist(), strict=True):
+            totals[name] += gain
+    total = totals.total() or 1
+    return {name: gain / total for name, gain in totals.most_common()}
+
+
+def offset_importances(view: ModelView) -> Array:
+    """Return a square map, centred on the pixel, with each box's share spread over its area."""
+    reach = max(stage.reach for stage in view.estimator._cascade.stages)
+    corners = np.zeros((2 * reach + 2, 2 * reach + 2))
+    for tree, gains in zip(view.trees, _feature_gains(view), strict=True):
+        assert isinstance(tree.inputs, ImageInputs)
+        stage = tree.inputs.stage
+        top, left, bottom, right = stage.probes[:, :4].T + reach
+        density = gains.reshape(-1, stage.group_size).sum(axis=1) / (bottom - top) / (right - left)
+        for rows, columns, sign in (
+            (top, left, 1),
+            (top, right, -1),
+            (bottom, left, -1),
+            (bottom, right, 1),
+        ):
+            np.add.at(corners, (rows, columns), sign * density)
+    heat = corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].clip(0)
+    return heat / (heat.sum() or 1)

@@ -1,0 +1,117 @@
+"""What a tree's features mean, in the user's terms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._core._boxes import FEATURE_PER_LEVEL
+from .._image._cascade import LEVELS_OF_CERTAINTY, Cascade
+from .._input import Encoder, Kind
+from .._typing import Array
+from ._text import printable, some_of
+
+Box = tuple[int, int, int, int]
+_NAME_LIMIT = 40
+
+
+class Inputs(ABC):
+    # The columns or channels, and the position among them of each feature's own.
+    sources: list[str]
+    feature_sources: Array
+
+    @abstractmethod
+    def name(self, feature: int) -> str: ...
+
+    @abstractmethod
+    def value(self, feature: int, encoded: float) -> float | None:
+        """The column's or channel's value that is encoded so, if it has a numeric one."""
+
+    def condition(self, feature: int, threshold: float, missing_left: bool) -> str:
+        return f"{printable(self.name(feature), 60)} <= {self.value(feature, threshold):.4g}"
+
+    def box(self, feature: int) -> Box | None:
+        return None
+
+
+class TableInputs(Inputs):
+    def __init__(self, encoder: Encoder, names: Sequence[str] | None) -> None:
+        self.encoder, self.feature_sources = encoder, encoder.feature_columns
+        self.sources = (
+            [f"x{j}" for j in range(len(encoder.kinds))] if names is None else list(names)
+        )
+
+    def _is_flag(self, feature: int) -> bool:
+        return 0 <= feature - len(self.sources) < len(self.encoder.flagged)
+
+    def _component(self, feature: int) -> int:
+        return int(
+            np.count_nonzero(self.feature_sources[:feature] == self.feature_sources[feature])
+        )
+
+    def name(self, feature: int) -> str:
+        name = self.sources[self.feature_sources[feature]]
+        if self._is_flag(feature):
+            return f"{name} is missing"
+        return name if feature < len(self.sources) else f"{name} ({self._component(feature) + 1})"
+
+    def value(self, feature: int, encoded: float) -> float | None:
+        if feature >= len(self.sources) or feature in self.encoder.categories:
+            return None
+        scaler = self.encoder.scaler
+        value = encoded if scaler is None else scaler.unscale(feature, encoded)
+        return float(value + self.encoder.origins[feature])
+
+    def condition(self, feature: int, threshold: float, missing_left: bool) -> str:
+        column, value = int(self.feature_sources[feature]), self.value(feature, threshold)
+        name = printable(self.sources[column], _NAME_LIMIT)
+        if self._is_flag(feature) or threshold == np.inf:
+            return f"{name} is not missing"
+        if value is None:
+            return f"{name} {self._membership(feature, threshold)}"
+        kind = self.encoder.kinds[column]
+        if kind == Kind.TIME and abs(value) < 1e12:
+            text = str(np.datetime_as_string(np.datetime64(round(value * 1000), "ms"), "auto"))
+        else:
+            text = self._format(feature, threshold, value) + " s" * int(kind != Kind.NUMBER)
+        was_missing = missing_left and column in self.encoder.flagged
+        return f"{name} <= {text}" + (" or missing" if was_missing else "")
+
+    def _format(self, feature: int, threshold: float, value: float) -> str:
+        """Show enough digits for a small spread around a large value, as in a timestamp."""
+        resolution = abs((self.value(feature, threshold + 1e-3) or 0) - value)
+        ratio = abs(value) / resolution if resolution and self.encoder.scaler else 1e6
+        return f"{value:.{int(np.clip(np.log10(max(ratio, 1)) + 1, 4, 17))}g}"
+
+    def _membership(self, feature: int, threshold: float) -> str:
+        codes = self.encoder.categories[int(self.feature_sources[feature])]
+        goes_left = codes.features[:, self._component(feature)] <= np.float32(threshold)
+        # Name the side without the missing and unseen categories, which has no other members.
+        named = np.flatnonzero(goes_left != goes_left[-1])
+        names = [printable(codes.categories[row], _NAME_LIMIT) for row in named]
+        return f"{'not in' if goes_left[-1] else 'in'} {{{some_of(names, 6)}}}"
+
+
+class ImageInputs(Inputs):
+    def __init__(self, cascade: Cascade, number: int, classes: Array) -> None:
+        self.cascade, self.number, self.stage = cascade, number, cascade.stages[number]
+        context = [f"P({label})" for label in classes.tolist()] if number else []
+        self.sources = [*cascade.recipe.names, *context]
+        channels = (self.stage.probes[:, 4, None] + np.arange(self.stage.group_size)).ravel()
+        # The channels that fill up a group are constant, and no grown tree reads them.
+        self.feature_sources = np.minimum(channels, len(self.sources) - 1)
+
+    def box(self, feature: int) -> Box:
+        top, left, bottom, right, _ = self.stage.probes[feature // self.stage.group_size].tolist()
+        return top, left, bottom, right
+
+    def name(self, feature: int) -> str:
+        top, left, bottom, right = self.box(feature)
+        return f"{self.sources[self.feature_sources[feature]]}[{top}:{bottom}, {left}:{right}]"
+
+    def value(self, feature: int, encoded: float) -> float:
+        channel, recipe = self.feature_sources[feature], self.cascade.recipe
+        level = encoded / FEATURE_PER_LEVEL
+        if channel >= len(recipe.names):
+            return level / LEVELS_OF_CERTAINTY
+        return float(level / recipe.factors[channel] + recipe.centres[channel])

@@ -1,0 +1,157 @@
+"""One HTML page that shows a model."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from .._atomic import open_atomically
+from .._sequences import as_sequence
+from .._typing import PathLike
+from ..metrics import SegmentationScores
+from . import _image_plots as on_images
+from ._description import describe
+from ._export import export_text
+from ._model import Models, ModelView, by_name, view_of
+from ._style import Axes, ClassNames, own_figures
+from ._summary_plots import count_confusion, draw_confusion, plot_importances, plot_leaf_statistics
+from ._text import html_table, printable
+from ._tree_plots import plot_network, plot_tree
+
+_DOTS_PER_INCH = 144
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; }}
+main {{ max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }}
+h2 {{ margin-top: 2.5rem; border-bottom: 1px solid #ccc; }}
+table {{ border-collapse: collapse; margin-bottom: 1rem; }}
+th, td {{ padding: 0.15rem 1.5rem 0.15rem 0; border-bottom: 1px solid #eee; }}
+figure {{ display: inline-block; margin: 0 1rem 1rem 0; max-width: 100%; vertical-align: top; }}
+figcaption {{ color: #555; font-size: 0.9em; width: 0; min-width: 100%; }}
+img {{ max-width: 100%; }}
+pre {{ overflow-x: auto; font-size: 12px; }}
+</style>
+</head>
+<body><main>
+<h1>{title}</h1>
+{body}
+</main></body>
+</html>
+"""
+
+
+def write_report(
+    model: Any,
+    path: PathLike,
+    X: Any = None,
+    y: Any = None,
+    *,
+    others: Models | None = None,
+    class_names: ClassNames = None,
+    title: str | None = None,
+) -> None:
+    """Write one HTML file with a model's figures and plots. It needs no network and no script.
+
+    Parameters
+    ----------
+    model : a fitted tree, forest or segmenter
+    path : str or path
+    X, y : default=None
+        Test rows and labels, or images and masks. With both, the report shows the mistakes. A
+        segmenter's plots use the first image.
+    others : dict of names and models, default=None
+        Further models for the plot of leaf entropy and size.
+    class_names : dict, default=None
+        A name for each label, for overlays and the confusion matrix.
+    title : str, default=None
+    """
+    view = view_of(model)
+    if X is None and y is not None:
+        raise ValueError("y was given without X.")
+    image = as_sequence(X, "X")[0] if view.is_segmenter and X is not None else None
+    parts = [describe(view.estimator)._repr_html_()]
+    if y is not None:
+        parts += _mistakes(view, X, y, class_names)
+    if image is not None:
+        parts += _example(model, image, None if y is None else as_sequence(y, "y")[0], class_names)
+    parts += [*_attention(view), *_first_tree(view, image), "<h2>Leaves</h2>"]
+    models = {"this model": view.estimator} | (by_name(others) if others else {})
+    parts.append(
+        _figure(partial(plot_leaf_statistics, models), "The best leaves are large and pure.")
+    )
+    heading = escape(printable(title or type(model).__name__))
+    with open_atomically(path) as file:
+        file.write(_PAGE.format(title=heading, body="\n".join(parts)).encode())
+
+
+def _figure(draw: Callable[[], Axes], caption: str) -> str:
+    with own_figures():
+        figure: Any = draw().figure
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+    return (
+        f'<figure><img src="{source}" width="{round(85 * figure.get_figwidth())}" '
+        f'alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
+    )
+
+
+def _mistakes(view: ModelView, X: Any, y: Any, names: ClassNames) -> Iterator[str]:
+    scores = SegmentationScores(*count_confusion(view.estimator, X, y))
+    figures = {"accuracy": scores.global_accuracy, "mean accuracy of a class": scores.class_average}
+    if view.is_segmenter:
+        figures["mean Jaccard"] = scores.jaccard
+    yield "<h2>On the test data</h2>"
+    header = [f"{scores.confusion.sum():,} {'pixels' if view.is_segmenter else 'rows'}", ""]
+    yield html_table(header, [(name, f"{value:.2%}") for name, value in figures.items()], "right")
+    draw = partial(draw_confusion, scores.classes, scores.confusion, names, None)
+    yield _figure(draw, "Each row shows what a true class was predicted as.")
+
+
+def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[str]:
+    overlay = partial(on_images.plot_overlay, image, classes=model.classes_, class_names=names)
+    yield "<h2>The first image</h2>"
+    yield _figure(partial(overlay, model.predict([image])[0]), "The predicted labels.")
+    if mask is not None:
+        yield _figure(partial(overlay, mask, ignore_label=model.ignore_label), "The true labels.")
+    yield _figure(partial(on_images.plot_uncertainty, model, image), "Bright pixels are uncertain.")
+
+
+def _attention(view: ModelView) -> Iterator[str]:
+    yield "<h2>What the model reads</h2>"
+    yield _figure(partial(plot_importances, view.estimator), "The splits' gain beyond chance.")
+    if view.is_segmenter:
+        draw = partial(on_images.plot_offset_importances, view.estimator)
+        yield _figure(draw, "The same gain, spread over each box's area.")
+
+
+def _first_tree(view: ModelView, image: Any) -> Iterator[str]:
+    model, tree = view.estimator, view.trees[0]
+    yield "<h2>The first tree</h2>"
+    yield _figure(partial(plot_tree, model), "Blue nodes are networks, and orange ones thresholds.")
+    outline = escape(export_text(model, max_depth=6))
+    yield f"<details><summary>Six levels as text</summary><pre>{outline}</pre></details>"
+    networks = np.flatnonzero(tree.is_network)
+    if not len(networks):
+        return
+    has_hidden = tree.arrays["network_widths"][:, 1] > 0
+    node = int(networks[np.lexsort((tree.n_samples[networks], has_hidden))[-1]])
+    yield f"<h2>Inside its node {node}</h2>"
+    yield _figure(partial(plot_network, model, node), "A wider line is a larger weight.")
+    if view.is_segmenter:
+        boxes = partial(on_images.plot_boxes, model, node, image=image)
+        yield _figure(boxes, "Each box is named by its strongest channel.")
+    if image is not None:
+        units = partial(on_images.plot_hidden_units, model, image, node)
+        yield _figure(units, "What the node's units respond to.")

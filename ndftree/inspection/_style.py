@@ -1,0 +1,72 @@
+"""What the plots share. matplotlib is imported only when something is drawn."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from .._typing import Array
+from ._text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes as Axes
+else:
+    Axes = Any
+
+ClassNames: TypeAlias = Mapping[Any, str] | None
+
+BLUE, ORANGE = "#0072b2", "#d55e00"
+# Okabe and Ito's colours, then some of Paul Tol's. Both sets are made for colour-blind readers.
+_PALETTE = (
+    "#56b4e9", "#d55e00", "#f0e442", "#332288", "#cc79a7", "#009e73", "#e69f00", "#882255",
+    "#0072b2", "#ffffff", "#000000", "#999933",
+)  # fmt: skip
+
+_without_pyplot = ContextVar("without_pyplot", default=False)
+
+
+@contextmanager
+def own_figures() -> Iterator[None]:
+    """Keep new figures out of pyplot, where they would open windows and pile up."""
+    token = _without_pyplot.set(True)
+    try:
+        yield
+    finally:
+        _without_pyplot.reset(token)
+
+
+def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
+    if ax is not None:
+        return ax
+    if _without_pyplot.get():
+        from matplotlib.figure import Figure
+
+        return Figure((width, height), layout="constrained").subplots()
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def label(text: object, limit: int = 40) -> str:
+    """Keep matplotlib from reading a user's text as mathematics."""
+    return printable(text, limit).replace("$", r"\$")
+
+
+def class_labels(classes: Array, names: ClassNames) -> list[str]:
+    return [label((names or {}).get(value, value), 24) for value in classes.tolist()]
+
+
+def class_colours(count: int) -> Array:
+    """Return a row of red, green and blue for each class."""
+    from matplotlib import colormaps, colors
+
+    if count <= len(_PALETTE):
+        return colors.to_rgba_array(_PALETTE[:count])[:, :3]
+    # Golden steps along a map of even lightness, so that neighbouring labels differ most.
+    return colormaps["viridis"](np.arange(count) * 0.381966 % 1)[:, :3]
+
+
+def hide_frame(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)

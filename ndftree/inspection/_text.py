@@ -1,0 +1,48 @@
+"""Small pieces of text and HTML. Whatever a user named stays plain text in them."""
+
+from collections.abc import Sequence
+from html import escape
+
+
+def printable(text: object, limit: int | None = None) -> str:
+    """Spell out control characters, and shorten the middle of what is too long."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    if limit is None or len(shown) <= limit:
+        return shown
+    return f"{shown[: limit - limit // 3 - 1]}…{shown[-(limit // 3) :]}"
+
+
+def some_of(names: Sequence[str], count: int) -> str:
+    rest = f" and {len(names) - count} more" if len(names) > count else ""
+    return ", ".join(names[:count]) + rest
+
+
+def in_bytes(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} B"
+
+
+def text_table(rows: Sequence[Sequence[str]], align: str) -> str:
+    """The first column is aligned left, and the others as `align` says."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            f"{cell:{align if i else '<'}{width}}"
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
+
+
+def html_table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        sides = ["left", *[align] * (len(cells) - 1)]
+        return "".join(
+            f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=True)
+        )
+
+    body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
+    return f"<table><thead><tr>{line('th', header)}</tr></thead><tbody>{body}</tbody></table>"

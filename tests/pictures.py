@@ -1,0 +1,45 @@
+"""Small images for the tests."""
+
+import numpy as np
+
+from ndftree import NeuralDecisionForestSegmenter
+
+COLOURS = np.array([[200, 60, 60], [60, 200, 60], [90, 90, 200]])
+
+
+def regions(shape=(32, 32), seed=0):
+    """A mask of three regions, whose borders depend on the seed."""
+    rows, columns = np.indices(shape) / np.reshape(shape, (2, 1, 1))
+    down, across = np.random.default_rng(seed).uniform(0.3, 0.7, 2)
+    return np.where(rows < down, 0, np.where(columns < across, 1, 2)).astype(np.uint8)
+
+
+def scene(shape=(32, 32), seed=0, noise=25):
+    """An RGB image of those regions, and its mask."""
+    mask = regions(shape, seed)
+    image = COLOURS[mask] + np.random.default_rng(seed).normal(0, noise, (*shape, 3))
+    return image.clip(0, 255).astype(np.uint8), mask
+
+
+def scenes(count=4, shape=(32, 32), first=0, noise=25):
+    images, masks = zip(*(scene(shape, first + i, noise) for i in range(count)), strict=True)
+    return list(images), list(masks)
+
+
+def segmenter(n_estimators=3, **parameters):
+    settings = {"radius": 4, "use_position": False, "n_boxes": 12, "random_state": 0}
+    return NeuralDecisionForestSegmenter(n_estimators, **settings | parameters)
+
+
+class Lazy:
+    """A sequence that makes each item when it is indexed, and counts how often."""
+
+    def __init__(self, make, length):
+        self.make, self.length, self.n_loads = make, length, 0
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        self.n_loads += 1
+        return self.make(index)

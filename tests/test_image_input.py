@@ -1,0 +1,202 @@
+"""The kinds of image and mask that users bring."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pictures import regions, scene, scenes, segmenter
+from PIL import Image
+from scipy import ndimage
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import confusion_matrix, jaccard_score, recall_score
+
+from ndftree import NeuralDecisionForestSegmenter
+from ndftree.metrics import segmentation_scores
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda image: image[..., 0] // 2 + image[..., 2] // 2 - image[..., 1] // 4,
+        lambda image: image[..., :2],
+        lambda image: np.dstack([image, image[..., :1]]),
+        lambda image: np.tile(image, 67)[..., :200].astype(np.uint16) * 16,
+        lambda image: (image.astype(np.uint16) + 40_000).astype(">u2"),
+        lambda image: image.astype(np.int16) - 1000,
+        lambda image: image > 128,
+        lambda image: (image / 255).astype(np.float16),
+        lambda image: image * 1e-60,
+        lambda image: image * 1e60,
+        lambda image: image + 1e12,
+        lambda image: np.asfortranarray(image),
+        Image.fromarray,
+    ],
+)
+def test_any_type_scale_and_number_of_channels(convert):
+    images, masks = scenes(5, noise=8)
+    images = list(map(convert, images))
+    assert segmenter().fit(images[:4], masks[:4]).score(images[4], masks[4]) > 0.9
+
+
+def test_sixteen_bits_are_kept_whole(rng):
+    mask = rng.integers(2, size=(40, 40))
+    image = (30_000 + mask).astype(np.uint16)
+    image[:4], image[-4:], mask[:4], mask[-4:] = 0, 65535, 9, 9
+    model = segmenter(channels="raw", radius=0, ignore_label=9).fit(image, mask)
+    assert model.score(image, mask) == 1
+
+
+def test_hot_pixels_do_not_spoil_the_scale():
+    images, masks = scenes(5)
+    images = [image / 255 for image in images]
+    for image in images:
+        image[3, 3] = 1e30
+    assert segmenter().fit(images[:4], masks[:4]).score(images[4], masks[4]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[0, 3, 300], [0, 255, 128], [-1, 2**62, 2**62 + 1], [0.0, 1.0, 7.0], [False, True, False]],
+)
+def test_the_users_labels_come_back(values):
+    images, masks = scenes()
+    masks = [np.take(values, mask) for mask in masks]
+    predicted = segmenter().fit(images, masks).predict(images[0])
+    assert predicted.dtype == masks[0].dtype
+    assert np.mean(predicted == masks[0]) > 0.98
+
+
+def test_only_ignore_label_is_ignored_and_an_image_may_be_all_ignored():
+    images, masks = scenes()
+    masks[0][:] = 1
+    assert segmenter(ignore_label=1).fit(images, masks).classes_.tolist() == [0, 2]
+    assert segmenter(ignore_label=-1).fit(images, masks).classes_.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="no labelled pixel"):
+        segmenter(ignore_label=1).fit(images[0], masks[0])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_pixel_that_is_not_finite_is_refused_by_position(value):
+    images, masks = scenes()
+    images = [image / 255 for image in images]
+    model = segmenter().fit(images, masks)
+    images[2][20, 7, 1] = value
+    for call in (lambda: model.fit(images, masks), lambda: model.predict(images, tile_size=8)):
+        with pytest.raises(ValueError, match=f"Image 2 holds {value} at row 20, column 7"):
+            call()
+
+
+IMAGE, MASK = scene()
+OPAQUE = np.dstack([IMAGE, np.full_like(MASK, 255)])
+
+
+def test_opaque_rgba_is_rgb():
+    for fitted in (IMAGE, OPAQUE):
+        model = segmenter().fit(fitted, MASK)
+        assert_array_equal(model.predict_proba(OPAQUE), model.predict_proba(IMAGE))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given", "message"),
+    [
+        (IMAGE, IMAGE.astype(np.uint16) * 257, "holds uint16, but the model's images hold uint8"),
+        (IMAGE, IMAGE / 255, "holds float64, but the model's images hold uint8"),
+        (IMAGE / 255, IMAGE * 1.0, "one intensity scale"),
+        (IMAGE * 1.0, IMAGE / 255, "one intensity scale"),
+        (IMAGE.astype(np.uint16) * 257, IMAGE.astype(np.uint16), "one intensity scale"),
+        (IMAGE.astype(np.uint16), IMAGE.astype(np.uint16) * 257, "one intensity scale"),
+        (IMAGE, IMAGE[..., 0], r"has 1 channel\(s\), but the model's images have 3"),
+        (IMAGE, np.dstack([IMAGE, MASK]), r"has 4 channel\(s\)"),
+        (IMAGE, np.moveaxis(IMAGE, 2, 0), "channels go last"),
+        (IMAGE, IMAGE[None], "as a list of arrays"),
+        (IMAGE, IMAGE[:0], "at least one pixel"),
+        (IMAGE, IMAGE * 1j, "real numbers"),
+    ],
+)
+def test_an_image_unlike_the_others_is_named(fitted, given, message):
+    model = segmenter().fit(fitted, MASK)
+    with pytest.raises(ValueError, match=f"Image 1 .*{message}"):
+        model.predict([fitted, given])
+    with pytest.raises(ValueError, match=f"Image [0-3] .*{message}"):
+        model.fit([fitted, fitted, fitted, given], [MASK] * 4)
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [
+        (MASK[:30], "Image 1 has 32 rows and 32 columns, but mask 1 has 30 and 32"),
+        (IMAGE, "Mask 1 must have one number for each pixel"),
+        (MASK / 2, "Mask 1 holds 0.5"),
+        (np.arange(1024).reshape(32, 32) // 3, "Mask 1 .* raise max_classes"),
+        (ndimage.uniform_filter(MASK * 100, 3), "blended edges"),
+    ],
+)
+def test_bad_masks(mask, message):
+    with pytest.raises(ValueError, match=message):
+        segmenter().fit([IMAGE, IMAGE], [MASK * 100, mask])
+
+
+def test_max_classes_lifts_the_limit():
+    mask = np.arange(1024).reshape(32, 32) // 8
+    assert len(segmenter(max_classes=128).fit(IMAGE, mask).classes_) == 128
+
+
+def test_bad_arguments():
+    model = segmenter()
+    with pytest.raises(NotFittedError):
+        model.predict(IMAGE)
+    with pytest.raises(ValueError, match="images and masks differ: 2 and 1"):
+        model.fit([IMAGE, IMAGE], [MASK])
+    with pytest.raises(TypeError, match="not generator"):
+        model.fit((image for image in [IMAGE]), [MASK])
+    with pytest.raises(ValueError, match="'rf', 'p', 'mlp', 'mlpc', 'mlpc-l1'"):
+        NeuralDecisionForestSegmenter.from_paper("best")
+    for name, problem in [("sobel", "one of intensity"), ("dx:3", "scale"), ("dx@3", "plane")]:
+        with pytest.raises(ValueError, match=problem):
+            segmenter(channels=[name]).fit(IMAGE, MASK)
+
+
+@pytest.mark.parametrize("name", sorted(segmenter().get_params()))
+def test_a_bad_parameter_is_named(name):
+    with pytest.raises(ValueError, match=name):
+        segmenter().set_params(**{name: -2.5}).fit(IMAGE, MASK)
+
+
+def test_bad_outputs_are_refused_before_anything_is_written():
+    grey = IMAGE[..., 0].astype(np.uint16)
+    model = segmenter().fit(grey, MASK.astype(int) * 150)
+    for out, message in [
+        (MASK[:3], "shape"),
+        (MASK.copy(), "cannot hold"),
+        (grey, "would be lost"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.predict(grey, out=out)
+    with pytest.raises(ValueError, match="must hold floats"):
+        model.predict_proba(grey, out=np.zeros((32, 32, 3), int))
+
+
+def test_scores_match_scikit_learn(rng):
+    masks = [rng.choice([0, 3, 300, 255], shape) for shape in [(9, 14), (20, 5)]]
+    said = [np.where(rng.random(m.shape) < 0.6, m % 255 + 255 * (m == 300), 7) for m in masks]
+    scores = segmentation_scores(masks, said, ignore_label=255)
+    true, predicted = (np.concatenate([m.ravel() for m in part]) for part in (masks, said))
+    true, predicted = true[true != 255], predicted[true != 255]
+    assert scores.classes.tolist() == [0, 3, 7, 300]
+    assert_array_equal(scores.confusion, confusion_matrix(true, predicted))
+    recalls, jaccards = (
+        score(true, predicted, labels=[0, 3, 300], average=None)
+        for score in (recall_score, jaccard_score)
+    )
+    assert_allclose(scores.accuracy_per_class, np.insert(recalls, 2, np.nan))
+    assert_allclose(scores.jaccard_per_class, np.insert(jaccards, 2, np.nan))
+    expected = np.mean(true == predicted), recalls.mean(), jaccards.mean()
+    assert_allclose([scores.global_accuracy, scores.class_average, scores.jaccard], expected)
+
+
+def test_scores_refuse_what_cannot_be_compared():
+    with pytest.raises(
+        ValueError, match=r"Mask 0 has shape \(32, 32\), but its prediction \(9, 9\)"
+    ):
+        segmentation_scores(MASK, regions((9, 9)))
+    with pytest.raises(ValueError, match="every pixel"):
+        segmentation_scores(MASK * 0, MASK, ignore_label=0)
