@@ -70,10 +70,10 @@ def choose_smoothing(job: GrowthJob, samples: Array, seed: int, n_threads: int) 
     pilots = replace(job, sampler=Sampler(seen)).grow(seeds, n_threads)
 
     source = RowSubset(job.source, held["row"])
-    best, best_gain, unsmoothed = 0.0, 0.0, _forest_losses(pilots, source, held, n_threads)
+    best, best_gain, unsmoothed = 0.0, 0.0, forest_losses(pilots, source, held, n_threads)
     for smoothing in _SMOOTHINGS:
         trees = [Tree(t.n_features, t.n_classes, t._arrays, smoothing) for t in pilots]
-        gains = unsmoothed - _forest_losses(trees, source, held, n_threads)
+        gains = unsmoothed - forest_losses(trees, source, held, n_threads)
         if gains.mean() <= best_gain:
             break
         best_gain = gains.mean()
@@ -82,7 +82,7 @@ def choose_smoothing(job: GrowthJob, samples: Array, seed: int, n_threads: int) 
     return best
 
 
-def _forest_losses(trees: list[Tree], source: FeatureSource, held: Array, n_threads: int) -> Array:
+def forest_losses(trees: list[Tree], source: FeatureSource, held: Array, n_threads: int) -> Array:
     """Estimate each row's Brier score in a large forest, from the products of distinct trees."""
     errors = np.empty((len(trees), len(held), trees[0].n_classes))
     for tree, out in zip(trees, errors, strict=True):

@@ -41,7 +41,7 @@ def _is_price_range(value: Any) -> bool:
     return is_pair and all(map(number(0).accepts, value)) and 0 < value[0] <= value[1]
 
 
-PRICE_RANGE = Allowed("a rising pair of positive numbers", _is_price_range)
+_PRICE_RANGE = Allowed("a rising pair of positive numbers", _is_price_range)
 
 GROWTH_RULES: Rules = {
     "max_depth": [NONE, integer(1)],
@@ -58,7 +58,7 @@ GROWTH_RULES: Rules = {
     "max_node_samples": [NONE, integer(2)],
     "topology": [one_of(*_TOPOLOGIES)],
     "n_hidden_units": [integer(1)],
-    "weight_price": [one_of("auto"), NONE, number(0), PRICE_RANGE],
+    "weight_price": [one_of("auto"), NONE, number(0), _PRICE_RANGE],
     "whiten": [one_of(*_WHITENINGS)],
     "init": [one_of("means", "random")],
     "n_steps": [integer(0)],

@@ -28,6 +28,7 @@ def scenes(count=4, shape=(32, 32), first=0, noise=25):
 
 def segmenter(n_estimators=3, **parameters):
     settings = {"radius": 4, "use_position": False, "n_boxes": 12, "random_state": 0}
+    settings |= {"n_stages": 1, "max_features": 80, "min_samples_split": 64, "weight_price": 0.1}
     return NeuralDecisionForestSegmenter(n_estimators, **settings | parameters)
 
 

@@ -29,7 +29,13 @@ def test_defaults_learn_from_images_of_different_sizes():
     assert_array_equal(probabilities[0].argmax(axis=2), labels[0])
     assert_allclose(probabilities[0].sum(axis=2), 1, atol=1e-6)
     assert (model.n_channels_in_, len(model.channels_)) == (3, 16)
-    assert len(model.trees_) == model.n_estimators
+    assert len(model.trees_) == 32
+
+
+def test_dense_masks_get_two_stages_of_a_few_trees():
+    model = NeuralDecisionForestSegmenter(max_pixels=3000, radius=8, random_state=0)
+    assert model.fit(*scenes(3, (320, 320))).score(*scene((90, 90), 5)) > 0.95
+    assert [len(stage.trees) for stage in model._cascade.stages] == [9, 9]
 
 
 def test_a_few_scribbles_on_one_image():

@@ -1,6 +1,5 @@
 """Recipes of channels, and their quantisation to 16 bits."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,21 +22,9 @@ _MOST_CHANNELS_FILTERED_APART = 4
 
 # The most useful first, since colour and position push out the last.
 _TEXTURES = [
-    "edge_0:0",
-    "edge_45:0",
-    "edge_90:0",
-    "edge_135:0",
-    "hessian_high:1",
-    "hessian_low:1",
-    "gradient:2",
-    "hessian_high:2",
-    "hessian_low:2",
-    "hessian_high:4",
-    "hessian_low:4",
-    "gradient:4",
-    "gradient:1",
-    "hessian_high:8",
-    "hessian_low:8",
+    *("edge_0", "edge_45", "edge_90", "edge_135", "edge_0:2", "edge_90:2"),
+    *("hessian_high:1", "hessian_low:1", "hessian_high:2", "hessian_low:2", "gradient:4"),
+    *("hessian_high:4", "hessian_low:4", "gradient:2", "gradient:1"),
 ]
 _PAPER_TEXTURES = ["abs_dx", "abs_dy", "abs_dxx", "abs_dyy", *(f"hog_{i}" for i in range(9))]
 
@@ -84,16 +71,15 @@ def name_channels(recipe: str | Sequence[str], n_image_channels: int, position: 
             return raw + _PAPER_TEXTURES + places
         lab = [f"intensity@lab_{part}" for part in "lab"]
         return lab + [f"{name}@lab_l" for name in _PAPER_TEXTURES] + places
-    textures = os.environ.get("TEX", "").split() or _TEXTURES
     if n_image_channels == 3:
         colours = ["intensity@root", "intensity@red_green", "intensity@blue_yellow"]
-        return _fill_group(colours + places, [f"{name}@root" for name in textures])
+        return _fill_group(colours + places, [f"{name}@root" for name in _TEXTURES])
     if n_image_channels > _MOST_CHANNELS_FILTERED_APART:
-        return _fill_group(places, textures) + raw
+        return _fill_group(places, _TEXTURES) + raw
     return [
         name
         for index, own in enumerate(raw)
-        for name in _fill_group([own, *places], [f"{name}@{index}" for name in textures])
+        for name in _fill_group([own, *places], [f"{name}@{index}" for name in _TEXTURES])
     ]
 
 

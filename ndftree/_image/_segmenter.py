@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
-from .._growth import GROWTH_RULES, PRICE_RANGE
+from .._growth import GROWTH_RULES
 from .._parameters import (
     BOOLEAN,
     FRACTION,
@@ -45,12 +45,12 @@ def _is_list_of_text(value: Any) -> bool:
 _RULES: Rules = {
     **RUN_RULES,
     **GROWTH_RULES,
-    "n_estimators": [integer(1)],
+    "n_estimators": [one_of("auto"), integer(1)],
     "channels": [one_of("auto", "raw", "derived"), Allowed("a list of names", _is_list_of_text)],
     "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
     "use_position": [one_of("auto"), BOOLEAN],
     "n_boxes": [NONE, integer(1)],
-    "n_stages": [integer(1, 16)],
+    "n_stages": [one_of("auto"), integer(1, 16)],
     "max_pixels": [integer(1)],
     "max_samples": [NONE, FRACTION],
     "class_balance": [number(0, 1)],
@@ -60,27 +60,103 @@ _RULES: Rules = {
     "max_classes": [NONE, integer(1)],
     "grid_step": [integer(1, 64)],
     "max_features": [one_of("auto"), integer(1)],
-    "weight_price": [NONE, number(0), PRICE_RANGE],
+    "min_samples_split": [one_of("auto"), integer(2), FRACTION],
     "tile_size": [NONE, integer(1)],
     "variant": [one_of(*VARIANTS)],
 }
 
 
 class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
-    """DOC"""
+    """Labels every pixel of an image, learning from dense masks or from a few strokes.
+
+    A pixel's features are the means of its image's channels over boxes around it. Parameters that
+    are not listed here are those of `NeuralDecisionTreeClassifier`, with pixels as rows. Where
+    "auto" has two values below, the first is for up to 30,000 labelled pixels and the second for
+    300,000 or more.
+
+    Parameters
+    ----------
+    n_estimators : "auto" or int, default="auto"
+        The trees in a stage: 32 or 9. In all stages but the last it is rounded up to a multiple
+        of 3, for the three folds.
+    channels : {"auto", "raw", "derived"} or list of str, default="auto"
+        "auto" is intensity, colour, edges and curvature at several scales. "raw" is the image's
+        own channels, which may be features that you computed. "derived" is the paper's stack. A
+        list names each channel as ``"filter:scale@plane"``, such as ``"gradient:2@grey"``.
+    radius : "auto" or int, default="auto"
+        How far from the pixel a box's centre may lie. "auto" tries several with pilot trees, on
+        held-out images or blocks.
+    use_position : "auto" or bool, default="auto"
+        Whether the row and column, as shares of the image, are channels. "auto" tries both if
+        there are three labelled images or more, and is otherwise False.
+    n_boxes : int or None, default=64
+        The size of the pool of boxes that nodes draw from. A box reads 16 channels, and takes 32
+        bytes for each training pixel. With None, each node draws new boxes of one channel each, as
+        in the paper, and every training image stays in memory.
+    n_stages : "auto" or int, default="auto"
+        Each stage after the first also reads the class probabilities of the one before, which is
+        called auto-context. "auto" is 1 or 2.
+    max_pixels : int, default=400_000
+        The labelled pixels that are drawn for each stage.
+    max_samples : float, default=None
+        The share of those that each tree draws. None is all.
+    class_balance : float, default=0.5
+        Classes are drawn in proportion to their frequency to the power ``1 - class_balance``.
+    prior_correction : "auto" or float, default="auto"
+        How far predictions undo that balance, from 0 to 1. "auto" undoes it between common
+        classes and keeps it for rare ones, which suits the mean Jaccard score.
+    mirror : bool, default=False
+        Whether pixels are also drawn from copies of the images with left and right swapped.
+    ignore_label : int, default=None
+        The value of a mask's unlabelled pixels. By default every value is a class.
+    max_classes : int, default=None
+        None refuses masks with over 100 labels or with blended edges, which are usually mistakes.
+        A number is the only limit.
+    grid_step : int, default=1
+        Predict at every so many rows and columns, and between them only where the labels differ.
+        It is faster, but can miss what is thinner than the step. It may be changed after `fit`.
+    max_features : "auto" or int, default="auto"
+        The inputs that a node reads, rounded up to whole boxes. "auto" is 16 or 80, and with
+        ``n_boxes=None`` five for each channel.
+    min_samples_split : "auto", int or float, default="auto"
+        "auto" is 8 or 96.
+    weight_price : "auto", float, pair of floats or None, default="auto"
+        "auto" is 5 or 0.1.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    channels_ : list of str
+        The names of the channels in use.
+    radius_ : int
+    n_channels_in_ : int
+        The number of channels in each image.
+    trees_ : list of Tree
+        The trees, stage after stage.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ndftree import NeuralDecisionForestSegmenter
+    >>> mask = np.indices((40, 40))[0] // 20
+    >>> image = np.random.default_rng(0).normal(mask, 0.5)
+    >>> NeuralDecisionForestSegmenter(random_state=0).fit(image, mask).score(image, mask) > 0.9
+    True
+    """
 
     _fitted_attributes = ("_cascade", "_class_factors", "classes_", "radius_")
 
     def __init__(
         self,
-        n_estimators: int = 8,
+        n_estimators: int | str = "auto",
         *,
         channels: str | Sequence[str] = "auto",
         radius: int | str = "auto",
         use_position: bool | str = "auto",
         n_boxes: int | None = 64,
-        n_stages: int = 1,
-        max_pixels: int = 600_000,
+        n_stages: int | str = "auto",
+        max_pixels: int = 400_000,
         max_samples: float | None = None,
         class_balance: float = 0.5,
         prior_correction: float | str = "auto",
@@ -89,7 +165,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         max_classes: int | None = None,
         grid_step: int = 1,
         max_depth: int | None = None,
-        min_samples_split: int | float = 64,
+        min_samples_split: int | float | str = "auto",
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
@@ -102,7 +178,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         max_node_samples: int | None = 4096,
         topology: str = "auto",
         n_hidden_units: int = 8,
-        weight_price: float | tuple[float, float] | None = 0.1,
+        weight_price: float | tuple[float, float] | str | None = "auto",
         whiten: str = "diagonal",
         init: str = "means",
         n_steps: int = 20,

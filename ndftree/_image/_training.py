@@ -15,6 +15,7 @@ from .._sequences import Window
 from .._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_recipe, name_channels
+from ._defaults import BOXES_PER_NODE, choose_defaults, measure_plenty
 from ._masks import TrainingImages, class_shares, take_census
 from ._pictures import Picture, fit_intensities, read_picture
 from ._probes import draw_pool, draw_singles
@@ -24,7 +25,6 @@ from ._search import candidate_radii, search
 _MOST_IMAGES_FOR_SCALES = 16
 _SCALE_WINDOW_SIDE = 256
 _CELLS_PER_PATCH = 2**24
-_BOXES_PER_NODE = 5
 _COMMON_SHARE = 0.25
 _MOST_CONTEXT_STEP = 4
 _RADIUS_PER_CONTEXT_STEP = 12
@@ -49,13 +49,15 @@ class Trainer:
         parameters: Mapping[str, Any],
         n_threads: int,
     ) -> None:
-        self.parameters, self.n_threads = parameters, n_threads
+        self.n_threads = n_threads
         self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
         first = read_picture(images, 0)
         side = max(64, int(np.sqrt(_CELLS_PER_PATCH / (first.n_channels + 2 * GROUP_SIZE))))
         census = take_census(masks, parameters["ignore_label"], parameters["max_classes"], side)
         intensities = fit_intensities(images, _spread(census.images, _MOST_IMAGES_FOR_SCALES))
         self.training = TrainingImages(images, masks, intensities, census)
+        self.plenty = measure_plenty(int(census.counts.sum()))
+        self.parameters = choose_defaults(parameters, self.plenty)
         for unlabelled in sorted(set(range(len(images))) - set(census.images)):
             self.training.load(unlabelled)  # nothing else would check it
 
@@ -101,7 +103,8 @@ class Trainer:
         p, census = self.parameters, self.training.census
         radii, positions = [p["radius"]], [p["use_position"]]
         if p["radius"] == "auto":
-            radii = candidate_radii(max(max(patch.window[2:]) for patch in census.patches))
+            longest_side = max(max(patch.window[2:]) for patch in census.patches)
+            radii = candidate_radii(longest_side, self.plenty)
         if p["use_position"] == "auto":
             # Within one image position always helps, so only whole images can judge it.
             positions = [False, True] if len(census.images) >= N_FOLDS else [False]
@@ -110,7 +113,14 @@ class Trainer:
             return cascade, int(radii[0])
         with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
             radius, position = search(
-                self.training, cascade, radii, positions, p, self.rng, self.n_threads, report
+                self.training,
+                cascade,
+                (radii, positions),
+                p,
+                self.plenty,
+                self.rng,
+                self.n_threads,
+                report,
             )
         return cascade if position == positions[-1] else self._new_cascade(position), int(radius)
 
@@ -133,9 +143,7 @@ class Trainer:
                 n_threads=self.n_threads,
                 report=report,
             )
-        n_inputs = p["max_features"]
-        if n_inputs == "auto":
-            n_inputs = _BOXES_PER_NODE * (n_channels if stage.group_size == 1 else GROUP_SIZE)
+        n_inputs = BOXES_PER_NODE * n_channels if p["max_features"] == "auto" else p["max_features"]
         n_inputs = min(-(-n_inputs // stage.group_size), len(stage.probes)) * stage.group_size
         settings = core_settings(
             {**p, "max_features": n_inputs},
