@@ -33,8 +33,8 @@ def from_sklearn(model: Any) -> Any:
     NeuralDecisionTreeClassifier or NeuralDecisionForestClassifier
     """
     if not isinstance(model, CONVERTIBLE):
-        names = ", ".join(kind.__name__ for kind in CONVERTIBLE)
-        raise TypeError(f"from_sklearn takes one of {names}, not a {type(model).__name__}.")
+        kinds = ", ".join(kind.__name__ for kind in CONVERTIBLE)
+        raise TypeError(f"from_sklearn takes one of {kinds}, not a {type(model).__name__}.")
     check_is_fitted(model)
     if model.n_outputs_ != 1:
         raise ValueError(

@@ -1,13 +1,31 @@
 """A first look at ndftree, on data that comes with its dependencies."""
 
 import time
+from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_sample_image
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
 from ._forest import NeuralDecisionForestClassifier
+from ._image import NeuralDecisionForestSegmenter
+from .inspection import plot_overlay
+from .inspection._style import own_figures
+
+_UNLABELLED = 255
+# Each stroke runs from one row and column to another.
+_STROKES = {
+    "sky": [(15, 30, 10, 600), (170, 400, 130, 610), (130, 30, 45, 190), (50, 270, 190, 380)],
+    "temple": [
+        (75, 205, 340, 230),
+        (125, 125, 125, 320),
+        (215, 105, 220, 335),
+        (300, 85, 300, 350),
+    ],
+    "lake": [(220, 350, 225, 540), (250, 380, 255, 530), (300, 370, 280, 500)],
+    "trees": [(380, 20, 415, 330), (310, 440, 410, 620), (160, 615, 270, 580), (200, 10, 240, 35)],
+}
 
 
 def classify_digits() -> None:
@@ -33,5 +51,30 @@ def classify_digits() -> None:
         )
 
 
+def label_photograph(folder: Path) -> None:
+    """Label one of scikit-learn's photographs from a few strokes, and write an overlay."""
+    image = load_sample_image("china.jpg")
+    strokes = np.full(image.shape[:2], _UNLABELLED, np.uint8)
+    for label, lines in enumerate(_STROKES.values()):
+        for line in lines:
+            for row, column in np.linspace(line[:2], line[2:], 500).astype(int):
+                strokes[row - 1 : row + 2, column - 1 : column + 2] = label
+
+    start = time.perf_counter()
+    model = NeuralDecisionForestSegmenter(ignore_label=_UNLABELLED, random_state=0)
+    labels = model.fit(image, strokes).predict(image)
+    seconds = time.perf_counter() - start
+
+    with own_figures():
+        ax = plot_overlay(image, labels, class_names=dict(enumerate(_STROKES)), alpha=0.5)
+    ax.contour(strokes != _UNLABELLED, [0.5], colors="black", linewidths=0.6)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "overlay.png"
+    ax.figure.savefig(path, dpi=110, bbox_inches="tight")  # type: ignore[union-attr]
+    n_strokes = sum(map(len, _STROKES.values()))
+    print(f"\nA photograph, labelled from {n_strokes} strokes in {seconds:.1f} s: {path}")
+
+
 if __name__ == "__main__":
     classify_digits()
+    label_photograph(Path("demo-output"))

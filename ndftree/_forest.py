@@ -109,6 +109,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
 
     _fitted_attributes = (*INPUT_ATTRIBUTES, *_OUT_OF_BAG, "estimators_", "_draw")
     estimators_: list[NeuralDecisionTreeClassifier]
+    oob_score_: Any
     # How the trees drew their rows, or None if not all in the same way.
     _draw: tuple[int, int | None, bool] | None
 
@@ -127,13 +128,13 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         max_features: int | float | str | None = "auto",
         inherit_features: bool = True,
         n_draws: int = 1,
-        max_node_samples: int | None = 4096,
+        max_node_samples: int | None = 8192,
         topology: str = "auto",
         n_hidden_units: int = 8,
         weight_price: float | tuple[float, float] | str | None = "auto",
         whiten: str = "auto",
         init: str = "means",
-        n_steps: int = 30,
+        n_steps: int = 40,
         l1: float = 0.5,
         bootstrap: bool | str = "auto",
         max_samples: int | float | None = None,

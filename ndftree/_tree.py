@@ -48,7 +48,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     n_draws : int, default=1
         How many sets of inputs a node draws. The one that splits best under random weights is
         trained. It has no effect with ``topology="threshold"``.
-    max_node_samples : int or None, default=4096
+    max_node_samples : int or None, default=8192
         About the most rows that train one node's split. Leaves count all of their rows.
     topology : {"auto", "threshold", "perceptron", "mlp", "mlpc"}, default="auto"
         The network at a node. "auto" trains a perceptron, and in a large node one with a hidden
@@ -68,7 +68,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         so that a weight which `l1` sets to zero removes its input.
     init : {"means", "random"}, default="means"
         Whether a network starts along a direction that parts the class means, or at random.
-    n_steps : int, default=30
+    n_steps : int, default=40
         The RProp steps that train a network. The perceptrons of ``topology="auto"`` take half.
     l1 : float, default=0.5
         The penalty on the sizes of the weights, against the log-likelihood summed over the rows.
@@ -127,13 +127,13 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         max_features: int | float | str | None = "auto",
         inherit_features: bool = True,
         n_draws: int = 1,
-        max_node_samples: int | None = 4096,
+        max_node_samples: int | None = 8192,
         topology: str = "auto",
         n_hidden_units: int = 8,
         weight_price: float | tuple[float, float] | str | None = "auto",
         whiten: str = "auto",
         init: str = "means",
-        n_steps: int = 30,
+        n_steps: int = 40,
         l1: float = 0.5,
         categorical_features: Any = None,
         class_weight: ClassWeight = None,

@@ -93,7 +93,7 @@ cdef class TreeBuilder:
 
     def build(self, Sample[::1] samples, uint64_t seed):
         """Grow a tree, reordering `samples`. Returns None if the monitor was stopped."""
-        cdef NodeQueue queue
+        cdef NodeQueue queue, large = NodeQueue(SUBTREES_PER_THREAD * self.n_threads)
         cdef bint best_first = self.settings.max_leaf_nodes > 0
         self._plant(samples, seed)
         if best_first:
@@ -105,7 +105,7 @@ cdef class TreeBuilder:
                 if best_first:
                     self._grow_best_first(queue)
                 elif self.n_threads > 1:
-                    self._grow_in_parallel(queue)
+                    self._grow_in_parallel(queue, large)
                 else:
                     self._grow_depth_first(&self.root, 0)
                 if self.settings.ccp_alpha > 0:
@@ -174,19 +174,30 @@ cdef class TreeBuilder:
         self._report(n_settled)
         return 0
 
-    cdef int _grow_in_parallel(self, NodeQueue queue) except -1 nogil:
-        """Split the large nodes on all threads, then give each thread whole subtrees."""
+    cdef int _grow_in_parallel(self, NodeQueue queue, NodeQueue large) except -1 nogil:
+        """Split the large nodes round by round, then give each thread whole subtrees."""
         cdef int32_t n_shares = SUBTREES_PER_THREAD * self.n_threads, task
         cdef Node* node
         queue.push(&self.root, self.root.summary.n_samples)
-        while (0 < queue.size < 16 * n_shares
-               and queue.entries[0].priority * n_shares > self.root.summary.n_samples):
-            node = queue.pop()
-            if self._split(node, 0, self.n_threads):
-                queue.push(&node.children[0], node.children[0].summary.n_samples)
-                queue.push(&node.children[1], node.children[1].summary.n_samples)
-            else:
-                self._report(node.summary.n_samples)
+        while queue.size < 14 * n_shares:
+            large.size = 0
+            while queue.size and queue.entries[0].priority * n_shares > self.root.summary.n_samples:
+                node = queue.pop()
+                large.push(node, node.summary.n_samples)
+            if large.size == 0:
+                break
+            if large.size >= self.n_threads:
+                for task in prange(large.size, num_threads=self.n_threads, schedule="dynamic"):
+                    self._split(large.entries[task].node, thread_number(), 1)
+            for task in range(large.size):
+                node = large.entries[task].node
+                if large.size < self.n_threads:
+                    self._split(node, 0, self.n_threads)
+                if node.children == NULL:
+                    self._report(node.summary.n_samples)
+                else:
+                    queue.push(&node.children[0], node.children[0].summary.n_samples)
+                    queue.push(&node.children[1], node.children[1].summary.n_samples)
 
         cdef int32_t n_tasks = queue.size
         while queue.size:

@@ -53,6 +53,8 @@ cdef class Splitter:
                                      double price, int n_threads, uint64_t* random) except -1 nogil
     cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
                        int n_threads, uint64_t* random) except -1 nogil
+    cdef double _train_on(self, int32_t n_steps, Limits limits, double price,
+                          int n_threads) except -1 nogil
     cdef void _choose_heirlooms(self) noexcept nogil
     cdef int _route_node(self, Node* node, int n_threads) except -1 nogil
     cdef void _route_tile(self, Node* node, int32_t tile, int thread) noexcept nogil

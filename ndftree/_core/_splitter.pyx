@@ -214,15 +214,25 @@ cdef class Splitter:
                 <= HIDDEN_MARGIN * price * shape.widths[0] * shape.widths[1]):
             return cost
         self.network.remember()
-        cdef double hidden_cost = self._train(shape, n_steps, limits, price, n_threads, random)
+        # Many hidden layers lose. Those that do not gain half their price in a short trial stop.
+        cdef double hidden_cost = self._train(shape, n_steps // 4, limits, price / 2, n_threads,
+                                              random)
+        if price == 0 or hidden_cost < min(cost, cost_to_beat):
+            hidden_cost = self._train_on(n_steps - n_steps // 4, limits, price, n_threads)
+        else:
+            hidden_cost = INFINITY
         if cost <= hidden_cost:
             self.network.recall()
         return min(cost, hidden_cost)
 
     cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
                        int n_threads, uint64_t* random) except -1 nogil:
-        """Return the cost of the trained network's split plus the price of its weights."""
         self.network.start(self.batch, shape, self.settings.start_from_means, random)
+        return self._train_on(n_steps, limits, price, n_threads)
+
+    cdef double _train_on(self, int32_t n_steps, Limits limits, double price,
+                          int n_threads) except -1 nogil:
+        """Return the cost of the trained network's split plus the price of its weights."""
         cdef int64_t n_weights = self.network.train(self.batch, n_steps, n_threads)
         self.network.route(self.batch, &self.by_network[0])
         cdef Division division = self.batch.criterion.divide(&self.by_network[0])

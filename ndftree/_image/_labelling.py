@@ -1,6 +1,7 @@
 """Predicts one tile of an image. The result does not depend on how the image is tiled."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +53,10 @@ class Labeller:
             bounds(down.lines, across.lines),
             self.n_threads,
         )
-        rows, columns = np.meshgrid(down.lines, across.lines, indexing="ij")
-        grid = self._evaluate(integral, rows.ravel(), columns.ravel()).reshape(*rows.shape, -1)
+        mesh = np.meshgrid(down.lines, across.lines, indexing="ij")
+        grid = self._evaluate(integral, mesh[0].ravel(), mesh[1].ravel()).reshape(
+            *mesh[0].shape, -1
+        )
         if self.grid_step == 1:
             return grid if with_probabilities else grid.argmax(axis=2)
 
@@ -74,7 +77,7 @@ class Labeller:
         votes = self.cascade.probabilities(last, integral, rows, columns, self.n_threads)
         if (self.class_factors != 1).any():
             votes *= self.class_factors
-            votes /= sum(votes.T)[:, None]  # in a fixed order, unlike NumPy's own sum
+            votes /= reduce(np.add, votes.T)[:, None]  # in a fixed order, unlike NumPy's sum
         return votes
 
 

@@ -50,7 +50,8 @@ class Census:
 def take_census(
     masks: Sequence[Any], ignore_label: int | None, max_classes: int | None, tile_side: int
 ) -> Census:
-    patches, entries, dtypes = [], [], set()
+    patches: list[Patch] = []
+    entries, dtypes = [], set()
     totals: Counter[Any] = Counter()
     inner: Counter[Any] = Counter()
     for index in range(len(masks)):

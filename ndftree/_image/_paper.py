@@ -23,13 +23,14 @@ _CHOSEN = {
     "n_steps": 45,
 }
 
+_OWN: dict[str, dict[str, Any]] = {
+    "rf": {"topology": "threshold", "max_features": 300},
+    "p": {"topology": "perceptron"},
+    "mlp": {"topology": "mlp"},
+    "mlpc": {"topology": "mlpc"},
+    "mlpc-l1": {"topology": "mlpc", "l1": 3.0},
+}
 VARIANTS: dict[str, dict[str, Any]] = {
     name: {**_STATED, **_WITHOUT_ADDITIONS, **_CHOSEN, "l1": 0.0, **own}
-    for name, own in {
-        "rf": {"topology": "threshold", "max_features": 300},
-        "p": {"topology": "perceptron"},
-        "mlp": {"topology": "mlp"},
-        "mlpc": {"topology": "mlpc"},
-        "mlpc-l1": {"topology": "mlpc", "l1": 3.0},
-    }.items()
+    for name, own in _OWN.items()
 }

@@ -156,7 +156,8 @@ def _check_kind(picture: Picture, n_channels: int, pixel_type: str) -> None:
 
 def fit_intensities(images: Sequence[Any], indices: Sequence[int]) -> Intensities:
     """Find the scale from some of the images, unmoved by a few hot pixels."""
-    samples, n_channels, pixel_type = {}, 0, ""
+    samples: dict[str, Array] = {}
+    n_channels, pixel_type = 0, ""
     for index in indices:
         picture = read_picture(images, index)
         if not samples:

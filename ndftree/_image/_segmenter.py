@@ -239,7 +239,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             Any other parameters, such as `ignore_label`. They override the paper's.
         """
         check_parameters({"variant": variant, "channels": channels}, _RULES)
-        return cls(**VARIANTS[variant] | {"channels": channels} | parameters)
+        settings: dict[str, Any] = {**VARIANTS[variant], "channels": channels, **parameters}
+        return cls(**settings)
 
     def fit(self, images: Images, masks: Images) -> Self:
         """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
@@ -348,7 +349,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         labeller, sequence = self._labeller(tile_size), as_sequence(images, "images")
         outs = [None] * len(sequence) if out is None else as_sequence(out, "out")
         check_same_length(sequence, outs, "images and outputs")
-        results = []
+        results: list[Array] = []
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
             for index in range(len(sequence)):
                 picture = read_picture(sequence, index)

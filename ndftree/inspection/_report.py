@@ -99,10 +99,15 @@ def _figure(draw: Callable[[], Axes], caption: str) -> str:
     with own_figures():
         figure: Any = draw().figure
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    figure.savefig(
+        picture, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight", metadata={"Software": None}
+    )
+    width = (
+        int.from_bytes(picture.getvalue()[16:20]) * 85 // _DOTS_PER_INCH
+    )  # from the PNG's header
     source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
     return (
-        f'<figure><img src="{source}" width="{round(85 * figure.get_figwidth())}" '
+        f'<figure><img src="{source}" width="{width}" '
         f'alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
     )
 

@@ -43,10 +43,10 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     if _without_pyplot.get():
         from matplotlib.figure import Figure
 
-        return Figure((width, height), layout="constrained").subplots()
+        return Figure((width, height), layout="compressed").subplots()
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    return pyplot.subplots(figsize=(width, height), layout="compressed")[1]
 
 
 def label(text: object, limit: int = 40) -> str:

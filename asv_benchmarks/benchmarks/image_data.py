@@ -1,0 +1,47 @@
+"""Generated images, and real sets laid out as FOLDER/SPLIT/images and FOLDER/SPLIT/labels."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+IGNORED = 255
+Images = list[NDArray[Any]]
+
+# Each set's stored value or colour of each class. Anything else is ignored.
+CLASSES: dict[str, list[Any]] = {
+    "camvid": list(range(11)),
+    "isbi2012": [0, 255],
+    "lfw_parts": [(0, 0, 255), (0, 255, 0), (255, 0, 0)],
+    "facades": [
+        (128, 0, 0), (128, 0, 128), (128, 128, 0), (128, 128, 128),
+        (128, 64, 0), (0, 128, 128), (0, 128, 0), (0, 0, 128),
+    ],
+}  # fmt: skip
+
+
+def read_split(folder: Path, split: str, classes: list[Any]) -> tuple[Images, Images]:
+    images, masks = [], []
+    for path in sorted((folder / split / "images").iterdir()):
+        stored = np.atleast_3d(
+            np.asarray(Image.open(folder / split / "labels" / f"{path.stem}.png"))
+        )
+        matches = [(stored[..., : np.size(value)] == value).all(axis=2) for value in classes]
+        images.append(np.asarray(Image.open(path)))
+        masks.append(np.select(matches, list(range(len(classes))), IGNORED).astype(np.uint8))
+    return images, masks
+
+
+def generated(seeds: range, side: int = 256) -> tuple[Images, Images]:
+    """Smooth regions of four classes that differ a little in colour and in grain."""
+    images, masks = [], []
+    for rng in map(np.random.default_rng, seeds):
+        mask = ndimage.gaussian_filter(rng.normal(size=(side, side, 4)), (12, 12, 0)).argmax(axis=2)
+        tint = np.array([[0, 0, 0], [12, 0, -12], [0, 0, 0], [12, 0, -12]])[mask]
+        grain = np.array([30, 30, 40, 40])[mask, None] * rng.normal(size=(side, side, 3))
+        images.append((128 + tint + grain).clip(0, 255).astype(np.uint8))
+        masks.append(mask.astype(np.uint8))
+    return images, masks
