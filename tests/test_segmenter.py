@@ -35,7 +35,7 @@ def test_defaults_learn_from_images_of_different_sizes():
 def test_dense_masks_get_two_stages_of_a_few_trees():
     model = NeuralDecisionForestSegmenter(max_pixels=3000, radius=8, random_state=0)
     assert model.fit(*scenes(3, (320, 320))).score(*scene((90, 90), 5)) > 0.95
-    assert [len(stage.trees) for stage in model._cascade.stages] == [9, 9]
+    assert [len(stage.trees) for stage in model._cascade.stages] == [12, 12]
 
 
 def test_a_few_scribbles_on_one_image():

@@ -26,10 +26,10 @@ def choose_defaults(parameters: Mapping[str, Any], plenty: float) -> dict[str, A
         return few * (many / few) ** plenty
 
     automatic = {
-        "n_estimators": round(between(32, 9)),
+        "n_estimators": round(between(32, 12)),
         "n_stages": 2 if plenty == 1 else 1,
         "min_samples_split": round(between(8, 96)),
-        "weight_price": between(5, 0.1),
+        "weight_price": between(5, 0.3),
     }
     if parameters["n_boxes"] is not None:
         automatic["max_features"] = GROUP_SIZE * round(between(1, BOXES_PER_NODE))

@@ -77,7 +77,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     Parameters
     ----------
     n_estimators : "auto" or int, default="auto"
-        The trees in a stage: 32 or 9. In all stages but the last it is rounded up to a multiple
+        The trees in a stage: 32 or 12. In all stages but the last it is rounded up to a multiple
         of 3, for the three folds.
     channels : {"auto", "raw", "derived"} or list of str, default="auto"
         "auto" is intensity, colour, edges and curvature at several scales. "raw" is the image's
@@ -121,7 +121,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     min_samples_split : "auto", int or float, default="auto"
         "auto" is 8 or 96.
     weight_price : "auto", float, pair of floats or None, default="auto"
-        "auto" is 5 or 0.1.
+        "auto" is 5 or 0.3.
 
     Attributes
     ----------
