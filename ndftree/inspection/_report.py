@@ -103,7 +103,7 @@ def _figure(draw: Callable[[], Axes], caption: str) -> str:
         picture, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight", metadata={"Software": None}
     )
     width = (
-        int.from_bytes(picture.getvalue()[16:20]) * 85 // _DOTS_PER_INCH
+        int.from_bytes(picture.getvalue()[16:20]) * 90 // _DOTS_PER_INCH
     )  # from the PNG's header
     source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
     return (

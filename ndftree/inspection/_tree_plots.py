@@ -31,7 +31,7 @@ def plot_tree(
             f"{len(shown):,} nodes on {n_levels:,} levels are too many to read in one picture. "
             "Lower max_depth, or use export_text."
         )
-    ax = axes_or_new(ax, 2.7 * n_levels, 0.75 * len(tips) + 0.5)
+    ax = axes_or_new(ax, 3 * n_levels, 0.85 * len(tips) + 0.5)
     heights = {number: float(row) for row, number in enumerate(tips)}
     for own, parent, _ in reversed(shown):
         if parent:
@@ -42,12 +42,13 @@ def plot_tree(
         if parent:
             width = 0.6 + 7 * own.n_samples / max(top.n_samples, 1)
             ax.plot([x - 1, x - 1, x], [heights[parent.number], y, y], color="0.7", linewidth=width)
+            shift = 7, (6 if y < heights[parent.number] else -12)
             ax.annotate(
-                branch_name(own, parent), (x - 1, y), (7, 5), textcoords="offset points", fontsize=8
+                branch_name(own, parent), (x - 1, y), shift, textcoords="offset points", fontsize=8
             )
         fill = "white" if is_cut else FILLS[own.kind]
         box = {"boxstyle": "round,pad=0.35", "facecolor": fill, "edgecolor": "0.4"}
-        ax.text(x, y, _caption(own, is_cut), ha="center", va="center", fontsize=8, bbox=box)
+        ax.text(x, y, _caption(own, is_cut), ha="center", va="center", fontsize=9, bbox=box)
     ax.set(xlim=(-0.5, n_levels - 0.5), ylim=(len(tips) - 0.5, -0.5))
     ax.set_axis_off()
     return ax
@@ -62,7 +63,7 @@ def _caption(node: Node, is_cut: bool) -> str:
         lines += [f"network {node._shape()}", some_of(names, 1 if node.boxes else 2)]
     elif node.kind == "threshold":
         lines.append(node.rule)
-    return "\n".join(label(line, 42) for line in [*lines, node._main_classes(3, 10)])
+    return "\n".join(label(line, 56) for line in [*lines, node._main_classes(3, 10)])
 
 
 def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = None) -> Axes:

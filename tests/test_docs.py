@@ -1,0 +1,30 @@
+"""The examples in the manual and in docstrings run."""
+
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+from ndftree import _forest, _tree, metrics
+from ndftree._image import _segmenter
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = {
+    page.name: blocks
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))]
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_pages(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(EXAMPLES[page]), {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", [_forest, _tree, _segmenter, metrics])
+def test_docstrings(module):
+    failed, attempted = doctest.testmod(module)
+    assert attempted > failed == 0
