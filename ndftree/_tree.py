@@ -60,8 +60,9 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     weight_price : "auto", float, pair of floats or None, default="auto"
         A network replaces the best one-column split only if it lowers the children's total
         entropy by this many nats for each weight that is not zero. With a pair, each tree draws a
-        price between the two. With None, thresholds do not compete. "auto" is 0.5, and up to 1.5 if
-        most columns look like noise.
+        price between the two. With None there are no thresholds, as in the paper, and a node whose
+        network finds no split is a leaf. "auto" is 0.5, and up to 1.5 if most columns look like
+        noise.
     whiten : {"auto", "symmetric", "diagonal"}, default="auto"
         How a node's inputs are normalised for training. "auto" decorrelates up to 32 inputs, with
         shrinkage. "symmetric" is the paper's inverse square root. "diagonal" only standardises,

@@ -138,7 +138,7 @@ def test_an_enormous_penalty_leaves_no_empty_leaf(price, l1):
     X, y = diagonal()
     model = tree(l1=l1, weight_price=price).fit(X, y)
     assert model.tree_.n_node_samples.min() > 0
-    assert model.score(X, y) == 1
+    assert model.score(X, y) == 1 if price else model.get_n_leaves() == 1
 
 
 @both_models

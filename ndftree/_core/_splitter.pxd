@@ -15,7 +15,7 @@ from ._source cimport FeatureSource
 cdef struct Terms:
     double min_leaf_weight
     double min_gain  # the least fall in cost that is worth a split
-    double price  # of each weight of a network against a threshold; negative if none competes
+    double price  # of each weight of a network against a threshold; negative for networks only
 
 
 # Splits one node at a time. Each thread has its own, and the result depends on the node alone.

@@ -24,6 +24,7 @@ CUT = np.dtype([("cost", np.float32), ("bin", np.int32), ("missing_left", np.int
 
 cdef int32_t TILES_PER_THREAD = 8
 
+cdef int32_t LEAST_SAMPLES_TO_RETRY = 64
 cdef int32_t LEAST_SAMPLES_FOR_HIDDEN = 64
 # Hidden layers overfit readily, so their weights are never cheap, even where a perceptron's are.
 cdef double LEAST_HIDDEN_PRICE = 0.25
@@ -62,9 +63,14 @@ cdef class Splitter:
                 self.spare_samples = np.empty(n, SAMPLE)
                 self.capacity = n
 
+        cdef bint found = self._search(node, terms, limit, n_threads, &random, &division)
+        cdef int64_t size = LEAST_SAMPLES_TO_RETRY
+        # With no threshold to fall back on, one unlucky network must not end a large node.
+        while not found and terms.price < 0 and size <= n:
+            found = self._search(node, terms, limit, n_threads, &random, &division)
+            size *= 2
         # A subset can miss the few samples that differ, or misjudge the smallest leaf.
-        if not (self._search(node, terms, limit, n_threads, &random, &division)
-                or (n > limit and self._search(node, terms, n, n_threads, &random, &division))):
+        if not (found or n > limit and self._search(node, terms, n, n_threads, &random, &division)):
             return 0
         if node.summary.cost - cost_of(division) < terms.min_gain:
             return 0
@@ -92,10 +98,12 @@ cdef class Splitter:
             max(1.0, share * self.settings.min_samples_leaf),
             terms.min_leaf_weight * (self.batch.criterion.total.weight / node.summary.weight),
         )
-        cdef bint found = self._try_threshold(limits, division)
-        cdef bint competes = found and terms.price >= 0
-        if self.settings.topology != THRESHOLD_ONLY:
-            found |= self._try_network(limits, cost_of(division[0]) if competes else INFINITY,
+        cdef bint has_networks = self.settings.topology != THRESHOLD_ONLY, found = False
+        cdef bint has_thresholds = terms.price >= 0 or not has_networks
+        if has_thresholds or self.settings.max_inherited > 0:
+            found = self._try_threshold(limits, division) and has_thresholds
+        if has_networks:
+            found |= self._try_network(limits, cost_of(division[0]) if found else INFINITY,
                                        max(terms.price, 0), n_threads, random, division)
         if not found:
             return 0

@@ -18,8 +18,8 @@ _CHOSEN = {
     "max_pixels": 300_000,
     "class_balance": 1.0,
     "prior_correction": 0.5,
-    "min_samples_split": 20,
-    "n_draws": 3,
+    "min_samples_split": 2,
+    "n_draws": 2,
     "n_steps": 45,
 }
 
