@@ -279,7 +279,19 @@ class NeuralDecisionForestClassifier(GrownClassifier):
             self.oob_score_ = float(np.mean(truth == predicted))
 
     def _trees(self) -> list[Tree]:
+        # Adding another forest's trees to `estimators_` is a common trick with scikit-learn.
+        for estimator in self.estimators_:
+            if estimator._encoder is not self._encoder and not self._shares_inputs(estimator):
+                raise ValueError(
+                    "estimators_ holds a tree whose columns were encoded for other data, or whose "
+                    "classes differ. Use warm_start to add trees to a forest."
+                )
         return [estimator.tree_ for estimator in self.estimators_]
+
+    def _shares_inputs(self, estimator: NeuralDecisionTreeClassifier) -> bool:
+        return estimator._encoder.fingerprint == self._encoder.fingerprint and np.array_equal(
+            estimator.classes_, self.classes_
+        )
 
     def _export(self) -> State:
         # Trees differ only by their seeds, unless a warm start changed the parameters.

@@ -1,6 +1,6 @@
 """Reads one image or mask, or a sequence of them, and divides large ones into windows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -106,3 +106,16 @@ def index_labels(labels: Array, name: str) -> tuple[Array, Array]:
     ):
         raise ValueError(f"{name} holds {values[~is_whole][0]}, but labels must be whole numbers.")
     return values, np.searchsorted(values, labels)
+
+
+class Computed:
+    """A sequence that computes each item when it is indexed."""
+
+    def __init__(self, compute: Callable[[int], Array], length: int) -> None:
+        self._compute, self._length = compute, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> Array:
+        return self._compute(index)

@@ -158,6 +158,17 @@ def test_a_growth_job_gives_the_same_trees_after_pickling():
     assert pickle.dumps(job.grow([5, 6, 7], 2)[2]) == pickle.dumps(there[0])
 
 
+def test_trees_of_another_forest_are_used_only_if_they_read_the_same_features():
+    X, y = noisy_classes()
+    model, same, other = (forest(2, random_state=s).fit(X * k, y) for s, k in enumerate([1, 1, 9]))
+    expected = (model.predict_proba(-X) + same.predict_proba(-X)) / 2
+    model.estimators_ += pickle.loads(pickle.dumps(same)).estimators_
+    assert_allclose(model.predict_proba(-X), expected)
+    model.estimators_ += other.estimators_
+    with pytest.raises(ValueError, match="encoded for other data"):
+        model.predict(X)
+
+
 def test_progress_goes_to_standard_error_only_when_asked(capsys):
     forest().fit(*diagonal())
     assert capsys.readouterr() == ("", "")

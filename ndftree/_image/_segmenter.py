@@ -23,12 +23,13 @@ from .._parameters import (
     one_of,
 )
 from .._progress import progress_bar
-from .._sequences import as_sequence, check_same_length, is_single, tiles
+from .._sequences import Computed, as_sequence, check_same_length, is_single, tiles
 from .._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
 from .._threads import count_threads
 from .._typing import Array, Images, Seed
 from ..metrics import SegmentationScores, segmentation_scores
 from ._labelling import Labeller
+from ._outputs import check_output
 from ._paper import VARIANTS
 from ._pictures import Picture, read_picture
 from ._probes import MAX_RADIUS
@@ -333,7 +334,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         def predict(index: int) -> Array:
             return self._predict_one(labeller, read_picture(images, index), None, None, False)
 
-        predictions = _Computed(predict, len(images))
+        predictions = Computed(predict, len(images))
         return segmentation_scores(masks, predictions, ignore_label=self.ignore_label)
 
     def _labeller(self, tile_size: int | None) -> Labeller:
@@ -379,7 +380,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         if out is None:
             out = np.empty(shape, np.float32 if with_probabilities else self.classes_.dtype)
         else:
-            _check_output(out, picture, shape, None if with_probabilities else self.classes_)
+            check_output(out, picture, shape, None if with_probabilities else self.classes_)
         windows = list(tiles(picture.shape, tile_size or self._cascade.tile_side()))
         for done, tile in enumerate(windows, 1):
             result = labeller.predict(picture, tile, with_probabilities)
@@ -389,36 +390,3 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_cascade")
-
-
-def _check_output(out: Any, picture: Picture, shape: tuple[int, ...], labels: Array | None) -> None:
-    if getattr(out, "shape", None) != shape:
-        raise ValueError(
-            f"{picture.name} needs an output array of shape {shape}, but out has "
-            f"{getattr(out, 'shape', 'no shape')}."
-        )
-    if labels is None and out.dtype.kind != "f":
-        raise ValueError(f"out must hold floats for probabilities, but it holds {out.dtype}.")
-    with np.errstate(all="ignore"):
-        if labels is not None and labels.astype(out.dtype).tolist() != labels.tolist():
-            raise ValueError(f"out holds {out.dtype}, which cannot hold {labels.tolist()}.")
-    if _overlap(out, picture.pixels):
-        raise ValueError(f"out shares its memory with the input. {picture.name} would be lost.")
-
-
-def _overlap(first: Any, second: Any) -> bool:
-    both = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
-    return both and bool(np.may_share_memory(first, second))
-
-
-class _Computed:
-    """A sequence that computes each item when it is indexed."""
-
-    def __init__(self, compute: Callable[[int], Array], length: int) -> None:
-        self._compute, self._length = compute, length
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: int) -> Array:
-        return self._compute(index)

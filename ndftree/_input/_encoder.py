@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy import sparse
 
@@ -45,6 +46,12 @@ class Encoder:
         """The column that each feature comes from."""
         further = [j for j, codes in self.categories.items() for _ in codes.features.T[1:]]
         return np.array([*range(len(self.kinds)), *self.flagged, *further], np.intp)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for encoders that give the same features."""
+        codes = [(own.categories, own.features) for own in self.categories.values()]
+        return joblib.hash([self.kinds, self.origins, self.scaler, self.flagged, codes])
 
     def rows_per_block(self, table: Table) -> int:
         """How many rows to encode at a time, so that temporary arrays stay small."""
