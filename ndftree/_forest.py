@@ -275,6 +275,8 @@ class NeuralDecisionForestClassifier(GrownClassifier):
             self.oob_score_ = math.nan
         elif callable(self.oob_score):
             self.oob_score_ = self.oob_score(truth, predicted)
+            if np.asarray(self.oob_score_).dtype.kind not in "biuf":
+                raise ValueError(f"oob_score must return numbers, not {self.oob_score_!r:.40}.")
         else:
             self.oob_score_ = float(np.mean(truth == predicted))
 

@@ -47,6 +47,7 @@ def one_of(*options: str) -> Allowed:
 
 NONE = Allowed("None", lambda v: v is None)
 BOOLEAN = Allowed("True, False", lambda v: isinstance(v, bool | np.bool_))
+LABEL = Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))
 CALLABLE = Allowed("a function", callable)
 MAPPING = Allowed("a dict", lambda v: isinstance(v, Mapping))
 FRACTION = Allowed(

@@ -63,8 +63,10 @@ def as_sequence(images: Images, name: str) -> Sequence[Any]:
     return images
 
 
-def as_array(item: Any) -> Array:
+def as_array(item: Any, name: str) -> Array:
     """Leave arrays that are read by slices, such as memory maps and Zarr's, where they are."""
+    if isinstance(item, np.ma.MaskedArray) and np.ma.is_masked(item):
+        raise ValueError(f"{name} has masked pixels. Fill them first, a mask's with ignore_label.")
     is_sliced = hasattr(item, "__getitem__") and isinstance(getattr(item, "dtype", 0), np.dtype)
     return item if is_sliced else np.asarray(item)
 
@@ -81,7 +83,8 @@ def check_same_length(first: Sequence[Any], second: Sequence[Any], names: str) -
 
 
 def read_mask(masks: Sequence[Any], index: int, kind: str = "Mask") -> Array:
-    mask, name = as_array(masks[index]), name_of(masks, index, kind)
+    name = name_of(masks, index, kind)
+    mask = as_array(masks[index], name)
     if mask.ndim == 3 and mask.shape[2] == 1:
         mask = mask[:, :, 0]
     if mask.ndim != 2 or mask.dtype.kind not in "biuf":

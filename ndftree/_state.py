@@ -51,7 +51,7 @@ def check_version(version: object, source: str) -> None:
     if version > FORMAT_VERSION:
         raise ValueError(
             f"{source} has format version {version}, but this ndftree reads only up to "
-            f"{FORMAT_VERSION}. Upgrade ndftree to open it."
+            f"{FORMAT_VERSION}. Upgrade ndftree to open it, unless it is damaged."
         )
 
 
@@ -108,6 +108,7 @@ def unpack_trees(state: State, n_features: int, n_classes: int) -> list[Tree]:
 
 
 def pack_labels(labels: Array) -> State:
+    labels = np.asarray(labels)
     if labels.dtype.kind in "biuf":
         return {"type": "numbers", "values": labels}
     if labels.dtype.kind == "S":
@@ -127,7 +128,7 @@ def unpack_labels(state: State) -> Array:
         labels = np.array(
             get_texts(state, "values"), {"objects": object, "text": str}[state["type"]]
         )
-    require(len(labels) and (labels[1:] > labels[:-1]).all(), "its classes are not in order")
+    require(len(labels), "it has no classes")
     return labels
 
 

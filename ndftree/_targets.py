@@ -22,8 +22,13 @@ def read_labels(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked labels. Leave out those rows.")
     # Through NumPy first, since scikit-learn turns pandas' nullable labels into floats.
-    labels = column_or_1d(y if hasattr(y, "tocsr") else np.asarray(y), warn=True)
+    labels: Any = y if hasattr(y, "tocsr") else np.asarray(y)
+    if labels.dtype.kind in "mMV":
+        raise ValueError(f"Unknown label type: y holds {labels.dtype}. Convert it to text.")
+    labels = column_or_1d(labels.astype(object) if labels.dtype.kind == "T" else labels, warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(labels)} labels.")
     if labels.dtype == object:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._parameters import LABEL, NONE, check_parameters
 from ._sequences import as_sequence, check_same_length, index_labels, name_of, read_mask, tiles
 from ._typing import Array, Images
 
@@ -83,6 +84,7 @@ def segmentation_scores(
     >>> segmentation_scores(np.array([[0, 0, 1, 1]]), np.array([[0, 1, 1, 1]]))
     SegmentationScores(global_accuracy=0.7500, class_average=0.7500, jaccard=0.5833)
     """
+    check_parameters({"ignore_label": ignore_label}, {"ignore_label": [NONE, LABEL]})
     masks, predictions = as_sequence(masks, "masks"), as_sequence(predictions, "predictions")
     check_same_length(masks, predictions, "masks and predictions")
     counts: Counter[tuple[Any, Any]] = Counter()

@@ -151,3 +151,34 @@ def test_bad_categorical_features(chosen, message):
 def test_text_in_an_array_must_be_declared():
     with pytest.raises(ValueError, match=r"Column 1 of X must hold numbers.*categorical_features"):
         tree().fit([[1, "a"], [2, "b"]], [0, 1])
+
+
+def test_a_stray_word_among_numbers_is_pointed_out():
+    X, y = diagonal()
+    frame = pd.DataFrame({"a": X[:, 0].astype(object)})
+    frame.iloc[3, 0] = "?"
+    with pytest.warns(UserWarning, match=r"'a' of X is read as categories.*but for \['\?'\]"):
+        tree().fit(frame, y)
+    assert tree(categorical_features=["a"]).fit(frame, y).get_n_leaves() == 1
+    with pytest.raises(TypeError, match="a string or a number"):
+        tree().fit(pd.DataFrame({"a": list(X)}), y)
+
+
+@pytest.mark.parametrize("values", [DAYS, SPANS])
+def test_times_are_the_same_categories_in_any_column_type(values):
+    frame = pd.DataFrame({"c": values})
+    assert tree().fit(frame.astype("category"), LABELS).score(frame, LABELS) == 1
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*range(1_700_000_000 * 10**9, 1_700_000_000 * 10**9 + 60), None],
+        [*(datetime.time(9, minute) for minute in range(60)), None],
+    ],
+)
+def test_ordered_values_beside_a_missing_one_keep_every_digit(values):
+    y, dtypes = np.arange(61) >= 30, [object, "Int64"] if isinstance(values[0], int) else [object]
+    frames = [pd.DataFrame({"c": pd.Series(values, dtype=dtype)}) for dtype in dtypes]
+    for frame in [*frames, pl.DataFrame({"c": values})]:
+        assert tree().fit(frame, y).score(frame, y) == 1

@@ -125,6 +125,7 @@ def test_an_image_unlike_the_others_is_named(fitted, given, message):
     [
         (MASK[:30], "Image 1 has 32 rows and 32 columns, but mask 1 has 30 and 32"),
         (IMAGE, "Mask 1 must have one number for each pixel"),
+        (np.ma.masked_equal(MASK, 0), "Mask 1 has masked pixels"),
         (MASK / 2, "Mask 1 holds 0.5"),
         (np.arange(1024).reshape(32, 32) // 3, "Mask 1 .* raise max_classes"),
         (ndimage.uniform_filter(MASK * 100, 3), "blended edges"),
@@ -200,3 +201,36 @@ def test_scores_refuse_what_cannot_be_compared():
         segmentation_scores(MASK, regions((9, 9)))
     with pytest.raises(ValueError, match="every pixel"):
         segmentation_scores(MASK * 0, MASK, ignore_label=0)
+    with pytest.raises(ValueError, match="ignore_label must be"):
+        segmentation_scores(MASK, MASK, ignore_label="0")
+
+
+def test_the_scale_check_sees_past_a_dark_background_and_allows_empty_frames(rng):
+    spots = (np.indices((32, 32)).max(axis=0) < 8).astype(int)
+    image = 200 * spots + rng.uniform(1, 5, spots.shape)
+    for fitted, given in [(image, image / 255), (image / 255, image)]:
+        model = segmenter().fit(fitted, spots)
+        with pytest.raises(ValueError, match="check_scale=False"):
+            model.predict(given)
+        assert model.set_params(check_scale=False).predict(given).shape == (32, 32)
+    model = segmenter().fit((image * 200).astype(np.uint16), spots)
+    assert not model.predict(rng.integers(90, 120, (32, 32), np.uint16)).any()
+
+
+def test_unlike_scales_and_rows_of_no_data_do_not_drown_a_channel(rng):
+    mask = rng.integers(2, size=(32, 32))
+    image = rng.normal([0, 2e4, 0], [0.02, 5e3, 1], (32, 32, 3)) + mask[..., None] * [0.5, 0, 0]
+    image[0], mask[0] = -9999, 9
+    model = segmenter(channels="raw", radius=0, ignore_label=9)
+    assert model.fit(image, mask).score(image, mask) == 1
+
+
+def test_a_palette_photo_is_read_by_its_colours():
+    assert segmenter().fit(IMAGE, MASK).score(Image.fromarray(IMAGE).quantize(64), MASK) > 0.9
+
+
+def test_an_output_may_not_be_another_input():
+    first, second = IMAGE[..., 0].copy(), IMAGE[..., 1].copy()
+    with pytest.raises(ValueError, match="would be lost"):
+        segmenter().fit(first, MASK).predict([first, second], out=[second, first])
+    assert_array_equal(second, IMAGE[..., 1])

@@ -112,6 +112,7 @@ def test_thresholds_are_in_the_users_units(change):
     [
         ([10, 20, 10, 20], {"c <= 15"}),
         ([1_700_000_010, 1_700_000_020] * 2, {"c <= 1700000015"}),
+        ([0, 100_007] * 2, {"c <= 50003.5"}),
         (["a", "b", "a", "c"], {"c in {a}", "c in {b, c}", "c not in {a}", "c not in {b, c}"}),
         ([1, None, 2, None], {"c is not missing"}),
         ([None, 5, 1, 5], {"c <= 3 or missing"}),

@@ -149,6 +149,7 @@ class TrainingImages:
     masks: Sequence[Any]
     intensities: Intensities
     census: Census
+    check_scale: bool
 
     def load(self, index: int) -> tuple[Picture, Array]:
         picture, mask = read_picture(self.images, index), read_mask(self.masks, index)
@@ -157,7 +158,7 @@ class TrainingImages:
                 f"{picture.name} has {picture.shape[0]} rows and {picture.shape[1]} columns, but "
                 f"{name_of(self.masks, index, 'mask')} has {mask.shape[0]} and {mask.shape[1]}."
             )
-        self.intensities.check(picture)
+        self.intensities.check(picture, self.check_scale)
         return picture, mask
 
     def draw(self, quotas: Array, seed: int) -> Iterator[Callable[[], Drawn]]:

@@ -1,5 +1,6 @@
 """Checks the arrays that a user gives for predictions to be written to."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,11 @@ def check_output(out: Any, picture: Picture, shape: tuple[int, ...], labels: Arr
     with np.errstate(all="ignore"):
         if labels is not None and labels.astype(out.dtype).tolist() != labels.tolist():
             raise ValueError(f"out holds {out.dtype}, which cannot hold {labels.tolist()}.")
-    if _overlap(out, picture.pixels):
-        raise ValueError(f"out shares its memory with the input. {picture.name} would be lost.")
+    check_no_overlap([out], [picture.pixels])
 
 
-def _overlap(first: Any, second: Any) -> bool:
-    both = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
-    return both and bool(np.may_share_memory(first, second))
+def check_no_overlap(outs: Sequence[Any], images: Sequence[Any]) -> None:
+    arrays = [image for image in images if isinstance(image, np.ndarray)]
+    for out in (outs[index] for index in range(len(outs))):
+        if isinstance(out, np.ndarray) and any(np.may_share_memory(out, own) for own in arrays):
+            raise ValueError("out shares its memory with an image, which would be lost.")

@@ -13,6 +13,7 @@ PIXEL_TYPES = ("bool", "uint8", "uint16", "integer", "float")
 
 _SAMPLE_SIDE = 64
 _LEAST_PIXELS_TO_JUDGE = 256
+_SCALE_RATIO = 16
 # Far outside the training range, yet small enough that squares stay finite in float32.
 _GREATEST_INTENSITY = 1e6
 
@@ -74,7 +75,10 @@ def _is_opaque(alpha: Array, pixel_type: str) -> bool:
 
 
 def read_picture(images: Sequence[Any], index: int) -> Picture:
-    pixels, name = as_array(images[index]), name_of(images, index, "Image")
+    image, name = images[index], name_of(images, index, "Image")
+    if getattr(image, "mode", None) in ("P", "PA"):  # Pillow's, whose array would hold indices
+        image = image.convert("RGB")
+    pixels = as_array(image, name)
     if pixels.ndim not in (2, 3) or not all(pixels.shape):
         raise ValueError(
             f"{name} has shape {pixels.shape}, but an image is (height, width) or (height, width, "
@@ -93,30 +97,32 @@ class Intensities:
     # For each channel, the values that become 0 and 1.
     blacks: Array
     whites: Array
-    # The median size of the values that are not 0.
-    typical: float
 
     @property
     def n_channels(self) -> int:
         return len(self.blacks)
 
-    def check(self, picture: Picture) -> None:
+    def check(self, picture: Picture, with_scale: bool) -> None:
         _check_kind(picture, self.n_channels, self.pixel_type)
-        if self.pixel_type not in ("bool", "uint8"):
+        if with_scale and self.pixel_type not in ("bool", "uint8"):
             self.check_scale(picture.sample()[:, : self.n_channels], picture.name)
 
     def check_scale(self, sample: Array, name: str) -> None:
         """Refuse what looks like 0..255 beside 0..1, or 16 bits beside 8."""
         if len(sample) < _LEAST_PIXELS_TO_JUDGE or sample.min() == sample.max():
             return
-        sizes, unit = np.abs(sample[sample != 0]), _least_white(self.pixel_type)
+        top, unit = np.quantile(np.abs(sample), 0.995), _least_white(self.pixel_type)
         greatest = max(np.abs(self.blacks).max(), np.abs(self.whites).max())
-        is_too_bright = len(sizes) > sample.size / 4 and np.median(sizes) > 8 * greatest
-        if is_too_bright or (sizes.max() <= unit and self.typical > 8 * unit):
+        # An empty, dark frame has small values too, but little contrast.
+        fills_unit = np.abs(sample).max() <= unit and np.ptp(sample) > unit / 4
+        if top > max(unit, _SCALE_RATIO * greatest) or (
+            fills_unit and greatest > _SCALE_RATIO * unit
+        ):
             raise ValueError(
                 f"{name} has values from {sample.min():.4g} to {sample.max():.4g}, but "
                 f"those of the training images run from {self.blacks.min():.4g} to "
-                f"{self.whites.max():.4g}. Bring the images to one intensity scale."
+                f"{self.whites.max():.4g}. Bring the images to one intensity scale, or if "
+                "they share one, set check_scale=False."
             )
 
     def read(self, picture: Picture, window: Window) -> Array:
@@ -154,7 +160,9 @@ def _check_kind(picture: Picture, n_channels: int, pixel_type: str) -> None:
         )
 
 
-def fit_intensities(images: Sequence[Any], indices: Sequence[int]) -> Intensities:
+def fit_intensities(
+    images: Sequence[Any], indices: Sequence[int], check_scale: bool
+) -> Intensities:
     """Find the scale from some of the images, unmoved by a few hot pixels."""
     samples: dict[str, Array] = {}
     n_channels, pixel_type = 0, ""
@@ -167,11 +175,15 @@ def fit_intensities(images: Sequence[Any], indices: Sequence[int]) -> Intensitie
         samples[picture.name] = picture.sample()[:, :n_channels]
     by_size = sorted(filter(len, samples.values()), key=lambda sample: np.abs(sample).max())
     if pixel_type == "uint8" or not by_size:
-        return Intensities(pixel_type, np.zeros(n_channels), np.full(n_channels, 255.0), 0.0)
+        return Intensities(pixel_type, np.zeros(n_channels), np.full(n_channels, 255.0))
 
     # An image on another scale would stretch the range of all, and then seem to lie within it.
     usual = by_size[len(by_size) // 2]
-    if np.abs(usual).max() <= _least_white(pixel_type) and usual.min() < usual.max():
+    if (
+        check_scale
+        and np.abs(usual).max() <= _least_white(pixel_type)
+        and usual.min() < usual.max()
+    ):
         for name, sample in samples.items():
             _intensities_of(usual, pixel_type).check_scale(sample, name)
     return _intensities_of(np.concatenate(by_size), pixel_type)
@@ -182,11 +194,15 @@ def _least_white(pixel_type: str) -> int:
 
 
 def _intensities_of(sample: Array, pixel_type: str) -> Intensities:
-    n_channels, sizes = sample.shape[1], np.abs(sample[sample != 0])
-    # Colours keep their proportions.
-    blacks, whites = robust_range(sample.reshape(-1, 1) if n_channels == 3 else sample)
-    blacks, whites = np.resize(blacks, n_channels), np.resize(whites, n_channels)
-    return Intensities(pixel_type, blacks, whites, float(np.median(sizes)) if len(sizes) else 0.0)
+    blacks, whites = robust_range(sample)
+    # Far below the rest lie only markers of no data, such as -9999.
+    low, high = np.quantile(sample, [0.1, 0.9], axis=0)
+    fence = low - _SCALE_RATIO * (high - low)
+    blacks = np.where((low < high) & (blacks < np.minimum(fence, 0)), fence, blacks)
+    # Colours keep their proportions. Three channels on unlike scales are not colours.
+    if len(blacks) == 3 and _SCALE_RATIO * (whites - blacks).min() > whites.max() - blacks.min():
+        blacks, whites = np.full(3, blacks.min()), np.full(3, whites.max())
+    return Intensities(pixel_type, blacks, whites)
 
 
 def robust_range(sample: Array) -> tuple[Array, Array]:

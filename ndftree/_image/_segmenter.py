@@ -1,7 +1,6 @@
 """The estimator that labels every pixel of an image."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from .._growth import GROWTH_RULES
 from .._parameters import (
     BOOLEAN,
     FRACTION,
+    LABEL,
     NONE,
     RUN_RULES,
     Allowed,
@@ -29,7 +29,7 @@ from .._threads import count_threads
 from .._typing import Array, Images, Seed
 from ..metrics import SegmentationScores, segmentation_scores
 from ._labelling import Labeller
-from ._outputs import check_output
+from ._outputs import check_no_overlap, check_output
 from ._paper import VARIANTS
 from ._pictures import Picture, read_picture
 from ._probes import MAX_RADIUS
@@ -57,8 +57,9 @@ _RULES: Rules = {
     "class_balance": [number(0, 1)],
     "prior_correction": [one_of("auto"), number(0, 1)],
     "mirror": [BOOLEAN],
-    "ignore_label": [NONE, Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))],
+    "ignore_label": [NONE, LABEL],
     "max_classes": [NONE, integer(1)],
+    "check_scale": [BOOLEAN],
     "grid_step": [integer(1, 64)],
     "max_features": [one_of("auto"), integer(1)],
     "min_samples_split": [one_of("auto"), integer(2), FRACTION],
@@ -113,6 +114,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     max_classes : int, default=None
         None refuses masks with over 100 labels or with blended edges, which are usually mistakes.
         A number is the only limit.
+    check_scale : bool, default=True
+        Whether to refuse an image whose values look like another intensity scale, such as 0..255
+        beside 0..1. It may be changed after `fit`.
     grid_step : int, default=1
         Predict at every so many rows and columns, and between them only where the labels differ.
         It is faster, but can miss what is thinner than the step. It may be changed after `fit`.
@@ -164,6 +168,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         mirror: bool = False,
         ignore_label: int | None = None,
         max_classes: int | None = None,
+        check_scale: bool = True,
         grid_step: int = 1,
         max_depth: int | None = None,
         min_samples_split: int | float | str = "auto",
@@ -201,6 +206,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self.mirror = mirror
         self.ignore_label = ignore_label
         self.max_classes = max_classes
+        self.check_scale = check_scale
         self.grid_step = grid_step
         self.max_depth = max_depth
         self.min_samples_split = min_samples_split
@@ -350,6 +356,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         labeller, sequence = self._labeller(tile_size), as_sequence(images, "images")
         outs = [None] * len(sequence) if out is None else as_sequence(out, "out")
         check_same_length(sequence, outs, "images and outputs")
+        if out is not None and isinstance(sequence, list | tuple):
+            check_no_overlap(outs, sequence)
         results: list[Array] = []
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
             for index in range(len(sequence)):
@@ -375,7 +383,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         with_probabilities: bool,
         report: Callable[[float], None] = lambda share: None,
     ) -> Array:
-        self._cascade.recipe.intensities.check(picture)
+        self._cascade.recipe.intensities.check(picture, self.check_scale)
         shape = (*picture.shape, len(self.classes_)) if with_probabilities else picture.shape
         if out is None:
             out = np.empty(shape, np.float32 if with_probabilities else self.classes_.dtype)

@@ -16,7 +16,6 @@ def pack_cascade(cascade: Cascade) -> State:
         "pixel_type": intensities.pixel_type,
         "blacks": intensities.blacks,
         "whites": intensities.whites,
-        "typical": intensities.typical,
         "channels": list(recipe.names),
         "centres": recipe.centres,
         "factors": recipe.factors,
@@ -37,7 +36,7 @@ def unpack_cascade(state: State, n_classes: int) -> Cascade:
     whites = get_array(state, "whites", np.float64, len(blacks))
     require(len(blacks) and (blacks < whites).all(), "its intensity scale is invalid")
     require(state["pixel_type"] in PIXEL_TYPES, "its pixel type is unknown")
-    intensities = Intensities(state["pixel_type"], blacks, whites, get(state, "typical", float))
+    intensities = Intensities(state["pixel_type"], blacks, whites)
 
     names = tuple(get_texts(state, "channels"))
     centres, factors = (

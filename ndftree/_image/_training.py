@@ -54,8 +54,12 @@ class Trainer:
         first = read_picture(images, 0)
         side = max(64, int(np.sqrt(_CELLS_PER_PATCH / (first.n_channels + 2 * GROUP_SIZE))))
         census = take_census(masks, parameters["ignore_label"], parameters["max_classes"], side)
-        intensities = fit_intensities(images, _spread(census.images, _MOST_IMAGES_FOR_SCALES))
-        self.training = TrainingImages(images, masks, intensities, census)
+        some, check_scale = (
+            _spread(census.images, _MOST_IMAGES_FOR_SCALES),
+            parameters["check_scale"],
+        )
+        intensities = fit_intensities(images, some, check_scale)
+        self.training = TrainingImages(images, masks, intensities, census, check_scale)
         self.plenty = measure_plenty(int(census.counts.sum()))
         self.parameters = choose_defaults(parameters, self.plenty)
         for unlabelled in sorted(set(range(len(images))) - set(census.images)):

@@ -1,5 +1,6 @@
 """Replaces a column's categories by a few numbers that describe their classes."""
 
+import datetime
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -9,10 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from ._columns import Coded
+from ._columns import Coded, without_zone
 
 Category: TypeAlias = str | int | float
 
+# Small fractions are rounded, so that 0.1 is one category in float32 and in float64.
+_ROUNDED_BELOW = 1e4
 _MOST_FEATURES = 4
 _MOST_ROWS_OF_RARE = 10
 # Rows of the overall class distribution that each category's own is mixed with.
@@ -50,12 +53,21 @@ class CategoryCodes:
 
 def _as_category(value: Any) -> Category:
     """Reduce a value to one that a file can hold, and that is equal across array types."""
+    if isinstance(value, datetime.date):
+        value = np.datetime64(without_zone(value))
+    elif isinstance(value, datetime.timedelta):
+        value = np.timedelta64(value)
+    elif isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
     if isinstance(value, np.datetime64 | np.timedelta64):
         return str(value.astype(f"{value.dtype.kind}8[us]"))
     if isinstance(value, Integral | np.bool_):
         return int(value)
     if isinstance(value, Real):
-        return int(float(value)) if float(value).is_integer() else float(np.float32(float(value)))
+        number = float(value)
+        if number.is_integer():
+            return int(number)
+        return float(np.float32(number)) if abs(number) < _ROUNDED_BELOW else number
     return str(value)
 
 

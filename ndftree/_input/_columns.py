@@ -41,8 +41,10 @@ Column: TypeAlias = Array | Coded
 
 def is_missing(value: object) -> bool:
     """Recognise None, NaN, NaT and pandas.NA."""
-    same = value == value
-    return value is None or not isinstance(same, bool | np.bool_) or not same
+    if isinstance(value, bool | np.bool_):
+        return False
+    same: object = value == value
+    return value is None or same is value or same is False or same is np.False_
 
 
 def code_objects(objects: Iterable[Any]) -> Coded:
@@ -57,6 +59,8 @@ def code_objects(objects: Iterable[Any]) -> Coded:
 def as_coded(column: Column) -> Coded:
     if isinstance(column, Coded):
         return column
+    if isinstance(column, np.ma.MaskedArray):
+        return code_objects(column.tolist())
     values, codes = np.unique(column, return_inverse=True)
     if values.dtype.kind in "fmM" and np.isnan(values[-1]):
         values, codes = values[:-1], np.where(np.isnan(column), -1, codes)
@@ -68,17 +72,25 @@ def uncode(column: Coded) -> Column:
     values = column.values
     if all(isinstance(value, Number | np.bool_) for value in values):
         numbers = np.array(values)
-        if numbers.dtype.kind in "iu" and column.codes.min() >= 0:
-            return numbers[column.codes]
+        if numbers.dtype.kind in "iu":
+            return with_gaps(numbers[column.codes], column.codes < 0)
         return np.array([*values, np.nan], np.float64)[column.codes]
     if all(isinstance(value, datetime.date) for value in values):
-        return np.array([*map(_without_zone, values), "NaT"], "M8[us]")[column.codes]
+        return np.array([*map(without_zone, values), "NaT"], "M8[us]")[column.codes]
+    if all(isinstance(value, datetime.time) for value in values):
+        start = datetime.datetime.min
+        values = [datetime.datetime.combine(start, value, None) - start for value in values]
     if all(isinstance(value, datetime.timedelta) for value in values):
         return np.array([*values, "NaT"], "m8[us]")[column.codes]
     return column
 
 
-def _without_zone(moment: datetime.date) -> datetime.date:
+def with_gaps(integers: Array, missing: Array) -> Array:
+    """Keep integers as they are beside missing values, since float64 may not hold them."""
+    return np.ma.MaskedArray(integers, missing) if missing.any() else integers
+
+
+def without_zone(moment: datetime.date) -> datetime.date:
     if isinstance(moment, datetime.datetime) and moment.tzinfo:
         return moment.astimezone(datetime.UTC).replace(tzinfo=None)
     return moment
@@ -92,6 +104,8 @@ def kind_of(column: Column) -> Kind:
 
 def measure_from(origin: float, column: Array) -> Array:
     """Return `column - origin` in float64, times in seconds, with no digit lost beforehand."""
+    if isinstance(column, np.ma.MaskedArray):
+        return np.where(column.mask, np.nan, measure_from(origin, column.data))
     if column.dtype.kind in "mM":
         seconds = column.astype(f"{column.dtype.kind}8[s]")
         return (seconds.view(np.int64) - origin) + (column - seconds) / np.timedelta64(1, "s")

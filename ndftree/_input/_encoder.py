@@ -1,10 +1,10 @@
 """The one encoding of a table that both fitting and prediction use."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import joblib
 import numpy as np
 from scipy import sparse
 
@@ -50,8 +50,12 @@ class Encoder:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for encoders that give the same features."""
-        codes = [(own.categories, own.features) for own in self.categories.values()]
-        return joblib.hash([self.kinds, self.origins, self.scaler, self.flagged, codes])
+        arrays = [self.kinds, self.origins, self.flagged]
+        if scaler := self.scaler:
+            arrays += [scaler.centres, scaler.factors, scaler.offsets, *scaler.knots.values()]
+        arrays += [codes.features for codes in self.categories.values()]
+        names = ascii([codes.categories for codes in self.categories.values()]).encode()
+        return hashlib.sha256(b"".join([names, *(array.tobytes() for array in arrays)])).hexdigest()
 
     def rows_per_block(self, table: Table) -> int:
         """How many rows to encode at a time, so that temporary arrays stay small."""

@@ -1,6 +1,7 @@
 """Reads arrays, sparse matrices and data frames as tables."""
 
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from sklearn.utils import check_array
 
 from .._core._source import MAX_INDEX
 from .._typing import Array, TableLike
-from ._columns import Coded, Column, Kind, code_objects, uncode
+from ._columns import Coded, Column, Kind, as_coded, code_objects, uncode, with_gaps
 from ._table import ColumnTable, MatrixTable, Table
+
+_LEAST_MEASUREMENTS, _MOST_STRAY_WORDS = 30, 3
 
 
 def read_table(X: TableLike) -> Table:
@@ -79,8 +82,8 @@ def _pandas_column(series: Any) -> Column:
         return moments.to_numpy(f"M8[{moments.dt.unit}]", na_value=np.datetime64("NaT"))
     if isinstance(dtype, np.dtype) and dtype.kind in "fiubmMc":
         return series.to_numpy()
-    if dtype.kind in "iu" and not series.isna().any():
-        return series.to_numpy(f"{dtype.kind}8")
+    if dtype.kind in "iu":
+        return with_gaps(series.fillna(0).to_numpy(f"{dtype.kind}8"), series.isna().to_numpy(bool))
     if dtype.kind in "fiub":
         return series.to_numpy(np.float64, na_value=np.nan)
     try:
@@ -104,7 +107,9 @@ def _polars_column(series: Any) -> Column:
         return Coded(codes.to_numpy(), values.to_list())
     if dtype == polars.Time:
         return series.to_physical().cast(polars.Duration("ns")).to_numpy()
-    if dtype.is_temporal() or (dtype.is_integer() and not series.has_nulls()):
+    if dtype.is_integer():
+        return with_gaps(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    if dtype.is_temporal():
         return series.to_numpy()
     if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
         return series.cast(polars.Float64).to_numpy()
@@ -113,11 +118,36 @@ def _polars_column(series: Any) -> Column:
 
 def find_categorical(table: Table, categorical_features: Any) -> Array:
     """Return each column's `Kind`, with the given indices, names or mask as categories too."""
-    kinds = table.kinds()
-    if categorical_features is None or (
-        isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    ):
-        return kinds
+    kinds, declared = table.kinds(), np.zeros(table.shape[1], bool)
+    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if categorical_features is not None and not is_default:
+        declared[_find_declared(table, categorical_features)] = True
+    for index in np.flatnonzero((kinds == Kind.CATEGORY) & ~declared).tolist():
+        _warn_of_numbers(as_coded(table.column(index)), table.describe(index))
+    kinds[declared] = Kind.CATEGORY
+    return kinds
+
+
+def _warn_of_numbers(column: Coded, name: str) -> None:
+    """One stray word makes a column of measurements text, whose values are all rare categories."""
+    if len(column.values) < _LEAST_MEASUREMENTS:
+        return
+    numbers, words = [], []
+    for value in column.values[:1000]:
+        try:
+            numbers.append(float(value))
+        except (TypeError, ValueError):
+            words.append(value)
+    if len(words) <= _MOST_STRAY_WORDS and (words or not all(n.is_integer() for n in numbers)):
+        stray = f" but for {words}" if words else ""
+        warnings.warn(
+            f"{name} is read as categories, though it holds numbers{stray}. Convert it to numbers, "
+            "or name it in categorical_features.",
+            stacklevel=5,
+        )
+
+
+def _find_declared(table: Table, categorical_features: Any) -> Array:
     chosen, n_columns = np.asarray(categorical_features), table.shape[1]
     if chosen.ndim == 1 and chosen.dtype.kind in "OU":
         chosen = _find_names(table, list(categorical_features))
@@ -135,9 +165,7 @@ def find_categorical(table: Table, categorical_features: Any) -> Array:
         raise ValueError(
             f"categorical_features holds {chosen.tolist()}, but X has only {n_columns} columns."
         )
-    if chosen.size:
-        kinds[chosen] = Kind.CATEGORY
-    return kinds
+    return chosen if chosen.size else np.empty(0, np.intp)
 
 
 def _find_names(table: Table, names: list[Any]) -> Array:

@@ -74,14 +74,16 @@ class TableInputs(Inputs):
             text = str(np.datetime_as_string(np.datetime64(round(value * 1000), "ms"), "auto"))
         else:
             text = self._format(feature, threshold, value) + " s" * int(kind != Kind.NUMBER)
-        was_missing = missing_left and column in self.encoder.flagged
+        was_missing = missing_left and (column in self.encoder.flagged or not self.encoder.scaler)
         return f"{name} <= {text}" + (" or missing" if was_missing else "")
 
     def _format(self, feature: int, threshold: float, value: float) -> str:
-        """Show enough digits for a small spread around a large value, as in a timestamp."""
-        resolution = abs((self.value(feature, threshold + 1e-3) or 0) - value)
-        ratio = abs(value) / resolution if resolution and self.encoder.scaler else 1e6
-        return f"{value:.{int(np.clip(np.log10(max(ratio, 1)) + 1, 4, 17))}g}"
+        """Return the shortest number that the encoding cannot tell from the threshold."""
+        step = 2e-7 * (abs(threshold) + 4 * bool(self.encoder.scaler))
+        tolerance = abs((self.value(feature, threshold + step) or 0) - value)
+        roundings = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+        shortest = next((r for r in roundings if abs(r - value) <= tolerance), value)
+        return repr(shortest).removesuffix(".0")
 
     def _membership(self, feature: int, threshold: float) -> str:
         codes = self.encoder.categories[int(self.feature_sources[feature])]
