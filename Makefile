@@ -11,7 +11,7 @@ demo: $(VENV)/ndftree
 test: $(VENV)/ndftree $(VENV)/group-test
 	$(VENV)/bin/pytest $(ARGS)
 
-lint: $(VENV)/ndftree $(VENV)/group-lint
+lint: $(VENV)/ndftree $(VENV)/group-test $(VENV)/group-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/cython-lint ndftree

@@ -21,6 +21,7 @@ py.install_sources(
   '_versions.py',
   'metrics.py',
   'py.typed',
+  'torch.py',
   subdir: 'ndftree',
 )
 foreach package : ['_image', '_input', 'inspection']

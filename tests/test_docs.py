@@ -19,6 +19,8 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_pages(page, tmp_path, monkeypatch, capsys):
+    if page == "torch.md":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(EXAMPLES[page]), {})
     assert capsys.readouterr().out
