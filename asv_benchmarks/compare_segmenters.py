@@ -69,14 +69,14 @@ def main() -> None:
         read_split(arguments.folder, split, CLASSES[arguments.folder.name])
         for split in ("train", "test")
     )
-    print("| model | global | class average | Jaccard | nodes a tree | file, MB | fit, s |")
+    print("| model | global | class average | Jaccard | nodes a tree | file, MB | fit, core-seconds |")
     print("|---|---|---|---|---|---|---|")
     for name, model in models_of(arguments.table).items():
         if arguments.rows and name not in arguments.rows:
             continue
-        start = time.perf_counter()
+        start = time.process_time()
         model.fit(*train)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         found, size = score(model, *test, arguments.step), describe(model)
         print(
             f"| {name} | {100 * found.global_accuracy:.1f} | {100 * found.class_average:.1f} | "

@@ -4,6 +4,9 @@
 
 #include "vector.h"
 
+/* AVX-512 has twice the registers. */
+enum { PATCH_VECTORS = LANES == 16 ? 4 : 2 };
+
 typedef struct {
     const float *weights;
     int64_t unit_step, input_step; /* swapping the two transposes the matrix */
@@ -53,7 +56,7 @@ INLINE void apply_layer(layer l, const float *in, int64_t in_stride, int32_t n, 
 {
     int32_t unit = 0;
     for (; unit + 4 <= l.n_units; unit += 4)
-        apply_units(4, 2, l, unit, in, in_stride, n, out, out_stride);
+        apply_units(4, PATCH_VECTORS, l, unit, in, in_stride, n, out, out_stride);
     for (; unit < l.n_units; unit++)
         apply_units(1, 4, l, unit, in, in_stride, n, out, out_stride);
 }

@@ -41,7 +41,7 @@ INLINE void add_product_patch(const int n_rows, const float *tile, const float *
                               int64_t stride, int32_t n_columns, int32_t n, float *out,
                               int64_t out_stride)
 {
-    vfloat sums[2][4] = {0};
+    vfloat sums[PATCH_VECTORS][4] = {0};
     const float *columns[4];
     UNROLL for (int c = 0; c < 4; c++) columns[c] = block + lesser(c, n_columns - 1) * stride;
     for (int32_t i = 0; i < n; i += LANES)
@@ -69,10 +69,11 @@ INLINE void add_products(const float *tile, int32_t n_rows, const float *block, 
 {
     for (int32_t c = 0; c < n_columns; c += 4) {
         int32_t r = lower ? c : 0;
-        for (; r + 2 <= n_rows; r += 2)
-            add_product_patch(2, tile + (int64_t)r * NDF_TILE_STRIDE, block + c * stride, stride,
-                              n_columns - c, n, out + (int64_t)r * n_columns + c, n_columns);
-        if (r < n_rows)
+        for (; r + PATCH_VECTORS <= n_rows; r += PATCH_VECTORS)
+            add_product_patch(PATCH_VECTORS, tile + (int64_t)r * NDF_TILE_STRIDE,
+                              block + c * stride, stride, n_columns - c, n,
+                              out + (int64_t)r * n_columns + c, n_columns);
+        for (; r < n_rows; r++)
             add_product_patch(1, tile + (int64_t)r * NDF_TILE_STRIDE, block + c * stride, stride,
                               n_columns - c, n, out + (int64_t)r * n_columns + c, n_columns);
     }
