@@ -69,7 +69,9 @@ def main() -> None:
         read_split(arguments.folder, split, CLASSES[arguments.folder.name])
         for split in ("train", "test")
     )
-    print("| model | global | class average | Jaccard | nodes a tree | file, MB | fit, core-seconds |")
+    print(
+        "| model | global | class average | Jaccard | nodes a tree | file, MB | fit, core-seconds |"
+    )
     print("|---|---|---|---|---|---|---|")
     for name, model in models_of(arguments.table).items():
         if arguments.rows and name not in arguments.rows:

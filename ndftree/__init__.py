@@ -1,10 +1,13 @@
 """Neural decision forests: decision trees whose splits are small neural networks."""
 
 from . import inspection, metrics
+from ._c_export import export_c
+from ._compression import compress, refine
 from ._conversion import from_sklearn
 from ._files import load, save
 from ._forest import NeuralDecisionForestClassifier
 from ._image import NeuralDecisionForestSegmenter
+from ._soft import SoftDecisionForestClassifier
 from ._tree import NeuralDecisionTreeClassifier
 from ._versions import __version__, show_versions
 
@@ -12,11 +15,15 @@ __all__ = [
     "NeuralDecisionForestClassifier",
     "NeuralDecisionForestSegmenter",
     "NeuralDecisionTreeClassifier",
+    "SoftDecisionForestClassifier",
     "__version__",
+    "compress",
+    "export_c",
     "from_sklearn",
     "inspection",
     "load",
     "metrics",
+    "refine",
     "save",
     "show_versions",
 ]

@@ -21,7 +21,7 @@ from ._input import (
     read_table,
     unpack_encoder,
 )
-from ._parameters import RUN_RULES, Rules, check_parameters
+from ._parameters import MAPPING, NONE, RUN_RULES, Rules, check_parameters, one_of
 from ._state import State, Stored, get_texts, pack_labels, require, unpack_labels
 from ._targets import ClassWeight, read_labels, read_weights, to_unit_mean, weigh_classes
 from ._threads import count_threads
@@ -68,7 +68,7 @@ class TrainingSet:
 class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A classifier that reads arrays, sparse matrices and data frames through an `Encoder`."""
 
-    _rules: ClassVar[Rules] = RUN_RULES
+    _rules: ClassVar[Rules] = {**RUN_RULES, "class_weight": [NONE, one_of("balanced"), MAPPING]}
 
     categorical_features: Any
     class_weight: ClassWeight
@@ -111,13 +111,19 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
         check_parameters(self.get_params(deep=False), self._rules)
         n_threads = count_threads(self.n_jobs)
         with all_or_nothing(self):
-            self._fit(self._read_training_set(X, y, sample_weight, n_threads), n_threads)
+            continues = self._continues_fit()
+            self._fit(self._read_training_set(X, y, sample_weight, n_threads, continues), n_threads)
         return self
 
     def _read_training_set(
-        self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, n_threads: int
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        n_threads: int,
+        continues: bool,
     ) -> TrainingSet:
-        continues = self._continues_fit()
+        """With `continues`, keep the fitted classes and encoding, and change nothing."""
         table = read_table(X)
         validate_data(self, X, skip_check_array=True, reset=not continues)
         classes, all_labels = read_labels(y, table.shape[0])

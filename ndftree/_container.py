@@ -5,6 +5,8 @@ import math
 import os
 import struct
 import zlib
+from functools import reduce
+from itertools import groupby
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,28 +21,62 @@ _CHECKSUM = struct.Struct("<I")
 _GREATEST_DEFLATE_RATIO = 1032
 _NARROWEST_FIRST = ("u1", "i1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8")
 _TYPES = ("b1", *_NARROWEST_FIRST)
+_DIFFERENCES = "differences"
+
+_ZLIB_START, _LAST_BLOCK = b"\x78\x9c", b"\x03\x00"
+_STRATEGIES = (zlib.Z_DEFAULT_STRATEGY, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE)
+_LEAST_OWN_BLOCK, _TRIAL_BYTES = 256, 2**13
 
 
 def encode(state: State) -> bytes:
-    blobs: list[bytes] = []
+    planes: list[bytes] = []
 
     def store(array: Array) -> State:
         dtype = f"{array.dtype.kind}{min(array.itemsize, 8)}"
         narrow = _narrowest(array.astype(f"<{dtype}").ravel())
-        # Like bytes side by side: exponents and high bytes compress, where mantissas do not.
-        blobs.append(narrow.view(np.uint8).reshape(-1, narrow.itemsize).T.tobytes())
-        return {"$array": [dtype, array.shape, narrow.dtype.str[1:]]}
+        entry = [dtype, array.shape, narrow.dtype.str[1:]]
+        if narrow.dtype.kind in "iu" and len(narrow) > _LEAST_OWN_BLOCK:
+            steps = np.diff(narrow, prepend=narrow.dtype.type(0))
+            if _trial_size(steps) < _trial_size(narrow):
+                narrow, entry = steps, [*entry, _DIFFERENCES]
+        planes.extend(_planes(narrow))
+        return {"$array": entry}
 
     text = json.dumps(state, default=store, separators=(",", ":")).encode()
-    packer = zlib.compressobj(6)
-    pieces = [packer.compress(text)]
-    for blob in blobs:
-        if len(blob) > 256:  # worth a block with a code of its own
-            pieces.append(packer.flush(zlib.Z_BLOCK))
-        pieces.append(packer.compress(blob))
-    body = b"".join([*pieces, packer.flush()])
-    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body), len(text), sum(map(len, blobs)))
+    body = _deflate([text, *planes])
+    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body), len(text), sum(map(len, planes)))
     return header + body + _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))
+
+
+def _planes(values: Array) -> list[bytes]:
+    """Like bytes side by side: exponents and high bytes compress, where mantissas do not."""
+    return [plane.tobytes() for plane in values.view(np.uint8).reshape(-1, values.itemsize).T]
+
+
+def _blocks(data: bytes, strategy: int) -> bytes:
+    """Return deflate blocks that others may follow."""
+    packer = zlib.compressobj(6, wbits=-zlib.MAX_WBITS, strategy=strategy)
+    return packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
+
+
+def _best_strategy(data: bytes) -> tuple[int, int]:
+    """Return a sample's least size, and the strategy. In noise, seeking matches is a loss."""
+    return min((len(_blocks(data[:_TRIAL_BYTES], way)), way) for way in _STRATEGIES)
+
+
+def _trial_size(values: Array) -> int:
+    return sum(_best_strategy(plane)[0] for plane in _planes(values[:_TRIAL_BYTES]))
+
+
+def _deflate(parts: list[bytes]) -> bytes:
+    """Return one zlib stream, in which each large part has codes of its own."""
+    runs: list[bytes] = []
+    for is_large, alike in groupby(parts, lambda part: len(part) > _LEAST_OWN_BLOCK):
+        own = list(alike)
+        runs.extend(own if is_large else [b"".join(own)])
+    checksum = reduce(lambda value, run: zlib.adler32(run, value), runs, 1)
+    blocks = (_blocks(run, _best_strategy(run)[1]) for run in runs)
+    return b"".join([_ZLIB_START, *blocks, _LAST_BLOCK, checksum.to_bytes(4, "big")])
 
 
 def _narrowest(values: Array) -> Array:
@@ -92,8 +128,9 @@ def _parse(text: bytes, blobs: memoryview) -> State:
         nonlocal blobs
         if "$array" not in entry:
             return entry
-        dtype, shape, stored = entry["$array"]
-        require(dtype in _TYPES and stored in _TYPES, "an array has an unknown encoding")
+        dtype, shape, stored, *further = entry["$array"]
+        is_known = dtype in _TYPES and stored in _TYPES and further in ([], [_DIFFERENCES])
+        require(is_known, "an array has an unknown encoding")
         require(all(type(n) is int and n >= 0 for n in shape), "an array has an invalid shape")
         width = int(stored[1])
         size = math.prod(shape) * width
@@ -101,6 +138,7 @@ def _parse(text: bytes, blobs: memoryview) -> State:
         planes, blobs = np.frombuffer(blobs[:size], np.uint8).reshape(width, -1), blobs[size:]
         values = np.ascontiguousarray(planes.T).view(f"<{stored}".replace("b1", "u1"))
         with np.errstate(all="ignore"):
+            values = np.cumsum(values, dtype=values.dtype) if further else values
             return values.astype(dtype).reshape(shape)
 
     state = json.loads(text, object_hook=restore)

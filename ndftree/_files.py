@@ -9,6 +9,7 @@ from ._atomic import open_atomically
 from ._container import decode, encode
 from ._forest import NeuralDecisionForestClassifier
 from ._image import NeuralDecisionForestSegmenter
+from ._soft import SoftDecisionForestClassifier
 from ._state import get, pack_parameters, reading, require, unpack_parameters
 from ._tree import NeuralDecisionTreeClassifier
 from ._typing import PathLike
@@ -17,6 +18,7 @@ _ESTIMATORS: dict[str, Any] = {
     "tree": NeuralDecisionTreeClassifier,
     "forest": NeuralDecisionForestClassifier,
     "segmenter": NeuralDecisionForestSegmenter,
+    "soft": SoftDecisionForestClassifier,
 }
 
 

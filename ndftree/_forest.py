@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -289,6 +289,12 @@ class NeuralDecisionForestClassifier(GrownClassifier):
                     "classes differ. Use warm_start to add trees to a forest."
                 )
         return [estimator.tree_ for estimator in self.estimators_]
+
+    def _adopt(self, trees: list[Tree], origin: Self) -> None:
+        first = origin.estimators_[0]
+        chosen = first.get_params() | {"max_features": first.max_features_}
+        self.estimators_, self._draw = self._wrap(trees, list(range(len(trees))), chosen), None
+        self.n_estimators = len(trees)
 
     def _shares_inputs(self, estimator: NeuralDecisionTreeClassifier) -> bool:
         return estimator._encoder.fingerprint == self._encoder.fingerprint and np.array_equal(

@@ -1,10 +1,11 @@
 """What a grown tree and a grown forest share."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from ._automatic import measure_noise
@@ -13,7 +14,8 @@ from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
 from ._growth import GROWTH_RULES, GrowthJob, Sampler, core_settings, count_inputs
-from ._parameters import MAPPING, NONE, RUN_RULES, Rules, one_of
+from ._input import Encoder
+from ._parameters import Rules
 from ._state import State, pack_trees, unpack_trees
 from ._typing import Array, TableLike
 
@@ -21,16 +23,24 @@ from ._typing import Array, TableLike
 class GrownClassifier(TableClassifier):
     """A classifier that averages the leaves of greedily grown trees."""
 
-    _rules: ClassVar[Rules] = {
-        **RUN_RULES,
-        **GROWTH_RULES,
-        "class_weight": [NONE, one_of("balanced"), MAPPING],
-    }
+    _rules: ClassVar[Rules] = {**TableClassifier._rules, **GROWTH_RULES}
 
     max_features: Any
+    topology: str
 
     @abstractmethod
     def _trees(self) -> list[Tree]: ...
+
+    @abstractmethod
+    def _adopt(self, trees: list[Tree], origin: Self) -> None:
+        """Take trees that were made from another model's."""
+
+    def _with_trees(self, trees: list[Tree], encoder: Encoder | None = None) -> Self:
+        """Return a new model like this one, but with other trees."""
+        other, names = clone(self), getattr(self, "feature_names_in_", None)
+        other._set_inputs(encoder or self._encoder, self.classes_.copy(), names)
+        other._adopt(trees, self)
+        return other
 
     @abstractmethod
     def _automatic(self, n_features: int, noise: float) -> tuple[int, Any]:
@@ -39,7 +49,8 @@ class GrownClassifier(TableClassifier):
     def _choose_parameters(self, training: TrainingSet) -> dict[str, Any]:
         """Return the parameters, with a number of inputs and a price that suit the data."""
         source, parameters = training.source, self.get_params(deep=False)
-        noise = measure_noise(source, training.labels)
+        is_needed = "auto" in (parameters["max_features"], parameters["weight_price"])
+        noise = measure_noise(source, training.labels) if is_needed else 0.0
         n_inputs, price = self._automatic(len(source.varying_features()), noise)
         parameters["max_features"] = count_inputs(self.max_features, source.n_features, n_inputs)
         if parameters["weight_price"] == "auto":

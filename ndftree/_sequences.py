@@ -111,7 +111,7 @@ def index_labels(labels: Array, name: str) -> tuple[Array, Array]:
     return values, np.searchsorted(values, labels)
 
 
-class Computed:
+class Computed(Sequence[Any]):
     """A sequence that computes each item when it is indexed."""
 
     def __init__(self, compute: Callable[[int], Array], length: int) -> None:
@@ -120,5 +120,7 @@ class Computed:
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> Array:
+    def __getitem__(self, index: Any) -> Any:
+        if not 0 <= index < self._length:
+            raise IndexError(index)
         return self._compute(index)

@@ -109,3 +109,13 @@ def to_unit_mean(weights: Array) -> Array:
     """Rescale positive weights, so that penalties mean the same whatever their scale."""
     weights = weights / weights.max()
     return np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
+
+
+def hold_out(labels: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return the rows to keep and those to hold out: a share of each class, but never all of it."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    counts = np.bincount(labels)
+    ranks = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    quotas = np.minimum(np.rint(share * counts), counts - 1)
+    is_held = ranks < np.repeat(quotas, counts)
+    return np.sort(order[~is_held]), np.sort(order[is_held])

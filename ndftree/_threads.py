@@ -1,9 +1,13 @@
 """The thread budget."""
 
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 from ._core._monitor import has_openmp, openmp_thread_limit
 
@@ -11,11 +15,12 @@ from ._core._monitor import has_openmp, openmp_thread_limit
 _MOST_THREADS_PER_CPU = 8
 
 _in_forked_child = False
+_blas_lock, _blas_limit, _n_blas_users = threading.Lock(), ExitStack(), 0
 
 
 def _note_fork() -> None:
-    global _in_forked_child
-    _in_forked_child = True
+    global _in_forked_child, _blas_lock
+    _in_forked_child, _blas_lock = True, threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -42,3 +47,28 @@ def count_threads(n_jobs: int | None) -> int:
     if not os.environ.get("OMP_NUM_THREADS"):
         budget = min(budget, _usable_cpus())
     return max(1, budget + 1 + int(n_jobs or -1))
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread while our own threads call it.
+
+    The limit is the whole process's, so the last of several Python threads lifts it.
+    """
+    global _n_blas_users
+    with _blas_lock:
+        if not _n_blas_users:
+            _blas_limit.enter_context(_blas_libraries().limit(limits=1))
+        _n_blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _n_blas_users -= 1
+            if not _n_blas_users:
+                _blas_limit.close()

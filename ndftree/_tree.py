@@ -1,6 +1,6 @@
 """A single neural decision tree."""
 
-from typing import Any
+from typing import Any, Self
 
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
@@ -180,6 +180,9 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
 
     def _trees(self) -> list[Tree]:
         return [self.tree_]
+
+    def _adopt(self, trees: list[Tree], origin: Self) -> None:
+        (self.tree_,), self.max_features_ = trees, origin.max_features_
 
     def _export(self) -> State:
         return super()._export() | {"max_features": int(self.max_features_)}

@@ -1,5 +1,6 @@
 py.install_sources(
   '__init__.py',
+  '_adam.py',
   '_atomic.py',
   '_automatic.py',
   '_base.py',
@@ -24,7 +25,7 @@ py.install_sources(
   'torch.py',
   subdir: 'ndftree',
 )
-foreach package : ['_image', '_input', 'inspection']
+foreach package : ['_c_export', '_compression', '_image', '_input', '_soft', 'inspection']
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', exclude_directories: '__pycache__',
   )

@@ -1,15 +1,22 @@
 """Data and checks that several test modules use."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from ndftree._core._monitor import has_openmp
 
-from ndftree import NeuralDecisionForestClassifier, NeuralDecisionTreeClassifier
+from ndftree import (
+    NeuralDecisionForestClassifier,
+    NeuralDecisionTreeClassifier,
+    SoftDecisionForestClassifier,
+)
 from ndftree._core import _kernels
 
 needs_openmp = pytest.mark.skipif(not has_openmp(), reason="built without OpenMP")
@@ -25,6 +32,26 @@ def forest(n_estimators=16, **parameters):
 
 def tree(**parameters):
     return NeuralDecisionTreeClassifier(**{"random_state": 0, **parameters})
+
+
+def soft(**parameters):
+    small = {"n_estimators": 3, "hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 30}
+    return SoftDecisionForestClassifier(**{"random_state": 0, **small, **parameters})
+
+
+@contextmanager
+def interrupted_soon():
+    """Press Ctrl-C shortly, and expect the block to stop for it."""
+    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        timer.cancel()
+        timer.join()
+        signal.signal(signal.SIGINT, handler)
 
 
 both_models = pytest.mark.parametrize("make", [tree, forest])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from helpers import forest, tree
+from helpers import forest, soft, tree
 from pictures import scene, scenes, segmenter
 from sklearn.ensemble import RandomForestClassifier
 
@@ -51,6 +51,10 @@ def fit_all():
     return {
         "tree": tree(topology="mlpc", weight_price=None, max_features=4, **small).fit(frame, y),
         "forest": forest(3, leaf_smoothing=2.0, class_weight={"low": 2}, **small).fit(frame, y),
+        "soft": soft(hidden_layer_sizes=(6, 5), max_iter=5, early_stopping=True).fit(frame, y),
+        "compressed": ndftree.compress(
+            forest(4).fit(frame, y), frame, y, X_val=frame, y_val=y, max_bytes=2600, random_state=0
+        ),
         "converted": ndftree.from_sklearn(
             RandomForestClassifier(2, random_state=0, **small).fit(numbers, y == "mid")
         ),

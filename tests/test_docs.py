@@ -8,6 +8,7 @@ import pytest
 
 from ndftree import _forest, _tree, metrics
 from ndftree._image import _segmenter
+from ndftree._soft import _classifier
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
@@ -19,14 +20,14 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_pages(page, tmp_path, monkeypatch, capsys):
-    if page == "torch.md":
+    if page == "soft.md":
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(EXAMPLES[page]), {})
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("module", [_forest, _tree, _segmenter, metrics])
+@pytest.mark.parametrize("module", [_forest, _tree, _classifier, _segmenter, metrics])
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

@@ -16,7 +16,7 @@ from helpers import assert_same_trees, diagonal, forest, noisy_classes, tree
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier
@@ -26,7 +26,7 @@ import ndftree
 from ndftree._container import decode, encode
 from ndftree._files import to_bytes
 
-NAMES = ["tree", "forest", "converted", "segmenter", "paper"]
+NAMES = ["tree", "forest", "soft", "compressed", "converted", "segmenter", "paper"]
 INPUTS = {"numbers": draw_numbers(1, 20), "image": scene((6, 7))[0]}
 
 
@@ -66,7 +66,8 @@ def test_stored_models_open_and_predict_the_same_bits(instruction_set, folder, n
         if np.lib.NumpyVersion(np.__version__) >= "1.26.1":  # it reads NumPy 2's pickles
             models.append(pickle.loads((folder / f"{name}.pickle").read_bytes()))
         for model in models:
-            assert_array_equal(model.predict_proba(X), expected[name])
+            tolerance = 1e-5 if name == "soft" else 0  # it goes through BLAS
+            assert_allclose(model.predict_proba(X), expected[name], rtol=0, atol=tolerance)
             assert_array_equal(model.predict(X), expected[f"{name}_labels"])
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import diagonal, forest, noisy_classes, tree
+from helpers import diagonal, forest, noisy_classes, soft, tree
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
@@ -26,12 +26,12 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@parametrize_with_checks([tree(), forest(8)], expected_failed_checks=expected_failures)
+@parametrize_with_checks([tree(), forest(8), soft()], expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("model", [tree(), forest(4)])
+@pytest.mark.parametrize("model", [tree(), forest(4), soft()])
 def test_column_names_are_checked(model):
     check_dataframe_column_names_consistency(type(model).__name__, model)
 

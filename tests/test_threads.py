@@ -1,7 +1,5 @@
 """Threads and processes."""
 
-import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +9,7 @@ from helpers import (
     assert_same_trees,
     diagonal,
     forest,
+    interrupted_soon,
     needs_linux,
     needs_openmp,
     noisy_classes,
@@ -124,15 +123,8 @@ def test_ctrl_c_stops_a_fit_that_would_never_end(make):
     X, y = noisy_classes(3000)
     model = make(max_depth=2).fit(X, y)
     before = model.predict_proba(X)
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            model.set_params(n_steps=10**9).fit(X[:, :3], y)
-    finally:
-        timer.join()
-        signal.signal(signal.SIGINT, handler)
+    with interrupted_soon():
+        model.set_params(n_steps=10**9).fit(X[:, :3], y)
     assert_array_equal(model.predict_proba(X), before)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("ndftree")]
 

@@ -99,6 +99,10 @@ cdef extern from "kernels.h" nogil:
             const double* right_posterior, bint with_likelihood, float* scratch, float* gradient,
             float* left_mass,
         ) noexcept nogil
+        void (*backpropagate)(
+            const Shape* shape, const float* weights, const float* block, int64_t stride, int32_t n,
+            const float* slopes, float* scratch, float* gradient,
+        ) noexcept nogil
         void (*rprop)(
             int32_t n, const float* gradient, const float* penalized, float l1, float* weights,
             float* steps, float* last_signs,
@@ -133,12 +137,45 @@ cdef extern from "kernels.h" nogil:
             const int16_t* table, const int32_t* rows, int32_t n, float** channels,
         ) noexcept nogil
 
+    ctypedef struct Branches "ndf_branches":
+        int32_t n_splits
+        const int32_t* children
+
+    ctypedef struct AdamStep "ndf_adam":
+        float rate
+        float kept
+        float epsilon
+        float mean_pace
+        float square_pace
+
+    ctypedef struct SoftKernels "ndf_soft":
+        void (*sigmoids)(float* logits, int64_t n) noexcept nogil
+        void (*spread)(
+            const Branches* tree, const float* shares, int64_t n, float* reach,
+        ) noexcept nogil
+        void (*expect)(
+            const Branches* tree, const float* shares, int64_t n, float* values,
+        ) noexcept nogil
+        void (*differentiate)(
+            const Branches* tree, const float* reach, const float* values, const float* factors,
+            int64_t n, float* shares,
+        ) noexcept nogil
+        void (*descend)(
+            const Branches* tree, const float* weights, int32_t n_inputs, const float* samples,
+            int64_t stride, int32_t n, int32_t* nodes,
+        ) noexcept nogil
+        void (*adam)(
+            const AdamStep* step, int64_t n, const float* gradient, float* means, float* squares,
+            float* weights,
+        ) noexcept nogil
+
     ctypedef struct Kernels "ndf_kernels":
         const char* name
         const RoutingKernels* routing
         const TrainingKernels* training
         const CuttingKernels* cutting
         const BoxKernels* boxes
+        const SoftKernels* soft
 
 
 cdef const Kernels* kernels() noexcept nogil

@@ -178,13 +178,28 @@ cdef class Tree:
         is_network = arrays["kinds"][inner] == NETWORK
 
         owners = np.repeat(np.arange(is_network.sum()), arrays["network_widths"][:, 0])
-        influence = arrays["network_influence"].astype(np.float64) ** 2
-        shares = influence / np.maximum(np.bincount(owners, influence), 1)[owners]
+        influence = self._influence() ** 2
+        shares = influence / np.maximum(np.bincount(owners, influence), 1e-300)[owners]
         return np.bincount(
             np.concatenate([arrays["threshold_inputs"], arrays["network_inputs"]]),
             np.concatenate([gains[~is_network], gains[is_network][owners] * shares]),
             self.n_features,
         ).astype(np.float64)
+
+    def _influence(self):
+        """A compressed tree stores zeros. The sizes of its first layers' weights stand in."""
+        influence = self.arrays["network_influence"].astype(np.float64)
+        if influence.any():
+            return influence
+        cdef double[::1] sizes = influence
+        cdef const Rule* rule
+        cdef Py_ssize_t network, i, first = 0
+        for network in range(len(self.arrays["network_widths"])):
+            rule = &self.view.networks[network]
+            for i in range(<int64_t>rule.shape.widths[0] * rule.shape.widths[1]):
+                sizes[first + i % rule.shape.widths[0]] += abs(rule.weights[i])
+            first += rule.shape.widths[0]
+        return influence
 
     def _entry_leaves(self):
         return np.repeat(np.arange(self.n_leaves), self.arrays["leaf_sizes"])

@@ -11,9 +11,9 @@ openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
 libm = cc.find_library('m', required: false)
 
 foreach name : [
-  '_batch', '_boxes', '_builder', '_criterion', '_cutter', '_deck', '_kernels', '_monitor',
-  '_network', '_node', '_predict', '_source', '_splitter', '_squash', '_start', '_testing', '_tree',
-  '_votes', '_whiten',
+  '_batch', '_boxes', '_builder', '_criterion', '_cutter', '_deck', '_dense', '_kernels',
+  '_monitor', '_network', '_node', '_predict', '_soft', '_source', '_splitter', '_squash', '_start',
+  '_survey', '_testing', '_tree', '_tuner', '_votes', '_whiten',
 ]
   py.extension_module(
     name, name + '.pyx',

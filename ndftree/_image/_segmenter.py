@@ -1,10 +1,11 @@
 """The estimator that labels every pixel of an image."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
@@ -28,6 +29,7 @@ from .._state import State, Stored, get, get_array, pack_labels, require, unpack
 from .._threads import count_threads
 from .._typing import Array, Images, Seed
 from ..metrics import SegmentationScores, segmentation_scores
+from ._cascade import Stage
 from ._labelling import Labeller
 from ._outputs import check_no_overlap, check_output
 from ._paper import VARIANTS
@@ -271,6 +273,15 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         fitted = Trainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
         self._cascade, self.classes_, self._class_factors, self.radius_ = fitted
         return self
+
+    def _with_stages(self, stages: Sequence[Stage]) -> Self:
+        """Return a new model like this one, but with other stages."""
+        other = clone(self)
+        if len(stages) != len(self._cascade.stages):
+            other.n_stages = len(stages)
+        other._cascade, other.radius_ = replace(self._cascade, stages=tuple(stages)), self.radius_
+        other.classes_, other._class_factors = self.classes_.copy(), self._class_factors
+        return other
 
     def _export(self) -> State:
         return {

@@ -37,8 +37,12 @@ class Fitted(NamedTuple):
     radius: int
 
 
-def _spread(items: Sequence[Any], count: int) -> list[Any]:
+def spread(items: Sequence[Any], count: int) -> list[Any]:
     return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).astype(int))]
+
+
+def patch_side(n_channels: int) -> int:
+    return max(64, int(np.sqrt(_CELLS_PER_PATCH / (n_channels + 2 * GROUP_SIZE))))
 
 
 class Trainer:
@@ -51,11 +55,10 @@ class Trainer:
     ) -> None:
         self.n_threads = n_threads
         self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
-        first = read_picture(images, 0)
-        side = max(64, int(np.sqrt(_CELLS_PER_PATCH / (first.n_channels + 2 * GROUP_SIZE))))
+        side = patch_side(read_picture(images, 0).n_channels)
         census = take_census(masks, parameters["ignore_label"], parameters["max_classes"], side)
         some, check_scale = (
-            _spread(census.images, _MOST_IMAGES_FOR_SCALES),
+            spread(census.images, _MOST_IMAGES_FOR_SCALES),
             parameters["check_scale"],
         )
         intensities = fit_intensities(images, some, check_scale)
@@ -87,7 +90,7 @@ class Trainer:
 
     def _scale_windows(self) -> Iterator[tuple[Picture, Window]]:
         loaded, picture = -1, None
-        for patch in _spread(self.training.census.patches, _MOST_IMAGES_FOR_SCALES):
+        for patch in spread(self.training.census.patches, _MOST_IMAGES_FOR_SCALES):
             if picture is None or patch.image != loaded:
                 loaded, (picture, _) = patch.image, self.training.load(patch.image)
             top, left = (

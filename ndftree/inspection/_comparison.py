@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from .._files import to_bytes
+from .._conversion import CONVERTIBLE
+from .._image import NeuralDecisionForestSegmenter
 from .._sequences import as_sequence
 from ..metrics import segmentation_scores
-from ._model import Models, by_name, view_of
+from ._description import describe
+from ._model import Models, by_name
 from ._text import html_table, in_bytes, printable, text_table
 
 # A quick prediction is repeated, and the shortest time counts.
@@ -77,13 +79,13 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     named = by_name(models)
     if baseline is not None and baseline not in named:
         raise ValueError(f"baseline must be one of {list(named)}, but it is {baseline!r}.")
-    views = {name: view_of(model) for name, model in named.items()}
-    if len({view.is_segmenter for view in views.values()}) > 1:
+    figures = {name: describe(model) for name, model in named.items()}
+    if len({isinstance(model, NeuralDecisionForestSegmenter) for model in named.values()}) > 1:
         raise ValueError("Classifiers and segmenters cannot be compared on the same data.")
     rows: dict[str, dict[str, Any]] = {}
     for name, model in named.items():
-        view, (predictions, seconds) = views[name], _timed_predictions(model, X)
-        if view.is_segmenter:
+        predictions, seconds = _timed_predictions(model, X)
+        if isinstance(model, NeuralDecisionForestSegmenter):
             masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
             found = segmentation_scores(masks, predictions, ignore_label=model.ignore_label)
             scores = {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
@@ -92,8 +94,10 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
         rows[name] = {
             "name": name,
             **scores,
-            "n_nodes": sum(tree.tree.node_count for tree in view.trees),
-            "n_bytes": len(to_bytes(model) if view.estimator is model else pickle.dumps(model)),
+            "n_nodes": figures[name].n_nodes,
+            "n_bytes": len(pickle.dumps(model))
+            if isinstance(model, CONVERTIBLE)
+            else figures[name].n_bytes,
             "predict_seconds": seconds,
         }
     if baseline is None:

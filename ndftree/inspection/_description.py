@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from scipy.special import entr
+from sklearn.utils.validation import check_is_fitted
 
 from .._files import to_bytes
+from .._soft import SoftDecisionForestClassifier
 from .._typing import Array
 from ._model import ModelView, TreeView, view_of
 from ._text import html_table, in_bytes, printable, some_of, text_table
@@ -19,7 +21,8 @@ _KINDS = ("threshold", "perceptron", "hidden layers")
 class Description:
     """The figures that `describe` returns. It prints as text, and as HTML in a notebook.
 
-    Means over predictions are taken over the training samples.
+    Means over predictions are taken over the training samples. A soft forest's hidden layers are
+    part of each split's shape, but their weights and their work count once.
 
     Attributes
     ----------
@@ -121,9 +124,8 @@ def _count_zeros(tree: TreeView) -> tuple[int, int]:
     return int(np.sum(tree.arrays["network_weights"][is_weight] == 0)), int(is_weight.sum())
 
 
-def _describe_inputs(view: ModelView) -> str:
-    model = view.estimator
-    if view.is_segmenter:
+def _describe_inputs(model: Any) -> str:
+    if hasattr(model, "_cascade"):
         return (
             f"{len(model.channels_)} channels from {model.n_channels_in_} in the image, radius "
             f"{model.radius_}, {len(model._cascade.stages)} stage(s)"
@@ -131,8 +133,41 @@ def _describe_inputs(view: ModelView) -> str:
     return f"{model.n_features_in_:,} columns, {len(model._encoder.categories):,} categorical"
 
 
+def _describe_soft(model: SoftDecisionForestClassifier) -> Description:
+    check_is_fitted(model)
+    forest = model._forest
+    n_trees, n_splits, n_read = forest.splits[..., :-1].shape
+    *layers, splits = (own[..., :-1] for own in (*forest.layers, forest.splits))
+    in_layers = sum(layer.size for layer in layers)
+    n_weights, own_kind = in_layers + splits.size, _KINDS[1 + bool(layers)]
+    in_trees = splits.size + forest.leaves.size
+    if model.routing == "hard":
+        in_trees = n_trees * forest.depth * n_read
+    return Description(
+        title=type(model).__name__,
+        inputs=_describe_inputs(model),
+        classes=tuple(model.classes_.tolist()),
+        n_trees=n_trees,
+        n_nodes=n_trees * (2 * n_splits + 1),
+        n_leaves=n_trees * (n_splits + 1),
+        max_depth=forest.depth,
+        mean_depth=float(forest.depth),
+        split_counts={kind: n_trees * n_splits * (kind == own_kind) for kind in _KINDS},
+        decision_shares={kind: float(kind == own_kind) for kind in _KINDS},
+        network_shapes={(*(forest.widths if layers else [n_read]), 1): n_trees * n_splits},
+        n_weights=n_weights,
+        zero_weight_share=1 - sum(map(np.count_nonzero, [*layers, splits])) / n_weights,
+        n_bytes=len(to_bytes(model)),
+        multiply_adds=float(in_layers + in_trees),
+        mean_leaf_entropy=float(entr(forest.leaves).sum(axis=2).mean() / np.log(2)),
+        mean_leaf_size=model._n_samples / (n_splits + 1),
+    )
+
+
 def describe(model: Any) -> Description:
     """Return a model's nodes, depths, networks, bytes and cost, as text, HTML and attributes."""
+    if isinstance(model, SoftDecisionForestClassifier):
+        return _describe_soft(model)
     view = view_of(model)
     counts, decisions, multiply_adds = np.sum([_split_figures(tree) for tree in view.trees], axis=0)
     n_zeros, n_weights = np.sum([_count_zeros(tree) for tree in view.trees], axis=0).tolist()
@@ -144,7 +179,7 @@ def describe(model: Any) -> Description:
     entropy, size = leaf_statistics(view)
     return Description(
         title=type(model).__name__,
-        inputs=_describe_inputs(view),
+        inputs=_describe_inputs(view.estimator),
         classes=tuple(view.estimator.classes_.tolist()),
         n_trees=len(view.trees),
         n_nodes=sum(tree.tree.node_count for tree in view.trees),

@@ -49,6 +49,10 @@ class TreeView:
         return self.tree.value[:, 0]
 
     @cached_property
+    def influence(self) -> Array:
+        return self.tree._influence()
+
+    @cached_property
     def is_leaf(self) -> Array:
         return self.arrays["kinds"] == LEAF
 
@@ -84,7 +88,9 @@ def view_of(model: Any) -> ModelView:
     if isinstance(model, CONVERTIBLE):
         model = from_sklearn(model)
     if not isinstance(model, GrownClassifier | NeuralDecisionForestSegmenter):
-        raise TypeError(f"A tree, a forest or a segmenter is needed, not a {type(model).__name__}.")
+        raise TypeError(
+            f"A grown tree, a grown forest or a segmenter is needed, not a {type(model).__name__}."
+        )
     check_is_fitted(model)
     forests: list[tuple[Sequence[Tree], Inputs]]
     if isinstance(model, GrownClassifier):

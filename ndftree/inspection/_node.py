@@ -109,7 +109,8 @@ def node_of(view: TreeView, number: int) -> Node:
     if view.is_network[number]:
         start, end = np.cumsum([0, *arrays["network_widths"][: n_networks + 1, 0]])[-2:]
         kind, features = "network", arrays["network_inputs"][start:end]
-        influence, layers = arrays["network_influence"][start:end] / 255, _layers(view, n_networks)
+        influence, layers = view.influence[start:end], _layers(view, n_networks)
+        influence = influence / (influence.max() or 1)
         strongest = features[np.argsort(-influence, kind="stable")]
         shape = "-".join(map(str, [len(features), *(len(biases) for _, biases in layers)]))
         rule = (

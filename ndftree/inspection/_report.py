@@ -11,6 +11,7 @@ import numpy as np
 
 from .._atomic import open_atomically
 from .._sequences import as_sequence
+from .._soft import SoftDecisionForestClassifier
 from .._typing import PathLike
 from ..metrics import SegmentationScores
 from . import _image_plots as on_images
@@ -66,6 +67,7 @@ def write_report(
     Parameters
     ----------
     model : a fitted tree, forest or segmenter
+        A soft forest's report has only its figures and its mistakes.
     path : str or path
     X, y : default=None
         Test rows and labels, or images and masks. With both, the report shows the mistakes. A
@@ -76,20 +78,22 @@ def write_report(
         A name for each label, for overlays and the confusion matrix.
     title : str, default=None
     """
-    view = view_of(model)
     if X is None and y is not None:
         raise ValueError("y was given without X.")
+    is_soft = isinstance(model, SoftDecisionForestClassifier)
+    view = ModelView(model, []) if is_soft else view_of(model)
     image = as_sequence(X, "X")[0] if view.is_segmenter and X is not None else None
     parts = [describe(view.estimator)._repr_html_()]
     if y is not None:
         parts += _mistakes(view, X, y, class_names)
     if image is not None:
         parts += _example(model, image, None if y is None else as_sequence(y, "y")[0], class_names)
-    parts += [*_attention(view), *_first_tree(view, image), "<h2>Leaves</h2>"]
-    models = {"this model": view.estimator} | (by_name(others) if others else {})
-    parts.append(
-        _figure(partial(plot_leaf_statistics, models), "The best leaves are large and pure.")
-    )
+    if not is_soft:
+        parts += [*_attention(view), *_first_tree(view, image), "<h2>Leaves</h2>"]
+        models = {"this model": view.estimator} | (by_name(others) if others else {})
+        parts.append(
+            _figure(partial(plot_leaf_statistics, models), "The best leaves are large and pure.")
+        )
     heading = escape(printable(title or type(model).__name__))
     with open_atomically(path) as file:
         file.write(_PAGE.format(title=heading, body="\n".join(parts)).encode())

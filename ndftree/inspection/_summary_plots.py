@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
+from .._image import NeuralDecisionForestSegmenter
 from .._parameters import check_parameters, integer
 from .._typing import Array
 from ._description import leaf_statistics
@@ -68,7 +69,7 @@ def plot_confusion_matrix(
 
 
 def count_confusion(model: Any, X: Any, y: Any) -> tuple[Array, Array]:
-    if view_of(model).is_segmenter:
+    if isinstance(model, NeuralDecisionForestSegmenter):
         scores = model._scores(X, y)
         return scores.classes, scores.confusion
     predictions = model.predict(X)

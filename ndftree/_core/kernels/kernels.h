@@ -112,6 +112,11 @@ typedef struct {
                        const float *block, int64_t stride, int32_t start, int32_t end,
                        const double *left_posterior, const double *right_posterior,
                        int with_likelihood, float *scratch, float *gradient, float *left_mass);
+    /* Add the gradient of the sum of slopes[i] * logit i over one tile of samples. `slopes` is zero
+     * in the padding, and `scratch` holds two tiles per unit. */
+    void (*backpropagate)(const ndf_shape *shape, const float *weights, const float *block,
+                          int64_t stride, int32_t n, const float *slopes, float *scratch,
+                          float *gradient);
     /* One ascent step with penalty l1 * penalized[i] * |weights[i]|. */
     void (*rprop)(int32_t n, const float *gradient, const float *penalized, float l1,
                   float *weights, float *steps, float *last_signs);
@@ -146,12 +151,43 @@ typedef struct {
     void (*unpack)(const int16_t *table, const int32_t *rows, int32_t n, float *const *channels);
 } ndf_boxes;
 
+/* A tree of any shape. Split s has the children children[2s], on the left, and children[2s + 1].
+ * Both are above s, and the leaves are numbered on from the splits. */
+typedef struct {
+    int32_t n_splits;
+    const int32_t *children;
+} ndf_branches;
+
+typedef struct {
+    float rate, kept, epsilon, mean_pace, square_pace;
+} ndf_adam;
+
+/* Arrays have a row of n samples for each split or node, where n is a multiple of NDF_MAX_LANES.
+ * `shares` holds the part of each sample that each split sends left. */
+typedef struct {
+    void (*sigmoids)(float *logits, int64_t n);
+    /* Each node's chance of being reached. */
+    void (*spread)(const ndf_branches *tree, const float *shares, int64_t n, float *reach);
+    /* Given the leaves' values, each split's expected value. */
+    void (*expect)(const ndf_branches *tree, const float *shares, int64_t n, float *values);
+    /* Replace each share by the slope of factors * the root's value at that split's logit. */
+    void (*differentiate)(const ndf_branches *tree, const float *reach, const float *values,
+                          const float *factors, int64_t n, float *shares);
+    /* Hard routing by linear splits. Unlike a block, `samples` has a row for each sample. */
+    void (*descend)(const ndf_branches *tree, const float *weights, int32_t n_inputs,
+                    const float *samples, int64_t stride, int32_t n, int32_t *nodes);
+    /* One step for any number of weights. */
+    void (*adam)(const ndf_adam *step, int64_t n, const float *gradient, float *means,
+                 float *squares, float *weights);
+} ndf_soft;
+
 typedef struct {
     const char *name;
     const ndf_routing *routing;
     const ndf_training *training;
     const ndf_cutting *cutting;
     const ndf_boxes *boxes;
+    const ndf_soft *soft;
 } ndf_kernels;
 
 /* The instruction sets that this processor runs, slowest first; NULL past the last. */

@@ -17,12 +17,14 @@ kernels = [
     'dispatch', 'dispatch.c', c_args: dispatch_args, gnu_symbol_visibility: 'hidden',
   ),
 ]
-contractions = {'routing': 'off', 'boxes': 'off', 'training': 'fast', 'cutting': 'fast'}
+contractions = {
+  'routing': 'off', 'boxes': 'off', 'training': 'fast', 'cutting': 'fast', 'soft': 'fast',
+}
 foreach name, flags : instruction_sets
   foreach source, contraction : contractions
     kernels += static_library(
       source + '_' + name, source + '.c',
-      c_args: ['-DISA=' + name, '-ffp-contract=' + contraction, flags],
+      c_args: ['-DISA=' + name, '-ffp-contract=' + contraction, '-fno-math-errno', flags],
       gnu_symbol_visibility: 'hidden',
     )
   endforeach

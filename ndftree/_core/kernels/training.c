@@ -157,16 +157,37 @@ INLINE void backward(const ndf_shape *shape, const float *weights, int64_t n_wei
     }
 }
 
+INLINE void measure(const ndf_shape *shape, int64_t *n_weights, int64_t *n_hidden)
+{
+    *n_weights = 0, *n_hidden = -1;
+    for (int depth = 0; depth < shape->n_layers; depth++) {
+        *n_weights += (int64_t)shape->widths[depth + 1] * (shape->widths[depth] + 1);
+        *n_hidden += shape->widths[depth + 1];
+    }
+}
+
+static void backpropagate(const ndf_shape *shape, const float *weights, const float *block,
+                          int64_t stride, int32_t n, const float *slopes, float *scratch,
+                          float *gradient)
+{
+    int64_t n_weights, n_hidden;
+    measure(shape, &n_weights, &n_hidden);
+    float *deltas = scratch + n_hidden * NDF_TILE_STRIDE;
+    float *output = deltas + n_hidden * NDF_TILE_STRIDE;
+    if (n_hidden)
+        forward(shape, weights, block, stride, n, scratch, output);
+    for (int32_t i = 0; i < n; i += LANES)
+        store(output + i, load(slopes + i));
+    backward(shape, weights, n_weights, n_hidden, block, stride, n, scratch, deltas, gradient);
+}
+
 static double gradient(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
                        const float *block, int64_t stride, int32_t start, int32_t end,
                        const double *left_posterior, const double *right_posterior,
                        int with_likelihood, float *scratch, float *gradient, float *left_mass)
 {
-    int64_t n_weights = 0, n_hidden = -1;
-    for (int depth = 0; depth < shape->n_layers; depth++) {
-        n_weights += (int64_t)shape->widths[depth + 1] * (shape->widths[depth] + 1);
-        n_hidden += shape->widths[depth + 1];
-    }
+    int64_t n_weights, n_hidden;
+    measure(shape, &n_weights, &n_hidden);
     float *left = scratch, *right = left + NDF_TILE_STRIDE, *hidden = right + NDF_TILE_STRIDE;
     float *deltas = hidden + n_hidden * NDF_TILE_STRIDE;
     float *output = deltas + n_hidden * NDF_TILE_STRIDE;
@@ -240,5 +261,5 @@ static void rprop(int32_t n, const float *gradient, const float *penalized, floa
 }
 
 const ndf_training FOR_THIS_ISA(ndf_training) = {
-    moments, standardize, scatter, multiply, class_sums, gradient, rprop,
+    moments, standardize, scatter, multiply, class_sums, gradient, backpropagate, rprop,
 };

@@ -1,0 +1,134 @@
+"""The public functions, which check their arguments and pick the method for the model."""
+
+import copy
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import TableClassifier
+from .._files import to_bytes
+from .._grown import GrownClassifier
+from .._image import NeuralDecisionForestSegmenter
+from .._parameters import RUN_RULES, check_parameters, draw_seeds, integer
+from .._soft import SoftDecisionForestClassifier
+from .._threads import count_threads
+from .._typing import Seed
+from . import _classifiers, _segmenters
+from ._narrowing import narrow
+from ._rehearsal import read_rows
+from ._run import Run
+
+Model = TypeVar("Model")
+
+
+def refine(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    verbose: int = 0,
+) -> Model:
+    """Return a model of the same shape, whose splits and leaves were trained together.
+
+    The routing is softened for training and hardened again, so prediction is as fast as before.
+    Small forests gain most. If training does not help on held-out data, the result is a copy.
+
+    Parameters
+    ----------
+    model : a fitted tree, grown forest or segmenter
+        It is not changed. Of a segmenter, the last stage is refined.
+    X, y
+        Training rows and labels, or images and masks.
+    X_val, y_val : default=None
+        Data that the model has not seen, to choose the recipe on. Without them, it is chosen on a
+        clone that is regrown on part of X.
+    sample_weight : array-like of shape (n_samples,), default=None
+        For a classifier's rows. The model's ``class_weight`` applies too.
+    n_jobs, random_state, verbose
+        As for `NeuralDecisionTreeClassifier`.
+    """
+    _check_model(model, "refine", GrownClassifier)
+    run = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
+    if isinstance(model, GrownClassifier):
+        return _classifiers.refine(
+            model, *read_rows(model, X, y, sample_weight, X_val, y_val, run), run
+        )
+    return _segmenters.refine(model, *_segmenters.read_images(model, X, y, X_val, y_val), run)
+
+
+def compress(
+    model: Model,
+    X: Any,
+    y: Any,
+    *,
+    max_bytes: int,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    verbose: int = 0,
+) -> Model:
+    """Return the most accurate model found whose saved file has at most `max_bytes`.
+
+    The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
+    counts and its importances are rough. A model that already fits is copied.
+
+    Parameters
+    ----------
+    model : a fitted ndftree estimator
+        It is not changed.
+    X, y
+        Training rows and labels, or images and masks.
+    max_bytes : int
+    X_val, y_val, sample_weight, n_jobs, random_state, verbose
+        As for `refine`.
+
+    Raises
+    ------
+    ValueError
+        If no model is that small. The message gives the smallest size.
+    """
+    _check_model(model, "compress", TableClassifier)
+    check_parameters({"max_bytes": max_bytes}, {"max_bytes": [integer(0)]})
+    run = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
+    fits = len(to_bytes(model)) <= max_bytes
+    if not isinstance(model, TableClassifier):
+        images = _segmenters.read_images(model, X, y, X_val, y_val)
+        return (
+            copy.deepcopy(model) if fits else _segmenters.compress(model, *images, max_bytes, run)
+        )
+    training, held = read_rows(model, X, y, sample_weight, X_val, y_val, run)
+    if fits:
+        return copy.deepcopy(model)
+    shrink: Any = (
+        narrow if isinstance(model, SoftDecisionForestClassifier) else _classifiers.compress
+    )
+    return shrink(model, training, held, max_bytes, run)
+
+
+def _check_model(model: Any, function: str, classifier: type) -> None:
+    if not isinstance(model, (classifier, NeuralDecisionForestSegmenter)):
+        hint = "ndftree.from_sklearn converts scikit-learn's trees and forests."
+        if isinstance(model, SoftDecisionForestClassifier):
+            hint = "Its splits and leaves are trained together already."
+        raise TypeError(f"{function} does not take a {type(model).__name__}. {hint}")
+    check_is_fitted(model)
+
+
+def _start(
+    model: Any, X_val: Any, y_val: Any, weights: Any, n_jobs: int | None, seed: Seed, verbose: int
+) -> Run:
+    check_parameters({"n_jobs": n_jobs, "random_state": seed, "verbose": verbose}, RUN_RULES)
+    if (X_val is None) != (y_val is None):
+        raise ValueError("Give both X_val and y_val, or neither.")
+    if weights is not None and isinstance(model, NeuralDecisionForestSegmenter):
+        raise ValueError("A segmenter takes no sample_weight. Its class_balance weighs the pixels.")
+    return Run(np.random.default_rng(draw_seeds(seed, 1)), count_threads(n_jobs), verbose)

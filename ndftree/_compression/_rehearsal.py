@@ -1,0 +1,135 @@
+"""Judges recipes for a classifier on rows that it has not seen.
+
+A grown model has memorised its own rows. So without validation rows, a clone that is regrown on
+part of them stands in for it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from .._base import TableClassifier, TrainingSet
+from .._input import Table
+from .._targets import hold_out, to_unit_mean
+from .._typing import Array
+from ._run import Run
+
+Classifier = TypeVar("Classifier", bound=TableClassifier)
+
+_HELD_SHARE = 0.25
+_ENOUGH_HELD_ROWS, _MOST_REHEARSALS = 1000, 4
+_MOST_REHEARSED_ROWS = 100_000
+# A lead smaller than this share of the two best probabilities is partly an error.
+_CLOSE_LEAD = 0.1
+_STANDARD_ERRORS = 0.5
+
+
+@dataclass(frozen=True)
+class HeldRows:
+    table: Table
+    labels: Array
+    weights: Array
+
+    def probabilities(self, model: TableClassifier, n_threads: int) -> Array:
+        out = np.empty((len(self.labels), len(model.classes_)))
+        model._write_probabilities(model._encoder.encode(self.table, n_threads), out, n_threads)
+        return out
+
+    def errors(self, model: TableClassifier, n_threads: int) -> Array:
+        """Return each row's weighted error. Counting close calls in part lowers the noise."""
+        probabilities, own = self.probabilities(model, n_threads), np.arange(len(self.labels))
+        true = probabilities[own, self.labels]
+        probabilities[own, self.labels] = 0
+        rival = probabilities.max(axis=1)
+        return self.weights * np.clip(
+            0.5 - (true - rival) / (true + rival) / (2 * _CLOSE_LEAD), 0, 1
+        )
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    model: Any
+    training: TrainingSet
+    held: HeldRows
+
+
+def read_rows(
+    model: TableClassifier, X: Any, y: Any, weights: Any, X_val: Any, y_val: Any, run: Run
+) -> tuple[TrainingSet, HeldRows | None]:
+    training = model._read_training_set(X, y, weights, run.n_threads, continues=True)
+    if X_val is None:
+        return training, None
+    try:
+        held = model._read_training_set(X_val, y_val, None, run.n_threads, continues=True)
+    except ValueError as error:
+        raise ValueError(f"In X_val and y_val: {error}") from error
+    return training, _held(held, np.arange(len(held.labels)))
+
+
+def _held(training: TrainingSet, rows: Array) -> HeldRows:
+    return HeldRows(
+        training.table.take(training.kept[rows]), training.labels[rows], training.weights[rows]
+    )
+
+
+def part_of(training: TrainingSet, rows: Array, model: TableClassifier, run: Run) -> TrainingSet:
+    """Return some of the rows, as a model encodes them."""
+    table, labels = training.table.take(training.kept[rows]), training.labels[rows]
+    source, weights = model._encoder.encode(table, run.n_threads), training.weights[rows]
+    return TrainingSet(table, labels, np.arange(len(rows)), source, labels, to_unit_mean(weights))
+
+
+def with_inputs_of(model: TableClassifier, blank: Classifier) -> Classifier:
+    blank._set_inputs(
+        model._encoder, model.classes_.copy(), getattr(model, "feature_names_in_", None)
+    )
+    return blank
+
+
+def _regrown(model: Classifier, training: TrainingSet, share: float, run: Run) -> Classifier:
+    changes: dict[str, Any] = {"verbose": 0, "random_state": run.seeds(1)[0]}
+    if hasattr(model, "estimators_"):
+        changes |= {"n_estimators": len(model.estimators_), "oob_score": False, "warm_start": False}
+        if model.oob_score and model.bootstrap == "auto":
+            changes["bootstrap"] = True
+        if isinstance(model.max_samples, Integral):
+            changes["max_samples"] = min(
+                max(round(share * int(model.max_samples)), 1), len(training.labels)
+            )
+    other = with_inputs_of(model, clone(model).set_params(**changes))
+    other._fit(training, run.n_threads)
+    return other
+
+
+def rehearse(
+    model: TableClassifier, training: TrainingSet, held: HeldRows | None, run: Run
+) -> list[Rehearsal]:
+    """Few rows get several rehearsals, and too few to hold any out get none."""
+    if held is not None:
+        return [Rehearsal(model, training, held)]
+    n_rows = len(training.labels)
+    count = min(-(-_ENOUGH_HELD_ROWS // max(round(_HELD_SHARE * n_rows), 1)), _MOST_REHEARSALS)
+    rehearsals = []
+    for _ in run.each("Regrowing a clone", range(count)):
+        some = np.sort(run.rng.permutation(n_rows)[:_MOST_REHEARSED_ROWS])
+        seen, unseen = (
+            some[rows] for rows in hold_out(training.labels[some], _HELD_SHARE, run.rng)
+        )
+        if len(unseen):
+            part = part_of(training, seen, model, run)
+            other = _regrown(model, part, len(seen) / n_rows, run)
+            rehearsals.append(Rehearsal(other, part, _held(training, unseen)))
+    return rehearsals
+
+
+def choose(errors: Sequence[Sequence[Array]]) -> int:
+    """Given each recipe's errors by rehearsal, return the first unless one is clearly better."""
+    if not len(errors[0]):
+        return 0
+    changes = np.array([np.concatenate(own) for own in errors]) - np.concatenate(errors[0])
+    doubts = _STANDARD_ERRORS * changes.std(axis=1) / np.sqrt(changes.shape[1])
+    return int(np.argmin(changes.mean(axis=1) + doubts))

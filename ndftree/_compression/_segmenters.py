@@ -1,0 +1,226 @@
+"""The recipes that refine and compress segmenters."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from .._core._tree import Tree
+from .._files import to_bytes
+from .._image import NeuralDecisionForestSegmenter as Segmenter
+from .._image._cascade import N_FOLDS, Stage, without_unused_probes
+from .._image._masks import TrainingImages, take_census
+from .._image._samples import Folds, read_pixels
+from .._image._training import patch_side, spread
+from .._sequences import Computed, as_sequence, check_same_length, read_mask
+from .._typing import Array
+from ._lessons import Lesson
+from ._run import Run, check_budget
+from ._shrinking import bare_root, shrink
+from ._tuning import Schedule, count_steps, tune
+
+Recipe = TypeVar("Recipe")
+
+_JOINT = Schedule(rate=0.03, sharpness=(2.5, 6), variance_weight=1.5)
+_REFINEMENTS = (_JOINT, replace(_JOINT, rate=0, sharpness=(4, 4)), None)
+_MOST_JUDGED_IMAGES = 24
+_UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Pairs:
+    images: Sequence[Any]
+    masks: Sequence[Any]
+
+    def select(self, indices: Sequence[int]) -> "Pairs":
+        def part(items: Sequence[Any]) -> Computed:
+            return Computed(lambda at: items[indices[at]], len(indices))
+
+        return Pairs(part(self.images), part(self.masks))
+
+
+def read_images(
+    model: Any, X: Any, y: Any, X_val: Any, y_val: Any
+) -> tuple[TrainingImages, Pairs | None]:
+    training = _read(model, Pairs(as_sequence(X, "X"), as_sequence(y, "y")))
+    if X_val is None:
+        return training, None
+    held = Pairs(as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
+    check_same_length(held.images, held.masks, "validation images and masks")
+    return training, held
+
+
+def _read(model: Segmenter, pairs: Pairs) -> TrainingImages:
+    check_same_length(pairs.images, pairs.masks, "images and masks")
+    side, classes = patch_side(model.n_channels_in_), model.classes_
+    census = take_census(pairs.masks, model.ignore_label, model.max_classes, side)
+    if new := np.setdiff1d(census.classes, classes).tolist():
+        raise ValueError(f"The masks hold the labels {new}, which the fitted model does not have.")
+    counts = np.zeros((len(census.patches), len(classes)), census.counts.dtype)
+    counts[:, np.searchsorted(classes, census.classes)] = census.counts
+    census = replace(census, classes=classes, counts=counts)
+    census = census.with_mirror_images() if model.mirror else census
+    return TrainingImages(
+        pairs.images, pairs.masks, model._cascade.recipe.intensities, census, model.check_scale
+    )
+
+
+def _rehearse(
+    model: Segmenter, training: TrainingImages, run: Run
+) -> tuple[Segmenter, TrainingImages, Pairs] | None:
+    """Regrow a clone without one fold of the images, or of the blocks if images are few."""
+    labelled, folds = training.census.images, Folds(training.census.images)
+
+    def part(is_held: bool) -> Pairs:
+        def mask_of(index: int) -> Array:
+            mask = np.asarray(read_mask(training.masks, index))
+            rows, columns = np.indices(mask.shape).reshape(2, -1)
+            is_own = (folds(index, mask.shape, rows, columns) == 0).reshape(mask.shape) == is_held
+            return np.where(
+                is_own & np.isin(mask, model.classes_),
+                np.searchsorted(model.classes_, mask),
+                _UNLABELLED,
+            )
+
+        own = labelled
+        if len(labelled) >= N_FOLDS:
+            own = [index for rank, index in enumerate(labelled) if (rank % N_FOLDS == 0) == is_held]
+        return Pairs(training.images, Computed(mask_of, len(training.masks))).select(own)
+
+    seen, held = part(False), part(True)
+    if not all(
+        any((own.masks[i] != _UNLABELLED).any() for i in range(len(own.masks)))
+        for own in (seen, held)
+    ):
+        return None
+    other = clone(model).set_params(
+        radius=model.radius_,
+        channels=model.channels_,
+        use_position=False,
+        n_stages=len(model._cascade.stages),
+        ignore_label=_UNLABELLED,
+        max_classes=len(model.classes_),
+        n_jobs=run.n_threads,
+        random_state=run.seeds(1)[0],
+        verbose=run.verbose,
+    )
+    other.fit(seen.images, seen.masks)
+    return other, _read(other, seen), held
+
+
+class Workshop:
+    """Follows recipes for one model and its images, and reads each set of pixels once."""
+
+    def __init__(self, model: Segmenter, training: TrainingImages, run: Run) -> None:
+        self.model, self.training, self.run = model, training, run
+        self._last_read: tuple[list[Stage], Lesson] | None = None
+
+    def lesson(self, earlier: list[Stage]) -> Lesson:
+        """Draw pixels for the model's stage that follows these."""
+        if self._last_read and list(map(id, self._last_read[0])) == list(map(id, earlier)):
+            return self._last_read[1]
+        model, self._last_read = self.model, None
+        with self.run.bar("Reading images") as report:
+            pixels = read_pixels(
+                self.training,
+                replace(model._cascade, stages=tuple(earlier)),
+                model._cascade.stages[len(earlier)],
+                n_pixels=model.max_pixels,
+                balance=model.class_balance,
+                rng=self.run.rng,
+                n_threads=self.run.n_threads,
+                report=report,
+            )
+        samples = pixels.samples[np.argsort(pixels.samples["row"])]
+        lesson = Lesson(pixels.source, samples["label"], samples["weight"], len(model.classes_))
+        self._last_read = list(earlier), lesson
+        return lesson
+
+    def refine(self, schedule: Schedule | None) -> Segmenter:
+        if schedule is None:
+            return self.model
+        *earlier, last = self.model._cascade.stages
+        lesson = self.lesson(earlier)
+        schedule = replace(schedule, n_steps=count_steps(len(lesson.weights)))
+        trees = tune(last.trees, lesson, schedule, self.run)
+        return self.model._with_stages([*earlier, replace(last, trees=tuple(trees))])
+
+    def smallest(self) -> Segmenter:
+        first, totals = self.model._cascade.stages[0], self.training.census.counts.sum(axis=0)
+        root = bare_root(
+            first.trees[0].n_features, totals ** (1.0 - self.model.class_balance) * (totals > 0)
+        )
+        return self.model._with_stages([without_unused_probes(replace(first, trees=(root,)))])
+
+    def compress(self, n_stages: int, max_bytes: int) -> Segmenter:
+        """Keep the first trees of the first stages. The last gets twice the bytes of another."""
+        model, smallest, stages = self.model, self.smallest(), list[Stage]()
+        least = len(to_bytes(smallest))
+        kept_share = math.sqrt(min(4 * max_bytes / len(to_bytes(model)), 1))
+        for number, stage in enumerate(model._cascade.stages[:n_stages], 1):
+
+            def finished(trees: list[Tree], stage: Stage = stage) -> Stage:
+                return without_unused_probes(replace(stage, trees=tuple(trees)))
+
+            def measure(trees: list[Tree]) -> int:
+                return len(to_bytes(model._with_stages([*stages, finished(trees)])))
+
+            lesson, count = self.lesson(stages), math.ceil(kept_share * len(stage.trees))
+            budget, schedules = (
+                float(max_bytes),
+                [replace(_JOINT, n_steps=count_steps(len(lesson.weights)))],
+            )
+            if number < n_stages:
+                # The next stage learns from trees that have not seen its pixels' fold.
+                count, schedules = N_FOLDS * max(count // N_FOLDS, 1), []
+                budget = least + (max_bytes - least) * number / (n_stages + 1)
+            stages.append(
+                finished(shrink(stage.trees[:count], lesson, measure, budget, schedules, self.run))
+            )
+        result = model._with_stages(stages)
+        return result if len(to_bytes(result)) <= max_bytes else smallest
+
+
+def _follow_best(
+    workshop: Workshop,
+    held: Pairs | None,
+    recipes: Sequence[Recipe],
+    follow: Callable[[Workshop, Recipe], Segmenter],
+) -> Segmenter:
+    trial, run = workshop, workshop.run
+    if (
+        len(recipes) > 1
+        and held is None
+        and (found := _rehearse(workshop.model, workshop.training, run))
+    ):
+        trial, held = Workshop(*found[:2], run), found[2]
+    if len(recipes) == 1 or held is None:
+        return follow(workshop, recipes[0])
+    held = held.select(spread(range(len(held.images)), _MOST_JUDGED_IMAGES))
+    results = [follow(trial, recipe) for recipe in recipes]
+    judged = (
+        own._with_stages(own._cascade.stages).set_params(n_jobs=run.n_threads) for own in results
+    )
+    best = int(np.argmax([own.score(held.images, held.masks) for own in judged]))
+    if trial is workshop:
+        return results[best]
+    del trial, results  # their pixels take as much memory as a fit's
+    return follow(workshop, recipes[best])
+
+
+def refine(model: Any, training: TrainingImages, held: Pairs | None, run: Run) -> Any:
+    result = _follow_best(Workshop(model, training, run), held, _REFINEMENTS, Workshop.refine)
+    return copy.deepcopy(model) if result is model else result
+
+
+def compress(
+    model: Any, training: TrainingImages, held: Pairs | None, max_bytes: int, run: Run
+) -> Any:
+    workshop = Workshop(model, training, run)
+    check_budget(max_bytes, len(to_bytes(workshop.smallest())))
+    depths = sorted({1, len(model._cascade.stages)})
+    return _follow_best(workshop, held, depths, lambda own, n: own.compress(n, max_bytes))

@@ -1,0 +1,57 @@
+"""Grows a few new trees on a lesson, to about a given size."""
+
+import math
+
+import numpy as np
+from scipy.special import entr
+
+from .._core._tree import Tree
+from .._forest import NeuralDecisionForestClassifier
+from .._growth import GrowthJob, Sampler, core_settings, sort_samples
+from ._lessons import Lesson
+from ._pruning import BYTES_PER_SPLIT, split_bytes
+from ._run import Run
+from ._splits import Splits
+
+_SETTINGS = {"leaf_smoothing": 0, "n_steps": 20, "max_node_samples": 4096, "n_hidden_units": 4}
+# Pruning chooses better than stopping does, so the trees grow somewhat too large.
+_OVERGROWTH = 1.4
+_MOST_PILOTS = 3
+_FIRST_ENTROPY_SHARE = 0.04
+# Less than its true bytes, since a network gains more from joint training than a threshold does.
+_BYTES_PER_WEIGHT = 0.4
+
+
+def grow_students(
+    lesson: Lesson, n_trees: int, n_inputs: int, n_bytes: float, run: Run
+) -> list[Tree]:
+    """Every split must lower the entropy by a price for each byte. Pilot trees find that price."""
+    n, wanted = len(lesson.weights), _OVERGROWTH * n_bytes / n_trees
+    sampler, seeds = Sampler(sort_samples(lesson.labels, lesson.weights)), run.seeds(n_trees)
+    totals = np.bincount(lesson.labels, lesson.weights)
+    price = (
+        _FIRST_ENTROPY_SHARE
+        * totals.sum()
+        * entr(totals / totals.sum()).sum()
+        / (n_bytes / n_trees)
+    )
+
+    def job() -> GrowthJob:
+        own = {
+            "max_features": n_inputs,
+            "weight_price": _BYTES_PER_WEIGHT * price,
+            "min_impurity_decrease": BYTES_PER_SPLIT * price / totals.sum() / math.log(2),
+        }
+        parameters = NeuralDecisionForestClassifier().get_params() | _SETTINGS | own
+        return GrowthJob(core_settings(parameters, n, lesson.n_classes), lesson.source, sampler)
+
+    with run.bar("Growing small trees", n_trees) as report:
+        for attempt in range(1, _MOST_PILOTS + 1):
+            pilots = job().grow(seeds[:2], run.n_threads)
+            ratio = np.mean([split_bytes(Splits(tree)).sum() for tree in pilots]) / wanted
+            if 0.8 < ratio < 1.6 or attempt == _MOST_PILOTS:
+                break
+            price *= np.clip(ratio, 0.1, 10) ** 1.3
+        if n_trees <= 2:
+            return pilots
+        return pilots + job().grow(seeds[2:], run.n_threads, lambda done: report(2 + done))

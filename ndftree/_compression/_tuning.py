@@ -1,0 +1,95 @@
+"""Trains a grown forest's splits and leaves together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._adam import adam_step, rate_share
+from .._core._layout import LEAF
+from .._core._tree import Tree
+from .._core._tuner import Tuner, train_batch
+from .._progress import map_in_threads
+from ._leaves import leaf_arrays, leaf_table
+from ._lessons import Lesson
+from ._run import Run
+from ._splits import Splits
+
+_BATCH_SIZE, _LEAST_BATCH_SIZE = 2048, 16
+_MOST_CELLS_PER_BATCH = 2**24
+_MOST_PATHS_PER_BATCH = 2**17
+_N_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 10, 250, 600
+# A split of more samples is steeper, or every sample would reach most of the tree.
+_STEEPNESS_POWER, _USUAL_NODE_SAMPLES = 0.1, 16
+# About the slope from one sample. It keeps Adam from moving a split on next to no evidence.
+_ADAM_EPSILON = 0.01
+
+
+@dataclass(frozen=True)
+class Schedule:
+    # How steep a split is at the start and at the end, in logits for each standard deviation.
+    sharpness: tuple[float, float]
+    n_steps: int = _FEWEST_STEPS
+    rate: float = 0.04
+    # Above 1, each tree answers more for its own errors, so it cannot fit the others' noise.
+    variance_weight: float = 2.0
+
+
+def count_steps(n_samples: int) -> int:
+    return min(max(_N_EPOCHS * n_samples // _BATCH_SIZE, _FEWEST_STEPS), _MOST_STEPS)
+
+
+class SoftenedTree:
+    """A tree in training. Its splits read inputs that are standardised over their own samples."""
+
+    def __init__(self, tree: Tree, lesson: Lesson) -> None:
+        self.splits = splits = Splits(tree)
+        spreads = lesson.spreads(splits)
+        # In float32 already, so that folding them back in undoes exactly what the kernels did.
+        self.means = spreads.means.astype(np.float32)
+        self.factors = np.clip(1 / spreads.deviations, 1e-37, 1e37).astype(np.float32)
+        weights = splits.shifted(splits.weights, self.means) / splits.by_weight(self.factors, 1)
+        gains = (
+            1 + spreads.n_node_samples[splits.nodes] / _USUAL_NODE_SAMPLES
+        ) ** _STEEPNESS_POWER / spreads.logits
+        is_last = splits.is_output[splits.unit_of_weight]
+        with np.errstate(over="ignore"):
+            weights = weights * np.where(is_last, gains[splits.split_of_weight], 1)
+            self.weights = weights.astype(np.float32)
+        self.leaves = leaf_table(tree)
+        counts = spreads.n_node_samples[tree._arrays["kinds"] == LEAF]
+        masses = (counts + 0.5).astype(np.float32)
+        self.tuner = Tuner(tree, self.means, self.factors, self.weights, self.leaves, masses)
+
+    def harden(self) -> Tree:
+        splits, tree = self.splits, self.splits.tree
+        weights = self.weights.astype(np.float64) * splits.by_weight(self.factors, 1)
+        arrays = splits.arrays_with(splits.shifted(weights, -self.means))
+        totals = np.bincount(tree._entry_leaves(), arrays["leaf_weights"])
+        arrays |= leaf_arrays(self.leaves * totals[:, None], arrays["leaf_n_samples"])
+        return Tree(tree.n_features, tree.n_classes, arrays)
+
+
+def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) -> list[Tree]:
+    """Return trees of the same shape, whose leaves keep their old counts and total weights."""
+    softened = list(map_in_threads(lambda tree: SoftenedTree(tree, lesson), trees, run.n_threads))
+    tuners, n = tuple(tree.tuner for tree in softened), len(lesson.weights)
+    most = min(_MOST_CELLS_PER_BATCH // lesson.n_classes, _MOST_PATHS_PER_BATCH) // len(trees)
+    size = min(_BATCH_SIZE, max(most, _LEAST_BATCH_SIZE), n)
+    waiting, (first, last) = np.arange(0), schedule.sharpness
+    for step in run.each("Training the trees together", range(schedule.n_steps)):
+        if len(waiting) < size:
+            waiting = np.append(waiting, run.rng.permutation(n))
+        rows, waiting = np.sort(waiting[:size]).astype(np.int32), waiting[size:]
+        progress = (step + 0.5) / schedule.n_steps
+        share = rate_share(progress)
+        pace = {
+            "sharpness": first * (last / first) ** progress,
+            "leaf_memory": math.exp(-share * size / len(lesson.surveyed)),
+            "variance_weight": schedule.variance_weight,
+        }
+        adam = adam_step(step + 1, schedule.rate * share, epsilon=_ADAM_EPSILON)
+        targets, weights = lesson.probabilities(rows), lesson.weights[rows].astype(np.float32)
+        train_batch(tuners, lesson.source, rows, targets, weights, pace, adam, run.n_threads)
+    return list(map_in_threads(SoftenedTree.harden, softened, run.n_threads))

@@ -1,0 +1,98 @@
+/* Soft routing through a tree of any shape, its gradient, and Adam. */
+#include "vector.h"
+
+/* Smaller values change nothing, and their products would be slow denormals. */
+INLINE vfloat flushed(vfloat v, float least) { return keep(magnitude(v) > least, v); }
+
+static void sigmoids(float *logits, int64_t n)
+{
+    for (int64_t i = 0; i < n; i += LANES)
+        store(logits + i, sigmoid(load(logits + i)));
+}
+
+static void spread(const ndf_branches *tree, const float *shares, int64_t n, float *reach)
+{
+    for (int64_t i = 0; i < n; i += LANES)
+        store(reach + i, splat(1));
+    for (int64_t split = 0; split < tree->n_splits; split++) {
+        float *left = reach + tree->children[2 * split] * n;
+        float *right = reach + tree->children[2 * split + 1] * n;
+        for (int64_t i = 0; i < n; i += LANES) {
+            vfloat share = load(shares + split * n + i), own = load(reach + split * n + i);
+            store(left + i, flushed(own * share, 1e-15f));
+            store(right + i, flushed(own * (1.0f - share), 1e-15f));
+        }
+    }
+}
+
+static void expect(const ndf_branches *tree, const float *shares, int64_t n, float *values)
+{
+    for (int64_t split = tree->n_splits - 1; split >= 0; split--) {
+        const float *left = values + tree->children[2 * split] * n;
+        const float *right = values + tree->children[2 * split + 1] * n;
+        for (int64_t i = 0; i < n; i += LANES) {
+            vfloat share = load(shares + split * n + i);
+            store(values + split * n + i, share * load(left + i) + (1.0f - share) * load(right + i));
+        }
+    }
+}
+
+static void differentiate(const ndf_branches *tree, const float *reach, const float *values,
+                          const float *factors, int64_t n, float *shares)
+{
+    for (int64_t split = 0; split < tree->n_splits; split++) {
+        const float *left = values + tree->children[2 * split] * n;
+        const float *right = values + tree->children[2 * split + 1] * n;
+        for (int64_t i = 0; i < n; i += LANES) {
+            vfloat share = load(shares + split * n + i);
+            vfloat slope = load(reach + split * n + i) * share * (1.0f - share);
+            vfloat change = (load(left + i) - load(right + i)) * load(factors + i);
+            store(shares + split * n + i, flushed(slope * change, 1e-15f));
+        }
+    }
+}
+
+INLINE float dot(const float *a, const float *b, int32_t n)
+{
+    vfloat sum = {0};
+    int32_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        sum += load(a + i) * load(b + i);
+    float total = sum_lanes(sum);
+    for (; i < n; i++)
+        total += a[i] * b[i];
+    return total;
+}
+
+/* Level by level, since the samples' sums can overlap where one sample's cannot. */
+static void descend(const ndf_branches *tree, const float *weights, int32_t n_inputs,
+                    const float *samples, int64_t stride, int32_t n, int32_t *nodes)
+{
+    memset(nodes, 0, n * sizeof *nodes);
+    for (int moved = 1; moved;) {
+        moved = 0;
+        for (int32_t i = 0; i < n; i++)
+            if (nodes[i] < tree->n_splits) {
+                const float *own = weights + (int64_t)nodes[i] * n_inputs;
+                int goes_right = !(dot(own, samples + i * stride, n_inputs) >= 0);
+                nodes[i] = tree->children[2 * (int64_t)nodes[i] + goes_right];
+                moved = 1;
+            }
+    }
+}
+
+/* Left to the compiler, which knows each target's square root. */
+static void adam(const ndf_adam *step, int64_t n, const float *restrict gradient,
+                 float *restrict means, float *restrict squares, float *restrict weights)
+{
+    const float rate = step->rate, kept = step->kept, epsilon = step->epsilon;
+    const float mean_pace = step->mean_pace, square_pace = step->square_pace;
+    for (int64_t i = 0; i < n; i++) {
+        float g = gradient[i] + 1e-18f; /* so that an idle weight's moments never turn denormal */
+        means[i] += mean_pace * (g - means[i]);
+        squares[i] += square_pace * (g * g + 1e-30f - squares[i]);
+        weights[i] = kept * weights[i] - rate * means[i] / (sqrtf(squares[i]) + epsilon);
+    }
+}
+
+const ndf_soft FOR_THIS_ISA(ndf_soft) = {sigmoids, spread, expect, differentiate, descend, adam};

@@ -1,0 +1,135 @@
+"""Exported C files, compiled and run."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import diagonal, forest, noisy_classes, soft, tree
+from numpy.testing import assert_allclose, assert_array_equal
+from pictures import scene, segmenter
+from sklearn.ensemble import RandomForestClassifier
+from stored_models import as_frame, draw_numbers, labels_of
+
+import ndftree
+
+COMPILERS = sorted(
+    {path for name in (os.environ.get("CC", "cc"), "clang") if (path := shutil.which(name))}
+)
+STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
+
+
+class Compiled:
+    def __init__(self, model, folder, compiler=COMPILERS[0], flags=("-O2",)):
+        source, self.n_classes = folder / "model.c", len(model.classes_)
+        binary = folder / f"model{len(list(folder.iterdir()))}.so"
+        ndftree.export_c(model, source, prefix="m")
+        command = [compiler, *STRICT, *flags, "-shared", "-fPIC", "-nostdlib", source, "-o", binary]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        self.library = ctypes.CDLL(str(binary))
+        self.library.m_category.restype = ctypes.c_double
+
+    def category(self, column, text):
+        return self.library.m_category(column, text.encode() if isinstance(text, str) else None)
+
+    def names(self, array, count):
+        return [text.decode() for text in (ctypes.c_char_p * count).in_dll(self.library, array)]
+
+    def predict(self, X):
+        X, out = np.ascontiguousarray(X, np.float64), np.zeros((len(X), self.n_classes))
+        best = [
+            self.library.m_predict(row.ctypes, own.ctypes) for row, own in zip(X, out, strict=True)
+        ]
+        return np.array(best), out
+
+
+def assert_same(model, compiled, X, rows=None):
+    best, probabilities = compiled.predict(X if rows is None else rows)
+    assert_array_equal(model.classes_[best], model.predict(X))
+    tolerance = 1e-4 if isinstance(model, ndftree.SoftDecisionForestClassifier) else 0
+    assert_allclose(probabilities, model.predict_proba(X), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize(
+    "model",
+    [
+        forest(6, leaf_smoothing=2.0),
+        tree(topology="mlpc", weight_price=None),
+        soft(hidden_layer_sizes=(9, 7)),
+        soft(hidden_layer_sizes=(), routing="hard"),
+    ],
+    ids=["forest", "tree", "soft", "hard"],
+)
+def test_every_kind_of_column(model, compiler, tmp_path):
+    numbers, new = draw_numbers(0, 600), draw_numbers(1, 300)
+    new[::7, :4] *= [1e3, -50, 1e40, 0.5]
+    new[::11, [0, 3]] = np.nan
+    frame, test = (
+        as_frame(own).drop(columns="id").assign(code=own[:, 5] / 10) for own in (numbers, new)
+    )
+    test.loc[::13, ["town", "code"]] = "Unseen", 7.5
+    model.set_params(categorical_features=["code"]).fit(frame, labels_of(numbers))
+    compiled = Compiled(model, tmp_path, compiler)
+    rows = test.assign(
+        town=[compiled.category(4, town) for town in test["town"]],
+        day=(test["day"] - pd.Timestamp(0)).dt.total_seconds(),
+    )
+    assert_same(model, compiled, test, rows)
+    assert compiled.names("m_columns", 7) == list(frame)
+
+
+def test_a_compiler_that_would_fuse_multiply_adds(tmp_path):
+    X, y = noisy_classes(3000)
+    model = forest(2, topology="mlp", weight_price=None).fit(X, y)
+    assert_same(model, Compiled(model, tmp_path, flags=["-O3", "-std=gnu11", "-march=native"]), X)
+
+
+def test_converted_compressed_and_trivial_models(tmp_path, rng):
+    X, y = noisy_classes(400)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    converted = ndftree.from_sklearn(RandomForestClassifier(3, random_state=0).fit(X, y))
+    small = ndftree.compress(
+        forest(4).fit(X, y), X, y, max_bytes=2500, X_val=X, y_val=y, random_state=0
+    )
+    for model in (converted, tree().fit(X, 0 * y), small):
+        assert_same(model, compiled := Compiled(model, tmp_path), X)
+        assert compiled.predict([[np.inf, *[0] * 7]])[0] == -1
+    assert "uint16_t m_weights" in (tmp_path / "model.c").read_text()
+
+
+def test_names_stay_text(tmp_path, rng):
+    names = ['*/ "; int x; /*', "??/\\\n@ é%s\x011", "<script>"]
+    frame = pd.DataFrame({name: rng.choice(names, 200) for name in names})
+    model = tree().fit(frame, frame[names[0]])
+    compiled = Compiled(model, tmp_path)
+    assert compiled.names("m_columns", 3) == names
+    assert compiled.names("m_classes", 3) == sorted(names)
+    rows = [[compiled.category(*cell) for cell in enumerate(row)] for row in frame.to_numpy()]
+    assert_same(model, compiled, frame, rows)
+
+
+def test_two_models_in_one_program(tmp_path):
+    for prefix in "ab":
+        ndftree.export_c(tree().fit(*diagonal()), tmp_path / f"{prefix}.c", prefix=prefix)
+    (tmp_path / "main.c").write_text(
+        '#include "a.c"\n#include "b.c"\n'
+        "int main(void) { double x[] = {2, 2, 0, 0}; return a_predict(x, 0) + b_predict(x, 0); }\n"
+    )
+    subprocess.run([COMPILERS[0], *STRICT, "main.c", "-o", "main"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "main"]).returncode == 2
+
+
+def test_refusals(tmp_path):
+    X, y = diagonal()
+    with pytest.raises(TypeError, match="classifiers of tables"):
+        ndftree.export_c(segmenter().fit(*scene()), tmp_path / "m.c")
+    with pytest.raises(ValueError, match="prefix must be"):
+        ndftree.export_c(tree().fit(X, y), tmp_path / "m.c", prefix="a; b")
+    with pytest.raises(ValueError, match="zero byte"):
+        ndftree.export_c(tree().fit(X, np.array(["a\0b", "c"])[y]), tmp_path / "m.c")
+    assert not list(tmp_path.iterdir())
