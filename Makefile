@@ -6,7 +6,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 .PHONY: demo test lint test-checked bench clean
 
 demo: $(VENV)/ndftree
-	$(VENV)/bin/python -m ndftree._demo
+	$(VENV)/bin/ndftree demo
 
 test: $(VENV)/ndftree $(VENV)/group-test
 	$(VENV)/bin/pytest $(ARGS)

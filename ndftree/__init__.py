@@ -1,5 +1,8 @@
 """Neural decision forests: decision trees whose splits are small neural networks."""
 
+from importlib import import_module
+from types import ModuleType
+
 from . import inspection, metrics
 from ._c_export import export_c
 from ._compression import compress, refine
@@ -27,3 +30,10 @@ __all__ = [
     "save",
     "show_versions",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import the modules with heavy dependencies only when they are used."""
+    if name in ("io", "torch"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

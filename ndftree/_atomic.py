@@ -12,16 +12,15 @@ from ._typing import PathLike
 
 
 @contextmanager
-def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
-    """Yield a new file that takes the place of `path` once the block has ended without error."""
+def replace_atomically(path: PathLike) -> Iterator[Path]:
+    """Yield a new, empty file that takes the place of `path` if the block ends without error."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise OSError(f"{os.fspath(path)} exists, and is not a regular file.")
     temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
     try:
         with open(temporary, "xb") as file:
-            yield file
-            file.flush()
+            yield temporary
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, temporary)
@@ -33,3 +32,9 @@ def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         if temporary.exists():
             temporary.unlink()
+
+
+@contextmanager
+def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
+    with replace_atomically(path) as temporary, open(temporary, "wb") as file:
+        yield file

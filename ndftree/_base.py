@@ -111,6 +111,7 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
         check_parameters(self.get_params(deep=False), self._rules)
         n_threads = count_threads(self.n_jobs)
         with all_or_nothing(self):
+            self.__dict__.pop("_notes", None)
             continues = self._continues_fit()
             self._fit(self._read_training_set(X, y, sample_weight, n_threads, continues), n_threads)
         return self

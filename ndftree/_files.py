@@ -14,7 +14,7 @@ from ._state import get, pack_parameters, reading, require, unpack_parameters
 from ._tree import NeuralDecisionTreeClassifier
 from ._typing import PathLike
 
-_ESTIMATORS: dict[str, Any] = {
+ESTIMATORS: dict[str, Any] = {
     "tree": NeuralDecisionTreeClassifier,
     "forest": NeuralDecisionForestClassifier,
     "segmenter": NeuralDecisionForestSegmenter,
@@ -24,16 +24,17 @@ _ESTIMATORS: dict[str, Any] = {
 
 def to_bytes(model: Any) -> bytes:
     """Return the contents of a model's file."""
-    kinds = [kind for kind, estimator in _ESTIMATORS.items() if isinstance(model, estimator)]
+    kinds = [kind for kind, estimator in ESTIMATORS.items() if isinstance(model, estimator)]
     if not kinds:
         raise TypeError(
             f"Only ndftree's own estimators can be saved, not a {type(model).__name__}. "
             "ndftree.from_sklearn converts scikit-learn's trees and forests."
         )
     check_is_fitted(model)
-    names = _ESTIMATORS[kinds[0]]().get_params()
+    names = ESTIMATORS[kinds[0]]().get_params()
     parameters = pack_parameters({name: getattr(model, name) for name in names})
-    return encode({"estimator": kinds[0], "parameters": parameters, "fitted": model._export()})
+    state = {"estimator": kinds[0], "parameters": parameters, "fitted": model._export()}
+    return encode(state | {"notes": model._notes} if model._notes else state)
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -65,7 +66,9 @@ def load(path: PathLike) -> Any:
         state = decode(file, source)
     with reading(source):
         kind = get(state, "estimator", str)
-        require(kind in _ESTIMATORS, f"its estimator {kind!r} needs a newer ndftree")
-        model = _ESTIMATORS[kind](**unpack_parameters(get(state, "parameters", dict)))
+        require(kind in ESTIMATORS, f"its estimator {kind!r} needs a newer ndftree")
+        model = ESTIMATORS[kind](**unpack_parameters(get(state, "parameters", dict)))
         model._restore(get(state, "fitted", dict))
+        if "notes" in state:
+            model._notes = get(state, "notes", dict)
     return model

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from ._automatic import measure_noise
@@ -37,7 +36,7 @@ class GrownClassifier(TableClassifier):
 
     def _with_trees(self, trees: list[Tree], encoder: Encoder | None = None) -> Self:
         """Return a new model like this one, but with other trees."""
-        other, names = clone(self), getattr(self, "feature_names_in_", None)
+        other, names = self._blank(), getattr(self, "feature_names_in_", None)
         other._set_inputs(encoder or self._encoder, self.classes_.copy(), names)
         other._adopt(trees, self)
         return other

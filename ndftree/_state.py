@@ -6,9 +6,11 @@ Whatever reads a state checks it, since it may be damaged. doc/files.md describe
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from types import MappingProxyType
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from sklearn.base import clone
 
 from ._core._layout import DTYPES
 from ._core._tree import Tree
@@ -170,6 +172,8 @@ class Stored:
 
     # The attributes that `_export` covers.
     _fitted_attributes: tuple[str, ...]
+    # What the command line knows of the training files. A new fit forgets it.
+    _notes: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def __sklearn_is_fitted__(self) -> bool: ...
@@ -181,6 +185,13 @@ class Stored:
     @abstractmethod
     def _restore(self, state: State) -> None:
         """Check a state, and set the fitted attributes from it."""
+
+    def _blank(self) -> Self:
+        """Return an unfitted clone, for a model that is made from this one."""
+        other = clone(self)
+        if self._notes:
+            other._notes = self._notes
+        return other
 
     def __getstate__(self) -> State:
         others = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}

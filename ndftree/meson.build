@@ -1,12 +1,12 @@
 py.install_sources(
   '__init__.py',
+  '__main__.py',
   '_adam.py',
   '_atomic.py',
   '_automatic.py',
   '_base.py',
   '_container.py',
   '_conversion.py',
-  '_demo.py',
   '_files.py',
   '_forest.py',
   '_grown.py',
@@ -25,7 +25,9 @@ py.install_sources(
   'torch.py',
   subdir: 'ndftree',
 )
-foreach package : ['_c_export', '_compression', '_image', '_input', '_soft', 'inspection']
+foreach package : [
+  '_c_export', '_cli', '_compression', '_image', '_input', '_soft', 'inspection', 'io',
+]
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', exclude_directories: '__pycache__',
   )

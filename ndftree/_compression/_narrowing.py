@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from .._base import TrainingSet
 from .._files import to_bytes
@@ -34,7 +33,7 @@ def _rounded(model: Soft, forest: SoftForest, shape: dict[str, Any]) -> Soft:
         leaves < _LEAST_SHARE_OF_LARGEST * leaves.max(axis=2, keepdims=True), 0, leaves
     )
     leaves = round_to(leaves / leaves.sum(axis=2, keepdims=True), 2.0**-60, BITS_IN_FIRST_BYTE)
-    result = with_inputs_of(model, clone(model).set_params(**shape))
+    result = with_inputs_of(model, model._blank().set_params(**shape))
     result._forest = replace(
         forest,
         means=round_to(forest.means, 2.0**-8, 11).astype(np.float32),

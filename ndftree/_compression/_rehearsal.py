@@ -10,7 +10,6 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import clone
 
 from .._base import TableClassifier, TrainingSet
 from .._input import Table
@@ -100,7 +99,7 @@ def _regrown(model: Classifier, training: TrainingSet, share: float, run: Run) -
             changes["max_samples"] = min(
                 max(round(share * int(model.max_samples)), 1), len(training.labels)
             )
-    other = with_inputs_of(model, clone(model).set_params(**changes))
+    other = with_inputs_of(model, model._blank().set_params(**changes))
     other._fit(training, run.n_threads)
     return other
 

@@ -121,7 +121,7 @@ cdef class Tuner:
     cdef void _read(self, int32_t node, FeatureSource source, const int32_t* rows, int32_t n,
                     float* block) noexcept nogil:
         cdef const TreeNode* at = &self.tree.view.nodes[node]
-        cdef int32_t m = self._shape(node).widths[0], i
+        cdef int32_t m = self._shape(node).widths[0]
         cdef int64_t first = self.places[node].input
         if at.kind == NETWORK:
             source.fill(self.tree.view.networks[at.index].inputs, m, rows, n, block, TILE_STRIDE)
@@ -142,12 +142,13 @@ cdef class Tuner:
         cdef float* own
         cdef float reach
         cdef Place* place
+        cdef Visit* visit
         if not self._reserve(top):
             return False
         memset(out, 0, top * k * sizeof(float))
         for i in range(top):
-            self.visits[i].sample = i
-            self.visits[i].parent, self.visits[i].reach = -1, 1
+            visit = &self.visits[i]
+            visit.sample, visit.parent, visit.reach = i, -1, 1
         self.places[0].start, self.places[0].end = 0, top
         for node in range(self.tree.node_count):
             at, place = &self.tree.view.nodes[node], &self.places[node]

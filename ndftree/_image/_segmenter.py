@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
@@ -272,11 +272,12 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         check_same_length(images, masks, "images and masks")
         fitted = Trainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
         self._cascade, self.classes_, self._class_factors, self.radius_ = fitted
+        self.__dict__.pop("_notes", None)
         return self
 
     def _with_stages(self, stages: Sequence[Stage]) -> Self:
         """Return a new model like this one, but with other stages."""
-        other = clone(self)
+        other = self._blank()
         if len(stages) != len(self._cascade.stages):
             other.n_stages = len(stages)
         other._cascade, other.radius_ = replace(self._cascade, stages=tuple(stages)), self.radius_
@@ -343,12 +344,15 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         """Return the mean Jaccard score over the classes, from 0 to 1."""
         return self._scores(images, masks).jaccard
 
-    def _scores(self, images: Images, masks: Images) -> SegmentationScores:
+    def _scores(
+        self, images: Images, masks: Images, report: Callable[[float], None] = lambda done: None
+    ) -> SegmentationScores:
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
         labeller = self._labeller(None)
 
         def predict(index: int) -> Array:
+            report(index)
             return self._predict_one(labeller, read_picture(images, index), None, None, False)
 
         predictions = Computed(predict, len(images))

@@ -8,10 +8,10 @@ from sklearn.datasets import load_digits, load_sample_image
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
-from ._forest import NeuralDecisionForestClassifier
-from ._image import NeuralDecisionForestSegmenter
-from .inspection import plot_overlay
-from .inspection._style import own_figures
+from .._forest import NeuralDecisionForestClassifier
+from .._image import NeuralDecisionForestSegmenter
+from ..inspection import plot_overlay
+from ..inspection._style import own_figures
 
 _UNLABELLED = 255
 # Each stroke runs from one row and column to another.
@@ -73,8 +73,3 @@ def label_photograph(folder: Path) -> None:
     ax.figure.savefig(path, dpi=110, bbox_inches="tight")  # type: ignore[union-attr]
     n_strokes = sum(map(len, _STROKES.values()))
     print(f"\nA photograph, labelled from {n_strokes} strokes in {seconds:.1f} s: {path}")
-
-
-if __name__ == "__main__":
-    classify_digits()
-    label_photograph(Path("demo-output"))

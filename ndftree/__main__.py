@@ -1,0 +1,7 @@
+"""`python -m ndftree`."""
+
+import sys
+
+from ._cli import main
+
+sys.exit(main())

@@ -1,0 +1,350 @@
+"""The commands and their options."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import _compression, inspection
+from .._c_export import export_c
+from .._files import ESTIMATORS, load, save
+from .._image import NeuralDecisionForestSegmenter as Segmenter
+from .._image._paper import VARIANTS
+from .._versions import __version__
+from ..inspection._text import in_bytes
+from ..io._writing import write_table
+from . import _demo, _images, _tables
+from . import _options as options
+from ._messages import about, say, show_scores
+from ._options import INPUT, OUTPUT, Data, check_output, check_outputs, refuse_options
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__)
+def ndftree() -> None:
+    """Neural decision forests for tables, and for labelling images pixel by pixel."""
+
+
+def _load(path: Path, jobs: int | None = None) -> Any:
+    return load(path).set_params(n_jobs=jobs, verbose=0)
+
+
+def _save(model: Any, path: Path, is_quiet: bool) -> None:
+    save(model, path)
+    if not is_quiet:
+        say(f"Wrote {path} ({in_bytes(path.stat().st_size)}).")
+
+
+def _configure(model: Any, settings: dict[str, Any]) -> Any:
+    if unknown := settings.keys() - model.get_params().keys():
+        raise click.UsageError(
+            f"{type(model).__name__} has no parameter {min(unknown)!r}: it has "
+            f"{', '.join(model.get_params())}."
+        )
+    return model.set_params(**settings)
+
+
+@ndftree.command()
+@click.argument("data_path", metavar="DATA", type=INPUT)
+@options.labelled
+@options.training
+@click.option(
+    "--id",
+    "--drop",
+    "left_out",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column not to learn from.",
+)
+@click.option(
+    "--categorical",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column of categories, even if they look like numbers.",
+)
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Leave out this share of the rows or images, and score on them.",
+)
+@click.option(
+    "--estimator",
+    type=click.Choice([*ESTIMATORS, *VARIANTS]),
+    help="By default forest or segmenter. The last five are the paper's segmenters.",
+)
+@click.option(
+    "--set",
+    "settings",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=options.parse_settings,
+    help="A parameter of the estimator, such as n_estimators=16.",
+)
+@click.option(
+    "--max-classes",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The limit on classes: by default 1000 in a table, and 100 in masks.",
+)
+@options.as_json
+@options.reading
+@options.running
+def fit(
+    data_path: Path,
+    *,
+    output: Path,
+    seed: int,
+    left_out: Sequence[str],
+    categorical: Sequence[str],
+    holdout: float | None,
+    estimator: str | None,
+    settings: dict[str, Any],
+    max_classes: int | None,
+    as_json: bool,
+    jobs: int | None,
+    quiet: bool,
+    **others: Any,
+) -> None:
+    """Fit a model to a table with --target, or to images with --masks."""
+    data = Data.take(data_path, others)
+    has_images = data.masks is not None or data.path.is_dir()
+    name = estimator or ("segmenter" if has_images else "forest")
+    model = Segmenter.from_paper(name) if name in VARIANTS else ESTIMATORS[name]()
+    if isinstance(model, Segmenter) != has_images:
+        raise click.UsageError(
+            f"The estimator {name} does not take {'images' if has_images else 'a table'}."
+        )
+    _configure(model, {"random_state": seed, "n_jobs": jobs, "verbose": int(not quiet)} | settings)
+    check_output(output, data.path, data.masks)
+    samples: Any
+    if has_images:
+        refuse_options("to images", drop=left_out, categorical=categorical)
+        samples = _images.read_pairs(data, None)
+        check_outputs([output], samples.paths)
+        if data.ignore is None:
+            samples = _images.Pairs(samples.X, samples.y, model.ignore_label)
+        model.set_params(
+            ignore_label=samples.ignore_label, max_classes=max_classes or model.max_classes
+        )
+        with about(data.masks or data.path):
+            _images.summarise(samples, data, model.max_classes, quiet)
+        notes: dict[str, Any] = {"masks": samples.y._convention.pack()}
+    else:
+        samples, target = _tables.read_training_rows(data, left_out, categorical, max_classes)
+        notes = {"target": target}
+        if not quiet:
+            _tables.summarise(samples, data.path, target)
+    samples, held = samples.split(holdout, seed, data.path) if holdout else (samples, None)
+    with about(data.path):
+        if has_images:
+            model.fit(samples.X, samples.y)
+        else:
+            _tables.fit(model, samples)
+    model._notes = notes
+    _save(model.set_params(n_jobs=None, verbose=0), output, quiet)
+    if held:
+        with about(data.path):
+            model.set_params(n_jobs=jobs)
+            scores = (
+                _images.score(model, held, quiet)
+                if has_images
+                else _tables.score(model, iter([held]), data.path)
+            )
+        show_scores(scores, as_json)
+
+
+@ndftree.command()
+@click.argument("model_path", metavar="MODEL", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=INPUT)
+@click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    help="A .csv, .tsv, .csv.gz or .parquet file, by default standard output. For images, a "
+    "folder.",
+)
+@click.option("--proba", is_flag=True, help="Also write each class's probability.")
+@click.option(
+    "--id",
+    "identifiers",
+    metavar="COLUMN",
+    multiple=True,
+    help="A table's column to carry through.",
+)
+@click.option("--overlay", is_flag=True, help="Also draw the labels over each image.")
+@click.option("--skip-existing", is_flag=True, help="Skip the images whose outputs all exist.")
+@options.reading
+@options.running
+def predict(
+    model_path: Path,
+    data_path: Path,
+    *,
+    output: Path | None,
+    proba: bool,
+    identifiers: Sequence[str],
+    overlay: bool,
+    skip_existing: bool,
+    jobs: int | None,
+    quiet: bool,
+    **others: Any,
+) -> int:
+    """Predict a table's rows, or the masks of images."""
+    model, data = _load(model_path, jobs), Data.take(data_path, others)
+    if isinstance(model, Segmenter):
+        refuse_options("to images", id=identifiers)
+        if output is None:
+            raise click.UsageError("Images need -o to name a folder for their masks.")
+        batch = _images.Batch(model, data, output, overlay, proba)
+        return int(batch.run(model_path, skip_existing, quiet) > 0)
+    refuse_options("to a table", overlay=overlay, skip_existing=skip_existing)
+    if output is not None:
+        check_output(output, model_path, data.path)
+    with about(data.path):
+        write_table(_tables.predictions(model, data, identifiers, proba), output)
+    if output is not None and not quiet:
+        say(f"Wrote {output}.")
+    return 0
+
+
+@ndftree.command()
+@click.argument("model_path", metavar="MODEL", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=INPUT)
+@options.labelled
+@options.as_json
+@options.reading
+@options.running
+def score(
+    model_path: Path,
+    data_path: Path,
+    *,
+    as_json: bool,
+    jobs: int | None,
+    quiet: bool,
+    **others: Any,
+) -> None:
+    """Score a model on labelled data. --target and --ignore default to those of the fit."""
+    model, data = _load(model_path, jobs), Data.take(data_path, others)
+    with about(data.path):
+        if isinstance(model, Segmenter):
+            scores = _images.score(model, _images.read_pairs(data, model), quiet)
+        else:
+            scores = _tables.score(model, _tables.labelled_blocks(model, data), data.path)
+    show_scores(scores, as_json)
+
+
+def _read_for(model: Any, data: Data, output: Path, model_path: Path) -> Any:
+    """Read labelled data for a fitted model, once the output is known to be none of the inputs."""
+    check_output(output, model_path, data.path, data.masks)
+    if not isinstance(model, Segmenter):
+        return _tables.read_rows(model, data).with_labels_of(model, data.path)
+    pairs = _images.read_pairs(data, model)
+    check_outputs([output], pairs.paths)
+    model.ignore_label = pairs.ignore_label
+    return pairs
+
+
+@ndftree.command()
+@click.argument("model_path", metavar="MODEL", type=INPUT)
+@click.argument("data_path", metavar="[DATA]", type=INPUT, required=False)
+@click.option("--html", type=OUTPUT, help="Also write a report. With DATA, it shows the mistakes.")
+@options.labelled
+@options.reading
+def inspect(model_path: Path, data_path: Path | None, *, html: Path | None, **others: Any) -> None:
+    """Describe a model."""
+    model = load(model_path)
+    if html is None and data_path is not None:
+        raise click.UsageError("DATA is only for the report: add --html.")
+    if html is not None:
+        check_output(html, model_path)
+        samples = data_path and _read_for(model, Data.take(data_path, others), html, model_path)
+        names = _images.class_names(model) if isinstance(model, Segmenter) else None
+        with about(data_path or model_path):
+            given = (samples.X, samples.y) if samples else ()
+            inspection.write_report(model, html, *given, class_names=names, title=model_path.name)
+    click.echo(inspection.describe(model))
+
+
+def _improve(
+    function: Callable[..., Any],
+    model_path: Path,
+    data_path: Path,
+    *,
+    output: Path,
+    seed: int,
+    jobs: int | None,
+    quiet: bool,
+    **others: Any,
+) -> None:
+    model = load(model_path)
+    samples = _read_for(model, Data.take(data_path, others), output, model_path)
+    with about(model_path):
+        result = function(
+            model,
+            samples.X,
+            samples.y,
+            sample_weight=samples.weights,
+            n_jobs=jobs,
+            random_state=seed,
+            verbose=int(not quiet),
+        )
+    _save(result, output, quiet)
+
+
+@ndftree.command()
+@click.argument("model_path", metavar="MODEL", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=INPUT)
+@click.option(
+    "--max-bytes",
+    required=True,
+    metavar="SIZE",
+    callback=options.parse_size,
+    help="The budget, such as 64kB or 1MiB.",
+)
+@options.labelled
+@options.training
+@options.reading
+@options.running
+def compress(max_bytes: int, **arguments: Any) -> None:
+    """Make the most accurate model that fits a budget, given the training data."""
+    _improve(partial(_compression.compress, max_bytes=max_bytes), **arguments)
+
+
+@ndftree.command()
+@click.argument("model_path", metavar="MODEL", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=INPUT)
+@options.labelled
+@options.training
+@options.reading
+@options.running
+def refine(**arguments: Any) -> None:
+    """Train a model's splits and leaves together, given the training data."""
+    _improve(_compression.refine, **arguments)
+
+
+@ndftree.command()
+@click.argument("model_path", metavar="MODEL", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The C file to write.")
+@click.option("--prefix", default="model", show_default=True, help="What starts each name in it.")
+def export(model_path: Path, *, output: Path, prefix: str) -> None:
+    """Write a classifier as one C99 file."""
+    check_output(output, model_path)
+    with about(model_path):
+        export_c(load(model_path), output, prefix=prefix)
+
+
+@ndftree.command()
+@click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    default="demo-output",
+    show_default=True,
+    help="The folder for its picture.",
+)
+def demo(output: Path) -> None:
+    """Classify digits, and label a photograph from a few strokes."""
+    _demo.classify_digits()
+    _demo.label_photograph(output)

@@ -1,0 +1,37 @@
+"""Runs a command, and turns whatever goes wrong into one sentence and an exit status."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import click
+
+from ._commands import ndftree
+from ._messages import explain, say
+
+_FAILED, _INTERRUPTED, _BROKEN_PIPE = 1, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs what it also raises
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {explain(message)}")
+        try:
+            return ndftree.main(arguments, "ndftree", standalone_mode=False) or 0
+        except (KeyboardInterrupt, click.Abort):
+            say("Interrupted.")
+            return _INTERRUPTED
+        except click.exceptions.NoArgsIsHelpError as error:
+            click.echo(error.format_message(), err=True)
+            return error.exit_code
+        except click.ClickException as error:
+            say(f"Error: {error.format_message()}")
+            return error.exit_code
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _BROKEN_PIPE
+        except (ValueError, OSError, MemoryError) as error:
+            say(f"Error: {explain(error)}")
+            return _FAILED

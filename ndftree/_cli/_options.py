@@ -1,0 +1,150 @@
+"""The options that several commands share, and their checks."""
+
+import ast
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..io._errors import FileError
+from ..io._images import MAX_IMAGE_PIXELS
+from ..io._tables import MAX_COLUMNS
+
+INPUT = click.Path(exists=True, path_type=Path)
+OUTPUT = click.Path(path_type=Path)
+Decorator = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Data:
+    """The data's files, and how to read them."""
+
+    path: Path
+    masks: Path | None = None
+    target: str | None = None
+    weights: str | None = None
+    ignore: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    max_columns: int = MAX_COLUMNS
+    max_image_pixels: int = MAX_IMAGE_PIXELS
+
+    @classmethod
+    def take(cls, path: Path, options: dict[str, Any]) -> "Data":
+        names = [own.name for own in fields(cls) if own.name in options]
+        return cls(path, **{name: options.pop(name) for name in names})
+
+
+def refuse_options(reason: str, **given: Any) -> None:
+    for name, value in given.items():
+        if value not in (None, (), False):
+            raise click.UsageError(f"--{name.replace('_', '-')} does not apply {reason}.")
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _limit(name: str, default: int, text: str) -> Decorator:
+    return click.option(
+        name, type=click.IntRange(1), metavar="N", default=default, show_default=True, help=text
+    )
+
+
+reading = _together(
+    click.option("--encoding", metavar="NAME", help="A table's encoding, if it is not UTF-8."),
+    click.option(
+        "--delimiter",
+        metavar="MARK",
+        callback=lambda _, __, text: "\t" if text in ("tab", "\\t") else text,
+        help="What parts the cells, if that is not found.",
+    ),
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if that is not found."
+    ),
+    _limit("--max-columns", MAX_COLUMNS, "The limit on a table's columns."),
+    _limit("--max-image-pixels", MAX_IMAGE_PIXELS, "The limit on one image's pixels."),
+)
+labelled = _together(
+    click.option("--target", metavar="COLUMN", help="A table's column of labels."),
+    click.option("--masks", type=INPUT, help="The folder of the images' masks, or one mask."),
+    click.option(
+        "--ignore",
+        metavar="VALUE",
+        help="The value or colour of unlabelled pixels: 11, black, 0,0,0.",
+    ),
+)
+running = _together(
+    click.option(
+        "--jobs", type=click.IntRange(1), metavar="N", help="Threads. By default all cores."
+    ),
+    click.option("-q", "--quiet", is_flag=True, help="Show no summary and no progress."),
+)
+training = _together(
+    click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write."),
+    click.option("--weights", metavar="COLUMN", help="A table's column of row weights."),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**32 - 1),
+        metavar="N",
+        default=0,
+        show_default=True,
+        help="The random seed.",
+    ),
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
+
+
+def parse_size(_: object, __: object, text: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmg])(i?))?b?", text.strip().lower())
+    if not found:
+        raise click.BadParameter(f"{text!r} is no size such as 64000, 64kB, 64KiB or 1.5MB.")
+    return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** " kmg".index(found[2] or " "))
+
+
+def parse_settings(_: object, __: object, texts: Sequence[str]) -> dict[str, Any]:
+    settings = {}
+    for text in texts:
+        name, is_pair, value = (part.strip() for part in text.partition("="))
+        if not is_pair:
+            raise click.BadParameter(f"{text!r} is not of the form name=value.")
+        spelt = value.capitalize() if value.lower() in ("true", "false", "none") else value
+        try:
+            settings[name.replace("-", "_")] = ast.literal_eval(spelt)
+        except (ValueError, SyntaxError, TypeError):
+            settings[name.replace("-", "_")] = value
+    return settings
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """Refuse before any long work, also where a link gives an input a second name."""
+
+    def identity(path: Path) -> tuple[int, int]:
+        status = path.stat()
+        return status.st_dev, status.st_ino
+
+    taken = {identity(path): path for path in inputs if path is not None and path.exists()}
+    for path in outputs:
+        if path.exists() and identity(path) in taken:
+            raise FileError(f"{path} is an input, and is not written over: choose another output.")
+        if path.is_dir():
+            raise FileError(f"{path} is a folder, but a file is to be written.")
+
+
+def check_output(path: Path, *inputs: Path | None) -> None:
+    check_outputs([path], inputs)
+    if not path.parent.is_dir():
+        raise FileError(f"{path} cannot be written, since the folder {path.parent} does not exist.")
+    if not os.access(path.parent, os.W_OK):
+        raise FileError(f"{path} cannot be written, since its folder is read-only.")

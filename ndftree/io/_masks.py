@@ -1,0 +1,173 @@
+"""How a set of mask files stores its labels."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ImageColor
+
+from .._sequences import index_labels
+from .._typing import Array
+from ._errors import FileError
+from ._images import Raster, read_raster
+
+TRANSPARENT, _WHITE, _GREY_STEP = -1, 0xFFFFFF, 0x010101
+STYLES = ("grey", "1-bit", "palette", "colour")
+
+
+def _packed(channels: Array, has_alpha: bool) -> Array:
+    """Return each colour as the number 0xRRGGBB."""
+    red, green, blue = (channels[..., c].astype(np.int32) for c in range(3))
+    colours = red << 16 | green << 8 | blue
+    return np.where(channels[..., 3] == 0, TRANSPARENT, colours) if has_alpha else colours
+
+
+def unpacked(colours: Array) -> Array:
+    """Return channels of red, green, blue and alpha."""
+    channels = np.stack([colours >> 16, colours >> 8, colours, np.full_like(colours, 255)], axis=-1)
+    return np.where(colours[..., None] == TRANSPARENT, 0, channels & 255).astype(np.uint8)
+
+
+def colour_name(colour: int) -> str:
+    return "transparent" if colour == TRANSPARENT else f"#{colour:06x}"
+
+
+@dataclass(frozen=True)
+class StoredMask:
+    """One file's values in its own style."""
+
+    path: Path
+    style: str
+    values: Array
+    # The colour of each index that occurs.
+    palette: dict[int, int] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, limit: int) -> "StoredMask":
+        raster = read_raster(path, limit)
+        if raster.is_lossy:
+            raise FileError(f"{path} is a JPEG, which blurs labels: save the original mask as PNG.")
+        pixels = raster.pixels[..., 0] if raster.pixels.shape[2:] == (1,) else raster.pixels
+        if pixels.ndim == 3:
+            return cls._of_channels(path, raster)
+        if raster.palette is None:
+            return (
+                cls(path, "1-bit", pixels.view(np.uint8))
+                if pixels.dtype == bool
+                else cls(path, "grey", pixels)
+            )
+        used = index_labels(pixels, str(path))[0]
+        # An index is a class even if a viewer hides it, so the palette's alpha does not count.
+        colours = _packed(raster.palette[used.astype(int)], has_alpha=False)
+        return cls(path, "palette", pixels, dict(zip(used.tolist(), colours.tolist(), strict=True)))
+
+    @classmethod
+    def _of_channels(cls, path: Path, raster: Raster) -> "StoredMask":
+        pixels, n_channels = raster.pixels, raster.pixels.shape[2]
+        if n_channels == 2 and raster.has_alpha:
+            if pixels[..., 1].all():
+                return cls(path, "grey", pixels[..., 0])
+            pixels = pixels[..., [0, 0, 0, 1]]
+        if pixels.shape[2] not in (3, 4) or pixels.dtype != np.uint8:
+            raise FileError(
+                f"{path} has {n_channels} channels of {pixels.dtype}, but a mask is grey, or has "
+                "8-bit colours."
+            )
+        return cls(path, "colour", _packed(pixels, pixels.shape[2] == 4))
+
+    def colours(self) -> Array:
+        if self.style == "palette":
+            return _translated(self.values, self.palette)
+        if self.style == "colour":
+            return self.values
+        if not 0 <= self.values.min() <= self.values.max() <= 255:
+            raise FileError(f"{self.path} has values beyond 255, but other masks have colours.")
+        return self.values.astype(np.int32) * (_WHITE if self.style == "1-bit" else _GREY_STEP)
+
+
+def _translated(values: Array, table: dict[int, int]) -> Array:
+    present, codes = index_labels(values, "A mask")
+    return np.array([table[value] for value in present.tolist()], np.int32)[codes]
+
+
+@dataclass(frozen=True)
+class Convention:
+    """One style for a whole set, so that a label means the same in every file."""
+
+    style: str
+    palette: dict[int, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, masks: Iterable[StoredMask]) -> "Convention":
+        styles, pairs = set[str](), set[tuple[int, int]]()
+        for mask in masks:
+            styles.add(mask.style)
+            pairs.update(mask.palette.items())
+        if styles <= {"grey", "1-bit"}:
+            return cls("grey" if "grey" in styles else "1-bit")
+        # Some programs renumber each file's palette, and then only the colours mean anything.
+        if styles == {"palette"} and len(dict(pairs)) == len(pairs):
+            return cls("palette", dict(sorted(pairs)))
+        return cls("colour")
+
+    def pack(self) -> dict[str, Any]:
+        return {"style": self.style, "palette": list(map(list, self.palette.items()))}
+
+    @classmethod
+    def unpack(cls, state: Any) -> "Convention":
+        if state["style"] not in STYLES:
+            raise ValueError(f"its masks' style {state['style']!r} is unknown")
+        return cls(state["style"], {int(index): int(colour) for index, colour in state["palette"]})
+
+    def labels(self, mask: StoredMask) -> Array:
+        agrees = all(self.palette.get(i, colour) == colour for i, colour in mask.palette.items())
+        if mask.style == self.style and agrees:
+            return mask.values
+        colours = mask.colours()
+        if self.style == "colour":
+            return colours
+        table = self._labels_by_colour()
+        if strange := [own for own in np.unique(colours).tolist() if own not in table]:
+            raise FileError(
+                f"{mask.path} is a {mask.style} mask with the colour {colour_name(strange[0])}, "
+                f"which the model's {self.style} masks do not have."
+            )
+        return _translated(colours, table)
+
+    def _labels_by_colour(self) -> dict[int, int]:
+        if self.style == "palette":
+            return {colour: index for index, colour in self.palette.items()}
+        if self.style == "1-bit":
+            return {0: 0, _WHITE: 1}
+        return {grey * _GREY_STEP: grey for grey in range(256)}
+
+    def label_of(self, given: int | str | tuple[int, int, int]) -> int:
+        """Return the label that a value or a colour stands for."""
+        text = ",".join(map(str, given)) if isinstance(given, tuple) else str(given).strip()
+        if re.fullmatch(r"-?\d+", text):
+            is_grey = self.style == "colour" and 0 <= int(text) <= 255
+            return int(text) * _GREY_STEP if is_grey else int(text)
+        try:
+            channels = ImageColor.getrgb(
+                f"rgb({text.strip('()')})" if text[:1] in "(0123456789" else text
+            )[:3]
+            colour = int.from_bytes(bytes(channels), "big")
+        except ValueError:
+            if text != "transparent":
+                raise ValueError(
+                    f"{text!r} is neither a value nor a colour such as 255,0,0 or #ff0000."
+                ) from None
+            colour = TRANSPARENT
+        if self.style == "colour":
+            return colour
+        if colour not in self._labels_by_colour():
+            raise ValueError(
+                f"The {self.style} masks do not have the colour {colour_name(colour)}."
+            )
+        return self._labels_by_colour()[colour]
+
+    def name_of(self, label: int) -> str:
+        return colour_name(label) if self.style == "colour" else str(int(label))

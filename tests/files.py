@@ -1,0 +1,65 @@
+"""Runs the command line, and writes small files for it."""
+
+import io
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ndftree._cli import main
+
+PALETTE = np.array([[0, 0, 0], [200, 10, 10], [10, 10, 200]], np.uint8)
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run(*arguments):
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        status = main(list(map(str, arguments)))
+    return Result(status, out.getvalue(), err.getvalue())
+
+
+def succeed(*arguments):
+    result = run(*arguments)
+    assert result.status == 0, result.err
+    return result
+
+
+def fail(*arguments):
+    """Return the one line that the command ends with."""
+    result = run(*arguments)
+    assert result.status in (1, 2)
+    assert not result.out
+    assert result.err.splitlines()[-1].startswith("Error: ")
+    return result.err.splitlines()[-1]
+
+
+def people(n=120, seed=0):
+    """A header and rows of text."""
+    rng = np.random.default_rng(seed)
+    rows = [["age", "pay", "town", "joined", "member", "plan"]]
+    for at in range(n):
+        age, pay, town = (
+            rng.integers(18, 70),
+            rng.uniform(1, 5000),
+            rng.choice(["Köln", "São Paulo", "Oslo"]),
+        )
+        plan = "gold" if pay > 3000 else "basic" if town == "Oslo" else "free"
+        day, member = np.datetime64("2023-01-01") + at, str(at % 3 == 0).lower()
+        rows.append([str(age) if at % 10 else "", f"{pay:.2f}", str(town), str(day), member, plan])
+    return rows
+
+
+def as_text(rows, delimiter=",", end="\n"):
+    return "".join(delimiter.join(row) + end for row in rows)
+
+
+def paletted(mask, palette=PALETTE):
+    picture = Image.fromarray(mask)
+    picture.putpalette(palette.tobytes())
+    return picture

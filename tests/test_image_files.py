@@ -1,0 +1,198 @@
+"""Image and mask files, and how they pair."""
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from files import PALETTE, paletted
+from numpy.testing import assert_array_equal
+from pictures import regions, scene
+from PIL import Image, ImageOps
+
+from ndftree.io import ImageFiles, MaskFiles, pair_files, read_image
+
+M = regions()
+PACKED = np.array([0, 0xC80A0A, 0x0A0AC8])
+
+
+@pytest.mark.parametrize("suffix", ["png", "bmp", "ppm", "tif"])
+def test_eight_bits(suffix, tmp_path):
+    for image in (scene((5, 7))[0], scene((5, 7))[0][..., 0]):
+        Image.fromarray(image).save(path := tmp_path / f"a.{suffix}")
+        assert_array_equal(read_image(path), image, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3)])
+def test_sixteen_bits_are_kept_whole(shape, tmp_path, rng):
+    image = rng.integers(4096, size=shape, dtype=np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(image))
+    (tmp_path / "a.ppm").write_bytes(
+        b"P%d 7 5 4095\n" % (3 + len(shape)) + image.astype(">u2").tobytes()
+    )
+    tifffile.imwrite(tmp_path / "a.tif", image, compression="lzw")
+    np.save(tmp_path / "a.npy", image)
+    assert len(ImageFiles(tmp_path)) == 4
+    for found in ImageFiles(tmp_path):
+        assert_array_equal(np.asarray(found), image, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("n_channels", "options"),
+    [
+        (3, {"photometric": "minisblack"}),
+        (3, {"photometric": "rgb", "planarconfig": "separate"}),
+        (200, {"photometric": "minisblack", "planarconfig": "separate"}),
+        (2, {"imagej": True, "metadata": {"axes": "CYX"}}),
+    ],
+)
+def test_a_tiff_is_read_by_its_own_axes(n_channels, options, tmp_path, rng):
+    planes = rng.integers(2**16, size=(n_channels, 5, 3), dtype=np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", planes, **options)
+    assert_array_equal(read_image(tmp_path / "a.tif"), np.moveaxis(planes, 0, 2))
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+@pytest.mark.parametrize("orientation", range(9))
+def test_exif_orientation_is_applied_as_pillow_does(orientation, suffix, tmp_path):
+    picture, exif = Image.fromarray(scene((5, 7))[0]), Image.Exif()
+    exif[274] = orientation
+    picture.save(tmp_path / "a.png", exif=exif)
+    if suffix == "tif":
+        tifffile.imwrite(
+            tmp_path / "a.tif", np.asarray(picture), extratags=[(274, "H", 1, orientation)]
+        )
+    else:
+        picture.save(tmp_path / f"a.{suffix}", exif=exif)
+    with Image.open(tmp_path / f"a.{'png' if suffix == 'tif' else suffix}") as stored:
+        assert_array_equal(read_image(tmp_path / f"a.{suffix}"), ImageOps.exif_transpose(stored))
+
+
+def test_palette_photos_and_opaque_alpha_become_rgb(tmp_path):
+    paletted(M).save(tmp_path / "a.gif")
+    paletted(M).save(tmp_path / "b.tif")
+    paletted(M).convert("RGBA").save(tmp_path / "c.png")
+    for image in ImageFiles(tmp_path):
+        assert_array_equal(image, PALETTE[M], strict=True)
+
+
+def test_files_that_are_refused(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "stack.tif", np.zeros((5, 8, 8), np.uint8), imagej=True, metadata={"axes": "ZYX"}
+    )
+    paletted(M).save(tmp_path / "film.gif", save_all=True, append_images=[paletted(M.T.copy())])
+    np.save(tmp_path / "objects.npy", np.array([[{}]]))
+    np.save(tmp_path / "line.npy", np.ones(3))
+    paletted(M).save(tmp_path / "whole.png")
+    (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:-40])
+    (tmp_path / "empty.jpg").touch()
+    for name, message in {
+        "stack.tif": "5 slices",
+        "film.gif": "2 frames",
+        "objects.npy": "cannot be read",
+        "line.npy": "shape",
+        "cut.png": "cannot be read",
+        "empty.jpg": "cannot be read",
+    }.items():
+        with pytest.raises(ValueError, match=f"{name}.*{message}"):
+            read_image(tmp_path / name)
+    with pytest.raises(ValueError, match=r"32 x 32 pixels.*max_image_pixels"):
+        read_image(tmp_path / "whole.png", max_image_pixels=1000)
+
+
+@pytest.mark.parametrize(
+    ("picture", "suffix", "expected"),
+    [
+        (Image.fromarray(M * 100), "png", M * 100),
+        (Image.fromarray(M * np.uint16(300)), "png", M * np.uint16(300)),
+        (paletted(M), "png", M),
+        (paletted(M), "gif", M),
+        (paletted(M), "tif", M),
+        (paletted(M).convert("RGB"), "png", PACKED[M]),
+        (paletted(M).convert("RGBA"), "png", PACKED[M]),
+        (
+            Image.fromarray(np.dstack([PALETTE[M], 99 * (M != 1).astype("u1")])),
+            "png",
+            np.where(M == 1, -1, PACKED[M]),
+        ),
+        (Image.fromarray(M == 1), "png", M == 1),
+        (Image.fromarray(M == 1), "tif", M == 1),
+    ],
+)
+def test_each_style_of_mask(picture, suffix, expected, tmp_path):
+    picture.save(tmp_path / f"a.{suffix}")
+    assert_array_equal(MaskFiles(tmp_path)[0], expected)
+
+
+def test_a_label_means_the_same_in_every_file(tmp_path):
+    paletted(M).save(tmp_path / "a.png")
+    first = MaskFiles(tmp_path)
+    paletted(2 - M, PALETTE[::-1]).save(tmp_path / "b.png")
+    Image.fromarray(PALETTE[M]).save(tmp_path / "c.png")
+    for mask in MaskFiles(tmp_path):
+        assert_array_equal(mask, PACKED[M])
+    for mask in MaskFiles(tmp_path, like=first):
+        assert_array_equal(mask, M)
+    assert [first.label_of(given) for given in (2, "black", "200, 10, 10", "#0a0ac8")] == [
+        2,
+        0,
+        1,
+        2,
+    ]
+    assert MaskFiles(tmp_path).label_of((200, 10, 10)) == 0xC80A0A
+    for given, message in [
+        ("red", "do not have the colour #ff0000"),
+        ("1,2", "neither"),
+        ("0,0,999", "neither"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            first.label_of(given)
+    Image.fromarray(M).save(tmp_path / "d.png", "JPEG")
+    with pytest.raises(ValueError, match=r"d\.png is a JPEG"):
+        MaskFiles(tmp_path)
+
+
+def folders(tmp_path, images, masks):
+    for folder, names in (("images", images), ("masks", masks)):
+        (tmp_path / folder).mkdir()
+        for name in [*names.split(), ".hidden.png", "Thumbs.db"]:
+            (tmp_path / folder / name).touch()
+    return tmp_path / "images", tmp_path / "masks"
+
+
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        ("1.jpg 10.JPG 2.jpg", "1.png 10.png 2.png"),
+        ("a.jpg a_1.jpg b.jpg", "a_mask.png a_1_mask.png B_Mask.png"),
+        ("a.jpg b.jpg", "gt-a.png gt-b.png"),
+        ("07_training.tif 08_training.tif", "07_manual1.gif 08_manual1.gif"),
+        ("07_training.tif", "07_manual1.gif"),
+        ("img1.png img10.png img2.png", "label1.png label10.png label2.png"),
+    ],
+)
+def test_pairing(images, masks, tmp_path):
+    found = pair_files(*folders(tmp_path, images, masks))
+    assert [[path.name for path in own] for own in found] == [images.split(), masks.split()]
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "message"),
+    [
+        ("a.jpg b.jpg", "a.png", r"b\.jpg has no mask"),
+        ("a.jpg", "a_2.png", r"a\.jpg has no mask"),
+        ("07_training.tif", "08_manual1.gif", "has no mask"),
+        ("cat.jpg", "dog.png", "has no mask"),
+        ("a.jpg", "a.png a_mask.png", "could have either"),
+        ("07_training.tif", "07_manual1.gif 07_manual2.gif", r"07_training\.tif"),
+        ("a.jpg a.png", "a.png", "could be the mask of either"),
+        ("a.jpg", "", "masks holds no"),
+    ],
+)
+def test_pairings_that_are_refused(images, masks, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        pair_files(*folders(tmp_path, images, masks))
+
+
+def test_a_spare_mask_is_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match=r"b\.png"):
+        assert len(pair_files(*folders(tmp_path, "a.jpg", "a.png b.png"))[1]) == 1
