@@ -34,6 +34,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Import the modules with heavy dependencies only when they are used."""
-    if name in ("io", "torch"):
+    if name in ("dask", "io", "torch"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

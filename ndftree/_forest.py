@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ._automatic import choose_prices, choose_smoothing
 from ._base import INPUT_ATTRIBUTES, TrainingSet
+from ._cluster import active_client, grow_on_cluster
 from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
@@ -192,16 +193,17 @@ class NeuralDecisionForestClassifier(GrownClassifier):
             )
         if self.n_estimators == len(earlier):
             warnings.warn("warm_start adds no trees unless n_estimators rises.", stacklevel=3)
-        parameters, sampler = self._choose_parameters(training), self._make_sampler(training)
-        seeds = draw_seeds(self.random_state, self.n_estimators)
-        if self.leaf_smoothing == "auto":
-            pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
-            parameters["leaf_smoothing"] = choose_smoothing(
-                pilot, sampler.samples, seeds[0], n_threads
-            )
+        sampler, seeds = (
+            self._make_sampler(training),
+            draw_seeds(self.random_state, self.n_estimators),
+        )
+        parameters = self._plan(training, sampler, seeds[0], n_threads)
         job, seeds = self._make_job(parameters, training, sampler), seeds[len(earlier) :]
         with progress_bar("Growing trees", len(seeds), self.verbose) as report:
-            trees = job.grow(seeds, n_threads, report)
+            if client := active_client():
+                trees = grow_on_cluster(client, job, seeds, report)
+            else:
+                trees = job.grow(seeds, n_threads, report)
         self.estimators_ = earlier + self._wrap(trees, seeds, parameters)
 
         draw = sampler.fingerprint()
@@ -210,6 +212,16 @@ class NeuralDecisionForestClassifier(GrownClassifier):
             self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(training, sampler, n_threads)
+
+    def _plan(
+        self, training: TrainingSet, sampler: Sampler, seed: int, n_threads: int
+    ) -> dict[str, Any]:
+        """Return the parameters, with a choice for every "auto" that the trees need."""
+        parameters = self._choose_parameters(training)
+        if self.leaf_smoothing == "auto":
+            pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
+            parameters["leaf_smoothing"] = choose_smoothing(pilot, sampler.samples, seed, n_threads)
+        return parameters
 
     def _make_sampler(self, training: TrainingSet) -> Sampler:
         samples = sort_samples(training.labels, training.weights)

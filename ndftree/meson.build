@@ -5,6 +5,7 @@ py.install_sources(
   '_atomic.py',
   '_automatic.py',
   '_base.py',
+  '_cluster.py',
   '_container.py',
   '_conversion.py',
   '_files.py',
@@ -26,7 +27,7 @@ py.install_sources(
   subdir: 'ndftree',
 )
 foreach package : [
-  '_c_export', '_cli', '_compression', '_image', '_input', '_soft', 'inspection', 'io',
+  '_c_export', '_cli', '_compression', '_image', '_input', '_soft', 'dask', 'inspection', 'io',
 ]
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', exclude_directories: '__pycache__',

@@ -141,7 +141,11 @@ def test_outputs_never_replace_inputs():
     succeed(*FIT, "-o", "m.ndf")
     Path("link").symlink_to("images")
     assert "is an input" in fail("predict", "m.ndf", "images", "-o", "link")
-    assert "is an input" in fail(*FIT, "-o", "masks/0_mask.png")
+    assert "seems to hold data" in fail(*FIT, "-o", "masks/0_mask.png")
+    Path("masks/0_mask.png").rename("masks/0.png")
+    assert "0.png was not written by ndftree" in fail("predict", "m.ndf", "images", "-o", "masks")
+    for _ in range(2):
+        succeed("predict", "m.ndf", "images", "-o", "again")
     Image.fromarray(IMAGES[0]).save("images/0.bmp")
     assert "would have one output" in fail("predict", "m.ndf", "images", "-o", "out")
     assert "holds the images" in fail("predict", "m.ndf", "images/0.bmp", "-o", "images")
@@ -167,6 +171,7 @@ def test_a_bad_mask_is_named(mask, message):
 
 def test_blended_masks_and_other_mistakes():
     assert "needs --masks" in fail("fit", "images", "-o", "m.ndf")
+    assert "only one label" in fail(*FIT, "--ignore=0", "--ignore=1", "-o", "m.ndf")
     assert "two folders" in fail("fit", "images", "--masks", "images", "-o", "m.ndf")
     assert "raise --max-image-pixels." in fail(*FIT, "--max-image-pixels", "100", "-o", "m.ndf")
     for at, mask in enumerate(MASKS):

@@ -212,6 +212,8 @@ def test_inspect_refine_compress_and_export():
         ("fit train.csv --target plan --encoding none -o x.ndf", "unknown encoding"),
         ("fit train.csv --target plan -o nowhere/x.ndf", "folder nowhere does not exist"),
         ("fit train.csv --target plan -o ./train.csv", "train.csv is an input"),
+        ("fit train.csv --target plan -o test.csv", "seems to hold data"),
+        ("predict m.ndf test.csv -o x.xlsx", "name a .csv"),
         ("fit lost.csv --target plan -o x.ndf", "lost.csv"),
         ("predict test.csv m.ndf", "test.csv is not a valid ndftree model"),
         ("predict m.ndf test.csv -o m.ndf", "m.ndf is an input"),
@@ -245,3 +247,13 @@ def test_ctrl_c_exits_with_130():
 def test_importing_the_library_loads_no_reader():
     script = "import sys, ndftree; print('tifffile' in sys.modules, bool(ndftree.io.read_image))"
     assert run_script(script) == "False True"
+
+
+@pytest.mark.filterwarnings("default")
+def test_what_could_mislead_a_prediction_is_a_warning():
+    rows = people(5)
+    rows[1][2], rows[3] = "OSLO", [""] * 6
+    write("new.csv", rows)
+    result = succeed("predict", "m.ndf", "new.csv")
+    assert "'OSLO' in column 'town' counts as missing" in result.err
+    assert "blank rows, such as line 4" in result.err

@@ -63,6 +63,7 @@ def test_a_small_ordinary_model_about_as_good(name, tmp_path):
         assert export_text(small)
 
 
+@pytest.mark.filterwarnings("ignore:The result predicts one class")
 @pytest.mark.parametrize("name", [*MODELS, "segmenter"])
 def test_the_smallest_size_is_named_and_can_be_met(name):
     X, y = scenes() if name == "segmenter" else noisy_classes(500)
@@ -75,6 +76,9 @@ def test_the_smallest_size_is_named_and_can_be_met(name):
         assert len(to_bytes(small)) <= budget
     with pytest.raises(ValueError, match="smallest possible"):
         ndftree.compress(model, X, y, max_bytes=least - 1)
+    if name == "tree":
+        with pytest.warns(UserWarning, match="one class only"):
+            ndftree.compress(model, X, y, max_bytes=least)
 
 
 def test_a_model_that_fits_is_copied():
@@ -180,3 +184,17 @@ def test_a_segmenter(settings, tmp_path):
     truth = [2 * mask for mask in test[1]]
     assert small.score(test[0], truth) > model.score(test[0], truth) - 0.05
     assert_array_equal(ndftree.load(path).predict_proba(images[0]), small.predict_proba(images[0]))
+
+
+def test_a_class_that_the_rows_lack_is_named():
+    X, y = noisy_classes(300)
+    with pytest.warns(UserWarning, match=r"lacks the classes \[3\]"):
+        ndftree.compress(forest(4).fit(X, y), X[y < 3], y[y < 3], max_bytes=1500)
+
+
+def test_a_soft_forest_keeps_the_bits_that_fit(rng):
+    X = rng.random((1500, 1))
+    y = (20 * X[:, 0]).astype(int)
+    model = soft(n_estimators=2, learning_rate=0.05, max_iter=60).fit(X, y)
+    small = ndftree.compress(model, X, y, max_bytes=len(to_bytes(model)) - 1, random_state=0)
+    assert small.score(X, y) > model.score(X, y) - 0.01

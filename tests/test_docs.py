@@ -20,8 +20,8 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_pages(page, tmp_path, monkeypatch, capsys):
-    if page == "soft.md":
-        pytest.importorskip("torch")
+    if extra := {"soft.md": "torch", "dask.md": "dask"}.get(page):
+        pytest.importorskip(extra)
     monkeypatch.chdir(tmp_path)
     exec("\n".join(EXAMPLES[page]), {})
     assert capsys.readouterr().out

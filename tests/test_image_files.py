@@ -85,7 +85,9 @@ def test_files_that_are_refused(tmp_path):
     paletted(M).save(tmp_path / "whole.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:-40])
     (tmp_path / "empty.jpg").touch()
+    paletted(M).convert("YCbCr").save(tmp_path / "video.tif")
     for name, message in {
+        "video.tif": "YCbCr",
         "stack.tif": "5 slices",
         "film.gif": "2 frames",
         "objects.npy": "cannot be read",
@@ -107,6 +109,7 @@ def test_files_that_are_refused(tmp_path):
         (paletted(M), "png", M),
         (paletted(M), "gif", M),
         (paletted(M), "tif", M),
+        (Image.fromarray(M + 1), "gif", M + 1),
         (paletted(M).convert("RGB"), "png", PACKED[M]),
         (paletted(M).convert("RGBA"), "png", PACKED[M]),
         (
@@ -128,7 +131,9 @@ def test_a_label_means_the_same_in_every_file(tmp_path):
     first = MaskFiles(tmp_path)
     paletted(2 - M, PALETTE[::-1]).save(tmp_path / "b.png")
     Image.fromarray(PALETTE[M]).save(tmp_path / "c.png")
-    for mask in MaskFiles(tmp_path):
+    with pytest.warns(UserWarning, match=r"c\.png a colour one"):
+        mixed = MaskFiles(tmp_path)
+    for mask in mixed:
         assert_array_equal(mask, PACKED[M])
     for mask in MaskFiles(tmp_path, like=first):
         assert_array_equal(mask, M)
@@ -138,7 +143,7 @@ def test_a_label_means_the_same_in_every_file(tmp_path):
         1,
         2,
     ]
-    assert MaskFiles(tmp_path).label_of((200, 10, 10)) == 0xC80A0A
+    assert mixed.label_of((200, 10, 10)) == 0xC80A0A
     for given, message in [
         ("red", "do not have the colour #ff0000"),
         ("1,2", "neither"),
@@ -181,6 +186,7 @@ def test_pairing(images, masks, tmp_path):
         ("a.jpg b.jpg", "a.png", r"b\.jpg has no mask"),
         ("a.jpg", "a_2.png", r"a\.jpg has no mask"),
         ("07_training.tif", "08_manual1.gif", "has no mask"),
+        ("train_1.png train_2.png", "test_1.png test_2.png", "different splits"),
         ("cat.jpg", "dog.png", "has no mask"),
         ("a.jpg", "a.png a_mask.png", "could have either"),
         ("07_training.tif", "07_manual1.gif 07_manual2.gif", r"07_training\.tif"),
@@ -196,3 +202,13 @@ def test_pairings_that_are_refused(images, masks, message, tmp_path):
 def test_a_spare_mask_is_a_warning(tmp_path):
     with pytest.warns(UserWarning, match=r"b\.png"):
         assert len(pair_files(*folders(tmp_path, "a.jpg", "a.png b.png"))[1]) == 1
+
+
+def test_grey_and_palette_masks_share_their_numbers(tmp_path):
+    paletted(M).save(tmp_path / "a.png")
+    Image.fromarray(M).save(tmp_path / "b.png")
+    with pytest.warns(UserWarning, match="check the classes"):
+        assert_array_equal(list(MaskFiles(tmp_path)), [M, M])
+    paletted(2 - M, PALETTE[::-1]).save(tmp_path / "b.png")
+    with pytest.warns(UserWarning, match="colours are the labels"):
+        assert_array_equal(list(MaskFiles(tmp_path)), [PACKED[M]] * 2)

@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 from helpers import needs_linux, on_each_instruction_set
 from numpy.testing import assert_allclose, assert_array_equal
-from pictures import Lazy, scene, scenes, segmenter
+from pictures import Lazy, regions, scene, scenes, segmenter
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from ndftree import NeuralDecisionForestSegmenter
 from ndftree._image import _training
+from ndftree._image._lighting import measure_jitter
+from ndftree._image._training import Trainer
 from ndftree.metrics import segmentation_scores
 
 
@@ -242,3 +244,22 @@ def test_progress(capsys):
     assert out == ""
     for title in ("Choosing the radius", "Reading images", "Growing trees", "Labelling"):
         assert f"{title}: 100%" in err
+
+
+@pytest.mark.parametrize(("gains", "expected"), [([1, 1, 1, 1], 0), ([0.4, 0.6, 0.8, 1], 0.25)])
+def test_lighting_is_jittered_only_where_it_varies(gains, expected):
+    images, masks = scenes()
+    images = [(image * gain).astype(np.uint8) for image, gain in zip(images, gains, strict=True)]
+    trainer = Trainer(images, masks, segmenter().get_params(), 1)
+    assert measure_jitter(trainer.training, range(4)) == expected
+
+
+def test_lighting_jitter_teaches_other_exposures():
+    mask = regions()
+    image = (np.array([[100, 100, 100], [130, 100, 100], [60, 60, 60]])[mask]).astype(np.uint8)
+    plain, jittered = (
+        segmenter(8, channels="raw", radius=0, lighting_jitter=own).fit([image] * 12, [mask] * 12)
+        for own in (0, 0.1)
+    )
+    brighter = (image * 1.2).astype(np.uint8)
+    assert jittered.score(brighter, mask) > plain.score(brighter, mask) + 0.2

@@ -209,7 +209,9 @@ def test_defaults_learn_a_curved_boundary(rng):
 @pytest.mark.parametrize("scale", [1e-50, 1, 1e39])
 def test_linear_splits_at_any_scale(scale):
     (X, y), (X_test, y_test) = diagonal(), diagonal(1000, 1)
-    model = soft(hidden_layer_sizes=(), max_features=None, max_iter=150).fit(X * scale, y)
+    model = soft(
+        hidden_layer_sizes=(), max_features=None, max_iter="auto", learning_rate="auto"
+    ).fit(X * scale, y)
     assert model.score(X_test * scale, y_test) > 0.95
 
 

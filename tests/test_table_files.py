@@ -156,3 +156,46 @@ def test_values_that_must_stay_as_they_are(read):
 def test_the_limit_on_columns(read):
     with pytest.raises(ValueError, match=r"6 columns.*max_columns"):
         read(CLEAN, max_columns=5)
+
+
+@pytest.mark.parametrize(
+    ("contents", "names", "n_rows"),
+    [
+        (",x\n0,1.5\n1,2.5\n2,3.5\n", ["x"], 3),
+        (",,v\na,x,1\nb,y,2\n", ["column 2", "v"], 2),
+        ("# by x, y, z\na,b,c\n1,2,3\n", ["a", "b", "c"], 1),
+        ("Report, all\na,b,c\n1,2,3\n4,5,6\n", ["a", "b", "c"], 2),
+        ("0,1,2,y\n4,5,6,a\n", ["0", "1", "2", "y"], 1),
+    ],
+)
+def test_no_row_is_taken_for_the_header(read, contents, names, n_rows):
+    assert (list(read(contents)), len(read(contents))) == (names, n_rows)
+
+
+def test_a_doubtful_header(read):
+    with pytest.raises(ValueError, match="line 3: there are 3 cells"):
+        read("x,y,\n1.5,u,\n-2,v,check\n3,u,ok\n4,u,ok")
+    with pytest.raises(ValueError, match="line 2 is taken as the header"):
+        read("x\n1,5\n2,5\n3,5")
+    assert read("x\n1,5\n2,5\n3,5", delimiter=";")["x"].tolist() == [1.5, 2.5, 3.5]
+    with pytest.warns(UserWarning, match="numbers such as 2024"):
+        read("Report,2024\na,b\nx,y\n")
+    assert list(read("Report,2024\na,b\nx,y\n", header_line=2)) == ["a", "b"]
+    with pytest.raises(ValueError, match="line 5, column 'b'"):
+        read("Report,2024\na,b\nx,1\nx,2\nx,y\n", header_line=2)
+
+
+def test_dates_in_other_forms(read):
+    frame = read("a,b\n2024/02/01,01.02.2024\n,?\n", date_format="%d.%m.%Y")
+    assert frame["a"][0] == frame["b"][0] == pd.Timestamp("2024-02-01")
+
+
+def test_numbers_never_become_categories_in_silence(read):
+    with pytest.raises(ValueError, match="'unknown' is not a plain number"):
+        read("a\n" + "unknown\n" * 60 + "".join(f"{n}\n" for n in range(40)))
+    with pytest.warns(UserWarning, match="have units"):
+        read("a\n" + "".join(f"{n}.5 kg\n" for n in range(40)))
+    with pytest.raises(ValueError, match="decimal or a thousands"):
+        read("pay\n4.500\n900\n")
+    with pytest.raises(ValueError, match="line 2: a quote"):
+        read('a\tb\n"foo\t1\nbar\t2\nbaz"\t3\n')

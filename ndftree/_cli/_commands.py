@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from .._c_export import export_c
 from .._files import ESTIMATORS, load, save
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._paper import VARIANTS
+from .._parameters import check_parameters
 from .._versions import __version__
 from ..inspection._text import in_bytes
+from ..io._images import SUFFIXES
 from ..io._writing import write_table
 from . import _demo, _images, _tables
 from . import _options as options
@@ -43,6 +46,7 @@ def _configure(model: Any, settings: dict[str, Any]) -> Any:
             f"{type(model).__name__} has no parameter {min(unknown)!r}: it has "
             f"{', '.join(model.get_params())}."
         )
+    check_parameters(settings, model._rules)
     return model.set_params(**settings)
 
 
@@ -110,7 +114,9 @@ def fit(
 ) -> None:
     """Fit a model to a table with --target, or to images with --masks."""
     data = Data.take(data_path, others)
-    has_images = data.masks is not None or data.path.is_dir()
+    has_images = (
+        data.masks is not None or data.path.is_dir() or data.path.suffix.lower() in SUFFIXES
+    )
     name = estimator or ("segmenter" if has_images else "forest")
     model = Segmenter.from_paper(name) if name in VARIANTS else ESTIMATORS[name]()
     if isinstance(model, Segmenter) != has_images:
@@ -118,7 +124,8 @@ def fit(
             f"The estimator {name} does not take {'images' if has_images else 'a table'}."
         )
     _configure(model, {"random_state": seed, "n_jobs": jobs, "verbose": int(not quiet)} | settings)
-    check_output(output, data.path, data.masks)
+    options.check_model_output(output, data.path, data.masks)
+    refuse_options("without --holdout", json=as_json and not holdout)
     samples: Any
     if has_images:
         refuse_options("to images", drop=left_out, categorical=categorical)
@@ -264,7 +271,10 @@ def inspect(model_path: Path, data_path: Path | None, *, html: Path | None, **ot
         with about(data_path or model_path):
             given = (samples.X, samples.y) if samples else ()
             inspection.write_report(model, html, *given, class_names=names, title=model_path.name)
-    click.echo(inspection.describe(model))
+    description = inspection.describe(model)
+    if isinstance(model, Segmenter):
+        description = replace(description, classes=tuple(_images.class_names(model).values()))
+    click.echo(description)
 
 
 def _improve(
@@ -279,6 +289,7 @@ def _improve(
     **others: Any,
 ) -> None:
     model = load(model_path)
+    options.check_model_output(output)
     samples = _read_for(model, Data.take(data_path, others), output, model_path)
     with about(model_path):
         result = function(

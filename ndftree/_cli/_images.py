@@ -20,8 +20,9 @@ from ..inspection._text import some_of
 from ..io import ImageFiles, MaskFiles, pair_files, read_image
 from ..io._errors import FileError
 from ..io._folders import list_files
+from ..io._images import SUFFIXES
 from ..io._masks import Convention
-from ..io._writing import mask_suffix, write_mask
+from ..io._writing import is_foreign_mask, mask_suffix, write_mask
 from ._messages import about, explain, say, tell
 from ._options import Data, check_outputs, refuse_options
 
@@ -97,7 +98,10 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
     sizes = [f"{width} x {height} ({n})" for (height, width), n in Counter(shapes).most_common()]
     tell(
         f"{data.path}: {len(shapes):,} image(s), {first.shape[2]} channel(s) of {first.dtype}",
-        [[some_of(sizes, 4)]],
+        [
+            ["sizes", some_of(sizes, 4)],
+            ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"],
+        ],
     )
     named = [*zip(map(convention.name_of, census.classes.tolist()), counts.tolist(), strict=True)]
     named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()
@@ -168,11 +172,17 @@ class Batch:
         )
         if self.folder.exists() and self.folder.samefile(images[0].parent):
             raise FileError(f"{self.folder} holds the images: choose another folder for the masks.")
-        for path in outputs[images[0]].values():
-            path.parent.mkdir(parents=True, exist_ok=True)
         due = [
             i for i in images if not (skips_existing and all(map(Path.exists, outputs[i].values())))
         ]
+        if self.folder.suffix.lower() in SUFFIXES:
+            raise FileError(f"{self.folder} is the name of a file, but -o needs a folder.")
+        for mask in filter(is_foreign_mask, (outputs[image]["mask"] for image in due)):
+            raise FileError(
+                f"{mask} was not written by ndftree, and is kept: choose another folder."
+            )
+        for path in outputs[images[0]].values():
+            path.parent.mkdir(parents=True, exist_ok=True)
         n_failed = 0
         with progress_bar("Labelling", len(due), not is_quiet) as report:
             for done, image in enumerate(due, 1):

@@ -16,7 +16,6 @@ _OPTIONS = {
     "max_classes": "--max-classes",
     "max_bytes": "--max-bytes",
     "ignore_label": "--ignore",
-    "categorical_features": "--categorical",
     "sample_weight": "--weights",
 }
 

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from ..io._errors import FileError
-from ..io._images import MAX_IMAGE_PIXELS
+from ..io._images import MAX_IMAGE_PIXELS, SUFFIXES
 from ..io._tables import MAX_COLUMNS
 
 INPUT = click.Path(exists=True, path_type=Path)
@@ -31,7 +31,9 @@ class Data:
     ignore: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    header_line: int | None = None
     decimal: str | None = None
+    date_format: str | None = None
     max_columns: int = MAX_COLUMNS
     max_image_pixels: int = MAX_IMAGE_PIXELS
 
@@ -56,6 +58,12 @@ def _together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def _only_one(_: object, __: object, values: Sequence[str]) -> str | None:
+    if len(values) > 1:
+        raise click.BadParameter("only one label can be ignored.")
+    return values[0] if values else None
+
+
 def _limit(name: str, default: int, text: str) -> Decorator:
     return click.option(
         name, type=click.IntRange(1), metavar="N", default=default, show_default=True, help=text
@@ -73,6 +81,13 @@ reading = _together(
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if that is not found."
     ),
+    click.option(
+        "--header-line",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The line of the column names, if that is not found.",
+    ),
+    click.option("--date-format", metavar="FORM", help="How dates are written, such as %d/%m/%Y."),
     _limit("--max-columns", MAX_COLUMNS, "The limit on a table's columns."),
     _limit("--max-image-pixels", MAX_IMAGE_PIXELS, "The limit on one image's pixels."),
 )
@@ -82,6 +97,8 @@ labelled = _together(
     click.option(
         "--ignore",
         metavar="VALUE",
+        multiple=True,
+        callback=_only_one,
         help="The value or colour of unlabelled pixels: 11, black, 0,0,0.",
     ),
 )
@@ -148,3 +165,9 @@ def check_output(path: Path, *inputs: Path | None) -> None:
         raise FileError(f"{path} cannot be written, since the folder {path.parent} does not exist.")
     if not os.access(path.parent, os.W_OK):
         raise FileError(f"{path} cannot be written, since its folder is read-only.")
+
+
+def check_model_output(path: Path, *inputs: Path | None) -> None:
+    check_output(path, *inputs)
+    if path.exists() and path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet", *SUFFIXES):
+        raise FileError(f"{path} seems to hold data, and is not replaced by a model.")

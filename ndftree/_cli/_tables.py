@@ -65,7 +65,9 @@ def open_table(data: Data) -> TableFile:
         data.path,
         encoding=data.encoding,
         delimiter=data.delimiter,
+        header_line=data.header_line,
         decimal=data.decimal,
+        date_format=data.date_format,
         max_columns=data.max_columns,
     )
 
@@ -161,6 +163,13 @@ def summarise(rows: Rows, path: Path, target: str) -> None:
     tell(f"{target}: {len(counts):,} classes", [[some_of(counts, 8)]])
 
 
+def _loosely(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return "".join(text.casefold().split())
+
+
 class ModelReader:
     """Reads a table's columns as a fitted model expects them."""
 
@@ -181,14 +190,33 @@ class ModelReader:
                     f"needs exactly {model.n_features_in_} in order."
                 )
         self.kinds = dict(zip(names, map(Kind, encoder.kinds), strict=True))
+        self._spellings = {}
         for column, codes in encoder.categories.items():
             if codes.contents == "numbers":
                 self.kinds[names[column]] = Kind.NUMBER
+            else:
+                self._spellings[column] = {_loosely(str(own)): own for own in codes.categories}
         self.names = {*names, *filter(None, others)}
 
     def X(self, block: Block) -> pd.DataFrame:
         names = getattr(self.model, "feature_names_in_", range(len(self.kinds)))
-        return self.table.frame(block, self.kinds).set_axis(list(names), axis=1)
+        frame = self.table.frame(block, self.kinds)
+        for column in list(self._spellings):
+            self._check_spelling(column, frame.iloc[:, column])
+        return frame.set_axis(list(names), axis=1)
+
+    def _check_spelling(self, column: int, values: Any) -> None:
+        """A new category is no mistake, but another spelling of an old one is."""
+        known = set(self.model._encoder.categories[column].categories)
+        for value in values.cat.categories:
+            if value not in known and (like := self._spellings[column].get(_loosely(value))):
+                warnings.warn(
+                    f"{self.table.path}: {value!r} in column {values.name!r} counts as missing, "
+                    f"since the model knows it only as {like!r}.",
+                    stacklevel=1,
+                )
+                del self._spellings[column]
+                return
 
     def y(self, block: Block, target: str) -> Array:
         """Return objects: the model's own label where one matches, and else the file's."""
@@ -255,6 +283,12 @@ def predictions(
                 columns = [model.predict(reader.X(block))]
             own = {name: block.columns[name].combine_chunks() for name in identifiers}
             yield own | dict(zip(names, columns, strict=True))
+        if table.blank_lines and not identifiers:
+            warnings.warn(
+                f"{data.path} has blank rows, such as line {table.blank_lines[0]}, which get no "
+                "prediction. To match the rows, carry a column through with --id.",
+                stacklevel=1,
+            )
 
 
 def labelled_blocks(model: Any, data: Data) -> Iterator[Rows]:

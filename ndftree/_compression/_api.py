@@ -1,6 +1,7 @@
 """The public functions, which check their arguments and pick the method for the model."""
 
 import copy
+import warnings
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,6 +40,7 @@ def refine(
 
     The routing is softened for training and hardened again, so prediction is as fast as before.
     Small forests gain most. If training does not help on held-out data, the result is a copy.
+    Leaves come to hold more classes, so the file may grow.
 
     Parameters
     ----------
@@ -99,19 +101,37 @@ def compress(
     _check_model(model, "compress", TableClassifier)
     check_parameters({"max_bytes": max_bytes}, {"max_bytes": [integer(0)]})
     run = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
-    fits = len(to_bytes(model)) <= max_bytes
-    if not isinstance(model, TableClassifier):
-        images = _segmenters.read_images(model, X, y, X_val, y_val)
-        return (
-            copy.deepcopy(model) if fits else _segmenters.compress(model, *images, max_bytes, run)
+    shrink: Any
+    training: Any
+    held: Any
+    if isinstance(model, TableClassifier):
+        training, held = read_rows(model, X, y, sample_weight, X_val, y_val, run)
+        shrink = (
+            narrow if isinstance(model, SoftDecisionForestClassifier) else _classifiers.compress
         )
-    training, held = read_rows(model, X, y, sample_weight, X_val, y_val, run)
-    if fits:
+        present = training.all_labels
+    else:
+        training, held = _segmenters.read_images(model, X, y, X_val, y_val)
+        shrink, present = _segmenters.compress, np.flatnonzero(training.census.counts.any(axis=0))
+    if len(to_bytes(model)) <= max_bytes:
         return copy.deepcopy(model)
-    shrink: Any = (
-        narrow if isinstance(model, SoftDecisionForestClassifier) else _classifiers.compress
+    result = shrink(model, training, held, max_bytes, run)
+    if absent := np.delete(result.classes_, present).tolist():
+        warnings.warn(
+            f"y lacks the classes {absent}, so the result may have lost them.", stacklevel=2
+        )
+    if _is_constant(result) and not _is_constant(model):
+        warnings.warn("The result predicts one class only. Raise max_bytes.", stacklevel=2)
+    return result
+
+
+def _is_constant(model: Any) -> bool:
+    if isinstance(model, SoftDecisionForestClassifier):
+        return not model._forest.splits.any()
+    trees = (
+        model._trees() if isinstance(model, GrownClassifier) else model._cascade.stages[-1].trees
     )
-    return shrink(model, training, held, max_bytes, run)
+    return all(tree.node_count == 1 for tree in trees)
 
 
 def _check_model(model: Any, function: str, classifier: type) -> None:

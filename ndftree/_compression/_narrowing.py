@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,33 +13,41 @@ from .._soft import SoftDecisionForestClassifier as Soft
 from .._soft._model import SoftForest
 from .._soft._start import prepare
 from .._typing import Array
-from ._rehearsal import HeldRows, with_inputs_of
-from ._rounding import BITS_IN_FIRST_BYTE, power_of_two, round_to
+from ._rehearsal import HeldRows, choose, held_rows, with_inputs_of
+from ._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
 from ._run import Run, check_budget
 
 _STEP_PER_DEVIATION = 0.15
+_PRECISIONS = (BITS_IN_HALF, 8, 6, 5, 4, BITS_IN_FIRST_BYTE)
+_USUAL_BITS = 4
 _NARROWING = 0.85
 _LEAST_WIDTH = 4
 _LEAST_SHARE_OF_LARGEST = 1 / 64
 
 
-def _round_weights(weights: Array) -> Array:
-    step = power_of_two(_STEP_PER_DEVIATION * max(float(weights.std()), 1e-3))
-    return round_to(weights, step, BITS_IN_FIRST_BYTE).astype(np.float32)
+def _round_weights(weights: Array, n_bits: int) -> Array:
+    """Biases are few, and an error in one shifts every sample, so they keep all their bits."""
+    deviation = max(float(weights[..., :-1].std()), 1e-3)
+    step = power_of_two(_STEP_PER_DEVIATION * deviation) / 2 ** (n_bits - BITS_IN_FIRST_BYTE)
+    rounded = round_to(weights, step, n_bits)
+    rounded[..., -1] = round_to(weights[..., -1], 2.0**-10, BITS_IN_HALF)
+    return rounded.astype(np.float32)
 
 
-def _rounded(model: Soft, forest: SoftForest, shape: dict[str, Any]) -> Soft:
+def _rounded(
+    model: Soft, forest: SoftForest, shape: dict[str, Any], n_bits: int = BITS_IN_FIRST_BYTE
+) -> Soft:
     leaves = forest.leaves
     leaves = np.where(
         leaves < _LEAST_SHARE_OF_LARGEST * leaves.max(axis=2, keepdims=True), 0, leaves
     )
-    leaves = round_to(leaves / leaves.sum(axis=2, keepdims=True), 2.0**-60, BITS_IN_FIRST_BYTE)
+    leaves = round_to(leaves / leaves.sum(axis=2, keepdims=True), 2.0**-60, n_bits)
     result = with_inputs_of(model, model._blank().set_params(**shape))
     result._forest = replace(
         forest,
-        means=round_to(forest.means, 2.0**-8, 11).astype(np.float32),
-        layers=tuple(map(_round_weights, forest.layers)),
-        splits=_round_weights(forest.splits),
+        means=round_to(forest.means, 2.0**-8, BITS_IN_HALF).astype(np.float32),
+        layers=tuple(_round_weights(layer, n_bits) for layer in forest.layers),
+        splits=_round_weights(forest.splits, n_bits),
         leaves=leaves.astype(np.float32),
     )
     result._n_samples, result.loss_curve_, result.validation_loss_curve_ = model._n_samples, [], []
@@ -67,24 +76,32 @@ def _shapes(forest: SoftForest) -> Iterator[dict[str, Any]]:
 def narrow(
     model: Soft, training: TrainingSet, held: HeldRows | None, max_bytes: int, run: Run
 ) -> Soft:
-    """The largest shape that fits is taken, so no validation rows are needed."""
+    """Compare the model's own shape with the widest that leaves room for more bits."""
     totals = np.bincount(training.labels, training.weights, len(model.classes_))
     leaves = np.tile(totals / totals.sum(), (1, 2, 1))
     first, zeros = np.zeros(1, np.int32), np.zeros((1, 1, 2), np.float32)
     constant = SoftForest(first, zeros[0, 0, :1], (), first[None], zeros, leaves)
     smallest = _rounded(model, constant, {"hidden_layer_sizes": (), "n_estimators": 1, "depth": 1})
     check_budget(max_bytes, len(to_bytes(smallest)))
-    if len(to_bytes(result := _rounded(model, model._forest, {}))) <= max_bytes:
-        return result
+
+    def finest(forest: SoftForest, shape: dict[str, Any]) -> list[Soft]:
+        results = (_rounded(model, forest, shape, n_bits) for n_bits in _PRECISIONS)
+        return list(islice((own for own in results if len(to_bytes(own)) <= max_bytes), 1))
+
+    candidates = finest(model._forest, {})
     for shape in _shapes(model._forest):
         parameters = (
             model.get_params() | shape | {"random_state": run.seeds(1)[0], "verbose": run.verbose}
         )
         untrained, _ = prepare(parameters | {"input_noise": 0}, training, len(totals), run.rng)
-        if len(to_bytes(_rounded(model, untrained, shape))) > max_bytes:
+        if len(to_bytes(_rounded(model, untrained, shape, _USUAL_BITS))) > max_bytes:
             continue
         trained = with_inputs_of(model, Soft(**parameters))
         trained._fit(training, run.n_threads)
-        if len(to_bytes(result := _rounded(model, trained._forest, shape))) <= max_bytes:
-            return result
-    return smallest
+        if narrower := finest(trained._forest, shape):
+            candidates += narrower
+            break
+    # A small soft forest memorises little, so its own rows can judge it.
+    judged = held or held_rows(training, np.arange(len(training.labels)))
+    candidates = candidates or [smallest]
+    return candidates[choose([[judged.errors(own, run.n_threads)] for own in candidates])]

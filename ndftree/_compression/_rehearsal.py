@@ -66,10 +66,10 @@ def read_rows(
         held = model._read_training_set(X_val, y_val, None, run.n_threads, continues=True)
     except ValueError as error:
         raise ValueError(f"In X_val and y_val: {error}") from error
-    return training, _held(held, np.arange(len(held.labels)))
+    return training, held_rows(held, np.arange(len(held.labels)))
 
 
-def _held(training: TrainingSet, rows: Array) -> HeldRows:
+def held_rows(training: TrainingSet, rows: Array) -> HeldRows:
     return HeldRows(
         training.table.take(training.kept[rows]), training.labels[rows], training.weights[rows]
     )
@@ -121,7 +121,7 @@ def rehearse(
         if len(unseen):
             part = part_of(training, seen, model, run)
             other = _regrown(model, part, len(seen) / n_rows, run)
-            rehearsals.append(Rehearsal(other, part, _held(training, unseen)))
+            rehearsals.append(Rehearsal(other, part, held_rows(training, unseen)))
     return rehearsals
 
 

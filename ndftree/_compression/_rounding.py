@@ -15,10 +15,11 @@ from ._splits import HIDDEN_UNIT_VARIANCE, Splits, Spreads
 _OUTPUT_STEP = 2.0**-3
 # What a typical split may take, as a share of its logit's deviation. Busier splits get less.
 _NOISE = 0.055
+_MOST_STEP_PER_WEIGHT = 0.5
 _LEAF_LEVELS = 8
 _MEAN_HIDDEN_UNIT = 0.5
 _HIDDEN_NOISE = 2.0
-BITS_IN_FIRST_BYTE, _BITS_IN_HALF, _BITS_IN_SINGLE = 3, 11, 24
+BITS_IN_FIRST_BYTE, BITS_IN_HALF, _BITS_IN_SINGLE = 3, 11, 24
 _LEAST_HALF_STEP = 2.0**-24
 
 
@@ -48,9 +49,15 @@ def round_splits(splits: Splits, spreads: Spreads) -> Tree:
     variances = splits.by_weight(spreads.deviations**2, HIDDEN_UNIT_VARIANCE)
     variances[splits.bias_of_unit] = 0
     steps = allowed * np.sqrt(12 / splits.sum_by_unit(variances))
+    # Many small weights on related inputs add up, so rounding them all to 0 would be no mere noise.
+    typical = np.sqrt(
+        splits.sum_by_unit(variances * np.where(variances > 0, splits.weights, 0) ** 2)
+        / splits.sum_by_unit(variances)
+    )
+    steps = np.minimum(steps, np.where(typical > 0, _MOST_STEP_PER_WEIGHT * typical, np.inf))
     scales = np.where(splits.is_output & ~is_threshold, _OUTPUT_STEP / steps, 1)
     steps = np.maximum(power_of_two(steps * scales), _LEAST_HALF_STEP)
-    n_bits = np.clip(np.rint(np.log2(0.4 / noises)), BITS_IN_FIRST_BYTE, _BITS_IN_HALF)
+    n_bits = np.clip(np.rint(np.log2(0.4 / noises)), BITS_IN_FIRST_BYTE, BITS_IN_HALF)
 
     unit, biases = splits.unit_of_weight, splits.bias_of_unit
     exact = splits.weights * scales[unit]
@@ -64,7 +71,7 @@ def round_splits(splits: Splits, spreads: Spreads) -> Tree:
     weights[biases] = round_to(
         exact[biases] + lost,
         np.where(is_threshold, bias_steps, np.maximum(bias_steps, _LEAST_HALF_STEP)),
-        np.where(is_threshold, _BITS_IN_SINGLE, _BITS_IN_HALF),
+        np.where(is_threshold, _BITS_IN_SINGLE, BITS_IN_HALF),
     )
     arrays = splits.arrays_with(weights)
     return _without_idle_inputs(Tree(tree.n_features, tree.n_classes, arrays, tree.smoothing))

@@ -39,5 +39,6 @@ def check_budget(max_bytes: int, least: int) -> None:
     if max_bytes < least:
         raise ValueError(
             f"max_bytes is {max_bytes:,}, but the smallest possible file for this model has "
-            f"{least:,} bytes, since it holds the parameters, the labels and the input encoding."
+            f"{least:,} bytes. That holds the parameters, the labels and the input encoding, but "
+            "no split, so raise max_bytes well above it."
         )

@@ -5,13 +5,16 @@ import math
 import numpy as np
 from scipy.special import entr
 
+from .._container import encode
 from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier
 from .._growth import GrowthJob, Sampler, core_settings, sort_samples
+from .._state import pack_trees
 from ._lessons import Lesson
-from ._pruning import BYTES_PER_SPLIT, split_bytes
+from ._pruning import BYTES_PER_SPLIT
+from ._rounding import round_leaves
 from ._run import Run
-from ._splits import Splits
+from ._shrinking import bare_root, rounded
 
 _SETTINGS = {"leaf_smoothing": 0, "n_steps": 20, "max_node_samples": 4096, "n_hidden_units": 4}
 # Pruning chooses better than stopping does, so the trees grow somewhat too large.
@@ -20,6 +23,13 @@ _MOST_PILOTS = 3
 _FIRST_ENTROPY_SHARE = 0.04
 # Less than its true bytes, since a network gains more from joint training than a threshold does.
 _BYTES_PER_WEIGHT = 0.4
+
+
+def _measure(trees: list[Tree], lesson: Lesson, run: Run) -> int:
+    """Return the bytes that the trees' splits would add to a file."""
+    root = bare_root(trees[0].n_features, np.ones(lesson.n_classes))
+    full, empty = list(map(round_leaves, rounded(trees, lesson, run))), [root] * len(trees)
+    return len(encode(pack_trees(full))) - len(encode(pack_trees(empty)))
 
 
 def grow_students(
@@ -48,8 +58,8 @@ def grow_students(
     with run.bar("Growing small trees", n_trees) as report:
         for attempt in range(1, _MOST_PILOTS + 1):
             pilots = job().grow(seeds[:2], run.n_threads)
-            ratio = np.mean([split_bytes(Splits(tree)).sum() for tree in pilots]) / wanted
-            if 0.8 < ratio < 1.6 or attempt == _MOST_PILOTS:
+            ratio = _measure(pilots, lesson, run) / len(pilots) / wanted
+            if 0.85 < ratio < 1.6 or attempt == _MOST_PILOTS:
                 break
             price *= np.clip(ratio, 0.1, 10) ** 1.3
         if n_trees <= 2:

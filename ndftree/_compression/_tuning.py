@@ -13,6 +13,7 @@ from .._core._tuner import Tuner, train_batch
 from .._progress import map_in_threads
 from ._leaves import leaf_arrays, leaf_table
 from ._lessons import Lesson
+from ._rounding import BITS_IN_HALF, round_to
 from ._run import Run
 from ._splits import Splits
 
@@ -24,6 +25,7 @@ _N_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 10, 250, 600
 _STEEPNESS_POWER, _USUAL_NODE_SAMPLES = 0.1, 16
 # About the slope from one sample. It keeps Adam from moving a split on next to no evidence.
 _ADAM_EPSILON = 0.01
+_LEAST_SHARE_OF_LARGEST = 1 / 256
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ class SoftenedTree:
         weights = self.weights.astype(np.float64) * splits.by_weight(self.factors, 1)
         arrays = splits.arrays_with(splits.shifted(weights, -self.means))
         totals = np.bincount(tree._entry_leaves(), arrays["leaf_weights"])
-        arrays |= leaf_arrays(self.leaves * totals[:, None], arrays["leaf_n_samples"])
+        is_kept = self.leaves >= _LEAST_SHARE_OF_LARGEST * self.leaves.max(axis=1, keepdims=True)
+        table = round_to(self.leaves * is_kept * totals[:, None], 1e-200, BITS_IN_HALF)
+        arrays |= leaf_arrays(table, arrays["leaf_n_samples"])
         return Tree(tree.n_features, tree.n_classes, arrays)
 
 

@@ -13,6 +13,7 @@ from .._core._tree import Tree
 from .._sequences import Window
 from .._typing import Array
 from ._channels import Recipe
+from ._filters import margin_for
 from ._pictures import Picture
 from ._probes import count_groups, reach_of
 
@@ -70,6 +71,12 @@ class Cascade:
 
     def n_channels(self, stage: int) -> int:
         return len(self.recipe.names) + (self.n_classes if stage else 0)
+
+    @property
+    def halo(self) -> int:
+        """How far from a pixel the image can matter to it."""
+        filters = margin_for(max(channel.scale for channel in self.recipe.channels))
+        return filters + sum(stage.reach + self.context_step for stage in self.stages)
 
     def tile_side(self) -> int:
         """The side of a tile whose channels and probabilities take bounded memory."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._sequences import Window, index_labels, name_of, read_mask, tiles
 from .._typing import Array
-from ._pictures import Intensities, Picture, read_picture
+from ._pictures import Intensities, Lighting, Picture, read_picture
 
 _USUAL_MOST_CLASSES = 100
 _LEAST_BLENDED_LABELS = 4
@@ -24,6 +24,7 @@ class Patch(NamedTuple):
     image: int
     window: Window
     is_mirrored: bool = False
+    lighting: Lighting | None = None
 
 
 @dataclass(frozen=True)
@@ -193,6 +194,7 @@ class TrainingImages:
             chosen.append(np.sort(rng.choice(places, quota[c], replace=False)))
         rows, columns = np.divmod(np.concatenate(chosen), mask.shape[1])
         rows, columns = rows + patch.window.top, columns + patch.window.left
+        picture = replace(picture, lighting=patch.lighting)
         if patch.is_mirrored:
             picture, columns = picture.mirrored(), picture.shape[1] - 1 - columns
         return Drawn(

@@ -17,7 +17,7 @@ _WITHOUT_ADDITIONS = {
 _CHOSEN = {
     "max_pixels": 300_000,
     "class_balance": 1.0,
-    "prior_correction": 0.5,
+    "prior_correction": 0.25,
     "min_samples_split": 2,
     "n_draws": 2,
     "n_steps": 45,

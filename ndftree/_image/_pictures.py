@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,17 @@ _SCALE_RATIO = 16
 _GREATEST_INTENSITY = 1e6
 
 
+class Lighting(NamedTuple):
+    """A change to intensities from 0 to 1: a power, and then a factor for each channel."""
+
+    power: float
+    gains: tuple[float, ...]
+
+    def apply(self, planes: Array) -> Array:
+        gains = np.array(self.gains, np.float32)[:, None, None]
+        return np.copysign(np.abs(planes) ** np.float32(self.power) * gains, planes)
+
+
 @dataclass(frozen=True)
 class Picture:
     """An array of rows by columns, or of rows by columns by channels, and its name in errors."""
@@ -25,6 +36,7 @@ class Picture:
     pixels: Array
     name: str
     is_mirrored: bool = False
+    lighting: Lighting | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -141,6 +153,11 @@ class Intensities:
                 planes = np.subtract(planes, self.blacks[:, None, None], order="C")
                 planes /= (self.whites - self.blacks)[:, None, None]
             planes = planes.clip(-_GREATEST_INTENSITY, _GREATEST_INTENSITY).astype(np.float32)
+        if picture.lighting:
+            # A brighter photograph saturates.
+            planes = picture.lighting.apply(planes).clip(
+                -_GREATEST_INTENSITY, 1 if self.pixel_type == "uint8" else _GREATEST_INTENSITY
+            )
         down = inside.top - window.top, window.bottom - inside.bottom
         across = inside.left - window.left, window.right - inside.right
         return np.pad(planes, [(0, 0), down, across], "edge")

@@ -59,6 +59,7 @@ _RULES: Rules = {
     "class_balance": [number(0, 1)],
     "prior_correction": [one_of("auto"), number(0, 1)],
     "mirror": [BOOLEAN],
+    "lighting_jitter": [one_of("auto"), number(0, 0.5)],
     "ignore_label": [NONE, LABEL],
     "max_classes": [NONE, integer(1)],
     "check_scale": [BOOLEAN],
@@ -111,6 +112,11 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         classes and keeps it for rare ones, which suits the mean Jaccard score.
     mirror : bool, default=False
         Whether pixels are also drawn from copies of the images with left and right swapped.
+    lighting_jitter : "auto" or float, default="auto"
+        Pixels are also drawn from copies with random brightness, contrast and tint. This is the
+        standard deviation of the logarithm of their factors. "auto" follows how much the training
+        images differ in brightness, if they are under 160, densely labelled, and get the default
+        channels. Otherwise it is 0.
     ignore_label : int, default=None
         The value of a mask's unlabelled pixels. By default every value is a class.
     max_classes : int, default=None
@@ -152,6 +158,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     True
     """
 
+    _rules = _RULES
     _fitted_attributes = ("_cascade", "_class_factors", "classes_", "radius_")
 
     def __init__(
@@ -168,6 +175,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         class_balance: float = 0.5,
         prior_correction: float | str = "auto",
         mirror: bool = False,
+        lighting_jitter: float | str = "auto",
         ignore_label: int | None = None,
         max_classes: int | None = None,
         check_scale: bool = True,
@@ -206,6 +214,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self.class_balance = class_balance
         self.prior_correction = prior_correction
         self.mirror = mirror
+        self.lighting_jitter = lighting_jitter
         self.ignore_label = ignore_label
         self.max_classes = max_classes
         self.check_scale = check_scale

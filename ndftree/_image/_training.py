@@ -16,6 +16,7 @@ from .._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_recipe, name_channels
 from ._defaults import BOXES_PER_NODE, choose_defaults, measure_plenty
+from ._lighting import count_copies, measure_jitter, with_relit_copies
 from ._masks import TrainingImages, class_shares, take_census
 from ._pictures import Picture, fit_intensities, read_picture
 from ._probes import draw_pool, draw_singles
@@ -73,12 +74,23 @@ class Trainer:
         cascade, radius = self._choose_channels_and_radius()
         step = min(max(radius // _RADIUS_PER_CONTEXT_STEP, 1), _MOST_CONTEXT_STEP)
         cascade = replace(cascade, context_step=step)
+        if jitter := self._choose_jitter():
+            census = with_relit_copies(self.training, jitter, self.rng)
+            self.training = replace(self.training, census=census)
         if p["mirror"]:
             self.training = replace(self.training, census=census.with_mirror_images())
         for _ in range(p["n_stages"]):
             cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
 
         return Fitted(cascade, census.classes, self._class_factors().astype(np.float32), radius)
+
+    def _choose_jitter(self) -> float:
+        p, census = self.parameters, self.training.census
+        if p["lighting_jitter"] != "auto":
+            return p["lighting_jitter"]
+        if self.plenty < 1 or p["channels"] != "auto" or not count_copies(census):
+            return 0
+        return measure_jitter(self.training, spread(census.images, _MOST_IMAGES_FOR_SCALES))
 
     def _class_factors(self) -> Array:
         totals, balance = self.training.census.counts.sum(axis=0), self.parameters["class_balance"]

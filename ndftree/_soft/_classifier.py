@@ -57,8 +57,9 @@ class SoftDecisionForestClassifier(TableClassifier):
     max_iter : "auto" or int, default="auto"
         The number of epochs. "auto" makes about 10,000 steps, in 10 to 100 epochs.
     batch_size : int, default=128
-    learning_rate : float, default=0.003
-        Adam's greatest step. It falls to 0 along a cosine by the last epoch.
+    learning_rate : "auto" or float, default="auto"
+        Adam's greatest step. It falls to 0 along a cosine by the last epoch. "auto" is 0.003, and
+        0.05 without hidden layers.
     weight_decay : float, default=0.05
         Each step shrinks the weights by this share of the learning rate.
     input_noise : "auto" or float, default="auto"
@@ -110,8 +111,8 @@ class SoftDecisionForestClassifier(TableClassifier):
         "routing": [one_of("soft", "hard")],
         "max_iter": [one_of("auto"), integer(1)],
         "batch_size": [integer(1)],
-        "learning_rate": [number(0, 10)],
-        "weight_decay": [number(0)],
+        "learning_rate": [one_of("auto"), number(0, 10)],
+        "weight_decay": [number(0, 10)],
         "input_noise": [one_of("auto"), number(0, 100)],
         "early_stopping": [BOOLEAN],
         "validation_fraction": [FRACTION],
@@ -139,7 +140,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         routing: str = "soft",
         max_iter: int | str = "auto",
         batch_size: int = 128,
-        learning_rate: float = 0.003,
+        learning_rate: float | str = "auto",
         weight_decay: float = 0.05,
         input_noise: float | str = "auto",
         early_stopping: bool = False,

@@ -20,6 +20,7 @@ _N_QUERIES = 256
 _NOISE_PER_SPACING = 0.7
 _USUAL_STEPS = 10_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 10, 100
+_RATE_WITH_LAYERS, _RATE_WITHOUT_LAYERS = 0.003, 0.05
 _FAVOURITE_SHARE = 0.9
 
 
@@ -59,8 +60,10 @@ def prepare(
         n_epochs = min(max(n_epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)
     if noise == "auto":
         noise = _NOISE_PER_SPACING * _measure_spacing(sample - means)
-    rate, decay = float(p["learning_rate"]), float(p["weight_decay"])
-    return forest, Descent(int(n_epochs), batch_size, rate, decay, float(noise))
+    rate, decay = p["learning_rate"], float(p["weight_decay"])
+    if rate == "auto":
+        rate = _RATE_WITH_LAYERS if layers else _RATE_WITHOUT_LAYERS
+    return forest, Descent(int(n_epochs), batch_size, float(rate), decay, float(noise))
 
 
 def _check_size(

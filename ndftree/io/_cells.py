@@ -1,5 +1,6 @@
 """Turns a column of text into numbers, dates or categories, and never guesses in silence."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,7 +42,9 @@ _SPACES = " \u00a0\u202f'\u2019"
 _NUMBER_LIKE = (
     rf"(\(|{_SIGN})[$€£¥]? ?{_SIGN}(\d[\d.,{_SPACES}]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£¥]?[-)]?"
 )
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[-+]\d\d(:?\d\d)?)?)?"
+_WITH_UNIT = r"-?\d+([.,]\d+)? ?[\pL°/]{1,5}"
+_MANY_VALUES = 20
+_ISO_DATE = r"\d{4}[-/.]\d\d[-/.]\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[-+]\d\d(:?\d\d)?)?)?"
 _DATE_LIKE = (
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9},?[- ]\d{2,4}"
     r"|[A-Za-z]{3,9}\.? \d{1,2}, \d{4})([T ,].*)?"
@@ -93,13 +96,40 @@ class Cells:
             f"{problem}."
         )
 
-    def guess_kind(self) -> Kind:
+    def guess_kind(self, date_format: str | None) -> Kind:
         """One stray word must not turn numbers into categories, so the majority decides."""
-        if self._is_known.any() and self._is_mostly(_DATE_LIKE):
+        if self._is_known.any() and (self._is_mostly(_DATE_LIKE) or self._fits(date_format)):
             return Kind.TIME
-        if self._is_mostly(_NUMBER_LIKE) or self._is_mostly(_BOOLEAN):
+        if (
+            self._is_mostly(_NUMBER_LIKE)
+            or self._is_mostly(_BOOLEAN)
+            or self._has_many(_NUMBER_LIKE)
+        ):
             return Kind.NUMBER
+        if self._has_many(_WITH_UNIT):
+            warnings.warn(
+                f"{self.path}: column {self.name!r} is read as categories, since its numbers have "
+                "units. Remove those if it holds measurements.",
+                stacklevel=1,
+            )
         return Kind.CATEGORY
+
+    def _has_many(self, pattern: str) -> bool:
+        count = self._matches(pattern).sum()
+        return bool(count >= _MANY_VALUES and 2 * count >= self._is_known.sum())
+
+    def _fits(self, date_format: str | None) -> bool:
+        return bool(date_format and self._moments(date_format).notna()[self._is_known].all())
+
+    def _moments(self, date_format: str | None) -> Any:
+        texts = pd.Series(self.texts.to_pylist(), dtype=object)
+        plain = texts.where(self._matches(_ISO_DATE)).replace(
+            r"^(\d+).(\d+).", r"\1-\2-", regex=True
+        )
+        moments = pd.to_datetime(plain, format="ISO8601", utc=True, errors="coerce")
+        if date_format is None:
+            return moments
+        return pd.to_datetime(texts, format=date_format, utc=True, errors="coerce").fillna(moments)
 
     @cached_property
     def _is_number(self) -> dict[str, Array]:
@@ -141,13 +171,11 @@ class Cells:
             return pd.array(plain.cast(pa.int64()).to_pylist(), "Int64")[self.codes]
         return values[self.codes]
 
-    def dates(self, advice: str) -> Array:
-        texts = pd.Series(self.texts.to_pylist(), dtype=object).where(
-            self._is_known & self._matches(_ISO_DATE)
-        )
-        moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+    def dates(self, date_format: str | None, advice: str) -> Array:
+        moments = self._moments(date_format)
         if (is_wrong := self._is_known & moments.isna().to_numpy()).any():
-            self.refuse(is_wrong, f"is not a date of the form 2024-12-31{advice}")
+            form = date_format or f"2024-12-31, and others need {option('date_format')}"
+            self.refuse(is_wrong, f"is not a date of the form {form}{advice}")
         return moments.dt.tz_localize(None).to_numpy()[self.codes]
 
     def durations(self) -> Array:
@@ -172,6 +200,6 @@ def find_decimal(columns: Iterable[Cells], delimiter: str) -> str | None:
     if points or commas:
         return "." if points >= commas else ","
     for cells in columns:
-        # Semicolons are what spreadsheets write where the point groups thousands.
-        cells.check_unambiguous(".," if delimiter == ";" else ",")
+        # Where the point groups thousands, spreadsheets do not part cells with commas.
+        cells.check_unambiguous("," if delimiter == "," else ".,")
     return None

@@ -4,18 +4,22 @@ import codecs
 import csv
 import gzip
 import io
+import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+from .._parameters import NONE, check_parameters, integer
 from ._errors import FileError, decoding, option
 
 # Where two fit equally well, the first is taken: decimal commas can fit as well as semicolons.
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**20
+_MOST_BLANK_LINES = 5
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -51,22 +55,30 @@ def _find_header(rows: list[list[str]]) -> int:
     usual = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
     widths = sorted(_used(row) for row in rows if len(row) == usual)
     width = widths[len(widths) * 3 // 4]
-    filled = (sum(map(bool, map(str.strip, row))) for row in rows)
-    fitting = (at for at, n in enumerate(filled) if _used(rows[at]) >= width and 2 * n > width)
-    return next(fitting, 0)
+
+    def is_header(row: list[str]) -> bool:
+        # pandas leaves the names of its index empty.
+        is_full = _used(row) >= width or 2 * sum(map(bool, map(str.strip, row))) > width
+        return is_full and len(row) >= width and not row[0].startswith("# ")
+
+    return next((at for at, row in enumerate(rows) if is_header(row)), 0)
 
 
 class DelimitedFile:
     """An open file, whose header has been read."""
 
-    def __init__(self, path: Path, text: TextIO, delimiter: str | None) -> None:
+    def __init__(
+        self, path: Path, text: TextIO, delimiter: str | None, header_line: int | None
+    ) -> None:
         self.path, lines, size = path, list[str](), 0
-        text_lines = _lines(path, text)
+        self._n_skipped = (header_line or 1) - 1
+        text_lines = islice(_lines(path, text), self._n_skipped, None)
         while len(lines) < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or len(lines) < 8):
             if not (line := next(text_lines, "")):
                 break
             lines.append(line)
             size += len(line)
+        self.blank_lines: list[int] = []
         if any("\0" in line for line in lines):
             raise FileError(
                 f"{path} holds zero bytes, so it is no text, or it needs {option('encoding')} "
@@ -81,21 +93,41 @@ class DelimitedFile:
         self._reader = csv.reader(
             chain(lines, text_lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
         )
-        rows = self._filled_rows()
-        for _ in range(_find_header(sample) + 1):
-            self.header_line, header = next(rows)
+        n_titles = 0 if header_line else _find_header(sample)
+        self.header_line, header = next(islice(self._filled_rows(), n_titles, None))
         self.names = [name.strip() for name in header[: _used(header)]]
+        self.blank_lines.clear()
+        if not header_line:
+            self._check_header(n_titles)
+
+    def _check_header(self, n_titles: int) -> None:
+        numbers = [name for name in self.names if re.fullmatch(r"[-+]?\d+([.,]\d+)?", name)]
+        problem = f"{self.path}: line {self.header_line} is taken as the header, but holds numbers"
+        advice = f"set {option('header_line')} or {option('delimiter')}"
+        if n_titles and len(numbers) == len(self.names):
+            raise FileError(f"{problem} alone: {advice}.")
+        # A run of whole numbers may well be names, such as years.
+        if 0 < len(numbers) < 3 or not all(map(str.isdigit, numbers)):
+            warnings.warn(f"{problem} such as {numbers[0]}. If it is not, {advice}.", stacklevel=1)
 
     def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
-        line = self._reader.line_num + 1
+        reader, blanks = self._reader, list[int]()
+        line = self._n_skipped + reader.line_num + 1
         try:
-            for row in self._reader:
+            for row in reader:
+                following = self._n_skipped + reader.line_num + 1
+                if following > line + 1 and self.delimiter == "\t" and "\t" in "".join(row):
+                    raise csv.Error("a cell runs over several rows")
                 if _used(row):
+                    self.blank_lines += blanks[: _MOST_BLANK_LINES - len(self.blank_lines)]
+                    blanks.clear()
                     yield line, row
-                line = self._reader.line_num + 1
+                elif len(blanks) < _MOST_BLANK_LINES:
+                    blanks.append(line)
+                line = following
         except csv.Error as error:
             raise FileError(
-                f"{self.path}, line {line}: a quote is misplaced or not closed ({error})."
+                f"{self.path}, line {line}: a quote is misplaced, or a cell is too long ({error})."
             ) from None
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -127,10 +159,11 @@ def _lines(path: Path, text: TextIO) -> Iterator[str]:
 
 @contextmanager
 def open_delimited(
-    path: Path, encoding: str | None, delimiter: str | None
+    path: Path, encoding: str | None, delimiter: str | None, header_line: int | None
 ) -> Iterator[DelimitedFile]:
     if delimiter is not None and len(delimiter) != 1:
         raise ValueError(f"The delimiter must be one character, not {delimiter!r}.")
+    check_parameters({"header_line": header_line}, {"header_line": [NONE, integer(1)]})
     with open(path, "rb") as file, ExitStack() as stack:
         with decoding(path, "a table"):
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
@@ -143,4 +176,4 @@ def open_delimited(
             text = stack.enter_context(
                 io.TextIOWrapper(stream, next(marked, encoding or "UTF-8"), newline="")
             )
-        yield DelimitedFile(path, text, delimiter)
+        yield DelimitedFile(path, text, delimiter, header_line)

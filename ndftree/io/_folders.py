@@ -16,6 +16,16 @@ from ._masks import Convention, StoredMask
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 Words: TypeAlias = tuple[str, ...]
 
+_SPLITS = {
+    "train": 0,
+    "training": 0,
+    "val": 1,
+    "valid": 1,
+    "validation": 1,
+    "test": 2,
+    "testing": 2,
+}
+
 
 def list_files(paths: Paths) -> list[Path]:
     """Return the image files of a folder in order of name, or the files that are given."""
@@ -162,6 +172,11 @@ def pair_files(images: Paths, masks: Paths) -> tuple[list[Path], list[Path]]:
         own = found.get(image)
         if not own:
             raise FileError(f"{image} has no mask of a like name in {masks[0].parent}.")
+        splits = [
+            {_SPLITS[word] for word in _words(path) if word in _SPLITS} for path in (image, own[0])
+        ]
+        if all(splits) and splits[0] != splits[1]:
+            raise FileError(f"{image} and {own[0]} seem to be of different splits, not a pair.")
         if len(own) > 1:
             raise FileError(f"{image} could have either {own[0]} or {own[1]} as its mask.")
         if owners.setdefault(own[0], image) != image:

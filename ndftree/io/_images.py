@@ -34,6 +34,7 @@ SUFFIXES = (
 )
 _PILLOW_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_OTHER_COLOURS = {"YCBCR": "YCbCr", "SEPARATED": "CMYK", "CIELAB": "Lab", "ICCLAB": "Lab"}
 _PNG_DEPTH_AT, _ORIENTATION = 24, 274
 _LEAST_MAPPED_BYTES = 2**28
 _pillow_limit_lock = threading.Lock()
@@ -103,6 +104,9 @@ def _read_with_pillow(path: Path, start: bytes, limit: int) -> Raster:
             palette = np.zeros((256, 4), np.uint8)
             colours = np.reshape(image.getpalette("RGBA"), (-1, 4))
             palette[: len(colours)] = colours
+            # A GIF can hold grey only as a palette, whose numbering then means nothing.
+            if image.format == "GIF" and not np.ptp(palette[np.unique(pixels), :3], axis=1).any():
+                pixels, palette = palette[pixels, 0], None
         return Raster(
             _turned(pixels, image.getexif().get(_ORIENTATION)), palette, has_alpha, is_jpeg
         )
@@ -113,6 +117,10 @@ def _read_tiff(path: Path, limit: int) -> Raster:
         series = tiff.series[0]
         page, axes = series.keyframe, series.axes
         _check_size(path, page.imagelength, page.imagewidth, limit)
+        is_lossy = page.compression in (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
+        model = tifffile.PHOTOMETRIC(page.photometric).name
+        if model in _OTHER_COLOURS and not (is_lossy and model == "YCBCR"):
+            raise FileError(f"{path} has its colours as {_OTHER_COLOURS[model]}: save it as RGB.")
         if volume := [axis for axis in "ZT" if axis in axes]:
             raise FileError(
                 f"{path} is a stack of {series.shape[axes.index(volume[0])]} "
@@ -140,7 +148,6 @@ def _read_tiff(path: Path, limit: int) -> Raster:
             colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
             palette = np.pad(colours, [(0, 0), (0, 1)], constant_values=255).astype(np.uint8)
         has_alpha = pixels.ndim == 3 and page.extrasamples[-1:] in ((1,), (2,))
-        is_lossy = page.compression in (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
         return Raster(
             _turned(pixels, page.tags.valueof(_ORIENTATION)), palette, has_alpha, is_lossy
         )

@@ -1,6 +1,7 @@
 """How a set of mask files stores its labels."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,6 +89,10 @@ class StoredMask:
         return self.values.astype(np.int32) * (_WHITE if self.style == "1-bit" else _GREY_STEP)
 
 
+def _has_hues(palette: dict[int, int]) -> bool:
+    return any(colour % _GREY_STEP for colour in palette.values())
+
+
 def _translated(values: Array, table: dict[int, int]) -> Array:
     present, codes = index_labels(values, "A mask")
     return np.array([table[value] for value in present.tolist()], np.int32)[codes]
@@ -102,16 +107,32 @@ class Convention:
 
     @classmethod
     def of(cls, masks: Iterable[StoredMask]) -> "Convention":
-        styles, pairs = set[str](), set[tuple[int, int]]()
+        examples, palettes = dict[str, Path](), dict[tuple[int, int], Path]()
         for mask in masks:
-            styles.add(mask.style)
-            pairs.update(mask.palette.items())
-        if styles <= {"grey", "1-bit"}:
-            return cls("grey" if "grey" in styles else "1-bit")
+            examples.setdefault(mask.style, mask.path)
+            palettes = dict.fromkeys(mask.palette.items(), mask.path) | palettes
+        palette = dict(sorted(palettes))
+        if len(examples) > 1:
+            (style, path), (other_style, other) = list(examples.items())[:2]
+            warnings.warn(
+                f"{path} is a {style} mask, but {other} a {other_style} one: check the classes.",
+                stacklevel=1,
+            )
+        if "colour" in examples:
+            return cls("colour")
         # Some programs renumber each file's palette, and then only the colours mean anything.
-        if styles == {"palette"} and len(dict(pairs)) == len(pairs):
-            return cls("palette", dict(sorted(pairs)))
-        return cls("colour")
+        if clashes := [
+            path for (index, colour), path in palettes.items() if palette[index] != colour
+        ]:
+            warnings.warn(
+                f"The palette of {clashes[0]} differs from another mask's, so colours are the "
+                "labels.",
+                stacklevel=1,
+            )
+            return cls("colour")
+        if palette and (len(examples) == 1 or _has_hues(palette)):
+            return cls("palette", palette)
+        return cls("1-bit" if list(examples) == ["1-bit"] else "grey")
 
     def pack(self) -> dict[str, Any]:
         return {"style": self.style, "palette": list(map(list, self.palette.items()))}
@@ -125,6 +146,11 @@ class Convention:
     def labels(self, mask: StoredMask) -> Array:
         agrees = all(self.palette.get(i, colour) == colour for i, colour in mask.palette.items())
         if mask.style == self.style and agrees:
+            return mask.values
+        # No grey could stand for a hue, so between these two styles the numbers are the labels.
+        if {mask.style, self.style} == {"grey", "palette"} and _has_hues(
+            mask.palette | self.palette
+        ):
             return mask.values
         colours = mask.colours()
         if self.style == "colour":

@@ -22,7 +22,7 @@ from ._errors import FileError, decoding, option
 
 MAX_COLUMNS = 100_000
 _CELLS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2**20, 64
-_ADVICE = f"; correct it, or name the column in {option('categorical')}"
+_ADVICE = f"; correct it, leave the column out, or name it in {option('categorical')}"
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,17 @@ class TableFile:
         *,
         encoding: str | None = None,
         delimiter: str | None = None,
+        header_line: int | None = None,
         decimal: str | None = None,
+        date_format: str | None = None,
         max_columns: int = MAX_COLUMNS,
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
         self.path, self.decimal, self._stack = Path(path), decimal, ExitStack()
+        self.date_format, self.blank_lines = date_format, list[int]()
+        if self.path.is_fifo():
+            raise FileError(f"{path} is a pipe, but a table must be a file.")
         with open(path, "rb") as file:
             self.is_parquet = file.read(4) == b"PAR1"
         self.unit, self.delimiter = "row" if self.is_parquet else "line", ","
@@ -64,14 +69,22 @@ class TableFile:
             if self.is_parquet:
                 with decoding(self.path, "Parquet"):
                     self._parquet = stack.enter_context(pq.ParquetFile(path))
-                names = self._parquet.schema_arrow.names
+                schema = self._parquet.schema_arrow
+                names, indices = (
+                    schema.names,
+                    (schema.pandas_metadata or {}).get("index_columns", []),
+                )
             else:
-                self._text = stack.enter_context(open_delimited(self.path, encoding, delimiter))
+                self._text = stack.enter_context(
+                    open_delimited(self.path, encoding, delimiter, header_line)
+                )
                 names, self.delimiter = self._text.names, self._text.delimiter
-            self._set_names(names, max_columns)
+                # pandas and R write their row numbers in a first column without a name.
+                indices, self.blank_lines = [] if names[0] else ["column 1"], self._text.blank_lines
+            self._set_names(names, indices, max_columns)
             self._stack = stack.pop_all()
 
-    def _set_names(self, names: list[str], max_columns: int) -> None:
+    def _set_names(self, names: list[str], indices: list[Any], max_columns: int) -> None:
         if len(names) > max_columns:
             raise FileError(
                 f"{self.path} has {len(names):,} columns, which is over the limit of "
@@ -82,13 +95,9 @@ class TableFile:
             raise FileError(
                 f"{self.path} has two columns named {twice[0]!r}. Is its header missing?"
             )
-        # pandas and R write their row numbers in a first column without a name.
-        is_index = [
-            name == "__index_level_0__" or not (at or name) for at, name in enumerate(names)
-        ]
-        self.names = [name for name, own in zip(self._stored, is_index, strict=True) if not own]
-        self._exact, self._by_folded = set(self.names), defaultdict(list)
-        for name in self.names:
+        self.names = [name for name in self._stored if name not in indices]
+        self._exact, self._by_folded = set(self._stored), defaultdict(list)
+        for name in self._stored:
             self._by_folded[_folded(name)].append(name)
 
     def __enter__(self) -> Self:
@@ -155,7 +164,9 @@ class TableFile:
             if _is_text(stored.type) or kind == Kind.CATEGORY:
                 cells = self.cells(block, name)
                 guessed = (
-                    Kind.CATEGORY if self.is_parquet or kind is not None else cells.guess_kind()
+                    Kind.CATEGORY
+                    if self.is_parquet or kind is not None
+                    else cells.guess_kind(self.date_format)
                 )
                 typed[name] = cells, guessed if kind is None else kind
             else:
@@ -169,7 +180,7 @@ class TableFile:
             if kind == Kind.NUMBER:
                 columns[name] = cells.numbers(self.decimal or ".", advice)
             elif kind == Kind.TIME:
-                columns[name] = cells.dates(advice)
+                columns[name] = cells.dates(self.date_format, advice)
             else:
                 columns[name] = cells.durations() if kind == Kind.DURATION else cells.categories()
         return pd.DataFrame({name: columns[name] for name in kinds}, copy=False)
@@ -181,7 +192,9 @@ def read_table(
     categorical: Sequence[str] = (),
     encoding: str | None = None,
     delimiter: str | None = None,
+    header_line: int | None = None,
     decimal: str | None = None,
+    date_format: str | None = None,
     max_columns: int = MAX_COLUMNS,
 ) -> pd.DataFrame:
     """Read a CSV or TSV file, also gzipped, or a Parquet file, as the command line does.
@@ -197,6 +210,10 @@ def read_table(
         None is UTF-8. A byte order mark overrides it.
     delimiter, decimal : str, default=None
         None finds them from the file.
+    header_line : int, default=None
+        The line of the column names, from 1. None skips what looks like titles.
+    date_format : str, default=None
+        Such as ``"%d/%m/%Y"``, for dates that do not start with the year.
     max_columns : int, default=100_000
 
     Raises
@@ -204,8 +221,15 @@ def read_table(
     ValueError
         With the line and the column, for a cell that is ambiguous or unlike the rest of its column.
     """
-    options: dict[str, Any] = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal}
-    with TableFile(path, max_columns=max_columns, **options) as table:
+    with TableFile(
+        path,
+        encoding=encoding,
+        delimiter=delimiter,
+        header_line=header_line,
+        decimal=decimal,
+        date_format=date_format,
+        max_columns=max_columns,
+    ) as table:
         kinds: dict[str, Kind | None] = dict.fromkeys(table.names)
         names = [categorical] if isinstance(categorical, str) else categorical
         kinds |= dict.fromkeys(map(table.find, names), Kind.CATEGORY)

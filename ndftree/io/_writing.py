@@ -6,7 +6,7 @@ import io
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -14,14 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tifffile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from .._atomic import open_atomically, replace_atomically
 from .._typing import Array
+from ._errors import FileError
 from ._masks import TRANSPARENT, Convention, unpacked
 
 _FORMULA = re.compile(r"\s*[-+=@].|[\t\r]", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".ndf")
+_SOFTWARE = "ndftree"
 _GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 
 
@@ -52,6 +55,8 @@ def write_table(blocks: Iterable[Mapping[str, Any]], path: Path | None) -> None:
         _write_delimited(blocks, sys.stdout, ",")
         return
     suffixes = [suffix.lower() for suffix in path.suffixes]
+    if suffixes and suffixes[-1] in _OTHER_TABLES:
+        raise FileError(f"{path} cannot be written: name a .csv, .tsv or .parquet file.")
     with open_atomically(path) as file, ExitStack() as stack:
         if suffixes[-1:] in ([".parquet"], [".pq"]):
             writer = None
@@ -111,6 +116,17 @@ def _pixel_size(image: Path) -> dict[str, Any]:
         return options
 
 
+def is_foreign_mask(path: Path) -> bool:
+    """Whether another program wrote this PNG or TIFF, which may then be someone's own labels."""
+    with suppress(OSError, SyntaxError, ValueError):
+        if path.suffix == ".tif":
+            with tifffile.TiffFile(path) as tiff:
+                return tiff.pages.first.software != _SOFTWARE
+        with PngImagePlugin.PngImageFile(path) as picture:
+            return picture.info.get("Software") != _SOFTWARE
+    return False
+
+
 def write_mask(
     labels: Array, path: Path, image: Path, classes: Array, convention: Convention
 ) -> None:
@@ -128,9 +144,11 @@ def write_mask(
             options["photometric"] = "rgb" if pixels.ndim == 3 else "minisblack"
             if palette is not None:
                 options |= {"photometric": "palette", "colormap": 257 * palette.T.astype(np.uint16)}
-            tifffile.imwrite(file, pixels, compression="zlib", **options)
+            tifffile.imwrite(file, pixels, compression="zlib", software=_SOFTWARE, **options)
         else:
             picture = Image.fromarray(pixels)
             if palette is not None and len(palette) == 256:
                 picture.putpalette(palette.tobytes())
-            picture.save(file, "PNG")
+            notes = PngImagePlugin.PngInfo()
+            notes.add_text("Software", _SOFTWARE)
+            picture.save(file, "PNG", pnginfo=notes)

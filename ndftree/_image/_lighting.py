@@ -1,0 +1,56 @@
+"""Copies of the training images under other lighting, for when a few images differ much in it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ._masks import Census, TrainingImages
+from ._pictures import Lighting
+
+_ENOUGH_IMAGES, _MOST_COPIES = 160, 3
+_SAMPLE_SIDE, _LEAST_PIXELS, _LEAST_IMAGES = 64, 16, 3
+_LEAST_JITTER, _MOST_JITTER = 0.1, 0.25
+# It keeps the logarithm of a dark background from magnifying its noise.
+_BLACK_LEVEL = 0.05
+_TINT_SHARE = 1 / 3
+
+
+def count_copies(census: Census) -> int:
+    return min((_ENOUGH_IMAGES - 1) // len(census.images), _MOST_COPIES)
+
+
+def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
+    """Return how much a class's log brightness differs between images, or 0 if it is little."""
+    intensities, by_class = training.intensities, defaultdict(list)
+    for index in indices:
+        picture, mask = training.load(index)
+        grid = tuple(slice(None, None, -(-length // _SAMPLE_SIDE)) for length in picture.shape)
+        values = np.atleast_3d(picture.pixels[grid])[..., : intensities.n_channels]
+        greys = ((values - intensities.blacks) / (intensities.whites - intensities.blacks)).mean(
+            axis=2
+        )
+        labels = np.asarray(mask[grid])
+        for label in training.census.classes.tolist():
+            own = greys[(labels == label) & np.isfinite(greys)]
+            if len(own) >= _LEAST_PIXELS:
+                by_class[label].append(np.log(max(np.median(own), 0) + _BLACK_LEVEL))
+    spreads = [np.std(own, ddof=1) for own in by_class.values() if len(own) >= _LEAST_IMAGES]
+    jitter = float(np.median(spreads)) if spreads else 0.0
+    return min(jitter, _MOST_JITTER) if jitter >= _LEAST_JITTER else 0.0
+
+
+def with_relit_copies(training: TrainingImages, jitter: float, rng: np.random.Generator) -> Census:
+    census, n_copies = training.census, max(count_copies(training.census), 1)
+
+    def draw() -> Lighting:
+        tints = rng.normal(0, _TINT_SHARE * jitter, training.intensities.n_channels)
+        power, *gains = np.exp([rng.normal(0, jitter), *(rng.normal(0, jitter) + tints)]).tolist()
+        return Lighting(power, tuple(gains))
+
+    patches = [
+        patch._replace(lighting=draw() if copy else None)
+        for patch in census.patches
+        for copy in range(n_copies + 1)
+    ]
+    return Census(census.classes, patches, np.repeat(census.counts, n_copies + 1, axis=0))

@@ -1,0 +1,173 @@
+"""Predicts a table by partition, and an image by chunk."""
+
+import copy
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+from dask.delayed import delayed
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import TableClassifier
+from .._image import NeuralDecisionForestSegmenter
+from .._image._pictures import Picture, read_picture
+from .._sequences import Window, tiles
+from .._typing import Array
+from ._sampling import row_blocks
+
+_USUAL_CHUNK_SIDE = 2048
+
+
+def predict(model: Any, X: Any) -> Any:
+    """Return the labels lazily. They equal those that the model's own `predict` gives.
+
+    Parameters
+    ----------
+    model : a fitted ndftree estimator
+        Each task runs it on one thread, unless its ``n_jobs`` is set.
+    X : Dask array or DataFrame
+        For a segmenter, one image as a Dask or Zarr array. Each chunk is read with a margin of its
+        neighbours, so there are no seams.
+
+    Returns
+    -------
+    Dask array, or for a DataFrame a Series with its index
+    """
+    return _predict(model, X, with_probabilities=False)
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """Like `predict`, with a last axis or a column for each class."""
+    return _predict(model, X, with_probabilities=True)
+
+
+def _predict(model: Any, X: Any, with_probabilities: bool) -> Any:
+    if not isinstance(model, TableClassifier | NeuralDecisionForestSegmenter):
+        raise TypeError(f"An ndftree estimator is needed, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    # A copy, since the user may refit or change the model before the tasks run.
+    model = copy.deepcopy(model).set_params(n_jobs=model.n_jobs or 1, verbose=0)
+    sent = delayed(model, traverse=False)
+    if isinstance(model, NeuralDecisionForestSegmenter):
+        return _label_image(model, sent, X, with_probabilities)
+    X = row_blocks(X, "X")
+    if not isinstance(X, da.Array):
+        meta = _predict_rows(X._meta, model, with_probabilities)
+        return X.map_partitions(
+            _predict_rows, sent, with_probabilities, meta=meta, enforce_metadata=False
+        )
+    meta = _predict_rows(np.empty((0, 0)), model, with_probabilities)
+    shape = {"chunks": (X.chunks[0], meta.shape[1:])} if with_probabilities else {"drop_axis": 1}
+    return X.map_blocks(
+        _predict_rows, sent, with_probabilities, meta=meta, dtype=meta.dtype, **shape
+    )
+
+
+def _predict_rows(X: Any, model: Any, with_probabilities: bool) -> Any:
+    if X.shape[0]:
+        result = model.predict_proba(X) if with_probabilities else model.predict(X)
+    else:
+        result = np.empty((0, len(model.classes_))) if with_probabilities else model.classes_[:0]
+    if not isinstance(X, pd.DataFrame):
+        return result
+    return (
+        pd.DataFrame(result, X.index, model.classes_)
+        if with_probabilities
+        else pd.Series(result, X.index)
+    )
+
+
+class _Piece:
+    """Stands in for a whole image, of which only one window is at hand."""
+
+    def __init__(self, pixels: Array, top: int, left: int, shape: tuple[int, ...]) -> None:
+        self.pixels, self.origin, self.shape = pixels, (top, left), shape
+        self.ndim, self.dtype = pixels.ndim, pixels.dtype
+
+    def __getitem__(self, spans: tuple[slice, slice]) -> Array:
+        own = [
+            slice(span.start - at, span.stop - at)
+            for span, at in zip(spans, self.origin, strict=True)
+        ]
+        if any(
+            span.start < 0 or span.stop > n for span, n in zip(own, self.pixels.shape, strict=False)
+        ):
+            raise IndexError("A chunk's margin is too narrow for the model.")
+        return self.pixels[tuple(own)]
+
+
+def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) -> Any:
+    read_picture([image], 0)
+    if not isinstance(image, da.Array):
+        sides = getattr(image, "chunks", None) or (_USUAL_CHUNK_SIDE,) * 2
+        image = da.from_array(
+            image, [*(n * max(_USUAL_CHUNK_SIDE // n, 1) for n in sides[:2]), -1][: image.ndim]
+        )
+    if np.isnan(image.shape).any():
+        raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
+    halo = model._cascade.halo + int(model.grid_step)
+    spatial = [
+        own if len(own) == 1 or min(own) >= halo else _even_chunks(n, max(*own, halo))
+        for own, n in zip(image.chunks[:2], image.shape, strict=False)
+    ]
+    image = image.rechunk((*spatial, *image.shape[2:]))
+    depths = {axis: halo * (len(own) > 1) for axis, own in enumerate(spatial)}
+    padded = da.overlap.overlap(image, depths, boundary="none", allow_rechunk=False)
+    edges = [np.cumsum([0, *own]).tolist() for own in spatial]
+    axes: dict[str, Any] = {"drop_axis": 2} if image.ndim == 3 else {}
+    if with_probabilities:
+        axes, spatial = {} if axes else {"new_axis": 2}, [*spatial, (len(model.classes_),)]
+    meta = np.empty((0,) * len(spatial), np.float32 if with_probabilities else model.classes_.dtype)
+    return padded.map_blocks(
+        _label_chunk,
+        sent,
+        edges,
+        halo,
+        with_probabilities,
+        chunks=tuple(spatial),
+        meta=meta,
+        dtype=meta.dtype,
+        **axes,
+    )
+
+
+def _even_chunks(length: int, least: int) -> tuple[int, ...]:
+    count = max(length // least, 1)
+    return tuple(np.diff(np.arange(count + 1) * length // count).tolist())
+
+
+def _label_chunk(
+    pixels: Array,
+    model: Any,
+    edges: list[list[int]],
+    halo: int,
+    with_probabilities: bool,
+    block_id: Any = None,
+) -> Array:
+    (top, bottom), (left, right) = (
+        own[at : at + 2] for own, at in zip(edges, block_id, strict=False)
+    )
+    name = f"The chunk at row {top}, column {left}"
+    model._cascade.recipe.intensities.check(Picture(pixels, name), model.check_scale)
+    piece: Any = _Piece(
+        pixels,
+        max(top - halo, 0),
+        max(left - halo, 0),
+        (edges[0][-1], edges[1][-1], *pixels.shape[2:]),
+    )
+    picture, labeller, shape = (
+        Picture(piece, "The image"),
+        model._labeller(None),
+        (bottom - top, right - left),
+    )
+    out = (
+        np.empty((*shape, len(model.classes_)), np.float32)
+        if with_probabilities
+        else np.empty(shape, model.classes_.dtype)
+    )
+    for tile in tiles(shape, model._cascade.tile_side()):
+        placed = Window(top + tile.top, left + tile.left, top + tile.bottom, left + tile.right)
+        result = labeller.predict(picture, placed, with_probabilities)
+        out[tile.slices] = result if with_probabilities else model.classes_[result]
+    return out

@@ -1,0 +1,170 @@
+"""Dask collections, and a real cluster of worker processes on the loopback address."""
+
+import os
+import pickle
+import signal
+import threading
+import time
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_same_trees, forest, needs_linux, noisy_classes, soft, tree
+from numpy.testing import assert_allclose, assert_array_equal
+from pictures import scene, scenes, segmenter
+from sklearn.model_selection import cross_val_score
+
+import ndftree
+from ndftree._growth import GrowthJob
+
+distributed = pytest.importorskip("distributed")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+def test_joblib_sends_the_data_once_and_gets_the_same_trees(client, monkeypatch):
+    X, y = noisy_classes(3000)
+    expected, sent = forest(12, oob_score=False, max_samples=0.5).fit(X, y), []
+    monkeypatch.setattr(
+        GrowthJob, "__getstate__", lambda job: sent.append(1) or vars(job), raising=False
+    )
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as tasks:
+        model = forest(12, max_samples=0.5).fit(X, y)
+    assert_same_trees(model, expected)
+    assert sum("grow" in str(task["key"]) for task in tasks.data) == 12
+    assert len(sent) <= 2  # Dask pickles it once more, to try it
+
+
+def test_a_fit_within_a_task_stays_on_its_worker(client):
+    X, y = noisy_classes(300)
+    expected = cross_val_score(forest(2), X, y, cv=3)
+    with joblib.parallel_config(backend="dask"):
+        assert_array_equal(cross_val_score(forest(2), X, y, cv=3, n_jobs=2), expected)
+
+
+@needs_linux
+@pytest.mark.parametrize("is_partitioned", [False, True])
+def test_killing_a_worker_in_mid_fit(client, is_partitioned):
+    X, y = noisy_classes(4000)
+
+    def fit():
+        if is_partitioned:
+            return ndftree.dask.fit(
+                forest(60), da.from_array(X, 500), da.from_array(y), max_rows=3000
+            )
+        with joblib.parallel_config(backend="dask"):
+            return forest(60).fit(X, y)
+
+    def growing(dask_scheduler):
+        return [
+            task.processing_on.address
+            for task in dask_scheduler.tasks.values()
+            if "grow" in str(task.key) and task.processing_on
+        ]
+
+    def kill_one():
+        while not (finished.is_set() or (busy := client.run_on_scheduler(growing))):
+            time.sleep(0.01)
+        if not finished.is_set():
+            os.kill(workers[busy[0]], signal.SIGKILL)
+            killed.append(busy[0])
+
+    expected, workers, killed, finished = fit(), client.run(os.getpid), [], threading.Event()
+    killer = threading.Thread(target=kill_one)
+    killer.start()
+    try:
+        model = fit()
+    finally:
+        finished.set()
+        killer.join()
+    assert killed
+    assert_same_trees(model, expected)
+
+
+def test_a_frame_that_is_sorted_by_label(client, rng):
+    X, y = noisy_classes(6000)
+    frame = pd.DataFrame(X, columns=list("abcdefgh")).assign(town=rng.choice(list("xyz"), 6000))
+    frame["label"] = np.where(frame["town"] == "x", "x", np.array(list("pqrs"))[y])
+    frame.loc[:4, ["a", "label"]] = 50.0, "rare"
+    train, test = frame[:5000].sort_values("label", ignore_index=True), frame[5000:]
+    model = ndftree.dask.fit(forest(), dd.from_pandas(train, 10), "label", max_rows=1000)
+    local = forest().fit(train.drop(columns="label"), train["label"])
+    rows = test.drop(columns="label")
+    assert model.score(rows, test["label"]) > local.score(rows, test["label"]) - 0.03
+    assert model.predict(frame[:1].drop(columns="label"))[0] == "rare"
+    assert_allclose(model.estimators_[5].tree_.value[0], local.estimators_[0].tree_.value[0], 1e-5)
+    assert {own.tree_.n_node_samples[0] <= 1000 for own in model.estimators_} == {True}
+    assert_same_trees(pickle.loads(pickle.dumps(model)), model)
+
+    lazy = dd.from_pandas(rows, 4)
+    lazy = lazy.map_partitions(lambda part: part.loc[5300:])  # which leaves one partition empty
+    labels, shares = (
+        own(model, lazy).compute() for own in (ndftree.dask.predict, ndftree.dask.predict_proba)
+    )
+    assert labels.index.equals(rows.index[300:])
+    assert_array_equal(labels, model.predict(rows[300:]))
+    assert_array_equal(shares[model.classes_], model.predict_proba(rows[300:]))
+
+
+def test_a_table_that_fits_one_sample_gives_the_local_model(rng):
+    (X, y), weights = noisy_classes(900), rng.integers(3, size=900)
+    lazy = da.from_array(X, (200, 3)), da.from_array(y, 70)
+    model = ndftree.dask.fit(forest(5), *lazy, sample_weight=da.from_array(weights))
+    assert_same_trees(model, forest(5).fit(X, y, weights))
+    for own in (model, soft().fit(X, y)):
+        assert_array_equal(ndftree.dask.predict(own, lazy[0]), own.predict(X))
+        assert_allclose(ndftree.dask.predict_proba(own, lazy[0]), own.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("is_grey", "grid_step", "chunks"), [(False, 1, (60, 75, 1)), (True, 3, 7)]
+)
+def test_an_image_has_no_seams(is_grey, grid_step, chunks):
+    (images, masks), image = scenes(noise=120), scene((190, 230), 7, noise=120)[0]
+    if is_grey:
+        images, image = [own[..., 0] for own in images], image[..., 0]
+    model = segmenter(n_stages=2, use_position=True, grid_step=grid_step).fit(images, masks)
+    lazy = da.from_array(image, chunks)
+    labels = ndftree.dask.predict(model, lazy)
+    assert min(labels.numblocks) > 1
+    assert_array_equal(labels.compute(), model.predict(image), strict=True)
+    assert_array_equal(ndftree.dask.predict_proba(model, lazy), model.predict_proba(image))
+
+
+def test_a_zarr_image_on_the_cluster(client, tmp_path):
+    zarr = pytest.importorskip("zarr")
+    image, model = scene((40, 4200))[0], segmenter().fit(*scenes())
+    stored = zarr.open(
+        tmp_path / "in.zarr", mode="w", shape=image.shape, chunks=(32, 512, 1), dtype="u1"
+    )
+    stored[:] = image
+    assert_array_equal(ndftree.dask.predict(model, stored), model.predict(image))
+
+
+def test_bad_arguments():
+    X, y = map(da.from_array, noisy_classes(100))
+    for arguments, kind, message in [
+        ((tree(), X, y), TypeError, "takes a NeuralDecisionForestClassifier"),
+        ((forest(oob_score=True), X, y), ValueError, "oob_score"),
+        ((forest(l1=-1), X, y), ValueError, "l1 must be"),
+        ((forest(), X.compute(), y), TypeError, "X must be a Dask"),
+        ((forest(), X, "label"), TypeError, "y must be a Dask"),
+        ((forest(), X, y[:50]), ValueError, "100 rows, but y has 50"),
+        ((forest(), X.rechunk(10), y[:50]), ValueError, "10 partitions"),
+    ]:
+        with pytest.raises(kind, match=message):
+            ndftree.dask.fit(*arguments)
