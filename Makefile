@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint test-checked bench clean
+.PHONY: demo test lint test-checked bench bench-check bench-compare bench-site clean
 
 demo: $(VENV)/ndftree
 	$(VENV)/bin/ndftree demo
@@ -26,8 +26,21 @@ test-checked:
 		BUILD="-Csetup-args=-Dchecked=true -Csetup-args=-Db_sanitize=address,undefined"
 	PATH="$(abspath .venv-checked)/bin:$$PATH" $(SANITIZED) .venv-checked/bin/pytest -s $(ARGS)
 
+ASV = cd asv_benchmarks && asv machine --yes > /dev/null && asv
 bench: $(VENV)/ndftree $(VENV)/group-bench
-	cd asv_benchmarks && asv machine --yes && asv run --python=same --show-stderr $(ARGS)
+	$(ASV) run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr $(ARGS)
+
+# Runs each benchmark once on tiny data. A forked child has one thread, so its times mean nothing.
+bench-check: export NDFTREE_TINY = 1
+bench-check: $(VENV)/ndftree $(VENV)/group-bench
+	$(ASV) run --python=same --quick --dry-run --launch-method forkserver --show-stderr
+
+BASE ?= HEAD~1
+bench-compare: $(VENV)/group-bench
+	$(ASV) continuous $(ARGS) $(BASE) HEAD
+
+bench-site: $(VENV)/group-bench
+	$(ASV) publish
 
 clean:
 	rm -rf .venv .venv-checked build demo-output

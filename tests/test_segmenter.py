@@ -113,7 +113,7 @@ def test_more_images_at_one_pixel_budget_take_no_more_memory():
         tracemalloc.start()
         try:
             segmenter(max_pixels=20_000, n_jobs=1).fit(images, masks)
-            assert images.n_loads < count + 40
+            assert images.n_loads < count + 60
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

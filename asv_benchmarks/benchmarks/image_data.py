@@ -1,5 +1,6 @@
 """Generated images, and real sets laid out as FOLDER/SPLIT/images and FOLDER/SPLIT/labels."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
+
+from .data import sized
 
 IGNORED = 255
 Images = list[NDArray[Any]]
@@ -35,9 +38,9 @@ def read_split(folder: Path, split: str, classes: list[Any]) -> tuple[Images, Im
     return images, masks
 
 
-def generated(seeds: range, side: int = 256) -> tuple[Images, Images]:
+def generated(seeds: range) -> tuple[Images, Images]:
     """Smooth regions of four classes that differ a little in colour and in grain."""
-    images, masks = [], []
+    images, masks, side = [], [], math.isqrt(sized(256**2))
     for rng in map(np.random.default_rng, seeds):
         mask = ndimage.gaussian_filter(rng.normal(size=(side, side, 4)), (12, 12, 0)).argmax(axis=2)
         tint = np.array([[0, 0, 0], [12, 0, -12], [0, 0, 0], [12, 0, -12]])[mask]

@@ -8,7 +8,7 @@ import numpy as np
 from ndftree import SoftDecisionForestClassifier
 
 from . import data
-from .tables import SETS, THREADS
+from .tables import BATCH_ROWS, SETS, THREADS
 
 # The hidden layers, the number of trees and their depth.
 SHAPES = {"linear": ((), 10, 5), "one layer": ((128,), 16, 7), "default": ((256, 256), 8, 4)}
@@ -84,7 +84,7 @@ class Fitted:
 
     def setup(self, models: dict[str, Any], name: str, routing: str) -> None:
         self.split, self.model = data.table(name), models[name].set_params(routing=routing)
-        self.batch = np.resize(self.split.X_test, (20_000, self.split.X_test.shape[1]))
+        self.batch = np.resize(self.split.X_test, (BATCH_ROWS, self.split.X_test.shape[1]))
 
     def time_predict(self, *_: object) -> None:
         self.model.predict(self.batch)

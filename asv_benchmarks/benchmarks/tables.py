@@ -1,16 +1,20 @@
 """Forests on tables, beside scikit-learn's."""
 
+import pickle
+import tracemalloc
 from typing import Any
 
+import joblib
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from ndftree import NeuralDecisionForestClassifier, NeuralDecisionTreeClassifier
+from ndftree.inspection import describe
 
 from . import data
 
 THREADS = 2
-BATCH_ROWS = 20_000
+BATCH_ROWS = data.sized(20_000)
 SETS = ["digits", "generated", *data.real_tables()]
 MODELS = ["ndftree", "random forest"]
 
@@ -55,11 +59,54 @@ class Fitted:
     def time_predict(self, name: str, model: str) -> None:
         self.model.predict(self.batch)
 
+    def time_predict_one_row(self, name: str, model: str) -> None:
+        self.model.predict(self.batch[:1])
+
+    def track_bytes(self, name: str, model: str) -> int:
+        """Those of ndftree's file, and of the peer's pickle."""
+        return describe(self.model).n_bytes if model == "ndftree" else len(pickle.dumps(self.model))
+
     def track_accuracy(self, name: str, model: str) -> float:
         return self.model.score(self.split.X_test, self.split.y_test)
 
     def track_nodes_per_tree(self, name: str, model: str) -> float:
         return float(np.mean([tree.tree_.node_count for tree in self.model.estimators_]))
+
+
+class Rows:
+    params = ((100_000, 1_000_000),)
+    param_names = ("rows",)
+    timeout = 1800
+
+    def setup(self, n_rows: int) -> None:
+        self.split = data.generated(n_rows)
+        self.model = make_model("ndftree", "generated").set_params(n_estimators=8)
+
+    def time_fit(self, n_rows: int) -> None:
+        self.model.fit(self.split.X_train, self.split.y_train)
+
+    def track_working_memory(self, n_rows: int) -> float:
+        """NumPy's peak beyond the input and the model, as a multiple of the input."""
+        tracemalloc.start()
+        self.time_fit(n_rows)
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return (peak - kept) / self.split.X_train.nbytes
+
+
+class Threads:
+    params = ((1, 2, 8, 32), MODELS)
+    param_names = ("threads", "model")
+    timeout = 600
+
+    def setup(self, n_threads: int, model: str) -> None:
+        if n_threads > joblib.cpu_count():
+            raise NotImplementedError
+        self.split = data.table("generated")
+        self.model = make_model(model, "generated").set_params(n_jobs=n_threads)
+
+    def time_fit(self, n_threads: int, model: str) -> None:
+        self.model.fit(self.split.X_train, self.split.y_train)
 
 
 class OneLargeTree:
