@@ -139,7 +139,7 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
         if not continues:
             kinds = find_categorical(table, self.categorical_features)
             names = getattr(self, "feature_names_in_", None)
-            self._set_inputs(fit_encoder(rows, kinds, labels, weights), classes, names)
+            self._set_inputs(fit_encoder(rows, kinds, labels, weights, n_threads), classes, names)
         source = self._encoder.encode(rows, n_threads)
         return TrainingSet(table, all_labels, kept, source, labels, weights)
 

@@ -52,6 +52,10 @@ class NeuralDecisionForestClassifier(GrownClassifier):
     leaf_smoothing : "auto" or float, default="auto"
         "auto" grows four pilot trees, and smooths the leaves if that clearly helps on rows which
         they did not see. It helps where labels are noisy.
+    min_samples_split : "auto", int or float, default="auto"
+        "auto" is twice the leaf smoothing that the pilot trees chose, since smoothing would undo
+        the splits of smaller nodes. Otherwise it is 2.
+    max_node_samples : int or None, default=4096
     max_features : {"auto", "sqrt", "log2"}, int, float or None, default="auto"
         "auto" is twice the square root of the number of features, up to 64, and up to half as
         many again if most columns look like noise.
@@ -100,6 +104,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
     _rules: ClassVar[Rules] = {
         **GrownClassifier._rules,
         "n_estimators": [integer(1)],
+        "min_samples_split": [one_of("auto"), integer(2), FRACTION],
         "leaf_smoothing": [one_of("auto"), number(0)],
         "bootstrap": [one_of("auto"), BOOLEAN],
         "max_samples": [NONE, integer(1), FRACTION],
@@ -119,7 +124,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         n_estimators: int = 64,
         *,
         max_depth: int | None = None,
-        min_samples_split: int | float = 2,
+        min_samples_split: int | float | str = "auto",
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
@@ -129,7 +134,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         max_features: int | float | str | None = "auto",
         inherit_features: bool = True,
         n_draws: int = 1,
-        max_node_samples: int | None = 8192,
+        max_node_samples: int | None = 4096,
         topology: str = "auto",
         n_hidden_units: int = 8,
         weight_price: float | tuple[float, float] | str | None = "auto",
@@ -218,9 +223,14 @@ class NeuralDecisionForestClassifier(GrownClassifier):
     ) -> dict[str, Any]:
         """Return the parameters, with a choice for every "auto" that the trees need."""
         parameters = self._choose_parameters(training)
+        if self.min_samples_split == "auto":
+            parameters["min_samples_split"] = 2
         if self.leaf_smoothing == "auto":
             pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
-            parameters["leaf_smoothing"] = choose_smoothing(pilot, sampler.samples, seed, n_threads)
+            smoothing = choose_smoothing(pilot, sampler.samples, seed, n_threads)
+            parameters["leaf_smoothing"] = smoothing
+            if self.min_samples_split == "auto":
+                parameters["min_samples_split"] = max(2, round(2 * smoothing))
         return parameters
 
     def _make_sampler(self, training: TrainingSet) -> Sampler:

@@ -45,6 +45,10 @@ def one_of(*options: str) -> Allowed:
     return Allowed(", ".join(map(repr, options)), lambda v: isinstance(v, str) and v in options)
 
 
+NAMES = Allowed(
+    "a list of names",
+    lambda v: isinstance(v, list | tuple) and bool(v) and all(isinstance(x, str) for x in v),
+)
 NONE = Allowed("None", lambda v: v is None)
 BOOLEAN = Allowed("True, False", lambda v: isinstance(v, bool | np.bool_))
 LABEL = Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))

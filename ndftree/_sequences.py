@@ -124,3 +124,8 @@ class Computed(Sequence[Any]):
         if not 0 <= index < self._length:
             raise IndexError(index)
         return self._compute(index)
+
+
+def spread(items: Sequence[Any], count: int) -> list[Any]:
+    """Return up to `count` items at even distances, the first and the last among them."""
+    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).astype(int))]

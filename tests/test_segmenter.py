@@ -263,3 +263,17 @@ def test_lighting_jitter_teaches_other_exposures():
     )
     brighter = (image * 1.2).astype(np.uint8)
     assert jittered.score(brighter, mask) > plain.score(brighter, mask) + 0.2
+
+
+@pytest.mark.parametrize(("thickness", "step"), [(1, 1), (2, 2), (8, 4)])
+def test_the_grid_is_as_coarse_as_the_thinnest_class_allows(thickness, step):
+    mask = np.zeros((560, 560), np.uint8)
+    mask[:, 300:] = 1
+    mask[np.arange(560) % 29 < thickness, :100] = 2
+    settings = {"radius": 2, "use_position": False, "channels": "raw", "n_stages": 1}
+    model = NeuralDecisionForestSegmenter(2, max_pixels=3000, random_state=0, **settings)
+    model.fit(100 * mask, mask)
+    assert model.grid_step_ == step
+    assert np.mean(model.predict(100 * mask)[mask == 2] == 2) > 0.99
+    assert pickle.loads(pickle.dumps(model)).grid_step_ == step
+    assert model.set_params(grid_step=3).grid_step_ == 3

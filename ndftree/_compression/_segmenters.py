@@ -15,8 +15,8 @@ from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
 from .._image._masks import TrainingImages, take_census
 from .._image._samples import Folds, read_pixels
-from .._image._training import patch_side, spread
-from .._sequences import Computed, as_sequence, check_same_length, read_mask
+from .._image._training import patch_side
+from .._sequences import Computed, as_sequence, check_same_length, read_mask, spread
 from .._typing import Array
 from ._lessons import Lesson
 from ._run import Run, check_budget

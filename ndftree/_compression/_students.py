@@ -16,7 +16,7 @@ from ._rounding import round_leaves
 from ._run import Run
 from ._shrinking import bare_root, rounded
 
-_SETTINGS = {"leaf_smoothing": 0, "n_steps": 20, "max_node_samples": 4096, "n_hidden_units": 4}
+_SETTINGS = {"leaf_smoothing": 0, "min_samples_split": 2, "n_steps": 20, "n_hidden_units": 4}
 # Pruning chooses better than stopping does, so the trees grow somewhat too large.
 _OVERGROWTH = 1.4
 _MOST_PILOTS = 3

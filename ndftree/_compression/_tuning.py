@@ -20,6 +20,8 @@ from ._splits import Splits
 _BATCH_SIZE, _LEAST_BATCH_SIZE = 2048, 16
 _MOST_CELLS_PER_BATCH = 2**24
 _MOST_PATHS_PER_BATCH = 2**17
+# With fewer, a thread would mostly wait, which on a busy machine takes a whole time slice.
+_LEAST_PATHS_PER_THREAD = 1024
 _N_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 10, 250, 600
 # A split of more samples is steeper, or every sample would reach most of the tree.
 _STEEPNESS_POWER, _USUAL_NODE_SAMPLES = 0.1, 16
@@ -81,6 +83,7 @@ def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) ->
     tuners, n = tuple(tree.tuner for tree in softened), len(lesson.weights)
     most = min(_MOST_CELLS_PER_BATCH // lesson.n_classes, _MOST_PATHS_PER_BATCH) // len(trees)
     size = min(_BATCH_SIZE, max(most, _LEAST_BATCH_SIZE), n)
+    n_threads = min(run.n_threads, len(trees), -(-size * len(trees) // _LEAST_PATHS_PER_THREAD))
     waiting, (first, last) = np.arange(0), schedule.sharpness
     for step in run.each("Training the trees together", range(schedule.n_steps)):
         if len(waiting) < size:
@@ -95,5 +98,5 @@ def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) ->
         }
         adam = adam_step(step + 1, schedule.rate * share, epsilon=_ADAM_EPSILON)
         targets, weights = lesson.probabilities(rows), lesson.weights[rows].astype(np.float32)
-        train_batch(tuners, lesson.source, rows, targets, weights, pace, adam, run.n_threads)
+        train_batch(tuners, lesson.source, rows, targets, weights, pace, adam, n_threads)
     return list(map_in_threads(SoftenedTree.harden, softened, run.n_threads))

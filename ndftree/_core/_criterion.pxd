@@ -25,6 +25,7 @@ cdef class Criterion:
     cdef const Sample* samples
     cdef Summary total
     cdef int32_t n_classes
+    cdef bint is_even  # whether the samples of each class weigh the same
     cdef int32_t[::1] class_ends
     cdef double[::1] class_weights
     cdef double[::1] left_posterior

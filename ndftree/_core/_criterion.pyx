@@ -22,14 +22,20 @@ cdef class Criterion:
         self.right_posterior = np.empty(n_classes)
 
     cdef void reset(self, const Sample* samples, int32_t n) noexcept nogil:
-        cdef int32_t i = 0, label, c = 0
+        cdef int32_t i = 0, c = 0, start
         cdef double weight
         self.samples = samples
         self.total = Summary(n, 0, 0)
+        self.is_even = True
         while i < n:
-            label, weight = samples[i].label, 0
-            while i < n and samples[i].label == label:
+            start = i
+            while i < n and (samples[i].label == samples[start].label
+                             and samples[i].weight == samples[start].weight):
+                i += 1
+            weight = <double>(i - start) * samples[start].weight
+            while i < n and samples[i].label == samples[start].label:
                 weight += samples[i].weight
+                self.is_even = False
                 i += 1
             self.class_ends[c] = i
             self.class_weights[c] = weight
@@ -42,16 +48,23 @@ cdef class Criterion:
     cdef Division divide(self, const uint8_t* goes_left) noexcept nogil:
         cdef Summary left = Summary(0, 0, 0), right = Summary(0, 0, 0)
         cdef const Sample* samples = self.samples
-        cdef int32_t c, i, start = 0
+        cdef int32_t c, i, start = 0, end, n_left
         cdef double to_left, to_right, part
         for c in range(self.n_classes):
-            to_left = to_right = 0
-            for i in range(start, self.class_ends[c]):
-                part = samples[i].weight * goes_left[i]
-                to_left += part
-                to_right += samples[i].weight - part
-                left.n_samples += goes_left[i]
-            start = self.class_ends[c]
+            end, n_left = self.class_ends[c], 0
+            for i in range(start, end):
+                n_left += goes_left[i]
+            if self.is_even:
+                to_left = <double>n_left * samples[start].weight
+                to_right = <double>(end - start - n_left) * samples[start].weight
+            else:
+                to_left = to_right = 0
+                for i in range(start, end):
+                    part = samples[i].weight * goes_left[i]
+                    to_left += part
+                    to_right += samples[i].weight - part
+            start = end
+            left.n_samples += n_left
             left.weight += to_left
             right.weight += to_right
             left.cost -= x_log_x(to_left)

@@ -11,6 +11,8 @@ cdef extern from "kernels.h" nogil:
         TILE "NDF_TILE"
         TILE_STRIDE "NDF_TILE_STRIDE"
         GROUP "NDF_GROUP"
+        GRADIENT "NDF_GRADIENT"
+        LIKELIHOOD "NDF_LIKELIHOOD"
         SAW_NAN "NDF_SAW_NAN"
         SAW_INFINITY "NDF_SAW_INFINITY"
 
@@ -96,7 +98,7 @@ cdef extern from "kernels.h" nogil:
         double (*gradient)(
             const Shape* shape, const float* weights, const BatchView* batch, const float* block,
             int64_t stride, int32_t start, int32_t end, const double* left_posterior,
-            const double* right_posterior, bint with_likelihood, float* scratch, float* gradient,
+            const double* right_posterior, int wanted, float* scratch, float* gradient,
             float* left_mass,
         ) noexcept nogil
         void (*backpropagate)(

@@ -63,9 +63,12 @@ def _frozen_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
         and array.shape[1:] == row_shape,
         f"{name} has the wrong type or shape",
     )
-    # An array over bytes cannot be made writeable again, so what was checked stays true.
-    native = array.astype(DTYPES[name], copy=False)
-    return np.frombuffer(native.tobytes(), DTYPES[name]).reshape(array.shape)
+    return freeze(array.astype(DTYPES[name], copy=False))
+
+
+def freeze(array: NDArray[Any]) -> NDArray[Any]:
+    """Copy an array into bytes, which cannot be made writeable, so what was checked stays true."""
+    return np.ndarray(array.shape, array.dtype, array.tobytes())
 
 
 def _check_structure(kinds: NDArray[np.uint8]) -> list[int]:

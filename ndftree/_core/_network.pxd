@@ -50,7 +50,7 @@ cdef class Network:
     cdef bint finish(self, Batch batch) noexcept nogil
 
     cdef int _reserve(self, Batch batch, int n_threads) except -1 nogil
-    cdef double _evaluate(self, Batch batch, bint with_likelihood, int n_threads) noexcept nogil
-    cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, bint with_likelihood,
+    cdef double _evaluate(self, Batch batch, int wanted, int n_threads) noexcept nogil
+    cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, int wanted,
                               int thread) noexcept nogil
     cdef double _penalty(self) noexcept nogil

@@ -4,7 +4,9 @@ from cython.parallel cimport prange
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memmove
 
-from ._kernels cimport MAX_LANES, TILE_STRIDE, count_units, count_weights, kernels, stride_for
+from ._kernels cimport (
+    GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, count_units, count_weights, kernels, stride_for,
+)
 from ._openmp cimport thread_number
 from ._rule cimport NETWORK, Rule, decide
 from ._start cimport start_at_random, start_from_means
@@ -21,7 +23,7 @@ cdef float FIRST_STEP = 0.2
 
 
 cdef inline int64_t _scratch_size(const Shape* shape) noexcept nogil:
-    return (2 * count_units(shape) + 3) * TILE_STRIDE
+    return (count_units(shape) + 2) * TILE_STRIDE
 
 
 cdef inline int64_t _sums_size(const Shape* shape, Batch batch) noexcept nogil:
@@ -117,21 +119,22 @@ cdef class Network:
         if n_steps > 0:
             # While the two posteriors are equal the gradient is zero, so part them first.
             batch.criterion.start_posteriors()
-            self._evaluate(batch, False, n_threads)
+            self._evaluate(batch, 0, n_threads)
             memcpy(&self.first_weights[0], &self.weights[0], n_weights * sizeof(float))
             for step in range(n_steps):
                 if self.monitor.should_stop():
                     break
                 if step == 0:
-                    first_quality = self._evaluate(batch, True, n_threads) - self._penalty()
+                    first_quality = self._evaluate(batch, GRADIENT | LIKELIHOOD, n_threads)
+                    first_quality -= self._penalty()
                 else:
-                    self._evaluate(batch, False, n_threads)
+                    self._evaluate(batch, GRADIENT, n_threads)
                 kernels().training.rprop(
                     n_weights, &self.sums[0], &self.penalized[0],
                     self.settings.l1 if step >= n_free_steps else 0,
                     &self.weights[0], &self.steps[0], &self.last_signs[0],
                 )
-            if not self._evaluate(batch, True, n_threads) - self._penalty() >= first_quality:
+            if not self._evaluate(batch, LIKELIHOOD, n_threads) - self._penalty() >= first_quality:
                 memcpy(&self.weights[0], &self.first_weights[0], n_weights * sizeof(float))
         for i in range(n_weights):
             n_used += self.penalized[i] * self.weights[i] != 0
@@ -144,7 +147,7 @@ cdef class Network:
             total += self.penalized[i] * fabs(self.weights[i])
         return self.settings.l1 * total
 
-    cdef double _evaluate(self, Batch batch, bint with_likelihood, int n_threads) noexcept nogil:
+    cdef double _evaluate(self, Batch batch, int wanted, int n_threads) noexcept nogil:
         """Leave the gradient at the start of `sums`, and update the posteriors in the same pass."""
         cdef int32_t n_chunks = _count_chunks(batch), chunk
         cdef int64_t size = _sums_size(&self.shape, batch), i
@@ -152,10 +155,10 @@ cdef class Network:
         cdef float* sums = &self.sums[0]
         if n_threads == 1:
             for chunk in range(n_chunks):
-                self._evaluate_chunk(batch, chunk, with_likelihood, 0)
+                self._evaluate_chunk(batch, chunk, wanted, 0)
         else:
             for chunk in prange(n_chunks, num_threads=n_threads, schedule="static"):
-                self._evaluate_chunk(batch, chunk, with_likelihood, thread_number())
+                self._evaluate_chunk(batch, chunk, wanted, thread_number())
         for chunk in range(1, n_chunks):
             self.likelihoods[0] += self.likelihoods[chunk]
             for i in range(n_weights + batch.view.n_classes):
@@ -163,14 +166,14 @@ cdef class Network:
         batch.criterion.update_posteriors(sums + n_weights)
         return self.likelihoods[0]
 
-    cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, bint with_likelihood,
+    cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, int wanted,
                               int thread) noexcept nogil:
         cdef float* sums = &self.sums[chunk * _sums_size(&self.shape, batch)]
         self.likelihoods[chunk] = kernels().training.gradient(
             &self.shape, &self.weights[0], &batch.view, self.whitener.block, batch.stride,
             chunk * CHUNK, min(batch.view.n_samples, (chunk + 1) * CHUNK),
             &batch.criterion.left_posterior[0], &batch.criterion.right_posterior[0],
-            with_likelihood, &self.scratch[thread * _scratch_size(&self.shape)],
+            wanted, &self.scratch[thread * _scratch_size(&self.shape)],
             sums, sums + count_weights(&self.shape),
         )
 

@@ -9,7 +9,7 @@ from ._rule cimport LEAF, NETWORK
 
 import numpy as np
 
-from ._layout import DTYPES
+from ._layout import DTYPES, freeze
 
 
 cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* heirlooms,
@@ -142,7 +142,10 @@ cdef Tree flatten(Node* root, int32_t n_features, int32_t n_classes, double smoo
     arrays = {name: np.zeros(shape, DTYPES[name]) for name, shape in shapes.items()}
     _copy_rules(root, arrays)
     _copy_leaves(root, arrays)
-    return Tree(n_features, n_classes, arrays, smoothing)
+    # Checking the arrays would hold the GIL for longer than a small tree takes to grow.
+    cdef Tree tree = Tree.__new__(Tree)
+    tree._link(n_features, n_classes, {name: freeze(arrays[name]) for name in arrays}, smoothing)
+    return tree
 
 
 cdef int _copy_rules(Node* root, dict arrays) except -1:

@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from ._batch cimport Batch
 from ._criterion cimport Criterion, Sample, cost_of
 from ._kernels cimport (
-    TILE_STRIDE, BatchView, Cut, Limits, Range, Shape, count_units, count_weights, kernels,
-    stride_for,
+    GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, Limits, Range, Shape, count_units,
+    count_weights, kernels, stride_for,
 )
 from ._monitor cimport Monitor
 from ._network cimport Network
@@ -111,12 +111,12 @@ cdef class Block:
     def gradient(self, widths, weights, double[::1] left, double[::1] right):
         """Return the log-likelihood, its gradient, and the left child's mass of each class."""
         cdef Shape shape = _shape(widths)
-        cdef float[::1] scratch = aligned_floats((2 * count_units(&shape) + 3) * TILE_STRIDE)
+        cdef float[::1] scratch = aligned_floats((count_units(&shape) + 2) * TILE_STRIDE)
         cdef float[::1] flat = _padded(weights), gradient = np.empty(len(weights), np.float32)
         cdef float[::1] mass = np.empty(self.view.n_classes, np.float32)
         likelihood = kernels().training.gradient(
             &shape, &flat[0], &self.view, &self.values[0], self.stride, 0, self.n, &left[0],
-            &right[0], True, &scratch[0], &gradient[0], &mass[0],
+            &right[0], GRADIENT | LIKELIHOOD, &scratch[0], &gradient[0], &mass[0],
         )
         return likelihood, np.array(gradient), np.array(mass)
 

@@ -33,6 +33,8 @@ cdef class Tree:
     cdef list derived  # keeps alive the arrays that `view` points into
     cdef TreeView view
 
+    # Unchecked, and so only for the builder's own arrays.
+    cdef int _link(self, n_features, n_classes, arrays, smoothing) except -1
     cdef int _link_nodes(self) except -1
     cdef int _link_rules(self) except -1
     cdef int _link_votes(self) except -1

@@ -26,14 +26,17 @@ cdef class Tree:
             raise TypeError("A Tree cannot be changed.")
         if not 0 <= smoothing < np.inf:
             raise ValueError(f"The tree is damaged: its smoothing is {smoothing}.")
+        self._link(n_features, n_classes, check_arrays(arrays, n_features, n_classes), smoothing)
+
+    cdef int _link(self, n_features, n_classes, arrays, smoothing) except -1:
         self.n_features = n_features
         self.n_classes = n_classes
         self.smoothing = smoothing
-        self.arrays = check_arrays(arrays, self.n_features, self.n_classes)
+        self.arrays = arrays
         self.derived = []
         self._link_nodes()
         self._link_rules()
-        self._link_votes()
+        return self._link_votes()
 
     def __reduce__(self):
         return Tree, (self.n_features, self.n_classes, self._arrays, self.smoothing)

@@ -95,7 +95,7 @@ cdef class Tuner:
                 n_inputs += shape.widths[0]
                 n_weights += count_weights(shape)
                 self.scratch_size = max(self.scratch_size, count_weights(shape) + TILE_STRIDE * (
-                    shape.widths[0] + 2 * count_units(shape) + 1))
+                    shape.widths[0] + count_units(shape) + 1))
         self.scratch_size += -self.scratch_size % MAX_LANES + 2 * MAX_LANES
         if not (len(means) == len(factors) == n_inputs and len(weights) == n_weights
                 and leaves.shape == (len(masses), tree.n_classes) and len(masses) == tree.n_leaves):
@@ -270,7 +270,7 @@ cdef class Tuner:
         cdef const Shape* shape = self._shape(node)
         cdef int64_t n_weights = count_weights(shape), j
         cdef float* slopes = scratch + <int64_t>shape.widths[0] * TILE_STRIDE
-        cdef float* gradient = slopes + (2 * count_units(shape) + 1) * TILE_STRIDE
+        cdef float* gradient = slopes + (count_units(shape) + 1) * TILE_STRIDE
         cdef float* weights = &self.weights[place.weight]
         cdef int32_t rows[TILE]
         cdef int32_t i = place.start, n

@@ -11,14 +11,27 @@ cdef double LEAST_BORROWED_SHARE = 1.0 / 256
 def leaf_votes(children_right, arrays, n_classes, max_depth, smoothing):
     """Return the leaves' probabilities as CSR arrays: starts, classes and values."""
     sizes, classes, weights = arrays["leaf_sizes"], arrays["leaf_classes"], arrays["leaf_weights"]
-    starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    starts[1:] = sizes.cumsum(dtype=np.int64)
     if smoothing > 0:
         starts, classes, weights = _smooth(
             children_right, starts, classes, weights, n_classes, max_depth, smoothing
         )
-        sizes = np.diff(starts)
-    leaves = np.repeat(np.arange(len(sizes)), sizes)
-    return starts, classes, weights / np.bincount(leaves, weights)[leaves]
+    return starts, classes, _as_shares(starts, weights)
+
+
+cdef object _as_shares(const int64_t[::1] starts, const double[::1] weights):
+    shares = np.empty(weights.shape[0])
+    cdef double[::1] out = shares
+    cdef Py_ssize_t leaf, entry
+    cdef double total
+    for leaf in range(starts.shape[0] - 1):
+        total = 0
+        for entry in range(starts[leaf], starts[leaf + 1]):
+            total += weights[entry]
+        for entry in range(starts[leaf], starts[leaf + 1]):
+            out[entry] = weights[entry] / total
+    return shares
 
 
 cdef tuple _smooth(const Py_ssize_t[::1] right, const int64_t[::1] starts,

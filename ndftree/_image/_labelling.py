@@ -45,18 +45,7 @@ class Labeller:
             _Axis.cover(span, length, self.grid_step)
             for span, length in zip(tile.slices, picture.shape, strict=True)
         )
-        last = len(self.cascade.stages) - 1
-        integral = self.cascade.integral(
-            last,
-            self.cascade.stages[last],
-            picture,
-            bounds(down.lines, across.lines),
-            self.n_threads,
-        )
-        mesh = np.meshgrid(down.lines, across.lines, indexing="ij")
-        grid = self._evaluate(integral, mesh[0].ravel(), mesh[1].ravel()).reshape(
-            *mesh[0].shape, -1
-        )
+        integral, grid = self.predict_grid(picture, down.lines, across.lines)
         if self.grid_step == 1:
             return grid if with_probabilities else grid.argmax(axis=2)
 
@@ -71,6 +60,14 @@ class Labeller:
         out = _interpolate(grid, down, across) if with_probabilities else first
         out[rows, columns] = exact if with_probabilities else exact.argmax(axis=1)
         return out
+
+    def predict_grid(self, picture: Picture, rows: Array, columns: Array) -> tuple[Integral, Array]:
+        """Return the probabilities where some rows and columns cross, after their integral."""
+        last = len(self.cascade.stages) - 1
+        stage, window = self.cascade.stages[last], bounds(rows, columns)
+        integral = self.cascade.integral(last, stage, picture, window, self.n_threads)
+        grid = self._evaluate(integral, np.repeat(rows, len(columns)), np.tile(columns, len(rows)))
+        return integral, grid.reshape(len(rows), len(columns), -1)
 
     def _evaluate(self, integral: Integral, rows: Array, columns: Array) -> Array:
         last = len(self.cascade.stages) - 1

@@ -5,6 +5,7 @@ from typing import Any
 _STATED = {"n_estimators": 8, "radius": 30, "max_node_samples": 30_000, "n_boxes": None}
 _WITHOUT_ADDITIONS = {
     "n_stages": 1,
+    "grid_step": 1,
     "use_position": False,
     "weight_price": None,
     "inherit_features": False,

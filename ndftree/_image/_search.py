@@ -10,6 +10,7 @@ from .._automatic import forest_losses
 from .._core._boxes import GROUP_SIZE, PooledSource
 from .._core._source import RowSubset
 from .._growth import GrowthJob, core_settings
+from .._sequences import spread
 from ._cascade import N_FOLDS, Cascade, Stage
 from ._channels import POSITION
 from ._masks import TrainingImages
@@ -52,7 +53,7 @@ def search(
     """Return the best radius and use of position. If that may be True, `cascade` must have it."""
     (radii, positions), census = candidates, training.census
     if len(census.patches) > _MOST_PATCHES:
-        chosen = np.linspace(0, len(census.patches) - 1, _MOST_PATCHES).astype(int).tolist()
+        chosen = spread(range(len(census.patches)), _MOST_PATCHES)
         training = replace(training, census=census.select(chosen))
     # One pattern of boxes and one set of seeds for all, so that chance favours none.
     pattern, *seeds = rng.integers(2**31, size=1 + _PILOTS_PER_FOLD).tolist()

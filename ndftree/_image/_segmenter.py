@@ -14,9 +14,9 @@ from .._parameters import (
     BOOLEAN,
     FRACTION,
     LABEL,
+    NAMES,
     NONE,
     RUN_RULES,
-    Allowed,
     Rules,
     check_parameters,
     integer,
@@ -38,18 +38,13 @@ from ._probes import MAX_RADIUS
 from ._storage import pack_cascade, unpack_cascade
 from ._training import Trainer
 
-
-def _is_list_of_text(value: Any) -> bool:
-    return (
-        isinstance(value, list | tuple) and bool(value) and all(isinstance(v, str) for v in value)
-    )
-
+_GREATEST_STEP = 64
 
 _RULES: Rules = {
     **RUN_RULES,
     **GROWTH_RULES,
     "n_estimators": [one_of("auto"), integer(1)],
-    "channels": [one_of("auto", "raw", "derived"), Allowed("a list of names", _is_list_of_text)],
+    "channels": [one_of("auto", "raw", "derived"), NAMES],
     "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
     "use_position": [one_of("auto"), BOOLEAN],
     "n_boxes": [NONE, integer(1)],
@@ -63,7 +58,7 @@ _RULES: Rules = {
     "ignore_label": [NONE, LABEL],
     "max_classes": [NONE, integer(1)],
     "check_scale": [BOOLEAN],
-    "grid_step": [integer(1, 64)],
+    "grid_step": [one_of("auto"), integer(1, _GREATEST_STEP)],
     "max_features": [one_of("auto"), integer(1)],
     "min_samples_split": [one_of("auto"), integer(2), FRACTION],
     "tile_size": [NONE, integer(1)],
@@ -125,9 +120,11 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     check_scale : bool, default=True
         Whether to refuse an image whose values look like another intensity scale, such as 0..255
         beside 0..1. It may be changed after `fit`.
-    grid_step : int, default=1
+    grid_step : "auto" or int, default="auto"
         Predict at every so many rows and columns, and between them only where the labels differ.
-        It is faster, but can miss what is thinner than the step. It may be changed after `fit`.
+        Elsewhere probabilities are interpolated. It is faster, but can miss what is thinner than
+        the step. "auto" is 1, or for dense masks the largest step up to 4 that misses under 1% of
+        every class in them. It may be changed after `fit`.
     max_features : "auto" or int, default="auto"
         The inputs that a node reads, rounded up to whole boxes. "auto" is 16 or 80, and with
         ``n_boxes=None`` five for each channel.
@@ -143,6 +140,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     channels_ : list of str
         The names of the channels in use.
     radius_ : int
+    grid_step_ : int
+        The step in use.
     n_channels_in_ : int
         The number of channels in each image.
     trees_ : list of Tree
@@ -159,7 +158,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     """
 
     _rules = _RULES
-    _fitted_attributes = ("_cascade", "_class_factors", "classes_", "radius_")
+    _fitted_attributes = ("_cascade", "_class_factors", "_automatic_step", "classes_", "radius_")
 
     def __init__(
         self,
@@ -179,7 +178,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         ignore_label: int | None = None,
         max_classes: int | None = None,
         check_scale: bool = True,
-        grid_step: int = 1,
+        grid_step: int | str = "auto",
         max_depth: int | None = None,
         min_samples_split: int | float | str = "auto",
         min_samples_leaf: int | float = 1,
@@ -280,7 +279,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
         fitted = Trainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
-        self._cascade, self.classes_, self._class_factors, self.radius_ = fitted
+        self._cascade, self.classes_, self._class_factors, self.radius_, self._automatic_step = (
+            fitted
+        )
         self.__dict__.pop("_notes", None)
         return self
 
@@ -291,6 +292,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             other.n_stages = len(stages)
         other._cascade, other.radius_ = replace(self._cascade, stages=tuple(stages)), self.radius_
         other.classes_, other._class_factors = self.classes_.copy(), self._class_factors
+        other._automatic_step = self._automatic_step
         return other
 
     def _export(self) -> State:
@@ -298,6 +300,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             "classes": pack_labels(self.classes_),
             "class_factors": self._class_factors,
             "radius": self.radius_,
+            "automatic_step": self._automatic_step,
             **pack_cascade(self._cascade),
         }
 
@@ -305,12 +308,20 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self.classes_, self.radius_ = unpack_labels(state["classes"]), get(state, "radius", int)
         self._class_factors = get_array(state, "class_factors", np.float32, len(self.classes_))
         require(self._class_factors.min() > 0, "a class's factor is not positive")
+        self._automatic_step = get(state, "automatic_step", int)
+        require(1 <= self._automatic_step <= _GREATEST_STEP, "the grid's step is out of range")
         self._cascade = unpack_cascade(state, len(self.classes_))
 
     @property
     def channels_(self) -> list[str]:
         check_is_fitted(self)
         return list(self._cascade.recipe.names)
+
+    @property
+    def grid_step_(self) -> int:
+        check_is_fitted(self)
+        check_parameters({"grid_step": self.grid_step}, _RULES)
+        return self._automatic_step if self.grid_step == "auto" else int(self.grid_step)
 
     @property
     def n_channels_in_(self) -> int:
@@ -369,10 +380,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
 
     def _labeller(self, tile_size: int | None) -> Labeller:
         check_is_fitted(self)
-        settings = {"n_jobs": self.n_jobs, "grid_step": self.grid_step, "tile_size": tile_size}
-        check_parameters(settings, _RULES)
+        check_parameters({"n_jobs": self.n_jobs, "tile_size": tile_size}, _RULES)
         n_threads = count_threads(self.n_jobs)
-        return Labeller(self._cascade, self._class_factors, int(self.grid_step), n_threads)
+        return Labeller(self._cascade, self._class_factors, self.grid_step_, n_threads)
 
     def _predict_all(
         self, images: Images, out: Images, tile_size: int | None, with_probabilities: bool

@@ -11,11 +11,12 @@ from .._core._tree import Tree
 from .._growth import GrowthJob, Sampler, core_settings
 from .._parameters import draw_seeds
 from .._progress import progress_bar
-from .._sequences import Window
+from .._sequences import Window, spread
 from .._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_recipe, name_channels
 from ._defaults import BOXES_PER_NODE, choose_defaults, measure_plenty
+from ._grid import choose_grid_step
 from ._lighting import count_copies, measure_jitter, with_relit_copies
 from ._masks import TrainingImages, class_shares, take_census
 from ._pictures import Picture, fit_intensities, read_picture
@@ -36,10 +37,7 @@ class Fitted(NamedTuple):
     classes: Array
     class_factors: Array
     radius: int
-
-
-def spread(items: Sequence[Any], count: int) -> list[Any]:
-    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).astype(int))]
+    grid_step: int
 
 
 def patch_side(n_channels: int) -> int:
@@ -74,6 +72,8 @@ class Trainer:
         cascade, radius = self._choose_channels_and_radius()
         step = min(max(radius // _RADIUS_PER_CONTEXT_STEP, 1), _MOST_CONTEXT_STEP)
         cascade = replace(cascade, context_step=step)
+        # Strokes do not show how thin the things are that they mark.
+        grid_step = choose_grid_step(self.training) if self.plenty == 1 else 1
         if jitter := self._choose_jitter():
             census = with_relit_copies(self.training, jitter, self.rng)
             self.training = replace(self.training, census=census)
@@ -82,7 +82,8 @@ class Trainer:
         for _ in range(p["n_stages"]):
             cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
 
-        return Fitted(cascade, census.classes, self._class_factors().astype(np.float32), radius)
+        factors = self._class_factors().astype(np.float32)
+        return Fitted(cascade, census.classes, factors, radius, grid_step)
 
     def _choose_jitter(self) -> float:
         p, census = self.parameters, self.training.census

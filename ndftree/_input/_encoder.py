@@ -145,7 +145,9 @@ def _infinity_error(table: Table, column: Any) -> ValueError:
     )
 
 
-def fit_encoder(table: Table, kinds: Array, labels: Array, weights: Array) -> Encoder:
+def fit_encoder(
+    table: Table, kinds: Array, labels: Array, weights: Array, n_threads: int = 1
+) -> Encoder:
     """Choose the encoding from the training rows. It involves no random state."""
     n_rows, n_columns = table.shape
     origins = np.zeros(n_columns)
@@ -165,7 +167,7 @@ def fit_encoder(table: Table, kinds: Array, labels: Array, weights: Array) -> En
     sample = table
     if n_rows > _SAMPLE_ROWS:
         sample = table.take(np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, False)))
-    scaler = fit_scaler(sample.numbers(kinds, origins), lows, highs)
+    scaler = fit_scaler(sample.numbers(kinds, origins), lows, highs, n_threads)
     categories = {
         index: fit_categories(as_coded(table.column(index)), labels, weights)
         for index in np.flatnonzero(kinds == Kind.CATEGORY).tolist()

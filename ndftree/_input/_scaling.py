@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from .._core._squash import squash
+from .._progress import map_in_threads
 from .._typing import Array
 
-_CELLS_PER_BLOCK = 2**20
+_CELLS_PER_BLOCK = 2**17
 _LEAST_SCALE = 1e-300
 
 # A gap is closed if it is this many times wider than all the clusters together.
@@ -71,20 +72,26 @@ class Scaler:
         return out[0]
 
 
-def fit_scaler(sample: Any, lows: Array, highs: Array) -> Scaler:
+def fit_scaler(sample: Any, lows: Array, highs: Array, n_threads: int) -> Scaler:
     """Fit to a sample of rows, given each column's range over all of them."""
     centres, scales, medians = np.zeros((3, len(lows)))
     knots = {}
-    with np.errstate(over="ignore", invalid="ignore"):
-        for columns, block in _column_blocks(sample):
-            block.sort(axis=1)
+
+    def fit_block(item: tuple[Array, Array]) -> None:
+        columns, block = item[0], np.array(item[1], np.float64, order="C")
+        block.sort(axis=1)
+        with np.errstate(over="ignore", invalid="ignore"):
             for row, ends in _find_gaps(block):
                 knots[int(columns[row])] = ends
                 block[row] = _close_gaps(block[row], ends)
             centres[columns], scales[columns] = _centre_and_scale(block)
             skewed, small_values = _find_skewed(block)
-            skewed = columns[skewed]
-            medians[skewed], centres[skewed], scales[skewed] = centres[skewed], 0, small_values
+        skewed = columns[skewed]
+        medians[skewed], centres[skewed], scales[skewed] = centres[skewed], 0, small_values
+
+    is_small = len(lows) * sample.shape[0] <= _CELLS_PER_BLOCK
+    list(map_in_threads(fit_block, _column_blocks(sample), 1 if is_small else n_threads))
+    with np.errstate(over="ignore", invalid="ignore"):
         # A column may be constant in the sample and still vary elsewhere.
         centres = np.nan_to_num(np.where(np.isnan(centres), lows, centres))
         scales = np.where(scales > 0, scales, np.fmax(highs - centres, centres - lows))
@@ -95,12 +102,12 @@ def fit_scaler(sample: Any, lows: Array, highs: Array) -> Scaler:
 
 
 def _column_blocks(sample: Any) -> Iterator[tuple[Array, Array]]:
-    """Yield some columns' indices, and a new float64 array with a row for each."""
+    """Yield some columns' indices, and an array with a row for each."""
     n_rows, n_columns = sample.shape
     if not sparse.issparse(sample):
         step = max(1, _CELLS_PER_BLOCK // n_rows)
         for start in range(0, n_columns, step):
-            block = np.array(sample[:, start : start + step].T, np.float64, order="C")
+            block = sample[:, start : start + step].T
             yield np.arange(start, start + len(block)), block
         return
     # Once zeros are the majority, more of them change neither the centre, the scale nor the gaps.

@@ -106,7 +106,7 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
         )
     if np.isnan(image.shape).any():
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
-    halo = model._cascade.halo + int(model.grid_step)
+    halo = model._cascade.halo + model.grid_step_
     spatial = [
         own if len(own) == 1 or min(own) >= halo else _even_chunks(n, max(*own, halo))
         for own, n in zip(image.chunks[:2], image.shape, strict=False)

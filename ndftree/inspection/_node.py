@@ -1,5 +1,6 @@
 """A read-only view of one node."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,7 +78,7 @@ class Node:
         )
 
     def _shape(self) -> str:
-        return "-".join(map(str, [len(self.inputs), *map(len, self.biases)]))
+        return _spell_shape(len(self.inputs), self.biases)
 
     def _n_nodes_below(self) -> int:
         later = self._view.depths[self.number + 1 :] <= self.depth
@@ -112,7 +113,7 @@ def node_of(view: TreeView, number: int) -> Node:
         influence, layers = view.influence[start:end], _layers(view, n_networks)
         influence = influence / (influence.max() or 1)
         strongest = features[np.argsort(-influence, kind="stable")]
-        shape = "-".join(map(str, [len(features), *(len(biases) for _, biases in layers)]))
+        shape = _spell_shape(len(features), [biases for _, biases in layers])
         rule = (
             f"network {shape} on {some_of([printable(inputs.name(f), 48) for f in strongest], 3)}"
         )
@@ -139,6 +140,10 @@ def node_of(view: TreeView, number: int) -> Node:
         _features=features,
         _view=view,
     )
+
+
+def _spell_shape(n_inputs: int, biases: Sequence[Array]) -> str:
+    return "-".join(map(str, [n_inputs, *map(len, biases)]))
 
 
 def _layers(view: TreeView, network: Any) -> list[tuple[Array, Array]]:

@@ -49,25 +49,6 @@ static void read_probe(const uint32_t *integral, const int64_t *origins, int32_t
         store(out + i, rounded_mean((vuint)load(out + i), probe.per_pixel) * NDF_LEVEL);
 }
 
-/* Within each quad: a0 b0 a1 b1 and a2 b2 a3 b3. */
-#if LANES == 16 && defined(__AVX512F__)
-INLINE vint zip_low(vint a, vint b) { return (vint)_mm512_unpacklo_ps((vfloat)a, (vfloat)b); }
-INLINE vint zip_high(vint a, vint b) { return (vint)_mm512_unpackhi_ps((vfloat)a, (vfloat)b); }
-#elif LANES == 8 && defined(__AVX__)
-INLINE vint zip_low(vint a, vint b) { return (vint)_mm256_unpacklo_ps((vfloat)a, (vfloat)b); }
-INLINE vint zip_high(vint a, vint b) { return (vint)_mm256_unpackhi_ps((vfloat)a, (vfloat)b); }
-#else
-INLINE vint zip_from(int first, vint a, vint b)
-{
-    vint zipped;
-    UNROLL for (int lane = 0; lane < LANES; lane++)
-        zipped[lane] = (lane % 2 ? b : a)[lane / 4 * 4 + first + lane % 4 / 2];
-    return zipped;
-}
-INLINE vint zip_low(vint a, vint b) { return zip_from(0, a, b); }
-INLINE vint zip_high(vint a, vint b) { return zip_from(2, a, b); }
-#endif
-
 /* Eight channels of every fourth sample, one sample to a quad. */
 INLINE vint load_quads(const int16_t *const *samples, int offset)
 {
@@ -101,10 +82,9 @@ static void unpack(const int16_t *table, const int32_t *rows, int32_t n, float *
                 samples[lane] = table + (int64_t)rows[lesser(i + lane, n - 1)] * NDF_GROUP;
 
         UNROLL for (int first = 0; first < NDF_GROUP; first += 8) {
-            vint a = load_quads(samples, first), b = load_quads(samples + 1, first);
-            vint c = load_quads(samples + 2, first), d = load_quads(samples + 3, first);
-            vint ac = zip_low(a, c), bd = zip_low(b, d), ca = zip_high(a, c), db = zip_high(b, d);
-            vint pairs[4] = {zip_low(ac, bd), zip_high(ac, bd), zip_low(ca, db), zip_high(ca, db)};
+            vfloat pairs[4];
+            UNROLL for (int k = 0; k < 4; k++) pairs[k] = (vfloat)load_quads(samples + k, first);
+            transpose_quads(pairs);
             UNROLL for (int k = 0; k < 8; k++) {
                 vuint pair = (vuint)pairs[k / 2];
                 vint raised = (vint)(k % 2 ? pair & 0xffff0000u : pair << 16);

@@ -87,6 +87,7 @@ typedef struct {
 } ndf_routing;
 
 enum { NDF_SAW_NAN = 1, NDF_SAW_INFINITY = 2 };
+enum { NDF_GRADIENT = 1, NDF_LIKELIHOOD = 2 };
 
 typedef struct {
     /* Weighted mean and variance of each row. */
@@ -104,16 +105,15 @@ typedef struct {
     /* sums[c][j] = the weighted sum of row j over class c */
     void (*class_sums)(const ndf_batch *batch, const float *block, int64_t stride,
                        int32_t n_inputs, float *sums);
-    /* Over samples start..end, add up the gradient of the log-likelihood, and each class's weight
-     * that the left child accounts for (the sum in eq. 8, times pi). Returns the log-likelihood
-     * if asked to. `start` is a multiple of NDF_TILE, and `scratch` holds two tiles per unit plus
-     * three. */
+    /* Over samples start..end, add up each class's weight that the left child accounts for (the sum
+     * in eq. 8, times pi), and if wanted the log-likelihood, which it returns, and its gradient.
+     * `start` is a multiple of NDF_TILE, and `scratch` holds a tile per unit plus two. */
     double (*gradient)(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
                        const float *block, int64_t stride, int32_t start, int32_t end,
                        const double *left_posterior, const double *right_posterior,
-                       int with_likelihood, float *scratch, float *gradient, float *left_mass);
+                       int wanted, float *scratch, float *gradient, float *left_mass);
     /* Add the gradient of the sum of slopes[i] * logit i over one tile of samples. `slopes` is zero
-     * in the padding, and `scratch` holds two tiles per unit. */
+     * in the padding, and `scratch` holds a tile per unit. */
     void (*backpropagate)(const ndf_shape *shape, const float *weights, const float *block,
                           int64_t stride, int32_t n, const float *slopes, float *scratch,
                           float *gradient);

@@ -2,6 +2,8 @@
  * results are the same on every instruction set. */
 #include "layers.h"
 
+enum { LEAST_WIDTH_TO_PREFETCH = 128 };
+
 INLINE quad gather_quad(const float *const rows[4], int64_t offset)
 {
     return (quad){rows[0][offset], rows[1][offset], rows[2][offset], rows[3][offset]};
@@ -22,6 +24,10 @@ static void gather(const float *table, int64_t row_stride, int64_t column_stride
     }
     for (; i + 8 <= n; i += 8) {
         UNROLL for (int k = 0; k < 8; k++) starts[k] = table + rows[i + k] * row_stride;
+        if (row_stride >= LEAST_WIDTH_TO_PREFETCH && i + 16 <= n)
+            for (int k = 8; k < 16; k++)
+                for (int32_t j = 0; j < n_columns; j++)
+                    __builtin_prefetch(table + rows[i + k] * row_stride + columns[j], 0, 2);
         for (int32_t j = 0; j < n_columns; j++) {
             int64_t offset = columns[j] * column_stride;
             store_quad(block + j * stride + i, gather_quad(starts, offset));

@@ -36,47 +36,50 @@ static void standardize(const float *block, int64_t stride, int32_t n_inputs, in
     }
 }
 
-/* Inner products of n_rows tile rows with up to four block rows, added to `out`. */
-INLINE void add_product_patch(const int n_rows, const float *tile, const float *block,
-                              int64_t stride, int32_t n_columns, int32_t n, float *out,
+/* Add the lane sums of the first `count` of four vectors to `out`. */
+INLINE void add_sums(const int count, const vfloat v[4], float *out)
+{
+    quad sums = sum_lanes_of_four(v);
+    UNROLL for (int k = 0; k < count; k++) out[k] += sums[k];
+}
+
+/* Inner products of some tile rows with up to four block rows, added to `out`. */
+INLINE void add_product_patch(const int n_rows, const int n_columns, const float *tile,
+                              const float *block, int64_t stride, int32_t n, float *out,
                               int64_t out_stride)
 {
-    vfloat sums[PATCH_VECTORS][4] = {0};
-    const float *columns[4];
-    UNROLL for (int c = 0; c < 4; c++) columns[c] = block + lesser(c, n_columns - 1) * stride;
+    vfloat sums[PATCH_VECTORS][4];
+    UNROLL for (int r = 0; r < n_rows; r++)
+        UNROLL for (int c = 0; c < 4; c++) sums[r][c] = splat(0);
     for (int32_t i = 0; i < n; i += LANES)
         UNROLL for (int r = 0; r < n_rows; r++)
-            UNROLL for (int c = 0; c < 4; c++)
-                sums[r][c] += load(tile + r * NDF_TILE_STRIDE + i) * load(columns[c] + i);
-    UNROLL for (int r = 0; r < n_rows; r++) {
-        quad products = sum_lanes_of_four(sums[r]), before;
-        float *to = out + r * out_stride;
-        if (n_columns >= 4) {
-            memcpy(&before, to, sizeof before);
-            products += before;
-            memcpy(to, &products, sizeof products);
-        } else {
-            UNROLL for (int c = 0; c < 3; c++)
-                if (c < n_columns)
-                    to[c] += products[c];
-        }
-    }
+            UNROLL for (int c = 0; c < n_columns; c++)
+                sums[r][c] += load(tile + r * NDF_TILE_STRIDE + i) * load(block + c * stride + i);
+    UNROLL for (int r = 0; r < n_rows; r++) add_sums(n_columns, sums[r], out + r * out_stride);
+}
+
+INLINE void add_product_strip(const int n_columns, const float *tile, int64_t r, int32_t n_rows,
+                              const float *block, int64_t stride, int32_t n, float *out,
+                              int64_t out_stride)
+{
+    for (; r + PATCH_VECTORS <= n_rows; r += PATCH_VECTORS)
+        add_product_patch(PATCH_VECTORS, n_columns, tile + r * NDF_TILE_STRIDE, block, stride, n,
+                          out + r * out_stride, out_stride);
+    for (; r < n_rows; r++)
+        add_product_patch(1, n_columns, tile + r * NDF_TILE_STRIDE, block, stride, n,
+                          out + r * out_stride, out_stride);
 }
 
 /* out += tile @ block.T; `lower` skips the patches above the diagonal. */
 INLINE void add_products(const float *tile, int32_t n_rows, const float *block, int64_t stride,
-                         int32_t n_columns, int32_t n, const int lower, float *out)
+                         int32_t width, int32_t n, const int lower, float *out)
 {
-    for (int32_t c = 0; c < n_columns; c += 4) {
-        int32_t r = lower ? c : 0;
-        for (; r + PATCH_VECTORS <= n_rows; r += PATCH_VECTORS)
-            add_product_patch(PATCH_VECTORS, tile + (int64_t)r * NDF_TILE_STRIDE,
-                              block + c * stride, stride, n_columns - c, n,
-                              out + (int64_t)r * n_columns + c, n_columns);
-        for (; r < n_rows; r++)
-            add_product_patch(1, tile + (int64_t)r * NDF_TILE_STRIDE, block + c * stride, stride,
-                              n_columns - c, n, out + (int64_t)r * n_columns + c, n_columns);
-    }
+    int32_t c = 0;
+    for (; c + 4 <= width; c += 4, block += 4 * stride)
+        add_product_strip(4, tile, lower * c, n_rows, block, stride, n, out + c, width);
+    UNROLL for (int rest = 1; rest < 4; rest++)
+        if (width - c == rest)
+            add_product_strip(rest, tile, lower * c, n_rows, block, stride, n, out + c, width);
 }
 
 static void scatter(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
@@ -99,7 +102,7 @@ static void multiply(const float *matrix, int64_t matrix_stride, int32_t size, c
 {
     layer l = {matrix, matrix_stride, 1, NULL, size, size};
     for (int32_t i = 0; i < n; i += NDF_TILE)
-        apply_layer(l, block + i, stride, lesser(NDF_TILE, n - i), out + i, stride);
+        apply_layer(AS_IS, l, block + i, stride, lesser(NDF_TILE, n - i), out + i, stride);
 }
 
 INLINE float weighted_sum(const float *values, const float *weights, int32_t start, int32_t end)
@@ -119,42 +122,65 @@ static void class_sums(const ndf_batch *batch, const float *block, int64_t strid
             *sums++ = weighted_sum(block + j * stride, batch->weights, start, batch->class_ends[c]);
 }
 
-/* Pass the output's deltas back through the layers, adding to the gradient on the way. `hidden`
- * and `deltas` have a row per unit, layer after layer. */
+/* One pass over some units of the last hidden layer: it adds to the gradient of their biases and
+ * of their weights on the output, and replaces their activations by their deltas. */
+INLINE void leave_output(const int n_units, const float *output, const float *weights, int32_t n,
+                         float *hidden, float *weight_gradient, float *bias_gradient)
+{
+    vfloat by_weight[4], by_bias[4], factors[4];
+    UNROLL for (int u = 0; u < 4; u++) by_weight[u] = by_bias[u] = splat(0);
+    UNROLL for (int u = 0; u < n_units; u++) factors[u] = splat(weights[u]);
+    for (int32_t i = 0; i < n; i += LANES)
+        UNROLL for (int u = 0; u < n_units; u++) {
+            vfloat g = load(hidden + u * NDF_TILE_STRIDE + i), product = load(output + i) * g;
+            vfloat delta = (product - product * g) * factors[u];
+            by_weight[u] += product;
+            by_bias[u] += delta;
+            store(hidden + u * NDF_TILE_STRIDE + i, delta);
+        }
+    add_sums(n_units, by_weight, weight_gradient);
+    add_sums(n_units, by_bias, bias_gradient);
+}
+
+INLINE float sum_row(const float *row, int32_t n)
+{
+    vfloat sum = {0};
+    for (int32_t i = 0; i < n; i += LANES)
+        sum += load(row + i);
+    return sum_lanes(sum);
+}
+
+/* Pass the output's deltas back through the layers, adding to the gradient on the way. They lie
+ * right after the rows of the hidden units, which become their deltas in turn. */
 INLINE void backward(const ndf_shape *shape, const float *weights, int64_t n_weights,
-                     int64_t n_hidden, const float *block, int64_t stride, int32_t n,
-                     const float *hidden, float *deltas, float *gradient)
+                     const float *block, int64_t stride, int32_t n, float *deltas, float *gradient)
 {
     int64_t offset = n_weights;
-    hidden += n_hidden * NDF_TILE_STRIDE;
-    deltas += n_hidden * NDF_TILE_STRIDE;
-    for (int depth = shape->n_layers - 1;; depth--) {
+    gradient[n_weights - 1] += sum_row(deltas, n);
+    for (int depth = shape->n_layers - 1; depth > 0; depth--) {
         int32_t n_inputs = shape->widths[depth], n_units = shape->widths[depth + 1];
-        offset -= n_units;
-        for (int64_t unit = 0; unit < n_units; unit++) {
-            vfloat sum = {0};
-            for (int32_t i = 0; i < n; i += LANES)
-                sum += load(deltas + unit * NDF_TILE_STRIDE + i);
-            gradient[offset + unit] += sum_lanes(sum);
-        }
-        offset -= (int64_t)n_units * n_inputs;
-        if (depth == 0) {
-            add_products(deltas, n_units, block, stride, n_inputs, n, 0, gradient);
-            return;
-        }
-        hidden -= (int64_t)n_inputs * NDF_TILE_STRIDE;
-        add_products(deltas, n_units, hidden, NDF_TILE_STRIDE, n_inputs, n, 0, gradient + offset);
-
+        offset -= (int64_t)n_units * (n_inputs + 1);
         float *below = deltas - (int64_t)n_inputs * NDF_TILE_STRIDE;
-        layer transposed = {weights + offset, 1, n_inputs, NULL, n_inputs, n_units};
-        apply_layer(transposed, deltas, NDF_TILE_STRIDE, n, below, NDF_TILE_STRIDE);
-        for (int64_t at = 0; at < (int64_t)n_inputs * NDF_TILE_STRIDE; at += NDF_TILE_STRIDE)
-            for (int32_t i = 0; i < n; i += LANES) {
-                vfloat g = load(hidden + at + i);
-                store(below + at + i, load(below + at + i) * (g - g * g));
-            }
+        float *own = gradient + offset, *biases_below = own - n_inputs;
+        int64_t u = 0;
+        if (n_units == 1) {
+            for (; u + 4 <= n_inputs; u += 4)
+                leave_output(4, deltas, weights + offset + u, n, below + u * NDF_TILE_STRIDE,
+                             own + u, biases_below + u);
+            for (; u < n_inputs; u++)
+                leave_output(1, deltas, weights + offset + u, n, below + u * NDF_TILE_STRIDE,
+                             own + u, biases_below + u);
+        } else {
+            layer transposed = {weights + offset, 1, n_inputs, NULL, n_inputs, n_units};
+            add_products(deltas, n_units, below, NDF_TILE_STRIDE, n_inputs, n, 0, own);
+            apply_layer(TIMES_SLOPE, transposed, deltas, NDF_TILE_STRIDE, n, below,
+                        NDF_TILE_STRIDE);
+            for (; u < n_inputs; u++)
+                biases_below[u] += sum_row(below + u * NDF_TILE_STRIDE, n);
+        }
         deltas = below;
     }
+    add_products(deltas, shape->widths[1], block, stride, shape->widths[0], n, 0, gradient);
 }
 
 INLINE void measure(const ndf_shape *shape, int64_t *n_weights, int64_t *n_hidden)
@@ -172,25 +198,23 @@ static void backpropagate(const ndf_shape *shape, const float *weights, const fl
 {
     int64_t n_weights, n_hidden;
     measure(shape, &n_weights, &n_hidden);
-    float *deltas = scratch + n_hidden * NDF_TILE_STRIDE;
-    float *output = deltas + n_hidden * NDF_TILE_STRIDE;
+    float *output = scratch + n_hidden * NDF_TILE_STRIDE;
     if (n_hidden)
         forward(shape, weights, block, stride, n, scratch, output);
     for (int32_t i = 0; i < n; i += LANES)
         store(output + i, load(slopes + i));
-    backward(shape, weights, n_weights, n_hidden, block, stride, n, scratch, deltas, gradient);
+    backward(shape, weights, n_weights, block, stride, n, output, gradient);
 }
 
 static double gradient(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
                        const float *block, int64_t stride, int32_t start, int32_t end,
                        const double *left_posterior, const double *right_posterior,
-                       int with_likelihood, float *scratch, float *gradient, float *left_mass)
+                       int wanted, float *scratch, float *gradient, float *left_mass)
 {
     int64_t n_weights, n_hidden;
     measure(shape, &n_weights, &n_hidden);
     float *left = scratch, *right = left + NDF_TILE_STRIDE, *hidden = right + NDF_TILE_STRIDE;
-    float *deltas = hidden + n_hidden * NDF_TILE_STRIDE;
-    float *output = deltas + n_hidden * NDF_TILE_STRIDE;
+    float *output = hidden + n_hidden * NDF_TILE_STRIDE;
     const int32_t *ends = batch->class_ends;
     double likelihood = 0;
     int32_t first_class = 0;
@@ -214,22 +238,22 @@ static double gradient(const ndf_shape *shape, const float *weights, const ndf_b
         forward(shape, weights, block + start, stride, n, hidden, output);
         vfloat log_sum = {0};
         for (int32_t i = 0; i < n; i += LANES) {
-            vfloat f = sigmoid(load(output + i)), weight = load(sample_weights + i);
-            vfloat by_left = load(left + i) * f;
-            vfloat probability = by_left + load(right + i) * (1.0f - f);
-            vfloat left_share = by_left / probability;
+            vfloat odds = odds_against(load(output + i)), weight = load(sample_weights + i);
+            vfloat both = load(left + i) + load(right + i) * odds;
+            vfloat f = 1.0f / (1.0f + odds), left_share = load(left + i) / both;
             /* Equal to (piL - piR) f (1 - f) / P, the paper's output delta times the slope. */
             store(output + i, weight * (left_share - f));
             store(left + i, left_share);
-            if (with_likelihood)
-                log_sum += weight * logarithm(probability);
+            if (wanted & NDF_LIKELIHOOD)
+                log_sum += weight * logarithm(both * f);
         }
-        likelihood += sum_lanes(log_sum);
+        if (wanted & NDF_LIKELIHOOD)
+            likelihood += sum_lanes(log_sum);
 
         for (int32_t c = first_class, from = 0; from < n; from = ends[c++] - start)
             left_mass[c] += weighted_sum(left, sample_weights, from, lesser(n, ends[c] - start));
-        backward(shape, weights, n_weights, n_hidden, block + start, stride, n, hidden, deltas,
-                 gradient);
+        if (wanted & NDF_GRADIENT)
+            backward(shape, weights, n_weights, block + start, stride, n, output, gradient);
     }
     return likelihood;
 }

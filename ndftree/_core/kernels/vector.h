@@ -81,12 +81,44 @@ INLINE vint first_lanes(int32_t count)
     return index < count;
 }
 
+/* Within each quad: a0 b0 a1 b1 and a2 b2 a3 b3. */
+#if LANES == 16 && defined(__AVX512F__)
+INLINE vfloat zip_low(vfloat a, vfloat b) { return _mm512_unpacklo_ps(a, b); }
+INLINE vfloat zip_high(vfloat a, vfloat b) { return _mm512_unpackhi_ps(a, b); }
+#elif LANES == 8 && defined(__AVX__)
+INLINE vfloat zip_low(vfloat a, vfloat b) { return _mm256_unpacklo_ps(a, b); }
+INLINE vfloat zip_high(vfloat a, vfloat b) { return _mm256_unpackhi_ps(a, b); }
+#else
+INLINE vfloat zip_from(int first, vint a, vint b)
+{
+    vint zipped;
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        zipped[lane] = (lane % 2 ? b : a)[lane / 4 * 4 + first + lane % 4 / 2];
+    return (vfloat)zipped;
+}
+INLINE vfloat zip_low(vfloat a, vfloat b) { return zip_from(0, (vint)a, (vint)b); }
+INLINE vfloat zip_high(vfloat a, vfloat b) { return zip_from(2, (vint)a, (vint)b); }
+#endif
+
+/* Transpose each 4 x 4 block that the same quad of four vectors makes. */
+INLINE void transpose_quads(vfloat v[4])
+{
+    vfloat ac = zip_low(v[0], v[2]), bd = zip_low(v[1], v[3]);
+    vfloat ca = zip_high(v[0], v[2]), db = zip_high(v[1], v[3]);
+    v[0] = zip_low(ac, bd), v[1] = zip_high(ac, bd), v[2] = zip_low(ca, db), v[3] = zip_high(ca, db);
+}
+
 INLINE quad fold_to_quad(vfloat v)
 {
+#if LANES == 16 && defined(__AVX512F__)
+    __m256 half = _mm512_castps512_ps256(v) + _mm512_extractf32x8_ps(v, 1);
+    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+#else
     union { vfloat whole; quad parts[LANES / 4]; } split = {v};
     quad sum = split.parts[0];
     UNROLL for (int part = 1; part < LANES / 4; part++) sum += split.parts[part];
     return sum;
+#endif
 }
 
 INLINE float sum_lanes(vfloat v)
@@ -98,31 +130,39 @@ INLINE float sum_lanes(vfloat v)
 /* The lane sums of four vectors, for little more than the price of one. */
 INLINE quad sum_lanes_of_four(const vfloat v[4])
 {
-    quad a = fold_to_quad(v[0]), b = fold_to_quad(v[1]);
-    quad c = fold_to_quad(v[2]), d = fold_to_quad(v[3]);
-    quad ab = (quad){a[0], b[0], a[1], b[1]} + (quad){a[2], b[2], a[3], b[3]};
-    quad cd = (quad){c[0], d[0], c[1], d[1]} + (quad){c[2], d[2], c[3], d[3]};
-    return (quad){ab[0], ab[1], cd[0], cd[1]} + (quad){ab[2], ab[3], cd[2], cd[3]};
+    vfloat ac = zip_low(v[0], v[2]) + zip_high(v[0], v[2]);
+    vfloat bd = zip_low(v[1], v[3]) + zip_high(v[1], v[3]);
+    return fold_to_quad(zip_low(ac, bd) + zip_high(ac, bd));
 }
 
 INLINE float least_lane(vfloat v)
 {
+#if LANES == 16 && defined(__AVX512F__)
+    return _mm512_reduce_min_ps(v);
+#else
+    v = minimum(zip_low(v, v), zip_high(v, v));
+    v = minimum(zip_low(v, v), zip_high(v, v));
     float least = v[0];
-    UNROLL for (int lane = 1; lane < LANES; lane++) least = v[lane] < least ? v[lane] : least;
+    UNROLL for (int lane = 4; lane < LANES; lane += 4) least = v[lane] < least ? v[lane] : least;
     return least;
+#endif
 }
 
 INLINE float greatest_lane(vfloat v) { return -least_lane(-v); }
 
 INLINE int any_lane(vint mask)
 {
+#if LANES == 16 && defined(__AVX512F__)
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+#else
     int32_t any = 0;
     UNROLL for (int lane = 0; lane < LANES; lane++) any |= mask[lane];
     return any != 0;
+#endif
 }
 
-/* The logistic function, within 1e-6. The clamp keeps it strictly between 0 and 1. */
-INLINE vfloat sigmoid(vfloat z)
+/* exp(-z). The clamp keeps a sigmoid strictly between 0 and 1. */
+INLINE vfloat odds_against(vfloat z)
 {
     const float rounder = 12582912.0f; /* 1.5 * 2^23: adding it leaves an integer in the low bits */
     vfloat power = clamp(z, -15.0f, 15.0f) * -1.44269504f;
@@ -130,9 +170,11 @@ INLINE vfloat sigmoid(vfloat z)
     vfloat r = power - (rounded - rounder);
     vfloat two_to_r =
         1.0f + r * (0.69312419f + r * (0.24024099f + r * (0.05590647f + r * 0.00958286f)));
-    vfloat exponential = (vfloat)((vuint)two_to_r + ((vuint)rounded << 23));
-    return 1.0f / (1.0f + exponential);
+    return (vfloat)((vuint)two_to_r + ((vuint)rounded << 23));
 }
+
+/* The logistic function, within 1e-6. */
+INLINE vfloat sigmoid(vfloat z) { return 1.0f / (1.0f + odds_against(z)); }
 
 /* The natural logarithm, within 2e-5. It is finite at zero, so x * log(x) is zero there. */
 INLINE vfloat logarithm(vfloat x)
