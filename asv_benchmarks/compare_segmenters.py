@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from benchmarks.image_data import CLASSES, IGNORED, Images, read_split
 from benchmarks.images import VARIANTS
-from benchmarks.tables import THREADS
+from benchmarks.peers import THREADS
 
 from ndftree import NeuralDecisionForestSegmenter
 from ndftree._image._pictures import Picture
-from ndftree._sequences import Window
 from ndftree.inspection import describe
 from ndftree.metrics import SegmentationScores, segmentation_scores
 
@@ -41,16 +40,13 @@ def models_of(table: str) -> dict[str, NeuralDecisionForestSegmenter]:
 
 def score(model: Any, images: Images, masks: Images, step: int) -> SegmentationScores:
     """Score the pixels of every `step`-th row and column, and predict no others."""
-    cascade, predictions = model._cascade, []
-    last = len(cascade.stages) - 1
+    if step == 1:
+        return segmentation_scores(masks, model.predict(images), ignore_label=IGNORED)
+    predictions = []
     for image in images:
-        picture = Picture(image, "The image")
-        whole = Window(0, 0, *picture.shape)
-        integral = cascade.integral(last, cascade.stages[last], picture, whole, THREADS)
-        rows, columns = np.indices(picture.shape)[:, ::step, ::step]
-        votes = cascade.probabilities(last, integral, rows.ravel(), columns.ravel(), THREADS)
-        best = (votes * model._class_factors).argmax(axis=1)
-        predictions.append(model.classes_[best].reshape(rows.shape))
+        lines = (np.arange(0, length, step) for length in image.shape[:2])
+        _, votes = model._labeller(None).predict_grid(Picture(image, "The image"), *lines)
+        predictions.append(model.classes_[votes.argmax(axis=2)])
     return segmentation_scores(
         [m[::step, ::step] for m in masks], predictions, ignore_label=IGNORED
     )

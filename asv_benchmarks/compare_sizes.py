@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from benchmarks import data
 from benchmarks.compression import COMMON, saved_bytes
-from benchmarks.tables import THREADS, make_model
+from benchmarks.peers import ObliqueForest
+from benchmarks.tables import make_model
 from matplotlib.figure import Figure
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
@@ -85,30 +86,11 @@ def lightgbm(n_leaves: int, X: Any, y: Any, size: int) -> Fitted:
 
 
 def oblique_forest(depth: int, X: Any, y: Any, size: int) -> Fitted:
-    import ydf
-
-    def columns(rows: Any) -> dict[str, Any]:
-        return {f"f{j}": column for j, column in enumerate(np.ascontiguousarray(rows.T))}
-
-    ydf.verbose(0)
-    model = ydf.RandomForestLearner(
-        label="y",
-        num_trees=size,
-        max_depth=depth,
-        min_examples=1,
-        split_axis="SPARSE_OBLIQUE",
-        sparse_oblique_normalization="MIN_MAX",
-        sparse_oblique_num_projections_exponent=1.0,
-        compute_oob_performances=False,
-        pure_serving_model=True,
-        num_threads=THREADS,
-    ).train({**columns(X), "y": y})
+    forest = ObliqueForest([], num_trees=size, max_depth=depth).fit(X, y)
     with tempfile.TemporaryDirectory() as folder:
-        model.save(folder)
+        forest.model.save(folder)
         stored = b"".join(path.read_bytes() for path in Path(folder).iterdir())
-    return Fitted(
-        lambda rows: model.predict_class(columns(rows)).astype(int), len(zlib.compress(stored))
-    )
+    return Fitted(forest.predict, len(zlib.compress(stored)))
 
 
 def perceptron(n_layers: int, X: Any, y: Any, size: int) -> Fitted:

@@ -2,8 +2,8 @@
 
 Usage: NDFTREE_DATA=folder python compare_tables.py [model ...]
 
-Ratios are to the last model. The models are "ndftree", "threshold", "perceptron" and
-"random forest".
+Ratios are to the last model. The models are "ndftree", "threshold", "perceptron", "lightgbm",
+"ydf", "extra trees" and "random forest".
 """
 
 import sys
@@ -23,7 +23,7 @@ def measure(model_name: str, name: str) -> list[float]:
         model = make_model(model_name, name, seed)
         fit = timeit.timeit(lambda m=model: m.fit(split.X_train, split.y_train), number=1)
         predict = min(timeit.repeat(lambda m=model: m.predict(batch), number=1, repeat=3))
-        error = 100 * (1 - model.score(split.X_test, split.y_test))
+        error = 100 * np.mean(model.predict(split.X_test) != split.y_test)
         runs.append([error, fit, 1e6 * predict / BATCH_ROWS])
     return np.mean(runs, axis=0).tolist()
 

@@ -7,7 +7,8 @@ from typing import Any
 import ndftree
 
 from . import data
-from .tables import THREADS, make_model
+from .peers import THREADS
+from .tables import make_model
 
 BUDGET = 64_000
 COMMON: dict[str, Any] = {"n_jobs": THREADS, "random_state": 0}

@@ -1,48 +1,64 @@
 """The segmenter, and the size of the paper's variants."""
 
+from typing import Any
+
 from ndftree import NeuralDecisionForestSegmenter
 from ndftree.inspection import describe
+from ndftree.metrics import segmentation_scores
 
-from .image_data import generated
-from .tables import THREADS
+from .data import FOLDER
+from .image_data import CLASSES, IGNORED, Images, generated, read_split
+from .peers import THREADS, FilterBank
 
 VARIANTS = ["rf", "p", "mlp", "mlpc", "mlpc-l1"]
+SETS = ["generated", *(name for name in CLASSES if FOLDER and (FOLDER / name).is_dir())]
+MODELS = ["ndftree", "filter bank"]
 
 
-def make_segmenter() -> NeuralDecisionForestSegmenter:
-    return NeuralDecisionForestSegmenter(max_pixels=100_000, n_jobs=THREADS, random_state=0)
+def make_segmenter(model: str) -> Any:
+    if model == "filter bank":
+        return FilterBank()
+    return NeuralDecisionForestSegmenter(ignore_label=IGNORED, n_jobs=THREADS, random_state=0)
+
+
+def read(name: str, split: str) -> tuple[Images, Images]:
+    if FOLDER and name in CLASSES:
+        return read_split(FOLDER / name, split, CLASSES[name])
+    return generated(range(8) if split == "train" else range(8, 12))
 
 
 class Fit:
-    timeout = 600
+    params = (SETS, MODELS)
+    param_names = ("data", "model")
+    timeout = 1800
 
-    def setup(self) -> None:
-        self.images, self.masks = generated(range(8))
+    def setup(self, name: str, model: str) -> None:
+        self.training = read(name, "train")
 
-    def time_fit(self) -> None:
-        make_segmenter().fit(self.images, self.masks)
+    def time_fit(self, name: str, model: str) -> None:
+        make_segmenter(model).fit(*self.training)
 
-    def peakmem_fit(self) -> None:
-        make_segmenter().fit(self.images, self.masks)
+    def peakmem_fit(self, name: str, model: str) -> None:
+        make_segmenter(model).fit(*self.training)
 
 
 class Fitted:
-    params = (1, 4)
-    param_names = ("grid_step",)
-    timeout = 600
+    params = (SETS, MODELS)
+    param_names = ("data", "model")
+    timeout = 3600
 
-    def setup_cache(self) -> NeuralDecisionForestSegmenter:
-        return make_segmenter().fit(*generated(range(8)))
+    def setup_cache(self) -> dict[tuple[str, str], Any]:
+        return {(n, m): make_segmenter(m).fit(*read(n, "train")) for n in SETS for m in MODELS}
 
-    def setup(self, model: NeuralDecisionForestSegmenter, step: int) -> None:
-        self.model = model.set_params(grid_step=step)
-        self.images, self.masks = generated(range(8, 12))
+    def setup(self, models: dict[tuple[str, str], Any], name: str, model: str) -> None:
+        self.model, (self.images, self.masks) = models[name, model], read(name, "test")
 
     def time_predict(self, *_: object) -> None:
         self.model.predict(self.images)
 
     def track_jaccard(self, *_: object) -> float:
-        return self.model.score(self.images, self.masks)
+        predictions = self.model.predict(self.images)
+        return segmentation_scores(self.masks, predictions, ignore_label=IGNORED).jaccard
 
 
 class Compression:

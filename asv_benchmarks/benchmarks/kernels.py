@@ -3,11 +3,11 @@
 import timeit
 
 import numpy as np
+from threadpoolctl import threadpool_limits
+
 from ndftree._core._kernels import supported_instruction_sets, use_instruction_set
 from ndftree._core._source import DenseSource
 from ndftree._core._testing import Block
-from threadpoolctl import threadpool_limits
-
 from ndftree._growth import sort_samples
 
 from . import data

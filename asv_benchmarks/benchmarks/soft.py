@@ -8,7 +8,8 @@ import numpy as np
 from ndftree import SoftDecisionForestClassifier
 
 from . import data
-from .tables import BATCH_ROWS, SETS, THREADS
+from .peers import THREADS
+from .tables import BATCH_ROWS, SETS
 
 # The hidden layers, the number of trees and their depth.
 SHAPES = {"linear": ((), 10, 5), "one layer": ((128,), 16, 7), "default": ((256, 256), 8, 4)}

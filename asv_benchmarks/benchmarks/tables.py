@@ -1,28 +1,33 @@
 """Forests on tables, beside scikit-learn's."""
 
+import math
 import pickle
+import time
 import tracemalloc
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
 
 from ndftree import NeuralDecisionForestClassifier, NeuralDecisionTreeClassifier
 from ndftree.inspection import describe
 
 from . import data
+from .peers import TABLE_PEERS, THREADS
 
-THREADS = 2
 BATCH_ROWS = data.sized(20_000)
 SETS = ["digits", "generated", *data.real_tables()]
 MODELS = ["ndftree", "random forest"]
+ALL_MODELS = ["ndftree", *TABLE_PEERS]
 
 
 def make_model(model: str, name: str, seed: int = 0) -> Any:
     """Build a model by name. Those of the topologies are ndftree with simpler splits."""
-    if model == "random forest":
-        return RandomForestClassifier(n_jobs=THREADS, random_state=seed)
+    if model in TABLE_PEERS:
+        try:
+            return TABLE_PEERS[model](data.CATEGORICAL.get(name, []), seed)
+        except ModuleNotFoundError as error:
+            raise NotImplementedError(f"{model} is not installed") from error  # asv skips it
     return NeuralDecisionForestClassifier(
         topology="auto" if model == "ndftree" else model,
         categorical_features=data.CATEGORICAL.get(name),
@@ -32,7 +37,7 @@ def make_model(model: str, name: str, seed: int = 0) -> Any:
 
 
 class Fit:
-    params = (SETS, MODELS)
+    params = (SETS, ALL_MODELS)
     param_names = ("data", "model")
     timeout = 600
 
@@ -47,7 +52,7 @@ class Fit:
 
 
 class Fitted:
-    params = (SETS, MODELS)
+    params = (SETS, ALL_MODELS)
     param_names = ("data", "model")
     timeout = 600
 
@@ -67,10 +72,11 @@ class Fitted:
         return describe(self.model).n_bytes if model == "ndftree" else len(pickle.dumps(self.model))
 
     def track_accuracy(self, name: str, model: str) -> float:
-        return self.model.score(self.split.X_test, self.split.y_test)
+        return float(np.mean(self.model.predict(self.split.X_test) == self.split.y_test))
 
     def track_nodes_per_tree(self, name: str, model: str) -> float:
-        return float(np.mean([tree.tree_.node_count for tree in self.model.estimators_]))
+        counts = [tree.tree_.node_count for tree in getattr(self.model, "estimators_", [])]
+        return float(np.mean(counts)) if counts else math.nan
 
 
 class Rows:
@@ -107,6 +113,22 @@ class Threads:
 
     def time_fit(self, n_threads: int, model: str) -> None:
         self.model.fit(self.split.X_train, self.split.y_train)
+
+
+class SerialShare:
+    params = SETS
+    param_names = ("data",)
+    timeout = 600
+
+    def track_serial_share(self, name: str) -> float:
+        """The share of a fit's work in which one of two threads idles.
+
+        It needs an idle machine, and OMP_WAIT_POLICY=passive so that waiting counts as idling.
+        """
+        split, model = data.table(name), make_model("ndftree", name)
+        wall, busy = time.perf_counter(), time.process_time()
+        model.fit(split.X_train, split.y_train)
+        return THREADS * (time.perf_counter() - wall) / (time.process_time() - busy) - 1
 
 
 class OneLargeTree:
