@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint test-checked bench bench-check bench-compare bench-site clean
+.PHONY: demo test lint doc test-checked test-aarch64 bench bench-check bench-compare bench-site clean
 
 demo: $(VENV)/ndftree
 	$(VENV)/bin/ndftree demo
@@ -17,6 +17,10 @@ lint: $(VENV)/ndftree $(VENV)/group-test $(VENV)/group-lint
 	$(VENV)/bin/cython-lint ndftree
 	$(VENV)/bin/mypy
 
+doc: $(VENV)/ndftree $(VENV)/group-doc
+	$(VENV)/bin/sphinx-build --quiet --fail-on-warning --fresh-env doc build/doc
+	@echo "The manual is at build/doc/index.html"
+
 # The suite under bounds checks, AddressSanitizer and UndefinedBehaviorSanitizer (GCC on Linux).
 SANITIZED = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) \
 	$(shell $(CC) -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
@@ -26,8 +30,11 @@ test-checked:
 		BUILD="-Csetup-args=-Dchecked=true -Csetup-args=-Db_sanitize=address,undefined"
 	PATH="$(abspath .venv-checked)/bin:$$PATH" $(SANITIZED) .venv-checked/bin/pytest -s $(ARGS)
 
+test-aarch64: $(VENV)/group-build
+	tools/test_aarch64.sh $(ARGS)
+
 ASV = cd asv_benchmarks && asv machine --yes > /dev/null && asv
-bench: $(VENV)/ndftree $(VENV)/group-bench
+bench: $(VENV)/ndftree $(VENV)/group-bench $(VENV)/group-peers
 	$(ASV) run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr $(ARGS)
 
 # Runs each benchmark once on tiny data. A forked child has one thread, so its times mean nothing.

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from ndftree._core._monitor import has_openmp
 
 from ndftree import (
     NeuralDecisionForestClassifier,
@@ -18,6 +17,7 @@ from ndftree import (
     SoftDecisionForestClassifier,
 )
 from ndftree._core import _kernels
+from ndftree._core._monitor import has_openmp
 
 needs_openmp = pytest.mark.skipif(not has_openmp(), reason="built without OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or forks")

@@ -5,6 +5,10 @@ import pytest
 from helpers import on_each_instruction_set
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+from skimage import color
+
 from ndftree._core._boxes import (
     FEATURE_PER_LEVEL,
     BoxSource,
@@ -13,10 +17,6 @@ from ndftree._core._boxes import (
     pool,
     quantize,
 )
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
-from skimage import color
-
 from ndftree._image._channels import name_channels, parse_channel
 from ndftree._image._filters import FILTERS, Planes
 from ndftree._image._probes import draw_pool, draw_singles, reach_of

@@ -5,13 +5,13 @@ import pickle
 import numpy as np
 import pytest
 from helpers import assert_same_trees, diagonal, forest, noisy_classes, tree, trees_of
-from ndftree._core._source import DenseSource
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import balanced_accuracy_score
 
 from ndftree import show_versions
+from ndftree._core._source import DenseSource
 from ndftree._growth import GrowthJob, Sampler, core_settings, sort_samples
 
 

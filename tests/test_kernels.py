@@ -6,12 +6,12 @@ import reference
 from helpers import on_each_instruction_set, run_script
 from hypothesis import given
 from hypothesis import strategies as st
-from ndftree._core._source import DenseSource, SparseSource
-from ndftree._core._squash import squash
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from ndftree._core import _testing
+from ndftree._core._source import DenseSource, SparseSource
+from ndftree._core._squash import squash
 from ndftree._growth import sort_samples
 
 pytestmark = pytest.mark.usefixtures("instruction_set")

@@ -6,11 +6,11 @@ import reference
 from helpers import diagonal, noisy_classes, tree
 from hypothesis import given
 from hypothesis import strategies as st
-from ndftree._core._source import DenseSource
-from ndftree._core._testing import Block
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mutual_info_score
 
+from ndftree._core._source import DenseSource
+from ndftree._core._testing import Block
 from ndftree._growth import core_settings, sort_samples
 
 seeds = st.integers(0, 2**32 - 1)

@@ -15,8 +15,6 @@ from helpers import (
     tree,
     trees_of,
 )
-from ndftree._core._source import DenseSource
-from ndftree._core._tuner import train_batch
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scenes, segmenter
 from scipy import sparse
@@ -31,6 +29,8 @@ from ndftree._compression._leaves import leaf_table
 from ndftree._compression._lessons import Lesson
 from ndftree._compression._splits import Splits
 from ndftree._compression._tuning import SoftenedTree
+from ndftree._core._source import DenseSource
+from ndftree._core._tuner import train_batch
 from ndftree._files import to_bytes
 
 SHAPE = ("kinds", "threshold_inputs", "network_widths", "network_inputs")

@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import diagonal, interrupted_soon, needs_linux, noisy_classes, soft
-from ndftree._core._soft import SoftTrees
-from ndftree._core._source import DenseSource
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -19,6 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from ndftree import SoftDecisionForestClassifier
 from ndftree._adam import adam_step
 from ndftree._core import _dense
+from ndftree._core._soft import SoftTrees
+from ndftree._core._source import DenseSource
 from ndftree._files import to_bytes
 from ndftree._soft._model import SoftForest
 from ndftree._soft._training import Descent, Trainer

@@ -9,11 +9,11 @@ import reference
 from helpers import both_models, diagonal, noisy_classes, tree, trees_of
 from hypothesis import given
 from hypothesis import strategies as st
-from ndftree._core._tree import Tree
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 from sklearn.tree import DecisionTreeClassifier
 
+from ndftree._core._tree import Tree
 from ndftree._input import read_table
 
 
