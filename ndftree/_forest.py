@@ -56,6 +56,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         "auto" is twice the leaf smoothing that the pilot trees chose, since smoothing would undo
         the splits of smaller nodes. Otherwise it is 2.
     max_node_samples : int or None, default=4096
+        Half of a single tree's default, since averaging makes up for rougher splits.
     max_features : {"auto", "sqrt", "log2"}, int, float or None, default="auto"
         "auto" is twice the square root of the number of features, up to 64, and up to half as
         many again if most columns look like noise.
@@ -85,10 +86,10 @@ class NeuralDecisionForestClassifier(GrownClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     n_classes_ : int
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the entropy that the splits removed.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Set if X had column names that are all text.
 
     Examples

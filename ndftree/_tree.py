@@ -96,10 +96,10 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     n_classes_ : int
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the entropy that the splits removed.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Set if X had column names that are all text.
 
     Examples

@@ -90,7 +90,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         The labels, sorted.
     n_classes_ : int
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Set if X had column names that are all text.
 
     Examples
