@@ -20,6 +20,7 @@ _LEAST_PILOT_ROWS, _MOST_PILOT_ROWS = 500, 24_000
 _MOST_HELD_OUT_CELLS = 2**20
 _SMOOTHINGS = (2.0, 8.0, 32.0, 128.0)
 _STANDARD_ERRORS = 2
+_SHARE_OF_SMALLEST_CLASS, _LEAST_LEARNABLE_ROWS = 0.25, 5
 
 
 def measure_noise(source: FeatureSource, labels: Array) -> float:
@@ -55,12 +56,14 @@ def choose_prices(noise: float) -> tuple[float, float]:
     return 0.05 * 20**noise, 3**noise
 
 
-def choose_smoothing(job: GrowthJob, samples: Array, seed: int, n_threads: int) -> float:
+def choose_smoothing(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int) -> float:
     """Return the leaf smoothing that a few pilot trees favour on rows that they did not see.
 
     It is 0 unless the gain is clear, which it is where labels are noisy.
     """
-    if len(samples) < _LEAST_PILOT_ROWS:
+    samples, most = sampler.samples, _most_smoothing(sampler)
+    smoothings = [own for own in _SMOOTHINGS if own <= most]
+    if len(samples) < _LEAST_PILOT_ROWS or not smoothings:
         return 0.0
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(samples))[:_MOST_PILOT_ROWS]
@@ -71,7 +74,7 @@ def choose_smoothing(job: GrowthJob, samples: Array, seed: int, n_threads: int) 
 
     source = RowSubset(job.source, held["row"])
     best, best_gain, unsmoothed = 0.0, 0.0, forest_losses(pilots, source, held, n_threads)
-    for smoothing in _SMOOTHINGS:
+    for smoothing in smoothings:
         trees = [Tree(t.n_features, t.n_classes, t._arrays, smoothing) for t in pilots]
         gains = unsmoothed - forest_losses(trees, source, held, n_threads)
         if gains.mean() <= best_gain:
@@ -80,6 +83,15 @@ def choose_smoothing(job: GrowthJob, samples: Array, seed: int, n_threads: int) 
         if best_gain > _STANDARD_ERRORS * gains.std() / np.sqrt(n_held):
             best = smoothing
     return best
+
+
+def _most_smoothing(sampler: Sampler) -> float:
+    """More would erase the smallest class from a tree, and the pilots' mean loss would hide it."""
+    labels, weights = sampler.samples["label"], sampler.samples["weight"]
+    counts = np.bincount(labels)
+    sizes = np.minimum(counts, np.bincount(labels, weights))[counts >= _LEAST_LEARNABLE_ROWS]
+    drawn_share = (sampler.n_drawn or len(labels)) / len(labels)
+    return _SHARE_OF_SMALLEST_CLASS * drawn_share * float(sizes.min(initial=len(labels)))
 
 
 def forest_losses(trees: list[Tree], source: FeatureSource, held: Array, n_threads: int) -> Array:

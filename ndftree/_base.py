@@ -15,10 +15,10 @@ from ._core._source import FeatureSource
 from ._input import (
     Encoder,
     Table,
+    as_table,
     find_categorical,
     fit_encoder,
     pack_encoder,
-    read_table,
     unpack_encoder,
 )
 from ._parameters import MAPPING, NONE, RUN_RULES, Rules, check_parameters, one_of
@@ -125,7 +125,7 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
         continues: bool,
     ) -> TrainingSet:
         """With `continues`, keep the fitted classes and encoding, and change nothing."""
-        table = read_table(X)
+        table = as_table(X)
         validate_data(self, X, skip_check_array=True, reset=not continues)
         classes, all_labels = read_labels(y, table.shape[0])
         if continues:
@@ -174,7 +174,7 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         is_plain = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
-        table = read_table(X)
+        table = as_table(X)
         if not (is_plain and table.shape[1] == self.n_features_in_):
             validate_data(self, X, skip_check_array=True, reset=False)
         return table

@@ -51,7 +51,8 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         The number of trees.
     leaf_smoothing : "auto" or float, default="auto"
         "auto" grows four pilot trees, and smooths the leaves if that clearly helps on rows which
-        they did not see. It helps where labels are noisy.
+        they did not see. It helps where labels are noisy. It stays under a quarter of the smallest
+        class of five rows or more, as one tree draws it.
     min_samples_split : "auto", int or float, default="auto"
         "auto" is twice the leaf smoothing that the pilot trees chose, since smoothing would undo
         the splits of smaller nodes. Otherwise it is 2.
@@ -228,7 +229,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
             parameters["min_samples_split"] = 2
         if self.leaf_smoothing == "auto":
             pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
-            smoothing = choose_smoothing(pilot, sampler.samples, seed, n_threads)
+            smoothing = choose_smoothing(pilot, sampler, seed, n_threads)
             parameters["leaf_smoothing"] = smoothing
             if self.min_samples_split == "auto":
                 parameters["min_samples_split"] = max(2, round(2 * smoothing))

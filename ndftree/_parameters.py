@@ -1,4 +1,4 @@
-"""Checks of parameter values, with errors that list what is allowed."""
+"""Checks parameter values, with errors that list what is allowed, and reads counts and seeds."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

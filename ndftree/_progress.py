@@ -1,14 +1,12 @@
 """Progress bars, and Ctrl-C for compiled work."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
 from ._core._monitor import Monitor
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
@@ -26,26 +24,6 @@ def progress_bar(title: str, total: float, verbose: int) -> Iterator[Callable[[f
     with tqdm(desc=title, total=total, bar_format=_BAR) as bar:
         yield lambda done: bar.update(min(done, total) - bar.n)
         bar.n = total
-
-
-def map_in_threads(
-    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
-) -> Iterator[Result]:
-    """Yield the results in order. Items are taken on this thread, and only a few ahead."""
-    if n_threads == 1:
-        yield from map(work, items)
-        return
-    executor = ThreadPoolExecutor(n_threads, thread_name_prefix="ndftree")
-    waiting: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            waiting.append(executor.submit(work, item))
-            if len(waiting) > n_threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        executor.shutdown(cancel_futures=True)
 
 
 def run_monitored(work: Callable[[Monitor], Result], report: Callable[[float], None]) -> Result:

@@ -119,3 +119,11 @@ def hold_out(labels: Array, share: float, rng: np.random.Generator) -> tuple[Arr
     quotas = np.minimum(np.rint(share * counts), counts - 1)
     is_held = ranks < np.repeat(quotas, counts)
     return np.sort(order[~is_held]), np.sort(order[is_held])
+
+
+def share_out(wanted: Array, counts: Array, rng: np.random.Generator) -> Array:
+    """Divide each class's wanted number evenly among parts, given its count (column) in each."""
+    totals = np.maximum(counts.sum(axis=0), 1)
+    # In Python's integers, since the products may pass 64 bits.
+    steps = counts.cumsum(axis=0).astype(object) * wanted + rng.integers(totals)
+    return np.diff((steps // totals).astype(np.int64), axis=0, prepend=0)

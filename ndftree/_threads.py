@@ -1,15 +1,21 @@
-"""The thread budget."""
+"""The thread budget, and Python threads within it."""
 
 import os
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 from ._core._monitor import has_openmp, openmp_thread_limit
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # More gains nothing, and OpenMP aborts the process when it cannot start a thread.
 _MOST_THREADS_PER_CPU = 8
@@ -47,6 +53,26 @@ def count_threads(n_jobs: int | None) -> int:
     if not os.environ.get("OMP_NUM_THREADS"):
         budget = min(budget, _usable_cpus())
     return max(1, budget + 1 + int(n_jobs or -1))
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> Iterator[Result]:
+    """Yield the results in order. Items are taken on this thread, and only a few ahead."""
+    if n_threads == 1:
+        yield from map(work, items)
+        return
+    executor = ThreadPoolExecutor(n_threads, thread_name_prefix="ndftree")
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(executor.submit(work, item))
+            if len(waiting) > n_threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        executor.shutdown(cancel_futures=True)
 
 
 @cache

@@ -75,7 +75,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         The penalty on the sizes of the weights, against the log-likelihood summed over the rows.
     categorical_features : list of int, str or bool, default=None
         The indices, names or mask of the columns that hold categories. A DataFrame's category and
-        text columns are categorical in any case.
+        text columns are categorical in any case, so scikit-learn's "from_dtype" means None.
     class_weight : dict or "balanced", default=None
         A factor for each label's rows. "balanced" gives each class the same total weight.
     n_jobs : int, default=None

@@ -179,3 +179,11 @@ def test_blended_masks_and_other_mistakes():
             f"masks/{at}_mask.png"
         )
     assert "blended edges" in fail(*FIT, "-o", "m.ndf")
+
+
+def test_only_some_parameters_change_after_the_fit():
+    succeed(*FIT, "-o", "m.ndf")
+    succeed("predict", "m.ndf", "images", "-o", "out", "--set", "grid_step=16")
+    expected = ndftree.load("m.ndf").set_params(grid_step=16).predict(IMAGES[0])
+    assert_array_equal(contents("out/0.png")[1], expected)
+    assert "radius cannot change" in fail("score", "m.ndf", "images", "--set", "radius=3")

@@ -18,7 +18,7 @@ from sklearn.model_selection import cross_val_score
 import ndftree
 from ndftree._growth import GrowthJob
 
-distributed = pytest.importorskip("distributed")
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 
 
@@ -168,3 +168,29 @@ def test_bad_arguments():
     ]:
         with pytest.raises(kind, match=message):
             ndftree.dask.fit(*arguments)
+
+
+@pytest.mark.parametrize("source", ["parquet", "shuffle", "merge"])
+def test_rows_keep_their_labels(source, tmp_path, rng):
+    frame = pd.DataFrame(rng.normal(size=(800, 4)), columns=list("abcd"))
+    frame["y"] = (frame["a"] > 0).astype(int)
+    table = dd.from_pandas(frame, 8)
+    if source == "parquet":
+        table.to_parquet(tmp_path)
+        table = dd.read_parquet(tmp_path)
+    elif source == "shuffle":
+        table = table.shuffle("b")
+    else:
+        table = table.merge(dd.from_pandas(frame[["b"]], 4), on="b")
+    with dask.config.set(scheduler="threads", num_workers=2):
+        model = ndftree.dask.fit(forest(2), table, "y")
+    assert model.score(frame[list("abcd")], frame["y"]) > 0.99
+
+
+def test_a_dark_chunk_is_not_taken_for_another_scale(rng):
+    mask = np.zeros((128, 128), np.uint8)
+    mask[5:30, 5:30] = 1
+    image = (rng.normal(100, 15, mask.shape) + 20_000.0 * mask).astype(np.uint16)
+    model = segmenter(channels="raw", radius=1).fit(image, mask)
+    labels = ndftree.dask.predict(model, da.from_array(image, 64))
+    assert_array_equal(labels.compute(scheduler="sync"), model.predict(image))

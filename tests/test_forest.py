@@ -183,3 +183,24 @@ def test_show_versions(capsys):
     out = capsys.readouterr().out
     assert np.__version__ in out
     assert "baseline" in out
+
+
+def noisy_halves(rng, n):
+    X = rng.normal(size=(n, 5))
+    return X, np.where(rng.random(n) < 0.3, X[:, 0] < 0, X[:, 0] > 0).astype(int)
+
+
+def test_automatic_smoothing_suits_the_rows_that_a_tree_draws(rng):
+    X, y = noisy_halves(rng, 4000)
+    assert forest(8, max_samples=0.05).fit(X, y).score(X, X[:, 0] > 0) > 0.9
+
+
+def test_automatic_smoothing_keeps_a_rare_class(rng):
+    X, y = noisy_halves(rng, 4000)
+    X[:24, 1:3], y[:24] = rng.uniform(-0.05, 0.05, (24, 2)), 2
+    new = rng.normal(size=(200, 5))
+    new[:, 1:3] = rng.uniform(-0.04, 0.04, (200, 2))
+    smoothed, plain = (
+        np.mean(forest(16, leaf_smoothing=own).fit(X, y).predict(new) == 2) for own in ("auto", 0)
+    )
+    assert smoothed > 0.7 * plain > 0.4

@@ -212,3 +212,23 @@ def test_grey_and_palette_masks_share_their_numbers(tmp_path):
     paletted(2 - M, PALETTE[::-1]).save(tmp_path / "b.png")
     with pytest.warns(UserWarning, match="colours are the labels"):
         assert_array_equal(list(MaskFiles(tmp_path)), [PACKED[M]] * 2)
+
+
+def test_a_bmp_with_a_palette_of_black_and_white_in_eight_bits(tmp_path):
+    values = np.array([[0, 1, 1, 0, 1, 1, 0, 0]] * 2, np.uint8)
+    image = Image.fromarray(values)
+    image.putpalette([0, 0, 0, 255, 255, 255])
+    image.save(tmp_path / "a.bmp")
+    assert_array_equal(read_image(tmp_path / "a.bmp"), values)
+
+
+def test_a_tiff_that_lost_a_page_is_refused(tmp_path):
+    path = tmp_path / "a.tif"
+    pages = [Image.new("L", (8, 8), value) for value in (1, 2, 3)]
+    pages[0].save(path, save_all=True, append_images=pages[1:])
+    assert read_image(path).shape == (8, 8, 3)
+    with tifffile.TiffFile(path) as tiff:
+        end = tiff.pages[2].offset
+    path.write_bytes(path.read_bytes()[:end])
+    with pytest.raises(ValueError, match=r"a\.tif is incomplete"):
+        read_image(path)

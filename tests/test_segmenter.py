@@ -13,10 +13,11 @@ from pictures import Lazy, regions, scene, scenes, segmenter
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from ndftree import NeuralDecisionForestSegmenter
+from ndftree import NeuralDecisionForestSegmenter, compress
 from ndftree._image import _training
-from ndftree._image._lighting import measure_jitter
+from ndftree._image._copies import measure_jitter
 from ndftree._image._training import Trainer
+from ndftree.inspection import describe
 from ndftree.metrics import segmentation_scores
 
 
@@ -263,6 +264,11 @@ def test_lighting_jitter_teaches_other_exposures():
     )
     brighter = (image * 1.2).astype(np.uint8)
     assert jittered.score(brighter, mask) > plain.score(brighter, mask) + 0.2
+    jittered = pickle.loads(pickle.dumps(jittered))
+    assert jittered.lighting_jitter_ == 0.1
+    budget = describe(jittered).n_bytes * 0.9
+    small = compress(jittered, [image] * 12, [mask] * 12, max_bytes=int(budget), random_state=0)
+    assert small.score(brighter, mask) > plain.score(brighter, mask) + 0.2
 
 
 @pytest.mark.parametrize(("thickness", "step"), [(1, 1), (2, 2), (8, 4)])
@@ -277,3 +283,19 @@ def test_the_grid_is_as_coarse_as_the_thinnest_class_allows(thickness, step):
     assert np.mean(model.predict(100 * mask)[mask == 2] == 2) > 0.99
     assert pickle.loads(pickle.dumps(model)).grid_step_ == step
     assert model.set_params(grid_step=3).grid_step_ == 3
+
+
+def test_thick_strokes_are_not_dense_masks():
+    mask = np.full((900, 900), 255, np.uint8)
+    mask[:, :170], mask[:, 200:370] = 0, 1
+    model = segmenter(1, channels="raw", n_boxes=2, max_pixels=1000, ignore_label=255)
+    assert model.fit(mask, mask).grid_step_ == 1
+    assert model.fit(mask[:, :400], mask[:, :400]).grid_step_ == 4
+
+
+def test_every_mask_counts_for_the_grid():
+    masks = np.zeros((40, 100, 100), np.uint8)
+    masks[:, 20:60, 20:70] = 1
+    masks[[1, 3, 4, 6]] = np.arange(100) % 6 == 1
+    model = segmenter(1, channels="raw", n_boxes=2, max_pixels=1000)
+    assert model.fit(list(masks), list(masks)).grid_step_ == 1

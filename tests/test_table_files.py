@@ -4,11 +4,13 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from files import as_text, people
 from pandas.testing import assert_frame_equal
 
 from ndftree.io import read_table
+from ndftree.io._cells import Cells
 
 ROWS = people()
 CLEAN = as_text(ROWS)
@@ -199,3 +201,30 @@ def test_numbers_never_become_categories_in_silence(read):
         read("pay\n4.500\n900\n")
     with pytest.raises(ValueError, match="line 2: a quote"):
         read('a\tb\n"foo\t1\nbar\t2\nbaz"\t3\n')
+
+
+def cells_of(*values):
+    return Cells.of("t.csv", "x", pa.array(values), np.arange(len(values)), "line")
+
+
+@pytest.mark.parametrize("text", ["1,5 h", "00:00:01,5", "PT1.5H", "P1M", "1 2 days", "90"])
+def test_a_duration_that_pandas_would_misread_is_refused(text):
+    with pytest.raises(ValueError, match="is not a duration"):
+        cells_of(text).durations()
+
+
+def test_durations():
+    found = cells_of("01:30:00", "1.5 h", "1h 30min", "PT1H30M", "0 days 01:30:00").durations()
+    assert (found == np.timedelta64(90, "m")).all()
+
+
+def test_a_time_takes_no_zone_from_its_neighbour():
+    found = cells_of("2024-01-01 12:00+02:00", "2024-01-01 10:00", "").dates(None, "")
+    assert found[0] == found[1] == np.datetime64("2024-01-01T10:00")
+    with pytest.raises(ValueError, match="'now' is not a date"):
+        cells_of("31/12/2024", "now").dates("%d/%m/%Y", "")
+
+
+def test_categories_are_composed_and_nan_is_missing():
+    assert list(cells_of("cafe\u0301", "caf\u00e9").categories()) == ["caf\u00e9"] * 2
+    assert cells_of(1.5, np.nan).categories().isna().tolist() == [False, True]

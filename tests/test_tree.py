@@ -14,7 +14,7 @@ from scipy.stats import entropy
 from sklearn.tree import DecisionTreeClassifier
 
 from ndftree._core._tree import Tree
-from ndftree._input import read_table
+from ndftree._input import as_table
 
 
 @given(
@@ -49,7 +49,7 @@ def test_routing_matches_a_plain_walk(instruction_set, topology, rng):
     X, y = noisy_classes(6000)
     X[rng.random(X.shape) < 0.05] = np.nan
     model = tree(topology=topology, weight_price=0.1).fit(X[:1000], y[:1000])
-    features = model._encoder.encode(read_table(X), 1).values
+    features = model._encoder.encode(as_table(X), 1).values
     assert set(model.tree_._arrays["kinds"]) == {0, 1, 2, 3}
     assert np.mean(model.apply(X) != reference.find_leaves(model.tree_, features)) < 1e-3
 

@@ -30,8 +30,12 @@ def ndftree() -> None:
     """Neural decision forests for tables, and for labelling images pixel by pixel."""
 
 
-def _load(path: Path, jobs: int | None = None) -> Any:
-    return load(path).set_params(n_jobs=jobs, verbose=0)
+def _load(path: Path, jobs: int | None, settings: dict[str, Any]) -> Any:
+    if fixed := settings.keys() - options.CHANGEABLE:
+        raise click.UsageError(
+            f"{min(fixed)} cannot change after the fit: only {', '.join(options.CHANGEABLE)} can."
+        )
+    return _configure(load(path), {"n_jobs": jobs, "verbose": 0} | settings)
 
 
 def _save(model: Any, path: Path, is_quiet: bool) -> None:
@@ -183,6 +187,7 @@ def fit(
 )
 @click.option("--overlay", is_flag=True, help="Also draw the labels over each image.")
 @click.option("--skip-existing", is_flag=True, help="Skip the images whose outputs all exist.")
+@options.changes
 @options.reading
 @options.running
 def predict(
@@ -194,12 +199,13 @@ def predict(
     identifiers: Sequence[str],
     overlay: bool,
     skip_existing: bool,
+    settings: dict[str, Any],
     jobs: int | None,
     quiet: bool,
     **others: Any,
 ) -> int:
     """Predict a table's rows, or the masks of images."""
-    model, data = _load(model_path, jobs), Data.take(data_path, others)
+    model, data = _load(model_path, jobs, settings), Data.take(data_path, others)
     if isinstance(model, Segmenter):
         refuse_options("to images", id=identifiers)
         if output is None:
@@ -221,6 +227,7 @@ def predict(
 @click.argument("data_path", metavar="DATA", type=INPUT)
 @options.labelled
 @options.as_json
+@options.changes
 @options.reading
 @options.running
 def score(
@@ -228,12 +235,13 @@ def score(
     data_path: Path,
     *,
     as_json: bool,
+    settings: dict[str, Any],
     jobs: int | None,
     quiet: bool,
     **others: Any,
 ) -> None:
     """Score a model on labelled data. --target and --ignore default to those of the fit."""
-    model, data = _load(model_path, jobs), Data.take(data_path, others)
+    model, data = _load(model_path, jobs, settings), Data.take(data_path, others)
     with about(data.path):
         if isinstance(model, Segmenter):
             scores = _images.score(model, _images.read_pairs(data, model), quiet)

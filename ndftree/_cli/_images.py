@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._atomic import open_atomically, replace_atomically
-from .._image._masks import take_census
+from .._image._census import take_census
 from .._progress import progress_bar
 from .._state import reading
 from .._typing import Array

@@ -1,8 +1,6 @@
 """Runs a command, and turns whatever goes wrong into one sentence and an exit status."""
 
 import logging
-import os
-import sys
 import warnings
 from collections.abc import Sequence
 
@@ -11,11 +9,13 @@ import click
 from ._commands import ndftree
 from ._messages import explain, say
 
-_FAILED, _INTERRUPTED, _BROKEN_PIPE = 1, 130, 141
+_FAILED, _INTERRUPTED = 1, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs what it also raises
+    logging.getLogger("tifffile").addHandler(
+        logging.NullHandler()
+    )  # the reader raises what matters
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {explain(message)}")
         try:
@@ -29,9 +29,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except click.ClickException as error:
             say(f"Error: {error.format_message()}")
             return error.exit_code
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return _BROKEN_PIPE
         except (ValueError, OSError, MemoryError) as error:
             say(f"Error: {explain(error)}")
             return _FAILED

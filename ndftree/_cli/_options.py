@@ -144,6 +144,17 @@ def parse_settings(_: object, __: object, texts: Sequence[str]) -> dict[str, Any
     return settings
 
 
+CHANGEABLE = ("check_scale", "grid_step", "routing")
+changes = click.option(
+    "--set",
+    "settings",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=parse_settings,
+    help=f"A parameter that may change after the fit: {', '.join(CHANGEABLE)}.",
+)
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     """Refuse before any long work, also where a link gives an input a second name."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._input import Kind, read_table
+from .._input import Kind, as_table
 from .._targets import hold_out
 from .._typing import Array
 from ..inspection._text import printable, some_of
@@ -140,7 +140,7 @@ def fit(model: Any, rows: Rows) -> None:
 
 
 def summarise(rows: Rows, path: Path, target: str) -> None:
-    kinds, lines = read_table(rows.X).kinds(), []
+    kinds, lines = as_table(rows.X).kinds(), []
     for (name, column), kind in zip(rows.X.iloc[:, :_MOST_SHOWN].items(), kinds, strict=False):
         known = column.dropna()
         if kind == Kind.CATEGORY:

@@ -62,7 +62,7 @@ def refine(
         return _classifiers.refine(
             model, *read_rows(model, X, y, sample_weight, X_val, y_val, run), run
         )
-    return _segmenters.refine(model, *_segmenters.read_images(model, X, y, X_val, y_val), run)
+    return _segmenters.refine(model, *_segmenters.read_images(model, X, y, X_val, y_val, run), run)
 
 
 def compress(
@@ -111,7 +111,7 @@ def compress(
         )
         present = training.all_labels
     else:
-        training, held = _segmenters.read_images(model, X, y, X_val, y_val)
+        training, held = _segmenters.read_images(model, X, y, X_val, y_val, run)
         shrink, present = _segmenters.compress, np.flatnonzero(training.census.counts.any(axis=0))
     if len(to_bytes(model)) <= max_bytes:
         return copy.deepcopy(model)

@@ -13,7 +13,9 @@ from .._core._tree import Tree
 from .._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
-from .._image._masks import TrainingImages, take_census
+from .._image._census import take_census
+from .._image._copies import with_copies
+from .._image._drawing import TrainingImages
 from .._image._samples import Folds, read_pixels
 from .._image._training import patch_side
 from .._sequences import Computed, as_sequence, check_same_length, read_mask, spread
@@ -44,9 +46,9 @@ class Pairs:
 
 
 def read_images(
-    model: Any, X: Any, y: Any, X_val: Any, y_val: Any
+    model: Any, X: Any, y: Any, X_val: Any, y_val: Any, run: Run
 ) -> tuple[TrainingImages, Pairs | None]:
-    training = _read(model, Pairs(as_sequence(X, "X"), as_sequence(y, "y")))
+    training = _read(model, Pairs(as_sequence(X, "X"), as_sequence(y, "y")), run)
     if X_val is None:
         return training, None
     held = Pairs(as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
@@ -54,7 +56,7 @@ def read_images(
     return training, held
 
 
-def _read(model: Segmenter, pairs: Pairs) -> TrainingImages:
+def _read(model: Segmenter, pairs: Pairs, run: Run) -> TrainingImages:
     check_same_length(pairs.images, pairs.masks, "images and masks")
     side, classes = patch_side(model.n_channels_in_), model.classes_
     census = take_census(pairs.masks, model.ignore_label, model.max_classes, side)
@@ -63,10 +65,9 @@ def _read(model: Segmenter, pairs: Pairs) -> TrainingImages:
     counts = np.zeros((len(census.patches), len(classes)), census.counts.dtype)
     counts[:, np.searchsorted(classes, census.classes)] = census.counts
     census = replace(census, classes=classes, counts=counts)
-    census = census.with_mirror_images() if model.mirror else census
-    return TrainingImages(
-        pairs.images, pairs.masks, model._cascade.recipe.intensities, census, model.check_scale
-    )
+    intensities = model._cascade.recipe.intensities
+    training = TrainingImages(pairs.images, pairs.masks, intensities, census, model.check_scale)
+    return with_copies(training, model.lighting_jitter_, model.mirror, run.rng)
 
 
 def _rehearse(
@@ -101,6 +102,7 @@ def _rehearse(
         radius=model.radius_,
         channels=model.channels_,
         use_position=False,
+        lighting_jitter=model.lighting_jitter_,
         n_stages=len(model._cascade.stages),
         ignore_label=_UNLABELLED,
         max_classes=len(model.classes_),
@@ -109,7 +111,7 @@ def _rehearse(
         verbose=run.verbose,
     )
     other.fit(seen.images, seen.masks)
-    return other, _read(other, seen), held
+    return other, _read(other, seen, run), held
 
 
 class Workshop:

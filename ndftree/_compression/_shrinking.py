@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core._layout import DTYPES, MAX_LAYERS
 from .._core._tree import Tree
-from .._progress import map_in_threads
+from .._threads import map_in_threads
 from .._typing import Array
 from ._leaves import leaf_arrays, recount
 from ._lessons import Lesson

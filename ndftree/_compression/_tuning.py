@@ -10,7 +10,7 @@ from .._adam import adam_step, rate_share
 from .._core._layout import LEAF
 from .._core._tree import Tree
 from .._core._tuner import Tuner, train_batch
-from .._progress import map_in_threads
+from .._threads import map_in_threads
 from ._leaves import leaf_arrays, leaf_table
 from ._lessons import Lesson
 from ._rounding import BITS_IN_HALF, round_to

@@ -17,6 +17,7 @@ from ._filters import margin_for
 from ._pictures import Picture
 from ._probes import count_groups, reach_of
 
+MAX_STAGES, MAX_STEP = 16, 64
 N_FOLDS = 3
 # Takes rows and columns, and gives each pixel's fold.
 FoldMap = Callable[[Array, Array], Array]

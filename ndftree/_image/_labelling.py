@@ -1,12 +1,14 @@
-"""Predicts one tile of an image. The result does not depend on how the image is tiled."""
+"""Predicts an image in tiles. The result does not depend on how it is tiled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from .._sequences import Window
+from .._sequences import Window, tiles
 from .._typing import Array
 from ._cascade import Cascade, Integral, bounds
 from ._pictures import Picture
@@ -38,6 +40,28 @@ class Labeller:
     class_factors: Array
     grid_step: int
     n_threads: int
+
+    def fill(
+        self,
+        picture: Picture,
+        window: Window,
+        classes: Array | None,
+        out: Array | None = None,
+        tile_size: int | None = None,
+        report: Callable[[float], None] = lambda share: None,
+    ) -> Array:
+        """Write a window's labels tile by tile, or without `classes` its probabilities."""
+        if out is None and classes is not None:
+            out = np.empty(window.shape, classes.dtype)
+        elif out is None:
+            out = np.empty((*window.shape, self.cascade.n_classes), np.float32)
+        parts = list(tiles(window.shape, tile_size or self.cascade.tile_side()))
+        for done, part in enumerate(parts, 1):
+            tile = Window(*map(add, part, 2 * window[:2]))
+            result = self.predict(picture, tile, with_probabilities=classes is None)
+            out[part.slices] = result if classes is None else classes[result]
+            report(done / len(parts))
+        return out
 
     def predict(self, picture: Picture, tile: Window, with_probabilities: bool) -> Array:
         """Return the pixels' probabilities, or the positions of their most probable classes."""

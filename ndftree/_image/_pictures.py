@@ -54,6 +54,10 @@ class Picture:
             return "float"
         return dtype.name if dtype.name in PIXEL_TYPES else "integer"
 
+    @property
+    def coarse_grid(self) -> tuple[slice, ...]:
+        return tuple(slice(None, None, -(-length // _SAMPLE_SIDE)) for length in self.shape)
+
     def mirrored(self) -> "Picture":
         return replace(self, is_mirrored=True)
 
@@ -73,8 +77,7 @@ class Picture:
 
     def sample(self) -> Array:
         """Return a coarse grid of the finite pixels, with a row for each."""
-        down, across = (-(-length // _SAMPLE_SIDE) for length in self.shape)
-        values = np.asarray(self.pixels[::down, ::across], np.float64).reshape(-1, self.n_channels)
+        values = np.asarray(self.pixels[self.coarse_grid], np.float64).reshape(-1, self.n_channels)
         return values[np.isfinite(values).all(axis=1)]
 
     def looks_like_opaque_rgba(self) -> bool:
@@ -114,19 +117,19 @@ class Intensities:
     def n_channels(self) -> int:
         return len(self.blacks)
 
-    def check(self, picture: Picture, with_scale: bool) -> None:
+    def check(self, picture: Picture, with_scale: bool, is_whole: bool = True) -> None:
         _check_kind(picture, self.n_channels, self.pixel_type)
         if with_scale and self.pixel_type not in ("bool", "uint8"):
-            self.check_scale(picture.sample()[:, : self.n_channels], picture.name)
+            self.check_scale(picture.sample()[:, : self.n_channels], picture.name, is_whole)
 
-    def check_scale(self, sample: Array, name: str) -> None:
+    def check_scale(self, sample: Array, name: str, is_whole: bool = True) -> None:
         """Refuse what looks like 0..255 beside 0..1, or 16 bits beside 8."""
         if len(sample) < _LEAST_PIXELS_TO_JUDGE or sample.min() == sample.max():
             return
         top, unit = np.quantile(np.abs(sample), 0.995), _least_white(self.pixel_type)
         greatest = max(np.abs(self.blacks).max(), np.abs(self.whites).max())
-        # An empty, dark frame has small values too, but little contrast.
-        fills_unit = np.abs(sample).max() <= unit and np.ptp(sample) > unit / 4
+        # An empty, dark frame has small values too, but little contrast. A part may be just dark.
+        fills_unit = is_whole and np.abs(sample).max() <= unit and np.ptp(sample) > unit / 4
         if top > max(unit, _SCALE_RATIO * greatest) or (
             fills_unit and greatest > _SCALE_RATIO * unit
         ):

@@ -13,7 +13,7 @@ from .._growth import GrowthJob, core_settings
 from .._sequences import spread
 from ._cascade import N_FOLDS, Cascade, Stage
 from ._channels import POSITION
-from ._masks import TrainingImages
+from ._drawing import TrainingImages
 from ._probes import draw_pool
 from ._samples import Pixels, read_pixels
 

@@ -24,12 +24,12 @@ from .._parameters import (
     one_of,
 )
 from .._progress import progress_bar
-from .._sequences import Computed, as_sequence, check_same_length, is_single, tiles
+from .._sequences import Computed, Window, as_sequence, check_same_length, is_single
 from .._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
 from .._threads import count_threads
 from .._typing import Array, Images, Seed
 from ..metrics import SegmentationScores, segmentation_scores
-from ._cascade import Stage
+from ._cascade import MAX_STAGES, MAX_STEP, Stage
 from ._labelling import Labeller
 from ._outputs import check_no_overlap, check_output
 from ._paper import VARIANTS
@@ -38,7 +38,7 @@ from ._probes import MAX_RADIUS
 from ._storage import pack_cascade, unpack_cascade
 from ._training import Trainer
 
-_GREATEST_STEP = 64
+_GREATEST_JITTER = 0.5
 
 _RULES: Rules = {
     **RUN_RULES,
@@ -48,21 +48,20 @@ _RULES: Rules = {
     "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
     "use_position": [one_of("auto"), BOOLEAN],
     "n_boxes": [NONE, integer(1)],
-    "n_stages": [one_of("auto"), integer(1, 16)],
+    "n_stages": [one_of("auto"), integer(1, MAX_STAGES)],
     "max_pixels": [integer(1)],
     "max_samples": [NONE, FRACTION],
     "class_balance": [number(0, 1)],
     "prior_correction": [one_of("auto"), number(0, 1)],
     "mirror": [BOOLEAN],
-    "lighting_jitter": [one_of("auto"), number(0, 0.5)],
+    "lighting_jitter": [one_of("auto"), number(0, _GREATEST_JITTER)],
     "ignore_label": [NONE, LABEL],
     "max_classes": [NONE, integer(1)],
     "check_scale": [BOOLEAN],
-    "grid_step": [one_of("auto"), integer(1, _GREATEST_STEP)],
+    "grid_step": [one_of("auto"), integer(1, MAX_STEP)],
     "max_features": [one_of("auto"), integer(1)],
     "min_samples_split": [one_of("auto"), integer(2), FRACTION],
     "tile_size": [NONE, integer(1)],
-    "variant": [one_of(*VARIANTS)],
 }
 
 
@@ -70,9 +69,10 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     """Labels every pixel of an image, learning from dense masks or from a few strokes.
 
     A pixel's features are the means of its image's channels over boxes around it. Parameters that
-    are not listed here are those of `NeuralDecisionTreeClassifier`, with pixels as rows. Where
-    "auto" has two values below, the first is for up to 30,000 labelled pixels and the second for
-    300,000 or more.
+    are not listed here are those of `NeuralDecisionTreeClassifier`, with pixels as rows and
+    the defaults of this signature. Where "auto" has two values below, it moves from the first at
+    30,000 labelled pixels to the second at 300,000. Masks are dense if they label that many, and
+    half of their pixels or more.
 
     Parameters
     ----------
@@ -99,7 +99,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     max_pixels : int, default=400_000
         The labelled pixels that are drawn for each stage.
     max_samples : float, default=None
-        The share of those that each tree draws. None is all.
+        The share of those that each tree draws, without replacement. None is all.
     class_balance : float, default=0.5
         Classes are drawn in proportion to their frequency to the power ``1 - class_balance``.
     prior_correction : "auto" or float, default="auto"
@@ -140,8 +140,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     channels_ : list of str
         The names of the channels in use.
     radius_ : int
+    lighting_jitter_ : float
     grid_step_ : int
-        The step in use.
+        The three values in use.
     n_channels_in_ : int
         The number of channels in each image.
     trees_ : list of Tree
@@ -158,7 +159,10 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     """
 
     _rules = _RULES
-    _fitted_attributes = ("_cascade", "_class_factors", "_automatic_step", "classes_", "radius_")
+    _fitted_attributes = (
+        *("_cascade", "classes_", "_class_factors"),
+        *("radius_", "lighting_jitter_", "_automatic_step"),
+    )
 
     def __init__(
         self,
@@ -255,7 +259,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         **parameters
             Any other parameters, such as `ignore_label`. They override the paper's.
         """
-        check_parameters({"variant": variant, "channels": channels}, _RULES)
+        rules = {"variant": [one_of(*VARIANTS)], "channels": [one_of("raw", "derived")]}
+        check_parameters({"variant": variant, "channels": channels}, rules)
         settings: dict[str, Any] = {**VARIANTS[variant], "channels": channels, **parameters}
         return cls(**settings)
 
@@ -279,9 +284,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
         fitted = Trainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
-        self._cascade, self.classes_, self._class_factors, self.radius_, self._automatic_step = (
-            fitted
-        )
+        self._cascade, self.classes_, self._class_factors = fitted[:3]
+        self.radius_, self.lighting_jitter_, self._automatic_step = fitted[3:]
         self.__dict__.pop("_notes", None)
         return self
 
@@ -292,7 +296,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             other.n_stages = len(stages)
         other._cascade, other.radius_ = replace(self._cascade, stages=tuple(stages)), self.radius_
         other.classes_, other._class_factors = self.classes_.copy(), self._class_factors
-        other._automatic_step = self._automatic_step
+        other.lighting_jitter_, other._automatic_step = self.lighting_jitter_, self._automatic_step
         return other
 
     def _export(self) -> State:
@@ -300,6 +304,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             "classes": pack_labels(self.classes_),
             "class_factors": self._class_factors,
             "radius": self.radius_,
+            "lighting_jitter": self.lighting_jitter_,
             "automatic_step": self._automatic_step,
             **pack_cascade(self._cascade),
         }
@@ -308,8 +313,10 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self.classes_, self.radius_ = unpack_labels(state["classes"]), get(state, "radius", int)
         self._class_factors = get_array(state, "class_factors", np.float32, len(self.classes_))
         require(self._class_factors.min() > 0, "a class's factor is not positive")
+        self.lighting_jitter_ = get(state, "lighting_jitter", float)
+        require(0 <= self.lighting_jitter_ <= _GREATEST_JITTER, "its jitter is out of range")
         self._automatic_step = get(state, "automatic_step", int)
-        require(1 <= self._automatic_step <= _GREATEST_STEP, "the grid's step is out of range")
+        require(1 <= self._automatic_step <= MAX_STEP, "the grid's step is out of range")
         self._cascade = unpack_cascade(state, len(self.classes_))
 
     @property
@@ -418,17 +425,11 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         report: Callable[[float], None] = lambda share: None,
     ) -> Array:
         self._cascade.recipe.intensities.check(picture, self.check_scale)
-        shape = (*picture.shape, len(self.classes_)) if with_probabilities else picture.shape
-        if out is None:
-            out = np.empty(shape, np.float32 if with_probabilities else self.classes_.dtype)
-        else:
-            check_output(out, picture, shape, None if with_probabilities else self.classes_)
-        windows = list(tiles(picture.shape, tile_size or self._cascade.tile_side()))
-        for done, tile in enumerate(windows, 1):
-            result = labeller.predict(picture, tile, with_probabilities)
-            out[tile.slices] = result if with_probabilities else self.classes_[result]
-            report(done / len(windows))
-        return out
+        classes = None if with_probabilities else self.classes_
+        if out is not None:
+            shape = (*picture.shape, len(self.classes_)) if with_probabilities else picture.shape
+            check_output(out, picture, shape, classes)
+        return labeller.fill(picture, Window(0, 0, *picture.shape), classes, out, tile_size, report)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_cascade")

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE, MAX_BOX_AREA
 from .._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
-from ._cascade import Cascade, Stage
+from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
 from ._channels import Recipe
 from ._pictures import PIXEL_TYPES, Intensities
 from ._probes import MAX_RADIUS, count_groups
@@ -45,7 +45,7 @@ def unpack_cascade(state: State, n_classes: int) -> Cascade:
     recipe = Recipe(intensities, names, centres, factors)
     require(recipe.channels and factors.min() > 0, "its channels are invalid")
     step, stages = get(state, "context_step", int), get(state, "stages", list)
-    require(1 <= step <= 64 and 1 <= len(stages) <= 16, "its stages are invalid")
+    require(1 <= step <= MAX_STEP and 1 <= len(stages) <= MAX_STAGES, "its stages are invalid")
     n_channels = Cascade(recipe, n_classes, step).n_channels
     unpacked = (_unpack_stage(stage, n_channels(s), n_classes) for s, stage in enumerate(stages))
     return Cascade(recipe, n_classes, step, tuple(unpacked))

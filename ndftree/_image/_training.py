@@ -14,11 +14,12 @@ from .._progress import progress_bar
 from .._sequences import Window, spread
 from .._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
+from ._census import take_census
 from ._channels import fit_recipe, name_channels
+from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_defaults, measure_plenty
+from ._drawing import TrainingImages, class_shares
 from ._grid import choose_grid_step
-from ._lighting import count_copies, measure_jitter, with_relit_copies
-from ._masks import TrainingImages, class_shares, take_census
 from ._pictures import Picture, fit_intensities, read_picture
 from ._probes import draw_pool, draw_singles
 from ._samples import Pixels, read_pixels
@@ -37,6 +38,7 @@ class Fitted(NamedTuple):
     classes: Array
     class_factors: Array
     radius: int
+    jitter: float
     grid_step: int
 
 
@@ -72,25 +74,23 @@ class Trainer:
         cascade, radius = self._choose_channels_and_radius()
         step = min(max(radius // _RADIUS_PER_CONTEXT_STEP, 1), _MOST_CONTEXT_STEP)
         cascade = replace(cascade, context_step=step)
-        # Strokes do not show how thin the things are that they mark.
-        grid_step = choose_grid_step(self.training) if self.plenty == 1 else 1
-        if jitter := self._choose_jitter():
-            census = with_relit_copies(self.training, jitter, self.rng)
-            self.training = replace(self.training, census=census)
-        if p["mirror"]:
-            self.training = replace(self.training, census=census.with_mirror_images())
+        # Strokes show neither how thin the things are that they mark, nor how they are lit.
+        is_dense = self.plenty == 1 and census.is_dense
+        grid_step = choose_grid_step(self.training) if is_dense else 1
+        jitter = self._choose_jitter(is_dense)
+        self.training = with_copies(self.training, jitter, p["mirror"], self.rng)
         for _ in range(p["n_stages"]):
             cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
 
         factors = self._class_factors().astype(np.float32)
-        return Fitted(cascade, census.classes, factors, radius, grid_step)
+        return Fitted(cascade, census.classes, factors, radius, jitter, grid_step)
 
-    def _choose_jitter(self) -> float:
+    def _choose_jitter(self, is_dense: bool) -> float:
         p, census = self.parameters, self.training.census
         if p["lighting_jitter"] != "auto":
-            return p["lighting_jitter"]
-        if self.plenty < 1 or p["channels"] != "auto" or not count_copies(census):
-            return 0
+            return float(p["lighting_jitter"])
+        if not is_dense or p["channels"] != "auto" or not count_copies(census):
+            return 0.0
         return measure_jitter(self.training, spread(census.images, _MOST_IMAGES_FOR_SCALES))
 
     def _class_factors(self) -> Array:

@@ -2,7 +2,7 @@
 
 from ._columns import Kind, is_missing
 from ._encoder import Encoder, fit_encoder
-from ._reading import find_categorical, read_table
+from ._reading import as_table, find_categorical
 from ._storage import pack_encoder, unpack_encoder
 from ._table import Table
 
@@ -10,10 +10,10 @@ __all__ = [
     "Encoder",
     "Kind",
     "Table",
+    "as_table",
     "find_categorical",
     "fit_encoder",
     "is_missing",
     "pack_encoder",
-    "read_table",
     "unpack_encoder",
 ]

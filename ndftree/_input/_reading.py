@@ -16,7 +16,7 @@ from ._table import ColumnTable, MatrixTable, Table
 _LEAST_MEASUREMENTS, _MOST_STRAY_WORDS = 30, 3
 
 
-def read_table(X: TableLike) -> Table:
+def as_table(X: TableLike) -> Table:
     """Wrap `X`, copying as little as possible and changing nothing."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return MatrixTable(X)
@@ -91,7 +91,7 @@ def _pandas_column(series: Any) -> Column:
     except TypeError:
         return code_objects(series)
     column = Coded(codes, values.tolist())
-    return column if dtype.name == "category" else uncode(column)
+    return column if dtype.name.startswith(("category", "dictionary")) else uncode(column)
 
 
 def _read_polars(frame: Any) -> Table:

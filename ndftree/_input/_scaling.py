@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core._squash import squash
-from .._progress import map_in_threads
+from .._threads import map_in_threads
 from .._typing import Array
 
 _CELLS_PER_BLOCK = 2**17

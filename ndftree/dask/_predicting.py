@@ -6,13 +6,14 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import TableClassifier
 from .._image import NeuralDecisionForestSegmenter
 from .._image._pictures import Picture, read_picture
-from .._sequences import Window, tiles
+from .._sequences import Window
 from .._typing import Array
 from ._sampling import row_blocks
 
@@ -53,7 +54,7 @@ def _predict(model: Any, X: Any, with_probabilities: bool) -> Any:
         return _label_image(model, sent, X, with_probabilities)
     X = row_blocks(X, "X")
     if not isinstance(X, da.Array):
-        meta = _predict_rows(X._meta, model, with_probabilities)
+        meta = _predict_rows(make_meta(X), model, with_probabilities)
         return X.map_partitions(
             _predict_rows, sent, with_probabilities, meta=meta, enforce_metadata=False
         )
@@ -149,25 +150,17 @@ def _label_chunk(
         own[at : at + 2] for own, at in zip(edges, block_id, strict=False)
     )
     name = f"The chunk at row {top}, column {left}"
-    model._cascade.recipe.intensities.check(Picture(pixels, name), model.check_scale)
+    model._cascade.recipe.intensities.check(
+        Picture(pixels, name), model.check_scale, is_whole=False
+    )
     piece: Any = _Piece(
         pixels,
         max(top - halo, 0),
         max(left - halo, 0),
         (edges[0][-1], edges[1][-1], *pixels.shape[2:]),
     )
-    picture, labeller, shape = (
-        Picture(piece, "The image"),
-        model._labeller(None),
-        (bottom - top, right - left),
+    window, classes = (
+        Window(top, left, bottom, right),
+        None if with_probabilities else model.classes_,
     )
-    out = (
-        np.empty((*shape, len(model.classes_)), np.float32)
-        if with_probabilities
-        else np.empty(shape, model.classes_.dtype)
-    )
-    for tile in tiles(shape, model._cascade.tile_side()):
-        placed = Window(top + tile.top, left + tile.left, top + tile.bottom, left + tile.right)
-        result = labeller.predict(picture, placed, with_probabilities)
-        out[tile.slices] = result if with_probabilities else model.classes_[result]
-    return out
+    return model._labeller(None).fill(Picture(piece, "The image"), window, classes)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._targets import read_labels
+from .._targets import read_labels, share_out
 from .._typing import Array
 
 _LEAST_ROWS_PER_CLASS = 32
@@ -51,11 +51,13 @@ def partitions(X: Any, y: Any, weights: Any) -> list[Part]:
             raise ValueError(f"X has {X.npartitions} partitions, but {name} has {own.npartitions}.")
         return _delayed(own)
 
-    return list(map(Part, _delayed(X), *map(blocks, others, others.values())))
+    columns = _delayed(X), *map(blocks, others, others.values())
+    return [Part(*own) for own in zip(*columns, strict=True)]
 
 
 def _delayed(collection: Any) -> list[Any]:
-    blocks = collection.to_delayed()
+    # Optimised apart, X and y would each get their own shuffle, or their own grouping of files.
+    blocks = collection.to_delayed(optimize_graph=False)
     return list(blocks.ravel() if isinstance(blocks, np.ndarray) else blocks)
 
 
@@ -95,9 +97,7 @@ class Census:
         least = np.minimum(totals, max(min(_LEAST_ROWS_PER_CLASS, n_rows // len(totals)), 1))
         share = np.clip((n_rows - least.sum()) / max((totals - least).sum(), 1), 0, 1)
         wanted = least + (share * (totals - least)).astype(np.int64)
-        # Evenly spaced draws, in Python's integers since the products may pass 64 bits.
-        steps = self.counts.cumsum(axis=0).astype(object) * wanted + rng.integers(totals)
-        return np.diff((steps // totals).astype(np.int64), axis=0, prepend=0), totals / wanted
+        return share_out(wanted, self.counts, rng), totals / wanted
 
 
 def draw(

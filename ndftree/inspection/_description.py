@@ -128,7 +128,7 @@ def _describe_inputs(model: Any) -> str:
     if hasattr(model, "_cascade"):
         return (
             f"{len(model.channels_)} channels from {model.n_channels_in_} in the image, radius "
-            f"{model.radius_}, {len(model._cascade.stages)} stage(s)"
+            f"{model.radius_}, {len(model._cascade.stages)} stage(s), grid step {model.grid_step_}"
         )
     return f"{model.n_features_in_:,} columns, {len(model._encoder.categories):,} categorical"
 

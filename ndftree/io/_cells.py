@@ -1,9 +1,10 @@
 """Turns a column of text into numbers, dates or categories, and never guesses in silence."""
 
+import unicodedata
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -49,6 +50,12 @@ _DATE_LIKE = (
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9},?[- ]\d{2,4}"
     r"|[A-Za-z]{3,9}\.? \d{1,2}, \d{4})([T ,].*)?"
 )
+_WITH_ZONE = r".*:\d\d(\.\d+)? ?[-+Z].*"
+# pandas takes more, but misreads it: "1,5 h" as 15 hours, and the month "P1M" as a minute.
+_DURATION = (
+    r"-?(\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?(\d+(\.\d+)? ?[a-zA-Z]+ ?)+"
+    r"|-?P(\d+W)?(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?"
+)
 
 
 def _number_pattern(decimal: str) -> str:
@@ -72,6 +79,8 @@ class Cells:
 
     @classmethod
     def of(cls, path: Path, name: str, column: Any, places: Array, unit: str) -> "Cells":
+        if pa.types.is_floating(column.type):
+            column = pc.if_else(pc.is_null(column, nan_is_null=True), None, column)
         column = column.cast(pa.large_string()).fill_null("")
         distinct = pc.unique(column)
         codes = pc.index_in(column, distinct).to_numpy()
@@ -126,10 +135,15 @@ class Cells:
         plain = texts.where(self._matches(_ISO_DATE)).replace(
             r"^(\d+).(\d+).", r"\1-\2-", regex=True
         )
-        moments = pd.to_datetime(plain, format="ISO8601", utc=True, errors="coerce")
+        # In one call, pandas 2.2 would give a time without a zone that of the cell before.
+        has_zone = self._matches(_WITH_ZONE)
+        parse = partial(pd.to_datetime, utc=True, errors="coerce")
+        moments = pd.concat([parse(plain[own], format="ISO8601") for own in (has_zone, ~has_zone)])
+        moments = moments.sort_index()
         if date_format is None:
             return moments
-        return pd.to_datetime(texts, format=date_format, utc=True, errors="coerce").fillna(moments)
+        # Whatever the format, pandas reads these two words as the present.
+        return parse(texts.mask(self._matches("now|today")), format=date_format).fillna(moments)
 
     @cached_property
     def _is_number(self) -> dict[str, Array]:
@@ -180,16 +194,15 @@ class Cells:
 
     def durations(self) -> Array:
         texts = pd.Series(self.texts.to_pylist(), dtype=object)
-        spans = pd.to_timedelta(
-            texts.where(self._is_known & ~self._matches(_NUMBER_LIKE)), errors="coerce"
-        )
+        spans = pd.to_timedelta(texts.where(self._matches(_DURATION)), errors="coerce")
         if (is_wrong := self._is_known & spans.isna().to_numpy()).any():
             self.refuse(is_wrong, "is not a duration such as 01:30:00 or 2 days")
         return spans.to_numpy()[self.codes]
 
     def categories(self) -> Any:
         """Only an empty cell is missing, since NA may be a country."""
-        normal = pc.utf8_normalize(self.texts, "NFC").to_pylist()
+        # Many versions of Arrow's utf8_normalize give NFD when asked for NFC.
+        normal = (unicodedata.normalize("NFC", text) for text in self.texts.to_pylist())
         return pd.Categorical([text or None for text in normal])[self.codes]
 
 

@@ -1,6 +1,8 @@
 """Decodes image files at their full depth, turned as a viewer shows them."""
 
+import logging
 import math
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +37,9 @@ SUFFIXES = (
 _PILLOW_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _OTHER_COLOURS = {"YCBCR": "YCbCr", "SEPARATED": "CMYK", "CIELAB": "Lab", "ICCLAB": "Lab"}
-_PNG_DEPTH_AT, _ORIENTATION = 24, 274
+_PNG_DEPTH_AT, _PNG_COLOUR_AT, _PNG_ALPHA, _ORIENTATION = 24, 25, 4, 274
+_JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
+_SIGNS_OF_LOSS = re.compile(r"Missing data|invalid page offset|expected \d+ segments")
 _LEAST_MAPPED_BYTES = 2**28
 _pillow_limit_lock = threading.Lock()
 
@@ -79,6 +83,13 @@ def _without_pillow_limit() -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = before
 
 
+def _is_misread_bmp(mode: str, start: bytes) -> bool:
+    """Pillow drops a palette of greys, and then takes the depth that suits those greys."""
+    has_oldest_header = start[14] == 12
+    depth = start[24 if has_oldest_header else 28]
+    return depth != {"1": 1, "L": 8}.get(mode, depth)
+
+
 def _read_with_pillow(path: Path, start: bytes, limit: int) -> Raster:
     with _without_pillow_limit():
         image: Any = Image.open(path, formats=_PILLOW_FORMATS)
@@ -91,7 +102,11 @@ def _read_with_pillow(path: Path, start: bytes, limit: int) -> Raster:
         # Pillow cuts 16-bit colour to 8 bits, and stretches a PPM's values to the full range.
         if image.format == "PNG" and start[_PNG_DEPTH_AT] == 16:
             pixels = imagecodecs.png_decode(path.read_bytes())
-            has_alpha = pixels.ndim == 3 and pixels.shape[2] != 3
+            has_alpha = bool(start[_PNG_COLOUR_AT] & _PNG_ALPHA)
+            if not has_alpha and pixels.shape[2:] in ((2,), (4,)):  # from a transparent value
+                pixels = pixels[..., 0] if pixels.shape[2] == 2 else pixels[..., :3]
+        elif image.format == "BMP" and _is_misread_bmp(image.mode, start):
+            pixels = np.atleast_3d(imagecodecs.bmp_decode(path.read_bytes(), asrgb=True))[..., 0]
         elif image.format == "PPM" and image.mode in ("L", "I", "RGB"):
             pixels = netpbmfile.imread(path)
             pixels = pixels.astype(pixels.dtype.newbyteorder("="))
@@ -112,14 +127,35 @@ def _read_with_pillow(path: Path, start: bytes, limit: int) -> Raster:
         )
 
 
+@contextmanager
+def _refusing_loss(path: Path) -> Iterator[None]:
+    """tifffile only logs that parts of a file are missing, and fills them with zeros."""
+    logger, thread, losses = logging.getLogger("tifffile"), threading.get_ident(), []
+
+    def let_pass(record: logging.LogRecord) -> bool:
+        is_loss = record.thread == thread and bool(_SIGNS_OF_LOSS.search(record.getMessage()))
+        if is_loss:
+            losses.append(re.sub(r"^<.*?> ", "", record.getMessage()))
+        return not is_loss
+
+    logger.addFilter(let_pass)
+    try:
+        yield
+    finally:
+        logger.removeFilter(let_pass)
+    if losses:
+        raise FileError(f"{path} is incomplete: {losses[0]:.200}.")
+
+
 def _read_tiff(path: Path, limit: int) -> Raster:
-    with tifffile.TiffFile(path) as tiff:
+    with _refusing_loss(path), tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         page, axes = series.keyframe, series.axes
         _check_size(path, page.imagelength, page.imagewidth, limit)
-        is_lossy = page.compression in (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
+        is_lossy = page.compression in _JPEG_COMPRESSIONS
         model = tifffile.PHOTOMETRIC(page.photometric).name
-        if model in _OTHER_COLOURS and not (is_lossy and model == "YCBCR"):
+        becomes_rgb = is_lossy and model == "YCBCR" and page.planarconfig == 1
+        if model in _OTHER_COLOURS and not becomes_rgb:
             raise FileError(f"{path} has its colours as {_OTHER_COLOURS[model]}: save it as RGB.")
         if volume := [axis for axis in "ZT" if axis in axes]:
             raise FileError(

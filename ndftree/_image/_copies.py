@@ -1,15 +1,17 @@
-"""Copies of the training images under other lighting, for when a few images differ much in it."""
+"""Copies of the training images: mirrored, or under other lighting if they differ much in it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ._masks import Census, TrainingImages
+from ._census import Census, Patch
+from ._drawing import TrainingImages
 from ._pictures import Lighting
 
 _ENOUGH_IMAGES, _MOST_COPIES = 160, 3
-_SAMPLE_SIDE, _LEAST_PIXELS, _LEAST_IMAGES = 64, 16, 3
+_LEAST_PIXELS, _LEAST_IMAGES = 16, 3
 _LEAST_JITTER, _MOST_JITTER = 0.1, 0.25
 # It keeps the logarithm of a dark background from magnifying its noise.
 _BLACK_LEVEL = 0.05
@@ -25,7 +27,7 @@ def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
     intensities, by_class = training.intensities, defaultdict(list)
     for index in indices:
         picture, mask = training.load(index)
-        grid = tuple(slice(None, None, -(-length // _SAMPLE_SIDE)) for length in picture.shape)
+        grid = picture.coarse_grid
         values = np.atleast_3d(picture.pixels[grid])[..., : intensities.n_channels]
         greys = ((values - intensities.blacks) / (intensities.whites - intensities.blacks)).mean(
             axis=2
@@ -40,17 +42,19 @@ def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
     return min(jitter, _MOST_JITTER) if jitter >= _LEAST_JITTER else 0.0
 
 
-def with_relit_copies(training: TrainingImages, jitter: float, rng: np.random.Generator) -> Census:
-    census, n_copies = training.census, max(count_copies(training.census), 1)
+def with_copies(
+    training: TrainingImages, jitter: float, mirror: bool, rng: np.random.Generator
+) -> TrainingImages:
+    """Add the relit and the mirrored copies that pixels are also drawn from."""
+    census = training.census
 
-    def draw() -> Lighting:
+    def relit(patch: Patch) -> Patch:
         tints = rng.normal(0, _TINT_SHARE * jitter, training.intensities.n_channels)
         power, *gains = np.exp([rng.normal(0, jitter), *(rng.normal(0, jitter) + tints)]).tolist()
-        return Lighting(power, tuple(gains))
+        return patch._replace(lighting=Lighting(power, tuple(gains)))
 
-    patches = [
-        patch._replace(lighting=draw() if copy else None)
-        for patch in census.patches
-        for copy in range(n_copies + 1)
-    ]
-    return Census(census.classes, patches, np.repeat(census.counts, n_copies + 1, axis=0))
+    if jitter:
+        census = census.with_copies(max(count_copies(census), 1), relit)
+    if mirror:
+        census = census.with_copies(1, lambda patch: patch._replace(is_mirrored=True))
+    return replace(training, census=census)

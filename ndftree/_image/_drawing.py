@@ -1,0 +1,101 @@
+"""Draws training pixels from the masks, by class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._sequences import name_of, read_mask
+from .._targets import share_out
+from .._typing import Array
+from ._census import Census
+from ._pictures import Intensities, Picture, read_picture
+
+
+def class_shares(totals: Array, balance: float) -> Array:
+    """Each class's share of the training weight. A balance of 1 makes them equal."""
+    shares = np.where(totals > 0, totals.astype(np.float64) ** (1 - balance), 0)
+    return shares / shares.sum()
+
+
+def draw_quotas(census: Census, n_pixels: int, balance: float, rng: np.random.Generator) -> Array:
+    """Return how many pixels of each class to take from each patch."""
+    totals = census.counts.sum(axis=0)
+    shares, quotas = class_shares(totals, balance), totals.copy()
+    # What a small class cannot supply goes to the larger ones.
+    for c in sorted(np.flatnonzero(totals), key=lambda c: totals[c]):
+        quotas[c] = min(totals[c], max(1, round(n_pixels * shares[c] / shares.sum())))
+        n_pixels, shares[c] = n_pixels - int(quotas[c]), 0
+    return share_out(quotas, census.counts, rng)
+
+
+class Drawn(NamedTuple):
+    """Pixels drawn from one patch, which are the training samples from `start` on."""
+
+    image: int
+    picture: Picture
+    rows: Array
+    columns: Array
+    labels: Array
+    start: int
+
+
+@dataclass(frozen=True)
+class TrainingImages:
+    images: Sequence[Any]
+    masks: Sequence[Any]
+    intensities: Intensities
+    census: Census
+    check_scale: bool
+
+    def load(self, index: int) -> tuple[Picture, Array]:
+        picture, mask = read_picture(self.images, index), read_mask(self.masks, index)
+        if picture.shape != mask.shape:
+            raise ValueError(
+                f"{picture.name} has {picture.shape[0]} rows and {picture.shape[1]} columns, but "
+                f"{name_of(self.masks, index, 'mask')} has {mask.shape[0]} and {mask.shape[1]}."
+            )
+        self.intensities.check(picture, self.check_scale)
+        return picture, mask
+
+    def draw(self, quotas: Array, seed: int) -> Iterator[Callable[[], Drawn]]:
+        """Load each image once, and yield a job for each of its patches that draws the pixels."""
+        starts = np.concatenate([[0], np.cumsum(quotas.sum(axis=1))])
+        patches = self.census.patches
+        for index, numbers in groupby(range(len(patches)), lambda number: patches[number].image):
+            picture, mask = self.load(index)
+            for number in filter(lambda number: quotas[number].any(), numbers):
+                labels = np.asarray(mask[patches[number].window.slices])
+                rng = np.random.default_rng([seed, number])
+                yield partial(
+                    self._draw, number, picture, labels, quotas[number], starts[number], rng
+                )
+
+    def _draw(
+        self,
+        number: int,
+        picture: Picture,
+        mask: Array,
+        quota: Array,
+        start: int,
+        rng: np.random.Generator,
+    ) -> Drawn:
+        patch, chosen = self.census.patches[number], []
+        for c in np.flatnonzero(quota):
+            places = np.flatnonzero(mask == self.census.classes[c])
+            if len(places) != self.census.counts[number, c]:
+                raise ValueError(
+                    f"{name_of(self.masks, patch.image, 'Mask')} changed during the fit."
+                )
+            chosen.append(np.sort(rng.choice(places, quota[c], replace=False)))
+        rows, columns = np.divmod(np.concatenate(chosen), mask.shape[1])
+        rows, columns = rows + patch.window.top, columns + patch.window.left
+        picture = replace(picture, lighting=patch.lighting)
+        if patch.is_mirrored:
+            picture, columns = picture.mirrored(), picture.shape[1] - 1 - columns
+        return Drawn(
+            patch.image, picture, rows, columns, np.repeat(np.arange(len(quota)), quota), start
+        )
