@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
-from dask.dataframe.utils import make_meta
+from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
