@@ -15,7 +15,9 @@ from sklearn.model_selection import GridSearchCV
 
 from ndftree import NeuralDecisionForestSegmenter, compress
 from ndftree._image import _training
+from ndftree._image._census import take_census
 from ndftree._image._copies import measure_jitter
+from ndftree._image._defaults import choose_class_factors
 from ndftree._image._training import Trainer
 from ndftree.inspection import describe
 from ndftree.metrics import segmentation_scores
@@ -299,3 +301,15 @@ def test_every_mask_counts_for_the_grid():
     masks[[1, 3, 4, 6]] = np.arange(100) % 6 == 1
     model = segmenter(1, channels="raw", n_boxes=2, max_pixels=1000)
     assert model.fit(list(masks), list(masks)).grid_step_ == 1
+
+
+def test_rare_classes_are_favoured_more_after_few_images():
+    mask = np.zeros((20, 20), np.uint8)
+    mask[:2], mask[2, :2] = 1, 2
+    few, many = (
+        choose_class_factors(
+            take_census([mask] * n, None, None, 64), segmenter().get_params(), True
+        )
+        for n in (10, 200)
+    )
+    assert_allclose(few / many, [(1 + 0.1 / 0.895) ** 0.4, 2**0.4, 2])

@@ -11,9 +11,15 @@ from typing import Any
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE
+from .._typing import Array
+from ._census import Census
+from ._drawing import class_shares
 
 _FEW_PIXELS, _MANY_PIXELS = 30_000, 300_000
 BOXES_PER_NODE = 5
+_RARE_SHARE, _COMMON_SHARE = 0.1, 0.5
+_FEW_IMAGES, _MANY_IMAGES = 40, 160
+_FAVOUR_POWER, _MOST_FAVOUR = 0.8, 2
 
 
 def measure_plenty(n_labelled: int) -> float:
@@ -34,3 +40,19 @@ def choose_defaults(parameters: Mapping[str, Any], plenty: float) -> dict[str, A
     if parameters["n_boxes"] is not None:
         automatic["max_features"] = GROUP_SIZE * round(between(1, BOXES_PER_NODE))
     return {**parameters, **{k: v for k, v in automatic.items() if parameters[k] == "auto"}}
+
+
+def choose_class_factors(census: Census, parameters: Mapping[str, Any], is_dense: bool) -> Array:
+    """Return what each class's probability is multiplied by."""
+    totals, balance = census.counts.sum(axis=0), parameters["class_balance"]
+    shares, correction = class_shares(totals, 0), parameters["prior_correction"]
+    if correction != "auto":
+        return (shares / class_shares(totals, balance)) ** correction
+    # Favouring a rare class raises its Jaccard score. Favouring a common one lowers all.
+    factors = (1 + shares / _COMMON_SHARE) ** balance
+    if not is_dense:
+        return factors
+    # A few images show a rare class in few of its looks, so new images of it get timid votes.
+    fewness = np.interp(math.log(len(census.images)), np.log([_FEW_IMAGES, _MANY_IMAGES]), [1, 0])
+    power = _FAVOUR_POWER * fewness * min(balance, 1 - balance)
+    return factors * np.minimum((1 + _RARE_SHARE / shares) ** power, _MOST_FAVOUR)

@@ -104,7 +104,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         Classes are drawn in proportion to their frequency to the power ``1 - class_balance``.
     prior_correction : "auto" or float, default="auto"
         How far predictions undo that balance, from 0 to 1. "auto" undoes it between common
-        classes and keeps it for rare ones, which suits the mean Jaccard score.
+        classes and keeps it for rare ones, which suits the mean Jaccard score. After under 160
+        densely labelled images, it favours rare classes by up to twice as much again.
     mirror : bool, default=False
         Whether pixels are also drawn from copies of the images with left and right swapped.
     lighting_jitter : "auto" or float, default="auto"

@@ -17,8 +17,8 @@ from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._census import take_census
 from ._channels import fit_recipe, name_channels
 from ._copies import count_copies, measure_jitter, with_copies
-from ._defaults import BOXES_PER_NODE, choose_defaults, measure_plenty
-from ._drawing import TrainingImages, class_shares
+from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_plenty
+from ._drawing import TrainingImages
 from ._grid import choose_grid_step
 from ._pictures import Picture, fit_intensities, read_picture
 from ._probes import draw_pool, draw_singles
@@ -28,7 +28,6 @@ from ._search import candidate_radii, search
 _MOST_IMAGES_FOR_SCALES = 16
 _SCALE_WINDOW_SIDE = 256
 _CELLS_PER_PATCH = 2**24
-_COMMON_SHARE = 0.5
 _MOST_CONTEXT_STEP = 4
 _RADIUS_PER_CONTEXT_STEP = 12
 
@@ -82,7 +81,7 @@ class Trainer:
         for _ in range(p["n_stages"]):
             cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
 
-        factors = self._class_factors().astype(np.float32)
+        factors = choose_class_factors(census, p, is_dense).astype(np.float32)
         return Fitted(cascade, census.classes, factors, radius, jitter, grid_step)
 
     def _choose_jitter(self, is_dense: bool) -> float:
@@ -92,14 +91,6 @@ class Trainer:
         if not is_dense or p["channels"] != "auto" or not count_copies(census):
             return 0.0
         return measure_jitter(self.training, spread(census.images, _MOST_IMAGES_FOR_SCALES))
-
-    def _class_factors(self) -> Array:
-        totals, balance = self.training.census.counts.sum(axis=0), self.parameters["class_balance"]
-        shares, correction = class_shares(totals, 0), self.parameters["prior_correction"]
-        if correction == "auto":
-            # Favouring a rare class raises its Jaccard score. Favouring a common one lowers all.
-            return (1 + shares / _COMMON_SHARE) ** balance
-        return (shares / class_shares(totals, balance)) ** correction
 
     def _scale_windows(self) -> Iterator[tuple[Picture, Window]]:
         loaded, picture = -1, None
