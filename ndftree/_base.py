@@ -18,6 +18,7 @@ from ._input import (
     as_table,
     find_categorical,
     fit_encoder,
+    header_of,
     pack_encoder,
     unpack_encoder,
 )
@@ -126,7 +127,7 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
     ) -> TrainingSet:
         """With `continues`, keep the fitted classes and encoding, and change nothing."""
         table = as_table(X)
-        validate_data(self, X, skip_check_array=True, reset=not continues)
+        validate_data(self, header_of(X), skip_check_array=True, reset=not continues)
         classes, all_labels = read_labels(y, table.shape[0])
         if continues:
             classes, all_labels = self.classes_, self._positions_of(classes)[all_labels]
@@ -176,7 +177,7 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
         is_plain = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
         table = as_table(X)
         if not (is_plain and table.shape[1] == self.n_features_in_):
-            validate_data(self, X, skip_check_array=True, reset=False)
+            validate_data(self, header_of(X), skip_check_array=True, reset=False)
         return table
 
     def _fill_by_block(

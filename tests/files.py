@@ -50,7 +50,10 @@ def people(n=120, seed=0):
             rng.choice(["Köln", "São Paulo", "Oslo"]),
         )
         plan = "gold" if pay > 3000 else "basic" if town == "Oslo" else "free"
-        day, member = np.datetime64("2023-01-01") + at, str(at % 3 == 0).lower()
+        day, member = (
+            np.datetime64("2023-01-01") + np.timedelta64(at, "D"),
+            str(at % 3 == 0).lower(),
+        )
         rows.append([str(age) if at % 10 else "", f"{pay:.2f}", str(town), str(day), member, plan])
     return rows
 

@@ -34,7 +34,11 @@ def write_masks(style):
 
 def contents(path):
     with Image.open(path) as picture:
-        return picture.mode, np.asarray(picture), np.asarray(picture.convert("RGB"))
+        return (
+            picture.mode.removesuffix(";16"),
+            np.asarray(picture),
+            np.asarray(picture.convert("RGB")),
+        )
 
 
 @pytest.fixture(autouse=True)

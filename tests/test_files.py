@@ -222,6 +222,7 @@ def damage(state, rng):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore:The truth value of an empty array")  # an error from NumPy 2.2
 @pytest.mark.parametrize("name", NAMES)
 def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, name, path, rng):
     good, X, n_refused = to_bytes(models[name]), input_for(name, **INPUTS), 0

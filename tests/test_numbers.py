@@ -23,7 +23,7 @@ def accuracy(make, change=lambda X: X):
         (1_700_000_000 + np.arange(60)) * 10**9,
         1_700_000_000 * 10**9 + np.arange(60),
         np.uint64(2**64 - 100) + np.arange(60, dtype=np.uint64),
-        np.datetime64("2024-01-01", "ns") + np.arange(60),
+        np.datetime64("2024-01-01", "ns") + np.arange(60).astype("m8[ns]"),
     ],
     ids=["seconds", "nanoseconds", "adjacent", "unsigned", "datetime"],
 )

@@ -2,7 +2,7 @@
 
 from ._columns import Kind, is_missing
 from ._encoder import Encoder, fit_encoder
-from ._reading import as_table, find_categorical
+from ._reading import as_table, find_categorical, header_of
 from ._storage import pack_encoder, unpack_encoder
 from ._table import Table
 
@@ -13,6 +13,7 @@ __all__ = [
     "as_table",
     "find_categorical",
     "fit_encoder",
+    "header_of",
     "is_missing",
     "pack_encoder",
     "unpack_encoder",

@@ -27,6 +27,15 @@ def as_table(X: TableLike) -> Table:
     return _read_array(X)
 
 
+def header_of(X: TableLike) -> TableLike:
+    """Return what shows scikit-learn the columns. Older versions see none in a new polars frame."""
+    if not _is_frame(X, "polars"):
+        return X
+    import pandas
+
+    return pandas.DataFrame(columns=X.columns)
+
+
 def _is_frame(X: TableLike, library: str) -> bool:
     """An empty frame is left to scikit-learn, which has the words for it."""
     return library in sys.modules and isinstance(X, sys.modules[library].DataFrame) and all(X.shape)

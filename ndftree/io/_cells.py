@@ -132,9 +132,8 @@ class Cells:
 
     def _moments(self, date_format: str | None) -> Any:
         texts = pd.Series(self.texts.to_pylist(), dtype=object)
-        plain = texts.where(self._matches(_ISO_DATE)).replace(
-            r"^(\d+).(\d+).", r"\1-\2-", regex=True
-        )
+        dashed = pc.replace_substring_regex(self.texts, r"^(\d+).(\d+).", r"\1-\2-")
+        plain = pd.Series(dashed.to_pylist(), dtype=object).where(self._matches(_ISO_DATE))
         # In one call, pandas 2.2 would give a time without a zone that of the cell before.
         has_zone = self._matches(_WITH_ZONE)
         parse = partial(pd.to_datetime, utc=True, errors="coerce")
