@@ -47,7 +47,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
 
     Parameters
     ----------
-    n_estimators : int, default=64
+    n_estimators : int, default=48
         The number of trees.
     leaf_smoothing : "auto" or float, default="auto"
         "auto" grows four pilot trees, and smooths the leaves if that clearly helps on rows which
@@ -123,7 +123,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
 
     def __init__(
         self,
-        n_estimators: int = 64,
+        n_estimators: int = 48,
         *,
         max_depth: int | None = None,
         min_samples_split: int | float | str = "auto",

@@ -39,6 +39,9 @@ END
 meson setup --reconfigure --cross-file "$work/cross.ini" -Dopenmp=enabled \
   -Dpython.platlibdir="$packages" -Dpython.purelibdir="$packages" "$work/build"
 meson install --quiet -C "$work/build"
+# pip would write this record, from which ndftree reads its version.
+mkdir -p "$packages/ndftree-0.dist-info"
+printf 'Metadata-Version: 2.1\nName: ndftree\nVersion: 0\n' > "$packages/ndftree-0.dist-info/METADATA"
 
 if [ $# -eq 0 ]; then
   set -- tests/test_{kernels,boxes,method,files}.py
