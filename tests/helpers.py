@@ -95,7 +95,7 @@ def run_script(script, **environment):
     """Run Python in a new process, and return what it printed."""
     inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     result = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(script)],
+        [sys.executable, "-P", "-c", textwrap.dedent(script)],
         env=inherited | environment,
         capture_output=True,
         text=True,
