@@ -88,7 +88,8 @@ def _pandas_column(series: Any) -> Column:
         return series.dt.start_time.to_numpy()
     if dtype.kind == "M" and not isinstance(dtype, np.dtype):
         moments = sys.modules["pandas"].to_datetime(series, utc=True).dt.tz_localize(None)
-        return moments.to_numpy(f"M8[{moments.dt.unit}]", na_value=np.datetime64("NaT"))
+        unit = moments.dt.unit
+        return moments.to_numpy(f"M8[{unit}]", na_value=np.datetime64("NaT", unit))
     if isinstance(dtype, np.dtype) and dtype.kind in "fiubmMc":
         return series.to_numpy()
     if dtype.kind in "iu":
