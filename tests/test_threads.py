@@ -63,6 +63,15 @@ def test_a_row_gets_the_same_prediction_in_any_company(rng):
         assert_array_equal(result, expected)
 
 
+@pytest.mark.parametrize("n_trees", [1, 2, 33, 70])
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "apply"])
+def test_a_lone_row_walks_the_trees_as_it_does_in_a_batch(n_trees, method):
+    X, y = noisy_classes(400)
+    X[::7, 1] = np.nan
+    ask = getattr(forest(n_trees).fit(X[:300], y[:300]), method)
+    assert_array_equal([ask(row[None])[0] for row in X[300:]], ask(X[300:]))
+
+
 @needs_linux
 def test_fit_in_a_forked_child():
     script = """

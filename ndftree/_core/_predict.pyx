@@ -1,15 +1,18 @@
 """Sends samples down trees, a block of rows at a time so that each node works on whole vectors."""
 
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from ._kernels cimport Sides
 from ._openmp cimport thread_number
-from ._rule cimport LEAF, NETWORK, Kind, Rule, share_out
+from ._rule cimport LEAF, NETWORK, Kind, Rule, route, share_out
 from ._source cimport FeatureSource
 from ._tree cimport Tree, TreeNode, TreeView
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:
     # Large blocks fill the vectors in deep nodes, and small ones stay in the cache.
@@ -19,6 +22,7 @@ cdef enum:
     MIN_BLOCK = 64  # when a few rows are shared among the threads
     CACHE_LINE = 64
     TREES_BETWEEN_COUNTS = 4
+    MOST_TREES_ABREAST = 32
 
 cdef struct Visit:
     int32_t node, start, end
@@ -140,7 +144,7 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
                        char* memory) noexcept nogil:
     cdef Workspace work = _workspace(job, memory)
     cdef int32_t first = block * job.block_size, n = min(job.block_size, source.n_samples - first)
-    cdef int32_t t, i, n_left
+    cdef int32_t t = 0, end, i
     cdef int64_t cell, n_cells = <int64_t>n * job.n_classes
     if job.probabilities != NULL:
         work.votes = job.probabilities + <int64_t>first * job.n_classes
@@ -149,13 +153,18 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
     for i in range(n):
         work.undecided[i] = first + i
 
-    for t in range(job.n_trees):
-        memcpy(work.buffers[0], work.undecided, n * sizeof(int32_t))
-        _visit_tree(job, t, source, first, n, &work)
-        n_left = job.n_trees - 1 - t
-        if (job.best_classes != NULL and n_left <= t
-                and (t - n_left) // 2 % TREES_BETWEEN_COUNTS == 0):
-            n = _settle(job, first, n, n_left, &work)
+    while t < job.n_trees:
+        # No class can be sure to win before most trees have voted.
+        end = min(max(t + TREES_BETWEEN_COUNTS, job.n_trees // 2 + 1), job.n_trees)
+        while t < end:
+            if n == 1:
+                t += _visit_abreast(job, t, end - t, source, first, &work)
+            else:
+                memcpy(work.buffers[0], work.undecided, n * sizeof(int32_t))
+                _visit_tree(job, t, source, first, n, &work)
+                t += 1
+        if job.best_classes != NULL and t < job.n_trees:
+            n = _settle(job, first, n, job.n_trees - t, &work)
             if n == 0:
                 return
     if job.best_classes != NULL:
@@ -196,11 +205,8 @@ cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, in
     cdef int32_t* rows
     cdef int32_t* other
     cdef const TreeNode* node
-    cdef const Rule* rule
     cdef Sides sides
-    cdef Rule threshold
-    threshold.shape.n_layers = 0
-    threshold.shape.widths[0] = 1
+    cdef Rule spare
     while True:
         node, rows, n = &tree.nodes[at.node], work.buffers[at.side] + at.start, at.end - at.start
         if node.kind == LEAF:
@@ -211,17 +217,10 @@ cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, in
             at = work.waiting[n_waiting]
             continue
 
-        if node.kind == NETWORK:
-            rule = &tree.networks[node.index]
-        else:
-            threshold.kind = <Kind>node.kind
-            threshold.inputs = &tree.threshold_inputs[node.index]
-            threshold.weights = &tree.thresholds[node.index]
-            rule = &threshold
         at.side = not at.side
         other = work.buffers[at.side]
         sides = Sides(other + at.start, other + at.end)
-        share_out(rule, source, rows, n, work.scratch, &sides)
+        share_out(_rule_at(tree, node, &spare), source, rows, n, work.scratch, &sides)
         middle = sides.left - other
         if middle == at.start:
             at.node = node.right
@@ -230,6 +229,57 @@ cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, in
             work.waiting[n_waiting] = Visit(node.right, middle, at.end, at.side)
             n_waiting += 1
         at.node, at.end = at.node + 1, middle
+
+
+cdef int32_t _visit_abreast(const Job* job, int32_t first_tree, int32_t n_trees,
+                            FeatureSource source, int32_t first, Workspace* work) noexcept nogil:
+    """Send one row down several trees in step, so that their waits for memory overlap.
+
+    Returns how many of the trees it took.
+    """
+    cdef const TreeView** trees = job.trees + first_tree
+    cdef const TreeNode* nodes[MOST_TREES_ABREAST]
+    cdef const Rule* rules[MOST_TREES_ABREAST]
+    cdef Rule spares[MOST_TREES_ABREAST]
+    cdef int32_t walking[MOST_TREES_ABREAST]
+    cdef int32_t i, t, n_before, n_walking = min(n_trees, <int32_t>MOST_TREES_ABREAST)
+    cdef uint8_t goes_left
+    n_trees = n_walking
+    for t in range(n_trees):
+        walking[t], nodes[t] = t, trees[t].nodes
+
+    while n_walking:
+        n_before, n_walking = n_walking, 0
+        for i in range(n_before):
+            t = walking[i]
+            if nodes[t].kind != LEAF:
+                rules[t] = _rule_at(trees[t], nodes[t], &spares[t])
+                prefetch(rules[t])
+                walking[n_walking] = t
+                n_walking += 1
+        for i in range(n_walking):
+            prefetch(rules[walking[i]].inputs)
+            prefetch(rules[walking[i]].weights)
+        for i in range(n_walking):
+            t = walking[i]
+            route(rules[t], source, work.undecided, 1, work.scratch, &goes_left)
+            nodes[t] = nodes[t] + 1 if goes_left else trees[t].nodes + nodes[t].right
+            prefetch(nodes[t])
+    for t in range(n_trees):
+        _record(job, first_tree + t, nodes[t] - trees[t].nodes, work.undecided, 1, first,
+                work.votes)
+    return n_trees
+
+
+cdef inline const Rule* _rule_at(const TreeView* tree, const TreeNode* node,
+                                 Rule* spare) noexcept nogil:
+    """Thresholds are stored without a `Rule`, so theirs is written to `spare`."""
+    if node.kind == NETWORK:
+        return &tree.networks[node.index]
+    spare.kind = <Kind>node.kind
+    spare.shape.n_layers, spare.shape.widths[0] = 0, 1
+    spare.inputs, spare.weights = &tree.threshold_inputs[node.index], &tree.thresholds[node.index]
+    return spare
 
 
 cdef inline void _record(const Job* job, int32_t t, int32_t node, const int32_t* rows, int32_t n,
