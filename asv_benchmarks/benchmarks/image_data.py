@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from .data import sized
@@ -36,6 +36,19 @@ def read_split(folder: Path, split: str, classes: list[Any]) -> tuple[Images, Im
         images.append(np.asarray(Image.open(path)))
         masks.append(np.select(matches, list(range(len(classes))), IGNORED).astype(np.uint8))
     return images, masks
+
+
+def as_strokes(mask: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Keep six lines of 40 by 2 pixels in each class, cut off where they would leave it."""
+    kept = np.zeros(mask.shape, bool)
+    for label in np.setdiff1d(mask, [IGNORED]):
+        canvas = Image.new("1", mask.shape[::-1])
+        for middle in rng.choice(np.argwhere(label == mask.T), 6):
+            heading = rng.normal(size=2)
+            half = 20 * heading / np.linalg.norm(heading)
+            ImageDraw.Draw(canvas).line([*(middle - half), *(middle + half)], 1, width=2)
+        kept |= np.asarray(canvas) & (mask == label)
+    return np.where(kept, mask, IGNORED)
 
 
 def generated(seeds: range) -> tuple[Images, Images]:
