@@ -126,6 +126,22 @@ def test_each_style_of_mask(picture, suffix, expected, tmp_path):
     assert_array_equal(MaskFiles(tmp_path)[0], expected)
 
 
+@pytest.mark.parametrize("n_channels", [3, 4])
+def test_colour_masks_in_sixteen_bits(n_channels, tmp_path):
+    colours = np.dstack([PALETTE[M], np.full_like(M, 255)])[..., :n_channels]
+    wide = np.ascontiguousarray(colours / 255 * 65535).round().astype(np.uint16)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(wide))
+    tifffile.imwrite(tmp_path / "b.tif", wide, photometric="rgb")
+    np.save(tmp_path / "c.npy", wide.astype(">u2"))
+    Image.fromarray(PALETTE[M]).save(tmp_path / "d.png")
+    assert_array_equal([np.asarray(mask) for mask in MaskFiles(tmp_path)], [PACKED[M]] * 4)
+
+    wide[0, 0, 2] ^= 1
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(wide))
+    with pytest.raises(ValueError, match=rf"a\.png has {n_channels} channels of uint16"):
+        MaskFiles(tmp_path)
+
+
 def test_a_label_means_the_same_in_every_file(tmp_path):
     paletted(M).save(tmp_path / "a.png")
     first = MaskFiles(tmp_path)

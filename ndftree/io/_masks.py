@@ -16,6 +16,8 @@ from ._errors import FileError
 from ._images import Raster, read_raster
 
 TRANSPARENT, _WHITE, _GREY_STEP = -1, 0xFFFFFF, 0x010101
+# An 8-bit value is saved in 16 bits as this multiple of it.
+_WIDENING = 0x0101
 STYLES = ("grey", "1-bit", "palette", "colour")
 
 
@@ -72,10 +74,13 @@ class StoredMask:
             if pixels[..., 1].all():
                 return cls(path, "grey", pixels[..., 0])
             pixels = pixels[..., [0, 0, 0, 1]]
+        # Finer colours are refused below, since rounding them could merge two classes.
+        if pixels.dtype.type is np.uint16 and not (pixels % _WIDENING).any():
+            pixels = (pixels // _WIDENING).astype(np.uint8)
         if pixels.shape[2] not in (3, 4) or pixels.dtype != np.uint8:
             raise FileError(
-                f"{path} has {n_channels} channels of {pixels.dtype}, but a mask is grey, or has "
-                "8-bit colours."
+                f"{path} has {n_channels} channels of {raster.pixels.dtype}, but a mask is grey, "
+                "or has 8-bit colours, which may be scaled to the 16-bit range."
             )
         return cls(path, "colour", _packed(pixels, pixels.shape[2] == 4))
 
