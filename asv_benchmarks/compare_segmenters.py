@@ -19,7 +19,7 @@ COMMON: dict[str, Any] = {"ignore_label": IGNORED, "n_jobs": THREADS, "random_st
 TABLES = {
     "default": {"default": {}},
     "topologies": {name: {"topology": name} for name in ("auto", "perceptron", "threshold")},
-    "best": {"n_stages=3": {"n_stages": 3}},
+    "best": {"larger": {"n_stages": 3, "max_pixels": 1_000_000, "mirror": True}},
 }
 
 
