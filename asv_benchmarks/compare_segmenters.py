@@ -17,7 +17,6 @@ from ndftree.metrics import SegmentationScores, segmentation_scores
 
 COMMON: dict[str, Any] = {"ignore_label": IGNORED, "n_jobs": THREADS, "random_state": 0}
 TABLES = {
-    "default": {"default": {}},
     "topologies": {name: {"topology": name} for name in ("auto", "perceptron", "threshold")},
     "best": {"larger": {"n_stages": 3, "max_pixels": 1_000_000, "mirror": True}},
 }
