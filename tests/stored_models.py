@@ -4,10 +4,12 @@ Run this file to add the fixtures of a new format version. Those of older versio
 """
 
 import pickle
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from files import succeed
 from helpers import forest, soft, tree
 from pictures import scene, scenes, segmenter
 from sklearn.ensemble import RandomForestClassifier
@@ -16,6 +18,7 @@ import ndftree
 from ndftree._state import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
+NODE_ARRAYS = ("children_right", "n_node_samples", "weighted_n_node_samples", "value", "impurity")
 
 
 def draw_numbers(seed, n=240):
@@ -44,42 +47,68 @@ def labels_of(numbers):
     return np.array(["low", "mid", "high"])[np.digitize(total, [0.9, 1.9])]
 
 
+def fit_on_the_command_line(frame, y):
+    """Such a model also holds notes on its file."""
+    with tempfile.TemporaryDirectory() as folder:
+        table, model = Path(folder, "rows.parquet"), Path(folder, "model.ndf")
+        frame.assign(level=y).to_parquet(table)
+        settings = ["--set", "n_estimators=2", "--set", "max_depth=3"]
+        succeed("fit", table, "--target", "level", *settings, "-o", model)
+        return ndftree.load(model)
+
+
 def fit_all():
     numbers = draw_numbers(0)
     frame, y = as_frame(numbers), labels_of(numbers)
-    small = {"min_samples_split": 30}
-    return {
+    small, images = {"min_samples_split": 30}, scenes(noise=120)
+    judged = {"X_val": frame, "y_val": y, "random_state": 0}
+    models = {
         "tree": tree(topology="mlpc", weight_price=None, max_features=4, **small).fit(frame, y),
         "forest": forest(3, leaf_smoothing=2.0, class_weight={"low": 2}, **small).fit(frame, y),
         "soft": soft(hidden_layer_sizes=(6, 5), max_iter=5, early_stopping=True).fit(frame, y),
-        "compressed": ndftree.compress(
-            forest(4).fit(frame, y), frame, y, X_val=frame, y_val=y, max_bytes=2600, random_state=0
-        ),
+        "compressed": ndftree.compress(forest(4).fit(frame, y), frame, y, max_bytes=2600, **judged),
         "converted": ndftree.from_sklearn(
             RandomForestClassifier(2, random_state=0, **small).fit(numbers, y == "mid")
         ),
-        "segmenter": segmenter(n_stages=2, use_position=True, max_depth=2, radius=24).fit(
-            *scenes(noise=120)
-        ),
+        "segmenter": segmenter(n_stages=2, use_position=True, max_depth=2, radius=24).fit(*images),
         "paper": ndftree.NeuralDecisionForestSegmenter.from_paper(
             "p", channels="derived", n_estimators=1, max_depth=2, random_state=0
         ).fit(scene(noise=60)[0] / 255, scene()[1]),
+        "command_line": fit_on_the_command_line(frame, y),
+    }
+    bagged = forest(12, oob_score=True, max_samples=60, warm_start=True, max_depth=2).fit(frame, y)
+    return models | {
+        "out_of_bag": bagged.set_params(n_estimators=13, l1=1.0).fit(frame, y),
+        "member": models["forest"].estimators_[1],
+        "refined": ndftree.refine(models["forest"], frame, y, **judged),
+        "compressed_soft": ndftree.compress(models["soft"], frame, y, max_bytes=1750, **judged),
+        "compressed_segmenter": ndftree.compress(
+            segmenter(max_depth=2).fit(*images), *images, max_bytes=1800, random_state=0
+        ),
     }
 
 
 def input_for(name, numbers, image):
-    inputs = {"converted": numbers, "segmenter": image, "paper": image / 255}
-    return inputs[name] if name in inputs else as_frame(numbers)
+    inputs = {"converted": numbers, "paper": image / 255}
+    return inputs.get(name, image if name.endswith("segmenter") else as_frame(numbers))
 
 
-if __name__ == "__main__":
-    folder = FIXTURES / f"format_{FORMAT_VERSION}"
-    folder.mkdir(parents=True)
+def store(folder):
     inputs = {"numbers": draw_numbers(1, 60), "image": scene((14, 17), 5, noise=90)[0]}
-    results = {}
-    for name, model in fit_all().items():
+    models, results = fit_all(), {}
+    for name, model in models.items():
         ndftree.save(model, folder / f"{name}.ndf")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         results[name] = model.predict_proba(input_for(name, **inputs))
-        results[f"{name}_labels"] = model.predict(input_for(name, **inputs))
+        labels = model.predict(input_for(name, **inputs))
+        results[f"{name}_labels"] = labels.astype(str) if labels.dtype == object else labels
+    # These two have no file, only a pickle.
+    (folder / "bare_tree.pickle").write_bytes(pickle.dumps(models["member"].tree_))
+    (folder / "unfitted.pickle").write_bytes(pickle.dumps(forest(3, l1=2.0)))
+    results |= {f"bare_tree_{name}": getattr(models["member"].tree_, name) for name in NODE_ARRAYS}
     np.savez_compressed(folder / "expected.npz", **inputs, **results)
+
+
+if __name__ == "__main__":
+    (FIXTURES / f"format_{FORMAT_VERSION}").mkdir()
+    store(FIXTURES / f"format_{FORMAT_VERSION}")

@@ -16,11 +16,11 @@ from helpers import assert_same_trees, diagonal, forest, noisy_classes, tree
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from pictures import scene
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier
-from stored_models import FIXTURES, draw_numbers, fit_all, input_for
+from stored_models import draw_numbers, fit_all, input_for
 
 import ndftree
 from ndftree._container import decode, encode
@@ -55,20 +55,6 @@ def test_a_model_comes_back_whole(models, name, path):
         assert_array_equal(same.predict_proba(X), model.predict_proba(X))
         assert_array_equal(same.predict(X), model.predict(X), strict=True)
         assert to_bytes(same) == path.read_bytes()
-
-
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format_*")), ids=lambda path: path.name)
-@pytest.mark.parametrize("name", NAMES)
-def test_stored_models_open_and_predict_the_same_bits(instruction_set, folder, name):
-    with np.load(folder / "expected.npz") as expected:
-        X = input_for(name, expected["numbers"], expected["image"])
-        models = [ndftree.load(folder / f"{name}.ndf")]
-        if np.lib.NumpyVersion(np.__version__) >= "1.26.1":  # it reads NumPy 2's pickles
-            models.append(pickle.loads((folder / f"{name}.pickle").read_bytes()))
-        for model in models:
-            tolerance = 1e-5 if name == "soft" else 0  # it goes through BLAS
-            assert_allclose(model.predict_proba(X), expected[name], rtol=0, atol=tolerance)
-            assert_array_equal(model.predict(X), expected[f"{name}_labels"])
 
 
 @pytest.mark.parametrize(

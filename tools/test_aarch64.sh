@@ -44,6 +44,6 @@ mkdir -p "$packages/ndftree-0.dist-info"
 printf 'Metadata-Version: 2.1\nName: ndftree\nVersion: 0\n' > "$packages/ndftree-0.dist-info/METADATA"
 
 if [ $# -eq 0 ]; then
-  set -- tests/test_{kernels,boxes,method,files}.py
+  set -- tests/test_{kernels,boxes,method,files,stored_models}.py
 fi
 "$work/run-python" -P -m pytest "$@"

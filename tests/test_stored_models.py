@@ -1,0 +1,61 @@
+"""The files and pickles of earlier releases open, and predict as they did."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import forest
+from numpy.testing import assert_allclose, assert_array_equal
+from stored_models import FIXTURES, NODE_ARRAYS, input_for
+
+import ndftree
+
+RELEASED = FIXTURES / "format_1_released"
+
+
+def opened(path):
+    if path.suffix == ".ndf":
+        return ndftree.load(path)
+    if np.lib.NumpyVersion(np.__version__) < "1.26.1":
+        pytest.skip("this NumPy cannot read the pickles of NumPy 2")
+    return pickle.loads(path.read_bytes())
+
+
+def each(pattern):
+    paths = sorted(FIXTURES.glob(f"*/{pattern}"))
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+both_forms = pytest.mark.parametrize("suffix", [".ndf", ".pickle"])
+
+
+@each("*.ndf")
+@both_forms
+def test_models_predict_the_same_bits(instruction_set, path, suffix):
+    model, name = opened(path.with_suffix(suffix)), path.stem
+    with np.load(path.with_name("expected.npz")) as expected:
+        X = input_for(name, expected["numbers"], expected["image"])
+        tolerance = 1e-5 if name.endswith("soft") else 0  # it goes through BLAS
+        assert_allclose(model.predict_proba(X), expected[name], rtol=0, atol=tolerance)
+        assert_array_equal(model.predict(X), expected[f"{name}_labels"])
+
+
+@each("bare_tree.pickle")
+def test_a_bare_tree_keeps_its_nodes(path):
+    tree = opened(path)
+    with np.load(path.with_name("expected.npz")) as expected:
+        for name in NODE_ARRAYS:
+            assert_allclose(getattr(tree, name), expected[f"bare_tree_{name}"], rtol=1e-12)
+
+
+@each("unfitted.pickle")
+def test_an_unfitted_model_keeps_its_parameters(path):
+    assert opened(path).get_params() == forest(3, l1=2.0).get_params()
+
+
+@both_forms
+def test_what_prediction_does_not_need_is_kept_too(suffix):
+    bagged = opened(RELEASED / f"out_of_bag{suffix}")
+    assert bagged.oob_decision_function_.shape == (240, 3)
+    assert [own.l1 for own in bagged.estimators_[-2:]] == [0.5, 1.0]
+    assert opened(RELEASED / f"command_line{suffix}")._notes == {"target": "level"}
