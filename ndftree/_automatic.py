@@ -8,7 +8,7 @@ from scipy.special import fdtrc
 
 from ._core._predict import predict_proba
 from ._core._source import FeatureSource, RowSubset
-from ._core._tree import Tree
+from ._core._tree import Tree, make_tree
 from ._growth import GrowthJob, Sampler
 from ._typing import Array
 
@@ -75,7 +75,7 @@ def choose_smoothing(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int
     source = RowSubset(job.source, held["row"])
     best, best_gain, unsmoothed = 0.0, 0.0, forest_losses(pilots, source, held, n_threads)
     for smoothing in smoothings:
-        trees = [Tree(t.n_features, t.n_classes, t._arrays, smoothing) for t in pilots]
+        trees = [make_tree(t.n_features, t.n_classes, t._arrays, smoothing) for t in pilots]
         gains = unsmoothed - forest_losses(trees, source, held, n_threads)
         if gains.mean() <= best_gain:
             break

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ._state import FORMAT_VERSION, State, check_version, reading, require
+from ._migrations import State, check_version, format_version
+from ._state import reading, require
 from ._typing import Array
 
 _MAGIC = b"\x89NDF\r\n\x1a\n"
@@ -44,7 +45,7 @@ def encode(state: State) -> bytes:
 
     text = json.dumps(state, default=store, separators=(",", ":")).encode()
     body = _deflate([text, *planes])
-    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body), len(text), sum(map(len, planes)))
+    header = _HEADER.pack(_MAGIC, format_version(), len(body), len(text), sum(map(len, planes)))
     return header + body + _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))
 
 
@@ -92,8 +93,8 @@ def _narrowest(values: Array) -> Array:
     return values
 
 
-def decode(file: BinaryIO, source: str) -> State:
-    """Read a state, or raise ValueError. Nothing is allocated on the header's word alone."""
+def decode(file: BinaryIO, source: str) -> tuple[State, int]:
+    """Read a state and its format version. Nothing is allocated on the header's word alone."""
     header = file.read(_HEADER.size)
     with reading(source):
         require(header, "the file is empty")
@@ -109,7 +110,7 @@ def decode(file: BinaryIO, source: str) -> State:
         body, (checksum,) = file.read(n_body), _CHECKSUM.unpack(file.read())
         require(zlib.crc32(body, zlib.crc32(header)) == checksum, "its checksum does not match")
         contents = _inflate(body, n_text + n_arrays)
-        return _parse(contents[:n_text], memoryview(contents)[n_text:])
+        return _parse(contents[:n_text], memoryview(contents)[n_text:]), version
 
 
 def _inflate(body: bytes, size: int) -> bytes:

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 
 from ._core._layout import DTYPES, LEAF, MAX_LAYERS, THRESHOLD
-from ._core._tree import Tree
+from ._core._tree import Tree, make_tree
 from ._forest import NeuralDecisionForestClassifier
 from ._input import Encoder
 from ._tree import NeuralDecisionTreeClassifier
@@ -103,4 +103,4 @@ def _convert(theirs: Any) -> Tree:
         "leaf_weights": counts,
     }
     typed = {name: array.astype(DTYPES[name]) for name, array in arrays.items()}
-    return Tree(theirs.n_features, shares.shape[1], typed)
+    return make_tree(theirs.n_features, shares.shape[1], typed)

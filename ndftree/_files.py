@@ -9,31 +9,34 @@ from ._atomic import open_atomically
 from ._container import decode, encode
 from ._forest import NeuralDecisionForestClassifier
 from ._image import NeuralDecisionForestSegmenter
+from ._migrations import migrate_model
 from ._soft import SoftDecisionForestClassifier
-from ._state import get, pack_parameters, reading, require, unpack_parameters
+from ._state import Stored, get, pack_parameters, reading, require, unpack_parameters
 from ._tree import NeuralDecisionTreeClassifier
 from ._typing import PathLike
 
 ESTIMATORS: dict[str, Any] = {
-    "tree": NeuralDecisionTreeClassifier,
-    "forest": NeuralDecisionForestClassifier,
-    "segmenter": NeuralDecisionForestSegmenter,
-    "soft": SoftDecisionForestClassifier,
+    estimator._kind: estimator
+    for estimator in (
+        NeuralDecisionTreeClassifier,
+        NeuralDecisionForestClassifier,
+        NeuralDecisionForestSegmenter,
+        SoftDecisionForestClassifier,
+    )
 }
 
 
 def to_bytes(model: Any) -> bytes:
     """Return the contents of a model's file."""
-    kinds = [kind for kind, estimator in ESTIMATORS.items() if isinstance(model, estimator)]
-    if not kinds:
+    if not isinstance(model, Stored):
         raise TypeError(
             f"Only ndftree's own estimators can be saved, not a {type(model).__name__}. "
             "ndftree.from_sklearn converts scikit-learn's trees and forests."
         )
     check_is_fitted(model)
-    names = ESTIMATORS[kinds[0]]().get_params()
+    names = ESTIMATORS[model._kind]().get_params()
     parameters = pack_parameters({name: getattr(model, name) for name in names})
-    state = {"estimator": kinds[0], "parameters": parameters, "fitted": model._export()}
+    state = {"estimator": model._kind, "parameters": parameters, "fitted": model._export()}
     return encode(state | {"notes": model._notes} if model._notes else state)
 
 
@@ -63,8 +66,9 @@ def load(path: PathLike) -> Any:
     """
     source = f"The file {os.fspath(path)}"
     with open(path, "rb") as file:
-        state = decode(file, source)
+        state, version = decode(file, source)
     with reading(source):
+        state = migrate_model(state, version)
         kind = get(state, "estimator", str)
         require(kind in ESTIMATORS, f"its estimator {kind!r} needs a newer ndftree")
         model = ESTIMATORS[kind](**unpack_parameters(get(state, "parameters", dict)))

@@ -115,6 +115,7 @@ class NeuralDecisionForestClassifier(GrownClassifier):
         "class_weight": [NONE, one_of("balanced", "balanced_subsample"), MAPPING],
     }
 
+    _kind = "forest"
     _fitted_attributes = (*INPUT_ATTRIBUTES, *_OUT_OF_BAG, "estimators_", "_draw")
     estimators_: list[NeuralDecisionTreeClassifier]
     oob_score_: Any

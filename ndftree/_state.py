@@ -7,27 +7,22 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from ._core._layout import DTYPES
-from ._core._tree import Tree
+from ._core._tree import Tree, make_tree
+from ._migrations import State as State
+from ._migrations import check_version, format_version, join_trees, migrate_model, split_trees
 from ._typing import Array
 
-FORMAT_VERSION = 1
-
-State: TypeAlias = dict[str, Any]
-
-
-class DamagedError(ValueError):
-    """A state that does not describe a model."""
+_MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
 def require(condition: object, problem: str) -> None:
     if not condition:
-        raise DamagedError(problem)
+        raise ValueError(problem)
 
 
 @contextmanager
@@ -35,26 +30,9 @@ def reading(source: str) -> Iterator[None]:
     """Turn whatever a malformed state provokes into a ValueError that names its source."""
     try:
         yield
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as e:
+    except _MALFORMED as e:
         problem = f"it lacks {e}" if isinstance(e, KeyError) else str(e).rstrip(".")
         raise ValueError(f"{source} is not a valid ndftree model: {problem}.") from e
-
-
-def check_version(version: object, source: str) -> None:
-    if not isinstance(version, int) or version < 1:
-        raise ValueError(f"{source} is not a valid ndftree model: its version is {version!r}.")
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{source} has format version {version}, but this ndftree reads only up to "
-            f"{FORMAT_VERSION}. Upgrade ndftree to open it, unless it is damaged."
-        )
 
 
 def get(state: State, name: str, kind: type) -> Any:
@@ -86,27 +64,13 @@ def get_texts(state: State, name: str) -> list[str]:
 
 
 def pack_trees(trees: Sequence[Tree]) -> State:
-    """Join the trees' arrays, which compress better together."""
-    each = [tree._arrays for tree in trees]
-    return {
-        "smoothings": np.array([tree.smoothing for tree in trees]),
-        "lengths": np.array([[len(arrays[name]) for name in DTYPES] for arrays in each], np.int64),
-        **{name: np.concatenate([arrays[name] for arrays in each]) for name in DTYPES},
-    }
+    return join_trees([tree._arrays for tree in trees], [tree.smoothing for tree in trees])
 
 
 def unpack_trees(state: State, n_features: int, n_classes: int) -> list[Tree]:
-    smoothings = get_array(state, "smoothings", np.float64, None)
-    lengths = get_array(state, "lengths", np.int64, len(smoothings), len(DTYPES))
-    require(len(smoothings) and 0 <= lengths.min() <= lengths.max() < 2**40, "it has no trees")
-    ends, parts = np.cumsum(lengths, axis=0), {}
-    for name, own_ends in zip(DTYPES, ends.T, strict=True):
-        require(len(state[name]) == own_ends[-1], f"its {name} has the wrong length")
-        parts[name] = np.split(state[name], own_ends[:-1])
-    return [
-        Tree(n_features, n_classes, {name: parts[name][t] for name in DTYPES}, smoothing)
-        for t, smoothing in enumerate(smoothings)
-    ]
+    each = split_trees(state)
+    pairs = zip(each, get_array(state, "smoothings", np.float64, len(each)), strict=True)
+    return [make_tree(n_features, n_classes, arrays, smoothing) for arrays, smoothing in pairs]
 
 
 def pack_labels(labels: Array) -> State:
@@ -170,6 +134,8 @@ def unpack_parameters(state: State) -> dict[str, Any]:
 class Stored:
     """Makes an estimator's pickles carry the same checked, versioned state as its files."""
 
+    # The estimator's name in files.
+    _kind: ClassVar[str]
     # The attributes that `_export` covers.
     _fitted_attributes: tuple[str, ...]
     # What the command line knows of the training files. A new fit forgets it.
@@ -196,13 +162,15 @@ class Stored:
     def __getstate__(self) -> State:
         others = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}
         fitted = self._export() if self.__sklearn_is_fitted__() else None
-        return {"format_version": FORMAT_VERSION, "attributes": others, "fitted": fitted}
+        return {"format_version": format_version(), "attributes": others, "fitted": fitted}
 
     def __setstate__(self, state: State) -> None:
         check_version(state.get("format_version"), "The pickle")
         with reading("The pickle"):
+            own = {"estimator": self._kind, "parameters": state["attributes"]}
+            own = migrate_model(own | {"fitted": state["fitted"]}, state["format_version"])
             # The defaults stand in for parameters that are newer than the pickle.
             defaults = getattr(type(self).__init__, "__kwdefaults__", None) or {}
-            self.__dict__.update(defaults | state["attributes"])
-            if state["fitted"] is not None:
-                self._restore(state["fitted"])
+            self.__dict__.update(defaults | own["parameters"])
+            if own["fitted"] is not None:
+                self._restore(own["fitted"])

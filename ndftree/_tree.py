@@ -111,6 +111,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     [0, 1]
     """
 
+    _kind = "tree"
     _fitted_attributes = (*INPUT_ATTRIBUTES, "tree_", "max_features_")
     _seed: int  # set only in a forest, where it also drew the tree's rows
 

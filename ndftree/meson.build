@@ -12,6 +12,7 @@ py.install_sources(
   '_forest.py',
   '_grown.py',
   '_growth.py',
+  '_migrations.py',
   '_parameters.py',
   '_progress.py',
   '_sequences.py',

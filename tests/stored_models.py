@@ -15,7 +15,7 @@ from pictures import scene, scenes, segmenter
 from sklearn.ensemble import RandomForestClassifier
 
 import ndftree
-from ndftree._state import FORMAT_VERSION
+from ndftree._migrations import format_version
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NODE_ARRAYS = ("children_right", "n_node_samples", "weighted_n_node_samples", "value", "impurity")
@@ -110,5 +110,5 @@ def store(folder):
 
 
 if __name__ == "__main__":
-    (FIXTURES / f"format_{FORMAT_VERSION}").mkdir()
-    store(FIXTURES / f"format_{FORMAT_VERSION}")
+    (FIXTURES / f"format_{format_version()}").mkdir()
+    store(FIXTURES / f"format_{format_version()}")

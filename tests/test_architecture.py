@@ -11,7 +11,7 @@ import ndftree
 PACKAGE = Path(ndftree.__file__).parent
 LAYERS = [
     "_core",
-    "_adam _atomic _parameters _progress _sequences _state _threads _typing _versions",
+    "_adam _atomic _migrations _parameters _progress _sequences _state _threads _typing _versions",
     "_input _targets metrics",
     "_automatic _cluster _growth",
     "_base _forest _grown _image _soft _tree torch",

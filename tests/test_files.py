@@ -25,6 +25,7 @@ from stored_models import draw_numbers, fit_all, input_for
 import ndftree
 from ndftree._container import decode, encode
 from ndftree._files import to_bytes
+from ndftree._migrations import format_version
 
 NAMES = ["tree", "forest", "soft", "compressed", "converted", "segmenter", "paper"]
 INPUTS = {"numbers": draw_numbers(1, 20), "image": scene((6, 7))[0]}
@@ -98,7 +99,7 @@ def test_functions_and_generators_stay_out_of_the_file(path):
 
 @given(arrays.arrays(st.sampled_from(list("?bBhHiIqQefd")), arrays.array_shapes(min_side=0)))
 def test_any_array_comes_back_bit_for_bit(array):
-    back = decode(io.BytesIO(encode({"a": array})), "It")["a"]
+    back = decode(io.BytesIO(encode({"a": array})), "It")[0]["a"]
     assert (back.dtype, back.shape, back.tobytes()) == (array.dtype, array.shape, array.tobytes())
 
 
@@ -155,9 +156,9 @@ def test_false_claims_allocate_nothing(path):
 
 
 def test_a_newer_format_says_to_upgrade(models, path):
-    assert refused(path, sealed(b"{}", version=2), "Upgrade ndftree")
+    assert refused(path, sealed(b"{}", version=format_version() + 1), "Upgrade ndftree")
     with pytest.raises(ValueError, match="Upgrade ndftree"):
-        tree().__setstate__(models["tree"].__getstate__() | {"format_version": 2})
+        tree().__setstate__(models["tree"].__getstate__() | {"format_version": 99})
 
 
 @pytest.mark.parametrize(
@@ -213,7 +214,7 @@ def damage(state, rng):
 def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, name, path, rng):
     good, X, n_refused = to_bytes(models[name]), input_for(name, **INPUTS), 0
     for _ in range(400):
-        state = decode(io.BytesIO(good), "It")
+        state, _ = decode(io.BytesIO(good), "It")
         damage(state, rng)
         path.write_bytes(encode(state))
         try:

@@ -4,11 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import forest
+from helpers import forest, trees_of
 from numpy.testing import assert_allclose, assert_array_equal
 from stored_models import FIXTURES, NODE_ARRAYS, input_for
 
 import ndftree
+from ndftree import _migrations
+from ndftree._core import _layout
 
 RELEASED = FIXTURES / "format_1_released"
 
@@ -59,3 +61,49 @@ def test_what_prediction_does_not_need_is_kept_too(suffix):
     assert bagged.oob_decision_function_.shape == (240, 3)
     assert [own.l1 for own in bagged.estimators_[-2:]] == [0.5, 1.0]
     assert opened(RELEASED / f"command_line{suffix}")._notes == {"target": "level"}
+
+
+@pytest.fixture
+def two_more_versions(monkeypatch):
+    """A future whose trees gain an array and then change it, and whose models change `l1`."""
+
+    def add_array(arrays):
+        return arrays | {"leaf_marks": np.ones(len(arrays["leaf_n_samples"]), np.uint8)}
+
+    def change_array(arrays):
+        return arrays | {"leaf_marks": 7 * arrays["leaf_marks"]}
+
+    def change_parameter(state):
+        return state | {"parameters": state["parameters"] | {"l1": 2 * state["parameters"]["l1"]}}
+
+    steps = [_migrations.Step(tree=add_array), _migrations.Step(change_parameter, change_array)]
+    monkeypatch.setattr(_migrations, "STEPS", _migrations.STEPS + steps)
+    monkeypatch.setitem(_layout.DTYPES, "leaf_marks", np.uint8)
+
+
+@both_forms
+@pytest.mark.parametrize("name", ["tree", "forest", "segmenter"])
+@pytest.mark.usefixtures("two_more_versions")
+def test_a_model_passes_each_later_step_once(name, suffix, tmp_path):
+    model = opened(RELEASED / f"{name}{suffix}")
+    ndftree.save(model, tmp_path / "again.ndf")
+    for own in (model, ndftree.load(tmp_path / "again.ndf"), pickle.loads(pickle.dumps(model))):
+        assert own.l1 == 1.0
+        for tree in own.trees_ if name == "segmenter" else trees_of(own):
+            assert_array_equal(tree._arrays["leaf_marks"], np.full(tree.n_leaves, 7))
+        with np.load(RELEASED / "expected.npz") as expected:
+            X = input_for(name, expected["numbers"], expected["image"])
+            assert_array_equal(own.predict_proba(X), expected[name])
+
+
+@pytest.mark.usefixtures("two_more_versions")
+def test_a_bare_tree_passes_each_later_step_once():
+    tree = opened(RELEASED / "bare_tree.pickle")
+    for own in (tree, pickle.loads(pickle.dumps(tree))):
+        assert_array_equal(own._arrays["leaf_marks"], np.full(tree.n_leaves, 7))
+
+
+def test_a_bare_tree_of_a_newer_format_says_to_upgrade():
+    make, (*arguments, version) = opened(RELEASED / "bare_tree.pickle").__reduce__()
+    with pytest.raises(ValueError, match="Upgrade ndftree"):
+        make(*arguments, version + 1)

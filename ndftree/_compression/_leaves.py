@@ -5,7 +5,7 @@ import numpy as np
 from .._core._layout import LEAF
 from .._core._predict import apply
 from .._core._source import FeatureSource
-from .._core._tree import Tree
+from .._core._tree import Tree, make_tree
 from .._core._votes import leaf_votes
 from .._typing import Array
 from ._lessons import Lesson
@@ -49,4 +49,4 @@ def recount(tree: Tree, lesson: Lesson) -> Tree:
     real = leaves if lesson.real is None else _leaves_reached(tree, lesson.real)
     counts = np.bincount(real, minlength=tree.n_leaves)
     arrays = tree._arrays | leaf_arrays(leaf_table(tree) * totals[:, None], counts)
-    return Tree(tree.n_features, tree.n_classes, arrays)
+    return make_tree(tree.n_features, tree.n_classes, arrays)

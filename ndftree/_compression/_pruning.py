@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._core._layout import LEAF
-from .._core._tree import Tree
+from .._core._tree import Tree, make_tree
 from .._typing import Array
 from ._leaves import leaf_arrays
 from ._splits import Splits
@@ -71,7 +71,7 @@ class Pruner:
             **{name: arrays[name][mask] for name, mask in masks.items()},
             **leaf_arrays(self.weights[leaves], self.counts[leaves]),
         }
-        return Tree(self.tree.n_features, self.tree.n_classes, pruned, self.tree.smoothing)
+        return make_tree(self.tree.n_features, self.tree.n_classes, pruned, self.tree.smoothing)
 
 
 def prune_to_fit(

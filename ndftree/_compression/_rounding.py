@@ -6,7 +6,7 @@ spread of its own inputs, so that rounding adds about the same noise to every lo
 
 import numpy as np
 
-from .._core._tree import Tree
+from .._core._tree import Tree, make_tree
 from .._typing import Array
 from ._leaves import leaf_arrays, leaf_table
 from ._splits import HIDDEN_UNIT_VARIANCE, Splits, Spreads
@@ -74,7 +74,7 @@ def round_splits(splits: Splits, spreads: Spreads) -> Tree:
         np.where(is_threshold, _BITS_IN_SINGLE, BITS_IN_HALF),
     )
     arrays = splits.arrays_with(weights)
-    return _without_idle_inputs(Tree(tree.n_features, tree.n_classes, arrays, tree.smoothing))
+    return _without_idle_inputs(make_tree(tree.n_features, tree.n_classes, arrays, tree.smoothing))
 
 
 def _without_idle_inputs(tree: Tree) -> Tree:
@@ -99,7 +99,7 @@ def _without_idle_inputs(tree: Tree) -> Tree:
         "network_influence": np.zeros(len(inputs), np.uint8),
         "network_weights": weights[order[is_kept[order]]].astype(np.float32),
     }
-    return Tree(tree.n_features, tree.n_classes, arrays, tree.smoothing)
+    return make_tree(tree.n_features, tree.n_classes, arrays, tree.smoothing)
 
 
 def round_leaves(tree: Tree) -> Tree:
@@ -110,4 +110,4 @@ def round_leaves(tree: Tree) -> Tree:
     sizes = np.minimum(power_of_two(np.maximum(counts, 1)), 2**30)
     weights = levels * power_of_two(sizes / levels.sum(axis=1))[:, None]
     arrays = tree._arrays | leaf_arrays(weights, np.where(counts > 0, sizes, 0))
-    return Tree(tree.n_features, tree.n_classes, arrays)
+    return make_tree(tree.n_features, tree.n_classes, arrays)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._core._layout import DTYPES, MAX_LAYERS
-from .._core._tree import Tree
+from .._core._tree import Tree, make_tree
 from .._threads import map_in_threads
 from .._typing import Array
 from ._leaves import leaf_arrays, recount
@@ -61,4 +61,4 @@ def bare_root(n_features: int, class_weights: Array) -> Tree:
         "network_widths": np.empty((0, MAX_LAYERS), np.int32),
     }
     arrays |= leaf_arrays(class_weights[None], np.ones(1))
-    return round_leaves(Tree(n_features, len(class_weights), arrays))
+    return round_leaves(make_tree(n_features, len(class_weights), arrays))

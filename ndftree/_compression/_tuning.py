@@ -8,7 +8,7 @@ import numpy as np
 
 from .._adam import adam_step, rate_share
 from .._core._layout import LEAF
-from .._core._tree import Tree
+from .._core._tree import Tree, make_tree
 from .._core._tuner import Tuner, train_batch
 from .._threads import map_in_threads
 from ._leaves import leaf_arrays, leaf_table
@@ -74,7 +74,7 @@ class SoftenedTree:
         is_kept = self.leaves >= _LEAST_SHARE_OF_LARGEST * self.leaves.max(axis=1, keepdims=True)
         table = round_to(self.leaves * is_kept * totals[:, None], 1e-200, BITS_IN_HALF)
         arrays |= leaf_arrays(table, arrays["leaf_n_samples"])
-        return Tree(tree.n_features, tree.n_classes, arrays)
+        return make_tree(tree.n_features, tree.n_classes, arrays)
 
 
 def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) -> list[Tree]:

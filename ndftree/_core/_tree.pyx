@@ -7,10 +7,16 @@ from ._rule cimport LEAF, NETWORK, routing_scratch_size
 
 import numpy as np
 
+from .._migrations import check_version, format_version, migrate_tree
 from ._layout import check_arrays
 from ._votes import leaf_votes
 
 NODE = np.dtype([("right", np.int32), ("index", np.int32), ("kind", np.uint8)], align=True)
+
+
+def make_tree(n_features, n_classes, arrays, smoothing=0.0):
+    """Return the tree that some arrays of the present format define, once they are checked."""
+    return Tree(n_features, n_classes, arrays, smoothing, format_version())
 
 
 cdef class Tree:
@@ -21,12 +27,15 @@ cdef class Tree:
     nodes test no single column.
     """
 
-    def __init__(self, n_features, n_classes, arrays, smoothing=0.0):
+    def __init__(self, n_features, n_classes, arrays, smoothing=0.0, version=1):
+        """Open a pickled tree. Those of format 1 state no version. Others call `make_tree`."""
         if self.arrays is not None:
             raise TypeError("A Tree cannot be changed.")
+        check_version(version, "The pickle")
         if not 0 <= smoothing < np.inf:
             raise ValueError(f"The tree is damaged: its smoothing is {smoothing}.")
-        self._link(n_features, n_classes, check_arrays(arrays, n_features, n_classes), smoothing)
+        arrays = check_arrays(migrate_tree(arrays, version), n_features, n_classes)
+        self._link(n_features, n_classes, arrays, smoothing)
 
     cdef int _link(self, n_features, n_classes, arrays, smoothing) except -1:
         self.n_features = n_features
@@ -39,7 +48,8 @@ cdef class Tree:
         return self._link_votes()
 
     def __reduce__(self):
-        return Tree, (self.n_features, self.n_classes, self._arrays, self.smoothing)
+        return Tree, (self.n_features, self.n_classes, self._arrays, self.smoothing,
+                      format_version())
 
     cdef const void* _keep(self, array) except? NULL:
         cdef Py_buffer buffer

@@ -9,7 +9,7 @@ import numpy as np
 from .._core._boxes import GROUP_SIZE, BoxSource, PooledSource, integrate, pool, quantize
 from .._core._predict import predict_proba
 from .._core._source import FeatureSource
-from .._core._tree import Tree
+from .._core._tree import Tree, make_tree
 from .._sequences import Window
 from .._typing import Array
 from ._channels import Recipe
@@ -174,5 +174,5 @@ def without_unused_probes(stage: Stage) -> Stage:
         for name in names:
             probes, channels = np.divmod(arrays[name], size)
             arrays[name] = (np.searchsorted(used, probes) * size + channels).astype(np.int32)
-        trees.append(Tree(len(used) * size, tree.n_classes, arrays, tree.smoothing))
+        trees.append(make_tree(len(used) * size, tree.n_classes, arrays, tree.smoothing))
     return Stage(stage.probes[used], size, tuple(trees))

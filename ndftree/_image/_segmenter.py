@@ -160,6 +160,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     """
 
     _rules = _RULES
+    _kind = "segmenter"
     _fitted_attributes = (
         *("_cascade", "classes_", "_class_factors"),
         *("radius_", "lighting_jitter_", "_automatic_step"),

@@ -120,6 +120,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         "tol": [number(0)],
     }
 
+    _kind = "soft"
     _fitted_attributes = (
         *INPUT_ATTRIBUTES,
         "_forest",
