@@ -14,7 +14,7 @@ test: $(VENV)/ndftree $(VENV)/group-test
 lint: $(VENV)/ndftree $(VENV)/group-test $(VENV)/group-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/cython-lint ndftree
+	$(VENV)/bin/cython-lint ndftree tests
 	$(VENV)/bin/mypy
 
 doc: $(VENV)/ndftree $(VENV)/group-doc
@@ -63,5 +63,5 @@ $(VENV)/group-%: pyproject.toml | $(VENV)/bin/pip
 # An editable install, which recompiles on import whatever has changed.
 $(VENV)/ndftree: $(VENV)/group-build
 	$(VENV)/bin/pip install --quiet --no-build-isolation --editable . \
-		-Cbuild-dir=build/$(notdir $(VENV)) $(BUILD)
+		-Cbuild-dir=build/$(notdir $(VENV)) -Cinstall-args=--tags=runtime,python-runtime,tests $(BUILD)
 	touch $@

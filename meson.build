@@ -16,3 +16,4 @@ endif
 add_project_arguments('-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math', language: 'c')
 
 subdir('ndftree')
+subdir('tests')

@@ -4,15 +4,15 @@ from importlib import import_module
 from types import ModuleType
 
 from . import inspection, metrics
-from ._c_export import export_c
 from ._compression import compress, refine
-from ._conversion import from_sklearn
-from ._files import load, save
 from ._forest import NeuralDecisionForestClassifier
+from ._format._files import load, save
 from ._image import NeuralDecisionForestSegmenter
+from ._interop._c import export_c
+from ._interop._sklearn import from_sklearn
 from ._soft import SoftDecisionForestClassifier
 from ._tree import NeuralDecisionTreeClassifier
-from ._versions import __version__, show_versions
+from ._utils._versions import __version__, show_versions
 
 __all__ = [
     "NeuralDecisionForestClassifier",

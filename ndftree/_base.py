@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core._source import FeatureSource
+from ._format._state import State, Stored, get_texts, pack_labels, require, unpack_labels
 from ._input import (
     Encoder,
     Table,
@@ -22,11 +23,10 @@ from ._input import (
     pack_encoder,
     unpack_encoder,
 )
-from ._parameters import MAPPING, NONE, RUN_RULES, Rules, check_parameters, one_of
-from ._state import State, Stored, get_texts, pack_labels, require, unpack_labels
-from ._targets import ClassWeight, read_labels, read_weights, to_unit_mean, weigh_classes
-from ._threads import count_threads
-from ._typing import Array, TableLike
+from ._input._targets import ClassWeight, read_labels, read_weights, to_unit_mean, weigh_classes
+from ._utils._parameters import MAPPING, NONE, RUN_RULES, Rules, check_parameters, one_of
+from ._utils._threads import count_threads
+from ._utils._typing import Array, TableLike
 
 INPUT_ATTRIBUTES = (
     "_encoder",

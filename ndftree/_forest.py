@@ -8,15 +8,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from ._automatic import choose_prices, choose_smoothing
 from ._base import INPUT_ATTRIBUTES, TrainingSet
-from ._cluster import active_client, grow_on_cluster
 from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
+from ._fit._automatic import choose_prices, choose_smoothing
+from ._fit._cluster import active_client, grow_on_cluster
+from ._fit._growth import Sampler, sort_samples
+from ._format._state import State, get, get_array, pack_parameters, require, unpack_parameters
 from ._grown import GrownClassifier, paths_to
-from ._growth import Sampler, sort_samples
-from ._parameters import (
+from ._input._targets import ClassWeight
+from ._tree import NeuralDecisionTreeClassifier
+from ._utils._parameters import (
     BOOLEAN,
     CALLABLE,
     FRACTION,
@@ -29,11 +32,8 @@ from ._parameters import (
     number,
     one_of,
 )
-from ._progress import progress_bar
-from ._state import State, get, get_array, pack_parameters, require, unpack_parameters
-from ._targets import ClassWeight
-from ._tree import NeuralDecisionTreeClassifier
-from ._typing import Array, Seed, TableLike
+from ._utils._progress import progress_bar
+from ._utils._typing import Array, Seed, TableLike
 
 _MOST_AUTOMATIC_INPUTS = 64
 _OUT_OF_BAG = ("oob_score_", "oob_decision_function_")

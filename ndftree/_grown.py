@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ._automatic import measure_noise
 from ._base import TableClassifier, TrainingSet
 from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
-from ._growth import GROWTH_RULES, GrowthJob, Sampler, core_settings, count_inputs
+from ._fit._automatic import measure_noise
+from ._fit._growth import GROWTH_RULES, GrowthJob, Sampler, core_settings, count_inputs
+from ._format._state import State, pack_trees, unpack_trees
 from ._input import Encoder
-from ._parameters import Rules
-from ._state import State, pack_trees, unpack_trees
-from ._typing import Array, TableLike
+from ._utils._parameters import Rules
+from ._utils._typing import Array, TableLike
 
 
 class GrownClassifier(TableClassifier):

@@ -5,16 +5,16 @@ from typing import Any, Self
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from ._automatic import choose_prices
 from ._base import INPUT_ATTRIBUTES, TrainingSet
 from ._core._tree import Tree
+from ._fit._automatic import choose_prices
+from ._fit._growth import Sampler, sort_samples
+from ._format._state import State, get, require
 from ._grown import GrownClassifier, paths_to
-from ._growth import Sampler, sort_samples
-from ._parameters import draw_seeds
-from ._progress import progress_bar
-from ._state import State, get, require
-from ._targets import ClassWeight
-from ._typing import Array, Seed, TableLike
+from ._input._targets import ClassWeight
+from ._utils._parameters import draw_seeds
+from ._utils._progress import progress_bar
+from ._utils._typing import Array, Seed, TableLike
 
 _MOST_AUTOMATIC_INPUTS = 256
 

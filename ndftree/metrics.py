@@ -6,9 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ._parameters import LABEL, NONE, check_parameters
-from ._sequences import as_sequence, check_same_length, index_labels, name_of, read_mask, tiles
-from ._typing import Array, Images
+from ._utils._parameters import LABEL, NONE, check_parameters
+from ._utils._sequences import (
+    as_sequence,
+    check_same_length,
+    index_labels,
+    name_of,
+    read_mask,
+    tiles,
+)
+from ._utils._typing import Array, Images
 
 __all__ = ["SegmentationScores", "segmentation_scores"]
 

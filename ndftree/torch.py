@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from ._parameters import FRACTION, NONE, Rules, check_parameters, count_of, integer, one_of
+from ._utils._parameters import FRACTION, NONE, Rules, check_parameters, count_of, integer, one_of
 
 try:
     import torch

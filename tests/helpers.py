@@ -26,6 +26,11 @@ not_sanitized = pytest.mark.skipif(
 )
 
 
+def compiled_parts():
+    """Return the module built from _testing.pyx, which wheels leave out."""
+    return pytest.importorskip("ndftree._core._testing", exc_type=ModuleNotFoundError)
+
+
 def forest(n_estimators=16, **parameters):
     return NeuralDecisionForestClassifier(n_estimators, **{"random_state": 0, **parameters})
 

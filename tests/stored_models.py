@@ -15,7 +15,7 @@ from pictures import scene, scenes, segmenter
 from sklearn.ensemble import RandomForestClassifier
 
 import ndftree
-from ndftree._migrations import format_version
+from ndftree._format._migrations import format_version
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NODE_ARRAYS = ("children_right", "n_node_samples", "weighted_n_node_samples", "value", "impurity")

@@ -11,12 +11,13 @@ import ndftree
 PACKAGE = Path(ndftree.__file__).parent
 LAYERS = [
     "_core",
-    "_adam _atomic _migrations _parameters _progress _sequences _state _threads _typing _versions",
-    "_input _targets metrics",
-    "_automatic _cluster _growth",
+    "_utils",
+    "_format",
+    "_input metrics",
+    "_fit",
     "_base _forest _grown _image _soft _tree torch",
-    "_container _conversion _files",
-    "_c_export _compression dask inspection io",
+    "_interop",
+    "_compression dask inspection io",
     "_cli",
     "__init__ __main__",
 ]

@@ -19,7 +19,7 @@ from ndftree._compression._pruning import Pruner
 from ndftree._compression._rounding import round_leaves, round_splits
 from ndftree._compression._run import Run
 from ndftree._compression._splits import Splits
-from ndftree._files import to_bytes
+from ndftree._format._files import to_bytes
 from ndftree.inspection import describe, export_text, get_node, importances
 
 

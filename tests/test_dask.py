@@ -16,7 +16,7 @@ from pictures import scene, scenes, segmenter
 from sklearn.model_selection import cross_val_score
 
 import ndftree
-from ndftree._growth import GrowthJob
+from ndftree._fit._growth import GrowthJob
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")

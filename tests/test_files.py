@@ -23,9 +23,9 @@ from sklearn.tree import DecisionTreeClassifier
 from stored_models import draw_numbers, fit_all, input_for
 
 import ndftree
-from ndftree._container import decode, encode
-from ndftree._files import to_bytes
-from ndftree._migrations import format_version
+from ndftree._format._container import decode, encode
+from ndftree._format._files import to_bytes
+from ndftree._format._migrations import format_version
 
 NAMES = ["tree", "forest", "soft", "compressed", "converted", "segmenter", "paper"]
 INPUTS = {"numbers": draw_numbers(1, 20), "image": scene((6, 7))[0]}

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 import reference
-from helpers import on_each_instruction_set, run_script
+from helpers import compiled_parts, on_each_instruction_set, run_script
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from ndftree._core import _testing
 from ndftree._core._source import DenseSource, SparseSource
 from ndftree._core._squash import squash
-from ndftree._growth import sort_samples
+from ndftree._fit._growth import sort_samples
 
+_testing = compiled_parts()
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 seeds = st.integers(0, 2**32 - 1)

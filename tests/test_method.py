@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 import reference
-from helpers import diagonal, noisy_classes, tree
+from helpers import compiled_parts, diagonal, noisy_classes, tree
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mutual_info_score
 
 from ndftree._core._source import DenseSource
-from ndftree._core._testing import Block
-from ndftree._growth import core_settings, sort_samples
+from ndftree._fit._growth import core_settings, sort_samples
 
+Block = compiled_parts().Block
 seeds = st.integers(0, 2**32 - 1)
 SHAPES = [[5, 1], [5, 3, 1], [5, 4, 3, 1], [5, 3, 4, 2, 1]]
 

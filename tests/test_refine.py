@@ -30,8 +30,8 @@ from ndftree._compression._lessons import Lesson
 from ndftree._compression._splits import Splits
 from ndftree._compression._tuning import SoftenedTree
 from ndftree._core._source import DenseSource
-from ndftree._core._tuner import train_batch
-from ndftree._files import to_bytes
+from ndftree._core.joint._tuner import train_batch
+from ndftree._format._files import to_bytes
 
 SHAPE = ("kinds", "threshold_inputs", "network_widths", "network_inputs")
 

@@ -15,13 +15,13 @@ from scipy.special import expit
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ndftree import SoftDecisionForestClassifier
-from ndftree._adam import adam_step
-from ndftree._core import _dense
-from ndftree._core._soft import SoftTrees
 from ndftree._core._source import DenseSource
-from ndftree._files import to_bytes
+from ndftree._core.joint import _dense
+from ndftree._core.joint._soft import SoftTrees
+from ndftree._format._files import to_bytes
 from ndftree._soft._model import SoftForest
 from ndftree._soft._training import Descent, Trainer
+from ndftree._utils._adam import adam_step
 from ndftree.inspection import compare, describe, plot_tree, write_report
 
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stored_models import FIXTURES, NODE_ARRAYS, input_for
 
 import ndftree
-from ndftree import _migrations
 from ndftree._core import _layout
+from ndftree._format import _migrations
 
 RELEASED = FIXTURES / "format_1_released"
 

@@ -22,8 +22,8 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
-from ndftree import _threads
-from ndftree._threads import count_threads
+from ndftree._utils import _threads
+from ndftree._utils._threads import count_threads
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_the_default_obeys_threadpoolctl_and_the_cpu_quota(monkeypatch):
 
 @needs_openmp
 def test_the_default_obeys_the_environment():
-    script = "from ndftree._threads import count_threads; print(count_threads(None))"
+    script = "from ndftree._utils._threads import count_threads; print(count_threads(None))"
     assert run_script(script, OMP_NUM_THREADS="3") == "3"
     assert run_script(script, LOKY_MAX_CPU_COUNT="1") == "1"
 

@@ -9,12 +9,13 @@ from typing import Any
 import click
 
 from .. import _compression, inspection
-from .._c_export import export_c
-from .._files import ESTIMATORS, load, save
+from .._format._files import load, save
+from .._format._state import ESTIMATORS
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._paper import VARIANTS
-from .._parameters import check_parameters
-from .._versions import __version__
+from .._interop._c import export_c
+from .._utils._parameters import check_parameters
+from .._utils._versions import __version__
 from ..inspection._text import in_bytes
 from ..io._images import SUFFIXES
 from ..io._writing import write_table
@@ -80,7 +81,7 @@ def _configure(model: Any, settings: dict[str, Any]) -> Any:
 )
 @click.option(
     "--estimator",
-    type=click.Choice([*ESTIMATORS, *VARIANTS]),
+    type=click.Choice(["tree", "forest", "segmenter", "soft", *VARIANTS]),
     help="By default forest or segmenter. The last five are the paper's segmenters.",
 )
 @click.option(

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import open_atomically, replace_atomically
+from .._format._state import reading
 from .._image._census import take_census
-from .._progress import progress_bar
-from .._state import reading
-from .._typing import Array
+from .._utils._atomic import open_atomically, replace_atomically
+from .._utils._progress import progress_bar
+from .._utils._typing import Array
 from ..inspection import plot_overlay
 from ..inspection._style import own_figures
 from ..inspection._text import some_of

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from .._input import Kind, as_table
-from .._targets import hold_out
-from .._typing import Array
+from .._input._targets import hold_out
+from .._utils._typing import Array
 from ..inspection._text import printable, some_of
 from ..io._errors import FileError
 from ..io._tables import Block, TableFile

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import TableClassifier
-from .._files import to_bytes
+from .._format._files import to_bytes
 from .._grown import GrownClassifier
 from .._image import NeuralDecisionForestSegmenter
-from .._parameters import RUN_RULES, check_parameters, draw_seeds, integer
 from .._soft import SoftDecisionForestClassifier
-from .._threads import count_threads
-from .._typing import Seed
+from .._utils._parameters import RUN_RULES, check_parameters, draw_seeds, integer
+from .._utils._threads import count_threads
+from .._utils._typing import Seed
 from . import _classifiers, _segmenters
 from ._narrowing import narrow
 from ._rehearsal import read_rows

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._base import TrainingSet
 from .._core._tree import Tree
-from .._files import to_bytes
 from .._forest import NeuralDecisionForestClassifier
+from .._format._files import to_bytes
 from .._grown import GrownClassifier
 from .._input import fit_encoder
 from ._lessons import Lesson, plain_lesson, sharpened, taught_lesson

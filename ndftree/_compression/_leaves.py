@@ -7,7 +7,7 @@ from .._core._predict import apply
 from .._core._source import FeatureSource
 from .._core._tree import Tree, make_tree
 from .._core._votes import leaf_votes
-from .._typing import Array
+from .._utils._typing import Array
 from ._lessons import Lesson
 from ._splits import owners
 

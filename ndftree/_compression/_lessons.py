@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from .._base import TableClassifier, TrainingSet
 from .._core._source import DenseSource, FeatureSource, RowSubset
-from .._threads import map_in_threads, single_threaded_blas
-from .._typing import Array
+from .._utils._threads import map_in_threads, single_threaded_blas
+from .._utils._typing import Array
 from ._run import Run
 from ._splits import Splits, Spreads, feature_variances, measure_spreads
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._base import TrainingSet
-from .._files import to_bytes
+from .._format._files import to_bytes
 from .._soft import SoftDecisionForestClassifier as Soft
 from .._soft._model import SoftForest
 from .._soft._start import prepare
-from .._typing import Array
+from .._utils._typing import Array
 from ._rehearsal import HeldRows, choose, held_rows, with_inputs_of
 from ._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
 from ._run import Run, check_budget

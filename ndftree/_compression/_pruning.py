@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core._layout import LEAF
 from .._core._tree import Tree, make_tree
-from .._typing import Array
+from .._utils._typing import Array
 from ._leaves import leaf_arrays
 from ._splits import Splits
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from .._base import TableClassifier, TrainingSet
 from .._input import Table
-from .._targets import hold_out, to_unit_mean
-from .._typing import Array
+from .._input._targets import hold_out, to_unit_mean
+from .._utils._typing import Array
 from ._run import Run
 
 Classifier = TypeVar("Classifier", bound=TableClassifier)

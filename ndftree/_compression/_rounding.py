@@ -7,7 +7,7 @@ spread of its own inputs, so that rounding adds about the same noise to every lo
 import numpy as np
 
 from .._core._tree import Tree, make_tree
-from .._typing import Array
+from .._utils._typing import Array
 from ._leaves import leaf_arrays, leaf_table
 from ._splits import HIDDEN_UNIT_VARIANCE, Splits, Spreads
 

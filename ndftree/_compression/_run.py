@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._progress import progress_bar
+from .._utils._progress import progress_bar
 
 Item = TypeVar("Item")
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core._tree import Tree
-from .._files import to_bytes
+from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
 from .._image._census import take_census
@@ -18,8 +18,8 @@ from .._image._copies import with_copies
 from .._image._drawing import TrainingImages
 from .._image._samples import Folds, read_pixels
 from .._image._training import patch_side
-from .._sequences import Computed, as_sequence, check_same_length, read_mask, spread
-from .._typing import Array
+from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
+from .._utils._typing import Array
 from ._lessons import Lesson
 from ._run import Run, check_budget
 from ._shrinking import bare_root, shrink

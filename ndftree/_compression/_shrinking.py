@@ -6,8 +6,8 @@ import numpy as np
 
 from .._core._layout import DTYPES, MAX_LAYERS
 from .._core._tree import Tree, make_tree
-from .._threads import map_in_threads
-from .._typing import Array
+from .._utils._threads import map_in_threads
+from .._utils._typing import Array
 from ._leaves import leaf_arrays, recount
 from ._lessons import Lesson
 from ._pruning import prune_to_fit

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._core._layout import LEAF, MAX_LAYERS, NETWORK
 from .._core._source import FeatureSource
-from .._core._survey import survey
 from .._core._tree import Tree
-from .._typing import Array
+from .._core.joint._survey import survey
+from .._utils._typing import Array
 
 # What a node with few samples borrows: this share of the whole source's variance, as one sample.
 _BORROWED_VARIANCE = 0.1

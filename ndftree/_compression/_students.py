@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.special import entr
 
-from .._container import encode
 from .._core._tree import Tree
+from .._fit._growth import GrowthJob, Sampler, core_settings, sort_samples
 from .._forest import NeuralDecisionForestClassifier
-from .._growth import GrowthJob, Sampler, core_settings, sort_samples
-from .._state import pack_trees
+from .._format._container import encode
+from .._format._state import pack_trees
 from ._lessons import Lesson
 from ._pruning import BYTES_PER_SPLIT
 from ._rounding import round_leaves

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._adam import adam_step, rate_share
 from .._core._layout import LEAF
 from .._core._tree import Tree, make_tree
-from .._core._tuner import Tuner, train_batch
-from .._threads import map_in_threads
+from .._core.joint._tuner import Tuner, train_batch
+from .._utils._adam import adam_step, rate_share
+from .._utils._threads import map_in_threads
 from ._leaves import leaf_arrays, leaf_table
 from ._lessons import Lesson
 from ._rounding import BITS_IN_HALF, round_to

@@ -7,7 +7,7 @@ from ._rule cimport LEAF, NETWORK, routing_scratch_size
 
 import numpy as np
 
-from .._migrations import check_version, format_version, migrate_tree
+from .._format._migrations import check_version, format_version, migrate_tree
 from ._layout import check_arrays
 from ._votes import leaf_votes
 

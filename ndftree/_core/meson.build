@@ -10,18 +10,19 @@ cython_args = [
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
 libm = cc.find_library('m', required: false)
 
-foreach name : [
-  '_batch', '_boxes', '_builder', '_criterion', '_cutter', '_deck', '_dense', '_kernels',
-  '_monitor', '_network', '_node', '_predict', '_soft', '_source', '_splitter', '_squash', '_start',
-  '_survey', '_testing', '_tree', '_tuner', '_votes', '_whiten',
-]
+extension = {
+  'cython_args': cython_args,
+  'include_directories': include_directories('kernels'),
+  'dependencies': [openmp, libm],
+  'install': true,
+}
+
+foreach name : ['_boxes', '_kernels', '_monitor', '_predict', '_source', '_squash', '_tree', '_votes']
   py.extension_module(
-    name, name + '.pyx',
-    cython_args: cython_args,
-    include_directories: 'kernels',
-    dependencies: [openmp, libm],
-    link_with: name == '_kernels' ? kernels : [],
-    install: true,
-    subdir: 'ndftree/_core',
+    name, name + '.pyx', link_with: name == '_kernels' ? kernels : [], subdir: 'ndftree/_core',
+    kwargs: extension,
   )
 endforeach
+
+subdir('grow')
+subdir('joint')

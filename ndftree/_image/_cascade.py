@@ -10,8 +10,8 @@ from .._core._boxes import GROUP_SIZE, BoxSource, PooledSource, integrate, pool,
 from .._core._predict import predict_proba
 from .._core._source import FeatureSource
 from .._core._tree import Tree, make_tree
-from .._sequences import Window
-from .._typing import Array
+from .._utils._sequences import Window
+from .._utils._typing import Array
 from ._channels import Recipe
 from ._filters import margin_for
 from ._pictures import Picture

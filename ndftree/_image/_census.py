@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._sequences import Window, index_labels, name_of, read_mask, tiles
-from .._typing import Array
+from .._utils._sequences import Window, index_labels, name_of, read_mask, tiles
+from .._utils._typing import Array
 from ._pictures import Lighting
 
 _USUAL_MOST_CLASSES = 100

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE, quantize
-from .._sequences import Window
-from .._typing import Array
+from .._utils._sequences import Window
+from .._utils._typing import Array
 from ._filters import COLOUR_PLANES, FILTERS, GREY_PLANES, SCALES, Planes, margin_for
 from ._pictures import Intensities, Picture, robust_range
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE
-from .._typing import Array
+from .._utils._typing import Array
 from ._census import Census
 from ._drawing import class_shares
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._sequences import name_of, read_mask
-from .._targets import share_out
-from .._typing import Array
+from .._input._targets import share_out
+from .._utils._sequences import name_of, read_mask
+from .._utils._typing import Array
 from ._census import Census
 from ._pictures import Intensities, Picture, read_picture
 

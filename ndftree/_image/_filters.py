@@ -9,7 +9,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from .._typing import Array
+from .._utils._typing import Array
 
 SCALES = (0, 1, 2, 4, 8, 16)
 _N_ORIENTATIONS = 9

@@ -4,8 +4,8 @@ from itertools import groupby
 
 import numpy as np
 
-from .._sequences import index_labels, read_mask
-from .._typing import Array
+from .._utils._sequences import index_labels, read_mask
+from .._utils._typing import Array
 from ._drawing import TrainingImages
 
 _STEPS = (2, 3, 4)

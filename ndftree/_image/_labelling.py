@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._sequences import Window, tiles
-from .._typing import Array
+from .._utils._sequences import Window, tiles
+from .._utils._typing import Array
 from ._cascade import Cascade, Integral, bounds
 from ._pictures import Picture
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._sequences import Window, as_array, name_of
-from .._typing import Array
+from .._utils._sequences import Window, as_array, name_of
+from .._utils._typing import Array
 
 PIXEL_TYPES = ("bool", "uint8", "uint16", "integer", "float")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE
-from .._typing import Array
+from .._utils._typing import Array
 
 MAX_RADIUS = 1024
 _GREATEST_HALF_SIDE = 127

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE, BoxSource, PooledSource
 from .._core._source import FeatureSource
-from .._growth import Sampler, sort_samples
-from .._targets import to_unit_mean
-from .._threads import map_in_threads
-from .._typing import Array
+from .._fit._growth import Sampler, sort_samples
+from .._input._targets import to_unit_mean
+from .._utils._threads import map_in_threads
+from .._utils._typing import Array
 from ._cascade import N_FOLDS, Cascade, Integral, Stage, bounds
 from ._drawing import Drawn, TrainingImages, class_shares, draw_quotas
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._automatic import forest_losses
 from .._core._boxes import GROUP_SIZE, PooledSource
 from .._core._source import RowSubset
-from .._growth import GrowthJob, core_settings
-from .._sequences import spread
+from .._fit._automatic import forest_losses
+from .._fit._growth import GrowthJob, core_settings
+from .._utils._sequences import spread
 from ._cascade import N_FOLDS, Cascade, Stage
 from ._channels import POSITION
 from ._drawing import TrainingImages

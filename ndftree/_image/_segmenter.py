@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
-from .._growth import GROWTH_RULES
-from .._parameters import (
+from .._fit._growth import GROWTH_RULES
+from .._format._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
+from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
     LABEL,
@@ -23,11 +24,10 @@ from .._parameters import (
     number,
     one_of,
 )
-from .._progress import progress_bar
-from .._sequences import Computed, Window, as_sequence, check_same_length, is_single
-from .._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
-from .._threads import count_threads
-from .._typing import Array, Images, Seed
+from .._utils._progress import progress_bar
+from .._utils._sequences import Computed, Window, as_sequence, check_same_length, is_single
+from .._utils._threads import count_threads
+from .._utils._typing import Array, Images, Seed
 from ..metrics import SegmentationScores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Stage
 from ._labelling import Labeller

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE, MAX_BOX_AREA
-from .._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
+from .._format._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
 from ._channels import Recipe
 from ._pictures import PIXEL_TYPES, Intensities

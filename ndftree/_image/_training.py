@@ -8,11 +8,11 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE
 from .._core._tree import Tree
-from .._growth import GrowthJob, Sampler, core_settings
-from .._parameters import draw_seeds
-from .._progress import progress_bar
-from .._sequences import Window, spread
-from .._typing import Array
+from .._fit._growth import GrowthJob, Sampler, core_settings
+from .._utils._parameters import draw_seeds
+from .._utils._progress import progress_bar
+from .._utils._sequences import Window, spread
+from .._utils._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._census import take_census
 from ._channels import fit_recipe, name_channels

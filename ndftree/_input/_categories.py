@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from .._typing import Array
+from .._utils._typing import Array
 from ._columns import Coded, without_zone
 
 Category: TypeAlias = str | int | float

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._typing import Array
+from .._utils._typing import Array
 
 # Beyond this, float64 no longer holds every integer.
 EXACT_INTEGERS = 2.0**53

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core._source import DenseSource, FeatureSource, SparseSource
-from .._typing import Array
+from .._utils._typing import Array
 from ._categories import CategoryCodes, fit_categories
 from ._columns import Coded, Kind, as_coded, choose_origin
 from ._scaling import Scaler, fit_scaler

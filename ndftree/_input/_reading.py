@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._core._source import MAX_INDEX
-from .._typing import Array, TableLike
+from .._utils._typing import Array, TableLike
 from ._columns import Coded, Column, Kind, as_coded, code_objects, uncode, with_gaps
 from ._table import ColumnTable, MatrixTable, Table
 

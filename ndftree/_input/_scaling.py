@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from .._core._squash import squash
-from .._threads import map_in_threads
-from .._typing import Array
+from .._utils._threads import map_in_threads
+from .._utils._typing import Array
 
 _CELLS_PER_BLOCK = 2**17
 _LEAST_SCALE = 1e-300

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._state import State, get, get_array, require
+from .._format._state import State, get, get_array, require
 from ._categories import CategoryCodes
 from ._columns import Kind
 from ._encoder import Encoder

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._typing import Array
+from .._utils._typing import Array
 from ._columns import EXACT_INTEGERS, Coded, Column, Kind, kind_of, measure_from, uncode
 
 _CONTENTS = {Kind.NUMBER: "numbers", Kind.TIME: "dates", Kind.DURATION: "durations"}

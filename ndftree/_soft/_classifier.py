@@ -8,7 +8,9 @@ import numpy as np
 
 from .._base import INPUT_ATTRIBUTES, TableClassifier, TrainingSet
 from .._core._source import FeatureSource, RowSubset
-from .._parameters import (
+from .._format._state import State, get, get_array, require
+from .._input._targets import ClassWeight, hold_out
+from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
     NONE,
@@ -20,11 +22,9 @@ from .._parameters import (
     number,
     one_of,
 )
-from .._progress import progress_bar
-from .._state import State, get, get_array, require
-from .._targets import ClassWeight, hold_out
-from .._threads import single_threaded_blas
-from .._typing import Array, Seed
+from .._utils._progress import progress_bar
+from .._utils._threads import single_threaded_blas
+from .._utils._typing import Array, Seed
 from ._model import MAX_DEPTH, SoftForest
 from ._start import prepare
 from ._training import LEAST_SHARE, Trainer

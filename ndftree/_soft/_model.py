@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core._dense import BLOCK_MULTIPLE, forward, read_block
-from .._core._soft import SoftTrees
 from .._core._source import FeatureSource
-from .._state import State, get, get_array, require
-from .._threads import single_threaded_blas
-from .._typing import Array
+from .._core.joint._dense import BLOCK_MULTIPLE, forward, read_block
+from .._core.joint._soft import SoftTrees
+from .._format._state import State, get, get_array, require
+from .._utils._threads import single_threaded_blas
+from .._utils._typing import Array
 
 MAX_DEPTH = 30
 _ROWS_PER_BLOCK = 256

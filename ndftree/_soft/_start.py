@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.metrics import euclidean_distances
 
 from .._base import TrainingSet
-from .._parameters import count_of
-from .._typing import Array
+from .._utils._parameters import count_of
+from .._utils._typing import Array
 from ._model import SoftForest
 from ._training import LEAST_SHARE, Descent
 

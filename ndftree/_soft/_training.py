@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._adam import adam_step, rate_share
-from .._core._dense import adam, backward
 from .._core._source import FeatureSource
-from .._typing import Array
+from .._core.joint._dense import adam, backward
+from .._utils._adam import adam_step, rate_share
+from .._utils._typing import Array
 from ._model import Runner, SoftForest
 
 # The update is multiplicative, so a share that reached zero could never recover.

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from .._base import INPUT_ATTRIBUTES
 from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier as Forest
-from .._parameters import check_parameters, draw_seeds, integer
+from .._utils._parameters import check_parameters, draw_seeds, integer
 from ._sampling import Census, Part, count_labels, draw, join, partitions
 
 _TREES_PER_SAMPLE = 2

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import TableClassifier
 from .._image import NeuralDecisionForestSegmenter
 from .._image._pictures import Picture, read_picture
-from .._sequences import Window
-from .._typing import Array
+from .._utils._sequences import Window
+from .._utils._typing import Array
 from ._sampling import row_blocks
 
 _USUAL_CHUNK_SIDE = 2048

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._targets import read_labels, share_out
-from .._typing import Array
+from .._input._targets import read_labels, share_out
+from .._utils._typing import Array
 
 _LEAST_ROWS_PER_CLASS = 32
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from .._conversion import CONVERTIBLE
 from .._image import NeuralDecisionForestSegmenter
-from .._sequences import as_sequence
+from .._interop._sklearn import CONVERTIBLE
+from .._utils._sequences import as_sequence
 from ..metrics import segmentation_scores
 from ._description import describe
 from ._model import Models, by_name

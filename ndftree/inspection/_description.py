@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted
 
-from .._files import to_bytes
+from .._format._files import to_bytes
 from .._soft import SoftDecisionForestClassifier
-from .._typing import Array
+from .._utils._typing import Array
 from ._model import ModelView, TreeView, view_of
 from ._text import html_table, in_bytes, printable, some_of, text_table
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._parameters import NONE, check_parameters, integer
+from .._utils._parameters import NONE, check_parameters, integer
 from ._node import Node, get_node
 
 _MOST_INDENTS = 20

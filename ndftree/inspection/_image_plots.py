@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import entr, expit
 
 from .._image._pictures import read_picture, robust_range
-from .._parameters import check_parameters, integer, number
-from .._sequences import index_labels, read_mask, tiles
-from .._threads import count_threads
-from .._typing import Array
+from .._utils._parameters import check_parameters, integer, number
+from .._utils._sequences import index_labels, read_mask, tiles
+from .._utils._threads import count_threads
+from .._utils._typing import Array
 from ._importances import offset_importances
 from ._inputs import ImageInputs
 from ._model import segmenter_view

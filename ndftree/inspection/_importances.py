@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array
+from .._utils._typing import Array
 from ._inputs import ImageInputs
 from ._model import ModelView, TreeView, view_of
 

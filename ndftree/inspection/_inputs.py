@@ -8,7 +8,7 @@ import numpy as np
 from .._core._boxes import FEATURE_PER_LEVEL
 from .._image._cascade import LEVELS_OF_CERTAINTY, Cascade
 from .._input import Encoder, Kind
-from .._typing import Array
+from .._utils._typing import Array
 from ._text import printable, some_of
 
 Box = tuple[int, int, int, int]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._conversion import CONVERTIBLE, from_sklearn
 from .._core._layout import LEAF, NETWORK
 from .._core._tree import Tree
 from .._grown import GrownClassifier
 from .._image import NeuralDecisionForestSegmenter
-from .._parameters import check_parameters, integer
-from .._typing import Array
+from .._interop._sklearn import CONVERTIBLE, from_sklearn
+from .._utils._parameters import check_parameters, integer
+from .._utils._typing import Array
 from ._inputs import ImageInputs, Inputs, TableInputs
 
 Models = Mapping[str, Any] | Sequence[Any]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._core._layout import THRESHOLD_MISSING_LEFT
-from .._parameters import check_parameters, integer
-from .._typing import Array
+from .._utils._parameters import check_parameters, integer
+from .._utils._typing import Array
 from ._inputs import Box
 from ._model import TreeView, view_of
 from ._text import printable, some_of

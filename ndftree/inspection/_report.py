@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import open_atomically
-from .._sequences import as_sequence
 from .._soft import SoftDecisionForestClassifier
-from .._typing import PathLike
+from .._utils._atomic import open_atomically
+from .._utils._sequences import as_sequence
+from .._utils._typing import PathLike
 from ..metrics import SegmentationScores
 from . import _image_plots as on_images
 from ._description import describe

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .._typing import Array
+from .._utils._typing import Array
 from ._text import printable
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
 from .._image import NeuralDecisionForestSegmenter
-from .._parameters import check_parameters, integer
-from .._typing import Array
+from .._utils._parameters import check_parameters, integer
+from .._utils._typing import Array
 from ._description import leaf_statistics
 from ._importances import importances
 from ._model import Models, by_name, view_of

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._input import Kind
-from .._typing import Array
+from .._utils._typing import Array
 from ._errors import FileError, option
 
 _MISSING = pa.array(

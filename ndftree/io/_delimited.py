@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from .._parameters import NONE, check_parameters, integer
+from .._utils._parameters import NONE, check_parameters, integer
 from ._errors import FileError, decoding, option
 
 # Where two fit equally well, the first is taken: decimal commas can fit as well as semicolons.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .._typing import Array, PathLike
+from .._utils._typing import Array, PathLike
 from ._errors import FileError
 from ._images import MAX_IMAGE_PIXELS, SUFFIXES, read_image
 from ._masks import Convention, StoredMask

@@ -16,7 +16,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from .._typing import Array, PathLike
+from .._utils._typing import Array, PathLike
 from ._errors import FileError, decoding, option
 
 MAX_IMAGE_PIXELS = 10**9

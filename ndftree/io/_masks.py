@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import ImageColor
 
-from .._sequences import index_labels
-from .._typing import Array
+from .._utils._sequences import index_labels
+from .._utils._typing import Array
 from ._errors import FileError
 from ._images import Raster, read_raster
 

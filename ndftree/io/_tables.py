@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._input import Kind
-from .._typing import Array, PathLike
+from .._utils._typing import Array, PathLike
 from ._cells import Cells, find_decimal
 from ._delimited import open_delimited
 from ._errors import FileError, decoding, option

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from .._atomic import open_atomically, replace_atomically
-from .._typing import Array
+from .._utils._atomic import open_atomically, replace_atomically
+from .._utils._typing import Array
 from ._errors import FileError
 from ._masks import TRANSPARENT, Convention, unpacked
 

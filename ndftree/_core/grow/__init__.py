@@ -1,0 +1,1 @@
+"""Grows trees greedily, one node at a time."""

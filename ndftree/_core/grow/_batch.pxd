@@ -1,0 +1,36 @@
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from ._criterion cimport Criterion, Sample
+from ._deck cimport Deck
+from .._kernels cimport BatchView, Range
+from .._source cimport FeatureSource
+
+
+# The samples and inputs that a node's split is trained on.
+cdef class Batch:
+    cdef FeatureSource source
+    cdef Deck deck
+    cdef Criterion criterion
+    cdef int32_t max_inputs
+    cdef int32_t capacity
+
+    cdef BatchView view
+    cdef Sample[::1] samples
+    cdef int32_t[::1] rows
+    cdef float[::1] weights
+
+    cdef int32_t n_inputs
+    cdef int32_t[::1] inputs
+    cdef Range[::1] ranges
+    cdef float[::1] block
+    cdef int64_t stride
+
+    # Take about `limit` of a node's samples, keeping every class and its share of the weight.
+    cdef int select(self, Criterion node, int32_t limit, uint64_t* random) except -1 nogil
+
+    # Draw inputs until `max_inputs` of them vary over the samples, or none is left.
+    cdef void draw_inputs(self, int32_t max_inputs, const int32_t* first_groups, int32_t n_first,
+                          uint64_t* random) noexcept nogil
+
+    cdef void move_input(self, int32_t old, int32_t new) noexcept nogil
+    cdef int _reserve(self, int32_t n_samples) except -1

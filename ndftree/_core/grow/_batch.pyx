@@ -1,0 +1,103 @@
+"""Chooses the samples and the inputs that train one node."""
+
+from libc.string cimport memcpy
+
+from .._kernels cimport MAX_LANES, kernels, stride_for
+from .._random cimport random_uniform
+
+import numpy as np
+
+from ._criterion import SAMPLE
+from .._kernels import aligned_floats
+
+RANGE = np.dtype([("low", np.float32), ("high", np.float32), ("has_missing", np.int32)])
+
+cdef int32_t LEAST_PER_CLASS = 8
+# A lighter sample would vanish from the kernels' float32 sums, and could never be split off.
+cdef float LEAST_WEIGHT = 1e-3
+
+
+cdef class Batch:
+    def __init__(self, FeatureSource source, n_classes, max_inputs):
+        self.source = source
+        self.deck = Deck(source)
+        self.criterion = Criterion(n_classes)
+        self.max_inputs = max_inputs
+        self.inputs = np.empty(max_inputs, np.int32)
+        self.ranges = np.empty(max_inputs, RANGE)
+
+    cdef int _reserve(self, int32_t n_samples) except -1:
+        self.samples = np.empty(n_samples, SAMPLE)
+        self.rows = np.empty(n_samples, np.int32)
+        self.weights = aligned_floats(stride_for(n_samples))
+        self.block = aligned_floats(self.max_inputs * stride_for(n_samples))
+        self.capacity = n_samples
+        return 0
+
+    cdef int select(self, Criterion node, int32_t limit, uint64_t* random) except -1 nogil:
+        cdef int32_t n_node = node.total.n_samples
+        cdef int64_t most = limit + <int64_t>LEAST_PER_CLASS * node.n_classes
+        cdef int32_t needed = min(<int64_t>n_node, most)
+        cdef int32_t c, i, size, quota, start = 0, n = 0
+        cdef double share = min(1.0, <double>limit / n_node), drawn, step, offset
+        if needed > self.capacity:
+            with gil:
+                self._reserve(needed)
+
+        cdef Sample* samples = &self.samples[0]
+        for c in range(node.n_classes):
+            size = node.class_ends[c] - start
+            quota = min(size, max(<int32_t>(share * size), LEAST_PER_CLASS))
+            if quota == size:
+                memcpy(samples + n, node.samples + start, size * sizeof(Sample))
+                drawn = node.class_weights[c]
+            else:
+                drawn, step = 0, <double>size / quota
+                for i in range(quota):
+                    # One sample from each of `quota` equal stretches of the class.
+                    offset = <int32_t>(i * step)
+                    offset += random_uniform(random) * (<int32_t>((i + 1) * step) - offset)
+                    samples[n + i] = node.samples[start + min(<int32_t>offset, size - 1)]
+                    drawn += samples[n + i].weight
+            drawn = node.class_weights[c] / drawn * share * n_node / node.total.weight
+            for i in range(n, n + quota):
+                self.weights[i] = samples[i].weight = max(<float>(samples[i].weight * drawn),
+                                                          LEAST_WEIGHT)
+                self.rows[i] = samples[i].row
+            start += size
+            n += quota
+        for i in range(n, n + MAX_LANES):
+            self.weights[i] = 0
+
+        self.criterion.reset(samples, n)
+        self.view = BatchView(n, node.n_classes, &self.criterion.class_ends[0], &self.weights[0])
+        self.stride = stride_for(n)
+        return 0
+
+    cdef void draw_inputs(self, int32_t max_inputs, const int32_t* first_groups, int32_t n_first,
+                          uint64_t* random) noexcept nogil:
+        cdef int32_t n = self.view.n_samples, first, n_dealt, j
+        cdef Range extent
+        self.n_inputs = 0
+        self.deck.shuffle(&self.rows[0], n, first_groups, n_first)
+        while self.n_inputs < max_inputs:
+            first = self.n_inputs
+            n_dealt = self.deck.deal(&self.inputs[first], max_inputs - first, random)
+            if n_dealt == 0:
+                return
+            self.source.fill(&self.inputs[first], n_dealt, &self.rows[0], n,
+                             &self.block[first * self.stride], self.stride)
+            kernels().cutting.ranges(&self.block[first * self.stride], self.stride, n_dealt, n,
+                                     &self.ranges[first])
+            for j in range(first, first + n_dealt):
+                extent = self.ranges[j]
+                if extent.low < extent.high or (extent.has_missing and extent.low == extent.high):
+                    self.move_input(j, self.n_inputs)
+                    self.n_inputs += 1
+
+    cdef void move_input(self, int32_t old, int32_t new) noexcept nogil:
+        if old != new:
+            self.inputs[new] = self.inputs[old]
+            self.ranges[new] = self.ranges[old]
+            memcpy(&self.block[new * self.stride], &self.block[old * self.stride],
+                   self.stride * sizeof(float))

@@ -1,0 +1,56 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from ._batch cimport Batch
+from .._kernels cimport Shape
+from .._monitor cimport Monitor
+from ._settings cimport Settings
+from ._whiten cimport Whitener
+
+
+# One node's rMLP while it is trained.
+cdef class Network:
+    cdef Settings settings
+    cdef Monitor monitor
+    cdef Whitener whitener
+    cdef Shape shape
+    cdef float[::1] weights
+    cdef float[::1] influence  # of each input, after `finish`
+
+    cdef float[::1] remembered
+    cdef float[::1] first_weights
+    cdef float[::1] penalized
+    cdef float[::1] steps
+    cdef float[::1] last_signs
+    cdef float[::1] class_means
+    cdef float[::1] scratch  # a part for each thread
+    cdef float[::1] sums  # for each chunk of samples: the gradient, then the classes' left masses
+    cdef double[::1] likelihoods
+
+    # Whiten the batch. Until `finish`, the weights act on the whitened inputs.
+    cdef int prepare(self, Batch batch) except -1 nogil
+
+    # Give a network of this shape its first weights.
+    cdef int start(self, Batch batch, Shape shape, bint from_means,
+                   uint64_t* random) except -1 nogil
+
+    # Turn each sigmoid into a step function.
+    cdef void steepen(self) noexcept nogil
+
+    # Maximise eq. 6. Returns the number of weights that are not zero, biases aside.
+    cdef int64_t train(self, Batch batch, int32_t n_steps, int n_threads) except -1 nogil
+
+    cdef void route(self, Batch batch, uint8_t* goes_left) noexcept nogil
+
+    # Put a perceptron aside while a larger network is tried, and bring it back.
+    cdef void remember(self) noexcept nogil
+    cdef void recall(self) noexcept nogil
+
+    # Make the weights act on raw inputs, and drop the units and the batch's inputs that have no
+    # effect. Returns False if nothing is left.
+    cdef bint finish(self, Batch batch) noexcept nogil
+
+    cdef int _reserve(self, Batch batch, int n_threads) except -1 nogil
+    cdef double _evaluate(self, Batch batch, int wanted, int n_threads) noexcept nogil
+    cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, int wanted,
+                              int thread) noexcept nogil
+    cdef double _penalty(self) noexcept nogil

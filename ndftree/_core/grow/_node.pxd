@@ -1,0 +1,45 @@
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+
+from ._criterion cimport Sample, Summary
+from .._rule cimport Rule
+from .._tree cimport Tree
+
+cdef enum:
+    MAX_INHERITED = 32
+
+
+# A node of a growing tree. Nodes are linked, not numbered, so that threads can grow different
+# subtrees in any order.
+cdef struct Node:
+    Node* parent
+    Node* children  # the left and the right one, or NULL
+    Sample* samples
+    Summary summary
+    int32_t depth
+    uint64_t seed
+    Rule rule
+    const uint8_t* influence
+    int32_t n_heirlooms
+    int32_t* heirlooms  # groups of inputs for the children to draw first
+
+
+# Give a leaf two children and a copy of the rule, in one allocation.
+cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* heirlooms,
+                int32_t n_heirlooms) except -1 nogil
+
+# Free everything below a node, leaving a leaf.
+cdef void collapse(Node* node) noexcept nogil
+
+# Keep the subtree that minimises its leaves' cost plus `price` for each leaf.
+cdef void prune(Node* root, double price) noexcept nogil
+
+cdef Tree flatten(Node* root, int32_t n_features, int32_t n_classes, double smoothing)
+
+
+cdef inline Node* next_node(Node* node, const Node* root) noexcept nogil:
+    """The node after this one in a depth-first walk below `root`, or NULL."""
+    if node.children != NULL:
+        return node.children
+    while node != root and node != node.parent.children:
+        node = node.parent
+    return NULL if node == root else node + 1

@@ -1,0 +1,203 @@
+"""The linked nodes of a growing tree: their memory, their pruning, and their flattening."""
+
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free, malloc, qsort
+from libc.string cimport memcpy, memset
+
+from .._kernels cimport MAX_LAYERS, count_weights
+from .._rule cimport LEAF, NETWORK
+
+import numpy as np
+
+from .._layout import DTYPES, freeze
+
+
+cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* heirlooms,
+                int32_t n_heirlooms) except -1 nogil:
+    cdef int64_t n_inputs = rule.shape.widths[0], j
+    cdef int64_t n_weights = count_weights(&rule.shape) if rule.kind == NETWORK else 1
+    cdef Node* children = <Node*>malloc(
+        2 * sizeof(Node) + 4 * (n_weights + n_inputs + n_heirlooms) + n_inputs
+    )
+    if children == NULL:
+        raise MemoryError("There is no memory left for the tree's nodes.")
+    cdef float* weights = <float*>(children + 2)
+    cdef int32_t* inputs = <int32_t*>(weights + n_weights)
+    cdef uint8_t* levels = <uint8_t*>(inputs + n_inputs + n_heirlooms)
+    cdef float greatest = 0
+    memset(children, 0, 2 * sizeof(Node))
+    memcpy(weights, rule.weights, 4 * n_weights)
+    memcpy(inputs, rule.inputs, 4 * n_inputs)
+    memcpy(inputs + n_inputs, heirlooms, 4 * n_heirlooms)
+    if rule.kind == NETWORK:
+        for j in range(n_inputs):
+            greatest = max(greatest, influence[j])
+        for j in range(n_inputs):
+            levels[j] = <uint8_t>(influence[j] / greatest * 255 + 0.5) if greatest > 0 else 255
+    for j in range(2):
+        children[j].parent = node
+        children[j].depth = node.depth + 1
+    node.children = children
+    node.rule = Rule(rule.kind, rule.shape, inputs, weights)
+    node.influence = levels
+    node.heirlooms, node.n_heirlooms = inputs + n_inputs, n_heirlooms
+    return 0
+
+
+cdef void collapse(Node* top) noexcept nogil:
+    cdef Node* node = top
+    while top.children != NULL:
+        if node.children[0].children != NULL:
+            node = &node.children[0]
+        elif node.children[1].children != NULL:
+            node = &node.children[1]
+        else:
+            free(node.children)
+            node.children = NULL
+            node.rule.kind = LEAF
+            node = node.parent
+
+
+cdef void prune(Node* root, double price) noexcept nogil:
+    """Visit children before parents, replacing each node's cost by its subtree's best."""
+    cdef Node* node = root
+    cdef double split_cost
+    while True:
+        while node.children != NULL:
+            node = node.children
+        while node != root and node != node.parent.children:
+            node = node.parent
+            split_cost = node.children[0].summary.cost + node.children[1].summary.cost + price
+            if split_cost < node.summary.cost:
+                node.summary.cost = split_cost
+            else:
+                collapse(node)
+        if node == root:
+            return
+        node += 1
+
+
+cdef struct Counts:
+    int64_t nodes, thresholds, networks, inputs, weights, leaves, entries
+
+
+cdef int _compare_samples(const void* first, const void* second) noexcept nogil:
+    cdef const Sample* a = <const Sample*>first
+    cdef const Sample* b = <const Sample*>second
+    return a.label - b.label if a.label != b.label else a.row - b.row
+
+
+cdef void _sort_leaves(Node* root) noexcept nogil:
+    """A leaf that once was split still has its samples in the order of its children."""
+    cdef Node* node = root
+    cdef int32_t i
+    while node != NULL:
+        if node.children == NULL:
+            for i in range(1, node.summary.n_samples):
+                if node.samples[i].label < node.samples[i - 1].label:
+                    qsort(node.samples, node.summary.n_samples, sizeof(Sample), _compare_samples)
+                    break
+        node = next_node(node, root)
+
+
+cdef Counts _count(Node* root) noexcept nogil:
+    cdef Counts n = Counts(0, 0, 0, 0, 0, 0, 0)
+    cdef Node* node = root
+    cdef int32_t i
+    while node != NULL:
+        n.nodes += 1
+        if node.rule.kind == NETWORK:
+            n.networks += 1
+            n.inputs += node.rule.shape.widths[0]
+            n.weights += count_weights(&node.rule.shape)
+        elif node.rule.kind != LEAF:
+            n.thresholds += 1
+        else:
+            n.leaves += 1
+            n.entries += 1
+            for i in range(1, node.summary.n_samples):
+                n.entries += node.samples[i].label != node.samples[i - 1].label
+        node = next_node(node, root)
+    return n
+
+
+cdef Tree flatten(Node* root, int32_t n_features, int32_t n_classes, double smoothing):
+    cdef Counts n
+    with nogil:
+        _sort_leaves(root)
+        n = _count(root)
+    shapes = {
+        "kinds": n.nodes,
+        "threshold_inputs": n.thresholds,
+        "thresholds": n.thresholds,
+        "network_widths": (n.networks, MAX_LAYERS),
+        "network_inputs": n.inputs,
+        "network_influence": n.inputs,
+        "network_weights": n.weights,
+        "leaf_n_samples": n.leaves,
+        "leaf_sizes": n.leaves,
+        "leaf_classes": n.entries,
+        "leaf_weights": n.entries,
+    }
+    arrays = {name: np.zeros(shape, DTYPES[name]) for name, shape in shapes.items()}
+    _copy_rules(root, arrays)
+    _copy_leaves(root, arrays)
+    # Checking the arrays would hold the GIL for longer than a small tree takes to grow.
+    cdef Tree tree = Tree.__new__(Tree)
+    tree._link(n_features, n_classes, {name: freeze(arrays[name]) for name in arrays}, smoothing)
+    return tree
+
+
+cdef int _copy_rules(Node* root, dict arrays) except -1:
+    cdef uint8_t[::1] kinds = arrays["kinds"]
+    cdef int32_t[::1] threshold_inputs = arrays["threshold_inputs"]
+    cdef float[::1] thresholds = arrays["thresholds"]
+    cdef int32_t[:, ::1] widths = arrays["network_widths"]
+    cdef int32_t[::1] inputs = arrays["network_inputs"]
+    cdef uint8_t[::1] influence = arrays["network_influence"]
+    cdef float[::1] weights = arrays["network_weights"]
+    cdef Counts at = Counts(0, 0, 0, 0, 0, 0, 0)
+    cdef Node* node = root
+    cdef const Rule* rule
+    with nogil:
+        while node != NULL:
+            rule = &node.rule
+            kinds[at.nodes] = rule.kind
+            at.nodes += 1
+            if rule.kind == NETWORK:
+                memcpy(&widths[at.networks, 0], rule.shape.widths, 4 * rule.shape.n_layers)
+                memcpy(&inputs[at.inputs], rule.inputs, 4 * <size_t>rule.shape.widths[0])
+                memcpy(&influence[at.inputs], node.influence, rule.shape.widths[0])
+                memcpy(&weights[at.weights], rule.weights, 4 * count_weights(&rule.shape))
+                at.networks += 1
+                at.inputs += rule.shape.widths[0]
+                at.weights += count_weights(&rule.shape)
+            elif rule.kind != LEAF:
+                threshold_inputs[at.thresholds] = rule.inputs[0]
+                thresholds[at.thresholds] = rule.weights[0]
+                at.thresholds += 1
+            node = next_node(node, root)
+    return 0
+
+
+cdef int _copy_leaves(Node* root, dict arrays) except -1:
+    cdef int32_t[::1] n_samples = arrays["leaf_n_samples"]
+    cdef int32_t[::1] sizes = arrays["leaf_sizes"]
+    cdef int32_t[::1] classes = arrays["leaf_classes"]
+    cdef double[::1] weights = arrays["leaf_weights"]
+    cdef int64_t leaf = 0, entry = -1
+    cdef int32_t i
+    cdef Node* node = root
+    with nogil:
+        while node != NULL:
+            if node.rule.kind == LEAF:
+                n_samples[leaf] = node.summary.n_samples
+                for i in range(node.summary.n_samples):
+                    if i == 0 or node.samples[i].label != classes[entry]:
+                        entry += 1
+                        sizes[leaf] += 1
+                        classes[entry] = node.samples[i].label
+                    weights[entry] += node.samples[i].weight
+                leaf += 1
+            node = next_node(node, root)
+    return 0

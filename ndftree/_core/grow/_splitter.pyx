@@ -1,0 +1,308 @@
+"""Splits one node: draws inputs, chooses a topology, trains, and partitions the samples."""
+
+from cython.parallel cimport prange
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from ._criterion cimport cost_of
+from ._cutter cimport best_threshold
+from .._kernels cimport TILE
+from .._monitor cimport Monitor
+from ._node cimport attach
+from .._openmp cimport thread_number
+from .._random cimport random_bits, random_uniform
+from .._rule cimport NETWORK, THRESHOLD, THRESHOLD_MISSING_LEFT, decide, route, routing_scratch_size
+from ._settings cimport AUTO, MLP, MLPC, THRESHOLD_ONLY
+
+import numpy as np
+
+from ._criterion import SAMPLE
+from .._kernels import aligned_floats
+
+CUT = np.dtype([("cost", np.float32), ("bin", np.int32), ("missing_left", np.int32)])
+
+cdef int32_t TILES_PER_THREAD = 8
+
+cdef int32_t LEAST_SAMPLES_TO_RETRY = 64
+cdef int32_t LEAST_SAMPLES_FOR_HIDDEN = 64
+# Hidden layers overfit readily, so their weights are never cheap, even where a perceptron's are.
+cdef double LEAST_HIDDEN_PRICE = 0.25
+# A network is trained only if the cost to beat is this many times the price of all its weights.
+cdef double PERCEPTRON_MARGIN = 0.3, HIDDEN_MARGIN = 3
+# In nats: the gain that the best cut of a useless input seldom reaches, plus 1 for each class.
+cdef double CHANCE_GAIN = 2
+
+
+cdef inline bint _fits(Division division, double min_samples, double min_weight) noexcept nogil:
+    return (min(division.left.n_samples, division.right.n_samples) >= min_samples
+            and min(division.left.weight, division.right.weight) >= min_weight)
+
+
+cdef class Splitter:
+    def __init__(self, Settings settings, FeatureSource source, Monitor monitor):
+        self.settings = settings
+        self.source = source
+        self.criterion = Criterion(settings.n_classes)
+        self.batch = Batch(source, settings.n_classes, settings.max_features)
+        self.network = Network(settings, monitor)
+        self.cuts = np.empty(settings.max_features, CUT)
+        self.scratch = aligned_floats(0)
+
+    cdef int split(self, Node* node, const Terms* terms, int n_threads) except -1 nogil:
+        cdef int32_t n = node.summary.n_samples, limit = self.settings.max_node_samples
+        cdef uint64_t random = node.seed
+        cdef Division division
+        self.criterion.reset(node.samples, n)
+        if self.criterion.n_classes == 1:
+            return 0
+        if n > self.capacity:
+            with gil:
+                self.goes_left = np.empty(n, np.uint8)
+                self.by_network = np.empty(n, np.uint8)
+                self.spare_samples = np.empty(n, SAMPLE)
+                self.capacity = n
+
+        cdef bint found = self._search(node, terms, limit, n_threads, &random, &division)
+        cdef int64_t size = LEAST_SAMPLES_TO_RETRY
+        # With no threshold to fall back on, one unlucky network must not end a large node.
+        while not found and terms.price < 0 and size <= n:
+            found = self._search(node, terms, limit, n_threads, &random, &division)
+            size *= 2
+        # A subset can miss the few samples that differ, or misjudge the smallest leaf.
+        if not (found or n > limit and self._search(node, terms, n, n_threads, &random, &division)):
+            return 0
+        if node.summary.cost - cost_of(division) < terms.min_gain:
+            return 0
+
+        attach(node, &self.rule, &self.network.influence[0], self.heirlooms, self.n_heirlooms)
+        self._partition(node)
+        node.children[0].samples = node.samples
+        node.children[0].summary = division.left
+        node.children[0].seed = random_bits(&random)
+        node.children[1].samples = node.samples + division.left.n_samples
+        node.children[1].summary = division.right
+        node.children[1].seed = random_bits(&random)
+        return 1
+
+    cdef int _search(self, Node* node, const Terms* terms, int32_t limit, int n_threads,
+                     uint64_t* random, Division* division) except -1 nogil:
+        """Find `rule` on at most `limit` samples, and apply it to all. Returns whether it fits."""
+        self.batch.select(self.criterion, limit, random)
+        self._draw(node, random)
+        if self.batch.n_inputs == 0:
+            return 0
+
+        cdef double share = <double>self.batch.view.n_samples / node.summary.n_samples
+        cdef Limits limits = Limits(
+            max(1.0, share * self.settings.min_samples_leaf),
+            terms.min_leaf_weight * (self.batch.criterion.total.weight / node.summary.weight),
+        )
+        cdef bint has_networks = self.settings.topology != THRESHOLD_ONLY, found = False
+        cdef bint has_thresholds = terms.price >= 0 or not has_networks
+        if has_thresholds or self.settings.max_inherited > 0:
+            found = self._try_threshold(limits, division) and has_thresholds
+        if has_networks:
+            found |= self._try_network(limits, cost_of(division[0]) if found else INFINITY,
+                                       max(terms.price, 0), n_threads, random, division)
+        if not found:
+            return 0
+        if self.batch.view.n_samples < node.summary.n_samples:
+            self._route_node(node, n_threads)
+        division[0] = self.criterion.divide(&self.goes_left[0])
+        return _fits(division[0], self.settings.min_samples_leaf, terms.min_leaf_weight)
+
+    cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil:
+        """Keep the draw that splits best under random weights and step activations (section 4)."""
+        cdef const int32_t* inherited = NULL if node.parent == NULL else node.parent.heirlooms
+        cdef int32_t n_inherited = 0 if node.parent == NULL else node.parent.n_heirlooms
+        cdef uint64_t seed, best_seed = random_bits(random), state
+        cdef double cost, best_cost = INFINITY
+        cdef int32_t m = self.settings.max_features
+        if self.settings.n_draws > 1 and self.settings.topology != THRESHOLD_ONLY:
+            for _ in range(self.settings.n_draws):
+                state = seed = random_bits(random)
+                self.batch.draw_inputs(m, inherited, n_inherited, &state)
+                if self.batch.n_inputs == 0:
+                    return 0
+                self.network.prepare(self.batch)
+                self.network.start(self.batch, self._choose_shape(random), False, random)
+                self.network.steepen()
+                self.network.route(self.batch, &self.by_network[0])
+                cost = cost_of(self.batch.criterion.divide(&self.by_network[0]))
+                if cost < best_cost:
+                    best_cost, best_seed = cost, seed
+        self.batch.draw_inputs(m, inherited, n_inherited, &best_seed)
+        return 0
+
+    cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil:
+        cdef int64_t present = self.criterion.n_classes, n_classes = self.settings.n_classes
+        cdef int32_t n_inputs = self.batch.n_inputs, depth
+        cdef double share
+        cdef Shape shape
+        shape.n_layers = 1
+        shape.widths[0] = n_inputs
+        if self.settings.topology == AUTO:
+            if self.batch.view.n_samples >= LEAST_SAMPLES_FOR_HIDDEN:
+                shape.n_layers = 2
+                shape.widths[1] = self.settings.n_hidden
+        elif 3 * present > n_classes:
+            if self.settings.topology == MLP:
+                shape.n_layers = 2
+            elif self.settings.topology == MLPC:
+                shape.n_layers = 4 if 3 * present > 2 * n_classes else 3
+            for depth in range(1, shape.n_layers):
+                share = 0.4 + 0.8 * random_uniform(random)
+                shape.widths[depth] = max(<int32_t>(n_inputs * share + 0.5), 1)
+        shape.widths[shape.n_layers] = 1
+        return shape
+
+    cdef int _try_threshold(self, Limits limits, Division* division) noexcept nogil:
+        """Make the best one-input split the rule, if there is one."""
+        self.threshold = best_threshold(
+            &self.batch.view, &self.batch.block[0], self.batch.stride, self.batch.n_inputs,
+            &self.batch.ranges[0], limits, &self.cuts[0],
+        )
+        self._choose_heirlooms()
+        if self.threshold.input < 0:
+            return 0
+        self.threshold_input = self.batch.inputs[self.threshold.input]
+        self.rule.kind = THRESHOLD_MISSING_LEFT if self.threshold.missing_left else THRESHOLD
+        self.rule.shape.n_layers = 0
+        self.rule.shape.widths[0] = 1
+        self.rule.inputs = &self.threshold_input
+        self.rule.weights = &self.threshold.value
+        decide(&self.rule, &self.batch.block[self.threshold.input * self.batch.stride],
+               self.batch.stride, self.batch.view.n_samples, NULL, &self.goes_left[0])
+        division[0] = self.batch.criterion.divide(&self.goes_left[0])
+        return 1
+
+    cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
+                          uint64_t* random, Division* division) except -1 nogil:
+        """Train a network, and make it the rule if it is worth the price of its weights."""
+        if cost_to_beat <= PERCEPTRON_MARGIN * price * self.batch.n_inputs + 1e-9:
+            return 0
+        cdef Shape shape = self._choose_shape(random)
+        cdef double cost
+        self.network.prepare(self.batch)
+        if self.settings.topology == AUTO:
+            cost = self._train_better_of_two(shape, limits, cost_to_beat, price, n_threads, random)
+        else:
+            cost = self._train(shape, self.settings.n_steps, limits, price, n_threads, random)
+        if not (cost < cost_to_beat and self.network.finish(self.batch)):
+            return 0
+
+        cdef Rule rule = Rule(NETWORK, self.network.shape, &self.batch.inputs[0],
+                              &self.network.weights[0])
+        cdef int32_t n = self.batch.view.n_samples
+        # Again on the raw inputs, since rounding may differ and prediction will read those.
+        self._reserve_scratch(&rule.shape, 1)
+        decide(&rule, &self.batch.block[0], self.batch.stride, n, &self.scratch[0],
+               &self.by_network[0])
+        cdef Division by_network = self.batch.criterion.divide(&self.by_network[0])
+        if not _fits(by_network, limits.n_samples, limits.weight):
+            return 0
+        self.rule = rule
+        division[0] = by_network
+        memcpy(&self.goes_left[0], &self.by_network[0], n)
+        return 1
+
+    cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
+                                     double price, int n_threads,
+                                     uint64_t* random) except -1 nogil:
+        """Train a perceptron, and then `shape` if it has a hidden layer that could pay."""
+        cdef int32_t n_steps = self.settings.n_steps
+        cdef Shape perceptron = shape
+        perceptron.n_layers = perceptron.widths[1] = 1
+        cdef double cost = self._train(perceptron, n_steps - n_steps // 2, limits, price,
+                                       n_threads, random)
+        if price > 0:
+            price = max(price, LEAST_HIDDEN_PRICE)
+        if (shape.n_layers == 1 or min(cost, cost_to_beat)
+                <= HIDDEN_MARGIN * price * shape.widths[0] * shape.widths[1]):
+            return cost
+        self.network.remember()
+        # Many hidden layers lose. Those that do not gain half their price in a short trial stop.
+        cdef double hidden_cost = self._train(shape, n_steps // 4, limits, price / 2, n_threads,
+                                              random)
+        if price == 0 or hidden_cost < min(cost, cost_to_beat):
+            hidden_cost = self._train_on(n_steps - n_steps // 4, limits, price, n_threads)
+        else:
+            hidden_cost = INFINITY
+        if cost <= hidden_cost:
+            self.network.recall()
+        return min(cost, hidden_cost)
+
+    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
+                       int n_threads, uint64_t* random) except -1 nogil:
+        self.network.start(self.batch, shape, self.settings.start_from_means, random)
+        return self._train_on(n_steps, limits, price, n_threads)
+
+    cdef double _train_on(self, int32_t n_steps, Limits limits, double price,
+                          int n_threads) except -1 nogil:
+        """Return the cost of the trained network's split plus the price of its weights."""
+        cdef int64_t n_weights = self.network.train(self.batch, n_steps, n_threads)
+        self.network.route(self.batch, &self.by_network[0])
+        cdef Division division = self.batch.criterion.divide(&self.by_network[0])
+        if not _fits(division, limits.n_samples, limits.weight):
+            return INFINITY
+        return max(cost_of(division), 0) + price * n_weights
+
+    cdef void _choose_heirlooms(self) noexcept nogil:
+        """Pass on the inputs whose own best cuts stand out from chance. Spoils `cuts`."""
+        cdef int32_t size = self.source.group_size, j, best, group
+        cdef double bar = self.batch.criterion.total.cost - CHANCE_GAIN - self.criterion.n_classes
+        self.n_heirlooms = 0
+        while self.n_heirlooms < self.settings.max_inherited:
+            best = 0
+            for j in range(self.batch.n_inputs):
+                if self.cuts[j].cost < self.cuts[best].cost:
+                    best = j
+            if not self.cuts[best].cost < bar:
+                return
+            group = self.batch.inputs[best] // size
+            self.heirlooms[self.n_heirlooms] = group
+            self.n_heirlooms += 1
+            for j in range(max(best - size + 1, 0), min(best + size, self.batch.n_inputs)):
+                if self.batch.inputs[j] // size == group:
+                    self.cuts[j].cost = INFINITY
+
+    cdef int _reserve_scratch(self, const Shape* shape, int n_threads) except -1 nogil:
+        if self.scratch.shape[0] < n_threads * routing_scratch_size(shape):
+            with gil:
+                self.scratch = aligned_floats(n_threads * routing_scratch_size(shape))
+        return 0
+
+    cdef int _route_node(self, Node* node, int n_threads) except -1 nogil:
+        cdef int32_t n_tiles = (node.summary.n_samples - 1) // TILE + 1, tile
+        n_threads = min(n_threads, n_tiles // TILES_PER_THREAD + 1)
+        self._reserve_scratch(&self.rule.shape, n_threads)
+        if n_threads == 1:
+            for tile in range(n_tiles):
+                self._route_tile(node, tile, 0)
+        else:
+            for tile in prange(n_tiles, num_threads=n_threads, schedule="static"):
+                self._route_tile(node, tile, thread_number())
+        return 0
+
+    cdef void _route_tile(self, Node* node, int32_t tile, int thread) noexcept nogil:
+        cdef int32_t rows[TILE]
+        cdef int32_t start = tile * TILE, n = min(<int32_t>TILE, node.summary.n_samples - start), i
+        for i in range(n):
+            rows[i] = node.samples[start + i].row
+        route(&self.rule, self.source, rows, n,
+              &self.scratch[thread * routing_scratch_size(&self.rule.shape)],
+              &self.goes_left[start])
+
+    cdef void _partition(self, Node* node) noexcept nogil:
+        """Stable, which keeps each class in one run."""
+        cdef Sample* samples = node.samples
+        cdef Sample* right = &self.spare_samples[0]
+        cdef const uint8_t* goes_left = &self.goes_left[0]
+        cdef int32_t n = node.summary.n_samples, n_left = 0, i
+        cdef Sample sample
+        for i in range(n):
+            sample = samples[i]
+            samples[n_left] = right[i - n_left] = sample
+            n_left += goes_left[i]
+        memcpy(samples + n_left, right, (n - n_left) * sizeof(Sample))

@@ -1,0 +1,1 @@
+"""Trains all the splits and leaves of a forest together."""

@@ -1,0 +1,1 @@
+"""From an estimator's parameters to jobs that grow trees."""

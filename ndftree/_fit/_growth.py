@@ -1,0 +1,167 @@
+"""From an estimator's parameters to grown trees."""
+
+import math
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core._monitor import Monitor
+from .._core._source import FeatureSource
+from .._core._tree import Tree
+from .._core.grow._builder import grow_trees
+from .._core.grow._criterion import SAMPLE
+from .._input._targets import balance, to_unit_mean
+from .._utils._parameters import (
+    BOOLEAN,
+    FRACTION,
+    NONE,
+    Allowed,
+    Rules,
+    count_of,
+    integer,
+    number,
+    one_of,
+)
+from .._utils._progress import run_monitored
+from .._utils._typing import Array
+
+# In the order of the core's enumerations.
+_TOPOLOGIES = ("auto", "threshold", "perceptron", "mlp", "mlpc")
+_WHITENINGS = ("auto", "symmetric", "diagonal")
+
+_UNLIMITED = 2**31 - 1
+_MOST_INHERITED = 32
+
+
+def _is_price_range(value: Any) -> bool:
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    return is_pair and all(map(number(0).accepts, value)) and 0 < value[0] <= value[1]
+
+
+_PRICE_RANGE = Allowed("a rising pair of positive numbers", _is_price_range)
+
+GROWTH_RULES: Rules = {
+    "max_depth": [NONE, integer(1)],
+    "min_samples_split": [integer(2), FRACTION],
+    "min_samples_leaf": [integer(1), FRACTION],
+    "min_weight_fraction_leaf": [number(0, 0.5)],
+    "max_leaf_nodes": [NONE, integer(2)],
+    "min_impurity_decrease": [number(0)],
+    "ccp_alpha": [number(0)],
+    "leaf_smoothing": [number(0)],
+    "max_features": [one_of("auto", "sqrt", "log2"), NONE, integer(1), FRACTION],
+    "inherit_features": [BOOLEAN],
+    "n_draws": [integer(1)],
+    "max_node_samples": [NONE, integer(2)],
+    "topology": [one_of(*_TOPOLOGIES)],
+    "n_hidden_units": [integer(1)],
+    "weight_price": [one_of("auto"), NONE, number(0), _PRICE_RANGE],
+    "whiten": [one_of(*_WHITENINGS)],
+    "init": [one_of("means", "random")],
+    "n_steps": [integer(0)],
+    "l1": [number(0)],
+}
+
+
+def count_inputs(max_features: Any, n_features: int, automatic: int) -> int:
+    """Return the number of inputs that a node reads."""
+    if isinstance(max_features, str):
+        rules = {"sqrt": math.sqrt(n_features), "log2": math.log2(n_features), "auto": automatic}
+        count = int(rules[max_features])
+    else:
+        count = n_features if max_features is None else count_of(max_features, n_features, int)
+    return min(max(count, 1), n_features)
+
+
+def core_settings(
+    parameters: Mapping[str, Any], n_samples: int, n_classes: int, group_size: int = 1
+) -> dict[str, Any]:
+    """Translate checked parameters, with inputs counted and prices chosen, for the core."""
+
+    def limit(value: int | None, otherwise: int = _UNLIMITED) -> int:
+        return otherwise if value is None else min(int(value), _UNLIMITED)
+
+    p, n_inputs = parameters, parameters["max_features"]
+    prices = np.broadcast_to(-1.0 if p["weight_price"] is None else p["weight_price"], 2)
+    return {
+        "n_classes": n_classes,
+        "max_depth": limit(p["max_depth"]),
+        "min_samples_split": limit(max(count_of(p["min_samples_split"], n_samples), 2)),
+        "min_samples_leaf": limit(count_of(p["min_samples_leaf"], n_samples)),
+        "min_weight_fraction_leaf": p["min_weight_fraction_leaf"],
+        "max_leaf_nodes": limit(p["max_leaf_nodes"], 0),
+        "min_impurity_decrease": p["min_impurity_decrease"],
+        "ccp_alpha": p["ccp_alpha"],
+        "leaf_smoothing": p["leaf_smoothing"],
+        "max_features": n_inputs,
+        "max_inherited": min(n_inputs // (4 * group_size), _MOST_INHERITED)
+        if p["inherit_features"]
+        else 0,
+        "n_draws": limit(p["n_draws"]),
+        "max_node_samples": limit(p["max_node_samples"]),
+        "least_price": float(prices[0]),
+        "greatest_price": float(prices[1]),
+        "topology": _TOPOLOGIES.index(p["topology"]),
+        "n_hidden": limit(p["n_hidden_units"]),
+        "whitening": _WHITENINGS.index(p["whiten"]),
+        "start_from_means": p["init"] == "means",
+        "n_steps": limit(p["n_steps"]),
+        "l1": p["l1"],
+    }
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws each tree's samples from its seed."""
+
+    # All rows, sorted by label.
+    samples: Array
+    # How many to draw, or None to take each once.
+    n_drawn: int | None = None
+    with_replacement: bool = False
+    balances_classes: bool = False
+
+    def __call__(self, seed: int) -> Array:
+        if self.n_drawn is None:
+            return self.samples.copy()
+        n = len(self.samples)
+        drawn = np.random.default_rng(seed).choice(n, self.n_drawn, self.with_replacement)
+        counts = np.bincount(drawn, minlength=n)
+        samples = self.samples[counts > 0]
+        weights = samples["weight"].astype(np.float64) * counts[counts > 0]
+        if self.balances_classes:
+            weights = balance(samples["label"], weights)
+        samples["weight"] = to_unit_mean(weights)
+        return samples
+
+    def fingerprint(self) -> tuple[int, int | None, bool]:
+        """Return a value that is equal for samplers which draw the same rows."""
+        return zlib.crc32(self.samples["row"].tobytes()), self.n_drawn, self.with_replacement
+
+
+def sort_samples(labels: Array, weights: Array) -> Array:
+    """Return the rows as the core's samples."""
+    rows = np.argsort(labels, kind="stable")
+    samples = np.empty(len(rows), SAMPLE)
+    samples["row"], samples["label"], samples["weight"] = rows, labels[rows], weights[rows]
+    return samples
+
+
+@dataclass(frozen=True)
+class GrowthJob:
+    """All that growing a tree needs but its seed. It can be pickled and run elsewhere."""
+
+    settings: dict[str, Any]
+    source: FeatureSource
+    sampler: Callable[[int], Array]
+
+    def grow(
+        self, seeds: list[int], n_threads: int, report: Callable[[float], None] = lambda done: None
+    ) -> list[Tree]:
+        def work(monitor: Monitor) -> list[Tree]:
+            return grow_trees(self.settings, self.source, self.sampler, seeds, monitor, n_threads)
+
+        return run_monitored(work, report)

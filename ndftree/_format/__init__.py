@@ -1,0 +1,1 @@
+"""A model as plain data, those data as bytes, and the migrations of older formats."""

@@ -1,0 +1,79 @@
+"""The one chain of steps that brings an older file or pickle to the present format."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._utils._typing import Array
+
+State: TypeAlias = dict[str, Any]
+Arrays: TypeAlias = dict[str, Array]
+
+
+class Step(NamedTuple):
+    """What changed from one format version to the next."""
+
+    # Takes a model's "estimator", "parameters" and "fitted", which is None before a fit.
+    model: Callable[[State], State] = dict
+    # Takes the arrays of each tree, wherever it is stored.
+    tree: Callable[[Arrays], Arrays] = dict
+
+
+# The first step leads from version 1 to version 2. A released step never changes.
+STEPS: list[Step] = []
+
+
+def format_version() -> int:
+    return len(STEPS) + 1
+
+
+def check_version(version: object, source: str) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise ValueError(f"{source} is not a valid ndftree model: its version is {version!r}.")
+    if version > format_version():
+        raise ValueError(
+            f"{source} has format version {version}, but this ndftree reads only up to "
+            f"{format_version()}. Upgrade ndftree to open it, unless it is damaged."
+        )
+
+
+def migrate_tree(arrays: Arrays, version: int) -> Arrays:
+    for step in STEPS[version - 1 :]:
+        arrays = step.tree(arrays)
+    return arrays
+
+
+def migrate_model(state: State, version: int) -> State:
+    for step in STEPS[version - 1 :]:
+        for holder in _tree_holders(state["fitted"] or {}):
+            each = [step.tree(arrays) for arrays in split_trees(holder["trees"])]
+            holder["trees"] = join_trees(each, holder["trees"]["smoothings"])
+        state = step.model(state)
+    return state
+
+
+def _tree_holders(fitted: State) -> Iterator[State]:
+    return (holder for holder in [fitted, *fitted.get("stages", [])] if "trees" in holder)
+
+
+def join_trees(each: Sequence[Mapping[str, Array]], smoothings: Sequence[float]) -> State:
+    """Put the trees' arrays end to end, where they compress better."""
+    names = list(each[0])
+    return {
+        "smoothings": np.array(smoothings),
+        "lengths": np.array([[len(arrays[name]) for name in names] for arrays in each], np.int64),
+        **{name: np.concatenate([arrays[name] for arrays in each]) for name in names},
+    }
+
+
+def split_trees(joined: State) -> list[Arrays]:
+    """The columns of "lengths" follow the order of the arrays, whichever those are."""
+    names = [name for name in joined if name not in ("smoothings", "lengths")]
+    lengths, totals = joined["lengths"], [len(joined[name]) for name in names]
+    is_valid = lengths.dtype == np.int64 and 0 <= lengths.min() <= lengths.max() < 2**40
+    if not (is_valid and lengths.sum(axis=0).tolist() == totals):
+        raise ValueError("its trees' arrays have the wrong lengths")
+    ends = np.cumsum(lengths[:-1], axis=0).T
+    parts = [np.split(joined[name], own) for name, own in zip(names, ends, strict=True)]
+    return [dict(zip(names, own, strict=True)) for own in zip(*parts, strict=True)]

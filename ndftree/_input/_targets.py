@@ -1,0 +1,129 @@
+"""Class labels and sample weights."""
+
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._utils._typing import Array
+from . import is_missing
+
+ClassWeight = Mapping[Any, float] | str | None
+
+# Trees keep weights in float32, where a lighter row would become no row.
+_LEAST_WEIGHT = 1e-30
+
+
+def read_labels(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked labels. Leave out those rows.")
+    # Through NumPy first, since scikit-learn turns pandas' nullable labels into floats.
+    labels: Any = y if hasattr(y, "tocsr") else np.asarray(y)
+    if labels.dtype.kind in "mMV":
+        raise ValueError(f"Unknown label type: y holds {labels.dtype}. Convert it to text.")
+    labels = column_or_1d(labels.astype(object) if labels.dtype.kind == "T" else labels, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)} labels.")
+    if labels.dtype == object:
+        labels = _plain_labels(labels)
+    elif labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        _plain_labels(np.array(y, object).ravel())  # NumPy has spelt out any NaN or number
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        row = np.argmin(np.isfinite(labels))
+        raise ValueError(f"Input y contains NaN or infinity: row {row} has no usable label.")
+    classes, positions = np.unique(labels, return_inverse=True)
+    if classes.dtype.kind not in "OUSbiu":
+        check_classification_targets(np.repeat(classes, 2))  # twice, or it warns of rare classes
+    return classes.astype(classes.dtype.newbyteorder("=")), positions.astype(np.int32)
+
+
+def _plain_labels(labels: Array) -> Array:
+    """Check an array of objects, and give it a numeric type if it holds numbers."""
+    if all(isinstance(label, str) for label in labels):
+        return labels
+    for row, label in enumerate(labels):
+        if is_missing(label):
+            raise ValueError(f"Input y contains NaN or None: row {row} has no label.")
+    if all(isinstance(label, Number | np.bool_) for label in labels):
+        numbers = np.array(labels.tolist())
+        if numbers.dtype != object:
+            return numbers
+    kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
+    raise ValueError(f"Unknown label type: y must be all text or all numbers, but holds {kinds}.")
+
+
+def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
+    """Return a weight for each row, of which the greatest is 1."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Number):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {weights.argmin()}.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero: at least one must be a non-zero number.")
+    return weights / weights.max()
+
+
+def weigh_classes(
+    class_weight: ClassWeight, classes: Array, labels: Array, weights: Array
+) -> Array:
+    """Multiply the rows' weights by those of their classes."""
+    if class_weight is None:
+        return weights
+    if isinstance(class_weight, str):
+        return balance(labels, weights)
+    known = classes.tolist()
+    strangers = [label for label in class_weight if label not in known]
+    # A fold may lack a class. A stranger beside a class without a weight is a slip.
+    if strangers and any(label not in class_weight for label in known):
+        raise ValueError(f"class_weight names {strangers}, but the classes are {known}.")
+    factors = np.array([class_weight.get(label, 1.0) for label in known], np.float64)
+    if not (np.isfinite(factors).all() and factors.min() >= 0):
+        raise ValueError(f"class_weight must be finite and not negative: got {class_weight}.")
+    weights = weights * factors[labels]
+    if not weights.any():
+        raise ValueError("class_weight leaves every sample with a weight of zero.")
+    return weights / weights.max()
+
+
+def balance(labels: Array, weights: Array) -> Array:
+    """Give each class that has any weight the same total."""
+    totals = np.bincount(labels, weights)
+    return weights / np.where(totals > 0, totals, 1)[labels]
+
+
+def to_unit_mean(weights: Array) -> Array:
+    """Rescale positive weights, so that penalties mean the same whatever their scale."""
+    weights = weights / weights.max()
+    return np.maximum(weights / weights.mean(), _LEAST_WEIGHT)
+
+
+def hold_out(labels: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return the rows to keep and those to hold out: a share of each class, but never all of it."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    counts = np.bincount(labels)
+    ranks = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    quotas = np.minimum(np.rint(share * counts), counts - 1)
+    is_held = ranks < np.repeat(quotas, counts)
+    return np.sort(order[~is_held]), np.sort(order[is_held])
+
+
+def share_out(wanted: Array, counts: Array, rng: np.random.Generator) -> Array:
+    """Divide each class's wanted number evenly among parts, given its count (column) in each."""
+    totals = np.maximum(counts.sum(axis=0), 1)
+    # In Python's integers, since the products may pass 64 bits.
+    steps = counts.cumsum(axis=0).astype(object) * wanted + rng.integers(totals)
+    return np.diff((steps // totals).astype(np.int64), axis=0, prepend=0)

@@ -1,0 +1,1 @@
+"""Models from other libraries, and for other languages."""

@@ -1,0 +1,133 @@
+"""A model's numbers, as the arrays that the C templates read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core._layout import LEAF, NETWORK
+from ..._core._tree import Tree
+from ..._core._votes import leaf_votes
+from ..._input import Encoder
+from ..._input._categories import CategoryCodes
+from ..._input._columns import EXACT_INTEGERS
+from ..._soft._model import SoftForest
+from ..._utils._typing import Array
+
+Tables = dict[str, Any]
+
+
+def _starts(lengths: Any) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _joined(parts: Sequence[Any], dtype: type) -> Array:
+    return np.concatenate([np.empty(0, dtype), *(np.ravel(part).astype(dtype) for part in parts)])
+
+
+def is_by_value(codes: CategoryCodes) -> bool:
+    """Whether a double can stand for each category. Otherwise its position does."""
+    exact = (not isinstance(v, str) and abs(v) <= EXACT_INTEGERS for v in codes.categories)
+    return codes.contents != "text" and all(exact)
+
+
+def encoder_tables(encoder: Encoder) -> tuple[Tables, list[str]]:
+    """Also return the categories' texts."""
+    n, scaler, all_codes = len(encoder.kinds), encoder.scaler, list(encoder.categories.values())
+    knots = scaler.knots if scaler else {}
+    keys = [
+        codes.categories if is_by_value(codes) else range(len(codes.categories))
+        for codes in all_codes
+    ]
+    orders = [np.argsort(np.array(own, float)) for own in keys]
+    tables = {
+        "origins": encoder.origins if encoder.origins.any() else np.zeros(n, int),
+        "centres": scaler.centres if scaler else [],
+        "factors": scaler.factors if scaler else [],
+        "offsets": scaler.offsets if scaler else [],
+        "knot_starts": _starts([knots[j].size if j in knots else 0 for j in range(n)]),
+        "knots": _joined([knots[j].T for j in sorted(knots)], np.float64),
+        "flagged": encoder.flagged,
+        "category_columns": list(encoder.categories),
+        "category_starts": _starts(list(map(len, keys))),
+        "category_keys": _joined([np.sort(np.array(own, float)) for own in keys], np.float64),
+        "category_widths": [codes.features.shape[1] for codes in all_codes],
+        "category_features": _joined(
+            [codes.features[[*order, -1]] for codes, order in zip(all_codes, orders, strict=True)],
+            np.float32,
+        ),
+    }
+    names = [
+        str(codes.categories[at])
+        for codes, order in zip(all_codes, orders, strict=True)
+        for at in order
+    ]
+    return tables, names
+
+
+def _weight_tables(weights: Array) -> tuple[Tables, dict[str, int]]:
+    """A compressed model's weights take half the room."""
+    with np.errstate(over="ignore"):
+        halves = weights.astype(np.float16)
+    is_half = bool((halves == weights).all())
+    return {"weights": halves.view(np.uint16) if is_half else weights}, {"HAS_HALVES": is_half}
+
+
+def grown_tables(trees: Sequence[Tree]) -> tuple[Tables, dict[str, int]]:
+    """Also return the constants."""
+
+    def joined(name: str) -> Array:
+        return np.concatenate([tree._arrays[name] for tree in trees])
+
+    kinds, widths = joined("kinds"), joined("network_widths").astype(np.int64)
+    groups = np.select([kinds == LEAF, kinds == NETWORK], [0, 1], 2)
+    places = np.choose(groups, [np.cumsum(groups == group) - 1 for group in range(3)])
+    units = np.maximum(np.pad(widths[:, 1:], [(0, 0), (0, 1)]), 1)
+    starts, classes, votes = zip(
+        *(
+            leaf_votes(t.children_right, t._arrays, t.n_classes, t.max_depth, t.smoothing)
+            for t in trees
+        ),
+        strict=True,
+    )
+    shares, share_of_vote = np.unique(np.concatenate(votes), return_inverse=True)
+    weights, constants = _weight_tables(joined("network_weights"))
+    tables = {
+        "roots": _starts([tree.node_count for tree in trees])[:-1],
+        "kinds": kinds,
+        "jumps": np.concatenate(
+            [(t.children_right - np.arange(t.node_count)).clip(0) for t in trees]
+        ),
+        "places": places,
+        "threshold_inputs": joined("threshold_inputs"),
+        "thresholds": joined("thresholds"),
+        "widths": widths,
+        "input_starts": _starts(widths[:, 0]),
+        "inputs": joined("network_inputs"),
+        "weight_starts": _starts(((widths > 0) * (widths + 1) * units).sum(axis=1)),
+        "vote_starts": _starts(np.concatenate(list(map(np.diff, starts)))),
+        "vote_classes": np.concatenate(classes),
+        "vote_shares": share_of_vote,
+        "shares": shares,
+    }
+    return tables | weights, constants | {"N_TREES": len(trees), "WIDTH": widths.max(initial=1)}
+
+
+def soft_tables(forest: SoftForest, is_hard: bool) -> tuple[Tables, dict[str, int]]:
+    n_trees, n_splits, n_read = forest.splits[..., :-1].shape
+    weights, constants = _weight_tables(_joined([*forest.layers, forest.splits], np.float32))
+    tables = {
+        "inputs": forest.features,
+        "means": forest.means,
+        "widths": forest.widths,
+        "indices": forest.indices,
+        "leaves": forest.leaves,
+    }
+    return tables | weights, constants | {
+        "N_TREES": n_trees,
+        "N_LAYERS": len(forest.layers),
+        "N_SPLITS": n_splits,
+        "N_READ": n_read,
+        "WIDTH": max(*forest.widths, n_read),
+        "IS_HARD": is_hard,
+    }

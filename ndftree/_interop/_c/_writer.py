@@ -1,0 +1,74 @@
+"""Joins a model's tables and the C templates."""
+
+import re
+from importlib.resources import files
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from ..._base import TableClassifier
+from ..._grown import GrownClassifier
+from ..._utils._atomic import open_atomically
+from ..._utils._parameters import check_parameters
+from ..._utils._typing import PathLike
+from ._literals import numbers, texts
+from ._tables import encoder_tables, grown_tables, soft_tables
+
+
+def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
+    """Write a fitted classifier as one C99 file, which needs no library and no heap.
+
+    The file's first comment documents its functions. A grown model gives the library's
+    probabilities to the last bit, and a soft forest to about five digits.
+
+    Parameters
+    ----------
+    model : a fitted ndftree classifier
+    path : str or path
+    prefix : str, default="model"
+        Starts every name in the file, so that one program can hold several models.
+    """
+    if not isinstance(model, TableClassifier):
+        raise TypeError(
+            f"export_c takes ndftree's classifiers of tables, not a {type(model).__name__}."
+        )
+    check_is_fitted(model)
+    if not (isinstance(prefix, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix)):
+        raise ValueError(f"prefix must be a letter and then letters, digits or _, not {prefix!r}.")
+    is_grown, encoder = isinstance(model, GrownClassifier), model._encoder
+    if is_grown:
+        tables, constants = grown_tables(model._trees())
+    else:
+        check_parameters({"routing": model.routing}, model._rules)
+        tables, constants = soft_tables(model._forest, model.routing == "hard")
+    input_tables, categories = encoder_tables(encoder)
+    constants |= {
+        "N_COLUMNS": model.n_features_in_,
+        "N_CLASSES": len(model.classes_),
+        "N_FEATURES": len(encoder.feature_columns),
+        "N_FLAGS": len(encoder.flagged),
+        "N_CATEGORICAL": len(encoder.categories),
+        "IS_SCALED": encoder.scaler is not None,
+    }
+    columns = getattr(model, "feature_names_in_", [f"x{j}" for j in range(model.n_features_in_)])
+    labels = [
+        own.decode("latin-1") if isinstance(own, bytes) else str(own)
+        for own in model.classes_.tolist()
+    ]
+
+    def template(name: str) -> str:
+        return files(__package__).joinpath(f"{name}.c.in").read_text("ascii").replace("@", prefix)
+
+    parts = [
+        template("interface"),
+        "enum {\n"
+        + ",\n".join(f"    {prefix}_{k} = {int(v)}" for k, v in constants.items())
+        + "\n};",
+        texts(f"const char *const {prefix}_columns[]", columns),
+        texts(f"const char *const {prefix}_classes[]", labels),
+        texts(f"static const char *const {prefix}_category_texts[]", categories),
+        *(numbers(f"{prefix}_{name}", values) for name, values in (input_tables | tables).items()),
+        *map(template, ["encoding", "arithmetic", "grown" if is_grown else "soft", "predict"]),
+    ]
+    with open_atomically(path) as file:
+        file.write(("\n\n".join(part.strip() for part in parts) + "\n").encode("ascii"))

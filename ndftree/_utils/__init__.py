@@ -1,0 +1,1 @@
+"""Threads, progress, checks of parameters, atomic writes and lazy sequences."""

@@ -1,0 +1,39 @@
+"""Progress bars, and Ctrl-C for compiled work."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+from .._core._monitor import Monitor
+
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.1
+_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+
+
+@contextmanager
+def progress_bar(title: str, total: float, verbose: int) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the amount done so far. The bar goes to standard error."""
+    if not verbose:
+        yield lambda done: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=title, total=total, bar_format=_BAR) as bar:
+        yield lambda done: bar.update(min(done, total) - bar.n)
+        bar.n = total
+
+
+def run_monitored(work: Callable[[Monitor], Result], report: Callable[[float], None]) -> Result:
+    """Run compiled work on another thread, so that this one can take signals and report."""
+    monitor = Monitor()
+    with ThreadPoolExecutor(1, thread_name_prefix="ndftree") as executor:
+        try:
+            future = executor.submit(work, monitor)
+            while not wait([future], _POLL_SECONDS).done:
+                report(monitor.progress)
+            return future.result()
+        finally:
+            monitor.stop()

@@ -1,0 +1,100 @@
+"""The thread budget, and Python threads within it."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from .._core._monitor import has_openmp, openmp_thread_limit
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# More gains nothing, and OpenMP aborts the process when it cannot start a thread.
+_MOST_THREADS_PER_CPU = 8
+
+_in_forked_child = False
+_blas_lock, _blas_limit, _n_blas_users = threading.Lock(), ExitStack(), 0
+
+
+def _note_fork() -> None:
+    global _in_forked_child, _blas_lock
+    _in_forked_child, _blas_lock = True, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+@cache
+def _usable_cpus() -> int:
+    """Count the processors that affinity and a container's quota allow."""
+    return joblib.cpu_count()
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Return the number of threads that `n_jobs` asks for.
+
+    None and -1 mean OpenMP's limit, and -2 one fewer.
+    """
+    # A child inherits libgomp's record of its threads, but not the threads, and would hang.
+    if _in_forked_child or not has_openmp():
+        return 1
+    if n_jobs is not None and n_jobs > 0:
+        return min(int(n_jobs), _MOST_THREADS_PER_CPU * _usable_cpus())
+    budget = openmp_thread_limit()
+    if not os.environ.get("OMP_NUM_THREADS"):
+        budget = min(budget, _usable_cpus())
+    return max(1, budget + 1 + int(n_jobs or -1))
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> Iterator[Result]:
+    """Yield the results in order. Items are taken on this thread, and only a few ahead."""
+    if n_threads == 1:
+        yield from map(work, items)
+        return
+    executor = ThreadPoolExecutor(n_threads, thread_name_prefix="ndftree")
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(executor.submit(work, item))
+            if len(waiting) > n_threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread while our own threads call it.
+
+    The limit is the whole process's, so the last of several Python threads lifts it.
+    """
+    global _n_blas_users
+    with _blas_lock:
+        if not _n_blas_users:
+            _blas_limit.enter_context(_blas_libraries().limit(limits=1))
+        _n_blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _n_blas_users -= 1
+            if not _n_blas_users:
+                _blas_limit.close()
