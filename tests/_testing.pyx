@@ -125,7 +125,7 @@ cdef class Block:
         return np.array(self.criterion.left_posterior), np.array(self.criterion.right_posterior)
 
     def hard_cost(self, uint8_t[::1] goes_left):
-        return cost_of(self.criterion.divide(&goes_left[0]))
+        return cost_of(self.criterion.evaluate(&goes_left[0]))
 
     def cuts(self, int32_t n_bins, float least_samples):
         """Return each feature's range, its best cut, and that cut's threshold."""

@@ -14,7 +14,7 @@ from stored_models import as_frame, draw_numbers, labels_of
 from test_refine import lesson_of
 
 import ndftree
-from ndftree._compression import _classifiers, _lessons
+from ndftree._compression import _classifiers, _distillation
 from ndftree._compression._pruning import Pruner
 from ndftree._compression._rounding import round_leaves, round_splits
 from ndftree._compression._run import Run
@@ -119,8 +119,8 @@ def test_weights_decide_the_labels(rng):
 
 
 def test_a_wide_sparse_table_is_not_made_dense(monkeypatch, rng):
-    monkeypatch.setattr(_lessons, "_MOST_CELLS", 1000)
-    monkeypatch.setattr(_lessons, "DenseSource", None)
+    monkeypatch.setattr(_distillation, "_MOST_CELLS", 1000)
+    monkeypatch.setattr(_distillation, "DenseSource", None)
     X = rng.normal(size=(1200, 40)) * (rng.random((1200, 40)) < 0.3)
     X, y = sparse.csr_array(X), X[:, 0] > X[:, 1]
     small = ndftree.compress(forest(32).fit(X, y), X, y, max_bytes=3000, random_state=0)
@@ -132,7 +132,7 @@ def test_blends_hold_only_values_that_occur(rng):
     frame, y = as_frame(numbers), labels_of(numbers)
     model = forest(4).fit(frame, y)
     training = model._read_training_set(frame, y, None, 1, True)
-    lesson = _lessons.taught_lesson(model, training, 2000, 2, Run(rng, 2, 0))
+    lesson = _distillation.taught_lesson(model, training, 2000, 2, Run(rng, 2, 0))
     blends, real = (np.nan_to_num(own.values, nan=99) for own in (lesson.source, training.source))
     assert len(np.unique(blends, axis=0)) > 4 * len(real)
     for column in range(7):

@@ -25,12 +25,12 @@ from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
 from ndftree._compression import _classifiers
+from ndftree._compression._distillation import Lesson
+from ndftree._compression._joint import SoftenedTree
 from ndftree._compression._leaves import leaf_table
-from ndftree._compression._lessons import Lesson
 from ndftree._compression._splits import Splits
-from ndftree._compression._tuning import SoftenedTree
 from ndftree._core._source import DenseSource
-from ndftree._core.joint._tuner import train_batch
+from ndftree._core.joint._trainer import train_batch
 from ndftree._format._files import to_bytes
 
 SHAPE = ("kinds", "threshold_inputs", "network_widths", "network_inputs")
@@ -95,9 +95,9 @@ def test_the_gradient_matches_finite_differences(instruction_set, settings, rng)
     # With these settings a step is the gradient itself, times 1e-2.
     adam = {"rate": 1e4, "kept": 1, "epsilon": 1e6, "mean_pace": 1, "square_pace": 0}
     pace = {"sharpness": sharpness, "leaf_memory": 1, "variance_weight": 1}
-    tuners, rows = tuple(own.tuner for own in softened), np.arange(300, dtype=np.int32)
+    trainers, rows = tuple(own.trainer for own in softened), np.arange(300, dtype=np.int32)
     train_batch(
-        tuners, lesson.source, rows, targets.astype("f4"), weights.astype("f4"), pace, adam, 2
+        trainers, lesson.source, rows, targets.astype("f4"), weights.astype("f4"), pace, adam, 2
     )
 
     splits, moved = softened[0].splits, start[0] - 1e-2 * slopes / sharpness
@@ -123,11 +123,11 @@ def test_sharp_routing_is_the_trees_own_with_missing_values(rng):
     X, y = noisy_classes(500)
     X[rng.random(X.shape) < 0.1] = np.nan
     lesson = lesson_of(model := forest(3, weight_price=0.5).fit(X, y), X, y)
-    tuners = tuple(SoftenedTree(own, lesson).tuner for own in trees_of(model))
+    trainers = tuple(SoftenedTree(own, lesson).trainer for own in trees_of(model))
     adam = dict.fromkeys(["rate", "kept", "epsilon", "mean_pace", "square_pace"], 0)
     pace = {"sharpness": 1e9, "leaf_memory": 1, "variance_weight": 1}
     rows, zeros = np.arange(500, dtype=np.int32), np.zeros((500, 4), np.float32)
-    residuals = train_batch(tuners, lesson.source, rows, zeros, np.ones(500, "f4"), pace, adam, 2)
+    residuals = train_batch(trainers, lesson.source, rows, zeros, np.ones(500, "f4"), pace, adam, 2)
     assert_allclose(-residuals, model.predict_proba(X), atol=1e-6)
 
 

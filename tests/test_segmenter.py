@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 
 from ndftree import NeuralDecisionForestSegmenter, compress
 from ndftree._image import _training
-from ndftree._image._census import take_census
+from ndftree._image._class_counts import take_census
 from ndftree._image._copies import measure_jitter
 from ndftree._image._defaults import choose_class_factors
 from ndftree._image._training import Trainer

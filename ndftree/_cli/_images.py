@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._format._state import reading
-from .._image._census import take_census
+from .._image._class_counts import take_census
 from .._utils._atomic import open_atomically, replace_atomically
 from .._utils._progress import progress_bar
 from .._utils._typing import Array

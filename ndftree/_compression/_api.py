@@ -18,8 +18,8 @@ from .._utils._threads import count_threads
 from .._utils._typing import Seed
 from . import _classifiers, _segmenters
 from ._narrowing import narrow
-from ._rehearsal import read_rows
 from ._run import Run
+from ._validation import read_rows
 
 Model = TypeVar("Model")
 

@@ -15,13 +15,13 @@ from .._forest import NeuralDecisionForestClassifier
 from .._format._files import to_bytes
 from .._grown import GrownClassifier
 from .._input import fit_encoder
-from ._lessons import Lesson, plain_lesson, sharpened, taught_lesson
-from ._rehearsal import HeldRows, Rehearsal, choose, part_of, rehearse, with_inputs_of
+from ._distillation import Lesson, plain_lesson, sharpened, taught_lesson
+from ._joint import Schedule, count_steps, tune
 from ._rounding import round_leaves
 from ._run import Run, check_budget
 from ._shrinking import bare_root, rounded, shrink
 from ._students import grow_students
-from ._tuning import Schedule, count_steps, tune
+from ._validation import HeldRows, Rehearsal, choose, part_of, rehearse, with_inputs_of
 
 _REFINEMENTS = (Schedule(sharpness=(1.5, 4)), Schedule(sharpness=(1, 2.5)), None)
 _STUDY = Schedule(rate=0.06, sharpness=(2.5, 6), variance_weight=1.5)

@@ -8,7 +8,7 @@ from .._core._source import FeatureSource
 from .._core._tree import Tree, make_tree
 from .._core._votes import leaf_votes
 from .._utils._typing import Array
-from ._lessons import Lesson
+from ._distillation import Lesson
 from ._splits import owners
 
 # A leaf that no sample reaches still needs a weight, to hold its distribution.

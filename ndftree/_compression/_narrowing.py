@@ -13,9 +13,9 @@ from .._soft import SoftDecisionForestClassifier as Soft
 from .._soft._model import SoftForest
 from .._soft._start import prepare
 from .._utils._typing import Array
-from ._rehearsal import HeldRows, choose, held_rows, with_inputs_of
 from ._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
 from ._run import Run, check_budget
+from ._validation import HeldRows, choose, held_rows, with_inputs_of
 
 _STEP_PER_DEVIATION = 0.15
 _PRECISIONS = (BITS_IN_HALF, 8, 6, 5, 4, BITS_IN_FIRST_BYTE)

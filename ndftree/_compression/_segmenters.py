@@ -13,17 +13,17 @@ from .._core._tree import Tree
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
-from .._image._census import take_census
+from .._image._class_counts import take_census
 from .._image._copies import with_copies
 from .._image._drawing import TrainingImages
 from .._image._samples import Folds, read_pixels
 from .._image._training import patch_side
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
 from .._utils._typing import Array
-from ._lessons import Lesson
+from ._distillation import Lesson
+from ._joint import Schedule, count_steps, tune
 from ._run import Run, check_budget
 from ._shrinking import bare_root, shrink
-from ._tuning import Schedule, count_steps, tune
 
 Recipe = TypeVar("Recipe")
 

@@ -8,13 +8,13 @@ from .._core._layout import DTYPES, MAX_LAYERS
 from .._core._tree import Tree, make_tree
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
+from ._distillation import Lesson
+from ._joint import Schedule, tune
 from ._leaves import leaf_arrays, recount
-from ._lessons import Lesson
 from ._pruning import prune_to_fit
 from ._rounding import round_leaves, round_splits
 from ._run import Run
 from ._splits import Splits
-from ._tuning import Schedule, tune
 
 Measure = Callable[[list[Tree]], int]
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._core._layout import LEAF, MAX_LAYERS, NETWORK
 from .._core._source import FeatureSource
 from .._core._tree import Tree
-from .._core.joint._survey import survey
+from .._core.joint._moments import node_moments
 from .._utils._typing import Array
 
 # What a node with few samples borrows: this share of the whole source's variance, as one sample.
@@ -159,7 +159,7 @@ def feature_variances(source: FeatureSource, rows: Array) -> Array:
 
 def measure_spreads(splits: Splits, source: FeatureSource, rows: Array, overall: Array) -> Spreads:
     """The rows should be in random order, and `overall` holds the features' variances."""
-    counts, means, variances, of_networks = survey(splits.tree, source, rows)
+    counts, means, variances, of_networks = node_moments(splits.tree, source, rows)
     n = counts[splits.nodes]
 
     def blend(own: Array, n_own: Array, borrowed: Array) -> Array:

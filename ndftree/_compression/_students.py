@@ -10,7 +10,7 @@ from .._fit._growth import GrowthJob, Sampler, core_settings, sort_samples
 from .._forest import NeuralDecisionForestClassifier
 from .._format._container import encode
 from .._format._state import pack_trees
-from ._lessons import Lesson
+from ._distillation import Lesson
 from ._pruning import BYTES_PER_SPLIT
 from ._rounding import round_leaves
 from ._run import Run

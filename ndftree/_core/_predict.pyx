@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from ._kernels cimport Sides
 from ._openmp cimport thread_number
-from ._rule cimport LEAF, NETWORK, Kind, Rule, route, share_out
+from ._rule cimport LEAF, NETWORK, Kind, Rule, route, partition_rows
 from ._source cimport FeatureSource
 from ._tree cimport Tree, TreeNode, TreeView
 
@@ -22,7 +22,7 @@ cdef enum:
     MIN_BLOCK = 64  # when a few rows are shared among the threads
     CACHE_LINE = 64
     TREES_BETWEEN_COUNTS = 4
-    MOST_TREES_ABREAST = 32
+    MOST_INTERLEAVED = 32
 
 cdef struct Visit:
     int32_t node, start, end
@@ -158,7 +158,7 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
         end = min(max(t + TREES_BETWEEN_COUNTS, job.n_trees // 2 + 1), job.n_trees)
         while t < end:
             if n == 1:
-                t += _visit_abreast(job, t, end - t, source, first, &work)
+                t += _visit_interleaved(job, t, end - t, source, first, &work)
             else:
                 memcpy(work.buffers[0], work.undecided, n * sizeof(int32_t))
                 _visit_tree(job, t, source, first, n, &work)
@@ -220,7 +220,7 @@ cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, in
         at.side = not at.side
         other = work.buffers[at.side]
         sides = Sides(other + at.start, other + at.end)
-        share_out(_rule_at(tree, node, &spare), source, rows, n, work.scratch, &sides)
+        partition_rows(_rule_at(tree, node, &spare), source, rows, n, work.scratch, &sides)
         middle = sides.left - other
         if middle == at.start:
             at.node = node.right
@@ -231,18 +231,18 @@ cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, in
         at.node, at.end = at.node + 1, middle
 
 
-cdef int32_t _visit_abreast(const Job* job, int32_t first_tree, int32_t n_trees,
+cdef int32_t _visit_interleaved(const Job* job, int32_t first_tree, int32_t n_trees,
                             FeatureSource source, int32_t first, Workspace* work) noexcept nogil:
     """Send one row down several trees in step, so that their waits for memory overlap.
 
     Returns how many of the trees it took.
     """
     cdef const TreeView** trees = job.trees + first_tree
-    cdef const TreeNode* nodes[MOST_TREES_ABREAST]
-    cdef const Rule* rules[MOST_TREES_ABREAST]
-    cdef Rule spares[MOST_TREES_ABREAST]
-    cdef int32_t walking[MOST_TREES_ABREAST]
-    cdef int32_t i, t, n_before, n_walking = min(n_trees, <int32_t>MOST_TREES_ABREAST)
+    cdef const TreeNode* nodes[MOST_INTERLEAVED]
+    cdef const Rule* rules[MOST_INTERLEAVED]
+    cdef Rule spares[MOST_INTERLEAVED]
+    cdef int32_t walking[MOST_INTERLEAVED]
+    cdef int32_t i, t, n_before, n_walking = min(n_trees, <int32_t>MOST_INTERLEAVED)
     cdef uint8_t goes_left
     n_trees = n_walking
     for t in range(n_trees):

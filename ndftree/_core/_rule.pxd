@@ -60,7 +60,7 @@ cdef inline void route(const Rule* rule, FeatureSource source, const int32_t* ro
         start += count
 
 
-cdef inline void share_out(const Rule* rule, FeatureSource source, const int32_t* rows, int32_t n,
+cdef inline void partition_rows(const Rule* rule, FeatureSource source, const int32_t* rows, int32_t n,
                            float* scratch, Sides* sides) noexcept nogil:
     """Like `route`, but add each row to one of two sides."""
     cdef int32_t n_inputs = rule.shape.widths[0], start = 0, count

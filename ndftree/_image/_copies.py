@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ._census import Census, Patch
+from ._class_counts import Census, Patch
 from ._drawing import TrainingImages
 from ._pictures import Lighting
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE
 from .._utils._typing import Array
-from ._census import Census
+from ._class_counts import Census
 from ._drawing import class_shares
 
 _FEW_PIXELS, _MANY_PIXELS = 30_000, 300_000

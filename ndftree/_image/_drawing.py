@@ -11,7 +11,7 @@ import numpy as np
 from .._input._targets import share_out
 from .._utils._sequences import name_of, read_mask
 from .._utils._typing import Array
-from ._census import Census
+from ._class_counts import Census
 from ._pictures import Intensities, Picture, read_picture
 
 

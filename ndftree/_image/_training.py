@@ -14,8 +14,8 @@ from .._utils._progress import progress_bar
 from .._utils._sequences import Window, spread
 from .._utils._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
-from ._census import take_census
 from ._channels import fit_recipe, name_channels
+from ._class_counts import take_census
 from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_plenty
 from ._drawing import TrainingImages

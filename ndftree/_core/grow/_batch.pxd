@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ._criterion cimport Criterion, Sample
-from ._deck cimport Deck
+from ._feature_sampler cimport FeatureSampler
 from .._kernels cimport BatchView, Range
 from .._source cimport FeatureSource
 
@@ -9,7 +9,7 @@ from .._source cimport FeatureSource
 # The samples and inputs that a node's split is trained on.
 cdef class Batch:
     cdef FeatureSource source
-    cdef Deck deck
+    cdef FeatureSampler sampler
     cdef Criterion criterion
     cdef int32_t max_inputs
     cdef int32_t capacity

@@ -20,7 +20,7 @@ cdef float LEAST_WEIGHT = 1e-3
 cdef class Batch:
     def __init__(self, FeatureSource source, n_classes, max_inputs):
         self.source = source
-        self.deck = Deck(source)
+        self.sampler = FeatureSampler(source)
         self.criterion = Criterion(n_classes)
         self.max_inputs = max_inputs
         self.inputs = np.empty(max_inputs, np.int32)
@@ -76,20 +76,20 @@ cdef class Batch:
 
     cdef void draw_inputs(self, int32_t max_inputs, const int32_t* first_groups, int32_t n_first,
                           uint64_t* random) noexcept nogil:
-        cdef int32_t n = self.view.n_samples, first, n_dealt, j
+        cdef int32_t n = self.view.n_samples, first, n_new, j
         cdef Range extent
         self.n_inputs = 0
-        self.deck.shuffle(&self.rows[0], n, first_groups, n_first)
+        self.sampler.reset(&self.rows[0], n, first_groups, n_first)
         while self.n_inputs < max_inputs:
             first = self.n_inputs
-            n_dealt = self.deck.deal(&self.inputs[first], max_inputs - first, random)
-            if n_dealt == 0:
+            n_new = self.sampler.draw(&self.inputs[first], max_inputs - first, random)
+            if n_new == 0:
                 return
-            self.source.fill(&self.inputs[first], n_dealt, &self.rows[0], n,
+            self.source.fill(&self.inputs[first], n_new, &self.rows[0], n,
                              &self.block[first * self.stride], self.stride)
-            kernels().cutting.ranges(&self.block[first * self.stride], self.stride, n_dealt, n,
+            kernels().cutting.ranges(&self.block[first * self.stride], self.stride, n_new, n,
                                      &self.ranges[first])
-            for j in range(first, first + n_dealt):
+            for j in range(first, first + n_new):
                 extent = self.ranges[j]
                 if extent.low < extent.high or (extent.has_missing and extent.low == extent.high):
                     self.move_input(j, self.n_inputs)

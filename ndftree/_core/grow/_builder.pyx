@@ -1,4 +1,4 @@
-"""Grows trees: the order of growth, the stopping rules, and the division of work among threads."""
+"""Grows trees: the order of growth, the stopping rules, and the split of work among threads."""
 
 cimport cython
 from cpython.object cimport PyObject
@@ -14,7 +14,7 @@ from .._openmp cimport thread_number
 from .._random cimport random_uniform
 from ._settings cimport Settings
 from .._source cimport FeatureSource
-from ._splitter cimport Splitter, Terms
+from ._splitter cimport Splitter, TreeSettings
 
 import numpy as np
 
@@ -77,7 +77,7 @@ cdef class TreeBuilder:
     cdef list splitters
     cdef size_t[::1] splitter_addresses  # a list cannot be indexed without the GIL
     cdef Node root
-    cdef Terms terms
+    cdef TreeSettings tree
 
     def __init__(self, Settings settings, FeatureSource source, Monitor monitor, int n_threads):
         if settings.max_features < source.group_size or settings.max_inherited > MAX_INHERITED:
@@ -95,7 +95,7 @@ cdef class TreeBuilder:
         """Grow a tree, reordering `samples`. Returns None if the monitor was stopped."""
         cdef NodeQueue queue, large = NodeQueue(SUBTREES_PER_THREAD * self.n_threads)
         cdef bint best_first = self.settings.max_leaf_nodes > 0
-        self._plant(samples, seed)
+        self._start_root(samples, seed)
         if best_first:
             queue = NodeQueue(min(self.settings.max_leaf_nodes, samples.shape[0]))
         else:
@@ -118,7 +118,7 @@ cdef class TreeBuilder:
             with nogil:
                 collapse(&self.root)
 
-    cdef int _plant(self, Sample[::1] samples, uint64_t seed) except -1:
+    cdef int _start_root(self, Sample[::1] samples, uint64_t seed) except -1:
         cdef Splitter splitter = self.splitters[0]
         cdef int32_t n = samples.shape[0], label = 0, i
         cdef bint valid = n > 0
@@ -137,13 +137,13 @@ cdef class TreeBuilder:
         self.root.samples = &samples[0]
         self.root.summary = splitter.criterion.total
         cdef double weight = self.root.summary.weight
-        self.terms.min_leaf_weight = self.settings.min_weight_fraction_leaf * weight
+        self.tree.min_leaf_weight = self.settings.min_weight_fraction_leaf * weight
         # The allowance lets through a split whose gain is zero but for rounding, as in XOR.
-        self.terms.min_gain = (self.settings.min_impurity_decrease * log(2) - 1e-12) * weight
-        self.terms.price = self.settings.least_price
+        self.tree.min_gain = (self.settings.min_impurity_decrease * log(2) - 1e-12) * weight
+        self.tree.price = self.settings.least_price
         cdef double position = random_uniform(&seed)
-        if self.terms.price > 0:
-            self.terms.price *= pow(self.settings.greatest_price / self.terms.price, position)
+        if self.tree.price > 0:
+            self.tree.price *= pow(self.settings.greatest_price / self.tree.price, position)
         self.root.seed = seed
         return 0
 
@@ -151,11 +151,11 @@ cdef class TreeBuilder:
         if (node.depth >= self.settings.max_depth
                 or node.summary.n_samples < self.settings.min_samples_split
                 or node.summary.n_samples // 2 < self.settings.min_samples_leaf
-                or node.summary.weight < 2 * self.terms.min_leaf_weight
+                or node.summary.weight < 2 * self.tree.min_leaf_weight
                 or self.monitor.should_stop()):
             return 0
         return (<Splitter><PyObject*>self.splitter_addresses[thread]).split(
-            node, &self.terms, n_threads
+            node, &self.tree, n_threads
         )
 
     cdef void _report(self, Py_ssize_t n_samples) noexcept nogil:

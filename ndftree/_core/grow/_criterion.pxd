@@ -14,7 +14,7 @@ cdef struct Summary:
     double cost  # entropy in nats times weight, which is minus the log-likelihood
 
 
-cdef struct Division:
+cdef struct Split:
     Summary left
     Summary right
 
@@ -34,12 +34,12 @@ cdef class Criterion:
     cdef void reset(self, const Sample* samples, int32_t n) noexcept nogil
 
     # Hard routing: the likelihood of eq. 4 at its best posteriors, which is information gain.
-    cdef Division divide(self, const uint8_t* goes_left) noexcept nogil
+    cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil
 
     # Soft routing: eq. 8, from each class's weight that the left child accounts for.
     cdef void start_posteriors(self) noexcept nogil
     cdef void update_posteriors(self, const float* left_mass) noexcept nogil
 
 
-cdef inline double cost_of(Division division) noexcept nogil:
-    return division.left.cost + division.right.cost
+cdef inline double cost_of(Split split) noexcept nogil:
+    return split.left.cost + split.right.cost

@@ -45,7 +45,7 @@ cdef class Criterion:
         self.n_classes = c
         self.total.cost += x_log_x(self.total.weight)
 
-    cdef Division divide(self, const uint8_t* goes_left) noexcept nogil:
+    cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
         cdef Summary left = Summary(0, 0, 0), right = Summary(0, 0, 0)
         cdef const Sample* samples = self.samples
         cdef int32_t c, i, start = 0, end, n_left
@@ -72,7 +72,7 @@ cdef class Criterion:
         right.n_samples = self.total.n_samples - left.n_samples
         left.cost += x_log_x(left.weight)
         right.cost += x_log_x(right.weight)
-        return Division(left, right)
+        return Split(left, right)
 
     cdef void start_posteriors(self) noexcept nogil:
         cdef int32_t c

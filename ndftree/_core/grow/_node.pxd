@@ -19,13 +19,13 @@ cdef struct Node:
     uint64_t seed
     Rule rule
     const uint8_t* influence
-    int32_t n_heirlooms
-    int32_t* heirlooms  # groups of inputs for the children to draw first
+    int32_t n_best_groups
+    int32_t* best_groups  # groups of inputs for the children to draw first
 
 
 # Give a leaf two children and a copy of the rule, in one allocation.
-cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* heirlooms,
-                int32_t n_heirlooms) except -1 nogil
+cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* best_groups,
+                int32_t n_best_groups) except -1 nogil
 
 # Free everything below a node, leaving a leaf.
 cdef void collapse(Node* node) noexcept nogil

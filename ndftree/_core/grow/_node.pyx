@@ -12,23 +12,23 @@ import numpy as np
 from .._layout import DTYPES, freeze
 
 
-cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* heirlooms,
-                int32_t n_heirlooms) except -1 nogil:
+cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* best_groups,
+                int32_t n_best_groups) except -1 nogil:
     cdef int64_t n_inputs = rule.shape.widths[0], j
     cdef int64_t n_weights = count_weights(&rule.shape) if rule.kind == NETWORK else 1
     cdef Node* children = <Node*>malloc(
-        2 * sizeof(Node) + 4 * (n_weights + n_inputs + n_heirlooms) + n_inputs
+        2 * sizeof(Node) + 4 * (n_weights + n_inputs + n_best_groups) + n_inputs
     )
     if children == NULL:
         raise MemoryError("There is no memory left for the tree's nodes.")
     cdef float* weights = <float*>(children + 2)
     cdef int32_t* inputs = <int32_t*>(weights + n_weights)
-    cdef uint8_t* levels = <uint8_t*>(inputs + n_inputs + n_heirlooms)
+    cdef uint8_t* levels = <uint8_t*>(inputs + n_inputs + n_best_groups)
     cdef float greatest = 0
     memset(children, 0, 2 * sizeof(Node))
     memcpy(weights, rule.weights, 4 * n_weights)
     memcpy(inputs, rule.inputs, 4 * n_inputs)
-    memcpy(inputs + n_inputs, heirlooms, 4 * n_heirlooms)
+    memcpy(inputs + n_inputs, best_groups, 4 * n_best_groups)
     if rule.kind == NETWORK:
         for j in range(n_inputs):
             greatest = max(greatest, influence[j])
@@ -40,7 +40,7 @@ cdef int attach(Node* node, const Rule* rule, const float* influence, const int3
     node.children = children
     node.rule = Rule(rule.kind, rule.shape, inputs, weights)
     node.influence = levels
-    node.heirlooms, node.n_heirlooms = inputs + n_inputs, n_heirlooms
+    node.best_groups, node.n_best_groups = inputs + n_inputs, n_best_groups
     return 0
 
 

@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from ._batch cimport Batch
-from ._criterion cimport Criterion, Division, Sample
-from ._cutter cimport Threshold
+from ._criterion cimport Criterion, Split, Sample
+from ._threshold cimport Threshold
 from .._kernels cimport Cut, Limits, Shape
 from ._network cimport Network
 from ._node cimport MAX_INHERITED, Node
@@ -12,7 +12,7 @@ from .._source cimport FeatureSource
 
 
 # What differs from tree to tree.
-cdef struct Terms:
+cdef struct TreeSettings:
     double min_leaf_weight
     double min_gain  # the least fall in cost that is worth a split
     double price  # of each weight of a network against a threshold; negative for networks only
@@ -30,8 +30,8 @@ cdef class Splitter:
     cdef Threshold threshold
     cdef int32_t threshold_input
     cdef Cut[::1] cuts
-    cdef int32_t heirlooms[MAX_INHERITED]
-    cdef int32_t n_heirlooms
+    cdef int32_t best_groups[MAX_INHERITED]
+    cdef int32_t n_best_groups
 
     cdef int32_t capacity
     cdef uint8_t[::1] goes_left
@@ -40,22 +40,22 @@ cdef class Splitter:
     cdef float[::1] scratch
 
     # Give a leaf two children and share out its samples. Returns 0 if it should stay a leaf.
-    cdef int split(self, Node* node, const Terms* terms, int n_threads) except -1 nogil
+    cdef int split(self, Node* node, const TreeSettings* tree, int n_threads) except -1 nogil
 
-    cdef int _search(self, Node* node, const Terms* terms, int32_t limit, int n_threads,
-                     uint64_t* random, Division* division) except -1 nogil
+    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit, int n_threads,
+                     uint64_t* random, Split* split) except -1 nogil
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil
     cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil
-    cdef int _try_threshold(self, Limits limits, Division* division) noexcept nogil
+    cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
-                          uint64_t* random, Division* division) except -1 nogil
+                          uint64_t* random, Split* split) except -1 nogil
     cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
                                      double price, int n_threads, uint64_t* random) except -1 nogil
     cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
                        int n_threads, uint64_t* random) except -1 nogil
     cdef double _train_on(self, int32_t n_steps, Limits limits, double price,
                           int n_threads) except -1 nogil
-    cdef void _choose_heirlooms(self) noexcept nogil
+    cdef void _rank_inputs(self) noexcept nogil
     cdef int _route_node(self, Node* node, int n_threads) except -1 nogil
     cdef void _route_tile(self, Node* node, int32_t tile, int thread) noexcept nogil
     cdef int _reserve_scratch(self, const Shape* shape, int n_threads) except -1 nogil

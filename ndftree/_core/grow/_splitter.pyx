@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ._criterion cimport cost_of
-from ._cutter cimport best_threshold
+from ._threshold cimport best_threshold
 from .._kernels cimport TILE
 from .._monitor cimport Monitor
 from ._node cimport attach
@@ -34,9 +34,9 @@ cdef double PERCEPTRON_MARGIN = 0.3, HIDDEN_MARGIN = 3
 cdef double CHANCE_GAIN = 2
 
 
-cdef inline bint _fits(Division division, double min_samples, double min_weight) noexcept nogil:
-    return (min(division.left.n_samples, division.right.n_samples) >= min_samples
-            and min(division.left.weight, division.right.weight) >= min_weight)
+cdef inline bint _fits(Split split, double min_samples, double min_weight) noexcept nogil:
+    return (min(split.left.n_samples, split.right.n_samples) >= min_samples
+            and min(split.left.weight, split.right.weight) >= min_weight)
 
 
 cdef class Splitter:
@@ -49,10 +49,10 @@ cdef class Splitter:
         self.cuts = np.empty(settings.max_features, CUT)
         self.scratch = aligned_floats(0)
 
-    cdef int split(self, Node* node, const Terms* terms, int n_threads) except -1 nogil:
+    cdef int split(self, Node* node, const TreeSettings* tree, int n_threads) except -1 nogil:
         cdef int32_t n = node.summary.n_samples, limit = self.settings.max_node_samples
         cdef uint64_t random = node.seed
-        cdef Division division
+        cdef Split split
         self.criterion.reset(node.samples, n)
         if self.criterion.n_classes == 1:
             return 0
@@ -63,30 +63,30 @@ cdef class Splitter:
                 self.spare_samples = np.empty(n, SAMPLE)
                 self.capacity = n
 
-        cdef bint found = self._search(node, terms, limit, n_threads, &random, &division)
+        cdef bint found = self._search(node, tree, limit, n_threads, &random, &split)
         cdef int64_t size = LEAST_SAMPLES_TO_RETRY
         # With no threshold to fall back on, one unlucky network must not end a large node.
-        while not found and terms.price < 0 and size <= n:
-            found = self._search(node, terms, limit, n_threads, &random, &division)
+        while not found and tree.price < 0 and size <= n:
+            found = self._search(node, tree, limit, n_threads, &random, &split)
             size *= 2
         # A subset can miss the few samples that differ, or misjudge the smallest leaf.
-        if not (found or n > limit and self._search(node, terms, n, n_threads, &random, &division)):
+        if not (found or n > limit and self._search(node, tree, n, n_threads, &random, &split)):
             return 0
-        if node.summary.cost - cost_of(division) < terms.min_gain:
+        if node.summary.cost - cost_of(split) < tree.min_gain:
             return 0
 
-        attach(node, &self.rule, &self.network.influence[0], self.heirlooms, self.n_heirlooms)
+        attach(node, &self.rule, &self.network.influence[0], self.best_groups, self.n_best_groups)
         self._partition(node)
         node.children[0].samples = node.samples
-        node.children[0].summary = division.left
+        node.children[0].summary = split.left
         node.children[0].seed = random_bits(&random)
-        node.children[1].samples = node.samples + division.left.n_samples
-        node.children[1].summary = division.right
+        node.children[1].samples = node.samples + split.left.n_samples
+        node.children[1].summary = split.right
         node.children[1].seed = random_bits(&random)
         return 1
 
-    cdef int _search(self, Node* node, const Terms* terms, int32_t limit, int n_threads,
-                     uint64_t* random, Division* division) except -1 nogil:
+    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit, int n_threads,
+                     uint64_t* random, Split* split) except -1 nogil:
         """Find `rule` on at most `limit` samples, and apply it to all. Returns whether it fits."""
         self.batch.select(self.criterion, limit, random)
         self._draw(node, random)
@@ -96,26 +96,26 @@ cdef class Splitter:
         cdef double share = <double>self.batch.view.n_samples / node.summary.n_samples
         cdef Limits limits = Limits(
             max(1.0, share * self.settings.min_samples_leaf),
-            terms.min_leaf_weight * (self.batch.criterion.total.weight / node.summary.weight),
+            tree.min_leaf_weight * (self.batch.criterion.total.weight / node.summary.weight),
         )
         cdef bint has_networks = self.settings.topology != THRESHOLD_ONLY, found = False
-        cdef bint has_thresholds = terms.price >= 0 or not has_networks
+        cdef bint has_thresholds = tree.price >= 0 or not has_networks
         if has_thresholds or self.settings.max_inherited > 0:
-            found = self._try_threshold(limits, division) and has_thresholds
+            found = self._try_threshold(limits, split) and has_thresholds
         if has_networks:
-            found |= self._try_network(limits, cost_of(division[0]) if found else INFINITY,
-                                       max(terms.price, 0), n_threads, random, division)
+            found |= self._try_network(limits, cost_of(split[0]) if found else INFINITY,
+                                       max(tree.price, 0), n_threads, random, split)
         if not found:
             return 0
         if self.batch.view.n_samples < node.summary.n_samples:
             self._route_node(node, n_threads)
-        division[0] = self.criterion.divide(&self.goes_left[0])
-        return _fits(division[0], self.settings.min_samples_leaf, terms.min_leaf_weight)
+        split[0] = self.criterion.evaluate(&self.goes_left[0])
+        return _fits(split[0], self.settings.min_samples_leaf, tree.min_leaf_weight)
 
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil:
         """Keep the draw that splits best under random weights and step activations (section 4)."""
-        cdef const int32_t* inherited = NULL if node.parent == NULL else node.parent.heirlooms
-        cdef int32_t n_inherited = 0 if node.parent == NULL else node.parent.n_heirlooms
+        cdef const int32_t* inherited = NULL if node.parent == NULL else node.parent.best_groups
+        cdef int32_t n_inherited = 0 if node.parent == NULL else node.parent.n_best_groups
         cdef uint64_t seed, best_seed = random_bits(random), state
         cdef double cost, best_cost = INFINITY
         cdef int32_t m = self.settings.max_features
@@ -129,7 +129,7 @@ cdef class Splitter:
                 self.network.start(self.batch, self._choose_shape(random), False, random)
                 self.network.steepen()
                 self.network.route(self.batch, &self.by_network[0])
-                cost = cost_of(self.batch.criterion.divide(&self.by_network[0]))
+                cost = cost_of(self.batch.criterion.evaluate(&self.by_network[0]))
                 if cost < best_cost:
                     best_cost, best_seed = cost, seed
         self.batch.draw_inputs(m, inherited, n_inherited, &best_seed)
@@ -157,13 +157,13 @@ cdef class Splitter:
         shape.widths[shape.n_layers] = 1
         return shape
 
-    cdef int _try_threshold(self, Limits limits, Division* division) noexcept nogil:
+    cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil:
         """Make the best one-input split the rule, if there is one."""
         self.threshold = best_threshold(
             &self.batch.view, &self.batch.block[0], self.batch.stride, self.batch.n_inputs,
             &self.batch.ranges[0], limits, &self.cuts[0],
         )
-        self._choose_heirlooms()
+        self._rank_inputs()
         if self.threshold.input < 0:
             return 0
         self.threshold_input = self.batch.inputs[self.threshold.input]
@@ -174,11 +174,11 @@ cdef class Splitter:
         self.rule.weights = &self.threshold.value
         decide(&self.rule, &self.batch.block[self.threshold.input * self.batch.stride],
                self.batch.stride, self.batch.view.n_samples, NULL, &self.goes_left[0])
-        division[0] = self.batch.criterion.divide(&self.goes_left[0])
+        split[0] = self.batch.criterion.evaluate(&self.goes_left[0])
         return 1
 
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
-                          uint64_t* random, Division* division) except -1 nogil:
+                          uint64_t* random, Split* split) except -1 nogil:
         """Train a network, and make it the rule if it is worth the price of its weights."""
         if cost_to_beat <= PERCEPTRON_MARGIN * price * self.batch.n_inputs + 1e-9:
             return 0
@@ -199,11 +199,11 @@ cdef class Splitter:
         self._reserve_scratch(&rule.shape, 1)
         decide(&rule, &self.batch.block[0], self.batch.stride, n, &self.scratch[0],
                &self.by_network[0])
-        cdef Division by_network = self.batch.criterion.divide(&self.by_network[0])
+        cdef Split by_network = self.batch.criterion.evaluate(&self.by_network[0])
         if not _fits(by_network, limits.n_samples, limits.weight):
             return 0
         self.rule = rule
-        division[0] = by_network
+        split[0] = by_network
         memcpy(&self.goes_left[0], &self.by_network[0], n)
         return 1
 
@@ -243,17 +243,17 @@ cdef class Splitter:
         """Return the cost of the trained network's split plus the price of its weights."""
         cdef int64_t n_weights = self.network.train(self.batch, n_steps, n_threads)
         self.network.route(self.batch, &self.by_network[0])
-        cdef Division division = self.batch.criterion.divide(&self.by_network[0])
-        if not _fits(division, limits.n_samples, limits.weight):
+        cdef Split split = self.batch.criterion.evaluate(&self.by_network[0])
+        if not _fits(split, limits.n_samples, limits.weight):
             return INFINITY
-        return max(cost_of(division), 0) + price * n_weights
+        return max(cost_of(split), 0) + price * n_weights
 
-    cdef void _choose_heirlooms(self) noexcept nogil:
+    cdef void _rank_inputs(self) noexcept nogil:
         """Pass on the inputs whose own best cuts stand out from chance. Spoils `cuts`."""
         cdef int32_t size = self.source.group_size, j, best, group
         cdef double bar = self.batch.criterion.total.cost - CHANCE_GAIN - self.criterion.n_classes
-        self.n_heirlooms = 0
-        while self.n_heirlooms < self.settings.max_inherited:
+        self.n_best_groups = 0
+        while self.n_best_groups < self.settings.max_inherited:
             best = 0
             for j in range(self.batch.n_inputs):
                 if self.cuts[j].cost < self.cuts[best].cost:
@@ -261,8 +261,8 @@ cdef class Splitter:
             if not self.cuts[best].cost < bar:
                 return
             group = self.batch.inputs[best] // size
-            self.heirlooms[self.n_heirlooms] = group
-            self.n_heirlooms += 1
+            self.best_groups[self.n_best_groups] = group
+            self.n_best_groups += 1
             for j in range(max(best - size + 1, 0), min(best + size, self.batch.n_inputs)):
                 if self.batch.inputs[j] // size == group:
                     self.cuts[j].cost = INFINITY

@@ -1,6 +1,6 @@
 py.install_sources('__init__.py', subdir: 'ndftree/_core/grow')
 foreach name : [
-  '_batch', '_builder', '_criterion', '_cutter', '_deck', '_network', '_node', '_splitter',
+  '_batch', '_builder', '_criterion', '_threshold', '_feature_sampler', '_network', '_node', '_splitter',
   '_start', '_whiten',
 ]
   py.extension_module(name, name + '.pyx', subdir: 'ndftree/_core/grow', kwargs: extension)

@@ -3,9 +3,9 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from .._source cimport FeatureSource
 
 
-# Deals a source's features in random order, a group at a time and none twice. What it deals
+# Draws a source's features in random order, a group at a time and none twice. What it draws
 # depends only on the generator, never on earlier nodes, so any thread can split any node.
-cdef class Deck:
+cdef class FeatureSampler:
     cdef FeatureSource source
     cdef int32_t[::1] order
     cdef int32_t[::1] swaps
@@ -14,13 +14,13 @@ cdef class Deck:
     cdef int32_t n_drawn
     cdef const int32_t* first_groups
     cdef int32_t n_first
-    cdef int32_t n_first_dealt
+    cdef int32_t n_first_drawn
 
-    # Start again for these rows, with some groups put on top.
-    cdef void shuffle(self, const int32_t* rows, int32_t n, const int32_t* first_groups,
+    # Start again for these rows, with some groups to come first.
+    cdef void reset(self, const int32_t* rows, int32_t n, const int32_t* first_groups,
                       int32_t n_first) noexcept nogil
 
-    # Deal as many whole groups as fit in `room`. Returns the number of features: 0 at the end.
-    cdef int32_t deal(self, int32_t* features, int32_t room, uint64_t* random) noexcept nogil
+    # Draw as many whole groups as fit in `room`. Returns the number of features: 0 at the end.
+    cdef int32_t draw(self, int32_t* features, int32_t room, uint64_t* random) noexcept nogil
 
     cdef int32_t _next_group(self, uint64_t* random) noexcept nogil

@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels import aligned_floats
 
 
-def survey(Tree tree not None, FeatureSource source not None, samples):
+def node_moments(Tree tree not None, FeatureSource source not None, samples):
     """Return each node's number of samples, and the mean and variance of each split's inputs.
 
     The variances of the networks' logits come last. Moments are those of the first tile of samples

@@ -7,7 +7,7 @@ from .._random cimport random_below
 import numpy as np
 
 
-cdef class Deck:
+cdef class FeatureSampler:
     def __init__(self, FeatureSource source):
         n_groups = source.n_features // source.group_size
         self.source = source
@@ -15,19 +15,19 @@ cdef class Deck:
         self.swaps = np.empty(n_groups, np.int32)
         self.may_vary = np.zeros(n_groups + 1, np.uint8)
 
-    cdef void shuffle(self, const int32_t* rows, int32_t n, const int32_t* first_groups,
+    cdef void reset(self, const int32_t* rows, int32_t n, const int32_t* first_groups,
                       int32_t n_first) noexcept nogil:
         cdef int32_t i
         for i in range(self.n_drawn):
             self.order[i] = i
             self.order[self.swaps[i]] = self.swaps[i]
-        self.n_drawn = self.n_first_dealt = 0
+        self.n_drawn = self.n_first_drawn = 0
         self.first_groups, self.n_first = first_groups, n_first
         if self.knows_constants:
             memset(&self.may_vary[0], 0, self.may_vary.shape[0])
         self.knows_constants = self.source.mark_varying(rows, n, &self.may_vary[0])
 
-    cdef int32_t deal(self, int32_t* features, int32_t room, uint64_t* random) noexcept nogil:
+    cdef int32_t draw(self, int32_t* features, int32_t room, uint64_t* random) noexcept nogil:
         cdef int32_t size = self.source.group_size, count = 0, group, i
         while count + size <= room:
             group = self._next_group(random)
@@ -42,9 +42,9 @@ cdef class Deck:
 
     cdef int32_t _next_group(self, uint64_t* random) noexcept nogil:
         cdef int32_t n_groups = self.order.shape[0], pick, group, i
-        if self.n_first_dealt < self.n_first:
-            self.n_first_dealt += 1
-            return self.first_groups[self.n_first_dealt - 1]
+        if self.n_first_drawn < self.n_first:
+            self.n_first_drawn += 1
+            return self.first_groups[self.n_first_drawn - 1]
         while self.n_drawn < n_groups:
             pick = self.n_drawn + random_below(random, n_groups - self.n_drawn)
             group = self.order[pick]

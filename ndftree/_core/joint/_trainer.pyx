@@ -45,7 +45,7 @@ cdef struct Place:
     int32_t start, end  # its visits in the present batch
     int32_t n_forks
 
-cdef struct Pace:
+cdef struct StepSettings:
     float sharpness
     float leaf_memory  # the share of a leaf's mass that outlasts a step
     float variance_weight
@@ -55,11 +55,11 @@ cdef struct Step:
     const float* sample_weights
     const float* residuals
     int32_t n_samples, n_trees
-    Pace pace
+    StepSettings settings
     AdamStep adam
 
 
-cdef class Tuner:
+cdef class JointTrainer:
     """Changes `weights` and `leaves` in place.
 
     Every split is a network here, in node order, and a threshold is a perceptron of one input. It
@@ -186,7 +186,7 @@ cdef class Tuner:
             kernels().routing.logits(shape, &self.weights[place.weight], scratch, TILE_STRIDE, n,
                                      logits + <int64_t>TILE_STRIDE, logits)
             for i in range(n):
-                logits[i] = logits[i] * step.pace.sharpness if logits[i] == logits[i] else missing
+                logits[i] = logits[i] * step.settings.sharpness if logits[i] == logits[i] else missing
             kernels().soft.sigmoids(logits, n)
             for i in range(n):
                 share = logits[i]
@@ -211,17 +211,17 @@ cdef class Tuner:
         return top
 
     cdef void _backward(self, FeatureSource source, const Step* step, float* scratch,
-                        float* pulls) noexcept nogil:
-        """`pulls` comes as the output of `_forward`."""
+                        float* partial_residuals) noexcept nogil:
+        """`partial_residuals` comes as the output of `_forward`."""
         cdef int64_t cell
         cdef int32_t node, i
         cdef Visit* visit
-        cdef float own_part = step.pace.variance_weight / step.n_trees
+        cdef float own_part = step.settings.variance_weight / step.n_trees
         for cell in range(<int64_t>step.n_samples * self.tree.n_classes):
-            pulls[cell] = step.residuals[cell] + own_part * pulls[cell]
+            partial_residuals[cell] = step.residuals[cell] + own_part * partial_residuals[cell]
         for node in reversed(range(self.tree.node_count)):
             if self.tree.view.nodes[node].kind == LEAF:
-                self._move_leaf(node, step, pulls, own_part, scratch)
+                self._move_leaf(node, step, partial_residuals, own_part, scratch)
                 continue
             for i in range(self.places[node].start, self.places[node].end):
                 visit = &self.visits[i]
@@ -234,29 +234,29 @@ cdef class Tuner:
         if visit.parent >= 0:
             self.visits[visit.parent >> 1].losses[visit.parent & 1] = loss
 
-    cdef void _move_leaf(self, int32_t node, const Step* step, const float* pulls, float own_part,
+    cdef void _move_leaf(self, int32_t node, const Step* step, const float* partial_residuals, float own_part,
                          float* total) noexcept nogil:
         cdef int32_t index = self.tree.view.nodes[node].index, i
         cdef int64_t k = self.tree.n_classes, c
         cdef float* leaf = &self.leaves[index, 0]
         cdef float norm = 0, mass = 0, weight, gain
-        cdef const float* pull
-        self.masses[index] = self.masses[index] * step.pace.leaf_memory + <float>1e-6
+        cdef const float* residual
+        self.masses[index] = self.masses[index] * step.settings.leaf_memory + <float>1e-6
         if self.places[node].start == self.places[node].end:
             return
         for c in range(k):
             norm += leaf[c] * leaf[c]
             total[c] = 0
         for i in range(self.places[node].start, self.places[node].end):
-            pull, gain = pulls + self.visits[i].sample * k, 0
+            residual, gain = partial_residuals + self.visits[i].sample * k, 0
             weight = step.sample_weights[self.visits[i].sample]
             for c in range(k):
-                gain += pull[c] * leaf[c]
+                gain += residual[c] * leaf[c]
             self._report(&self.visits[i], weight * (own_part * norm / 2 - gain))
             weight *= self.visits[i].reach
             mass += weight
             for c in range(k):
-                total[c] += weight * pull[c]
+                total[c] += weight * residual[c]
         self.masses[index] += mass
         # With one tree this makes the leaf a running mean of its samples' targets.
         gain = 1 / (self.masses[index] * max(own_part, <float>1))
@@ -330,39 +330,39 @@ cdef void _project(float* values, int64_t n) noexcept nogil:
         values[c] = max(values[c] - level, <float>0)
 
 
-def train_batch(tuple tuners, FeatureSource source not None, const int32_t[::1] rows,
-                const float[:, ::1] targets, const float[::1] sample_weights, Pace pace,
+def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1] rows,
+                const float[:, ::1] targets, const float[::1] sample_weights, StepSettings settings,
                 AdamStep adam, int n_threads):
     """Take one step towards the rows' target probabilities. Return their residuals before it."""
     cdef int64_t n = rows.shape[0], k = targets.shape[1], size = 0, t, n_failed = 0
-    cdef Tuner tuner
-    for tuner in tuners:
-        if (tuner.tree is None or tuner.tree.n_features != source.n_features
-                or tuner.tree.n_classes != k):
+    cdef JointTrainer trainer
+    for trainer in trainers:
+        if (trainer.tree is None or trainer.tree.n_features != source.n_features
+                or trainer.tree.n_classes != k):
             raise ValueError("A tree does not match its inputs or the targets.")
-        size = max(size, tuner.scratch_size)
-    if not (tuners and 0 < n == targets.shape[0] == sample_weights.shape[0]
+        size = max(size, trainer.scratch_size)
+    if not (trainers and 0 < n == targets.shape[0] == sample_weights.shape[0]
             and 0 <= np.min(rows) <= np.max(rows) < source.n_samples):
         raise ValueError("The rows do not match the source or the targets.")
-    cdef float[:, :, ::1] by_tree = np.empty((len(tuners), n, k), np.float32)
+    cdef float[:, :, ::1] by_tree = np.empty((len(trainers), n, k), np.float32)
     cdef float[::1] scratch = aligned_floats(n_threads * size)
     cdef float[:, ::1] residuals
-    cdef Step step = Step(&rows[0], &sample_weights[0], NULL, n, len(tuners), pace, adam)
-    cdef void** each = <void**>malloc(len(tuners) * sizeof(void*))
+    cdef Step step = Step(&rows[0], &sample_weights[0], NULL, n, len(trainers), settings, adam)
+    cdef void** each = <void**>malloc(len(trainers) * sizeof(void*))
     if each == NULL:
         raise MemoryError
     try:
         for t in range(step.n_trees):
-            each[t] = <void*>tuners[t]
+            each[t] = <void*>trainers[t]
         for t in prange(step.n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-            n_failed += not (<Tuner>each[t])._forward(
+            n_failed += not (<JointTrainer>each[t])._forward(
                 source, &step, &scratch[thread_number() * size], &by_tree[t, 0, 0])
         if n_failed:
             raise MemoryError("There is no memory left for the samples' paths.")
         residuals = np.asarray(targets) - np.mean(by_tree, axis=0)
         step.residuals = &residuals[0, 0]
         for t in prange(step.n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-            (<Tuner>each[t])._backward(source, &step, &scratch[thread_number() * size],
+            (<JointTrainer>each[t])._backward(source, &step, &scratch[thread_number() * size],
                                        &by_tree[t, 0, 0])
     finally:
         free(each)

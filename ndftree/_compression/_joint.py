@@ -8,11 +8,11 @@ import numpy as np
 
 from .._core._layout import LEAF
 from .._core._tree import Tree, make_tree
-from .._core.joint._tuner import Tuner, train_batch
+from .._core.joint._trainer import JointTrainer, train_batch
 from .._utils._adam import adam_step, rate_share
 from .._utils._threads import map_in_threads
+from ._distillation import Lesson
 from ._leaves import leaf_arrays, leaf_table
-from ._lessons import Lesson
 from ._rounding import BITS_IN_HALF, round_to
 from ._run import Run
 from ._splits import Splits
@@ -64,7 +64,9 @@ class SoftenedTree:
         self.leaves = leaf_table(tree)
         counts = spreads.n_node_samples[tree._arrays["kinds"] == LEAF]
         masses = (counts + 0.5).astype(np.float32)
-        self.tuner = Tuner(tree, self.means, self.factors, self.weights, self.leaves, masses)
+        self.trainer = JointTrainer(
+            tree, self.means, self.factors, self.weights, self.leaves, masses
+        )
 
     def harden(self) -> Tree:
         splits, tree = self.splits, self.splits.tree
@@ -80,7 +82,7 @@ class SoftenedTree:
 def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) -> list[Tree]:
     """Return trees of the same shape, whose leaves keep their old counts and total weights."""
     softened = list(map_in_threads(lambda tree: SoftenedTree(tree, lesson), trees, run.n_threads))
-    tuners, n = tuple(tree.tuner for tree in softened), len(lesson.weights)
+    trainers, n = tuple(tree.trainer for tree in softened), len(lesson.weights)
     most = min(_MOST_CELLS_PER_BATCH // lesson.n_classes, _MOST_PATHS_PER_BATCH) // len(trees)
     size = min(_BATCH_SIZE, max(most, _LEAST_BATCH_SIZE), n)
     n_threads = min(run.n_threads, len(trees), -(-size * len(trees) // _LEAST_PATHS_PER_THREAD))
@@ -98,5 +100,5 @@ def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) ->
         }
         adam = adam_step(step + 1, schedule.rate * share, epsilon=_ADAM_EPSILON)
         targets, weights = lesson.probabilities(rows), lesson.weights[rows].astype(np.float32)
-        train_batch(tuners, lesson.source, rows, targets, weights, pace, adam, n_threads)
+        train_batch(trainers, lesson.source, rows, targets, weights, pace, adam, n_threads)
     return list(map_in_threads(SoftenedTree.harden, softened, run.n_threads))
