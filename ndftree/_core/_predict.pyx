@@ -232,7 +232,8 @@ cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, in
 
 
 cdef int32_t _visit_interleaved(const Job* job, int32_t first_tree, int32_t n_trees,
-                            FeatureSource source, int32_t first, Workspace* work) noexcept nogil:
+                                FeatureSource source, int32_t first,
+                                Workspace* work) noexcept nogil:
     """Send one row down several trees in step, so that their waits for memory overlap.
 
     Returns how many of the trees it took.

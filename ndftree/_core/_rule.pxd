@@ -60,8 +60,8 @@ cdef inline void route(const Rule* rule, FeatureSource source, const int32_t* ro
         start += count
 
 
-cdef inline void partition_rows(const Rule* rule, FeatureSource source, const int32_t* rows, int32_t n,
-                           float* scratch, Sides* sides) noexcept nogil:
+cdef inline void partition_rows(const Rule* rule, FeatureSource source, const int32_t* rows,
+                                int32_t n, float* scratch, Sides* sides) noexcept nogil:
     """Like `route`, but add each row to one of two sides."""
     cdef int32_t n_inputs = rule.shape.widths[0], start = 0, count
     cdef float* logits = scratch + <int64_t>n_inputs * TILE_STRIDE

@@ -18,7 +18,7 @@ cdef class FeatureSampler:
 
     # Start again for these rows, with some groups to come first.
     cdef void reset(self, const int32_t* rows, int32_t n, const int32_t* first_groups,
-                      int32_t n_first) noexcept nogil
+                    int32_t n_first) noexcept nogil
 
     # Draw as many whole groups as fit in `room`. Returns the number of features: 0 at the end.
     cdef int32_t draw(self, int32_t* features, int32_t room, uint64_t* random) noexcept nogil

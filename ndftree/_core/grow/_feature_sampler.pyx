@@ -16,7 +16,7 @@ cdef class FeatureSampler:
         self.may_vary = np.zeros(n_groups + 1, np.uint8)
 
     cdef void reset(self, const int32_t* rows, int32_t n, const int32_t* first_groups,
-                      int32_t n_first) noexcept nogil:
+                    int32_t n_first) noexcept nogil:
         cdef int32_t i
         for i in range(self.n_drawn):
             self.order[i] = i

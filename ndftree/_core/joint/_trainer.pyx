@@ -55,7 +55,7 @@ cdef struct Step:
     const float* sample_weights
     const float* residuals
     int32_t n_samples, n_trees
-    StepSettings settings
+    StepSettings options
     AdamStep adam
 
 
@@ -175,7 +175,7 @@ cdef class JointTrainer:
         cdef int32_t rows[TILE]
         cdef int32_t start = place.start, n, i
         cdef Visit* visits
-        cdef float share
+        cdef float logit, share
         cdef bint forks
         place.n_forks = 0
         while start < place.end:
@@ -186,7 +186,8 @@ cdef class JointTrainer:
             kernels().routing.logits(shape, &self.weights[place.weight], scratch, TILE_STRIDE, n,
                                      logits + <int64_t>TILE_STRIDE, logits)
             for i in range(n):
-                logits[i] = logits[i] * step.settings.sharpness if logits[i] == logits[i] else missing
+                logit = logits[i]
+                logits[i] = logit * step.options.sharpness if logit == logit else missing
             kernels().soft.sigmoids(logits, n)
             for i in range(n):
                 share = logits[i]
@@ -211,17 +212,17 @@ cdef class JointTrainer:
         return top
 
     cdef void _backward(self, FeatureSource source, const Step* step, float* scratch,
-                        float* partial_residuals) noexcept nogil:
-        """`partial_residuals` comes as the output of `_forward`."""
+                        float* residuals) noexcept nogil:
+        """`residuals` comes as the output of `_forward`, and becomes this tree's own."""
         cdef int64_t cell
         cdef int32_t node, i
         cdef Visit* visit
-        cdef float own_part = step.settings.variance_weight / step.n_trees
+        cdef float own_part = step.options.variance_weight / step.n_trees
         for cell in range(<int64_t>step.n_samples * self.tree.n_classes):
-            partial_residuals[cell] = step.residuals[cell] + own_part * partial_residuals[cell]
+            residuals[cell] = step.residuals[cell] + own_part * residuals[cell]
         for node in reversed(range(self.tree.node_count)):
             if self.tree.view.nodes[node].kind == LEAF:
-                self._move_leaf(node, step, partial_residuals, own_part, scratch)
+                self._move_leaf(node, step, residuals, own_part, scratch)
                 continue
             for i in range(self.places[node].start, self.places[node].end):
                 visit = &self.visits[i]
@@ -234,21 +235,21 @@ cdef class JointTrainer:
         if visit.parent >= 0:
             self.visits[visit.parent >> 1].losses[visit.parent & 1] = loss
 
-    cdef void _move_leaf(self, int32_t node, const Step* step, const float* partial_residuals, float own_part,
+    cdef void _move_leaf(self, int32_t node, const Step* step, const float* residuals, float own_part,
                          float* total) noexcept nogil:
         cdef int32_t index = self.tree.view.nodes[node].index, i
         cdef int64_t k = self.tree.n_classes, c
         cdef float* leaf = &self.leaves[index, 0]
         cdef float norm = 0, mass = 0, weight, gain
         cdef const float* residual
-        self.masses[index] = self.masses[index] * step.settings.leaf_memory + <float>1e-6
+        self.masses[index] = self.masses[index] * step.options.leaf_memory + <float>1e-6
         if self.places[node].start == self.places[node].end:
             return
         for c in range(k):
             norm += leaf[c] * leaf[c]
             total[c] = 0
         for i in range(self.places[node].start, self.places[node].end):
-            residual, gain = partial_residuals + self.visits[i].sample * k, 0
+            residual, gain = residuals + self.visits[i].sample * k, 0
             weight = step.sample_weights[self.visits[i].sample]
             for c in range(k):
                 gain += residual[c] * leaf[c]
@@ -363,7 +364,7 @@ def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1
         step.residuals = &residuals[0, 0]
         for t in prange(step.n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
             (<JointTrainer>each[t])._backward(source, &step, &scratch[thread_number() * size],
-                                       &by_tree[t, 0, 0])
+                                              &by_tree[t, 0, 0])
     finally:
         free(each)
     return np.asarray(residuals)
