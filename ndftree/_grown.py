@@ -11,6 +11,7 @@ from ._base import TableClassifier, TrainingSet
 from ._core import _predict
 from ._core._source import FeatureSource
 from ._core._tree import Tree
+from ._core.grow._likelihood import Likelihood
 from ._fit._automatic import measure_noise
 from ._fit._growth import GROWTH_RULES, GrowthJob, Sampler, core_settings, count_inputs
 from ._format._state import State, pack_trees, unpack_trees
@@ -59,8 +60,8 @@ class GrownClassifier(TableClassifier):
     def _make_job(
         self, parameters: dict[str, Any], training: TrainingSet, sampler: Sampler
     ) -> GrowthJob:
-        settings = core_settings(parameters, len(training.labels), len(self.classes_))
-        return GrowthJob(settings, training.source, sampler)
+        settings = core_settings(parameters, len(training.labels))
+        return GrowthJob(settings, training.source, Likelihood(len(self.classes_)), sampler)
 
     def _export(self) -> State:
         return super()._export() | {"trees": pack_trees(self._trees())}

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ndftree._core.grow._batch cimport Batch
-from ndftree._core.grow._criterion cimport Criterion, Sample, cost_of
+from ndftree._core.grow._criterion cimport Criterion, Sample
 from ndftree._core._kernels cimport (
     GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, Limits, Range, Shape, count_units,
     count_weights, kernels, stride_for,
@@ -16,6 +16,7 @@ from ndftree._core._source cimport FeatureSource
 import numpy as np
 
 from ndftree._core.grow._batch import RANGE
+from ndftree._core.grow._likelihood import Likelihood
 from ndftree._core._kernels import aligned_floats
 from ndftree._core.grow._splitter import CUT
 
@@ -51,9 +52,9 @@ cdef class Block:
         cdef int32_t[::1] inputs = np.arange(source.n_features, dtype=np.int32)
         self.samples, self.weights = samples, _padded(samples["weight"])
         self.n, self.m, self.stride = len(samples), source.n_features, stride_for(len(samples))
-        self.criterion = Criterion(samples["label"].max() + 1)
+        self.criterion = Likelihood(int(samples["label"].max()) + 1)
         self.criterion.reset(&self.samples[0], self.n)
-        self.view = BatchView(self.n, self.criterion.n_classes, &self.criterion.class_ends[0],
+        self.view = BatchView(self.n, self.criterion.n_strata, &self.criterion.stratum_ends[0],
                               &self.weights[0])
         self.values = self._new()
         source.fill(&inputs[0], self.m, &rows[0], self.n, &self.values[0], self.stride)
@@ -104,7 +105,7 @@ cdef class Block:
         return self._unpack(out)
 
     def class_sums(self):
-        cdef float[:, ::1] out = np.empty((self.view.n_classes, self.m), np.float32)
+        cdef float[:, ::1] out = np.empty((self.view.n_strata, self.m), np.float32)
         kernels().training.class_sums(&self.view, &self.values[0], self.stride, self.m, &out[0, 0])
         return np.array(out)
 
@@ -113,27 +114,28 @@ cdef class Block:
         cdef Shape shape = _shape(widths)
         cdef float[::1] scratch = aligned_floats((count_units(&shape) + 2) * TILE_STRIDE)
         cdef float[::1] flat = _padded(weights), gradient = np.empty(len(weights), np.float32)
-        cdef float[::1] mass = np.empty(self.view.n_classes, np.float32)
-        likelihood = kernels().training.gradient(
+        cdef float[::1] mass = np.empty(self.view.n_strata, np.float32)
+        likelihood = kernels().training.class_gradient(
             &shape, &flat[0], &self.view, &self.values[0], self.stride, 0, self.n, &left[0],
             &right[0], GRADIENT | LIKELIHOOD, &scratch[0], &gradient[0], &mass[0],
         )
         return likelihood, np.array(gradient), np.array(mass)
 
     def posteriors(self, float[::1] left_mass):
-        self.criterion.update_posteriors(&left_mass[0])
-        return np.array(self.criterion.left_posterior), np.array(self.criterion.right_posterior)
+        self.criterion.update_children(&left_mass[0])
+        criterion = <object>self.criterion
+        return np.array(criterion.left_posterior), np.array(criterion.right_posterior)
 
     def hard_cost(self, uint8_t[::1] goes_left):
-        return cost_of(self.criterion.evaluate(&goes_left[0]))
+        return self.criterion.evaluate(&goes_left[0]).cost
 
     def cuts(self, int32_t n_bins, float least_samples):
         """Return each feature's range, its best cut, and that cut's threshold."""
         cdef Range[::1] ranges = np.empty(self.m, RANGE)
         cdef Cut[::1] cuts = np.empty(self.m, CUT)
         kernels().cutting.ranges(&self.values[0], self.stride, self.m, self.n, &ranges[0])
-        kernels().cutting.best_cuts(&self.view, &self.values[0], self.stride, self.m, &ranges[0],
-                                    n_bins, Limits(least_samples, 0), &cuts[0])
+        kernels().cutting.class_cuts(&self.view, &self.values[0], self.stride, self.m, &ranges[0],
+                                     n_bins, Limits(least_samples, 0), &cuts[0])
         thresholds = []
         for j in range(self.m):
             thresholds.append(kernels().cutting.threshold(
@@ -145,7 +147,7 @@ cdef class Block:
         the features, widths and weights of the finished network."""
         cdef uint64_t random = 0
         cdef Shape shape = _shape(widths)
-        cdef Batch batch = Batch(source, settings.n_classes, self.m)
+        cdef Batch batch = Batch(source, self.criterion, self.m)
         cdef Network network = Network(settings, Monitor())
         cdef int32_t[::1] in_order = np.arange(self.m, dtype=np.int32)
         batch.select(self.criterion, self.n, &random)

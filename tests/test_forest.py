@@ -12,6 +12,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from ndftree import show_versions
 from ndftree._core._source import DenseSource
+from ndftree._core.grow._likelihood import Likelihood
 from ndftree._fit._growth import GrowthJob, Sampler, core_settings, sort_samples
 
 
@@ -151,9 +152,9 @@ def test_weights_cost_more_where_most_columns_are_noise(rng):
 
 def test_a_growth_job_gives_the_same_trees_after_pickling():
     X, y = noisy_classes()
-    settings = core_settings(tree(max_features=4, weight_price=0.2).get_params(), 600, 4)
+    settings = core_settings(tree(max_features=4, weight_price=0.2).get_params(), 600)
     sampler = Sampler(sort_samples(y, np.ones(600)), 300, True)
-    job = GrowthJob(settings, DenseSource(X.astype(np.float32), False), sampler)
+    job = GrowthJob(settings, DenseSource(X.astype(np.float32), False), Likelihood(4), sampler)
     there = pickle.loads(pickle.dumps(job)).grow([7], 1)
     assert pickle.dumps(job.grow([5, 6, 7], 2)[2]) == pickle.dumps(there[0])
 

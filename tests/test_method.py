@@ -36,7 +36,7 @@ class Node:
 
     def train(self, **parameters):
         model = tree(max_features=self.widths[0], weight_price=None, **parameters)
-        settings = core_settings(model.get_params(), 300, 3)
+        settings = core_settings(model.get_params(), 300)
         return self.block.train(settings, self.source, self.widths, self.weights)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from .._core._tree import Tree
+from .._core.grow._likelihood import Likelihood
 from .._fit._growth import GrowthJob, Sampler, core_settings, sort_samples
 from .._forest import NeuralDecisionForestClassifier
 from .._format._container import encode
@@ -45,6 +46,7 @@ def grow_students(
         * entr(totals / totals.sum()).sum()
         / (n_bytes / n_trees)
     )
+    criterion = Likelihood(lesson.n_classes)
 
     def job() -> GrowthJob:
         own = {
@@ -53,7 +55,7 @@ def grow_students(
             "min_impurity_decrease": BYTES_PER_SPLIT * price / totals.sum() / math.log(2),
         }
         parameters = NeuralDecisionForestClassifier().get_params() | _SETTINGS | own
-        return GrowthJob(core_settings(parameters, n, lesson.n_classes), lesson.source, sampler)
+        return GrowthJob(core_settings(parameters, n), lesson.source, criterion, sampler)
 
     with run.bar("Growing small trees", n_trees) as report:
         for attempt in range(1, _MOST_PILOTS + 1):

@@ -24,8 +24,8 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct BatchView "ndf_batch":
         int32_t n_samples
-        int32_t n_classes
-        const int32_t* class_ends
+        int32_t n_strata
+        const int32_t* stratum_ends
         const float* weights
 
     ctypedef struct Range "ndf_range":
@@ -95,7 +95,7 @@ cdef extern from "kernels.h" nogil:
             const BatchView* batch, const float* block, int64_t stride, int32_t n_inputs,
             float* sums,
         ) noexcept nogil
-        double (*gradient)(
+        double (*class_gradient)(
             const Shape* shape, const float* weights, const BatchView* batch, const float* block,
             int64_t stride, int32_t start, int32_t end, const double* left_posterior,
             const double* right_posterior, int wanted, float* scratch, float* gradient,
@@ -114,7 +114,7 @@ cdef extern from "kernels.h" nogil:
         void (*ranges)(
             const float* block, int64_t stride, int32_t n_inputs, int32_t n, Range* ranges,
         ) noexcept nogil
-        void (*best_cuts)(
+        void (*class_cuts)(
             const BatchView* batch, const float* block, int64_t stride, int32_t n_inputs,
             const Range* ranges, int32_t n_bins, Limits limits, Cut* cuts,
         ) noexcept nogil
@@ -178,6 +178,13 @@ cdef extern from "kernels.h" nogil:
         const CuttingKernels* cutting
         const BoxKernels* boxes
         const SoftKernels* soft
+
+
+# A row for each input and a column for each sample.
+cdef struct Block:
+    const float* values
+    int64_t stride
+    int32_t n_inputs
 
 
 cdef const Kernels* kernels() noexcept nogil

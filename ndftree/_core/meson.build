@@ -5,7 +5,7 @@ py.install_sources('__init__.py', '_layout.py', subdir: 'ndftree/_core')
 checks = get_option('checked') ? 'True' : 'False'
 cython_args = [
   '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False', '-Xauto_pickle=False',
-  '-Xboundscheck=' + checks, '-Xinitializedcheck=' + checks,
+  '-Xboundscheck=' + checks, '-Xinitializedcheck=' + checks, '--shared=ndftree._core._cyutility',
 ]
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
 libm = cc.find_library('m', required: false)
@@ -16,6 +16,13 @@ extension = {
   'dependencies': [openmp, libm],
   'install': true,
 }
+
+# Cython's own support code is compiled once, not into every module.
+utility = custom_target(
+  output: '_cyutility.c',
+  command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'],
+)
+py.extension_module('_cyutility', utility, install: true, subdir: 'ndftree/_core')
 
 foreach name : ['_boxes', '_kernels', '_monitor', '_predict', '_source', '_squash', '_tree', '_votes']
   py.extension_module(

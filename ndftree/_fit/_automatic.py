@@ -67,7 +67,7 @@ def choose_smoothing(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int
         return 0.0
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(samples))[:_MOST_PILOT_ROWS]
-    n_held = min(len(order) // 4, _MOST_HELD_OUT_CELLS // job.settings["n_classes"] + 2)
+    n_held = min(len(order) // 4, _MOST_HELD_OUT_CELLS // job.criterion.leaf_width + 2)
     held, seen = samples[order[:n_held]], samples[np.sort(order[n_held:])]
     seeds = rng.integers(2**31, size=_N_PILOTS).tolist()
     pilots = replace(job, sampler=Sampler(seen)).grow(seeds, n_threads)

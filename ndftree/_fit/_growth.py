@@ -12,7 +12,7 @@ from .._core._monitor import Monitor
 from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._core.grow._builder import grow_trees
-from .._core.grow._criterion import SAMPLE
+from .._core.grow._criterion import SAMPLE, Criterion
 from .._input._targets import balance, to_unit_mean
 from .._utils._parameters import (
     BOOLEAN,
@@ -77,7 +77,7 @@ def count_inputs(max_features: Any, n_features: int, automatic: int) -> int:
 
 
 def core_settings(
-    parameters: Mapping[str, Any], n_samples: int, n_classes: int, group_size: int = 1
+    parameters: Mapping[str, Any], n_samples: int, group_size: int = 1
 ) -> dict[str, Any]:
     """Translate checked parameters, with inputs counted and prices chosen, for the core."""
 
@@ -87,7 +87,6 @@ def core_settings(
     p, n_inputs = parameters, parameters["max_features"]
     prices = np.broadcast_to(-1.0 if p["weight_price"] is None else p["weight_price"], 2)
     return {
-        "n_classes": n_classes,
         "max_depth": limit(p["max_depth"]),
         "min_samples_split": limit(max(count_of(p["min_samples_split"], n_samples), 2)),
         "min_samples_leaf": limit(count_of(p["min_samples_leaf"], n_samples)),
@@ -156,12 +155,15 @@ class GrowthJob:
 
     settings: dict[str, Any]
     source: FeatureSource
+    criterion: Criterion
     sampler: Callable[[int], Array]
 
     def grow(
         self, seeds: list[int], n_threads: int, report: Callable[[float], None] = lambda done: None
     ) -> list[Tree]:
         def work(monitor: Monitor) -> list[Tree]:
-            return grow_trees(self.settings, self.source, self.sampler, seeds, monitor, n_threads)
+            return grow_trees(
+                self.settings, self.source, self.criterion, self.sampler, seeds, monitor, n_threads
+            )
 
         return run_monitored(work, report)

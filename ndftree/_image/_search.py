@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE, PooledSource
 from .._core._source import RowSubset
+from .._core.grow._likelihood import Likelihood
 from .._fit._automatic import forest_losses
 from .._fit._growth import GrowthJob, core_settings
 from .._utils._sequences import spread
@@ -72,7 +73,7 @@ def search(
         report=lambda done: report(done / 3),
     )
     pilot = {**parameters, **_PILOT_PARAMETERS, "max_features": GROUP_SIZE * round(1 + plenty)}
-    settings = core_settings(pilot, len(pixels.samples), cascade.n_classes, GROUP_SIZE)
+    settings = core_settings(pilot, len(pixels.samples), GROUP_SIZE)
     is_position = np.append(np.isin(cascade.recipe.names, POSITION), np.zeros(GROUP_SIZE, bool))
 
     losses = np.empty((len(radii), len(positions)))
@@ -81,7 +82,7 @@ def search(
             if position != positions[-1]:
                 table *= ~is_position[pools[i][:, 4, None, None] + np.arange(GROUP_SIZE)]
             trial = replace(pixels, source=PooledSource(table))
-            losses[i, j] = _held_out_loss(trial, settings, seeds, n_threads)
+            losses[i, j] = _held_out_loss(trial, settings, cascade.n_classes, seeds, n_threads)
         report((1 + 2 * (i + 1) / len(radii)) / 3)
 
     # Neighbouring radii do about equally well, so their losses steady one another.
@@ -94,17 +95,14 @@ def search(
 
 
 def _held_out_loss(
-    pixels: Pixels, settings: dict[str, Any], seeds: list[int], n_threads: int
+    pixels: Pixels, settings: dict[str, Any], n_classes: int, seeds: list[int], n_threads: int
 ) -> float:
     """Return the Brier score of each fold under a large forest grown on the others."""
     total = 0.0
     for fold in range(N_FOLDS):
         held = pixels.samples[pixels.folds == fold]
         if 0 < len(held) < len(pixels.samples):
-            trees = GrowthJob(settings, pixels.source, pixels.sampler(1, fold)).grow(
-                seeds, n_threads
-            )
-            total += forest_losses(
-                trees, RowSubset(pixels.source, held["row"]), held, n_threads
-            ).sum()
+            job = GrowthJob(settings, pixels.source, Likelihood(n_classes), pixels.sampler(1, fold))
+            trees, source = job.grow(seeds, n_threads), RowSubset(pixels.source, held["row"])
+            total += forest_losses(trees, source, held, n_threads).sum()
     return total / len(pixels.samples)

@@ -1,13 +1,15 @@
 """Fits a segmenter: the channels, the radius, and then one stage after another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE
 from .._core._tree import Tree
+from .._core.grow._likelihood import Likelihood
 from .._fit._growth import GrowthJob, Sampler, core_settings
 from .._utils._parameters import draw_seeds
 from .._utils._progress import progress_bar
@@ -155,18 +157,15 @@ class Trainer:
                 report=report,
             )
         n_inputs = BOXES_PER_NODE * n_channels if p["max_features"] == "auto" else p["max_features"]
-        n_inputs = min(-(-n_inputs // stage.group_size), len(stage.probes)) * stage.group_size
-        settings = core_settings(
-            {**p, "max_features": n_inputs},
-            len(pixels.samples),
-            cascade.n_classes,
-            stage.group_size,
-        )
-        trees = self._grow(settings, pixels, number + 1 < p["n_stages"], f"{title}Growing trees")
+        size = stage.group_size
+        n_inputs = min(-(-n_inputs // size), len(stage.probes)) * size
+        settings = core_settings(p | {"max_features": n_inputs}, len(pixels.samples), size)
+        job = partial(GrowthJob, settings, pixels.source, Likelihood(cascade.n_classes))
+        trees = self._grow(job, pixels, number + 1 < p["n_stages"], f"{title}Growing trees")
         return without_unused_probes(replace(stage, trees=trees))
 
     def _grow(
-        self, settings: dict[str, Any], pixels: Pixels, by_fold: bool, title: str
+        self, job: Callable[..., GrowthJob], pixels: Pixels, by_fold: bool, title: str
     ) -> tuple[Tree, ...]:
         """For a later stage to learn from the forest, tree t must not see fold t % N_FOLDS."""
         p = self.parameters
@@ -175,9 +174,8 @@ class Trainer:
         folds = range(N_FOLDS) if by_fold else [None]
         samplers = [pixels.sampler(p["max_samples"] or 1, fold) for fold in folds]
         by_seed = {seed: samplers[t % len(samplers)] for t, seed in enumerate(seeds)}
-        job = GrowthJob(settings, pixels.source, SamplerBySeed(by_seed))
         with progress_bar(title, n_trees, p["verbose"]) as report:
-            return tuple(job.grow(seeds, self.n_threads, report))
+            return tuple(job(SamplerBySeed(by_seed)).grow(seeds, self.n_threads, report))
 
 
 class SamplerBySeed(dict[int, Sampler]):

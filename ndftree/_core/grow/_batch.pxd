@@ -1,12 +1,14 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ._criterion cimport Criterion, Sample
 from ._feature_sampler cimport FeatureSampler
-from .._kernels cimport BatchView, Range
+from .._kernels cimport BatchView, Block, Range
 from .._source cimport FeatureSource
 
 
 # The samples and inputs that a node's split is trained on.
+@cython.final
 cdef class Batch:
     cdef FeatureSource source
     cdef FeatureSampler sampler
@@ -25,7 +27,7 @@ cdef class Batch:
     cdef float[::1] block
     cdef int64_t stride
 
-    # Take about `limit` of a node's samples, keeping every class and its share of the weight.
+    # Take about `limit` of a node's samples, keeping every stratum and its share of the weight.
     cdef int select(self, Criterion node, int32_t limit, uint64_t* random) except -1 nogil
 
     # Draw inputs until `max_inputs` of them vary over the samples, or none is left.
@@ -34,3 +36,6 @@ cdef class Batch:
 
     cdef void move_input(self, int32_t old, int32_t new) noexcept nogil
     cdef int _reserve(self, int32_t n_samples) except -1
+
+    cdef inline Block as_block(self, const float* values) noexcept nogil:
+        return Block(values, self.stride, self.n_inputs)

@@ -1,5 +1,6 @@
 """Chooses the samples and the inputs that train one node."""
 
+cimport cython
 from libc.string cimport memcpy
 
 from .._kernels cimport MAX_LANES, kernels, stride_for
@@ -12,16 +13,17 @@ from .._kernels import aligned_floats
 
 RANGE = np.dtype([("low", np.float32), ("high", np.float32), ("has_missing", np.int32)])
 
-cdef int32_t LEAST_PER_CLASS = 8
+cdef int32_t LEAST_PER_STRATUM = 8
 # A lighter sample would vanish from the kernels' float32 sums, and could never be split off.
 cdef float LEAST_WEIGHT = 1e-3
 
 
+@cython.final
 cdef class Batch:
-    def __init__(self, FeatureSource source, n_classes, max_inputs):
+    def __init__(self, FeatureSource source, Criterion criterion, max_inputs):
         self.source = source
         self.sampler = FeatureSampler(source)
-        self.criterion = Criterion(n_classes)
+        self.criterion = criterion.spawn(max_inputs)
         self.max_inputs = max_inputs
         self.inputs = np.empty(max_inputs, np.int32)
         self.ranges = np.empty(max_inputs, RANGE)
@@ -36,7 +38,7 @@ cdef class Batch:
 
     cdef int select(self, Criterion node, int32_t limit, uint64_t* random) except -1 nogil:
         cdef int32_t n_node = node.total.n_samples
-        cdef int64_t most = limit + <int64_t>LEAST_PER_CLASS * node.n_classes
+        cdef int64_t most = limit + <int64_t>LEAST_PER_STRATUM * node.n_strata
         cdef int32_t needed = min(<int64_t>n_node, most)
         cdef int32_t c, i, size, quota, start = 0, n = 0
         cdef double share = min(1.0, <double>limit / n_node), drawn, step, offset
@@ -45,21 +47,21 @@ cdef class Batch:
                 self._reserve(needed)
 
         cdef Sample* samples = &self.samples[0]
-        for c in range(node.n_classes):
-            size = node.class_ends[c] - start
-            quota = min(size, max(<int32_t>(share * size), LEAST_PER_CLASS))
+        for c in range(node.n_strata):
+            size = node.stratum_ends[c] - start
+            quota = min(size, max(<int32_t>(share * size), LEAST_PER_STRATUM))
             if quota == size:
                 memcpy(samples + n, node.samples + start, size * sizeof(Sample))
-                drawn = node.class_weights[c]
+                drawn = node.stratum_weights[c]
             else:
                 drawn, step = 0, <double>size / quota
                 for i in range(quota):
-                    # One sample from each of `quota` equal stretches of the class.
+                    # One sample from each of `quota` equal stretches of the stratum.
                     offset = <int32_t>(i * step)
                     offset += random_uniform(random) * (<int32_t>((i + 1) * step) - offset)
                     samples[n + i] = node.samples[start + min(<int32_t>offset, size - 1)]
                     drawn += samples[n + i].weight
-            drawn = node.class_weights[c] / drawn * share * n_node / node.total.weight
+            drawn = node.stratum_weights[c] / drawn * share * n_node / node.total.weight
             for i in range(n, n + quota):
                 self.weights[i] = samples[i].weight = max(<float>(samples[i].weight * drawn),
                                                           LEAST_WEIGHT)
@@ -70,7 +72,7 @@ cdef class Batch:
             self.weights[i] = 0
 
         self.criterion.reset(samples, n)
-        self.view = BatchView(n, node.n_classes, &self.criterion.class_ends[0], &self.weights[0])
+        self.view = BatchView(n, node.n_strata, &self.criterion.stratum_ends[0], &self.weights[0])
         self.stride = stride_for(n)
         return 0
 

@@ -3,11 +3,11 @@
 cimport cython
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, log, pow
+from libc.math cimport INFINITY, pow
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
-from ._criterion cimport Sample
+from ._criterion cimport Criterion, Sample
 from .._monitor cimport Monitor
 from ._node cimport MAX_INHERITED, Node, collapse, flatten, next_node, prune
 from .._openmp cimport thread_number
@@ -72,6 +72,7 @@ cdef class TreeBuilder:
 
     cdef Settings settings
     cdef FeatureSource source
+    cdef Criterion criterion
     cdef Monitor monitor
     cdef int n_threads
     cdef list splitters
@@ -79,14 +80,18 @@ cdef class TreeBuilder:
     cdef Node root
     cdef TreeSettings tree
 
-    def __init__(self, Settings settings, FeatureSource source, Monitor monitor, int n_threads):
+    def __init__(self, Settings settings, FeatureSource source, Criterion criterion not None,
+                 Monitor monitor, int n_threads):
         if settings.max_features < source.group_size or settings.max_inherited > MAX_INHERITED:
             raise ValueError("The number of inputs does not suit the feature source.")
         self.settings = settings
         self.source = source
+        self.criterion = criterion.spawn(0)
         self.monitor = monitor
         self.n_threads = max(1, min(n_threads, source.n_samples // LEAST_SAMPLES_PER_THREAD))
-        self.splitters = [Splitter(settings, source, monitor) for _ in range(self.n_threads)]
+        self.splitters = [
+            Splitter(settings, source, criterion, monitor) for _ in range(self.n_threads)
+        ]
         self.splitter_addresses = np.array(
             [<size_t><PyObject*>splitter for splitter in self.splitters], np.uintp
         )
@@ -95,6 +100,7 @@ cdef class TreeBuilder:
         """Grow a tree, reordering `samples`. Returns None if the monitor was stopped."""
         cdef NodeQueue queue, large = NodeQueue(SUBTREES_PER_THREAD * self.n_threads)
         cdef bint best_first = self.settings.max_leaf_nodes > 0
+        cdef double unit = self.criterion.impurity_unit
         self._start_root(samples, seed)
         if best_first:
             queue = NodeQueue(min(self.settings.max_leaf_nodes, samples.shape[0]))
@@ -109,37 +115,36 @@ cdef class TreeBuilder:
                 else:
                     self._grow_depth_first(&self.root, 0)
                 if self.settings.ccp_alpha > 0:
-                    prune(&self.root, self.settings.ccp_alpha * log(2) * self.root.summary.weight)
+                    prune(&self.root, self.settings.ccp_alpha * unit * self.root.summary.weight)
             if self.monitor.should_stop():
                 return None
-            return flatten(&self.root, self.source.n_features, self.settings.n_classes,
+            return flatten(&self.root, self.source.n_features, self.criterion,
                            self.settings.leaf_smoothing)
         finally:
             with nogil:
                 collapse(&self.root)
 
     cdef int _start_root(self, Sample[::1] samples, uint64_t seed) except -1:
-        cdef Splitter splitter = self.splitters[0]
         cdef int32_t n = samples.shape[0], label = 0, i
         cdef bint valid = n > 0
         with nogil:
             for i in range(n):
                 valid &= (0 <= samples[i].row < self.source.n_samples
-                          and label <= samples[i].label < self.settings.n_classes
+                          and label <= samples[i].label and self.criterion.has_target(&samples[i])
                           and 0 < samples[i].weight < INFINITY)
                 label = samples[i].label
         if not valid:
             raise ValueError("Samples must be in range, sorted by label, and of positive weight.")
 
         with nogil:
-            splitter.criterion.reset(&samples[0], n)
+            self.criterion.reset(&samples[0], n)
         memset(&self.root, 0, sizeof(Node))
         self.root.samples = &samples[0]
-        self.root.summary = splitter.criterion.total
-        cdef double weight = self.root.summary.weight
+        self.root.summary = self.criterion.total
+        cdef double weight = self.root.summary.weight, unit = self.criterion.impurity_unit
         self.tree.min_leaf_weight = self.settings.min_weight_fraction_leaf * weight
         # The allowance lets through a split whose gain is zero but for rounding, as in XOR.
-        self.tree.min_gain = (self.settings.min_impurity_decrease * log(2) - 1e-12) * weight
+        self.tree.min_gain = (self.settings.min_impurity_decrease * unit - 1e-12) * weight
         self.tree.price = self.settings.least_price
         cdef double position = random_uniform(&seed)
         if self.tree.price > 0:
@@ -226,26 +231,28 @@ cdef class TreeBuilder:
 
     cdef int _split_on_trial(self, Node* node, NodeQueue queue) except -1 nogil:
         if self._split(node, 0, self.n_threads):
-            queue.push(node, node.summary.cost - node.children[0].summary.cost
-                       - node.children[1].summary.cost)
+            queue.push(node, node.summary.impurity - node.children[0].summary.impurity
+                       - node.children[1].summary.impurity)
         return 0
 
 
-def grow_trees(Settings settings, FeatureSource source, draw_samples, list seeds, Monitor monitor,
-               int n_threads):
+def grow_trees(Settings settings, FeatureSource source, Criterion criterion, draw_samples,
+               list seeds, Monitor monitor, int n_threads):
     """Grow a tree from each seed, on the samples that ``draw_samples(seed)`` returns."""
     cdef Py_ssize_t n_trees = len(seeds), n_apart, t
     cdef TreeBuilder builder
     # Whole trees divide best. A few that would leave threads idle share all of them instead.
     n_apart = n_trees if n_trees >= 4 * n_threads else n_trees - n_trees % n_threads
     trees = [None] * n_trees
-    builders = [TreeBuilder(settings, source, monitor, 1) for _ in range(min(n_threads, n_apart))]
+    builders = [
+        TreeBuilder(settings, source, criterion, monitor, 1) for _ in range(min(n_threads, n_apart))
+    ]
     for t in prange(n_apart, nogil=True, num_threads=n_threads, schedule="dynamic"):
         if not monitor.should_stop():
             with gil:
                 _grow_one(builders[thread_number()], draw_samples, seeds, trees, t)
     if n_apart < n_trees:
-        builder = TreeBuilder(settings, source, monitor, n_threads)
+        builder = TreeBuilder(settings, source, criterion, monitor, n_threads)
         for t in range(n_apart, n_trees):
             _grow_one(builder, draw_samples, seeds, trees, t)
     return trees

@@ -1,7 +1,10 @@
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+
+from .._kernels cimport BatchView, Block, Cut, Limits, Range, Shape
 
 
-# A tree's samples are sorted by label and partitioned stably, so each class is one run in a node.
+# Only a criterion knows a sample's target: it is the label, or is looked up by the row. A tree's
+# samples are sorted by label and partitioned stably, so each label is one run in a node: a stratum.
 cdef struct Sample:
     int32_t row
     int32_t label
@@ -11,35 +14,57 @@ cdef struct Sample:
 cdef struct Summary:
     int32_t n_samples
     double weight
-    double cost  # entropy in nats times weight, which is minus the log-likelihood
+    double impurity  # times the weight, in any unit that adds up over a tree's leaves
 
 
+# A cost is minus a log-likelihood: in nats, and never negative. Only the costs of the same samples
+# compare. Prices and penalties are in nats too, so they mean the same under every criterion.
 cdef struct Split:
     Summary left
     Summary right
+    double cost
 
 
-# The quality of a node's samples, and of ways to split them. Classes are renumbered to those that
-# are present.
+# What a node is trying to do. An instance describes one set of samples at a time.
 cdef class Criterion:
+    cdef readonly int32_t leaf_width  # the numbers that a leaf predicts
+    cdef int32_t max_strata
+    cdef double impurity_unit  # what the user counts as 1, in `min_impurity_decrease`
+
+    # Return one for the same targets, with memory of its own for blocks of so many inputs.
+    cdef Criterion spawn(self, int32_t max_inputs)
+    cdef bint has_target(self, const Sample* sample) noexcept nogil
+
+    # A node's statistics, which `reset` sets.
     cdef const Sample* samples
     cdef Summary total
-    cdef int32_t n_classes
-    cdef bint is_even  # whether the samples of each class weigh the same
-    cdef int32_t[::1] class_ends
-    cdef double[::1] class_weights
-    cdef double[::1] left_posterior
-    cdef double[::1] right_posterior
+    cdef double cost  # of leaving it unsplit
+    cdef bint is_pure
+    cdef double variety  # how much of the targets' variety is left, from 0 to 1
+    cdef int32_t n_parameters  # of one child's distribution
+    cdef int32_t n_strata
+    cdef int32_t[::1] stratum_ends
+    cdef double[::1] stratum_weights
+    cdef int reset(self, const Sample* samples, int32_t n) except -1 nogil
 
-    cdef void reset(self, const Sample* samples, int32_t n) noexcept nogil
-
-    # Hard routing: the likelihood of eq. 4 at its best posteriors, which is information gain.
+    # The quality of a hard split, and the cheapest cut of each input.
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil
+    cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
+                        int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil
 
-    # Soft routing: eq. 8, from each class's weight that the left child accounts for.
-    cdef void start_posteriors(self) noexcept nogil
-    cdef void update_posteriors(self, const float* left_mass) noexcept nogil
+    # A network's start: write a unit direction, and return the point on it that parts the targets.
+    cdef float find_direction(self, const BatchView* batch, Block whitened, float* direction,
+                              uint64_t* random) noexcept nogil
 
+    # A network's training, in turn with that of a distribution for each child. `gradient` covers
+    # samples start..end, and writes `n_parameters` sums after the weights' gradient. From their
+    # totals `update_children` refits the children, and returns any part of the log-likelihood
+    # that `gradient` left out.
+    cdef void start_children(self) noexcept nogil
+    cdef double gradient(self, const BatchView* batch, Block whitened, const Shape* shape,
+                         const float* weights, int32_t start, int32_t end, int wanted,
+                         float* scratch, float* out) noexcept nogil
+    cdef double update_children(self, const float* sums) noexcept nogil
 
-cdef inline double cost_of(Split split) noexcept nogil:
-    return split.left.cost + split.right.cost
+    # The arrays of a tree's leaves, whose samples lie end to end. It may reorder a leaf's own.
+    cdef dict leaf_arrays(self, Sample* samples, const int32_t[::1] leaf_n_samples)

@@ -21,9 +21,9 @@ cdef class Network:
     cdef float[::1] penalized
     cdef float[::1] steps
     cdef float[::1] last_signs
-    cdef float[::1] class_means
+    cdef float[::1] direction
     cdef float[::1] scratch  # a part for each thread
-    cdef float[::1] sums  # for each chunk of samples: the gradient, then the classes' left masses
+    cdef float[::1] sums  # for each chunk of samples: the gradient, then the criterion's own
     cdef double[::1] likelihoods
 
     # Whiten the batch. Until `finish`, the weights act on the whitened inputs.

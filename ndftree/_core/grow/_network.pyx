@@ -9,7 +9,7 @@ from .._kernels cimport (
 )
 from .._openmp cimport thread_number
 from .._rule cimport NETWORK, Rule, decide
-from ._start cimport start_at_random, start_from_means
+from ._start cimport start_along, start_at_random
 
 import numpy as np
 
@@ -27,7 +27,7 @@ cdef inline int64_t _scratch_size(const Shape* shape) noexcept nogil:
 
 
 cdef inline int64_t _sums_size(const Shape* shape, Batch batch) noexcept nogil:
-    return stride_for(count_weights(shape) + batch.view.n_classes)
+    return stride_for(count_weights(shape) + batch.criterion.n_parameters)
 
 
 cdef inline int32_t _count_chunks(Batch batch) noexcept nogil:
@@ -41,7 +41,7 @@ cdef class Network:
         self.whitener = Whitener(settings.whitening, settings.max_features)
         self.remembered = aligned_floats(settings.max_features + 1)
         self.influence = aligned_floats(settings.max_features)
-        self.class_means = aligned_floats((settings.n_classes + 1LL) * (settings.max_features + 1))
+        self.direction = aligned_floats(settings.max_features)
         self.weights = self.scratch = self.sums = np.empty(0, np.float32)
         self.likelihoods = np.empty(0)
 
@@ -74,11 +74,13 @@ cdef class Network:
 
     cdef int start(self, Batch batch, Shape shape, bint from_means,
                    uint64_t* random) except -1 nogil:
+        cdef float middle
         self.shape = shape
         self._reserve(batch, 1)
         if from_means:
-            start_from_means(&shape, &self.weights[0], batch, self.whitener.block,
-                             &self.class_means[0], random)
+            middle = batch.criterion.find_direction(
+                &batch.view, batch.as_block(self.whitener.block), &self.direction[0], random)
+            start_along(&shape, &self.weights[0], &self.direction[0], middle, random)
         else:
             start_at_random(&shape, &self.weights[0], random)
         return 0
@@ -117,8 +119,8 @@ cdef class Network:
             at += n_matrix + self.shape.widths[depth + 1]
 
         if n_steps > 0:
-            # While the two posteriors are equal the gradient is zero, so part them first.
-            batch.criterion.start_posteriors()
+            # While the two children are equal the gradient is zero, so part them first.
+            batch.criterion.start_children()
             self._evaluate(batch, 0, n_threads)
             memcpy(&self.first_weights[0], &self.weights[0], n_weights * sizeof(float))
             for step in range(n_steps):
@@ -148,7 +150,7 @@ cdef class Network:
         return self.settings.l1 * total
 
     cdef double _evaluate(self, Batch batch, int wanted, int n_threads) noexcept nogil:
-        """Leave the gradient at the start of `sums`, and update the posteriors in the same pass."""
+        """Leave the gradient at the start of `sums`, and update the children in the same pass."""
         cdef int32_t n_chunks = _count_chunks(batch), chunk
         cdef int64_t size = _sums_size(&self.shape, batch), i
         cdef int64_t n_weights = count_weights(&self.shape)
@@ -161,20 +163,17 @@ cdef class Network:
                 self._evaluate_chunk(batch, chunk, wanted, thread_number())
         for chunk in range(1, n_chunks):
             self.likelihoods[0] += self.likelihoods[chunk]
-            for i in range(n_weights + batch.view.n_classes):
+            for i in range(n_weights + batch.criterion.n_parameters):
                 sums[i] += sums[chunk * size + i]
-        batch.criterion.update_posteriors(sums + n_weights)
-        return self.likelihoods[0]
+        return self.likelihoods[0] + batch.criterion.update_children(sums + n_weights)
 
     cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, int wanted,
                               int thread) noexcept nogil:
-        cdef float* sums = &self.sums[chunk * _sums_size(&self.shape, batch)]
-        self.likelihoods[chunk] = kernels().training.gradient(
-            &self.shape, &self.weights[0], &batch.view, self.whitener.block, batch.stride,
-            chunk * CHUNK, min(batch.view.n_samples, (chunk + 1) * CHUNK),
-            &batch.criterion.left_posterior[0], &batch.criterion.right_posterior[0],
-            wanted, &self.scratch[thread * _scratch_size(&self.shape)],
-            sums, sums + count_weights(&self.shape),
+        self.likelihoods[chunk] = batch.criterion.gradient(
+            &batch.view, batch.as_block(self.whitener.block), &self.shape, &self.weights[0],
+            chunk * CHUNK, min(batch.view.n_samples, (chunk + 1) * CHUNK), wanted,
+            &self.scratch[thread * _scratch_size(&self.shape)],
+            &self.sums[chunk * _sums_size(&self.shape, batch)],
         )
 
     cdef bint finish(self, Batch batch) noexcept nogil:

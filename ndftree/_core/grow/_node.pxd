@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from ._criterion cimport Sample, Summary
+from ._criterion cimport Criterion, Sample, Summary
 from .._rule cimport Rule
 from .._tree cimport Tree
 
@@ -20,7 +20,7 @@ cdef struct Node:
     Rule rule
     const uint8_t* influence
     int32_t n_best_groups
-    int32_t* best_groups  # groups of inputs for the children to draw first
+    int32_t* best_groups  # the groups of inputs that cut best, for the children to draw first
 
 
 # Give a leaf two children and a copy of the rule, in one allocation.
@@ -30,10 +30,10 @@ cdef int attach(Node* node, const Rule* rule, const float* influence, const int3
 # Free everything below a node, leaving a leaf.
 cdef void collapse(Node* node) noexcept nogil
 
-# Keep the subtree that minimises its leaves' cost plus `price` for each leaf.
+# Keep the subtree that minimises its leaves' impurity plus `price` for each leaf.
 cdef void prune(Node* root, double price) noexcept nogil
 
-cdef Tree flatten(Node* root, int32_t n_features, int32_t n_classes, double smoothing)
+cdef Tree flatten(Node* root, int32_t n_features, Criterion criterion, double smoothing)
 
 
 cdef inline Node* next_node(Node* node, const Node* root) noexcept nogil:

@@ -1,7 +1,7 @@
 """The linked nodes of a growing tree: their memory, their pruning, and their flattening."""
 
 from libc.stdint cimport int64_t
-from libc.stdlib cimport free, malloc, qsort
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from .._kernels cimport MAX_LAYERS, count_weights
@@ -59,17 +59,17 @@ cdef void collapse(Node* top) noexcept nogil:
 
 
 cdef void prune(Node* root, double price) noexcept nogil:
-    """Visit children before parents, replacing each node's cost by its subtree's best."""
+    """Visit children before parents, replacing each node's impurity by its subtree's best."""
     cdef Node* node = root
-    cdef double split_cost
+    cdef double below
     while True:
         while node.children != NULL:
             node = node.children
         while node != root and node != node.parent.children:
             node = node.parent
-            split_cost = node.children[0].summary.cost + node.children[1].summary.cost + price
-            if split_cost < node.summary.cost:
-                node.summary.cost = split_cost
+            below = node.children[0].summary.impurity + node.children[1].summary.impurity + price
+            if below < node.summary.impurity:
+                node.summary.impurity = below
             else:
                 collapse(node)
         if node == root:
@@ -78,32 +78,12 @@ cdef void prune(Node* root, double price) noexcept nogil:
 
 
 cdef struct Counts:
-    int64_t nodes, thresholds, networks, inputs, weights, leaves, entries
-
-
-cdef int _compare_samples(const void* first, const void* second) noexcept nogil:
-    cdef const Sample* a = <const Sample*>first
-    cdef const Sample* b = <const Sample*>second
-    return a.label - b.label if a.label != b.label else a.row - b.row
-
-
-cdef void _sort_leaves(Node* root) noexcept nogil:
-    """A leaf that once was split still has its samples in the order of its children."""
-    cdef Node* node = root
-    cdef int32_t i
-    while node != NULL:
-        if node.children == NULL:
-            for i in range(1, node.summary.n_samples):
-                if node.samples[i].label < node.samples[i - 1].label:
-                    qsort(node.samples, node.summary.n_samples, sizeof(Sample), _compare_samples)
-                    break
-        node = next_node(node, root)
+    int64_t nodes, thresholds, networks, inputs, weights, leaves
 
 
 cdef Counts _count(Node* root) noexcept nogil:
-    cdef Counts n = Counts(0, 0, 0, 0, 0, 0, 0)
+    cdef Counts n = Counts(0, 0, 0, 0, 0, 0)
     cdef Node* node = root
-    cdef int32_t i
     while node != NULL:
         n.nodes += 1
         if node.rule.kind == NETWORK:
@@ -114,17 +94,13 @@ cdef Counts _count(Node* root) noexcept nogil:
             n.thresholds += 1
         else:
             n.leaves += 1
-            n.entries += 1
-            for i in range(1, node.summary.n_samples):
-                n.entries += node.samples[i].label != node.samples[i - 1].label
         node = next_node(node, root)
     return n
 
 
-cdef Tree flatten(Node* root, int32_t n_features, int32_t n_classes, double smoothing):
+cdef Tree flatten(Node* root, int32_t n_features, Criterion criterion, double smoothing):
     cdef Counts n
     with nogil:
-        _sort_leaves(root)
         n = _count(root)
     shapes = {
         "kinds": n.nodes,
@@ -135,20 +111,18 @@ cdef Tree flatten(Node* root, int32_t n_features, int32_t n_classes, double smoo
         "network_influence": n.inputs,
         "network_weights": n.weights,
         "leaf_n_samples": n.leaves,
-        "leaf_sizes": n.leaves,
-        "leaf_classes": n.entries,
-        "leaf_weights": n.entries,
     }
     arrays = {name: np.zeros(shape, DTYPES[name]) for name, shape in shapes.items()}
-    _copy_rules(root, arrays)
-    _copy_leaves(root, arrays)
+    _copy_nodes(root, arrays)
+    arrays |= criterion.leaf_arrays(root.samples, arrays["leaf_n_samples"])
+    arrays = {name: freeze(np.asarray(array)) for name, array in arrays.items()}
     # Checking the arrays would hold the GIL for longer than a small tree takes to grow.
     cdef Tree tree = Tree.__new__(Tree)
-    tree._link(n_features, n_classes, {name: freeze(arrays[name]) for name in arrays}, smoothing)
+    tree._link(n_features, criterion.leaf_width, arrays, smoothing)
     return tree
 
 
-cdef int _copy_rules(Node* root, dict arrays) except -1:
+cdef int _copy_nodes(Node* root, dict arrays) except -1:
     cdef uint8_t[::1] kinds = arrays["kinds"]
     cdef int32_t[::1] threshold_inputs = arrays["threshold_inputs"]
     cdef float[::1] thresholds = arrays["thresholds"]
@@ -156,7 +130,8 @@ cdef int _copy_rules(Node* root, dict arrays) except -1:
     cdef int32_t[::1] inputs = arrays["network_inputs"]
     cdef uint8_t[::1] influence = arrays["network_influence"]
     cdef float[::1] weights = arrays["network_weights"]
-    cdef Counts at = Counts(0, 0, 0, 0, 0, 0, 0)
+    cdef int32_t[::1] leaf_n_samples = arrays["leaf_n_samples"]
+    cdef Counts at = Counts(0, 0, 0, 0, 0, 0)
     cdef Node* node = root
     cdef const Rule* rule
     with nogil:
@@ -176,28 +151,8 @@ cdef int _copy_rules(Node* root, dict arrays) except -1:
                 threshold_inputs[at.thresholds] = rule.inputs[0]
                 thresholds[at.thresholds] = rule.weights[0]
                 at.thresholds += 1
-            node = next_node(node, root)
-    return 0
-
-
-cdef int _copy_leaves(Node* root, dict arrays) except -1:
-    cdef int32_t[::1] n_samples = arrays["leaf_n_samples"]
-    cdef int32_t[::1] sizes = arrays["leaf_sizes"]
-    cdef int32_t[::1] classes = arrays["leaf_classes"]
-    cdef double[::1] weights = arrays["leaf_weights"]
-    cdef int64_t leaf = 0, entry = -1
-    cdef int32_t i
-    cdef Node* node = root
-    with nogil:
-        while node != NULL:
-            if node.rule.kind == LEAF:
-                n_samples[leaf] = node.summary.n_samples
-                for i in range(node.summary.n_samples):
-                    if i == 0 or node.samples[i].label != classes[entry]:
-                        entry += 1
-                        sizes[leaf] += 1
-                        classes[entry] = node.samples[i].label
-                    weights[entry] += node.samples[i].weight
-                leaf += 1
+            else:
+                leaf_n_samples[at.leaves] = node.summary.n_samples
+                at.leaves += 1
             node = next_node(node, root)
     return 0

@@ -1,4 +1,4 @@
-# How trees grow. `core_settings` in _growth.py fills the fields from an estimator's parameters.
+# How trees grow. `core_settings` in _fit/_growth.py fills it from an estimator's parameters.
 
 from libc.stdint cimport int32_t
 
@@ -18,7 +18,6 @@ cdef enum Whitening:
 
 
 cdef struct Settings:
-    int32_t n_classes
     int32_t max_depth
     int32_t min_samples_split
     int32_t min_samples_leaf

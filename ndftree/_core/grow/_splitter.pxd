@@ -14,7 +14,7 @@ from .._source cimport FeatureSource
 # What differs from tree to tree.
 cdef struct TreeSettings:
     double min_leaf_weight
-    double min_gain  # the least fall in cost that is worth a split
+    double min_gain  # the least fall in impurity that is worth a split
     double price  # of each weight of a network against a threshold; negative for networks only
 
 

@@ -5,7 +5,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ._criterion cimport cost_of
 from ._threshold cimport best_threshold
 from .._kernels cimport TILE
 from .._monitor cimport Monitor
@@ -30,7 +29,7 @@ cdef int32_t LEAST_SAMPLES_FOR_HIDDEN = 64
 cdef double LEAST_HIDDEN_PRICE = 0.25
 # A network is trained only if the cost to beat is this many times the price of all its weights.
 cdef double PERCEPTRON_MARGIN = 0.3, HIDDEN_MARGIN = 3
-# In nats: the gain that the best cut of a useless input seldom reaches, plus 1 for each class.
+# In nats: the gain that the best cut of a useless input seldom reaches, plus 1 for each parameter.
 cdef double CHANCE_GAIN = 2
 
 
@@ -40,11 +39,12 @@ cdef inline bint _fits(Split split, double min_samples, double min_weight) noexc
 
 
 cdef class Splitter:
-    def __init__(self, Settings settings, FeatureSource source, Monitor monitor):
+    def __init__(self, Settings settings, FeatureSource source, Criterion criterion,
+                 Monitor monitor):
         self.settings = settings
         self.source = source
-        self.criterion = Criterion(settings.n_classes)
-        self.batch = Batch(source, settings.n_classes, settings.max_features)
+        self.criterion = criterion.spawn(0)
+        self.batch = Batch(source, criterion, settings.max_features)
         self.network = Network(settings, monitor)
         self.cuts = np.empty(settings.max_features, CUT)
         self.scratch = aligned_floats(0)
@@ -54,7 +54,7 @@ cdef class Splitter:
         cdef uint64_t random = node.seed
         cdef Split split
         self.criterion.reset(node.samples, n)
-        if self.criterion.n_classes == 1:
+        if self.criterion.is_pure:
             return 0
         if n > self.capacity:
             with gil:
@@ -72,7 +72,7 @@ cdef class Splitter:
         # A subset can miss the few samples that differ, or misjudge the smallest leaf.
         if not (found or n > limit and self._search(node, tree, n, n_threads, &random, &split)):
             return 0
-        if node.summary.cost - cost_of(split) < tree.min_gain:
+        if node.summary.impurity - (split.left.impurity + split.right.impurity) < tree.min_gain:
             return 0
 
         attach(node, &self.rule, &self.network.influence[0], self.best_groups, self.n_best_groups)
@@ -103,7 +103,7 @@ cdef class Splitter:
         if has_thresholds or self.settings.max_inherited > 0:
             found = self._try_threshold(limits, split) and has_thresholds
         if has_networks:
-            found |= self._try_network(limits, cost_of(split[0]) if found else INFINITY,
+            found |= self._try_network(limits, split.cost if found else INFINITY,
                                        max(tree.price, 0), n_threads, random, split)
         if not found:
             return 0
@@ -129,14 +129,13 @@ cdef class Splitter:
                 self.network.start(self.batch, self._choose_shape(random), False, random)
                 self.network.steepen()
                 self.network.route(self.batch, &self.by_network[0])
-                cost = cost_of(self.batch.criterion.evaluate(&self.by_network[0]))
+                cost = self.batch.criterion.evaluate(&self.by_network[0]).cost
                 if cost < best_cost:
                     best_cost, best_seed = cost, seed
         self.batch.draw_inputs(m, inherited, n_inherited, &best_seed)
         return 0
 
     cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil:
-        cdef int64_t present = self.criterion.n_classes, n_classes = self.settings.n_classes
         cdef int32_t n_inputs = self.batch.n_inputs, depth
         cdef double share
         cdef Shape shape
@@ -146,11 +145,11 @@ cdef class Splitter:
             if self.batch.view.n_samples >= LEAST_SAMPLES_FOR_HIDDEN:
                 shape.n_layers = 2
                 shape.widths[1] = self.settings.n_hidden
-        elif 3 * present > n_classes:
+        elif self.criterion.variety > 1.0 / 3:
             if self.settings.topology == MLP:
                 shape.n_layers = 2
             elif self.settings.topology == MLPC:
-                shape.n_layers = 4 if 3 * present > 2 * n_classes else 3
+                shape.n_layers = 4 if self.criterion.variety > 2.0 / 3 else 3
             for depth in range(1, shape.n_layers):
                 share = 0.4 + 0.8 * random_uniform(random)
                 shape.widths[depth] = max(<int32_t>(n_inputs * share + 0.5), 1)
@@ -159,10 +158,7 @@ cdef class Splitter:
 
     cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil:
         """Make the best one-input split the rule, if there is one."""
-        self.threshold = best_threshold(
-            &self.batch.view, &self.batch.block[0], self.batch.stride, self.batch.n_inputs,
-            &self.batch.ranges[0], limits, &self.cuts[0],
-        )
+        self.threshold = best_threshold(self.batch, limits, &self.cuts[0])
         self._rank_inputs()
         if self.threshold.input < 0:
             return 0
@@ -246,12 +242,12 @@ cdef class Splitter:
         cdef Split split = self.batch.criterion.evaluate(&self.by_network[0])
         if not _fits(split, limits.n_samples, limits.weight):
             return INFINITY
-        return max(cost_of(split), 0) + price * n_weights
+        return max(split.cost, 0) + price * n_weights
 
     cdef void _rank_inputs(self) noexcept nogil:
         """Pass on the inputs whose own best cuts stand out from chance. Spoils `cuts`."""
         cdef int32_t size = self.source.group_size, j, best, group
-        cdef double bar = self.batch.criterion.total.cost - CHANCE_GAIN - self.criterion.n_classes
+        cdef double bar = self.batch.criterion.cost - CHANCE_GAIN - self.criterion.n_parameters
         self.n_best_groups = 0
         while self.n_best_groups < self.settings.max_inherited:
             best = 0
@@ -295,7 +291,7 @@ cdef class Splitter:
               &self.goes_left[start])
 
     cdef void _partition(self, Node* node) noexcept nogil:
-        """Stable, which keeps each class in one run."""
+        """Stable, which keeps each stratum in one run."""
         cdef Sample* samples = node.samples
         cdef Sample* right = &self.spare_samples[0]
         cdef const uint8_t* goes_left = &self.goes_left[0]

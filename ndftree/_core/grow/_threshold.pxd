@@ -1,6 +1,7 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 
-from .._kernels cimport BatchView, Cut, Limits, Range
+from .._kernels cimport Cut, Limits
+from ._batch cimport Batch
 
 
 cdef struct Threshold:
@@ -10,6 +11,4 @@ cdef struct Threshold:
 
 
 # Also leaves each input's best cut in `cuts`.
-cdef Threshold best_threshold(const BatchView* batch, const float* block, int64_t stride,
-                              int32_t n_inputs, const Range* ranges, Limits limits,
-                              Cut* cuts) noexcept nogil
+cdef Threshold best_threshold(Batch batch, Limits limits, Cut* cuts) noexcept nogil

@@ -235,8 +235,8 @@ cdef class JointTrainer:
         if visit.parent >= 0:
             self.visits[visit.parent >> 1].losses[visit.parent & 1] = loss
 
-    cdef void _move_leaf(self, int32_t node, const Step* step, const float* residuals, float own_part,
-                         float* total) noexcept nogil:
+    cdef void _move_leaf(self, int32_t node, const Step* step, const float* residuals,
+                         float own_part, float* total) noexcept nogil:
         cdef int32_t index = self.tree.view.nodes[node].index, i
         cdef int64_t k = self.tree.n_classes, c
         cdef float* leaf = &self.leaves[index, 0]

@@ -102,8 +102,8 @@ static void cut_inputs(const ndf_batch *batch, binned_inputs *in, int n_directio
     memset(weights, 0, sizeof(vfloat) * (n_bins + 1));
     for (int way = 0; way < n_directions; way++)
         memset(purity[way], 0, sizeof(vfloat) * n_cuts);
-    for (int32_t c = 0, start = 0; c < batch->n_classes; start = batch->class_ends[c++]) {
-        accumulate(in, batch->weights, start, batch->class_ends[c], of_class);
+    for (int32_t c = 0, start = 0; c < batch->n_strata; start = batch->stratum_ends[c++]) {
+        accumulate(in, batch->weights, start, batch->stratum_ends[c], of_class);
         for (int32_t b = 0; b <= n_bins; b++)
             weights[b] += of_class[b];
         for (int way = 0; way < n_directions; way++)
@@ -134,8 +134,8 @@ static void cut_inputs(const ndf_batch *batch, binned_inputs *in, int n_directio
         cuts[j] = (ndf_cut){best_cost[j], (int32_t)best_bin[j], (int32_t)best_way[j]};
 }
 
-static void best_cuts(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
-                      const ndf_range *ranges, int32_t n_bins, ndf_limits limits, ndf_cut *cuts)
+static void class_cuts(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
+                       const ndf_range *ranges, int32_t n_bins, ndf_limits limits, ndf_cut *cuts)
 {
     binned_inputs in;
     in.stride = stride;
@@ -172,4 +172,4 @@ static float threshold(const float *values, int32_t n, ndf_range range, int32_t 
     return below <= middle && middle < above ? middle : below;
 }
 
-const ndf_cutting FOR_THIS_ISA(ndf_cutting) = {ranges, best_cuts, threshold};
+const ndf_cutting FOR_THIS_ISA(ndf_cutting) = {ranges, class_cuts, threshold};

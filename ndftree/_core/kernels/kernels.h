@@ -29,11 +29,11 @@ typedef struct {
     int32_t widths[NDF_MAX_LAYERS + 1];
 } ndf_shape;
 
-/* The samples that train a node. They are sorted by class, so each class is one run. */
+/* The samples that train a node. Each stratum is one run, which is a class if they have any. */
 typedef struct {
     int32_t n_samples;
-    int32_t n_classes;
-    const int32_t *class_ends;
+    int32_t n_strata;
+    const int32_t *stratum_ends;
     const float *weights;
 } ndf_batch;
 
@@ -49,7 +49,7 @@ typedef struct {
 
 /* Equal bins 0..bin of an input's range go left. */
 typedef struct {
-    float cost; /* the children's entropy in nats, times their weight; infinite if no cut fits */
+    float cost; /* in nats; infinite if no cut fits */
     int32_t bin;
     int32_t missing_left;
 } ndf_cut;
@@ -108,10 +108,10 @@ typedef struct {
     /* Over samples start..end, add up each class's weight that the left child accounts for (the sum
      * in eq. 8, times pi), and if wanted the log-likelihood, which it returns, and its gradient.
      * `start` is a multiple of NDF_TILE, and `scratch` holds a tile per unit plus two. */
-    double (*gradient)(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
-                       const float *block, int64_t stride, int32_t start, int32_t end,
-                       const double *left_posterior, const double *right_posterior,
-                       int wanted, float *scratch, float *gradient, float *left_mass);
+    double (*class_gradient)(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
+                             const float *block, int64_t stride, int32_t start, int32_t end,
+                             const double *left_posterior, const double *right_posterior,
+                             int wanted, float *scratch, float *gradient, float *left_mass);
     /* Add the gradient of the sum of slopes[i] * logit i over one tile of samples. `slopes` is zero
      * in the padding, and `scratch` holds a tile per unit. */
     void (*backpropagate)(const ndf_shape *shape, const float *weights, const float *block,
@@ -126,8 +126,8 @@ typedef struct {
     void (*ranges)(const float *block, int64_t stride, int32_t n_inputs, int32_t n,
                    ndf_range *ranges);
     /* The cheapest cut of each input. Values outside its range count in the end bins. */
-    void (*best_cuts)(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
-                      const ndf_range *ranges, int32_t n_bins, ndf_limits limits, ndf_cut *cuts);
+    void (*class_cuts)(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
+                       const ndf_range *ranges, int32_t n_bins, ndf_limits limits, ndf_cut *cuts);
     /* A threshold halfway between the nearest values on the two sides of a cut. */
     float (*threshold)(const float *values, int32_t n, ndf_range range, int32_t n_bins,
                        int32_t bin);

@@ -117,9 +117,10 @@ INLINE float weighted_sum(const float *values, const float *weights, int32_t sta
 static void class_sums(const ndf_batch *batch, const float *block, int64_t stride,
                        int32_t n_inputs, float *sums)
 {
-    for (int32_t c = 0, start = 0; c < batch->n_classes; start = batch->class_ends[c++])
+    const int32_t *ends = batch->stratum_ends;
+    for (int32_t c = 0, start = 0; c < batch->n_strata; start = ends[c++])
         for (int32_t j = 0; j < n_inputs; j++)
-            *sums++ = weighted_sum(block + j * stride, batch->weights, start, batch->class_ends[c]);
+            *sums++ = weighted_sum(block + j * stride, batch->weights, start, ends[c]);
 }
 
 /* One pass over some units of the last hidden layer: it adds to the gradient of their biases and
@@ -206,21 +207,21 @@ static void backpropagate(const ndf_shape *shape, const float *weights, const fl
     backward(shape, weights, n_weights, block, stride, n, output, gradient);
 }
 
-static double gradient(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
-                       const float *block, int64_t stride, int32_t start, int32_t end,
-                       const double *left_posterior, const double *right_posterior,
-                       int wanted, float *scratch, float *gradient, float *left_mass)
+static double class_gradient(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
+                             const float *block, int64_t stride, int32_t start, int32_t end,
+                             const double *left_posterior, const double *right_posterior,
+                             int wanted, float *scratch, float *gradient, float *left_mass)
 {
     int64_t n_weights, n_hidden;
     measure(shape, &n_weights, &n_hidden);
     float *left = scratch, *right = left + NDF_TILE_STRIDE, *hidden = right + NDF_TILE_STRIDE;
     float *output = hidden + n_hidden * NDF_TILE_STRIDE;
-    const int32_t *ends = batch->class_ends;
+    const int32_t *ends = batch->stratum_ends;
     double likelihood = 0;
     int32_t first_class = 0;
 
     memset(gradient, 0, sizeof(float) * n_weights);
-    memset(left_mass, 0, sizeof(float) * batch->n_classes);
+    memset(left_mass, 0, sizeof(float) * batch->n_strata);
     for (; start < end; start += NDF_TILE) {
         int32_t n = lesser(NDF_TILE, end - start);
         const float *sample_weights = batch->weights + start;
@@ -285,5 +286,5 @@ static void rprop(int32_t n, const float *gradient, const float *penalized, floa
 }
 
 const ndf_training FOR_THIS_ISA(ndf_training) = {
-    moments, standardize, scatter, multiply, class_sums, gradient, backpropagate, rprop,
+    moments, standardize, scatter, multiply, class_sums, class_gradient, backpropagate, rprop,
 };
