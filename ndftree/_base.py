@@ -13,16 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core._source import FeatureSource
 from ._format._state import State, Stored, get_texts, pack_labels, require, unpack_labels
-from ._input import (
-    Encoder,
-    Table,
-    as_table,
-    find_categorical,
-    fit_encoder,
-    header_of,
-    pack_encoder,
-    unpack_encoder,
-)
+from ._input import Columns, Encoder, Table, as_table, find_categorical, fit_encoder, header_of
+from ._input._storage import pack_encoder, unpack_encoder
 from ._input._targets import ClassWeight, read_labels, read_weights, to_unit_mean, weigh_classes
 from ._utils._parameters import MAPPING, NONE, RUN_RULES, Rules, check_parameters, one_of
 from ._utils._threads import count_threads
@@ -150,8 +142,18 @@ class TableClassifier(Stored, ClassifierMixin, BaseEstimator, metaclass=ABCMeta)
         if names is not None:
             self.feature_names_in_ = np.array(names, object)
 
+    def _copy_inputs(self, origin: "TableClassifier", encoder: Encoder | None = None) -> Self:
+        """Take a fitted model's columns and classes, and its encoder unless another is given."""
+        self._set_inputs(
+            encoder or origin._encoder, origin.classes_.copy(), origin._columns().names
+        )
+        return self
+
+    def _columns(self) -> Columns:
+        return Columns(self._encoder, getattr(self, "feature_names_in_", None))
+
     def _export(self) -> State:
-        names = getattr(self, "feature_names_in_", None)
+        names = self._columns().names
         return {
             "classes": pack_labels(self.classes_),
             "columns": None if names is None else list(map(str, names)),

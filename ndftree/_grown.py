@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from ._base import TableClassifier, TrainingSet
 from ._core import _predict
@@ -15,9 +14,10 @@ from ._core.grow._likelihood import Likelihood
 from ._fit._automatic import measure_noise
 from ._fit._growth import GROWTH_RULES, GrowthJob, Sampler, core_settings, count_inputs
 from ._format._state import State, pack_trees, unpack_trees
-from ._input import Encoder
+from ._input import Columns, Encoder
 from ._utils._parameters import Rules
 from ._utils._typing import Array, TableLike
+from ._view import ModelView, view_of
 
 
 class GrownClassifier(TableClassifier):
@@ -25,6 +25,7 @@ class GrownClassifier(TableClassifier):
 
     _rules: ClassVar[Rules] = {**TableClassifier._rules, **GROWTH_RULES}
 
+    _family = "grown"
     max_features: Any
     topology: str
 
@@ -35,10 +36,12 @@ class GrownClassifier(TableClassifier):
     def _adopt(self, trees: list[Tree], origin: Self) -> None:
         """Take trees that were made from another model's."""
 
+    def _view(self) -> ModelView[Columns]:
+        return ModelView(self, self._columns(), self.classes_, [self._trees()])
+
     def _with_trees(self, trees: list[Tree], encoder: Encoder | None = None) -> Self:
         """Return a new model like this one, but with other trees."""
-        other, names = self._blank(), getattr(self, "feature_names_in_", None)
-        other._set_inputs(encoder or self._encoder, self.classes_.copy(), names)
+        other = self._blank()._copy_inputs(self, encoder)
         other._adopt(trees, self)
         return other
 
@@ -95,8 +98,7 @@ class GrownClassifier(TableClassifier):
         A network's gain is divided among its inputs by the squares of their standardised weights.
         The shares sum to 1, or are all 0 if no split gained anything.
         """
-        check_is_fitted(self)
-        gains = sum(tree._feature_gains() for tree in self._trees())
+        gains = sum(tree.feature_gains() for tree in view_of(self).trees)
         by_column = np.bincount(self._encoder.feature_columns, gains)
         return by_column / (by_column.sum() or 1)
 

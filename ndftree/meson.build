@@ -1,6 +1,6 @@
 py.install_sources(
-  '__init__.py', '__main__.py', '_base.py', '_forest.py', '_grown.py', '_tree.py', 'metrics.py',
-  'py.typed', 'torch.py',
+  '__init__.py', '__main__.py', '_base.py', '_forest.py', '_grown.py', '_tree.py', '_view.py',
+  'metrics.py', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
 foreach package : [

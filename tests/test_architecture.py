@@ -12,6 +12,7 @@ PACKAGE = Path(ndftree.__file__).parent
 LAYERS = [
     "_core",
     "_utils",
+    "_view",
     "_format",
     "_input metrics",
     "_fit",

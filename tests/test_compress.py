@@ -18,7 +18,7 @@ from ndftree._compression import _classifiers, _distillation
 from ndftree._compression._pruning import Pruner
 from ndftree._compression._rounding import round_leaves, round_splits
 from ndftree._compression._run import Run
-from ndftree._compression._splits import Splits
+from ndftree._compression._splits import SplitAlgebra
 from ndftree._format._files import to_bytes
 from ndftree.inspection import describe, export_text, get_node, importances
 
@@ -144,7 +144,7 @@ def test_blends_hold_only_values_that_occur(rng):
 def test_rounding_changes_few_routes_and_saves_most_bytes(settings):
     X, y = noisy_classes(3000)
     model = forest(4, min_samples_split=100, **settings).fit(X, y)
-    lesson, splits = lesson_of(model, X, y), map(Splits, trees_of(model))
+    lesson, splits = lesson_of(model, X, y), map(SplitAlgebra, trees_of(model))
     small = model._with_trees(
         [round_leaves(round_splits(own, lesson.spreads(own))) for own in splits]
     )

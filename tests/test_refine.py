@@ -27,11 +27,11 @@ import ndftree
 from ndftree._compression import _classifiers
 from ndftree._compression._distillation import Lesson
 from ndftree._compression._joint import SoftenedTree
-from ndftree._compression._leaves import leaf_table
-from ndftree._compression._splits import Splits
+from ndftree._compression._splits import SplitAlgebra
 from ndftree._core._source import DenseSource
 from ndftree._core.joint._trainer import train_batch
 from ndftree._format._files import to_bytes
+from ndftree._view import TreeView
 
 SHAPE = ("kinds", "threshold_inputs", "network_widths", "network_inputs")
 
@@ -134,7 +134,7 @@ def test_sharp_routing_is_the_trees_own_with_missing_values(rng):
 def test_the_survey_matches_the_paths():
     X, y = noisy_classes(250)
     lesson = lesson_of(model := tree(max_depth=3).fit(X, y), X, y)
-    splits, paths = Splits(model.tree_), model.decision_path(X).toarray() > 0
+    splits, paths = SplitAlgebra(model.tree_), model.decision_path(X).toarray() > 0
     spreads = lesson.spreads(splits)
     assert_array_equal(spreads.n_node_samples, model.tree_.n_node_samples)
     nodes = splits.nodes[splits.split_of_input]
@@ -167,7 +167,7 @@ def test_a_better_model_of_the_same_shape(fit, rng):
     for old, new in zip(trees_of(model), trees_of(refined), strict=True):
         for name in SHAPE:
             assert_array_equal(new._arrays[name], old._arrays[name])
-        assert_allclose(leaf_table(new).sum(axis=1), 1, atol=1e-6)
+        assert_allclose(TreeView(new).leaf_table().sum(axis=1), 1, atol=1e-6)
 
 
 def test_validation_rows_can_refuse_every_change():

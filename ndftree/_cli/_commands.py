@@ -16,6 +16,7 @@ from .._image._paper import VARIANTS
 from .._interop._c import export_c
 from .._utils._parameters import check_parameters
 from .._utils._versions import __version__
+from .._view import family_of, view_of
 from ..inspection._text import in_bytes
 from ..io._images import SUFFIXES
 from ..io._writing import write_table
@@ -124,7 +125,7 @@ def fit(
     )
     name = estimator or ("segmenter" if has_images else "forest")
     model = Segmenter.from_paper(name) if name in VARIANTS else ESTIMATORS[name]()
-    if isinstance(model, Segmenter) != has_images:
+    if (family_of(model) == "segmenter") != has_images:
         raise click.UsageError(
             f"The estimator {name} does not take {'images' if has_images else 'a table'}."
         )
@@ -207,7 +208,7 @@ def predict(
 ) -> int:
     """Predict a table's rows, or the masks of images."""
     model, data = _load(model_path, jobs, settings), Data.take(data_path, others)
-    if isinstance(model, Segmenter):
+    if view_of(model).has_images:
         refuse_options("to images", id=identifiers)
         if output is None:
             raise click.UsageError("Images need -o to name a folder for their masks.")
@@ -244,7 +245,7 @@ def score(
     """Score a model on labelled data. --target and --ignore default to those of the fit."""
     model, data = _load(model_path, jobs, settings), Data.take(data_path, others)
     with about(data.path):
-        if isinstance(model, Segmenter):
+        if view_of(model).has_images:
             scores = _images.score(model, _images.read_pairs(data, model), quiet)
         else:
             scores = _tables.score(model, _tables.labelled_blocks(model, data), data.path)
@@ -254,7 +255,7 @@ def score(
 def _read_for(model: Any, data: Data, output: Path, model_path: Path) -> Any:
     """Read labelled data for a fitted model, once the output is known to be none of the inputs."""
     check_output(output, model_path, data.path, data.masks)
-    if not isinstance(model, Segmenter):
+    if not view_of(model).has_images:
         return _tables.read_rows(model, data).with_labels_of(model, data.path)
     pairs = _images.read_pairs(data, model)
     check_outputs([output], pairs.paths)
@@ -276,12 +277,12 @@ def inspect(model_path: Path, data_path: Path | None, *, html: Path | None, **ot
     if html is not None:
         check_output(html, model_path)
         samples = data_path and _read_for(model, Data.take(data_path, others), html, model_path)
-        names = _images.class_names(model) if isinstance(model, Segmenter) else None
+        names = _images.class_names(model) if view_of(model).has_images else None
         with about(data_path or model_path):
             given = (samples.X, samples.y) if samples else ()
             inspection.write_report(model, html, *given, class_names=names, title=model_path.name)
     description = inspection.describe(model)
-    if isinstance(model, Segmenter):
+    if view_of(model).has_images:
         description = replace(description, classes=tuple(_images.class_names(model).values()))
     click.echo(description)
 

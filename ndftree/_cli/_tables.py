@@ -14,6 +14,7 @@ import pandas as pd
 from .._input import Kind, as_table
 from .._input._targets import hold_out
 from .._utils._typing import Array
+from .._view import view_of
 from ..inspection._text import printable, some_of
 from ..io._errors import FileError
 from ..io._tables import Block, TableFile
@@ -174,9 +175,10 @@ class ModelReader:
     """Reads a table's columns as a fitted model expects them."""
 
     def __init__(self, model: Any, table: TableFile, others: Sequence[str | None]) -> None:
-        self.model, self.table, encoder = model, table, model._encoder
-        if hasattr(model, "feature_names_in_"):
-            names = list(map(table.find, model.feature_names_in_))
+        self.model, self.table, self.columns = model, table, view_of(model).inputs
+        encoder = self.columns.encoder
+        if self.columns.names is not None:
+            names = list(map(table.find, self.columns.names))
             if len(set(names)) < len(names):
                 raise FileError(
                     f"{table.path} has one column {Counter(names).most_common(1)[0][0]!r} for two "
@@ -199,7 +201,7 @@ class ModelReader:
         self.names = {*names, *filter(None, others)}
 
     def X(self, block: Block) -> pd.DataFrame:
-        names = getattr(self.model, "feature_names_in_", range(len(self.kinds)))
+        names = range(len(self.kinds)) if self.columns.names is None else self.columns.names
         frame = self.table.frame(block, self.kinds)
         for column in list(self._spellings):
             self._check_spelling(column, frame.iloc[:, column])
@@ -207,7 +209,7 @@ class ModelReader:
 
     def _check_spelling(self, column: int, values: Any) -> None:
         """A new category is no mistake, but another spelling of an old one is."""
-        known = set(self.model._encoder.categories[column].categories)
+        known = set(self.columns.encoder.categories[column].categories)
         for value in values.cat.categories:
             if value not in known and (like := self._spellings[column].get(_loosely(value))):
                 warnings.warn(

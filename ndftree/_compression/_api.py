@@ -6,19 +6,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
-from .._base import TableClassifier
 from .._format._files import to_bytes
-from .._grown import GrownClassifier
-from .._image import NeuralDecisionForestSegmenter
-from .._soft import SoftDecisionForestClassifier
 from .._utils._parameters import RUN_RULES, check_parameters, draw_seeds, integer
 from .._utils._threads import count_threads
 from .._utils._typing import Seed
+from .._view import Family, ModelView, family_of, view_of
 from . import _classifiers, _segmenters
 from ._narrowing import narrow
 from ._run import Run
+from ._segmenters import read_images
 from ._validation import read_rows
 
 Model = TypeVar("Model")
@@ -56,13 +53,12 @@ def refine(
     n_jobs, random_state, verbose
         As for `NeuralDecisionTreeClassifier`.
     """
-    _check_model(model, "refine", GrownClassifier)
+    view = _checked_view(model, "refine", ["grown", "segmenter"])
     run = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
-    if isinstance(model, GrownClassifier):
-        return _classifiers.refine(
-            model, *read_rows(model, X, y, sample_weight, X_val, y_val, run), run
-        )
-    return _segmenters.refine(model, *_segmenters.read_images(model, X, y, X_val, y_val, run), run)
+    if view.has_images:
+        return _segmenters.refine(model, *read_images(model, X, y, X_val, y_val, run), run)
+    training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, run)
+    return _classifiers.refine(view.estimator, training, held, run)
 
 
 def compress(
@@ -98,21 +94,18 @@ def compress(
     ValueError
         If no model is that small. The message gives the smallest size.
     """
-    _check_model(model, "compress", TableClassifier)
+    view = _checked_view(model, "compress", ["grown", "soft", "segmenter"])
     check_parameters({"max_bytes": max_bytes}, {"max_bytes": [integer(0)]})
     run = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
     shrink: Any
     training: Any
     held: Any
-    if isinstance(model, TableClassifier):
-        training, held = read_rows(model, X, y, sample_weight, X_val, y_val, run)
-        shrink = (
-            narrow if isinstance(model, SoftDecisionForestClassifier) else _classifiers.compress
-        )
-        present = training.all_labels
+    if view.has_images:
+        training, held = read_images(model, X, y, X_val, y_val, run)
+        shrink, present = _segmenters.compress, np.flatnonzero(training.census.totals)
     else:
-        training, held = _segmenters.read_images(model, X, y, X_val, y_val, run)
-        shrink, present = _segmenters.compress, np.flatnonzero(training.census.counts.any(axis=0))
+        training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, run)
+        shrink, present = narrow if view.soft else _classifiers.compress, training.all_labels
     if len(to_bytes(model)) <= max_bytes:
         return copy.deepcopy(model)
     result = shrink(model, training, held, max_bytes, run)
@@ -120,27 +113,22 @@ def compress(
         warnings.warn(
             f"y lacks the classes {absent}, so the result may have lost them.", stacklevel=2
         )
-    if _is_constant(result) and not _is_constant(model):
+    if _is_constant(view_of(result)) and not _is_constant(view):
         warnings.warn("The result predicts one class only. Raise max_bytes.", stacklevel=2)
     return result
 
 
-def _is_constant(model: Any) -> bool:
-    if isinstance(model, SoftDecisionForestClassifier):
-        return not model._forest.splits.any()
-    trees = (
-        model._trees() if isinstance(model, GrownClassifier) else model._cascade.stages[-1].trees
-    )
-    return all(tree.node_count == 1 for tree in trees)
+def _is_constant(view: ModelView[Any]) -> bool:
+    if view.soft:
+        return not view.soft.forest.splits.any()
+    return all(tree.node_count == 1 for tree in view.output_trees)
 
 
-def _check_model(model: Any, function: str, classifier: type) -> None:
-    if not isinstance(model, (classifier, NeuralDecisionForestSegmenter)):
-        hint = "ndftree.from_sklearn converts scikit-learn's trees and forests."
-        if isinstance(model, SoftDecisionForestClassifier):
-            hint = "Its splits and leaves are trained together already."
-        raise TypeError(f"{function} does not take a {type(model).__name__}. {hint}")
-    check_is_fitted(model)
+def _checked_view(model: Any, function: str, families: list[Family]) -> ModelView[Any]:
+    hint = "ndftree.from_sklearn converts scikit-learn's trees and forests."
+    if family_of(model) == "soft":
+        hint = "Its splits and leaves are trained together already."
+    return view_of(model, families, f"{function} does not take a {{}}. {hint}")
 
 
 def _start(
@@ -149,6 +137,6 @@ def _start(
     check_parameters({"n_jobs": n_jobs, "random_state": seed, "verbose": verbose}, RUN_RULES)
     if (X_val is None) != (y_val is None):
         raise ValueError("Give both X_val and y_val, or neither.")
-    if weights is not None and isinstance(model, NeuralDecisionForestSegmenter):
+    if weights is not None and family_of(model) == "segmenter":
         raise ValueError("A segmenter takes no sample_weight. Its class_balance weighs the pixels.")
     return Run(np.random.default_rng(draw_seeds(seed, 1)), count_threads(n_jobs), verbose)

@@ -15,13 +15,14 @@ from .._forest import NeuralDecisionForestClassifier
 from .._format._files import to_bytes
 from .._grown import GrownClassifier
 from .._input import fit_encoder
+from .._view import view_of
 from ._distillation import Lesson, plain_lesson, sharpened, taught_lesson
 from ._joint import Schedule, count_steps, tune
 from ._rounding import round_leaves
 from ._run import Run, check_budget
 from ._shrinking import bare_root, rounded, shrink
 from ._students import grow_students
-from ._validation import HeldRows, Rehearsal, choose, part_of, rehearse, with_inputs_of
+from ._validation import HeldRows, Rehearsal, choose, part_of, rehearse
 
 _REFINEMENTS = (Schedule(sharpness=(1.5, 4)), Schedule(sharpness=(1, 2.5)), None)
 _STUDY = Schedule(rate=0.06, sharpness=(2.5, 6), variance_weight=1.5)
@@ -49,7 +50,8 @@ def refine(model: GrownClassifier, training: TrainingSet, held: HeldRows | None,
             return own
         lesson = plain_lesson(rows, len(own.classes_))
         schedule = replace(schedule, n_steps=count_steps(len(rows.labels)))
-        return own._with_trees(tune(own._trees(), lesson, schedule, run))
+        view = view_of(own)
+        return view.with_trees(tune(view.output_trees, lesson, schedule, run))
 
     rehearsals, results, errors = rehearse(model, training, held, run), [], []
     for schedule in run.each("Trying recipes", _REFINEMENTS):
@@ -83,66 +85,52 @@ class Compressor:
         self, model: GrownClassifier, training: TrainingSet, max_bytes: int, run: Run
     ) -> None:
         self.model, self.training, self.max_bytes, self.run = model, training, max_bytes, run
-        self.smallest = _smallest(model, training)
+        self.view = view_of(model)
+        totals = np.bincount(training.labels, training.weights, len(model.classes_))
+        self.smallest = self.view.with_trees([bare_root(training.source.n_features, totals)])
         self._lesson: Lesson | None = None
 
     @cached_property
     def teacher(self) -> tuple[Any, TrainingSet]:
         """A full forest of networks, and the rows as it encodes them: the model, if it is one."""
         model, training, run = self.model, self.training, self.run
-        is_scaled = model._encoder.scaler is not None
-        if (
-            is_scaled
-            and len(model._trees()) >= _FEWEST_TREES_TO_TEACH
-            and model.topology != "threshold"
-        ):
+        encoder, n_trees = self.view.inputs.encoder, len(self.view.output_trees)
+        if encoder.scaler and n_trees >= _FEWEST_TREES_TO_TEACH and model.topology != "threshold":
             return model, training
-        forest = NeuralDecisionForestClassifier(random_state=run.seeds(1)[0], verbose=run.verbose)
-        with_inputs_of(model, forest)
-        if not is_scaled:
+        if not encoder.scaler:
             table = training.table.take(training.kept)
-            forest._encoder = fit_encoder(
-                table, model._encoder.kinds, training.labels, training.weights
-            )
-            training = part_of(training, np.arange(len(training.labels)), forest, run)
-        forest._fit(training, run.n_threads)
+            encoder = fit_encoder(table, encoder.kinds, training.labels, training.weights)
+            training = part_of(training, np.arange(len(training.labels)), encoder, run)
+        forest = NeuralDecisionForestClassifier(random_state=run.seeds(1)[0], verbose=run.verbose)
+        forest._copy_inputs(model, encoder)._fit(training, run.n_threads)
         return forest, training
 
     def follow(self, recipe: Regrowth | None, effort: Effort, power: int) -> GrownClassifier:
         result = self._keep() if recipe is None else self._regrow(recipe, effort, power)
         return result if len(to_bytes(result)) <= self.max_bytes else self.smallest
 
-    def _keep(self) -> GrownClassifier:
-        model = self.model
-        lesson, spare = (
-            plain_lesson(self.training, len(model.classes_)),
-            self.max_bytes - len(to_bytes(self.smallest)),
-        )
-
+    def _shrink(
+        self, trees: Sequence[Tree], lesson: Lesson, schedules: Sequence[Schedule], encoder: Any
+    ) -> GrownClassifier:
         def measure(own: list[Tree]) -> int:
-            return len(to_bytes(model._with_trees(own)))
+            return len(to_bytes(self.view.with_trees(own, encoder)))
 
-        first = round_leaves(rounded(model._trees()[:1], lesson, self.run)[0])
-        count = math.ceil(1.2 * spare / max(measure([first]) - len(to_bytes(self.smallest)), 1))
-        return model._with_trees(
-            shrink(
-                model._trees()[: max(count, _FEWEST_KEPT_TREES)],
-                lesson,
-                measure,
-                self.max_bytes,
-                [],
-                self.run,
-            )
-        )
+        trees = shrink(trees, lesson, measure, self.max_bytes, schedules, self.run)
+        return self.view.with_trees(trees, encoder)
+
+    def _keep(self) -> GrownClassifier:
+        trees, least = self.view.output_trees, len(to_bytes(self.smallest))
+        lesson = plain_lesson(self.training, len(self.view.classes))
+        first = round_leaves(rounded(trees[:1], lesson, self.run)[0])
+        per_tree = max(len(to_bytes(self.view.with_trees([first]))) - least, 1)
+        count = max(math.ceil(1.2 * (self.max_bytes - least) / per_tree), _FEWEST_KEPT_TREES)
+        return self._shrink(trees[:count], lesson, [], self.view.inputs.encoder)
 
     def _regrow(self, recipe: Regrowth, effort: Effort, power: int) -> GrownClassifier:
         (teacher, training), run = self.teacher, self.run
-
-        def build(trees: list[Tree]) -> GrownClassifier:
-            return self.model._with_trees(trees, teacher._encoder)
-
+        encoder = view_of(teacher).inputs.encoder
         root = bare_root(training.source.n_features, np.ones(len(teacher.classes_)))
-        spare = self.max_bytes - len(to_bytes(build([root])))
+        spare = self.max_bytes - len(to_bytes(self.view.with_trees([root], encoder)))
         if spare <= 0:
             return self.smallest
         if self._lesson is None:
@@ -152,21 +140,7 @@ class Compressor:
         n_features = max(len(training.source.varying_features()), 1)
         n_inputs = min(round(recipe.inputs * 2 * math.sqrt(n_features)), n_features, _MOST_INPUTS)
         trees = grow_students(self._lesson, n_trees, n_inputs, spare, run)
-        return build(
-            shrink(
-                trees,
-                self._lesson,
-                lambda own: len(to_bytes(build(own))),
-                self.max_bytes,
-                effort.schedules,
-                run,
-            )
-        )
-
-
-def _smallest(model: GrownClassifier, training: TrainingSet) -> GrownClassifier:
-    totals = np.bincount(training.labels, training.weights, len(model.classes_))
-    return model._with_trees([bare_root(training.source.n_features, totals)])
+        return self._shrink(trees, self._lesson, effort.schedules, encoder)
 
 
 def _choose_power(

@@ -11,8 +11,9 @@ from .._base import TableClassifier, TrainingSet
 from .._core._source import DenseSource, FeatureSource, RowSubset
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
+from .._view import view_of
 from ._run import Run
-from ._splits import Splits, Spreads, feature_variances, measure_spreads
+from ._splits import SplitAlgebra, Spreads, feature_variances, measure_spreads
 
 _MOST_SURVEYED_ROWS = 2**17
 _MOST_CELLS = 2**26
@@ -47,7 +48,7 @@ class Lesson:
     def variances(self) -> Array:
         return feature_variances(self.source, self.surveyed)
 
-    def spreads(self, splits: Splits) -> Spreads:
+    def spreads(self, splits: SplitAlgebra) -> Spreads:
         return measure_spreads(splits, self.source, self.surveyed, self.variances)
 
     def probabilities(self, rows: Array) -> Array:
@@ -83,18 +84,16 @@ def taught_lesson(
     neighbours = _find_neighbours(values[: len(parents)], run.n_threads)
     firsts = np.resize(np.arange(len(parents)), len(values))
     source = DenseSource(values, real.has_missing)
+    columns = view_of(teacher).inputs.encoder.feature_columns
     targets = np.empty((len(values), n_classes), np.float32)
     for start in run.each("Labelling blended rows", range(0, len(values), step)):
         rows = np.arange(start, min(start + step, len(values)))
         new = rows[rows >= len(parents)]
         seconds = neighbours[firsts[new], run.rng.integers(neighbours.shape[1], size=len(new))]
         # A column's features come from one parent, so a blend holds only values that can occur.
-        is_swapped = run.rng.random(
-            (len(new), teacher.n_features_in_), np.float32
-        ) < run.rng.random((len(new), 1), np.float32)
-        values[new] = np.where(
-            is_swapped[:, teacher._encoder.feature_columns], values[seconds], values[firsts[new]]
-        )
+        draws = run.rng.random((len(new), teacher.n_features_in_), np.float32)
+        is_swapped = draws < run.rng.random((len(new), 1), np.float32)
+        values[new] = np.where(is_swapped[:, columns], values[seconds], values[firsts[new]])
         probabilities = np.empty((len(rows), n_classes))
         teacher._write_probabilities(RowSubset(source, rows), probabilities, run.n_threads)
         targets[rows] = sharpened(probabilities, power)
@@ -106,9 +105,8 @@ def _find_neighbours(values: Array, n_threads: int) -> Array:
     """The rows are in random order, and each is compared with those of its own part."""
     if len(values) == 1:
         return np.zeros((1, 1), np.intp)
-    most = min(
-        _MOST_ROWS_PER_SEARCH, max(int(np.sqrt(_MOST_WORK_PER_SEARCH / values.shape[1])), 64)
-    )
+    affordable = max(int(np.sqrt(_MOST_WORK_PER_SEARCH / values.shape[1])), 64)
+    most = min(_MOST_ROWS_PER_SEARCH, affordable)
     count = min(_N_NEIGHBOURS, len(values) - 1)
 
     def search(rows: Array) -> Array:

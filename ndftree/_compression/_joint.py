@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._core._layout import LEAF
-from .._core._tree import Tree, make_tree
+from .._core._tree import Tree
 from .._core.joint._trainer import JointTrainer, train_batch
+from .._format._leaves import tree_with_leaves
 from .._utils._adam import adam_step, rate_share
 from .._utils._threads import map_in_threads
+from .._view import TreeView
 from ._distillation import Lesson
-from ._leaves import leaf_arrays, leaf_table
 from ._rounding import BITS_IN_HALF, round_to
 from ._run import Run
-from ._splits import Splits
+from ._splits import SplitAlgebra
 
 _BATCH_SIZE, _LEAST_BATCH_SIZE = 2048, 16
 _MOST_CELLS_PER_BATCH = 2**24
@@ -48,22 +48,21 @@ class SoftenedTree:
     """A tree in training. Its splits read inputs that are standardised over their own samples."""
 
     def __init__(self, tree: Tree, lesson: Lesson) -> None:
-        self.splits = splits = Splits(tree)
+        self.splits = splits = SplitAlgebra(tree)
         spreads = lesson.spreads(splits)
         # In float32 already, so that folding them back in undoes exactly what the kernels did.
         self.means = spreads.means.astype(np.float32)
         self.factors = np.clip(1 / spreads.deviations, 1e-37, 1e37).astype(np.float32)
         weights = splits.shifted(splits.weights, self.means) / splits.by_weight(self.factors, 1)
-        gains = (
-            1 + spreads.n_node_samples[splits.nodes] / _USUAL_NODE_SAMPLES
-        ) ** _STEEPNESS_POWER / spreads.logits
+        sizes = 1 + spreads.n_node_samples[splits.nodes] / _USUAL_NODE_SAMPLES
+        gains = sizes**_STEEPNESS_POWER / spreads.logits
         is_last = splits.is_output[splits.unit_of_weight]
         with np.errstate(over="ignore"):
             weights = weights * np.where(is_last, gains[splits.split_of_weight], 1)
             self.weights = weights.astype(np.float32)
-        self.leaves = leaf_table(tree)
-        counts = spreads.n_node_samples[tree._arrays["kinds"] == LEAF]
-        masses = (counts + 0.5).astype(np.float32)
+        view = TreeView(tree)
+        self.leaves, self.totals = view.leaf_table(), view.leaf_totals()
+        masses = (spreads.n_node_samples[view.is_leaf] + 0.5).astype(np.float32)
         self.trainer = JointTrainer(
             tree, self.means, self.factors, self.weights, self.leaves, masses
         )
@@ -72,11 +71,9 @@ class SoftenedTree:
         splits, tree = self.splits, self.splits.tree
         weights = self.weights.astype(np.float64) * splits.by_weight(self.factors, 1)
         arrays = splits.arrays_with(splits.shifted(weights, -self.means))
-        totals = np.bincount(tree._entry_leaves(), arrays["leaf_weights"])
         is_kept = self.leaves >= _LEAST_SHARE_OF_LARGEST * self.leaves.max(axis=1, keepdims=True)
-        table = round_to(self.leaves * is_kept * totals[:, None], 1e-200, BITS_IN_HALF)
-        arrays |= leaf_arrays(table, arrays["leaf_n_samples"])
-        return make_tree(tree.n_features, tree.n_classes, arrays)
+        table = round_to(self.leaves * is_kept * self.totals[:, None], 1e-200, BITS_IN_HALF)
+        return tree_with_leaves(tree.n_features, arrays, table, arrays["leaf_n_samples"])
 
 
 def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) -> list[Tree]:

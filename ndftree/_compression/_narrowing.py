@@ -13,9 +13,10 @@ from .._soft import SoftDecisionForestClassifier as Soft
 from .._soft._model import SoftForest
 from .._soft._start import prepare
 from .._utils._typing import Array
+from .._view import view_of
 from ._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
 from ._run import Run, check_budget
-from ._validation import HeldRows, choose, held_rows, with_inputs_of
+from ._validation import HeldRows, choose, held_rows
 
 _STEP_PER_DEVIATION = 0.15
 _PRECISIONS = (BITS_IN_HALF, 8, 6, 5, 4, BITS_IN_FIRST_BYTE)
@@ -38,30 +39,26 @@ def _rounded(
     model: Soft, forest: SoftForest, shape: dict[str, Any], n_bits: int = BITS_IN_FIRST_BYTE
 ) -> Soft:
     leaves = forest.leaves
-    leaves = np.where(
-        leaves < _LEAST_SHARE_OF_LARGEST * leaves.max(axis=2, keepdims=True), 0, leaves
-    )
+    least = _LEAST_SHARE_OF_LARGEST * leaves.max(axis=2, keepdims=True)
+    leaves = np.where(leaves < least, 0, leaves)
     leaves = round_to(leaves / leaves.sum(axis=2, keepdims=True), 2.0**-60, n_bits)
-    result = with_inputs_of(model, model._blank().set_params(**shape))
-    result._forest = replace(
+    forest = replace(
         forest,
         means=round_to(forest.means, 2.0**-8, BITS_IN_HALF).astype(np.float32),
         layers=tuple(_round_weights(layer, n_bits) for layer in forest.layers),
         splits=_round_weights(forest.splits, n_bits),
         leaves=leaves.astype(np.float32),
     )
-    result._n_samples, result.loss_curve_, result.validation_loss_curve_ = model._n_samples, [], []
-    return result
+    return model._with_forest(forest).set_params(**shape)
 
 
 def _shapes(forest: SoftForest) -> Iterator[dict[str, Any]]:
     """Yield ever smaller shapes: narrower layers and fewer trees, no layers, and less depth."""
     scale, n_trees, widths = _NARROWING, len(forest.splits), np.array(forest.widths[1:])
     while scale * widths.max(initial=0) >= _LEAST_WIDTH:
+        sizes = np.maximum(scale * widths, _LEAST_WIDTH).astype(int)
         yield {
-            "hidden_layer_sizes": tuple(
-                np.maximum(scale * widths, _LEAST_WIDTH).astype(int).tolist()
-            ),
+            "hidden_layer_sizes": tuple(sizes.tolist()),
             "n_estimators": max(round(n_trees * min(2 * scale, 1)), 1),
             "max_features": 0.5 if 4 * scale > 1 else None,
         }
@@ -88,17 +85,17 @@ def narrow(
         results = (_rounded(model, forest, shape, n_bits) for n_bits in _PRECISIONS)
         return list(islice((own for own in results if len(to_bytes(own)) <= max_bytes), 1))
 
-    candidates = finest(model._forest, {})
-    for shape in _shapes(model._forest):
-        parameters = (
-            model.get_params() | shape | {"random_state": run.seeds(1)[0], "verbose": run.verbose}
-        )
+    original = view_of(model).soft.forest
+    candidates = finest(original, {})
+    for shape in _shapes(original):
+        parameters = model.get_params() | shape
+        parameters |= {"random_state": run.seeds(1)[0], "verbose": run.verbose}
         untrained, _ = prepare(parameters | {"input_noise": 0}, training, len(totals), run.rng)
         if len(to_bytes(_rounded(model, untrained, shape, _USUAL_BITS))) > max_bytes:
             continue
-        trained = with_inputs_of(model, Soft(**parameters))
+        trained = Soft(**parameters)._copy_inputs(model)
         trained._fit(training, run.n_threads)
-        if narrower := finest(trained._forest, shape):
+        if narrower := finest(view_of(trained).soft.forest, shape):
             candidates += narrower
             break
     # A small soft forest memorises little, so its own rows can judge it.

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._core._layout import LEAF
 from .._core._tree import Tree, make_tree
+from .._format._leaves import leaf_arrays
 from .._utils._typing import Array
-from ._leaves import leaf_arrays
-from ._splits import Splits
+from .._view import Splits
 
 # What a rounded split takes in a file, roughly. Only the ratios matter for pruning.
 _BYTES_PER_WEIGHT, _BYTES_PER_INPUT, BYTES_PER_SPLIT = 0.6, 0.4, 5.0
@@ -18,23 +18,20 @@ _FULL_ENOUGH = 0.995
 _MOST_TRIALS = 14
 
 
-def split_bytes(splits: Splits) -> Array:
-    n_weights = np.bincount(splits.split_of_weight, minlength=len(splits.nodes))
-    return _BYTES_PER_WEIGHT * n_weights + _BYTES_PER_INPUT * splits.widths[:, 0] + BYTES_PER_SPLIT
-
-
 class Pruner:
     """Prunes one tree at any price, against the Brier score of its leaves' weights."""
 
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.splits, self.right = tree, Splits(tree), tree.children_right
+        self.tree, self.right = tree, tree.children_right
+        self.splits = splits = Splits(tree)
         totals = tree.weighted_n_node_samples
         self.weights, self.counts = tree.value[:, 0] * totals[:, None], tree.n_node_samples
         self.losses = (totals - (self.weights**2).sum(axis=1) / totals) / totals[0]
         self.sizes = np.zeros(tree.node_count)
-        self.sizes[self.splits.nodes] = split_bytes(self.splits)
-        depths = tree.compute_node_depths()[self.splits.nodes]
-        ordered = self.splits.nodes[np.argsort(depths)]
+        sizes = _BYTES_PER_WEIGHT * splits.n_parameters + _BYTES_PER_INPUT * splits.widths[:, 0]
+        self.sizes[splits.nodes] = sizes + BYTES_PER_SPLIT
+        depths = tree.compute_node_depths()[splits.nodes]
+        ordered = splits.nodes[np.argsort(depths)]
         self.levels = np.split(ordered, np.cumsum(np.bincount(depths))[1:-1])
 
     def choose(self, price: float) -> Array:
@@ -50,13 +47,13 @@ class Pruner:
         return is_split
 
     def prune(self, price: float) -> Tree:
-        is_split, splits, arrays = self.choose(price), self.splits, self.tree._arrays
+        is_split, splits, arrays = self.choose(price), self.splits, self.splits.arrays
         is_kept, parents = np.arange(len(is_split)) == 0, np.flatnonzero(is_split)
         is_kept[parents + 1] = is_kept[self.right[parents]] = True
         stays, is_network = is_split[splits.nodes], splits.is_network
         thresholds = stays[~is_network]
         inputs = stays[splits.split_of_input[is_network[splits.split_of_input]]]
-        weights = stays[splits.split_of_weight[is_network[splits.split_of_weight]]]
+        weights = stays[splits.split_of_weight[splits.in_network]]
         masks = {
             "threshold_inputs": thresholds,
             "thresholds": thresholds,

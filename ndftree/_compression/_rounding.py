@@ -7,9 +7,10 @@ spread of its own inputs, so that rounding adds about the same noise to every lo
 import numpy as np
 
 from .._core._tree import Tree, make_tree
+from .._format._leaves import tree_with_leaves
 from .._utils._typing import Array
-from ._leaves import leaf_arrays, leaf_table
-from ._splits import HIDDEN_UNIT_VARIANCE, Splits, Spreads
+from .._view import TreeView
+from ._splits import HIDDEN_UNIT_VARIANCE, SplitAlgebra, Spreads
 
 # An output's scale is free, so all share one grid, and with it their commonest values.
 _OUTPUT_STEP = 2.0**-3
@@ -33,40 +34,33 @@ def round_to(values: Array, steps: Array | float, n_bits: Array | int) -> Array:
     return np.rint(values / steps) * steps + 0.0
 
 
-def round_splits(splits: Splits, spreads: Spreads) -> Tree:
+def round_splits(splits: SplitAlgebra, spreads: Spreads) -> Tree:
     tree = splits.tree
     if not len(splits.nodes):
         return tree
-    counts = spreads.n_node_samples[splits.nodes] + 1
-    noises = (_NOISE * np.clip((np.median(counts) / counts) ** 0.3, 1 / 8, 1.5))[
-        splits.split_of_unit
-    ]
-    is_threshold = ~splits.is_network[splits.split_of_unit]
-    allowed = noises * np.where(
-        splits.is_output, spreads.logits[splits.split_of_unit], _HIDDEN_NOISE
-    )
+    counts, split = spreads.n_node_samples[splits.nodes] + 1, splits.split_of_unit
+    noises = _NOISE * np.clip((np.median(counts) / counts) ** 0.3, 1 / 8, 1.5)[split]
+    is_threshold = ~splits.is_network[split]
+    allowed = noises * np.where(splits.is_output, spreads.logits[split], _HIDDEN_NOISE)
 
     variances = splits.by_weight(spreads.deviations**2, HIDDEN_UNIT_VARIANCE)
-    variances[splits.bias_of_unit] = 0
+    variances[splits.is_bias] = 0
     steps = allowed * np.sqrt(12 / splits.sum_by_unit(variances))
     # Many small weights on related inputs add up, so rounding them all to 0 would be no mere noise.
-    typical = np.sqrt(
-        splits.sum_by_unit(variances * np.where(variances > 0, splits.weights, 0) ** 2)
-        / splits.sum_by_unit(variances)
-    )
+    squares = variances * np.where(variances > 0, splits.weights, 0) ** 2
+    typical = np.sqrt(splits.sum_by_unit(squares) / splits.sum_by_unit(variances))
     steps = np.minimum(steps, np.where(typical > 0, _MOST_STEP_PER_WEIGHT * typical, np.inf))
     scales = np.where(splits.is_output & ~is_threshold, _OUTPUT_STEP / steps, 1)
     steps = np.maximum(power_of_two(steps * scales), _LEAST_HALF_STEP)
     n_bits = np.clip(np.rint(np.log2(0.4 / noises)), BITS_IN_FIRST_BYTE, BITS_IN_HALF)
 
-    unit, biases = splits.unit_of_weight, splits.bias_of_unit
+    unit, biases = splits.unit_of_weight, splits.is_bias
     exact = splits.weights * scales[unit]
     weights = np.where(is_threshold[unit], exact, round_to(exact, steps[unit], n_bits[unit]))
     # Each bias makes up for what the rounding changed at its inputs' means.
     weights[biases] = exact[biases] = np.nan_to_num(exact[biases], posinf=1e300, neginf=-1e300)
-    lost = splits.sum_by_unit(
-        (exact - weights) * splits.by_weight(spreads.means, _MEAN_HIDDEN_UNIT)
-    )
+    means = splits.by_weight(spreads.means, _MEAN_HIDDEN_UNIT)
+    lost = splits.sum_by_unit((exact - weights) * means)
     bias_steps = power_of_two(allowed * scales)
     weights[biases] = round_to(
         exact[biases] + lost,
@@ -79,21 +73,21 @@ def round_splits(splits: Splits, spreads: Spreads) -> Tree:
 
 def _without_idle_inputs(tree: Tree) -> Tree:
     """Also sort each network's inputs, and drop their influence, which costs as a weight does."""
-    splits = Splits(tree)
+    splits = SplitAlgebra(tree)
     slots, weights = splits.input_of_weight, splits.weights.copy()
     first = np.flatnonzero(slots >= 0)
     is_used = np.bincount(slots[first], weights[first] != 0) > 0
     is_empty = np.bincount(splits.split_of_input, is_used) == 0
-    is_used[(np.cumsum(splits.widths[:, 0]) - 1)[is_empty]] = True
+    is_used[splits.input_starts[1:][is_empty] - 1] = True
 
     order = np.arange(len(weights))
     order[first] = first[np.lexsort((splits.inputs[slots[first]], splits.unit_of_weight[first]))]
-    is_kept = splits.by_weight(is_used, 1).astype(bool) & splits.is_network[splits.split_of_weight]
+    is_kept = splits.by_weight(is_used, 1).astype(bool) & splits.in_network
     inputs = np.lexsort((splits.inputs, splits.split_of_input))
     inputs = splits.inputs[inputs[(is_used & splits.is_network[splits.split_of_input])[inputs]]]
     widths = splits.widths.copy()
     widths[:, 0] = np.bincount(splits.split_of_input, is_used)
-    arrays = tree._arrays | {
+    arrays = splits.arrays | {
         "network_widths": widths[splits.is_network].astype(np.int32),
         "network_inputs": inputs,
         "network_influence": np.zeros(len(inputs), np.uint8),
@@ -104,10 +98,10 @@ def _without_idle_inputs(tree: Tree) -> Tree:
 
 def round_leaves(tree: Tree) -> Tree:
     """Keep each share to a few levels of the leaf's largest, and each count to a power of two."""
-    table, counts = leaf_table(tree).astype(np.float64), tree._arrays["leaf_n_samples"]
+    view = TreeView(tree)
+    table, counts = view.leaf_table().astype(np.float64), view.arrays["leaf_n_samples"]
     levels = np.rint(_LEAF_LEVELS * table / table.max(axis=1, keepdims=True))
     levels[np.count_nonzero(levels, axis=1) == 1] /= _LEAF_LEVELS
     sizes = np.minimum(power_of_two(np.maximum(counts, 1)), 2**30)
     weights = levels * power_of_two(sizes / levels.sum(axis=1))[:, None]
-    arrays = tree._arrays | leaf_arrays(weights, np.where(counts > 0, sizes, 0))
-    return make_tree(tree.n_features, tree.n_classes, arrays)
+    return tree_with_leaves(tree.n_features, view.arrays, weights, np.where(counts > 0, sizes, 0))

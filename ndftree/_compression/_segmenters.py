@@ -20,6 +20,7 @@ from .._image._samples import Folds, read_pixels
 from .._image._training import patch_side
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
 from .._utils._typing import Array
+from .._view import view_of
 from ._distillation import Lesson
 from ._joint import Schedule, count_steps, tune
 from ._run import Run, check_budget
@@ -65,7 +66,7 @@ def _read(model: Segmenter, pairs: Pairs, run: Run) -> TrainingImages:
     counts = np.zeros((len(census.patches), len(classes)), census.counts.dtype)
     counts[:, np.searchsorted(classes, census.classes)] = census.counts
     census = replace(census, classes=classes, counts=counts)
-    intensities = model._cascade.recipe.intensities
+    intensities = view_of(model).inputs.recipe.intensities
     training = TrainingImages(pairs.images, pairs.masks, intensities, census, model.check_scale)
     return with_copies(training, model.lighting_jitter_, model.mirror, run.rng)
 
@@ -81,11 +82,8 @@ def _rehearse(
             mask = np.asarray(read_mask(training.masks, index))
             rows, columns = np.indices(mask.shape).reshape(2, -1)
             is_own = (folds(index, mask.shape, rows, columns) == 0).reshape(mask.shape) == is_held
-            return np.where(
-                is_own & np.isin(mask, model.classes_),
-                np.searchsorted(model.classes_, mask),
-                _UNLABELLED,
-            )
+            is_own &= np.isin(mask, model.classes_)
+            return np.where(is_own, np.searchsorted(model.classes_, mask), _UNLABELLED)
 
         own = labelled
         if len(labelled) >= N_FOLDS:
@@ -93,17 +91,15 @@ def _rehearse(
         return Pairs(training.images, Computed(mask_of, len(training.masks))).select(own)
 
     seen, held = part(False), part(True)
-    if not all(
-        any((own.masks[i] != _UNLABELLED).any() for i in range(len(own.masks)))
-        for own in (seen, held)
-    ):
-        return None
+    for own in seen, held:
+        if not any((own.masks[i] != _UNLABELLED).any() for i in range(len(own.masks))):
+            return None
     other = clone(model).set_params(
         radius=model.radius_,
         channels=model.channels_,
         use_position=False,
         lighting_jitter=model.lighting_jitter_,
-        n_stages=len(model._cascade.stages),
+        n_stages=len(view_of(model).stages),
         ignore_label=_UNLABELLED,
         max_classes=len(model.classes_),
         n_jobs=run.n_threads,
@@ -119,6 +115,7 @@ class Workshop:
 
     def __init__(self, model: Segmenter, training: TrainingImages, run: Run) -> None:
         self.model, self.training, self.run = model, training, run
+        self.cascade = view_of(model).inputs
         self._last_read: tuple[list[Stage], Lesson] | None = None
 
     def lesson(self, earlier: list[Stage]) -> Lesson:
@@ -129,8 +126,8 @@ class Workshop:
         with self.run.bar("Reading images") as report:
             pixels = read_pixels(
                 self.training,
-                replace(model._cascade, stages=tuple(earlier)),
-                model._cascade.stages[len(earlier)],
+                replace(self.cascade, stages=tuple(earlier)),
+                self.cascade.stages[len(earlier)],
                 n_pixels=model.max_pixels,
                 balance=model.class_balance,
                 rng=self.run.rng,
@@ -145,17 +142,16 @@ class Workshop:
     def refine(self, schedule: Schedule | None) -> Segmenter:
         if schedule is None:
             return self.model
-        *earlier, last = self.model._cascade.stages
+        *earlier, last = self.cascade.stages
         lesson = self.lesson(earlier)
         schedule = replace(schedule, n_steps=count_steps(len(lesson.weights)))
         trees = tune(last.trees, lesson, schedule, self.run)
         return self.model._with_stages([*earlier, replace(last, trees=tuple(trees))])
 
     def smallest(self) -> Segmenter:
-        first, totals = self.model._cascade.stages[0], self.training.census.counts.sum(axis=0)
-        root = bare_root(
-            first.trees[0].n_features, totals ** (1.0 - self.model.class_balance) * (totals > 0)
-        )
+        first, totals = self.cascade.stages[0], self.training.census.totals
+        weights = totals ** (1.0 - self.model.class_balance) * (totals > 0)
+        root = bare_root(first.trees[0].n_features, weights)
         return self.model._with_stages([without_unused_probes(replace(first, trees=(root,)))])
 
     def compress(self, n_stages: int, max_bytes: int) -> Segmenter:
@@ -163,7 +159,7 @@ class Workshop:
         model, smallest, stages = self.model, self.smallest(), list[Stage]()
         least = len(to_bytes(smallest))
         kept_share = math.sqrt(min(4 * max_bytes / len(to_bytes(model)), 1))
-        for number, stage in enumerate(model._cascade.stages[:n_stages], 1):
+        for number, stage in enumerate(self.cascade.stages[:n_stages], 1):
 
             def finished(trees: list[Tree], stage: Stage = stage) -> Stage:
                 return without_unused_probes(replace(stage, trees=tuple(trees)))
@@ -172,17 +168,14 @@ class Workshop:
                 return len(to_bytes(model._with_stages([*stages, finished(trees)])))
 
             lesson, count = self.lesson(stages), math.ceil(kept_share * len(stage.trees))
-            budget, schedules = (
-                float(max_bytes),
-                [replace(_JOINT, n_steps=count_steps(len(lesson.weights)))],
-            )
+            budget = float(max_bytes)
+            schedules = [replace(_JOINT, n_steps=count_steps(len(lesson.weights)))]
             if number < n_stages:
                 # The next stage learns from trees that have not seen its pixels' fold.
                 count, schedules = N_FOLDS * max(count // N_FOLDS, 1), []
                 budget = least + (max_bytes - least) * number / (n_stages + 1)
-            stages.append(
-                finished(shrink(stage.trees[:count], lesson, measure, budget, schedules, self.run))
-            )
+            trees = shrink(stage.trees[:count], lesson, measure, budget, schedules, self.run)
+            stages.append(finished(trees))
         result = model._with_stages(stages)
         return result if len(to_bytes(result)) <= max_bytes else smallest
 
@@ -194,20 +187,16 @@ def _follow_best(
     follow: Callable[[Workshop, Recipe], Segmenter],
 ) -> Segmenter:
     trial, run = workshop, workshop.run
-    if (
-        len(recipes) > 1
-        and held is None
-        and (found := _rehearse(workshop.model, workshop.training, run))
-    ):
+    needs_fold = len(recipes) > 1 and held is None
+    if needs_fold and (found := _rehearse(workshop.model, workshop.training, run)):
         trial, held = Workshop(*found[:2], run), found[2]
     if len(recipes) == 1 or held is None:
         return follow(workshop, recipes[0])
     held = held.select(spread(range(len(held.images)), _MOST_JUDGED_IMAGES))
     results = [follow(trial, recipe) for recipe in recipes]
-    judged = (
-        own._with_stages(own._cascade.stages).set_params(n_jobs=run.n_threads) for own in results
-    )
-    best = int(np.argmax([own.score(held.images, held.masks) for own in judged]))
+    copies = (own._with_stages(view_of(own).inputs.stages) for own in results)
+    scores = [own.set_params(n_jobs=run.n_threads).score(held.images, held.masks) for own in copies]
+    best = int(np.argmax(scores))
     if trial is workshop:
         return results[best]
     del trial, results  # their pixels take as much memory as a fit's
@@ -224,5 +213,5 @@ def compress(
 ) -> Any:
     workshop = Workshop(model, training, run)
     check_budget(max_bytes, len(to_bytes(workshop.smallest())))
-    depths = sorted({1, len(model._cascade.stages)})
+    depths = sorted({1, len(view_of(model).stages)})
     return _follow_best(workshop, held, depths, lambda own, n: own.compress(n, max_bytes))

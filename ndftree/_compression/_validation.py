@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._base import TableClassifier, TrainingSet
-from .._input import Table
+from .._input import Encoder, Table
 from .._input._targets import hold_out, to_unit_mean
 from .._utils._typing import Array
+from .._view import view_of
 from ._run import Run
 
 Classifier = TypeVar("Classifier", bound=TableClassifier)
@@ -35,7 +36,8 @@ class HeldRows:
 
     def probabilities(self, model: TableClassifier, n_threads: int) -> Array:
         out = np.empty((len(self.labels), len(model.classes_)))
-        model._write_probabilities(model._encoder.encode(self.table, n_threads), out, n_threads)
+        source = view_of(model).inputs.encoder.encode(self.table, n_threads)
+        model._write_probabilities(source, out, n_threads)
         return out
 
     def errors(self, model: TableClassifier, n_threads: int) -> Array:
@@ -44,9 +46,8 @@ class HeldRows:
         true = probabilities[own, self.labels]
         probabilities[own, self.labels] = 0
         rival = probabilities.max(axis=1)
-        return self.weights * np.clip(
-            0.5 - (true - rival) / (true + rival) / (2 * _CLOSE_LEAD), 0, 1
-        )
+        lead = (true - rival) / (true + rival)
+        return self.weights * np.clip(0.5 - lead / (2 * _CLOSE_LEAD), 0, 1)
 
 
 @dataclass(frozen=True)
@@ -70,23 +71,15 @@ def read_rows(
 
 
 def held_rows(training: TrainingSet, rows: Array) -> HeldRows:
-    return HeldRows(
-        training.table.take(training.kept[rows]), training.labels[rows], training.weights[rows]
-    )
+    table = training.table.take(training.kept[rows])
+    return HeldRows(table, training.labels[rows], training.weights[rows])
 
 
-def part_of(training: TrainingSet, rows: Array, model: TableClassifier, run: Run) -> TrainingSet:
-    """Return some of the rows, as a model encodes them."""
+def part_of(training: TrainingSet, rows: Array, encoder: Encoder, run: Run) -> TrainingSet:
+    """Return some of the rows, encoded anew."""
     table, labels = training.table.take(training.kept[rows]), training.labels[rows]
-    source, weights = model._encoder.encode(table, run.n_threads), training.weights[rows]
+    source, weights = encoder.encode(table, run.n_threads), training.weights[rows]
     return TrainingSet(table, labels, np.arange(len(rows)), source, labels, to_unit_mean(weights))
-
-
-def with_inputs_of(model: TableClassifier, blank: Classifier) -> Classifier:
-    blank._set_inputs(
-        model._encoder, model.classes_.copy(), getattr(model, "feature_names_in_", None)
-    )
-    return blank
 
 
 def _regrown(model: Classifier, training: TrainingSet, share: float, run: Run) -> Classifier:
@@ -96,10 +89,9 @@ def _regrown(model: Classifier, training: TrainingSet, share: float, run: Run) -
         if model.oob_score and model.bootstrap == "auto":
             changes["bootstrap"] = True
         if isinstance(model.max_samples, Integral):
-            changes["max_samples"] = min(
-                max(round(share * int(model.max_samples)), 1), len(training.labels)
-            )
-    other = with_inputs_of(model, model._blank().set_params(**changes))
+            n_drawn = max(round(share * int(model.max_samples)), 1)
+            changes["max_samples"] = min(n_drawn, len(training.labels))
+    other = model._blank().set_params(**changes)._copy_inputs(model)
     other._fit(training, run.n_threads)
     return other
 
@@ -115,11 +107,10 @@ def rehearse(
     rehearsals = []
     for _ in run.each("Regrowing a clone", range(count)):
         some = np.sort(run.rng.permutation(n_rows)[:_MOST_REHEARSED_ROWS])
-        seen, unseen = (
-            some[rows] for rows in hold_out(training.labels[some], _HELD_SHARE, run.rng)
-        )
+        parts = hold_out(training.labels[some], _HELD_SHARE, run.rng)
+        seen, unseen = (some[rows] for rows in parts)
         if len(unseen):
-            part = part_of(training, seen, model, run)
+            part = part_of(training, seen, view_of(model).inputs.encoder, run)
             other = _regrown(model, part, len(seen) / n_rows, run)
             rehearsals.append(Rehearsal(other, part, held_rows(training, unseen)))
     return rehearsals

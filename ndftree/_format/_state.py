@@ -14,6 +14,7 @@ from sklearn.base import clone
 
 from .._core._tree import Tree, make_tree
 from .._utils._typing import Array
+from .._view import TreeView
 from ._migrations import State as State
 from ._migrations import check_version, format_version, join_trees, migrate_model, split_trees
 
@@ -66,7 +67,7 @@ def get_texts(state: State, name: str) -> list[str]:
 
 
 def pack_trees(trees: Sequence[Tree]) -> State:
-    return join_trees([tree._arrays for tree in trees], [tree.smoothing for tree in trees])
+    return join_trees([TreeView(own).arrays for own in trees], [own.smoothing for own in trees])
 
 
 def unpack_trees(state: State, n_features: int, n_classes: int) -> list[Tree]:

@@ -12,6 +12,7 @@ from .._core._source import FeatureSource
 from .._core._tree import Tree, make_tree
 from .._utils._sequences import Window
 from .._utils._typing import Array
+from .._view import TreeView
 from ._channels import Recipe
 from ._filters import margin_for
 from ._pictures import Picture
@@ -164,13 +165,14 @@ def bounds(rows: Array, columns: Array) -> Window:
 
 def without_unused_probes(stage: Stage) -> Stage:
     size, names = stage.group_size, ("threshold_inputs", "network_inputs")
-    inputs = np.concatenate([tree._arrays[name] for tree in stage.trees for name in names])
+    views = list(map(TreeView, stage.trees))
+    inputs = np.concatenate([view.arrays[name] for view in views for name in names])
     used = np.unique(inputs // size) if len(inputs) else np.zeros(1, np.intp)
     if len(used) == len(stage.probes):
         return stage
     trees = []
-    for tree in stage.trees:
-        arrays = tree._arrays
+    for view in views:
+        tree, arrays = view.tree, dict(view.arrays)
         for name in names:
             probes, channels = np.divmod(arrays[name], size)
             arrays[name] = (np.searchsorted(used, probes) * size + channels).astype(np.int32)

@@ -40,6 +40,10 @@ class Census:
     def images(self) -> list[int]:
         return sorted({patch.image for patch in self.patches})
 
+    @property
+    def totals(self) -> Array:
+        return self.counts.sum(axis=0)
+
     def select(self, chosen: Sequence[int]) -> "Census":
         patches = [self.patches[i] for i in chosen]
         return replace(self, patches=patches, counts=self.counts[list(chosen)])

@@ -44,7 +44,7 @@ def choose_defaults(parameters: Mapping[str, Any], plenty: float) -> dict[str, A
 
 def choose_class_factors(census: Census, parameters: Mapping[str, Any], is_dense: bool) -> Array:
     """Return what each class's probability is multiplied by."""
-    totals, balance = census.counts.sum(axis=0), parameters["class_balance"]
+    totals, balance = census.totals, parameters["class_balance"]
     shares, correction = class_shares(totals, 0), parameters["prior_correction"]
     if correction != "auto":
         return (shares / class_shares(totals, balance)) ** correction

@@ -23,7 +23,7 @@ def class_shares(totals: Array, balance: float) -> Array:
 
 def draw_quotas(census: Census, n_pixels: int, balance: float, rng: np.random.Generator) -> Array:
     """Return how many pixels of each class to take from each patch."""
-    totals = census.counts.sum(axis=0)
+    totals = census.totals
     shares, quotas = class_shares(totals, balance), totals.copy()
     # What a small class cannot supply goes to the larger ones.
     for c in sorted(np.flatnonzero(totals), key=lambda c: totals[c]):

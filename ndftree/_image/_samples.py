@@ -95,7 +95,7 @@ def read_pixels(
             kept.append((integral.sums, drawn.rows - top, drawn.columns - left))
 
     # Weights make up for the classes that had too few pixels to fill their share.
-    shares = class_shares(training.census.counts.sum(axis=0), balance)
+    shares = class_shares(training.census.totals, balance)
     samples = sort_samples(labels, to_unit_mean(shares[labels] / quotas.sum(axis=0)[labels]))
     source = PooledSource(levels) if is_pooled else _stack(kept, stage.probes)
     return Pixels(source, samples, sample_folds[samples["row"]])

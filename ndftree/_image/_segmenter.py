@@ -28,8 +28,9 @@ from .._utils._progress import progress_bar
 from .._utils._sequences import Computed, Window, as_sequence, check_same_length, is_single
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Images, Seed
+from .._view import ModelView
 from ..metrics import SegmentationScores, segmentation_scores
-from ._cascade import MAX_STAGES, MAX_STEP, Stage
+from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
 from ._labelling import Labeller
 from ._outputs import check_no_overlap, check_output
 from ._paper import VARIANTS
@@ -160,7 +161,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     """
 
     _rules = _RULES
-    _kind = "segmenter"
+    _kind = _family = "segmenter"
     _fitted_attributes = (
         *("_cascade", "classes_", "_class_factors"),
         *("radius_", "lighting_jitter_", "_automatic_step"),
@@ -290,6 +291,10 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self.radius_, self.lighting_jitter_, self._automatic_step = fitted[3:]
         self.__dict__.pop("_notes", None)
         return self
+
+    def _view(self) -> ModelView[Cascade]:
+        stages = [stage.trees for stage in self._cascade.stages]
+        return ModelView(self, self._cascade, self.classes_, stages)
 
     def _with_stages(self, stages: Sequence[Stage]) -> Self:
         """Return a new model like this one, but with other stages."""

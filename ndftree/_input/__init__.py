@@ -1,12 +1,12 @@
 """Turns the user's table into the features that trees read."""
 
 from ._columns import Kind, is_missing
-from ._encoder import Encoder, fit_encoder
+from ._encoder import Columns, Encoder, fit_encoder
 from ._reading import as_table, find_categorical, header_of
-from ._storage import pack_encoder, unpack_encoder
 from ._table import Table
 
 __all__ = [
+    "Columns",
     "Encoder",
     "Kind",
     "Table",
@@ -15,6 +15,4 @@ __all__ = [
     "fit_encoder",
     "header_of",
     "is_missing",
-    "pack_encoder",
-    "unpack_encoder",
 ]

@@ -145,6 +145,20 @@ def _infinity_error(table: Table, column: Any) -> ValueError:
     )
 
 
+@dataclass(frozen=True)
+class Columns:
+    """The inputs of a fitted model of tables."""
+
+    encoder: Encoder
+    # None unless the training table had them.
+    names: Array | None
+
+    @property
+    def titles(self) -> list[str]:
+        numbered = [f"x{j}" for j in range(len(self.encoder.kinds))]
+        return numbered if self.names is None else list(self.names)
+
+
 def fit_encoder(
     table: Table, kinds: Array, labels: Array, weights: Array, n_threads: int = 1
 ) -> Encoder:

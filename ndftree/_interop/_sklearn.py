@@ -7,9 +7,10 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._layout import DTYPES, LEAF, MAX_LAYERS, THRESHOLD
-from .._core._tree import Tree, make_tree
+from .._core._layout import LEAF, THRESHOLD
+from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier
+from .._format._leaves import tree_with_leaves
 from .._input import Encoder
 from .._tree import NeuralDecisionTreeClassifier
 from .._utils._typing import Array
@@ -85,22 +86,14 @@ def _convert(theirs: Any) -> Tree:
     if not (shares.min() >= 0 and weights.min() > 0):
         raise ValueError("The model was fitted with negative weights, which ndftree cannot hold.")
     totals = np.maximum(weights[leaves] / weights[0] * theirs.n_node_samples[0], 1e-100)
-    rows, classes = np.nonzero(shares)
+    counts = np.maximum(shares * totals[:, None], 1e-200) * (shares > 0)
     # Whole counts, where that is what they were, make a much smaller file.
-    counts = np.maximum(shares[rows, classes] * totals[rows], 1e-200)
-    whole = np.rint(shares[rows, classes] * weights[leaves][rows])
-    if np.allclose(whole, shares[rows, classes] * weights[leaves][rows], rtol=1e-14, atol=0):
-        counts = whole if weights[0] <= 16 * theirs.n_node_samples[0] else counts
+    unscaled = shares * weights[leaves, None]
+    if np.allclose(np.rint(unscaled), unscaled, rtol=1e-14, atol=0):
+        counts = np.rint(unscaled) if weights[0] <= 16 * theirs.n_node_samples[0] else counts
     arrays = {
-        **{name: np.empty(0) for name in DTYPES},
-        "network_widths": np.empty((0, MAX_LAYERS)),
         "kinds": np.where(is_leaf, LEAF, THRESHOLD + (theirs.missing_go_to_left[order] != 0)),
         "threshold_inputs": theirs.feature[splits],
         "thresholds": thresholds,
-        "leaf_n_samples": theirs.n_node_samples[leaves],
-        "leaf_sizes": np.bincount(rows),
-        "leaf_classes": classes,
-        "leaf_weights": counts,
     }
-    typed = {name: array.astype(DTYPES[name]) for name, array in arrays.items()}
-    return make_tree(theirs.n_features, shares.shape[1], typed)
+    return tree_with_leaves(theirs.n_features, arrays, counts, theirs.n_node_samples[leaves])

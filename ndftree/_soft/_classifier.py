@@ -2,13 +2,14 @@
 
 import copy
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._base import INPUT_ATTRIBUTES, TableClassifier, TrainingSet
 from .._core._source import FeatureSource, RowSubset
 from .._format._state import State, get, get_array, require
+from .._input import Columns
 from .._input._targets import ClassWeight, hold_out
 from .._utils._parameters import (
     BOOLEAN,
@@ -25,7 +26,8 @@ from .._utils._parameters import (
 from .._utils._progress import progress_bar
 from .._utils._threads import single_threaded_blas
 from .._utils._typing import Array, Seed
-from ._model import MAX_DEPTH, SoftForest
+from .._view import ModelView
+from ._model import MAX_DEPTH, SoftForest, SoftView
 from ._start import prepare
 from ._training import LEAST_SHARE, Trainer
 
@@ -120,7 +122,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         "tol": [number(0)],
     }
 
-    _kind = "soft"
+    _kind = _family = "soft"
     _fitted_attributes = (
         *INPUT_ATTRIBUTES,
         "_forest",
@@ -226,6 +228,17 @@ class SoftDecisionForestClassifier(TableClassifier):
         probabilities = np.empty((len(out), len(self.classes_)))
         self._write_probabilities(source, probabilities, n_threads)
         out[:] = probabilities.argmax(axis=1)
+
+    def _view(self) -> ModelView[Columns]:
+        soft = SoftView(self._forest, self.routing == "hard", self._n_samples)
+        return ModelView(self, self._columns(), self.classes_, soft=soft)
+
+    def _with_forest(self, forest: SoftForest) -> Self:
+        """Return a new model like this one, but with other weights."""
+        other = self._blank()._copy_inputs(self)
+        other._forest, other._n_samples = forest, self._n_samples
+        other.loss_curve_, other.validation_loss_curve_ = [], []
+        return other
 
     def _export(self) -> State:
         return super()._export() | {

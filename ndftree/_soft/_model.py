@@ -85,6 +85,13 @@ class SoftForest:
         return forest
 
 
+@dataclass(frozen=True)
+class SoftView:
+    forest: SoftForest
+    is_hard: bool
+    n_samples: int
+
+
 class Runner:
     """The memory for running one batch after another. It grows with the batch alone."""
 

@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 from dask.delayed import delayed
-from sklearn.utils.validation import check_is_fitted
 
-from .._base import TableClassifier
-from .._image import NeuralDecisionForestSegmenter
 from .._image._pictures import Picture, read_picture
 from .._utils._sequences import Window
 from .._utils._typing import Array
+from .._view import view_of
 from ._sampling import row_blocks
 
 _USUAL_CHUNK_SIDE = 2048
@@ -44,13 +42,11 @@ def predict_proba(model: Any, X: Any) -> Any:
 
 
 def _predict(model: Any, X: Any, with_probabilities: bool) -> Any:
-    if not isinstance(model, TableClassifier | NeuralDecisionForestSegmenter):
-        raise TypeError(f"An ndftree estimator is needed, not a {type(model).__name__}.")
-    check_is_fitted(model)
+    has_images = view_of(model).has_images
     # A copy, since the user may refit or change the model before the tasks run.
     model = copy.deepcopy(model).set_params(n_jobs=model.n_jobs or 1, verbose=0)
     sent = delayed(model, traverse=False)
-    if isinstance(model, NeuralDecisionForestSegmenter):
+    if has_images:
         return _label_image(model, sent, X, with_probabilities)
     X = row_blocks(X, "X")
     if not isinstance(X, da.Array):
@@ -107,7 +103,7 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
         )
     if np.isnan(image.shape).any():
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
-    halo = model._cascade.halo + model.grid_step_
+    halo = view_of(model).inputs.halo + model.grid_step_
     spatial = [
         own if len(own) == 1 or min(own) >= halo else _even_chunks(n, max(*own, halo))
         for own, n in zip(image.chunks[:2], image.shape, strict=False)
@@ -150,17 +146,10 @@ def _label_chunk(
         own[at : at + 2] for own, at in zip(edges, block_id, strict=False)
     )
     name = f"The chunk at row {top}, column {left}"
-    model._cascade.recipe.intensities.check(
-        Picture(pixels, name), model.check_scale, is_whole=False
-    )
-    piece: Any = _Piece(
-        pixels,
-        max(top - halo, 0),
-        max(left - halo, 0),
-        (edges[0][-1], edges[1][-1], *pixels.shape[2:]),
-    )
-    window, classes = (
-        Window(top, left, bottom, right),
-        None if with_probabilities else model.classes_,
-    )
+    intensities = view_of(model).inputs.recipe.intensities
+    intensities.check(Picture(pixels, name), model.check_scale, is_whole=False)
+    shape = edges[0][-1], edges[1][-1], *pixels.shape[2:]
+    piece: Any = _Piece(pixels, max(top - halo, 0), max(left - halo, 0), shape)
+    window = Window(top, left, bottom, right)
+    classes = None if with_probabilities else model.classes_
     return model._labeller(None).fill(Picture(piece, "The image"), window, classes)

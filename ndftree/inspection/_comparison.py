@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from .._image import NeuralDecisionForestSegmenter
-from .._interop._sklearn import CONVERTIBLE
 from .._utils._sequences import as_sequence
+from .._view import family_of
 from ..metrics import segmentation_scores
 from ._description import describe
 from ._model import Models, by_name
@@ -80,24 +79,23 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     if baseline is not None and baseline not in named:
         raise ValueError(f"baseline must be one of {list(named)}, but it is {baseline!r}.")
     figures = {name: describe(model) for name, model in named.items()}
-    if len({isinstance(model, NeuralDecisionForestSegmenter) for model in named.values()}) > 1:
+    if len({family_of(model) == "segmenter" for model in named.values()}) > 1:
         raise ValueError("Classifiers and segmenters cannot be compared on the same data.")
     rows: dict[str, dict[str, Any]] = {}
     for name, model in named.items():
         predictions, seconds = _timed_predictions(model, X)
-        if isinstance(model, NeuralDecisionForestSegmenter):
+        if family_of(model) == "segmenter":
             masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
             found = segmentation_scores(masks, predictions, ignore_label=model.ignore_label)
             scores = {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
         else:
             scores = {"accuracy": float(accuracy_score(y, predictions))}
+        n_bytes = figures[name].n_bytes if family_of(model) else len(pickle.dumps(model))
         rows[name] = {
             "name": name,
             **scores,
             "n_nodes": figures[name].n_nodes,
-            "n_bytes": len(pickle.dumps(model))
-            if isinstance(model, CONVERTIBLE)
-            else figures[name].n_bytes,
+            "n_bytes": n_bytes,
             "predict_seconds": seconds,
         }
     if baseline is None:

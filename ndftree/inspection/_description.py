@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy.special import entr
-from sklearn.utils.validation import check_is_fitted
 
 from .._format._files import to_bytes
-from .._soft import SoftDecisionForestClassifier
+from .._input import Columns
+from .._soft._model import SoftView
 from .._utils._typing import Array
-from ._model import ModelView, TreeView, view_of
+from .._view import ModelView, Splits, TreeView, family_of, view_of
+from ._model import grown_view
 from ._text import html_table, in_bytes, printable, some_of, text_table
 
 _KINDS = ("threshold", "perceptron", "hidden layers")
@@ -88,65 +89,58 @@ class Description:
         ]
 
     def __repr__(self) -> str:
-        return (
-            f"{self.title}\n{text_table([(f'  {name}', text) for name, text in self._rows()], '<')}"
-        )
+        rows = [(f"  {name}", text) for name, text in self._rows()]
+        return f"{self.title}\n{text_table(rows, '<')}"
 
     def _repr_html_(self) -> str:
         return html_table([self.title, ""], self._rows(), "left")
 
 
-def leaf_statistics(view: ModelView) -> tuple[float, float]:
+def leaf_statistics(view: ModelView[Any]) -> tuple[float, float]:
     """Return the leaves' mean entropy in bits, and their mean number of samples."""
-    entropy, n_samples, n_leaves = 0.0, 0, 0
-    for tree in view.trees:
-        leaves, weights = tree.tree._entry_leaves(), tree.arrays["leaf_weights"]
-        entropy += entr(weights / np.bincount(leaves, weights)[leaves]).sum() / np.log(2)
-        n_samples += int(tree.arrays["leaf_n_samples"].sum())
-        n_leaves += tree.tree.n_leaves
-    return float(entropy / n_leaves), n_samples / n_leaves
+    n_leaves = sum(tree.tree.n_leaves for tree in view.trees)
+    entropy = float(sum(tree.leaf_entropy() for tree in view.trees))
+    return entropy / n_leaves, sum(int(tree.n_samples[0]) for tree in view.trees) / n_leaves
 
 
 def _split_figures(tree: TreeView) -> Array:
     """For each kind of split: its count, and a sample's decisions and multiply-adds there."""
-    widths, units = tree.layer_shapes
-    kinds, costs = np.zeros(len(tree.is_leaf), int), np.ones(len(tree.is_leaf))
-    kinds[tree.is_network], costs[tree.is_network] = 1 + (widths[:, 1] > 0), (widths * units).sum(1)
-    splits, visits = ~tree.is_leaf, tree.n_samples / max(tree.n_samples[0], 1)
-    amounts = np.ones(len(kinds)), visits, visits * costs
-    return np.array([np.bincount(kinds[splits], amount[splits], len(_KINDS)) for amount in amounts])
+    splits = tree.splits
+    kinds = splits.is_network.astype(int) + (splits.widths[:, 1] > 0)
+    visits = tree.n_samples[splits.nodes] / max(tree.n_samples[0], 1)
+    amounts = None, visits, visits * splits.n_weights
+    return np.array([np.bincount(kinds, amount, len(_KINDS)) for amount in amounts], float)
 
 
 def _count_zeros(tree: TreeView) -> tuple[int, int]:
-    widths, units = tree.layer_shapes
-    lengths = np.stack([widths * units, units], axis=2).ravel()
-    is_weight = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)
-    return int(np.sum(tree.arrays["network_weights"][is_weight] == 0)), int(is_weight.sum())
+    splits = Splits(tree.tree)  # not the view's own, which would keep a copy of every weight
+    weights = splits.weights[splits.in_network & ~splits.is_bias]
+    return int(np.sum(weights == 0)), len(weights)
 
 
-def _describe_inputs(model: Any) -> str:
-    if hasattr(model, "_cascade"):
+def _describe_inputs(view: ModelView[Any]) -> str:
+    model = view.estimator
+    if view.has_images:
         return (
             f"{len(model.channels_)} channels from {model.n_channels_in_} in the image, radius "
-            f"{model.radius_}, {len(model._cascade.stages)} stage(s), grid step {model.grid_step_}"
+            f"{model.radius_}, {len(view.stages)} stage(s), grid step {model.grid_step_}"
         )
-    return f"{model.n_features_in_:,} columns, {len(model._encoder.categories):,} categorical"
+    return f"{model.n_features_in_:,} columns, {len(view.inputs.encoder.categories):,} categorical"
 
 
-def _describe_soft(model: SoftDecisionForestClassifier) -> Description:
-    check_is_fitted(model)
-    forest = model._forest
+def _describe_soft(view: ModelView[Columns], soft: SoftView) -> Description:
+    model, forest = view.estimator, soft.forest
     n_trees, n_splits, n_read = forest.splits[..., :-1].shape
     *layers, splits = (own[..., :-1] for own in (*forest.layers, forest.splits))
     in_layers = sum(layer.size for layer in layers)
     n_weights, own_kind = in_layers + splits.size, _KINDS[1 + bool(layers)]
     in_trees = splits.size + forest.leaves.size
-    if model.routing == "hard":
+    if soft.is_hard:
         in_trees = n_trees * forest.depth * n_read
     return Description(
         title=type(model).__name__,
-        inputs=_describe_inputs(model),
-        classes=tuple(model.classes_.tolist()),
+        inputs=_describe_inputs(view),
+        classes=tuple(view.classes.tolist()),
         n_trees=n_trees,
         n_nodes=n_trees * (2 * n_splits + 1),
         n_leaves=n_trees * (n_splits + 1),
@@ -160,36 +154,35 @@ def _describe_soft(model: SoftDecisionForestClassifier) -> Description:
         n_bytes=len(to_bytes(model)),
         multiply_adds=float(in_layers + in_trees),
         mean_leaf_entropy=float(entr(forest.leaves).sum(axis=2).mean() / np.log(2)),
-        mean_leaf_size=model._n_samples / (n_splits + 1),
+        mean_leaf_size=soft.n_samples / (n_splits + 1),
     )
 
 
 def describe(model: Any) -> Description:
     """Return a model's nodes, depths, networks, bytes and cost, as text, HTML and attributes."""
-    if isinstance(model, SoftDecisionForestClassifier):
-        return _describe_soft(model)
-    view = view_of(model)
+    view = view_of(model) if family_of(model) else grown_view(model)
+    if view.soft:
+        return _describe_soft(view, view.soft)
     counts, decisions, multiply_adds = np.sum([_split_figures(tree) for tree in view.trees], axis=0)
     n_zeros, n_weights = np.sum([_count_zeros(tree) for tree in view.trees], axis=0).tolist()
     shapes = Counter(
         (*filter(None, widths), 1)
         for tree in view.trees
-        for widths in tree.arrays["network_widths"].tolist()
+        for widths in tree.splits.widths[tree.splits.is_network].tolist()
     )
     entropy, size = leaf_statistics(view)
+    shares = decisions / (decisions.sum() or 1)
     return Description(
         title=type(model).__name__,
-        inputs=_describe_inputs(view.estimator),
-        classes=tuple(view.estimator.classes_.tolist()),
+        inputs=_describe_inputs(view),
+        classes=tuple(view.classes.tolist()),
         n_trees=len(view.trees),
         n_nodes=sum(tree.tree.node_count for tree in view.trees),
         n_leaves=sum(tree.tree.n_leaves for tree in view.trees),
         max_depth=max(tree.tree.max_depth for tree in view.trees),
         mean_depth=float(decisions.sum() / len(view.trees)),
         split_counts=dict(zip(_KINDS, map(int, counts), strict=True)),
-        decision_shares=dict(
-            zip(_KINDS, (decisions / (decisions.sum() or 1)).tolist(), strict=True)
-        ),
+        decision_shares=dict(zip(_KINDS, shares.tolist(), strict=True)),
         network_shapes=dict(shapes.most_common()),
         n_weights=n_weights,
         zero_weight_share=n_zeros / max(n_weights, 1),

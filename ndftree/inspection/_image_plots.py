@@ -16,9 +16,11 @@ from ._inputs import ImageInputs
 from ._model import segmenter_view
 from ._node import Node, get_node
 from ._style import Axes, ClassNames, axes_or_new, class_colours, class_labels, label
+from ._text import some_of
 
 _MOST_LEGEND_ENTRIES = 24
 _MOST_BOXES = 10
+_OFFSET_AXES = {"xlabel": "columns from the pixel", "ylabel": "rows from the pixel"}
 
 
 def for_display(image: Any) -> Array:
@@ -92,7 +94,7 @@ def plot_overlay(
 
 def plot_uncertainty(model: Any, image: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the entropy of a segmenter's class probabilities at each pixel."""
-    n_classes = len(segmenter_view(model).estimator.classes_)
+    n_classes = len(segmenter_view(model).classes)
     bits = entr(model.predict_proba([image])[0]).sum(axis=2) / np.log(2)
     ax = _image_axes(ax, bits.shape)
     heat = ax.imshow(bits, cmap="magma", vmin=0, vmax=np.log2(max(n_classes, 2)))
@@ -199,20 +201,12 @@ def plot_boxes(
         patch.set(linewidth=2, path_effects=outline)
         ax.add_patch(patch)
     ax.plot(0, 0, "+", color="white", markersize=9, path_effects=outline)
-    names = [
-        label(channels[box][0], 30)
-        + f" and {len(channels[box]) - 1} more" * (len(channels[box]) > 1)
-        for box in boxes
-    ]
+    names = [some_of([label(name, 30) for name in channels[box]], 1) for box in boxes]
     ax.legend(patches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     reach = 1.15 * np.abs(boxes).max() + 3
     ax.set(xlim=(-reach, reach), ylim=(reach, -reach), aspect="equal")
     part = f"{len(boxes)} of {len(channels)} boxes" if len(boxes) < len(channels) else "Boxes"
-    ax.set(
-        xlabel="columns from the pixel",
-        ylabel="rows from the pixel",
-        title=f"{part} of node {node}",
-    )
+    ax.set(**_OFFSET_AXES, title=f"{part} of node {node}")
     return ax
 
 
@@ -227,7 +221,5 @@ def plot_offset_importances(model: Any, *, ax: Axes | None = None) -> Axes:
         heat.clip(top / 1e5), "viridis", LogNorm(top / 1e5, top), extent=(-edge, edge, edge, -edge)
     )
     ax.figure.colorbar(shown, ax=ax, label="share of the entropy removed, for each pixel")
-    ax.set(
-        xlabel="columns from the pixel", ylabel="rows from the pixel", title="Importance by offset"
-    )
+    ax.set(**_OFFSET_AXES, title="Importance by offset")
     return ax

@@ -5,28 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from .._image._cascade import Cascade
 from .._utils._typing import Array
-from ._inputs import ImageInputs
-from ._model import ModelView, TreeView, view_of
+from .._view import ModelView, TreeView
+from ._model import annotated_trees, grown_view
 
 # What a split gains on pure noise, in nats: for choosing among cuts, and for each free parameter.
 _CHANCE_GAIN, _CHANCE_GAIN_PER_PARAMETER = 5.0, 0.5
 
 
-def _feature_gains(view: ModelView) -> list[Array]:
+def _feature_gains(view: ModelView[Any]) -> list[Array]:
     """Count only the gain beyond chance, since deep trees make many splits on noise."""
-    gains = [tree.tree._feature_gains(_chance_gains(tree)) for tree in view.trees]
+    gains = [tree.feature_gains(_chance_gains(tree)) for tree in view.trees]
     if not any(own.any() for own in gains):
-        return [tree.tree._feature_gains() for tree in view.trees]
+        return [tree.feature_gains() for tree in view.trees]
     return gains
 
 
 def _chance_gains(tree: TreeView) -> Array:
-    widths, units = tree.layer_shapes
-    n_parameters = np.count_nonzero(tree.tree.value[:, 0], axis=1)
-    n_parameters[tree.is_network] += (widths * units).sum(axis=1)
+    splits = tree.splits
+    n_classes = np.count_nonzero(tree.tree.value[splits.nodes, 0], axis=1)
+    n_parameters = n_classes + splits.is_network * splits.n_weights
     nats = _CHANCE_GAIN + _CHANCE_GAIN_PER_PARAMETER * n_parameters
-    return nats / np.log(2) / np.maximum(tree.n_samples, 1)
+    return nats / np.log(2) / np.maximum(tree.n_samples[splits.nodes], 1)
 
 
 def importances(model: Any) -> dict[str, float]:
@@ -35,9 +36,9 @@ def importances(model: Any) -> dict[str, float]:
     Unlike ``feature_importances_``, this leaves out what each split would gain by chance. So a
     column of noise ranks below a weak but real one, even if it has far more distinct values.
     """
-    view = view_of(model)
+    view = grown_view(model)
     totals: Counter[str] = Counter()
-    for tree, gains in zip(view.trees, _feature_gains(view), strict=True):
+    for tree, gains in zip(annotated_trees(view), _feature_gains(view), strict=True):
         by_source = np.bincount(tree.inputs.feature_sources, gains, len(tree.inputs.sources))
         for name, gain in zip(tree.inputs.sources, by_source.tolist(), strict=True):
             totals[name] += gain
@@ -45,21 +46,16 @@ def importances(model: Any) -> dict[str, float]:
     return {name: gain / total for name, gain in totals.most_common()}
 
 
-def offset_importances(view: ModelView) -> Array:
+def offset_importances(view: ModelView[Cascade]) -> Array:
     """Return a square map, centred on the pixel, with each box's share spread over its area."""
-    reach = max(stage.reach for stage in view.estimator._cascade.stages)
+    stage_of_tree = [stage for stage in view.inputs.stages for _ in stage.trees]
+    reach = max(stage.reach for stage in stage_of_tree)
     corners = np.zeros((2 * reach + 2, 2 * reach + 2))
-    for tree, gains in zip(view.trees, _feature_gains(view), strict=True):
-        assert isinstance(tree.inputs, ImageInputs)
-        stage = tree.inputs.stage
+    for stage, gains in zip(stage_of_tree, _feature_gains(view), strict=True):
         top, left, bottom, right = stage.probes[:, :4].T + reach
         density = gains.reshape(-1, stage.group_size).sum(axis=1) / (bottom - top) / (right - left)
-        for rows, columns, sign in (
-            (top, left, 1),
-            (top, right, -1),
-            (bottom, left, -1),
-            (bottom, right, 1),
-        ):
-            np.add.at(corners, (rows, columns), sign * density)
+        for rows, signed in (top, density), (bottom, -density):
+            np.add.at(corners, (rows, left), signed)
+            np.add.at(corners, (rows, right), -signed)
     heat = corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].clip(0)
     return heat / (heat.sum() or 1)

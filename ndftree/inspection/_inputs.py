@@ -1,14 +1,14 @@
 """What a tree's features mean, in the user's terms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 import numpy as np
 
 from .._core._boxes import FEATURE_PER_LEVEL
 from .._image._cascade import LEVELS_OF_CERTAINTY, Cascade
-from .._input import Encoder, Kind
+from .._input import Columns, Kind
 from .._utils._typing import Array
+from .._view import ModelView
 from ._text import printable, some_of
 
 Box = tuple[int, int, int, int]
@@ -35,19 +35,16 @@ class Inputs(ABC):
 
 
 class TableInputs(Inputs):
-    def __init__(self, encoder: Encoder, names: Sequence[str] | None) -> None:
-        self.encoder, self.feature_sources = encoder, encoder.feature_columns
-        self.sources = (
-            [f"x{j}" for j in range(len(encoder.kinds))] if names is None else list(names)
-        )
+    def __init__(self, columns: Columns) -> None:
+        self.encoder, self.sources = columns.encoder, columns.titles
+        self.feature_sources = self.encoder.feature_columns
 
     def _is_flag(self, feature: int) -> bool:
         return 0 <= feature - len(self.sources) < len(self.encoder.flagged)
 
     def _component(self, feature: int) -> int:
-        return int(
-            np.count_nonzero(self.feature_sources[:feature] == self.feature_sources[feature])
-        )
+        columns = self.feature_sources
+        return int(np.count_nonzero(columns[:feature] == columns[feature]))
 
     def name(self, feature: int) -> str:
         name = self.sources[self.feature_sources[feature]]
@@ -95,9 +92,10 @@ class TableInputs(Inputs):
 
 
 class ImageInputs(Inputs):
-    def __init__(self, cascade: Cascade, number: int, classes: Array) -> None:
+    def __init__(self, view: ModelView[Cascade], number: int) -> None:
+        cascade = view.inputs
         self.cascade, self.number, self.stage = cascade, number, cascade.stages[number]
-        context = [f"P({label})" for label in classes.tolist()] if number else []
+        context = [f"P({label})" for label in view.classes.tolist()] if number else []
         self.sources = [*cascade.recipe.names, *context]
         channels = (self.stage.probes[:, 4, None] + np.arange(self.stage.group_size)).ravel()
         # The channels that fill up a group are constant, and no grown tree reads them.

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core._layout import THRESHOLD_MISSING_LEFT
 from .._utils._parameters import check_parameters, integer
 from .._utils._typing import Array
 from ._inputs import Box
-from ._model import TreeView, view_of
+from ._model import AnnotatedTree, annotated_trees, grown_view
 from ._text import printable, some_of
 
 
@@ -56,7 +55,7 @@ class Node:
     biases: tuple[Array, ...] = field(repr=False)
     influence: Array = field(repr=False)
     _features: Array = field(repr=False)
-    _view: TreeView = field(repr=False)
+    _view: AnnotatedTree = field(repr=False)
 
     @property
     def left(self) -> "Node | None":
@@ -96,33 +95,29 @@ def get_node(model: Any, node: int = 0, *, tree: int = 0) -> Node:
     tree : int, default=0
         The tree's position in ``estimators_``, or in a segmenter's ``trees_``.
     """
-    view = view_of(model).tree(tree)
-    check_parameters({"node": node}, {"node": [integer(0, view.tree.node_count - 1)]})
-    return node_of(view, node)
+    trees = annotated_trees(grown_view(model))
+    check_parameters({"tree": tree}, {"tree": [integer(-len(trees), len(trees) - 1)]})
+    check_parameters({"node": node}, {"node": [integer(0, trees[tree].tree.node_count - 1)]})
+    return node_of(trees[tree], node)
 
 
-def node_of(view: TreeView, number: int) -> Node:
-    arrays, inputs = view.arrays, view.inputs
-    n_networks = np.count_nonzero(view.is_network[:number])
-    kind, rule, threshold = "leaf", "", None
-    features, influence = np.empty(0, np.int32), np.empty(0)
-    layers: list[tuple[Array, Array]] = []
-    if view.is_network[number]:
-        start, end = np.cumsum([0, *arrays["network_widths"][: n_networks + 1, 0]])[-2:]
-        kind, features = "network", arrays["network_inputs"][start:end]
-        influence, layers = view.influence[start:end], _layers(view, n_networks)
-        influence = influence / (influence.max() or 1)
+def node_of(view: AnnotatedTree, number: int) -> Node:
+    splits, inputs = view.splits, view.inputs
+    split, is_leaf = int(np.searchsorted(splits.nodes, number)), view.is_leaf[number]
+    own = slice(0) if is_leaf else slice(*splits.input_starts[split : split + 2])
+    features, influence = splits.inputs[own], splits.influence[own]
+    influence = influence / (influence.max(initial=0) or 1)
+    kind, rule, threshold, layers = "leaf", "", None, []
+    if not is_leaf and splits.is_network[split]:
+        kind, layers = "network", list(splits.layers(split))
         strongest = features[np.argsort(-influence, kind="stable")]
+        names = [printable(inputs.name(feature), 48) for feature in strongest]
         shape = _spell_shape(len(features), [biases for _, biases in layers])
-        rule = (
-            f"network {shape} on {some_of([printable(inputs.name(f), 48) for f in strongest], 3)}"
-        )
-    elif not view.is_leaf[number]:
-        index = number - n_networks - np.count_nonzero(view.is_leaf[:number])
-        kind, features = "threshold", arrays["threshold_inputs"][index : index + 1]
-        feature, encoded = int(features[0]), float(arrays["thresholds"][index])
-        threshold, influence = inputs.value(feature, encoded), np.ones(1)
-        rule = inputs.condition(feature, encoded, arrays["kinds"][number] == THRESHOLD_MISSING_LEFT)
+        rule = f"network {shape} on {some_of(names, 3)}"
+    elif not is_leaf:
+        feature, (encoded, missing_left) = int(features[0]), splits.threshold(split)
+        kind, threshold = "threshold", inputs.value(feature, encoded)
+        rule = inputs.condition(feature, encoded, missing_left)
     return Node(
         number=int(number),
         kind=kind,
@@ -130,7 +125,7 @@ def node_of(view: TreeView, number: int) -> Node:
         depth=int(view.depths[number]),
         n_samples=int(view.n_samples[number]),
         classes=_read_only(view.classes),
-        distribution=_read_only(view.shares[number]),
+        distribution=_read_only(view.values[number]),
         inputs=tuple(inputs.name(feature) for feature in features.tolist()),
         boxes=tuple(box for feature in features.tolist() if (box := inputs.box(feature))),
         threshold=threshold,
@@ -144,19 +139,6 @@ def node_of(view: TreeView, number: int) -> Node:
 
 def _spell_shape(n_inputs: int, biases: Sequence[Array]) -> str:
     return "-".join(map(str, [n_inputs, *map(len, biases)]))
-
-
-def _layers(view: TreeView, network: Any) -> list[tuple[Array, Array]]:
-    widths, units = view.layer_shapes
-    weights = view.arrays["network_weights"][((widths + 1) * units)[:network].sum() :]
-    layers = []
-    for n_inputs, n_units in zip(widths[network], units[network], strict=True):
-        if n_units:
-            matrix, biases, weights = np.split(
-                weights, [n_inputs * n_units, (n_inputs + 1) * n_units]
-            )
-            layers.append((matrix.reshape(n_units, n_inputs), biases))
-    return layers
 
 
 def _read_only(array: Array) -> Array:

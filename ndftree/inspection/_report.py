@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._soft import SoftDecisionForestClassifier
 from .._utils._atomic import open_atomically
 from .._utils._sequences import as_sequence
 from .._utils._typing import PathLike
+from .._view import ModelView, family_of, view_of
 from ..metrics import SegmentationScores
 from . import _image_plots as on_images
 from ._description import describe
 from ._export import export_text
-from ._model import Models, ModelView, by_name, view_of
+from ._model import Models, by_name, grown_view
 from ._style import Axes, ClassNames, own_figures
 from ._summary_plots import count_confusion, draw_confusion, plot_importances, plot_leaf_statistics
 from ._text import html_table, printable
@@ -80,15 +80,14 @@ def write_report(
     """
     if X is None and y is not None:
         raise ValueError("y was given without X.")
-    is_soft = isinstance(model, SoftDecisionForestClassifier)
-    view = ModelView(model, []) if is_soft else view_of(model)
-    image = as_sequence(X, "X")[0] if view.is_segmenter and X is not None else None
+    view = view_of(model) if family_of(model) else grown_view(model)
+    image = as_sequence(X, "X")[0] if view.has_images and X is not None else None
     parts = [describe(view.estimator)._repr_html_()]
     if y is not None:
         parts += _mistakes(view, X, y, class_names)
     if image is not None:
         parts += _example(model, image, None if y is None else as_sequence(y, "y")[0], class_names)
-    if not is_soft:
+    if not view.soft:
         parts += [*_attention(view), *_first_tree(view, image), "<h2>Leaves</h2>"]
         models = {"this model": view.estimator} | (by_name(others) if others else {})
         parts.append(
@@ -106,23 +105,21 @@ def _figure(draw: Callable[[], Axes], caption: str) -> str:
     figure.savefig(
         picture, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight", metadata={"Software": None}
     )
-    width = (
-        int.from_bytes(picture.getvalue()[16:20]) * 90 // _DOTS_PER_INCH
-    )  # from the PNG's header
+    n_dots = int.from_bytes(picture.getvalue()[16:20])  # from the PNG's header
     source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
     return (
-        f'<figure><img src="{source}" width="{width}" '
+        f'<figure><img src="{source}" width="{n_dots * 90 // _DOTS_PER_INCH}" '
         f'alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
     )
 
 
-def _mistakes(view: ModelView, X: Any, y: Any, names: ClassNames) -> Iterator[str]:
+def _mistakes(view: ModelView[Any], X: Any, y: Any, names: ClassNames) -> Iterator[str]:
     scores = SegmentationScores(*count_confusion(view.estimator, X, y))
     figures = {"accuracy": scores.global_accuracy, "mean accuracy of a class": scores.class_average}
-    if view.is_segmenter:
+    if view.has_images:
         figures["mean Jaccard"] = scores.jaccard
     yield "<h2>On the test data</h2>"
-    header = [f"{scores.confusion.sum():,} {'pixels' if view.is_segmenter else 'rows'}", ""]
+    header = [f"{scores.confusion.sum():,} {'pixels' if view.has_images else 'rows'}", ""]
     yield html_table(header, [(name, f"{value:.2%}") for name, value in figures.items()], "right")
     draw = partial(draw_confusion, scores.classes, scores.confusion, names, None)
     yield _figure(draw, "Each row shows what a true class was predicted as.")
@@ -137,28 +134,28 @@ def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[s
     yield _figure(partial(on_images.plot_uncertainty, model, image), "Bright pixels are uncertain.")
 
 
-def _attention(view: ModelView) -> Iterator[str]:
+def _attention(view: ModelView[Any]) -> Iterator[str]:
     yield "<h2>What the model reads</h2>"
     yield _figure(partial(plot_importances, view.estimator), "The splits' gain beyond chance.")
-    if view.is_segmenter:
+    if view.has_images:
         draw = partial(on_images.plot_offset_importances, view.estimator)
         yield _figure(draw, "The same gain, spread over each box's area.")
 
 
-def _first_tree(view: ModelView, image: Any) -> Iterator[str]:
+def _first_tree(view: ModelView[Any], image: Any) -> Iterator[str]:
     model, tree = view.estimator, view.trees[0]
     yield "<h2>The first tree</h2>"
     yield _figure(partial(plot_tree, model), "Blue nodes are networks, and orange ones thresholds.")
     outline = escape(export_text(model, max_depth=6))
     yield f"<details><summary>Six levels as text</summary><pre>{outline}</pre></details>"
-    networks = np.flatnonzero(tree.is_network)
-    if not len(networks):
+    splits = tree.splits
+    if not splits.is_network.any():
         return
-    has_hidden = tree.arrays["network_widths"][:, 1] > 0
-    node = int(networks[np.lexsort((tree.n_samples[networks], has_hidden))[-1]])
+    order = np.lexsort((tree.n_samples[splits.nodes], splits.widths[:, 1] > 0, splits.is_network))
+    node = int(splits.nodes[order[-1]])
     yield f"<h2>Inside its node {node}</h2>"
     yield _figure(partial(plot_network, model, node), "A wider line is a larger weight.")
-    if view.is_segmenter:
+    if view.has_images:
         boxes = partial(on_images.plot_boxes, model, node, image=image)
         yield _figure(boxes, "Each box is named by its strongest channel.")
     if image is not None:

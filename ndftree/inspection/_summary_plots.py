@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
-from .._image import NeuralDecisionForestSegmenter
 from .._utils._parameters import check_parameters, integer
 from .._utils._typing import Array
+from .._view import family_of
 from ._description import leaf_statistics
 from ._importances import importances
-from ._model import Models, by_name, view_of
+from ._model import Models, by_name, grown_view
 from ._style import BLUE, Axes, ClassNames, axes_or_new, class_labels, hide_frame, label
 
 _MOST_CLASSES = 40
@@ -40,7 +40,7 @@ def plot_leaf_statistics(models: Models, *, ax: Axes | None = None) -> Axes:
 
     Large, pure leaves lie at the top left. `models` is a dict of names and models, or a list.
     """
-    figures = {name: leaf_statistics(view_of(model)) for name, model in by_name(models).items()}
+    figures = {name: leaf_statistics(grown_view(model)) for name, model in by_name(models).items()}
     ax = axes_or_new(ax, 7, 4)
     colours = [BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
     points = [
@@ -69,7 +69,7 @@ def plot_confusion_matrix(
 
 
 def count_confusion(model: Any, X: Any, y: Any) -> tuple[Array, Array]:
-    if isinstance(model, NeuralDecisionForestSegmenter):
+    if family_of(model) == "segmenter":
         scores = model._scores(X, y)
         return scores.classes, scores.confusion
     predictions = model.predict(X)

@@ -6,19 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..._core._layout import LEAF, NETWORK
-from ..._core._tree import Tree
-from ..._core._votes import leaf_votes
 from ..._input import Encoder
 from ..._input._categories import CategoryCodes
 from ..._input._columns import EXACT_INTEGERS
-from ..._soft._model import SoftForest
+from ..._soft._model import SoftView
 from ..._utils._typing import Array
+from ..._view import TreeView, starts
 
 Tables = dict[str, Any]
-
-
-def _starts(lengths: Any) -> Array:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def _joined(parts: Sequence[Any], dtype: type) -> Array:
@@ -40,29 +35,23 @@ def encoder_tables(encoder: Encoder) -> tuple[Tables, list[str]]:
         for codes in all_codes
     ]
     orders = [np.argsort(np.array(own, float)) for own in keys]
+    pairs = list(zip(all_codes, orders, strict=True))
+    features = [codes.features[[*order, -1]] for codes, order in pairs]
     tables = {
         "origins": encoder.origins if encoder.origins.any() else np.zeros(n, int),
         "centres": scaler.centres if scaler else [],
         "factors": scaler.factors if scaler else [],
         "offsets": scaler.offsets if scaler else [],
-        "knot_starts": _starts([knots[j].size if j in knots else 0 for j in range(n)]),
+        "knot_starts": starts([knots[j].size if j in knots else 0 for j in range(n)]),
         "knots": _joined([knots[j].T for j in sorted(knots)], np.float64),
         "flagged": encoder.flagged,
         "category_columns": list(encoder.categories),
-        "category_starts": _starts(list(map(len, keys))),
+        "category_starts": starts(list(map(len, keys))),
         "category_keys": _joined([np.sort(np.array(own, float)) for own in keys], np.float64),
         "category_widths": [codes.features.shape[1] for codes in all_codes],
-        "category_features": _joined(
-            [codes.features[[*order, -1]] for codes, order in zip(all_codes, orders, strict=True)],
-            np.float32,
-        ),
+        "category_features": _joined(features, np.float32),
     }
-    names = [
-        str(codes.categories[at])
-        for codes, order in zip(all_codes, orders, strict=True)
-        for at in order
-    ]
-    return tables, names
+    return tables, [str(codes.categories[at]) for codes, order in pairs for at in order]
 
 
 def _weight_tables(weights: Array) -> tuple[Tables, dict[str, int]]:
@@ -73,39 +62,32 @@ def _weight_tables(weights: Array) -> tuple[Tables, dict[str, int]]:
     return {"weights": halves.view(np.uint16) if is_half else weights}, {"HAS_HALVES": is_half}
 
 
-def grown_tables(trees: Sequence[Tree]) -> tuple[Tables, dict[str, int]]:
+def grown_tables(trees: Sequence[TreeView]) -> tuple[Tables, dict[str, int]]:
     """Also return the constants."""
 
     def joined(name: str) -> Array:
-        return np.concatenate([tree._arrays[name] for tree in trees])
+        return np.concatenate([tree.arrays[name] for tree in trees])
 
     kinds, widths = joined("kinds"), joined("network_widths").astype(np.int64)
     groups = np.select([kinds == LEAF, kinds == NETWORK], [0, 1], 2)
     places = np.choose(groups, [np.cumsum(groups == group) - 1 for group in range(3)])
-    units = np.maximum(np.pad(widths[:, 1:], [(0, 0), (0, 1)]), 1)
-    starts, classes, votes = zip(
-        *(
-            leaf_votes(t.children_right, t._arrays, t.n_classes, t.max_depth, t.smoothing)
-            for t in trees
-        ),
-        strict=True,
-    )
+    sizes = np.concatenate([tree.splits.n_parameters[tree.splits.is_network] for tree in trees])
+    jumps = [(tree.right - np.arange(len(tree.right))).clip(0) for tree in trees]
+    vote_starts, classes, votes = zip(*(tree.leaf_votes() for tree in trees), strict=True)
     shares, share_of_vote = np.unique(np.concatenate(votes), return_inverse=True)
     weights, constants = _weight_tables(joined("network_weights"))
     tables = {
-        "roots": _starts([tree.node_count for tree in trees])[:-1],
+        "roots": starts(list(map(len, jumps)))[:-1],
         "kinds": kinds,
-        "jumps": np.concatenate(
-            [(t.children_right - np.arange(t.node_count)).clip(0) for t in trees]
-        ),
+        "jumps": np.concatenate(jumps),
         "places": places,
         "threshold_inputs": joined("threshold_inputs"),
         "thresholds": joined("thresholds"),
         "widths": widths,
-        "input_starts": _starts(widths[:, 0]),
+        "input_starts": starts(widths[:, 0]),
         "inputs": joined("network_inputs"),
-        "weight_starts": _starts(((widths > 0) * (widths + 1) * units).sum(axis=1)),
-        "vote_starts": _starts(np.concatenate(list(map(np.diff, starts)))),
+        "weight_starts": starts(sizes),
+        "vote_starts": starts(np.concatenate(list(map(np.diff, vote_starts)))),
         "vote_classes": np.concatenate(classes),
         "vote_shares": share_of_vote,
         "shares": shares,
@@ -113,7 +95,8 @@ def grown_tables(trees: Sequence[Tree]) -> tuple[Tables, dict[str, int]]:
     return tables | weights, constants | {"N_TREES": len(trees), "WIDTH": widths.max(initial=1)}
 
 
-def soft_tables(forest: SoftForest, is_hard: bool) -> tuple[Tables, dict[str, int]]:
+def soft_tables(soft: SoftView) -> tuple[Tables, dict[str, int]]:
+    forest = soft.forest
     n_trees, n_splits, n_read = forest.splits[..., :-1].shape
     weights, constants = _weight_tables(_joined([*forest.layers, forest.splits], np.float32))
     tables = {
@@ -129,5 +112,5 @@ def soft_tables(forest: SoftForest, is_hard: bool) -> tuple[Tables, dict[str, in
         "N_SPLITS": n_splits,
         "N_READ": n_read,
         "WIDTH": max(*forest.widths, n_read),
-        "IS_HARD": is_hard,
+        "IS_HARD": soft.is_hard,
     }

@@ -4,13 +4,10 @@ import re
 from importlib.resources import files
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
-from ..._base import TableClassifier
-from ..._grown import GrownClassifier
 from ..._utils._atomic import open_atomically
 from ..._utils._parameters import check_parameters
 from ..._utils._typing import PathLike
+from ..._view import view_of
 from ._literals import numbers, texts
 from ._tables import encoder_tables, grown_tables, soft_tables
 
@@ -28,47 +25,37 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
     prefix : str, default="model"
         Starts every name in the file, so that one program can hold several models.
     """
-    if not isinstance(model, TableClassifier):
-        raise TypeError(
-            f"export_c takes ndftree's classifiers of tables, not a {type(model).__name__}."
-        )
-    check_is_fitted(model)
+    refusal = "export_c takes ndftree's classifiers of tables, not a {}."
+    view = view_of(model, ["grown", "soft"], refusal)
     if not (isinstance(prefix, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix)):
         raise ValueError(f"prefix must be a letter and then letters, digits or _, not {prefix!r}.")
-    is_grown, encoder = isinstance(model, GrownClassifier), model._encoder
-    if is_grown:
-        tables, constants = grown_tables(model._trees())
-    else:
+    if view.soft:
         check_parameters({"routing": model.routing}, model._rules)
-        tables, constants = soft_tables(model._forest, model.routing == "hard")
+    tables, constants = soft_tables(view.soft) if view.soft else grown_tables(view.trees)
+    encoder, classes = view.inputs.encoder, view.classes.tolist()
     input_tables, categories = encoder_tables(encoder)
     constants |= {
         "N_COLUMNS": model.n_features_in_,
-        "N_CLASSES": len(model.classes_),
+        "N_CLASSES": len(classes),
         "N_FEATURES": len(encoder.feature_columns),
         "N_FLAGS": len(encoder.flagged),
         "N_CATEGORICAL": len(encoder.categories),
         "IS_SCALED": encoder.scaler is not None,
     }
-    columns = getattr(model, "feature_names_in_", [f"x{j}" for j in range(model.n_features_in_)])
-    labels = [
-        own.decode("latin-1") if isinstance(own, bytes) else str(own)
-        for own in model.classes_.tolist()
-    ]
+    labels = [own.decode("latin-1") if isinstance(own, bytes) else str(own) for own in classes]
+    enum = ",\n".join(f"    {prefix}_{name} = {int(value)}" for name, value in constants.items())
 
     def template(name: str) -> str:
         return files(__package__).joinpath(f"{name}.c.in").read_text("ascii").replace("@", prefix)
 
     parts = [
         template("interface"),
-        "enum {\n"
-        + ",\n".join(f"    {prefix}_{k} = {int(v)}" for k, v in constants.items())
-        + "\n};",
-        texts(f"const char *const {prefix}_columns[]", columns),
+        f"enum {{\n{enum}\n}};",
+        texts(f"const char *const {prefix}_columns[]", view.inputs.titles),
         texts(f"const char *const {prefix}_classes[]", labels),
         texts(f"static const char *const {prefix}_category_texts[]", categories),
         *(numbers(f"{prefix}_{name}", values) for name, values in (input_tables | tables).items()),
-        *map(template, ["encoding", "arithmetic", "grown" if is_grown else "soft", "predict"]),
+        *map(template, ["encoding", "arithmetic", "soft" if view.soft else "grown", "predict"]),
     ]
     with open_atomically(path) as file:
         file.write(("\n\n".join(part.strip() for part in parts) + "\n").encode("ascii"))

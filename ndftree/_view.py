@@ -1,0 +1,251 @@
+"""A fitted model, read-only, for files, inspection, compression and export.
+
+Outside `_core`, only this module decodes the layout of a node's weights and of a leaf.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+from scipy.special import entr
+from sklearn.utils.validation import check_is_fitted
+
+from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
+from ._core._tree import Tree
+from ._core._votes import leaf_votes
+from ._utils._typing import Array
+
+Family = Literal["grown", "soft", "segmenter"]
+Inputs = TypeVar("Inputs")
+
+
+def starts(lengths: Any) -> Array:
+    """Given the lengths of runs, return where each starts, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _owners(lengths: Array) -> Array:
+    """Given the lengths of runs, return the run that each item is in."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def _ranks(lengths: Array) -> Array:
+    """Given the lengths of runs, return each item's place in its run."""
+    return np.arange(lengths.sum()) - np.repeat(starts(lengths)[:-1], lengths)
+
+
+class Splits:
+    """Every split of a tree as a network, in node order. `x <= t` is the perceptron `t - x`.
+
+    Arrays named `x_of_y` have an entry for each y, which is the number of its x.
+    """
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.arrays = tree, tree._arrays
+        self.nodes = np.flatnonzero(self.arrays["kinds"] != LEAF)
+        self.is_network = self.arrays["kinds"][self.nodes] == NETWORK
+        # The inputs and the units of each split's layers, with zeros for the layers that it lacks.
+        self.widths = np.zeros((len(self.nodes), MAX_LAYERS), np.int64)
+        self.widths[:, 0] = 1
+        self.widths[self.is_network] = self.arrays["network_widths"]
+        self.units = np.maximum(np.pad(self.widths[:, 1:], [(0, 0), (0, 1)]), 1) * (self.widths > 0)
+        self.n_weights = (self.widths * self.units).sum(axis=1)
+        self.n_parameters = self.n_weights + self.units.sum(axis=1)
+        self.input_starts = starts(self.widths[:, 0])
+        self.split_of_input = _owners(self.widths[:, 0])
+
+    @cached_property
+    def inputs(self) -> Array:
+        """The features that the splits read, one split after another."""
+        return self._by_input(self.arrays["network_inputs"], self.arrays["threshold_inputs"])
+
+    @cached_property
+    def influence(self) -> Array:
+        """How strongly each input moves its split."""
+        if self.arrays["network_influence"].any():
+            return self._by_input(self.arrays["network_influence"].astype(np.float64), 1)
+        # A compressed tree stores zeros. The sizes of its first layers' weights stand in.
+        is_first = self.input_of_weight >= 0
+        return np.bincount(self.input_of_weight[is_first], np.abs(self.weights[is_first]))
+
+    def _by_input(self, of_networks: Array, of_thresholds: Array | int) -> Array:
+        in_network = self.is_network[self.split_of_input]
+        values = np.empty(len(in_network), of_networks.dtype)
+        values[in_network], values[~in_network] = of_networks, of_thresholds
+        return values
+
+    @cached_property
+    def weights(self) -> Array:
+        """Layer by layer: a row of weights for each unit, then the units' biases."""
+        weights = np.full(len(self.in_network), -1.0)
+        weights[self.in_network] = self.arrays["network_weights"]
+        weights[self.is_bias & ~self.in_network] = self.arrays["thresholds"]
+        return weights
+
+    @cached_property
+    def in_network(self) -> Array:
+        """Whether each weight is a network's."""
+        return np.repeat(self.is_network, self.n_parameters)
+
+    @cached_property
+    def is_bias(self) -> Array:
+        lengths = np.stack([self.widths * self.units, self.units], axis=2).ravel()
+        return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+
+    @cached_property
+    def split_of_weight(self) -> Array:
+        return _owners(self.n_parameters)
+
+    @cached_property
+    def split_of_unit(self) -> Array:
+        return _owners(self.units.sum(axis=1))
+
+    @cached_property
+    def unit_of_weight(self) -> Array:
+        units = np.cumsum(self.is_bias) - 1
+        units[~self.is_bias] = _owners(np.repeat(self.widths, self.units.ravel()))
+        return units
+
+    @cached_property
+    def input_of_weight(self) -> Array:
+        """-1 for a bias, or a weight on a hidden unit."""
+        split, rank, widths = self.split_of_weight, _ranks(self.n_parameters), self.widths[:, 0]
+        is_first = rank < (widths * self.units[:, 0])[split]
+        return np.where(is_first, self.input_starts[split] + rank % widths[split], -1)
+
+    @cached_property
+    def is_output(self) -> Array:
+        """Whether each unit is the last of its split."""
+        return np.diff(self.split_of_unit, append=-1) != 0
+
+    def threshold(self, split: int) -> tuple[float, bool]:
+        """Return a threshold's value, and whether a missing value goes left."""
+        value = self.arrays["thresholds"][np.count_nonzero(~self.is_network[:split])]
+        return float(value), self.arrays["kinds"][self.nodes[split]] == THRESHOLD_MISSING_LEFT
+
+    def layers(self, split: int) -> Iterator[tuple[Array, Array]]:
+        """Yield each layer of a network: a matrix of units by inputs, and the biases."""
+        start = self.n_parameters[:split][self.is_network[:split]].sum()
+        weights = self.arrays["network_weights"][start:]
+        for n_inputs, n_units in zip(self.widths[split], self.units[split], strict=True):
+            if n_units:
+                matrix, biases, weights = np.split(weights, np.cumsum([n_inputs, 1]) * n_units)
+                yield matrix.reshape(n_units, n_inputs), biases
+
+
+class TreeView:
+    """A tree's nodes and leaves, with the statistics that a `Tree` computes at each access."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.arrays = tree, tree._arrays
+
+    @cached_property
+    def splits(self) -> Splits:
+        return Splits(self.tree)
+
+    @cached_property
+    def right(self) -> Array:
+        return self.tree.children_right
+
+    @cached_property
+    def depths(self) -> Array:
+        return self.tree.compute_node_depths() - 1
+
+    @cached_property
+    def n_samples(self) -> Array:
+        return self.tree.n_node_samples
+
+    @cached_property
+    def values(self) -> Array:
+        """A row for each node: the classes' shares of its training weight."""
+        return self.tree.value[:, 0]
+
+    @property
+    def is_leaf(self) -> Array:
+        return self.arrays["kinds"] == LEAF
+
+    def leaf_votes(self) -> tuple[Array, Array, Array]:
+        """Return what the leaves predict, smoothing included: CSR starts, columns and values."""
+        tree = self.tree
+        return leaf_votes(self.right, self.arrays, tree.n_classes, tree.max_depth, tree.smoothing)
+
+    def leaf_table(self) -> Array:
+        """Return the same predictions with a row for each leaf."""
+        row_starts, columns, votes = self.leaf_votes()
+        table = np.zeros((self.tree.n_leaves, self.tree.n_classes), np.float32)
+        table[_owners(np.diff(row_starts)), columns] = votes
+        return table
+
+    def leaf_totals(self) -> Array:
+        """Return each leaf's training weight."""
+        return np.bincount(_owners(self.arrays["leaf_sizes"]), self.arrays["leaf_weights"])
+
+    def leaf_entropy(self) -> float:
+        """Return the sum of the leaves' entropies, in bits."""
+        totals = np.repeat(self.leaf_totals(), self.arrays["leaf_sizes"])
+        return entr(self.arrays["leaf_weights"] / totals).sum() / np.log(2)
+
+    def feature_gains(self, discounts: Array | float = 0.0) -> Array:
+        """Return the impurity that each feature removed, per unit of training weight.
+
+        A network's gain is divided among its inputs by their squared influence. Each split's gain
+        is first lowered by its discount, which is per unit of the node's own weight.
+        """
+        splits, weights = Splits(self.tree), self.tree.weighted_n_node_samples
+        nodes, owners, squares = splits.nodes, splits.split_of_input, splits.influence**2
+        costs = self.tree.impurity * weights / weights[0]
+        gains = costs[nodes] - costs[nodes + 1] - costs[self.right[nodes]]
+        gains = np.maximum(gains - discounts * weights[nodes] / weights[0], 0)
+        parts = gains[owners] * (squares / np.maximum(np.bincount(owners, squares), 1e-300)[owners])
+        order = np.argsort(splits.is_network[owners], kind="stable")  # it fixes the sums' rounding
+        return np.bincount(splits.inputs[order], parts[order], self.tree.n_features).astype(float)
+
+
+@dataclass(frozen=True)
+class ModelView(Generic[Inputs]):
+    """What an estimator's `_view` method returns."""
+
+    estimator: Any
+    # The `Columns` of a table, or a segmenter's `Cascade`.
+    inputs: Inputs
+    classes: Array
+    # Forests of grown trees. Each after the first also reads the outputs of the one before.
+    stages: Sequence[Sequence[Tree]] = ()
+    # A soft forest has its `SoftView` in place of stages.
+    soft: Any = None
+
+    @property
+    def has_images(self) -> bool:
+        return family_of(self.estimator) == "segmenter"
+
+    @cached_property
+    def trees(self) -> list[TreeView]:
+        return [TreeView(tree) for stage in self.stages for tree in stage]
+
+    @property
+    def output_trees(self) -> Sequence[Tree]:
+        """The trees whose mean is the model's output."""
+        return self.stages[-1]
+
+    def with_trees(self, trees: Sequence[Tree], encoder: Any = None) -> Any:
+        """Return a new model of tables like this one, but with other trees."""
+        return self.estimator._with_trees(list(trees), encoder)
+
+
+def family_of(model: Any) -> Family | None:
+    """Return the family of an estimator, fitted or not, or None if it is not ndftree's."""
+    return getattr(type(model), "_family", None)
+
+
+def view_of(
+    model: Any,
+    families: Collection[Family] = ("grown", "soft", "segmenter"),
+    refusal: str = "An ndftree estimator is needed, not a {}.",
+) -> ModelView[Any]:
+    """Return a fitted model's view. If it is of none of the families, `refusal` names its type."""
+    if family_of(model) not in families:
+        raise TypeError(refusal.format(type(model).__name__))
+    check_is_fitted(model)
+    return model._view()
