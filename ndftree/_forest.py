@@ -201,10 +201,8 @@ class NeuralDecisionForestClassifier(GrownClassifier):
             )
         if self.n_estimators == len(earlier):
             warnings.warn("warm_start adds no trees unless n_estimators rises.", stacklevel=3)
-        sampler, seeds = (
-            self._make_sampler(training),
-            draw_seeds(self.random_state, self.n_estimators),
-        )
+        sampler = self._make_sampler(training)
+        seeds = draw_seeds(self.random_state, self.n_estimators)
         parameters = self._plan(training, sampler, seeds[0], n_threads)
         job, seeds = self._make_job(parameters, training, sampler), seeds[len(earlier) :]
         with progress_bar("Growing trees", len(seeds), self.verbose) as report:

@@ -161,11 +161,10 @@ def fit(
     if held:
         with about(data.path):
             model.set_params(n_jobs=jobs)
-            scores = (
-                _images.score(model, held, quiet)
-                if has_images
-                else _tables.score(model, iter([held]), data.path)
-            )
+            if has_images:
+                scores = _images.score(model, held, quiet)
+            else:
+                scores = _tables.score(model, iter([held]), data.path)
         show_scores(scores, as_json)
 
 

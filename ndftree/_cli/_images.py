@@ -82,12 +82,10 @@ def read_pairs(data: Data, model: Any = None) -> Pairs:
 
 
 def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool) -> None:
-    census, convention = (
-        take_census(pairs.y, pairs.ignore_label, max_classes, _CENSUS_SIDE),
-        pairs.y._convention,
-    )
+    census = take_census(pairs.y, pairs.ignore_label, max_classes, _CENSUS_SIDE)
+    convention = pairs.y._convention
     shapes = [mask.shape for mask in pairs.y]
-    counts, total = census.counts.sum(axis=0), sum(height * width for height, width in shapes)
+    counts, total = census.totals, sum(height * width for height, width in shapes)
     if data.ignore is not None and counts.sum() == total:
         warnings.warn(
             f"No mask in {data.masks} has the value {data.ignore} to ignore.", stacklevel=1
@@ -208,24 +206,15 @@ class Batch:
                 shares = np.lib.format.open_memmap(
                     temporary, "w+", np.float32, (*image.shape[:2], len(model.classes_))
                 )
-                labels = np.array(
-                    [
-                        model.classes_[row.argmax(axis=1)]
-                        for row in model.predict_proba(image, out=shares)
-                    ]
-                )
+                rows = model.predict_proba(image, out=shares)
+                labels = np.array([model.classes_[row.argmax(axis=1)] for row in rows])
                 shares.flush()
         else:
             labels = model.predict(image)
         if self.with_overlays:
             self._write_overlay(image, labels, outputs["overlay"])
-        write_mask(
-            labels,
-            outputs["mask"],
-            path,
-            model.classes_,
-            convention_of(model) or Convention("grey"),
-        )
+        convention = convention_of(model) or Convention("grey")
+        write_mask(labels, outputs["mask"], path, model.classes_, convention)
 
     def _write_overlay(self, image: Array, labels: Array, path: Path) -> None:
         step = -(-max(labels.shape) // _LONGEST_OVERLAY_SIDE)

@@ -61,11 +61,7 @@ def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     def shown(value: float | None) -> str:
         return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.2%}"
 
-    totals = [
-        (name.replace("_", " "), shown(value))
-        for name, value in scores.items()
-        if name != "classes"
-    ]
+    totals = [(key.replace("_", " "), shown(scores[key])) for key in scores if key != "classes"]
     header = ["class", *next(iter(scores["classes"].values()))]
     rows = [
         [printable(name, 40), *map(shown, own.values())] for name, own in scores["classes"].items()

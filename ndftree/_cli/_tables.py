@@ -233,12 +233,9 @@ class ModelReader:
         def match(label: Any) -> Any:
             keys = [label, str(label)]
             with suppress(ValueError):
-                keys += [
-                    number := float(label),
-                    str(int(number))
-                    if number.is_integer() and not isinstance(label, str)
-                    else label,
-                ]
+                keys.append(number := float(label))
+                if number.is_integer() and not isinstance(label, str):
+                    keys.append(str(int(number)))
             return next((known[key] for key in keys if key in known), label)
 
         return np.array(list(map(match, found.tolist())), object)[codes]
@@ -255,10 +252,8 @@ def _find_target(model: Any, table: TableFile, data: Data) -> str:
 def read_rows(model: Any, data: Data) -> Rows:
     """Read labelled rows for a fitted model."""
     with open_table(data) as table:
-        target, weights = (
-            _find_target(model, table, data),
-            data.weights and table.find(data.weights),
-        )
+        target = _find_target(model, table, data)
+        weights = data.weights and table.find(data.weights)
         reader = ModelReader(model, table, [target, weights])
         block = table.whole(reader.names)
         return Rows(reader.X(block), reader.y(block, target), _weights(table, block, weights))

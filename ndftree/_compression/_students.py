@@ -40,12 +40,8 @@ def grow_students(
     n, wanted = len(lesson.weights), _OVERGROWTH * n_bytes / n_trees
     sampler, seeds = Sampler(sort_samples(lesson.labels, lesson.weights)), run.seeds(n_trees)
     totals = np.bincount(lesson.labels, lesson.weights)
-    price = (
-        _FIRST_ENTROPY_SHARE
-        * totals.sum()
-        * entr(totals / totals.sum()).sum()
-        / (n_bytes / n_trees)
-    )
+    entropy = entr(totals / totals.sum()).sum()
+    price = _FIRST_ENTROPY_SHARE * totals.sum() * entropy / (n_bytes / n_trees)
     criterion = Likelihood(lesson.n_classes)
 
     def job() -> GrowthJob:

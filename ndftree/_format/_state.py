@@ -48,15 +48,10 @@ def get_array(
 ) -> Array:
     """Return a copy of an array, whose lengths must be those of `shape` that are not None."""
     array = state[name]
-    require(
-        isinstance(array, np.ndarray)
-        and array.dtype.type is dtype
-        and array.ndim == len(shape)
-        and all(
-            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
-        ),
-        f"its {name} has the wrong type or shape",
-    )
+    problem = f"its {name} has the wrong type or shape"
+    require(isinstance(array, np.ndarray) and array.dtype.type is dtype, problem)
+    require(array.ndim == len(shape), problem)
+    require(all(wanted in (None, n) for wanted, n in zip(shape, array.shape, strict=True)), problem)
     require(not finite or np.isfinite(array).all(), f"its {name} is not finite")
     return np.array(array, dtype, order="C")
 
@@ -82,10 +77,8 @@ def pack_labels(labels: Array) -> State:
         return {"type": "numbers", "values": labels}
     if labels.dtype.kind == "S":
         return {"type": "bytes", "values": [label.decode("latin-1") for label in labels.tolist()]}
-    return {
-        "type": "objects" if labels.dtype == object else "text",
-        "values": list(map(str, labels)),
-    }
+    kind = "objects" if labels.dtype == object else "text"
+    return {"type": kind, "values": list(map(str, labels))}
 
 
 def unpack_labels(state: State) -> Array:
@@ -94,9 +87,8 @@ def unpack_labels(state: State) -> Array:
     elif state["type"] == "bytes":
         labels = np.array([text.encode("latin-1") for text in get_texts(state, "values")])
     else:
-        labels = np.array(
-            get_texts(state, "values"), {"objects": object, "text": str}[state["type"]]
-        )
+        dtype = {"objects": object, "text": str}[state["type"]]
+        labels = np.array(get_texts(state, "values"), dtype)
     require(len(labels), "it has no classes")
     return labels
 

@@ -106,9 +106,8 @@ class Cascade:
             for own, length in zip(squares, picture.shape, strict=True)
         )
         grid = np.repeat(rows, len(columns)), np.tile(columns, len(rows))
-        integral = self.integral(
-            stage, self.stages[stage], picture, bounds(*grid), n_threads, folds
-        )
+        area = bounds(*grid)
+        integral = self.integral(stage, self.stages[stage], picture, area, n_threads, folds)
         coarse = self.probabilities(stage, integral, *grid, n_threads, folds)
         planes = coarse.T.reshape(self.n_classes, len(rows), len(columns))
         return planes.take(squares[1] - squares[1][0], 2).take(squares[0] - squares[0][0], 1)

@@ -143,8 +143,6 @@ def fit_recipe(
         if channel[:2] == ("intensity", 0) and channel.plane.isdigit():
             span = (intensities.whites - intensities.blacks)[int(channel.plane)]
             if intensities.pixel_type != "float" and _LEVELS_OF_RANGE < span < 2**16:
-                centres[index], factors[index] = (
-                    (span + 1) // 2 / span,
-                    span,
-                )  # a level for each value
+                centres[index] = (span + 1) // 2 / span
+                factors[index] = span  # a level for each value
     return Recipe(intensities, tuple(names), centres.astype(np.float32), factors.astype(np.float32))

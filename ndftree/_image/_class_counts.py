@@ -102,9 +102,8 @@ def _check_class_count(count: int, max_classes: int | None, name: str) -> None:
 def _count_inner(codes: Array, is_used: Array) -> Array:
     """Count each label's pixels that meet no other label to their right or below."""
     own, is_free = codes[:-1, :-1], ~is_used[codes]
-    is_inner = ((own == codes[1:, :-1]) | is_free[1:, :-1]) & (
-        (own == codes[:-1, 1:]) | is_free[:-1, 1:]
-    )
+    is_inner = (own == codes[1:, :-1]) | is_free[1:, :-1]
+    is_inner &= (own == codes[:-1, 1:]) | is_free[:-1, 1:]
     return np.bincount(own[is_inner], minlength=len(is_used))[is_used]
 
 

@@ -29,9 +29,8 @@ def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
         picture, mask = training.load(index)
         grid = picture.coarse_grid
         values = np.atleast_3d(picture.pixels[grid])[..., : intensities.n_channels]
-        greys = ((values - intensities.blacks) / (intensities.whites - intensities.blacks)).mean(
-            axis=2
-        )
+        shares = (values - intensities.blacks) / (intensities.whites - intensities.blacks)
+        greys = shares.mean(axis=2)
         labels = np.asarray(mask[grid])
         for label in training.census.classes.tolist():
             own = greys[(labels == label) & np.isfinite(greys)]

@@ -87,15 +87,13 @@ class TrainingImages:
         for c in np.flatnonzero(quota):
             places = np.flatnonzero(mask == self.census.classes[c])
             if len(places) != self.census.counts[number, c]:
-                raise ValueError(
-                    f"{name_of(self.masks, patch.image, 'Mask')} changed during the fit."
-                )
+                name = name_of(self.masks, patch.image, "Mask")
+                raise ValueError(f"{name} changed during the fit.")
             chosen.append(np.sort(rng.choice(places, quota[c], replace=False)))
         rows, columns = np.divmod(np.concatenate(chosen), mask.shape[1])
         rows, columns = rows + patch.window.top, columns + patch.window.left
         picture = replace(picture, lighting=patch.lighting)
         if patch.is_mirrored:
             picture, columns = picture.mirrored(), picture.shape[1] - 1 - columns
-        return Drawn(
-            patch.image, picture, rows, columns, np.repeat(np.arange(len(quota)), quota), start
-        )
+        labels = np.repeat(np.arange(len(quota)), quota)
+        return Drawn(patch.image, picture, rows, columns, labels, start)

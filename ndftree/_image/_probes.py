@@ -41,12 +41,8 @@ def draw_pool(n_boxes: int, radius: int, n_channels: int, rng: np.random.Generat
     halves = np.rint((0.8 * extents[:, None] + 1) * rng.random((n_drawn, 2)))
     groups = rng.permuted(np.tile(np.arange(n_groups), (n_drawn // n_groups + 1, 1)), axis=1)
     own = np.zeros((n_groups, 2))
-    return np.vstack(
-        [
-            _around(own, own, GROUP_SIZE * np.arange(n_groups)),
-            _around(centres, halves, GROUP_SIZE * groups.ravel()[:n_drawn]),
-        ]
-    )
+    drawn = _around(centres, halves, GROUP_SIZE * groups.ravel()[:n_drawn])
+    return np.vstack([_around(own, own, GROUP_SIZE * np.arange(n_groups)), drawn])
 
 
 def draw_singles(radius: int, n_channels: int, rng: np.random.Generator) -> Array:

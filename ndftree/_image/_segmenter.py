@@ -408,16 +408,15 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             check_no_overlap(outs, sequence)
         results: list[Array] = []
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
+
+            def advance(share: float) -> None:
+                report(len(results) + share)
+
             for index in range(len(sequence)):
-                picture = read_picture(sequence, index)
+                picture, own = read_picture(sequence, index), outs[index]
                 results.append(
                     self._predict_one(
-                        labeller,
-                        picture,
-                        outs[index],
-                        tile_size,
-                        with_probabilities,
-                        lambda share: report(len(results) + share),
+                        labeller, picture, own, tile_size, with_probabilities, advance
                     )
                 )
         return results[0] if is_single(images) else results

@@ -39,9 +39,8 @@ def unpack_cascade(state: State, n_classes: int) -> Cascade:
     intensities = Intensities(state["pixel_type"], blacks, whites)
 
     names = tuple(get_texts(state, "channels"))
-    centres, factors = (
-        get_array(state, key, np.float32, len(names)) for key in ("centres", "factors")
-    )
+    centres = get_array(state, "centres", np.float32, len(names))
+    factors = get_array(state, "factors", np.float32, len(names))
     recipe = Recipe(intensities, names, centres, factors)
     require(recipe.channels and factors.min() > 0, "its channels are invalid")
     step, stages = get(state, "context_step", int), get(state, "stages", list)
@@ -60,7 +59,6 @@ def _unpack_stage(state: State, n_channels: int, n_classes: int) -> Stage:
         depth = count_groups(n_channels) * size
     require(np.abs(boxes).max() <= 2 * MAX_RADIUS and sides.min() > 0, "a box is out of range")
     require(sides.prod(axis=1).max() <= MAX_BOX_AREA, "a box is too large")
-    require(
-        channels.min() >= 0 and channels.max() + size <= depth, "a box's channel is out of range"
-    )
+    is_within = channels.min() >= 0 and channels.max() + size <= depth
+    require(is_within, "a box's channel is out of range")
     return Stage(probes, size, tuple(unpack_trees(state["trees"], len(probes) * size, n_classes)))

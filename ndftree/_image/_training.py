@@ -59,10 +59,8 @@ class Trainer:
         self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
         side = patch_side(read_picture(images, 0).n_channels)
         census = take_census(masks, parameters["ignore_label"], parameters["max_classes"], side)
-        some, check_scale = (
-            spread(census.images, _MOST_IMAGES_FOR_SCALES),
-            parameters["check_scale"],
-        )
+        some = spread(census.images, _MOST_IMAGES_FOR_SCALES)
+        check_scale = parameters["check_scale"]
         intensities = fit_intensities(images, some, check_scale)
         self.training = TrainingImages(images, masks, intensities, census, check_scale)
         self.plenty = measure_plenty(int(census.counts.sum()))
@@ -124,16 +122,10 @@ class Trainer:
         cascade = self._new_cascade(positions[-1])
         if len(radii) == len(positions) == 1:
             return cascade, int(radii[0])
+        candidates = radii, positions
         with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
             radius, position = search(
-                self.training,
-                cascade,
-                (radii, positions),
-                p,
-                self.plenty,
-                self.rng,
-                self.n_threads,
-                report,
+                self.training, cascade, candidates, p, self.plenty, self.rng, self.n_threads, report
             )
         return cascade if position == positions[-1] else self._new_cascade(position), int(radius)
 

@@ -1,6 +1,6 @@
 """Turns the user's table into the features that trees read."""
 
-from ._columns import Kind, is_missing
+from ._columns import Kind
 from ._encoder import Columns, Encoder, fit_encoder
 from ._reading import as_table, find_categorical, header_of
 from ._table import Table
@@ -14,5 +14,4 @@ __all__ = [
     "find_categorical",
     "fit_encoder",
     "header_of",
-    "is_missing",
 ]

@@ -10,7 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._utils._typing import Array
-from . import is_missing
+from ._columns import is_missing
 
 ClassWeight = Mapping[Any, float] | str | None
 

@@ -47,9 +47,8 @@ def from_sklearn(model: Any) -> Any:
         raise ValueError("The model splits on sets of categories, which ndftree cannot hold.")
 
     ours: Any = NeuralDecisionTreeClassifier() if is_tree else NeuralDecisionForestClassifier()
-    shared = {
-        name: value for name, value in model.get_params().items() if name in ours.get_params()
-    }
+    known = ours.get_params()
+    shared = {name: value for name, value in model.get_params().items() if name in known}
     ours.set_params(**shared | {"topology": "threshold", "leaf_smoothing": 0.0})
     names = getattr(model, "feature_names_in_", None)
     ours._set_inputs(Encoder.identity(model.n_features_in_), model.classes_.copy(), names)

@@ -31,6 +31,8 @@ from ._model import MAX_DEPTH, SoftForest, SoftView
 from ._start import prepare
 from ._training import LEAST_SHARE, Trainer
 
+_CURVES = ("loss_curve_", "validation_loss_curve_")
+
 
 def _is_widths(value: Any) -> bool:
     return isinstance(value, tuple | list) and all(map(integer(1).accepts, value))
@@ -123,13 +125,7 @@ class SoftDecisionForestClassifier(TableClassifier):
     }
 
     _kind = _family = "soft"
-    _fitted_attributes = (
-        *INPUT_ATTRIBUTES,
-        "_forest",
-        "_n_samples",
-        "loss_curve_",
-        "validation_loss_curve_",
-    )
+    _fitted_attributes = (*INPUT_ATTRIBUTES, *_CURVES, "_forest", "_n_samples")
     loss_curve_: list[float]
     validation_loss_curve_: list[float]
 
@@ -254,10 +250,8 @@ class SoftDecisionForestClassifier(TableClassifier):
         self._forest = SoftForest.unpack(state["forest"], n_features, len(self.classes_))
         self._n_samples = get(state, "n_samples", int)
         require(0 < self._n_samples < 2**31, "its number of samples is out of range")
-        self.loss_curve_, self.validation_loss_curve_ = (
-            get_array(state, name, np.float64, None).tolist()
-            for name in ("loss_curve", "validation_loss_curve")
-        )
+        for name in _CURVES:
+            setattr(self, name, get_array(state, name.removesuffix("_"), np.float64, None).tolist())
 
 
 def _held_out_loss(trainer: Trainer, held: Array) -> float:

@@ -46,9 +46,8 @@ class SoftForest:
     def is_bounded(self) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):
             gains = [np.abs(own).sum(axis=-1).max() + 1.0 for own in (*self.layers, self.splits)]
-            return bool(
-                np.prod(gains, dtype=np.float64) * (np.abs(self.means).max() + 1.0) < _GREATEST_GAIN
-            )
+            bound = np.prod(gains, dtype=np.float64) * (np.abs(self.means).max() + 1.0)
+            return bool(bound < _GREATEST_GAIN)
 
     def write_probabilities(
         self, source: FeatureSource, out: Array, is_hard: bool, n_threads: int

@@ -53,9 +53,8 @@ class Trainer:
         self.moments = np.zeros((2, len(self.parameters)), np.float32)
         *layers, splits = _views(self.parameters, trained)
         *self.layer_gradients, self.split_gradient = _views(self.gradient, trained)
-        self.forest = replace(
-            forest, layers=tuple(layers), splits=splits, leaves=forest.leaves.copy()
-        )
+        leaves = forest.leaves.copy()
+        self.forest = replace(forest, layers=tuple(layers), splits=splits, leaves=leaves)
         self.runner = Runner(self.forest, descent.batch_size, n_threads)
         self.slopes = [None, *map(np.zeros_like, self.runner.blocks[1:])]
         # Each batch takes a stretch of this, which is far cheaper than drawing its own.
@@ -75,15 +74,9 @@ class Trainer:
         last = self.runner.run_layers(self.source, rows, noise)
         self.runner.trees.differentiate(last, labels, weights, self.split_gradient, slopes[-1])
         for at in reversed(range(len(self.forest.layers))):
-            backward(
-                self.forest.layers[at],
-                blocks[at],
-                blocks[at + 1],
-                slopes[at + 1],
-                self.layer_gradients[at],
-                slopes[at],
-                self.n_threads,
-            )
+            layer, gradient = self.forest.layers[at], self.layer_gradients[at]
+            inputs, outputs = blocks[at : at + 2]
+            backward(layer, inputs, outputs, slopes[at + 1], gradient, slopes[at], self.n_threads)
 
     def descend(self, rows: Array, report: Callable[[float], None] = lambda epochs: None) -> None:
         """Take a step for each batch of one epoch."""

@@ -61,10 +61,8 @@ def fit(
     )
     if forest.oob_score or forest.warm_start:
         raise ValueError("ndftree.dask.fit does not support oob_score or warm_start.")
-    parts, seeds = (
-        partitions(X, y, sample_weight),
-        draw_seeds(forest.random_state, forest.n_estimators),
-    )
+    parts = partitions(X, y, sample_weight)
+    seeds = draw_seeds(forest.random_state, forest.n_estimators)
     census = Census.of(compute(*(delayed(count_labels)(part.y) for part in parts)))
     if len(census.classes) > max_rows:
         raise ValueError(f"max_rows is {max_rows}, but there are {len(census.classes):,} classes.")
@@ -73,13 +71,12 @@ def fit(
     def sample(seed: int) -> Any:
         rng = np.random.default_rng([seed, 1])
         quotas, factors = census.quotas(max_rows, rng)
-        return delayed(join)(
-            [
-                delayed(draw)(*part, classes, own, factors, int(rng.integers(2**31)))
-                for part, own in zip(parts, quotas, strict=True)
-                if own.any()
-            ]
-        )
+        drawn = [
+            delayed(draw)(*part, classes, own, factors, int(rng.integers(2**31)))
+            for part, own in zip(parts, quotas, strict=True)
+            if own.any()
+        ]
+        return delayed(join)(drawn)
 
     groups = [seeds[at : at + _TREES_PER_SAMPLE] for at in range(0, len(seeds), _TREES_PER_SAMPLE)]
     is_whole = census.counts.sum() <= max_rows

@@ -68,11 +68,9 @@ def _predict_rows(X: Any, model: Any, with_probabilities: bool) -> Any:
         result = np.empty((0, len(model.classes_))) if with_probabilities else model.classes_[:0]
     if not isinstance(X, pd.DataFrame):
         return result
-    return (
-        pd.DataFrame(result, X.index, model.classes_)
-        if with_probabilities
-        else pd.Series(result, X.index)
-    )
+    if with_probabilities:
+        return pd.DataFrame(result, X.index, model.classes_)
+    return pd.Series(result, X.index)
 
 
 class _Piece:
@@ -83,14 +81,11 @@ class _Piece:
         self.ndim, self.dtype = pixels.ndim, pixels.dtype
 
     def __getitem__(self, spans: tuple[slice, slice]) -> Array:
-        own = [
-            slice(span.start - at, span.stop - at)
-            for span, at in zip(spans, self.origin, strict=True)
-        ]
-        if any(
-            span.start < 0 or span.stop > n for span, n in zip(own, self.pixels.shape, strict=False)
-        ):
-            raise IndexError("A chunk's margin is too narrow for the model.")
+        own = []
+        for span, at, n in zip(spans, self.origin, self.pixels.shape, strict=False):
+            if span.start < at or span.stop > at + n:
+                raise IndexError("A chunk's margin is too narrow for the model.")
+            own.append(slice(span.start - at, span.stop - at))
         return self.pixels[tuple(own)]
 
 
@@ -98,9 +93,8 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
     read_picture([image], 0)
     if not isinstance(image, da.Array):
         sides = getattr(image, "chunks", None) or (_USUAL_CHUNK_SIDE,) * 2
-        image = da.from_array(
-            image, [*(n * max(_USUAL_CHUNK_SIDE // n, 1) for n in sides[:2]), -1][: image.ndim]
-        )
+        sides = [n * max(_USUAL_CHUNK_SIDE // n, 1) for n in sides[:2]]
+        image = da.from_array(image, [*sides, -1][: image.ndim])
     if np.isnan(image.shape).any():
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
     halo = view_of(model).inputs.halo + model.grid_step_
@@ -116,17 +110,8 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
     if with_probabilities:
         axes, spatial = {} if axes else {"new_axis": 2}, [*spatial, (len(model.classes_),)]
     meta = np.empty((0,) * len(spatial), np.float32 if with_probabilities else model.classes_.dtype)
-    return padded.map_blocks(
-        _label_chunk,
-        sent,
-        edges,
-        halo,
-        with_probabilities,
-        chunks=tuple(spatial),
-        meta=meta,
-        dtype=meta.dtype,
-        **axes,
-    )
+    layout = {"chunks": tuple(spatial), "meta": meta, "dtype": meta.dtype, **axes}
+    return padded.map_blocks(_label_chunk, sent, edges, halo, with_probabilities, **layout)
 
 
 def _even_chunks(length: int, least: int) -> tuple[int, ...]:

@@ -112,11 +112,8 @@ def draw(
         for c in np.flatnonzero(quotas)
     ]
     rows = np.sort(np.concatenate(chosen))
-    X = (
-        X.iloc[rows]
-        if isinstance(X, pd.DataFrame)
-        else (X.tocsr() if hasattr(X, "tocsr") else X)[rows]
-    )
+    X = X.tocsr() if not isinstance(X, pd.DataFrame) and hasattr(X, "tocsr") else X
+    X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
     given = 1 if weights is None else np.asarray(weights, np.float64)[rows]
     return Part(X, classes[labels[rows]], given * factors[labels[rows]])
 

@@ -43,9 +43,8 @@ def export_text(model: Any, *, tree: int = 0, node: int = 0, max_depth: int | No
     top, lines = get_node(model, node, tree=tree), []
     for shown, parent, is_cut in walk(top, max_depth):
         level = shown.depth - top.depth
-        indent = "|  " * min(level, _MOST_INDENTS) + f"(depth {shown.depth}) " * (
-            level > _MOST_INDENTS
-        )
+        indent = "|  " * min(level, _MOST_INDENTS)
+        indent += f"(depth {shown.depth}) " * (level > _MOST_INDENTS)
         branch = f"{branch_name(shown, parent)}: " if parent else ""
         rule = f"{shown._n_nodes_below():,} more nodes" if is_cut else shown.rule or "leaf"
         facts = f"{shown.n_samples:,} samples; {shown._main_classes(3)}"
@@ -63,18 +62,14 @@ def export_graphviz(model: Any, *, tree: int = 0, node: int = 0, max_depth: int 
     ]
     for shown, parent, is_cut in walk(get_node(model, node, tree=tree), max_depth):
         rule = f"{shown._n_nodes_below():,} more nodes" if is_cut else shown.rule
-        parts = [
-            *rule.split(" on ", shown.kind == "network" and not is_cut),
-            shown._main_classes(3),
-        ]
-        parts.insert(0, f"#{shown.number}: {shown.n_samples:,} samples")
+        test = rule.split(" on ", shown.kind == "network" and not is_cut)
+        parts = [f"#{shown.number}: {shown.n_samples:,} samples", *test, shown._main_classes(3)]
         label = "\\n".join(_quote(part) for part in parts if part)
         fill = "#ffffff" if is_cut else FILLS[shown.kind]
         lines.append(f'{shown.number} [label="{label}", fillcolor="{fill}"];')
         if parent:
-            lines.append(
-                f'{parent.number} -> {shown.number} [label="{branch_name(shown, parent)}"];'
-            )
+            branch = branch_name(shown, parent)
+            lines.append(f'{parent.number} -> {shown.number} [label="{branch}"];')
     return "\n".join([*lines, "}\n"])
 
 

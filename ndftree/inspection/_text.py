@@ -27,13 +27,8 @@ def in_bytes(size: float) -> str:
 def text_table(rows: Sequence[Sequence[str]], align: str) -> str:
     """The first column is aligned left, and the others as `align` says."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            f"{cell:{align if i else '<'}{width}}"
-            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    )
+    formats = [f"{align if i else '<'}{width}" for i, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
 
 
 def html_table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> str:

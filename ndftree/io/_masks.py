@@ -57,11 +57,9 @@ class StoredMask:
         if pixels.ndim == 3:
             return cls._of_channels(path, raster)
         if raster.palette is None:
-            return (
-                cls(path, "1-bit", pixels.view(np.uint8))
-                if pixels.dtype == bool
-                else cls(path, "grey", pixels)
-            )
+            if pixels.dtype == bool:
+                return cls(path, "1-bit", pixels.view(np.uint8))
+            return cls(path, "grey", pixels)
         used = index_labels(pixels, str(path))[0]
         # An index is a class even if a viewer hides it, so the palette's alpha does not count.
         colours = _packed(raster.palette[used.astype(int)], has_alpha=False)

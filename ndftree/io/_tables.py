@@ -70,10 +70,8 @@ class TableFile:
                 with decoding(self.path, "Parquet"):
                     self._parquet = stack.enter_context(pq.ParquetFile(path))
                 schema = self._parquet.schema_arrow
-                names, indices = (
-                    schema.names,
-                    (schema.pandas_metadata or {}).get("index_columns", []),
-                )
+                names = schema.names
+                indices = (schema.pandas_metadata or {}).get("index_columns", [])
             else:
                 self._text = stack.enter_context(
                     open_delimited(self.path, encoding, delimiter, header_line)
@@ -163,12 +161,9 @@ class TableFile:
                 )
             if _is_text(stored.type) or kind == Kind.CATEGORY:
                 cells = self.cells(block, name)
-                guessed = (
-                    Kind.CATEGORY
-                    if self.is_parquet or kind is not None
-                    else cells.guess_kind(self.date_format)
-                )
-                typed[name] = cells, guessed if kind is None else kind
+                if kind is None:
+                    kind = Kind.CATEGORY if self.is_parquet else cells.guess_kind(self.date_format)
+                typed[name] = cells, kind
             else:
                 is_whole = pa.types.is_integer(stored.type) and stored.null_count
                 columns[name] = stored.to_pandas(types_mapper=pd.ArrowDtype if is_whole else None)

@@ -87,11 +87,8 @@ def _stored_pixels(labels: Array, classes: Array, convention: Convention) -> Arr
     if convention.style == "1-bit" or classes.dtype == bool:
         return labels.astype(bool)
     kinds = (np.uint8, np.uint16, np.int32, np.int64)[classes.dtype == np.uint16 :]
-    fitting = (
-        kind
-        for kind in kinds
-        if np.iinfo(kind).min <= classes.min() and classes.max() <= np.iinfo(kind).max
-    )
+    low, high = classes.min(), classes.max()
+    fitting = (kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max)
     return labels.astype(next(fitting, labels.dtype), copy=False)
 
 
