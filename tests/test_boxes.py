@@ -143,11 +143,11 @@ def test_orientation_bins_share_out_the_gradient(rng):
     assert np.mean(bins.argmax(axis=0) == np.arctan2(dy, dx) % np.pi // (np.pi / 9)) > 0.995
 
 
-@pytest.mark.parametrize("recipe", ["auto", "raw", "derived"])
+@pytest.mark.parametrize("preset", ["auto", "raw", "derived"])
 @pytest.mark.parametrize("n_channels", [1, 2, 3, 4, 200])
 @pytest.mark.parametrize("position", [False, True])
-def test_recipes_name_valid_channels(recipe, n_channels, position):
-    names = name_channels(recipe, n_channels, position)
+def test_presets_name_valid_channels(preset, n_channels, position):
+    names = name_channels(preset, n_channels, position)
     channels = [parse_channel(name, n_channels) for name in names]
     assert ("row" in names) == position
     assert len({c.plane for c in channels if c.filter == "intensity"}) >= n_channels

@@ -11,13 +11,13 @@ from pictures import scenes, segmenter
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from stored_models import as_frame, draw_numbers, labels_of
-from test_refine import lesson_of
+from test_refine import dataset_of
 
 import ndftree
 from ndftree._compression import _classifiers, _distillation
+from ndftree._compression._context import Context
 from ndftree._compression._pruning import Pruner
 from ndftree._compression._rounding import round_leaves, round_splits
-from ndftree._compression._run import Run
 from ndftree._compression._splits import SplitAlgebra
 from ndftree._format._files import to_bytes
 from ndftree.inspection import describe, export_text, get_node, importances
@@ -26,10 +26,10 @@ from ndftree.inspection import describe, export_text, get_node, importances
 @pytest.fixture(autouse=True)
 def _little_effort(monkeypatch):
     for name in ("_TRIAL", "_FULL"):
-        effort = getattr(_classifiers, name)
-        schedules = [replace(own, n_steps=own.n_steps // 10) for own in effort.schedules]
+        settings = getattr(_classifiers, name)
+        schedules = [replace(own, n_steps=own.n_steps // 10) for own in settings.schedules]
         monkeypatch.setattr(
-            _classifiers, name, _classifiers.Effort(effort.n_blends // 20, schedules)
+            _classifiers, name, _classifiers.Distillation(settings.n_blends // 20, schedules)
         )
 
 
@@ -132,8 +132,8 @@ def test_blends_hold_only_values_that_occur(rng):
     frame, y = as_frame(numbers), labels_of(numbers)
     model = forest(4).fit(frame, y)
     training = model._read_training_set(frame, y, None, 1, True)
-    lesson = _distillation.taught_lesson(model, training, 2000, 2, Run(rng, 2, 0))
-    blends, real = (np.nan_to_num(own.values, nan=99) for own in (lesson.source, training.source))
+    dataset = _distillation.distill(model, training, 2000, 2, Context(rng, 2, 0))
+    blends, real = (np.nan_to_num(own.values, nan=99) for own in (dataset.source, training.source))
     assert len(np.unique(blends, axis=0)) > 4 * len(real)
     for column in range(7):
         own = model._encoder.feature_columns == column
@@ -144,9 +144,9 @@ def test_blends_hold_only_values_that_occur(rng):
 def test_rounding_changes_few_routes_and_saves_most_bytes(settings):
     X, y = noisy_classes(3000)
     model = forest(4, min_samples_split=100, **settings).fit(X, y)
-    lesson, splits = lesson_of(model, X, y), map(SplitAlgebra, trees_of(model))
+    dataset, splits = dataset_of(model, X, y), map(SplitAlgebra, trees_of(model))
     small = model._with_trees(
-        [round_leaves(round_splits(own, lesson.spreads(own))) for own in splits]
+        [round_leaves(round_splits(own, dataset.moments(own))) for own in splits]
     )
     assert np.mean(small.apply(X) == model.apply(X)) > 0.85
     assert small.score(X, y) > model.score(X, y) - 0.02

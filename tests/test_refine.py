@@ -25,7 +25,7 @@ from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
 from ndftree._compression import _classifiers
-from ndftree._compression._distillation import Lesson
+from ndftree._compression._distillation import Dataset
 from ndftree._compression._joint import SoftenedTree
 from ndftree._compression._splits import SplitAlgebra
 from ndftree._core._source import DenseSource
@@ -36,9 +36,9 @@ from ndftree._view import TreeView
 SHAPE = ("kinds", "threshold_inputs", "network_widths", "network_inputs")
 
 
-def lesson_of(model, X, y):
+def dataset_of(model, X, y):
     source = model._encoder.encode(model._read(X), 1)
-    return Lesson(source, y, np.ones(len(y)), len(model.classes_))
+    return Dataset(source, y, np.ones(len(y)), len(model.classes_))
 
 
 def network_logits(widths, weights, values):
@@ -70,9 +70,9 @@ def reach_of(own, weights, X, sharpness):
 )
 def test_the_gradient_matches_finite_differences(instruction_set, settings, rng):
     X, y = noisy_classes(300)
-    lesson = lesson_of(model := forest(2, max_depth=2, **settings).fit(X, y), X, y)
-    features, targets, weights = lesson.source.values, np.eye(4)[y], rng.random(300)
-    softened = [SoftenedTree(own, lesson) for own in trees_of(model)]
+    dataset = dataset_of(model := forest(2, max_depth=2, **settings).fit(X, y), X, y)
+    features, targets, weights = dataset.source.values, np.eye(4)[y], rng.random(300)
+    softened = [SoftenedTree(own, dataset) for own in trees_of(model)]
     start = [own.weights.astype(float) for own in softened]
     leaves = [own.leaves.astype(float) for own in softened]
     sharpness = 0.1  # so soft that no path is skipped
@@ -97,7 +97,7 @@ def test_the_gradient_matches_finite_differences(instruction_set, settings, rng)
     pace = {"sharpness": sharpness, "leaf_memory": 1, "variance_weight": 1}
     trainers, rows = tuple(own.trainer for own in softened), np.arange(300, dtype=np.int32)
     train_batch(
-        trainers, lesson.source, rows, targets.astype("f4"), weights.astype("f4"), pace, adam, 2
+        trainers, dataset.source, rows, targets.astype("f4"), weights.astype("f4"), pace, adam, 2
     )
 
     splits, moved = softened[0].splits, start[0] - 1e-2 * slopes / sharpness
@@ -114,37 +114,39 @@ def test_softening_and_hardening_change_nothing():
     numbers = draw_numbers(0, 600)
     frame, y = as_frame(numbers), np.unique(labels_of(numbers), return_inverse=True)[1]
     model = forest(4, leaf_smoothing=3.0).fit(frame, y)
-    lesson = lesson_of(model, frame, y)
-    same = model._with_trees([SoftenedTree(own, lesson).harden() for own in trees_of(model)])
+    dataset = dataset_of(model, frame, y)
+    same = model._with_trees([SoftenedTree(own, dataset).harden() for own in trees_of(model)])
     assert_allclose(same.predict_proba(frame), model.predict_proba(frame), atol=5e-3)
 
 
 def test_sharp_routing_is_the_trees_own_with_missing_values(rng):
     X, y = noisy_classes(500)
     X[rng.random(X.shape) < 0.1] = np.nan
-    lesson = lesson_of(model := forest(3, weight_price=0.5).fit(X, y), X, y)
-    trainers = tuple(SoftenedTree(own, lesson).trainer for own in trees_of(model))
+    dataset = dataset_of(model := forest(3, weight_price=0.5).fit(X, y), X, y)
+    trainers = tuple(SoftenedTree(own, dataset).trainer for own in trees_of(model))
     adam = dict.fromkeys(["rate", "kept", "epsilon", "mean_pace", "square_pace"], 0)
     pace = {"sharpness": 1e9, "leaf_memory": 1, "variance_weight": 1}
     rows, zeros = np.arange(500, dtype=np.int32), np.zeros((500, 4), np.float32)
-    residuals = train_batch(trainers, lesson.source, rows, zeros, np.ones(500, "f4"), pace, adam, 2)
+    residuals = train_batch(
+        trainers, dataset.source, rows, zeros, np.ones(500, "f4"), pace, adam, 2
+    )
     assert_allclose(-residuals, model.predict_proba(X), atol=1e-6)
 
 
 def test_the_survey_matches_the_paths():
     X, y = noisy_classes(250)
-    lesson = lesson_of(model := tree(max_depth=3).fit(X, y), X, y)
+    dataset = dataset_of(model := tree(max_depth=3).fit(X, y), X, y)
     splits, paths = SplitAlgebra(model.tree_), model.decision_path(X).toarray() > 0
-    spreads = lesson.spreads(splits)
-    assert_array_equal(spreads.n_node_samples, model.tree_.n_node_samples)
+    moments = dataset.moments(splits)
+    assert_array_equal(moments.n_node_samples, model.tree_.n_node_samples)
     nodes = splits.nodes[splits.split_of_input]
     means = [
-        lesson.source.values[paths[:, node], j].mean()
+        dataset.source.values[paths[:, node], j].mean()
         for node, j in zip(nodes, splits.inputs, strict=True)
     ]
-    assert_allclose(spreads.means, means, atol=1e-6)
+    assert_allclose(moments.means, means, atol=1e-6)
     with pytest.raises(ValueError, match="does not match"):
-        Lesson(DenseSource(np.ones((3, 2), "f4"), False), y[:3], np.ones(3), 4).spreads(splits)
+        Dataset(DenseSource(np.ones((3, 2), "f4"), False), y[:3], np.ones(3), 4).moments(splits)
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from sklearn.model_selection import GridSearchCV
 
 from ndftree import NeuralDecisionForestSegmenter, compress
 from ndftree._image import _training
-from ndftree._image._class_counts import take_census
+from ndftree._image._class_counts import count_classes
 from ndftree._image._copies import measure_jitter
 from ndftree._image._defaults import choose_class_factors
-from ndftree._image._training import Trainer
+from ndftree._image._training import SegmenterTrainer
 from ndftree.inspection import describe
 from ndftree.metrics import segmentation_scores
 
@@ -253,7 +253,7 @@ def test_progress(capsys):
 def test_lighting_is_jittered_only_where_it_varies(gains, expected):
     images, masks = scenes()
     images = [(image * gain).astype(np.uint8) for image, gain in zip(images, gains, strict=True)]
-    trainer = Trainer(images, masks, segmenter().get_params(), 1)
+    trainer = SegmenterTrainer(images, masks, segmenter().get_params(), 1)
     assert measure_jitter(trainer.training, range(4)) == expected
 
 
@@ -308,7 +308,7 @@ def test_rare_classes_are_favoured_more_after_few_images():
     mask[:2], mask[2, :2] = 1, 2
     few, many = (
         choose_class_factors(
-            take_census([mask] * n, None, None, 64), segmenter().get_params(), True
+            count_classes([mask] * n, None, None, 64), segmenter().get_params(), True
         )
         for n in (10, 200)
     )

@@ -20,7 +20,7 @@ from ndftree._core.joint import _dense
 from ndftree._core.joint._soft import SoftTrees
 from ndftree._format._files import to_bytes
 from ndftree._soft._model import SoftForest
-from ndftree._soft._training import Descent, Trainer
+from ndftree._soft._training import DescentSettings, SoftTrainer
 from ndftree._utils._adam import adam_step
 from ndftree.inspection import compare, describe, plot_tree, write_report
 
@@ -69,8 +69,8 @@ def by_tree(forest, X, decide=expit):
 
 def trainer_of(forest, X, y, weights=None, batch_size=48):
     weights = np.ones(len(y)) if weights is None else weights
-    descent, source = Descent(1, batch_size, 0.01, 0.0, 0.0), DenseSource(X, False)
-    return Trainer(
+    descent, source = DescentSettings(1, batch_size, 0.01, 0.0, 0.0), DenseSource(X, False)
+    return SoftTrainer(
         forest, source, y.astype(np.int32), weights, descent, np.random.default_rng(0), 2
     )
 

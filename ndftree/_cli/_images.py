@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._format._state import reading
-from .._image._class_counts import take_census
+from .._image._class_counts import count_classes
 from .._utils._atomic import open_atomically, replace_atomically
 from .._utils._progress import progress_bar
 from .._utils._typing import Array
@@ -26,7 +26,7 @@ from ..io._writing import is_foreign_mask, mask_suffix, write_mask
 from ._messages import about, explain, say, tell
 from ._options import Data, check_outputs, refuse_options
 
-_CENSUS_SIDE = 4096
+_COUNTING_SIDE = 4096
 _LONGEST_OVERLAY_SIDE = 2000
 _OVERLAY_INCHES = 6
 
@@ -82,10 +82,10 @@ def read_pairs(data: Data, model: Any = None) -> Pairs:
 
 
 def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool) -> None:
-    census = take_census(pairs.y, pairs.ignore_label, max_classes, _CENSUS_SIDE)
+    counted = count_classes(pairs.y, pairs.ignore_label, max_classes, _COUNTING_SIDE)
     convention = pairs.y._convention
     shapes = [mask.shape for mask in pairs.y]
-    counts, total = census.totals, sum(height * width for height, width in shapes)
+    counts, total = counted.totals, sum(height * width for height, width in shapes)
     if data.ignore is not None and counts.sum() == total:
         warnings.warn(
             f"No mask in {data.masks} has the value {data.ignore} to ignore.", stacklevel=1
@@ -101,7 +101,7 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
             ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"],
         ],
     )
-    named = [*zip(map(convention.name_of, census.classes.tolist()), counts.tolist(), strict=True)]
+    named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
     named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()
     lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]
     tell(f"{data.masks}: {convention.style} masks, {len(counts)} classes", lines)

@@ -13,8 +13,8 @@ from .._utils._threads import count_threads
 from .._utils._typing import Seed
 from .._view import Family, ModelView, family_of, view_of
 from . import _classifiers, _segmenters
+from ._context import Context
 from ._narrowing import narrow
-from ._run import Run
 from ._segmenters import read_images
 from ._validation import read_rows
 
@@ -46,7 +46,7 @@ def refine(
     X, y
         Training rows and labels, or images and masks.
     X_val, y_val : default=None
-        Data that the model has not seen, to choose the recipe on. Without them, it is chosen on a
+        Data that the model has not seen, to choose the method on. Without them, it is chosen on a
         clone that is regrown on part of X.
     sample_weight : array-like of shape (n_samples,), default=None
         For a classifier's rows. The model's ``class_weight`` applies too.
@@ -54,11 +54,11 @@ def refine(
         As for `NeuralDecisionTreeClassifier`.
     """
     view = _checked_view(model, "refine", ["grown", "segmenter"])
-    run = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
+    ctx = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
     if view.has_images:
-        return _segmenters.refine(model, *read_images(model, X, y, X_val, y_val, run), run)
-    training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, run)
-    return _classifiers.refine(view.estimator, training, held, run)
+        return _segmenters.refine(model, *read_images(model, X, y, X_val, y_val, ctx), ctx)
+    training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
+    return _classifiers.refine(view.estimator, training, held, ctx)
 
 
 def compress(
@@ -96,19 +96,19 @@ def compress(
     """
     view = _checked_view(model, "compress", ["grown", "soft", "segmenter"])
     check_parameters({"max_bytes": max_bytes}, {"max_bytes": [integer(0)]})
-    run = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
+    ctx = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
     shrink: Any
     training: Any
     held: Any
     if view.has_images:
-        training, held = read_images(model, X, y, X_val, y_val, run)
-        shrink, present = _segmenters.compress, np.flatnonzero(training.census.totals)
+        training, held = read_images(model, X, y, X_val, y_val, ctx)
+        shrink, present = _segmenters.compress, np.flatnonzero(training.counted.totals)
     else:
-        training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, run)
+        training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
         shrink, present = narrow if view.soft else _classifiers.compress, training.all_labels
     if len(to_bytes(model)) <= max_bytes:
         return copy.deepcopy(model)
-    result = shrink(model, training, held, max_bytes, run)
+    result = shrink(model, training, held, max_bytes, ctx)
     if absent := np.delete(result.classes_, present).tolist():
         warnings.warn(
             f"y lacks the classes {absent}, so the result may have lost them.", stacklevel=2
@@ -133,10 +133,10 @@ def _checked_view(model: Any, function: str, families: list[Family]) -> ModelVie
 
 def _start(
     model: Any, X_val: Any, y_val: Any, weights: Any, n_jobs: int | None, seed: Seed, verbose: int
-) -> Run:
+) -> Context:
     check_parameters({"n_jobs": n_jobs, "random_state": seed, "verbose": verbose}, RUN_RULES)
     if (X_val is None) != (y_val is None):
         raise ValueError("Give both X_val and y_val, or neither.")
     if weights is not None and family_of(model) == "segmenter":
         raise ValueError("A segmenter takes no sample_weight. Its class_balance weighs the pixels.")
-    return Run(np.random.default_rng(draw_seeds(seed, 1)), count_threads(n_jobs), verbose)
+    return Context(np.random.default_rng(draw_seeds(seed, 1)), count_threads(n_jobs), verbose)

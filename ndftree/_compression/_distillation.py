@@ -12,10 +12,10 @@ from .._core._source import DenseSource, FeatureSource, RowSubset
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from .._view import view_of
-from ._run import Run
-from ._splits import SplitAlgebra, Spreads, feature_variances, measure_spreads
+from ._context import Context
+from ._splits import Moments, SplitAlgebra, feature_variances, measure_moments
 
-_MOST_SURVEYED_ROWS = 2**17
+_MOST_SUBSAMPLE_ROWS = 2**17
 _MOST_CELLS = 2**26
 _CELLS_PER_BLOCK = 2**21
 _FEWEST_ROWS_TO_BLEND = 10_000
@@ -25,7 +25,7 @@ _MOST_ROWS_PER_SEARCH, _MOST_WORK_PER_SEARCH = 16_384, 2**34
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Dataset:
     """Samples, and what a forest should say of them."""
 
     source: FeatureSource
@@ -41,15 +41,15 @@ class Lesson:
         return self.targets if self.targets.ndim == 1 else self.targets.argmax(axis=1)
 
     @cached_property
-    def surveyed(self) -> Array:
-        return np.random.default_rng(0).permutation(len(self.weights))[:_MOST_SURVEYED_ROWS]
+    def subsample(self) -> Array:
+        return np.random.default_rng(0).permutation(len(self.weights))[:_MOST_SUBSAMPLE_ROWS]
 
     @cached_property
     def variances(self) -> Array:
-        return feature_variances(self.source, self.surveyed)
+        return feature_variances(self.source, self.subsample)
 
-    def spreads(self, splits: SplitAlgebra) -> Spreads:
-        return measure_spreads(splits, self.source, self.surveyed, self.variances)
+    def moments(self, splits: SplitAlgebra) -> Moments:
+        return measure_moments(splits, self.source, self.subsample, self.variances)
 
     def probabilities(self, rows: Array) -> Array:
         if self.targets.ndim == 2:
@@ -57,8 +57,8 @@ class Lesson:
         return (self.targets[rows, None] == np.arange(self.n_classes)).astype(np.float32)
 
 
-def plain_lesson(training: TrainingSet, n_classes: int) -> Lesson:
-    return Lesson(training.source, training.labels, training.weights, n_classes)
+def labelled_dataset(training: TrainingSet, n_classes: int) -> Dataset:
+    return Dataset(training.source, training.labels, training.weights, n_classes)
 
 
 def sharpened(probabilities: Array, power: int) -> Array:
@@ -66,39 +66,39 @@ def sharpened(probabilities: Array, power: int) -> Array:
     return raised / raised.sum(axis=1, keepdims=True)
 
 
-def taught_lesson(
-    teacher: TableClassifier, training: TrainingSet, n_blends: int, power: int, run: Run
-) -> Lesson:
+def distill(
+    teacher: TableClassifier, training: TrainingSet, n_blends: int, power: int, ctx: Context
+) -> Dataset:
     """A forest's probabilities are timid, so they are raised to a power."""
     real, n_classes = training.source, len(teacher.classes_)
     room = _MOST_CELLS // max(real.n_features, n_classes)
     if room < min(_FEWEST_ROWS_TO_BLEND, _BLENDS_PER_ROW * real.n_samples):
-        return plain_lesson(training, n_classes)
-    parents = run.rng.permutation(real.n_samples)[: min(room, n_blends)]
+        return labelled_dataset(training, n_classes)
+    parents = ctx.rng.permutation(real.n_samples)[: min(room, n_blends)]
     n_blends = min(n_blends, room, _BLENDS_PER_ROW * len(parents))
     values = np.empty((len(parents) + n_blends, real.n_features), np.float32)
     step = max(_CELLS_PER_BLOCK // max(real.n_features, 64), 1)
     for start in range(0, len(parents), step):
         own = parents[start : start + step]
         values[start : start + len(own)] = real.read(np.arange(real.n_features), own)
-    neighbours = _find_neighbours(values[: len(parents)], run.n_threads)
+    neighbours = _find_neighbours(values[: len(parents)], ctx.n_threads)
     firsts = np.resize(np.arange(len(parents)), len(values))
     source = DenseSource(values, real.has_missing)
     columns = view_of(teacher).inputs.encoder.feature_columns
     targets = np.empty((len(values), n_classes), np.float32)
-    for start in run.each("Labelling blended rows", range(0, len(values), step)):
+    for start in ctx.each("Labelling blended rows", range(0, len(values), step)):
         rows = np.arange(start, min(start + step, len(values)))
         new = rows[rows >= len(parents)]
-        seconds = neighbours[firsts[new], run.rng.integers(neighbours.shape[1], size=len(new))]
+        seconds = neighbours[firsts[new], ctx.rng.integers(neighbours.shape[1], size=len(new))]
         # A column's features come from one parent, so a blend holds only values that can occur.
-        draws = run.rng.random((len(new), teacher.n_features_in_), np.float32)
-        is_swapped = draws < run.rng.random((len(new), 1), np.float32)
+        draws = ctx.rng.random((len(new), teacher.n_features_in_), np.float32)
+        is_swapped = draws < ctx.rng.random((len(new), 1), np.float32)
         values[new] = np.where(is_swapped[:, columns], values[seconds], values[firsts[new]])
         probabilities = np.empty((len(rows), n_classes))
-        teacher._write_probabilities(RowSubset(source, rows), probabilities, run.n_threads)
+        teacher._write_probabilities(RowSubset(source, rows), probabilities, ctx.n_threads)
         targets[rows] = sharpened(probabilities, power)
     source.varying_features()
-    return Lesson(source, targets, training.weights[parents[firsts]], n_classes, real)
+    return Dataset(source, targets, training.weights[parents[firsts]], n_classes, real)
 
 
 def _find_neighbours(values: Array, n_threads: int) -> Array:

@@ -12,9 +12,9 @@ from .._format._leaves import tree_with_leaves
 from .._utils._adam import adam_step, rate_share
 from .._utils._threads import map_in_threads
 from .._view import TreeView
-from ._distillation import Lesson
+from ._context import Context
+from ._distillation import Dataset
 from ._rounding import BITS_IN_HALF, round_to
-from ._run import Run
 from ._splits import SplitAlgebra
 
 _BATCH_SIZE, _LEAST_BATCH_SIZE = 2048, 16
@@ -47,22 +47,22 @@ def count_steps(n_samples: int) -> int:
 class SoftenedTree:
     """A tree in training. Its splits read inputs that are standardised over their own samples."""
 
-    def __init__(self, tree: Tree, lesson: Lesson) -> None:
+    def __init__(self, tree: Tree, dataset: Dataset) -> None:
         self.splits = splits = SplitAlgebra(tree)
-        spreads = lesson.spreads(splits)
+        moments = dataset.moments(splits)
         # In float32 already, so that folding them back in undoes exactly what the kernels did.
-        self.means = spreads.means.astype(np.float32)
-        self.factors = np.clip(1 / spreads.deviations, 1e-37, 1e37).astype(np.float32)
+        self.means = moments.means.astype(np.float32)
+        self.factors = np.clip(1 / moments.deviations, 1e-37, 1e37).astype(np.float32)
         weights = splits.shifted(splits.weights, self.means) / splits.by_weight(self.factors, 1)
-        sizes = 1 + spreads.n_node_samples[splits.nodes] / _USUAL_NODE_SAMPLES
-        gains = sizes**_STEEPNESS_POWER / spreads.logits
+        sizes = 1 + moments.n_node_samples[splits.nodes] / _USUAL_NODE_SAMPLES
+        gains = sizes**_STEEPNESS_POWER / moments.logits
         is_last = splits.is_output[splits.unit_of_weight]
         with np.errstate(over="ignore"):
             weights = weights * np.where(is_last, gains[splits.split_of_weight], 1)
             self.weights = weights.astype(np.float32)
         view = TreeView(tree)
         self.leaves, self.totals = view.leaf_table(), view.leaf_totals()
-        masses = (spreads.n_node_samples[view.is_leaf] + 0.5).astype(np.float32)
+        masses = (moments.n_node_samples[view.is_leaf] + 0.5).astype(np.float32)
         self.trainer = JointTrainer(
             tree, self.means, self.factors, self.weights, self.leaves, masses
         )
@@ -76,26 +76,28 @@ class SoftenedTree:
         return tree_with_leaves(tree.n_features, arrays, table, arrays["leaf_n_samples"])
 
 
-def tune(trees: Sequence[Tree], lesson: Lesson, schedule: Schedule, run: Run) -> list[Tree]:
+def train_jointly(
+    trees: Sequence[Tree], dataset: Dataset, schedule: Schedule, ctx: Context
+) -> list[Tree]:
     """Return trees of the same shape, whose leaves keep their old counts and total weights."""
-    softened = list(map_in_threads(lambda tree: SoftenedTree(tree, lesson), trees, run.n_threads))
-    trainers, n = tuple(tree.trainer for tree in softened), len(lesson.weights)
-    most = min(_MOST_CELLS_PER_BATCH // lesson.n_classes, _MOST_PATHS_PER_BATCH) // len(trees)
+    softened = list(map_in_threads(lambda tree: SoftenedTree(tree, dataset), trees, ctx.n_threads))
+    trainers, n = tuple(tree.trainer for tree in softened), len(dataset.weights)
+    most = min(_MOST_CELLS_PER_BATCH // dataset.n_classes, _MOST_PATHS_PER_BATCH) // len(trees)
     size = min(_BATCH_SIZE, max(most, _LEAST_BATCH_SIZE), n)
-    n_threads = min(run.n_threads, len(trees), -(-size * len(trees) // _LEAST_PATHS_PER_THREAD))
+    n_threads = min(ctx.n_threads, len(trees), -(-size * len(trees) // _LEAST_PATHS_PER_THREAD))
     waiting, (first, last) = np.arange(0), schedule.sharpness
-    for step in run.each("Training the trees together", range(schedule.n_steps)):
+    for step in ctx.each("Training the trees together", range(schedule.n_steps)):
         if len(waiting) < size:
-            waiting = np.append(waiting, run.rng.permutation(n))
+            waiting = np.append(waiting, ctx.rng.permutation(n))
         rows, waiting = np.sort(waiting[:size]).astype(np.int32), waiting[size:]
         progress = (step + 0.5) / schedule.n_steps
         share = rate_share(progress)
         pace = {
             "sharpness": first * (last / first) ** progress,
-            "leaf_memory": math.exp(-share * size / len(lesson.surveyed)),
+            "leaf_memory": math.exp(-share * size / len(dataset.subsample)),
             "variance_weight": schedule.variance_weight,
         }
         adam = adam_step(step + 1, schedule.rate * share, epsilon=_ADAM_EPSILON)
-        targets, weights = lesson.probabilities(rows), lesson.weights[rows].astype(np.float32)
-        train_batch(trainers, lesson.source, rows, targets, weights, pace, adam, n_threads)
-    return list(map_in_threads(SoftenedTree.harden, softened, run.n_threads))
+        targets, weights = dataset.probabilities(rows), dataset.weights[rows].astype(np.float32)
+        train_batch(trainers, dataset.source, rows, targets, weights, pace, adam, n_threads)
+    return list(map_in_threads(SoftenedTree.harden, softened, ctx.n_threads))

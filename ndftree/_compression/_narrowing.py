@@ -14,8 +14,8 @@ from .._soft._model import SoftForest
 from .._soft._start import prepare
 from .._utils._typing import Array
 from .._view import view_of
+from ._context import Context, check_budget
 from ._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
-from ._run import Run, check_budget
 from ._validation import HeldRows, choose, held_rows
 
 _STEP_PER_DEVIATION = 0.15
@@ -71,7 +71,7 @@ def _shapes(forest: SoftForest) -> Iterator[dict[str, Any]]:
 
 
 def narrow(
-    model: Soft, training: TrainingSet, held: HeldRows | None, max_bytes: int, run: Run
+    model: Soft, training: TrainingSet, held: HeldRows | None, max_bytes: int, ctx: Context
 ) -> Soft:
     """Compare the model's own shape with the widest that leaves room for more bits."""
     totals = np.bincount(training.labels, training.weights, len(model.classes_))
@@ -89,16 +89,16 @@ def narrow(
     candidates = finest(original, {})
     for shape in _shapes(original):
         parameters = model.get_params() | shape
-        parameters |= {"random_state": run.seeds(1)[0], "verbose": run.verbose}
-        untrained, _ = prepare(parameters | {"input_noise": 0}, training, len(totals), run.rng)
+        parameters |= {"random_state": ctx.seeds(1)[0], "verbose": ctx.verbose}
+        untrained, _ = prepare(parameters | {"input_noise": 0}, training, len(totals), ctx.rng)
         if len(to_bytes(_rounded(model, untrained, shape, _USUAL_BITS))) > max_bytes:
             continue
         trained = Soft(**parameters)._copy_inputs(model)
-        trained._fit(training, run.n_threads)
+        trained._fit(training, ctx.n_threads)
         if narrower := finest(view_of(trained).soft.forest, shape):
             candidates += narrower
             break
     # A small soft forest memorises little, so its own rows can judge it.
     judged = held or held_rows(training, np.arange(len(training.labels)))
     candidates = candidates or [smallest]
-    return candidates[choose([[judged.errors(own, run.n_threads)] for own in candidates])]
+    return candidates[choose([[judged.errors(own, ctx.n_threads)] for own in candidates])]

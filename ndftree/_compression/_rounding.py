@@ -10,7 +10,7 @@ from .._core._tree import Tree, make_tree
 from .._format._leaves import tree_with_leaves
 from .._utils._typing import Array
 from .._view import TreeView
-from ._splits import HIDDEN_UNIT_VARIANCE, SplitAlgebra, Spreads
+from ._splits import HIDDEN_UNIT_VARIANCE, Moments, SplitAlgebra
 
 # An output's scale is free, so all share one grid, and with it their commonest values.
 _OUTPUT_STEP = 2.0**-3
@@ -34,16 +34,16 @@ def round_to(values: Array, steps: Array | float, n_bits: Array | int) -> Array:
     return np.rint(values / steps) * steps + 0.0
 
 
-def round_splits(splits: SplitAlgebra, spreads: Spreads) -> Tree:
+def round_splits(splits: SplitAlgebra, moments: Moments) -> Tree:
     tree = splits.tree
     if not len(splits.nodes):
         return tree
-    counts, split = spreads.n_node_samples[splits.nodes] + 1, splits.split_of_unit
+    counts, split = moments.n_node_samples[splits.nodes] + 1, splits.split_of_unit
     noises = _NOISE * np.clip((np.median(counts) / counts) ** 0.3, 1 / 8, 1.5)[split]
     is_threshold = ~splits.is_network[split]
-    allowed = noises * np.where(splits.is_output, spreads.logits[split], _HIDDEN_NOISE)
+    allowed = noises * np.where(splits.is_output, moments.logits[split], _HIDDEN_NOISE)
 
-    variances = splits.by_weight(spreads.deviations**2, HIDDEN_UNIT_VARIANCE)
+    variances = splits.by_weight(moments.deviations**2, HIDDEN_UNIT_VARIANCE)
     variances[splits.is_bias] = 0
     steps = allowed * np.sqrt(12 / splits.sum_by_unit(variances))
     # Many small weights on related inputs add up, so rounding them all to 0 would be no mere noise.
@@ -59,7 +59,7 @@ def round_splits(splits: SplitAlgebra, spreads: Spreads) -> Tree:
     weights = np.where(is_threshold[unit], exact, round_to(exact, steps[unit], n_bits[unit]))
     # Each bias makes up for what the rounding changed at its inputs' means.
     weights[biases] = exact[biases] = np.nan_to_num(exact[biases], posinf=1e300, neginf=-1e300)
-    means = splits.by_weight(spreads.means, _MEAN_HIDDEN_UNIT)
+    means = splits.by_weight(moments.means, _MEAN_HIDDEN_UNIT)
     lost = splits.sum_by_unit((exact - weights) * means)
     bias_steps = power_of_two(allowed * scales)
     weights[biases] = round_to(

@@ -1,4 +1,4 @@
-"""The recipes that refine and compress segmenters."""
+"""Refines and compresses segmenters."""
 
 import copy
 import math
@@ -13,7 +13,7 @@ from .._core._tree import Tree
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
-from .._image._class_counts import take_census
+from .._image._class_counts import count_classes
 from .._image._copies import with_copies
 from .._image._drawing import TrainingImages
 from .._image._samples import Folds, read_pixels
@@ -21,12 +21,12 @@ from .._image._training import patch_side
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
 from .._utils._typing import Array
 from .._view import view_of
-from ._distillation import Lesson
-from ._joint import Schedule, count_steps, tune
-from ._run import Run, check_budget
+from ._context import Context, check_budget
+from ._distillation import Dataset
+from ._joint import Schedule, count_steps, train_jointly
 from ._shrinking import bare_root, shrink
 
-Recipe = TypeVar("Recipe")
+Candidate = TypeVar("Candidate")
 
 _JOINT = Schedule(rate=0.03, sharpness=(2.5, 6), variance_weight=1.5)
 _REFINEMENTS = (_JOINT, replace(_JOINT, rate=0, sharpness=(4, 4)), None)
@@ -35,49 +35,49 @@ _UNLABELLED = -1
 
 
 @dataclass(frozen=True)
-class Pairs:
+class ImageSet:
     images: Sequence[Any]
     masks: Sequence[Any]
 
-    def select(self, indices: Sequence[int]) -> "Pairs":
+    def select(self, indices: Sequence[int]) -> "ImageSet":
         def part(items: Sequence[Any]) -> Computed:
             return Computed(lambda at: items[indices[at]], len(indices))
 
-        return Pairs(part(self.images), part(self.masks))
+        return ImageSet(part(self.images), part(self.masks))
 
 
 def read_images(
-    model: Any, X: Any, y: Any, X_val: Any, y_val: Any, run: Run
-) -> tuple[TrainingImages, Pairs | None]:
-    training = _read(model, Pairs(as_sequence(X, "X"), as_sequence(y, "y")), run)
+    model: Any, X: Any, y: Any, X_val: Any, y_val: Any, ctx: Context
+) -> tuple[TrainingImages, ImageSet | None]:
+    training = _read(model, ImageSet(as_sequence(X, "X"), as_sequence(y, "y")), ctx)
     if X_val is None:
         return training, None
-    held = Pairs(as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
+    held = ImageSet(as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
     check_same_length(held.images, held.masks, "validation images and masks")
     return training, held
 
 
-def _read(model: Segmenter, pairs: Pairs, run: Run) -> TrainingImages:
+def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:
     check_same_length(pairs.images, pairs.masks, "images and masks")
     side, classes = patch_side(model.n_channels_in_), model.classes_
-    census = take_census(pairs.masks, model.ignore_label, model.max_classes, side)
-    if new := np.setdiff1d(census.classes, classes).tolist():
+    counted = count_classes(pairs.masks, model.ignore_label, model.max_classes, side)
+    if new := np.setdiff1d(counted.classes, classes).tolist():
         raise ValueError(f"The masks hold the labels {new}, which the fitted model does not have.")
-    counts = np.zeros((len(census.patches), len(classes)), census.counts.dtype)
-    counts[:, np.searchsorted(classes, census.classes)] = census.counts
-    census = replace(census, classes=classes, counts=counts)
-    intensities = view_of(model).inputs.recipe.intensities
-    training = TrainingImages(pairs.images, pairs.masks, intensities, census, model.check_scale)
-    return with_copies(training, model.lighting_jitter_, model.mirror, run.rng)
+    counts = np.zeros((len(counted.patches), len(classes)), counted.counts.dtype)
+    counts[:, np.searchsorted(classes, counted.classes)] = counted.counts
+    counted = replace(counted, classes=classes, counts=counts)
+    intensities = view_of(model).inputs.filter_bank.intensities
+    training = TrainingImages(pairs.images, pairs.masks, intensities, counted, model.check_scale)
+    return with_copies(training, model.lighting_jitter_, model.mirror, ctx.rng)
 
 
-def _rehearse(
-    model: Segmenter, training: TrainingImages, run: Run
-) -> tuple[Segmenter, TrainingImages, Pairs] | None:
+def _validation_fold(
+    model: Segmenter, training: TrainingImages, ctx: Context
+) -> tuple[Segmenter, TrainingImages, ImageSet] | None:
     """Regrow a clone without one fold of the images, or of the blocks if images are few."""
-    labelled, folds = training.census.images, Folds(training.census.images)
+    labelled, folds = training.counted.images, Folds(training.counted.images)
 
-    def part(is_held: bool) -> Pairs:
+    def part(is_held: bool) -> ImageSet:
         def mask_of(index: int) -> Array:
             mask = np.asarray(read_mask(training.masks, index))
             rows, columns = np.indices(mask.shape).reshape(2, -1)
@@ -88,7 +88,7 @@ def _rehearse(
         own = labelled
         if len(labelled) >= N_FOLDS:
             own = [index for rank, index in enumerate(labelled) if (rank % N_FOLDS == 0) == is_held]
-        return Pairs(training.images, Computed(mask_of, len(training.masks))).select(own)
+        return ImageSet(training.images, Computed(mask_of, len(training.masks))).select(own)
 
     seen, held = part(False), part(True)
     for own in seen, held:
@@ -102,54 +102,54 @@ def _rehearse(
         n_stages=len(view_of(model).stages),
         ignore_label=_UNLABELLED,
         max_classes=len(model.classes_),
-        n_jobs=run.n_threads,
-        random_state=run.seeds(1)[0],
-        verbose=run.verbose,
+        n_jobs=ctx.n_threads,
+        random_state=ctx.seeds(1)[0],
+        verbose=ctx.verbose,
     )
     other.fit(seen.images, seen.masks)
-    return other, _read(other, seen, run), held
+    return other, _read(other, seen, ctx), held
 
 
-class Workshop:
-    """Follows recipes for one model and its images, and reads each set of pixels once."""
+class SegmenterCompressor:
+    """Builds candidates for one model and its images, and reads each set of pixels once."""
 
-    def __init__(self, model: Segmenter, training: TrainingImages, run: Run) -> None:
-        self.model, self.training, self.run = model, training, run
+    def __init__(self, model: Segmenter, training: TrainingImages, ctx: Context) -> None:
+        self.model, self.training, self.ctx = model, training, ctx
         self.cascade = view_of(model).inputs
-        self._last_read: tuple[list[Stage], Lesson] | None = None
+        self._last_read: tuple[list[Stage], Dataset] | None = None
 
-    def lesson(self, earlier: list[Stage]) -> Lesson:
+    def dataset(self, earlier: list[Stage]) -> Dataset:
         """Draw pixels for the model's stage that follows these."""
         if self._last_read and list(map(id, self._last_read[0])) == list(map(id, earlier)):
             return self._last_read[1]
         model, self._last_read = self.model, None
-        with self.run.bar("Reading images") as report:
+        with self.ctx.bar("Reading images") as report:
             pixels = read_pixels(
                 self.training,
                 replace(self.cascade, stages=tuple(earlier)),
                 self.cascade.stages[len(earlier)],
                 n_pixels=model.max_pixels,
                 balance=model.class_balance,
-                rng=self.run.rng,
-                n_threads=self.run.n_threads,
+                rng=self.ctx.rng,
+                n_threads=self.ctx.n_threads,
                 report=report,
             )
         samples = pixels.samples[np.argsort(pixels.samples["row"])]
-        lesson = Lesson(pixels.source, samples["label"], samples["weight"], len(model.classes_))
-        self._last_read = list(earlier), lesson
-        return lesson
+        dataset = Dataset(pixels.source, samples["label"], samples["weight"], len(model.classes_))
+        self._last_read = list(earlier), dataset
+        return dataset
 
     def refine(self, schedule: Schedule | None) -> Segmenter:
         if schedule is None:
             return self.model
         *earlier, last = self.cascade.stages
-        lesson = self.lesson(earlier)
-        schedule = replace(schedule, n_steps=count_steps(len(lesson.weights)))
-        trees = tune(last.trees, lesson, schedule, self.run)
+        dataset = self.dataset(earlier)
+        schedule = replace(schedule, n_steps=count_steps(len(dataset.weights)))
+        trees = train_jointly(last.trees, dataset, schedule, self.ctx)
         return self.model._with_stages([*earlier, replace(last, trees=tuple(trees))])
 
     def smallest(self) -> Segmenter:
-        first, totals = self.cascade.stages[0], self.training.census.totals
+        first, totals = self.cascade.stages[0], self.training.counted.totals
         weights = totals ** (1.0 - self.model.class_balance) * (totals > 0)
         root = bare_root(first.trees[0].n_features, weights)
         return self.model._with_stages([without_unused_probes(replace(first, trees=(root,)))])
@@ -167,51 +167,53 @@ class Workshop:
             def measure(trees: list[Tree]) -> int:
                 return len(to_bytes(model._with_stages([*stages, finished(trees)])))
 
-            lesson, count = self.lesson(stages), math.ceil(kept_share * len(stage.trees))
+            dataset, count = self.dataset(stages), math.ceil(kept_share * len(stage.trees))
             budget = float(max_bytes)
-            schedules = [replace(_JOINT, n_steps=count_steps(len(lesson.weights)))]
+            schedules = [replace(_JOINT, n_steps=count_steps(len(dataset.weights)))]
             if number < n_stages:
                 # The next stage learns from trees that have not seen its pixels' fold.
                 count, schedules = N_FOLDS * max(count // N_FOLDS, 1), []
                 budget = least + (max_bytes - least) * number / (n_stages + 1)
-            trees = shrink(stage.trees[:count], lesson, measure, budget, schedules, self.run)
+            trees = shrink(stage.trees[:count], dataset, measure, budget, schedules, self.ctx)
             stages.append(finished(trees))
         result = model._with_stages(stages)
         return result if len(to_bytes(result)) <= max_bytes else smallest
 
 
-def _follow_best(
-    workshop: Workshop,
-    held: Pairs | None,
-    recipes: Sequence[Recipe],
-    follow: Callable[[Workshop, Recipe], Segmenter],
+def _build_best(
+    compressor: SegmenterCompressor,
+    held: ImageSet | None,
+    candidates: Sequence[Candidate],
+    build: Callable[[SegmenterCompressor, Candidate], Segmenter],
 ) -> Segmenter:
-    trial, run = workshop, workshop.run
-    needs_fold = len(recipes) > 1 and held is None
-    if needs_fold and (found := _rehearse(workshop.model, workshop.training, run)):
-        trial, held = Workshop(*found[:2], run), found[2]
-    if len(recipes) == 1 or held is None:
-        return follow(workshop, recipes[0])
+    trial, ctx = compressor, compressor.ctx
+    needs_fold = len(candidates) > 1 and held is None
+    if needs_fold and (found := _validation_fold(compressor.model, compressor.training, ctx)):
+        trial, held = SegmenterCompressor(*found[:2], ctx), found[2]
+    if len(candidates) == 1 or held is None:
+        return build(compressor, candidates[0])
     held = held.select(spread(range(len(held.images)), _MOST_JUDGED_IMAGES))
-    results = [follow(trial, recipe) for recipe in recipes]
+    results = [build(trial, candidate) for candidate in candidates]
     copies = (own._with_stages(view_of(own).inputs.stages) for own in results)
-    scores = [own.set_params(n_jobs=run.n_threads).score(held.images, held.masks) for own in copies]
+    scores = [own.set_params(n_jobs=ctx.n_threads).score(held.images, held.masks) for own in copies]
     best = int(np.argmax(scores))
-    if trial is workshop:
+    if trial is compressor:
         return results[best]
     del trial, results  # their pixels take as much memory as a fit's
-    return follow(workshop, recipes[best])
+    return build(compressor, candidates[best])
 
 
-def refine(model: Any, training: TrainingImages, held: Pairs | None, run: Run) -> Any:
-    result = _follow_best(Workshop(model, training, run), held, _REFINEMENTS, Workshop.refine)
+def refine(model: Any, training: TrainingImages, held: ImageSet | None, ctx: Context) -> Any:
+    result = _build_best(
+        SegmenterCompressor(model, training, ctx), held, _REFINEMENTS, SegmenterCompressor.refine
+    )
     return copy.deepcopy(model) if result is model else result
 
 
 def compress(
-    model: Any, training: TrainingImages, held: Pairs | None, max_bytes: int, run: Run
+    model: Any, training: TrainingImages, held: ImageSet | None, max_bytes: int, ctx: Context
 ) -> Any:
-    workshop = Workshop(model, training, run)
-    check_budget(max_bytes, len(to_bytes(workshop.smallest())))
+    compressor = SegmenterCompressor(model, training, ctx)
+    check_budget(max_bytes, len(to_bytes(compressor.smallest())))
     depths = sorted({1, len(view_of(model).stages)})
-    return _follow_best(workshop, held, depths, lambda own, n: own.compress(n, max_bytes))
+    return _build_best(compressor, held, depths, lambda own, n: own.compress(n, max_bytes))

@@ -12,11 +12,11 @@ from .._format._leaves import tree_with_leaves
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
 from .._view import TreeView
-from ._distillation import Lesson
-from ._joint import Schedule, tune
+from ._context import Context
+from ._distillation import Dataset
+from ._joint import Schedule, train_jointly
 from ._pruning import prune_to_fit
 from ._rounding import round_leaves, round_splits
-from ._run import Run
 from ._splits import SplitAlgebra
 
 Measure = Callable[[list[Tree]], int]
@@ -33,44 +33,44 @@ def _leaves_reached(view: TreeView, source: FeatureSource) -> Array:
     return (np.cumsum(view.is_leaf) - 1)[nodes[:, 0]]
 
 
-def _recount(tree: Tree, lesson: Lesson) -> Tree:
-    """Weigh each leaf by the lesson's samples that reach it, and count the real ones."""
+def _recount(tree: Tree, dataset: Dataset) -> Tree:
+    """Weigh each leaf by the dataset's samples that reach it, and count the real ones."""
     view = TreeView(tree)
-    leaves = _leaves_reached(view, lesson.source)
-    totals = np.maximum(np.bincount(leaves, lesson.weights, tree.n_leaves), _LEAST_WEIGHT)
-    real = leaves if lesson.real is None else _leaves_reached(view, lesson.real)
+    leaves = _leaves_reached(view, dataset.source)
+    totals = np.maximum(np.bincount(leaves, dataset.weights, tree.n_leaves), _LEAST_WEIGHT)
+    real = leaves if dataset.real is None else _leaves_reached(view, dataset.real)
     weights, counts = view.leaf_table() * totals[:, None], np.bincount(real, None, tree.n_leaves)
     return tree_with_leaves(tree.n_features, view.arrays, weights, counts)
 
 
-def rounded(trees: Sequence[Tree], lesson: Lesson, run: Run) -> list[Tree]:
+def rounded(trees: Sequence[Tree], dataset: Dataset, ctx: Context) -> list[Tree]:
     """Round the splits, and weigh the leaves by what then reaches them."""
 
     def work(tree: Tree) -> Tree:
         splits = SplitAlgebra(tree)
-        return _recount(round_splits(splits, lesson.spreads(splits)), lesson)
+        return _recount(round_splits(splits, dataset.moments(splits)), dataset)
 
-    return list(map_in_threads(work, trees, run.n_threads))
+    return list(map_in_threads(work, trees, ctx.n_threads))
 
 
 def shrink(
     trees: Sequence[Tree],
-    lesson: Lesson,
+    dataset: Dataset,
     measure: Measure,
     max_bytes: float,
     schedules: Sequence[Schedule],
-    run: Run,
+    ctx: Context,
 ) -> list[Tree]:
     """Return trees that `measure` finds within the budget, or bare roots if there are none."""
 
     def fitted(trees: Sequence[Tree], budget: float) -> list[Tree]:
         return prune_to_fit(
-            rounded(trees, lesson, run), lambda own: measure(list(map(round_leaves, own))), budget
+            rounded(trees, dataset, ctx), lambda own: measure(list(map(round_leaves, own))), budget
         )
 
     for number, schedule in enumerate(schedules, 1):
         allowance = _FIRST_ALLOWANCE if number < len(schedules) else 1
-        trees = tune(fitted(trees, allowance * max_bytes), lesson, schedule, run)
+        trees = train_jointly(fitted(trees, allowance * max_bytes), dataset, schedule, ctx)
     return list(map(round_leaves, fitted(trees, max_bytes)))
 
 

@@ -43,7 +43,7 @@ class SplitAlgebra(Splits):
 
 
 @dataclass(frozen=True)
-class Spreads:
+class Moments:
     """What the splits see of some samples."""
 
     n_node_samples: Array
@@ -61,9 +61,9 @@ def feature_variances(source: FeatureSource, rows: Array) -> Array:
     return np.where(variances > 0, variances, 1)
 
 
-def measure_spreads(
+def measure_moments(
     splits: SplitAlgebra, source: FeatureSource, rows: Array, overall: Array
-) -> Spreads:
+) -> Moments:
     """The rows should be in random order, and `overall` holds the features' variances."""
     counts, means, variances, of_networks = node_moments(splits.tree, source, rows)
     n = counts[splits.nodes]
@@ -79,4 +79,4 @@ def measure_spreads(
     logits = splits.sum_by_unit(squares * splits.by_weight(variances, HIDDEN_UNIT_VARIANCE))
     logits, is_network = logits[splits.is_output], splits.is_network
     logits[is_network] = blend(of_networks, n[is_network], logits[is_network])
-    return Spreads(counts, means, np.sqrt(variances), np.sqrt(np.where(logits > 0, logits, 1)))
+    return Moments(counts, means, np.sqrt(variances), np.sqrt(np.where(logits > 0, logits, 1)))

@@ -1,4 +1,4 @@
-"""Grows a few new trees on a lesson, to about a given size."""
+"""Grows a few new trees on a dataset, to about a given size."""
 
 import math
 
@@ -11,10 +11,10 @@ from .._fit._growth import GrowthJob, Sampler, core_settings, sort_samples
 from .._forest import NeuralDecisionForestClassifier
 from .._format._container import encode
 from .._format._state import pack_trees
-from ._distillation import Lesson
+from ._context import Context
+from ._distillation import Dataset
 from ._pruning import BYTES_PER_SPLIT
 from ._rounding import round_leaves
-from ._run import Run
 from ._shrinking import bare_root, rounded
 
 _SETTINGS = {"leaf_smoothing": 0, "min_samples_split": 2, "n_steps": 20, "n_hidden_units": 4}
@@ -26,23 +26,23 @@ _FIRST_ENTROPY_SHARE = 0.04
 _BYTES_PER_WEIGHT = 0.4
 
 
-def _measure(trees: list[Tree], lesson: Lesson, run: Run) -> int:
+def _measure(trees: list[Tree], dataset: Dataset, ctx: Context) -> int:
     """Return the bytes that the trees' splits would add to a file."""
-    root = bare_root(trees[0].n_features, np.ones(lesson.n_classes))
-    full, empty = list(map(round_leaves, rounded(trees, lesson, run))), [root] * len(trees)
+    root = bare_root(trees[0].n_features, np.ones(dataset.n_classes))
+    full, empty = list(map(round_leaves, rounded(trees, dataset, ctx))), [root] * len(trees)
     return len(encode(pack_trees(full))) - len(encode(pack_trees(empty)))
 
 
 def grow_students(
-    lesson: Lesson, n_trees: int, n_inputs: int, n_bytes: float, run: Run
+    dataset: Dataset, n_trees: int, n_inputs: int, n_bytes: float, ctx: Context
 ) -> list[Tree]:
     """Every split must lower the entropy by a price for each byte. Pilot trees find that price."""
-    n, wanted = len(lesson.weights), _OVERGROWTH * n_bytes / n_trees
-    sampler, seeds = Sampler(sort_samples(lesson.labels, lesson.weights)), run.seeds(n_trees)
-    totals = np.bincount(lesson.labels, lesson.weights)
+    n, wanted = len(dataset.weights), _OVERGROWTH * n_bytes / n_trees
+    sampler, seeds = Sampler(sort_samples(dataset.labels, dataset.weights)), ctx.seeds(n_trees)
+    totals = np.bincount(dataset.labels, dataset.weights)
     entropy = entr(totals / totals.sum()).sum()
     price = _FIRST_ENTROPY_SHARE * totals.sum() * entropy / (n_bytes / n_trees)
-    criterion = Likelihood(lesson.n_classes)
+    criterion = Likelihood(dataset.n_classes)
 
     def job() -> GrowthJob:
         own = {
@@ -51,15 +51,15 @@ def grow_students(
             "min_impurity_decrease": BYTES_PER_SPLIT * price / totals.sum() / math.log(2),
         }
         parameters = NeuralDecisionForestClassifier().get_params() | _SETTINGS | own
-        return GrowthJob(core_settings(parameters, n), lesson.source, criterion, sampler)
+        return GrowthJob(core_settings(parameters, n), dataset.source, criterion, sampler)
 
-    with run.bar("Growing small trees", n_trees) as report:
+    with ctx.bar("Growing small trees", n_trees) as report:
         for attempt in range(1, _MOST_PILOTS + 1):
-            pilots = job().grow(seeds[:2], run.n_threads)
-            ratio = _measure(pilots, lesson, run) / len(pilots) / wanted
+            pilots = job().grow(seeds[:2], ctx.n_threads)
+            ratio = _measure(pilots, dataset, ctx) / len(pilots) / wanted
             if 0.85 < ratio < 1.6 or attempt == _MOST_PILOTS:
                 break
             price *= np.clip(ratio, 0.1, 10) ** 1.3
         if n_trees <= 2:
             return pilots
-        return pilots + job().grow(seeds[2:], run.n_threads, lambda done: report(2 + done))
+        return pilots + job().grow(seeds[2:], ctx.n_threads, lambda done: report(2 + done))

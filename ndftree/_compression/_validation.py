@@ -1,4 +1,4 @@
-"""Judges recipes for a classifier on rows that it has not seen.
+"""Judges candidates for a classifier on rows that it has not seen.
 
 A grown model has memorised its own rows. So without validation rows, a clone that is regrown on
 part of them stands in for it.
@@ -16,13 +16,13 @@ from .._input import Encoder, Table
 from .._input._targets import hold_out, to_unit_mean
 from .._utils._typing import Array
 from .._view import view_of
-from ._run import Run
+from ._context import Context
 
 Classifier = TypeVar("Classifier", bound=TableClassifier)
 
 _HELD_SHARE = 0.25
-_ENOUGH_HELD_ROWS, _MOST_REHEARSALS = 1000, 4
-_MOST_REHEARSED_ROWS = 100_000
+_ENOUGH_HELD_ROWS, _MOST_FOLDS = 1000, 4
+_MOST_ROWS_PER_FOLD = 100_000
 # A lead smaller than this share of the two best probabilities is partly an error.
 _CLOSE_LEAD = 0.1
 _STANDARD_ERRORS = 0.5
@@ -51,20 +51,20 @@ class HeldRows:
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class Fold:
     model: Any
     training: TrainingSet
     held: HeldRows
 
 
 def read_rows(
-    model: TableClassifier, X: Any, y: Any, weights: Any, X_val: Any, y_val: Any, run: Run
+    model: TableClassifier, X: Any, y: Any, weights: Any, X_val: Any, y_val: Any, ctx: Context
 ) -> tuple[TrainingSet, HeldRows | None]:
-    training = model._read_training_set(X, y, weights, run.n_threads, continues=True)
+    training = model._read_training_set(X, y, weights, ctx.n_threads, continues=True)
     if X_val is None:
         return training, None
     try:
-        held = model._read_training_set(X_val, y_val, None, run.n_threads, continues=True)
+        held = model._read_training_set(X_val, y_val, None, ctx.n_threads, continues=True)
     except ValueError as error:
         raise ValueError(f"In X_val and y_val: {error}") from error
     return training, held_rows(held, np.arange(len(held.labels)))
@@ -75,15 +75,15 @@ def held_rows(training: TrainingSet, rows: Array) -> HeldRows:
     return HeldRows(table, training.labels[rows], training.weights[rows])
 
 
-def part_of(training: TrainingSet, rows: Array, encoder: Encoder, run: Run) -> TrainingSet:
+def part_of(training: TrainingSet, rows: Array, encoder: Encoder, ctx: Context) -> TrainingSet:
     """Return some of the rows, encoded anew."""
     table, labels = training.table.take(training.kept[rows]), training.labels[rows]
-    source, weights = encoder.encode(table, run.n_threads), training.weights[rows]
+    source, weights = encoder.encode(table, ctx.n_threads), training.weights[rows]
     return TrainingSet(table, labels, np.arange(len(rows)), source, labels, to_unit_mean(weights))
 
 
-def _regrown(model: Classifier, training: TrainingSet, share: float, run: Run) -> Classifier:
-    changes: dict[str, Any] = {"verbose": 0, "random_state": run.seeds(1)[0]}
+def _regrown(model: Classifier, training: TrainingSet, share: float, ctx: Context) -> Classifier:
+    changes: dict[str, Any] = {"verbose": 0, "random_state": ctx.seeds(1)[0]}
     if hasattr(model, "estimators_"):
         changes |= {"n_estimators": len(model.estimators_), "oob_score": False, "warm_start": False}
         if model.oob_score and model.bootstrap == "auto":
@@ -92,32 +92,32 @@ def _regrown(model: Classifier, training: TrainingSet, share: float, run: Run) -
             n_drawn = max(round(share * int(model.max_samples)), 1)
             changes["max_samples"] = min(n_drawn, len(training.labels))
     other = model._blank().set_params(**changes)._copy_inputs(model)
-    other._fit(training, run.n_threads)
+    other._fit(training, ctx.n_threads)
     return other
 
 
-def rehearse(
-    model: TableClassifier, training: TrainingSet, held: HeldRows | None, run: Run
-) -> list[Rehearsal]:
-    """Few rows get several rehearsals, and too few to hold any out get none."""
+def validation_folds(
+    model: TableClassifier, training: TrainingSet, held: HeldRows | None, ctx: Context
+) -> list[Fold]:
+    """Few rows get several folds, and too few to hold any out get none."""
     if held is not None:
-        return [Rehearsal(model, training, held)]
+        return [Fold(model, training, held)]
     n_rows = len(training.labels)
-    count = min(-(-_ENOUGH_HELD_ROWS // max(round(_HELD_SHARE * n_rows), 1)), _MOST_REHEARSALS)
-    rehearsals = []
-    for _ in run.each("Regrowing a clone", range(count)):
-        some = np.sort(run.rng.permutation(n_rows)[:_MOST_REHEARSED_ROWS])
-        parts = hold_out(training.labels[some], _HELD_SHARE, run.rng)
+    count = min(-(-_ENOUGH_HELD_ROWS // max(round(_HELD_SHARE * n_rows), 1)), _MOST_FOLDS)
+    folds = []
+    for _ in ctx.each("Regrowing a clone", range(count)):
+        some = np.sort(ctx.rng.permutation(n_rows)[:_MOST_ROWS_PER_FOLD])
+        parts = hold_out(training.labels[some], _HELD_SHARE, ctx.rng)
         seen, unseen = (some[rows] for rows in parts)
         if len(unseen):
-            part = part_of(training, seen, view_of(model).inputs.encoder, run)
-            other = _regrown(model, part, len(seen) / n_rows, run)
-            rehearsals.append(Rehearsal(other, part, held_rows(training, unseen)))
-    return rehearsals
+            part = part_of(training, seen, view_of(model).inputs.encoder, ctx)
+            other = _regrown(model, part, len(seen) / n_rows, ctx)
+            folds.append(Fold(other, part, held_rows(training, unseen)))
+    return folds
 
 
 def choose(errors: Sequence[Sequence[Array]]) -> int:
-    """Given each recipe's errors by rehearsal, return the first unless one is clearly better."""
+    """Given each candidate's errors by fold, return the first unless one is clearly better."""
     if not len(errors[0]):
         return 0
     changes = np.array([np.concatenate(own) for own in errors]) - np.concatenate(errors[0])

@@ -13,7 +13,7 @@ from .._core._tree import Tree, make_tree
 from .._utils._sequences import Window
 from .._utils._typing import Array
 from .._view import TreeView
-from ._channels import Recipe
+from ._channels import FilterBank
 from ._filters import margin_for
 from ._pictures import Picture
 from ._probes import count_groups, reach_of
@@ -65,19 +65,19 @@ class Integral:
 class Cascade:
     """Stages, of which each after the first also reads the probabilities of the one before."""
 
-    recipe: Recipe
+    filter_bank: FilterBank
     n_classes: int
     # Those probabilities are computed at one pixel of each square of this side.
     context_step: int
     stages: tuple[Stage, ...] = ()
 
     def n_channels(self, stage: int) -> int:
-        return len(self.recipe.names) + (self.n_classes if stage else 0)
+        return len(self.filter_bank.names) + (self.n_classes if stage else 0)
 
     @property
     def halo(self) -> int:
         """How far from a pixel the image can matter to it."""
-        filters = margin_for(max(channel.scale for channel in self.recipe.channels))
+        filters = margin_for(max(channel.scale for channel in self.filter_bank.channels))
         return filters + sum(stage.reach + self.context_step for stage in self.stages)
 
     def tile_side(self) -> int:
@@ -89,10 +89,10 @@ class Cascade:
     ) -> Array:
         """Return a stage's channels over a window within the picture."""
         levels = np.empty((self.n_channels(stage), *window.shape), np.int16)
-        self.recipe.write_levels(picture, window, levels)
+        self.filter_bank.write_levels(picture, window, levels)
         if stage:
             context = self._context(stage - 1, picture, window, n_threads, folds)
-            for plane, out in zip(context, levels[len(self.recipe.names) :], strict=True):
+            for plane, out in zip(context, levels[len(self.filter_bank.names) :], strict=True):
                 quantize(plane, 0.0, LEVELS_OF_CERTAINTY, out)
         return levels
 

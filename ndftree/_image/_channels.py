@@ -1,4 +1,4 @@
-"""Recipes of channels, and their quantisation to 16 bits."""
+"""Banks of filters, and their quantisation to 16 bits."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -58,15 +58,15 @@ def parse_channel(name: str, n_image_channels: int) -> Channel:
     return channel
 
 
-def name_channels(recipe: str | Sequence[str], n_image_channels: int, position: bool) -> list[str]:
+def name_channels(preset: str | Sequence[str], n_image_channels: int, position: bool) -> list[str]:
     """Spell out the `channels` parameter."""
     raw = [f"intensity@{index}" for index in range(n_image_channels)]
     places = list(POSITION) if position else []
-    if not isinstance(recipe, str):
-        return [*recipe, *(name for name in places if name not in recipe)]
-    if recipe == "raw":
+    if not isinstance(preset, str):
+        return [*preset, *(name for name in places if name not in preset)]
+    if preset == "raw":
         return raw + places
-    if recipe == "derived":
+    if preset == "derived":
         if n_image_channels != 3:
             return raw + _PAPER_TEXTURES + places
         lab = [f"intensity@lab_{part}" for part in "lab"]
@@ -103,7 +103,7 @@ def _compute(
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FilterBank:
     """How an image becomes channels. Nothing in it depends on the rest of the image."""
 
     intensities: Intensities
@@ -122,9 +122,9 @@ class Recipe:
             quantize(values, self.centres[index], self.factors[index], out[index])
 
 
-def fit_recipe(
+def fit_filter_bank(
     names: Sequence[str], intensities: Intensities, places: Iterable[tuple[Picture, Window]]
-) -> Recipe:
+) -> FilterBank:
     """Fix each channel's levels from its values in some windows."""
     channels = [parse_channel(name, intensities.n_channels) for name in names]
     samples = []
@@ -145,4 +145,6 @@ def fit_recipe(
             if intensities.pixel_type != "float" and _LEVELS_OF_RANGE < span < 2**16:
                 centres[index] = (span + 1) // 2 / span
                 factors[index] = span  # a level for each value
-    return Recipe(intensities, tuple(names), centres.astype(np.float32), factors.astype(np.float32))
+    return FilterBank(
+        intensities, tuple(names), centres.astype(np.float32), factors.astype(np.float32)
+    )

@@ -28,7 +28,7 @@ class Patch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Census:
+class ClassCounts:
     classes: Array
     patches: list[Patch]
     # The pixels of each class (column) in each patch (row).
@@ -44,19 +44,19 @@ class Census:
     def totals(self) -> Array:
         return self.counts.sum(axis=0)
 
-    def select(self, chosen: Sequence[int]) -> "Census":
+    def select(self, chosen: Sequence[int]) -> "ClassCounts":
         patches = [self.patches[i] for i in chosen]
         return replace(self, patches=patches, counts=self.counts[list(chosen)])
 
-    def with_copies(self, count: int, change: Callable[[Patch], Patch]) -> "Census":
+    def with_copies(self, count: int, change: Callable[[Patch], Patch]) -> "ClassCounts":
         """Follow each patch by some changed copies of it."""
         patches = [change(own) if n else own for own in self.patches for n in range(count + 1)]
         return replace(self, patches=patches, counts=np.repeat(self.counts, count + 1, axis=0))
 
 
-def take_census(
+def count_classes(
     masks: Sequence[Any], ignore_label: int | None, max_classes: int | None, tile_side: int
-) -> Census:
+) -> ClassCounts:
     patches: list[Patch] = []
     entries, dtypes, areas = [], set(), {}
     totals: Counter[Any] = Counter()
@@ -87,7 +87,9 @@ def take_census(
     counts, rows, labels = map(list, zip(*entries, strict=True))
     columns = np.searchsorted(classes, np.array(labels, classes.dtype))
     is_dense = totals.total() >= _DENSE_SHARE * sum(areas.values())
-    return Census(classes, patches, sparse.coo_array((counts, (rows, columns))).toarray(), is_dense)
+    return ClassCounts(
+        classes, patches, sparse.coo_array((counts, (rows, columns))).toarray(), is_dense
+    )
 
 
 def _check_class_count(count: int, max_classes: int | None, name: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ._class_counts import Census, Patch
+from ._class_counts import ClassCounts, Patch
 from ._drawing import TrainingImages
 from ._pictures import Lighting
 
@@ -18,8 +18,8 @@ _BLACK_LEVEL = 0.05
 _TINT_SHARE = 1 / 3
 
 
-def count_copies(census: Census) -> int:
-    return min((_ENOUGH_IMAGES - 1) // len(census.images), _MOST_COPIES)
+def count_copies(counted: ClassCounts) -> int:
+    return min((_ENOUGH_IMAGES - 1) // len(counted.images), _MOST_COPIES)
 
 
 def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
@@ -32,7 +32,7 @@ def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
         shares = (values - intensities.blacks) / (intensities.whites - intensities.blacks)
         greys = shares.mean(axis=2)
         labels = np.asarray(mask[grid])
-        for label in training.census.classes.tolist():
+        for label in training.counted.classes.tolist():
             own = greys[(labels == label) & np.isfinite(greys)]
             if len(own) >= _LEAST_PIXELS:
                 by_class[label].append(np.log(max(np.median(own), 0) + _BLACK_LEVEL))
@@ -45,7 +45,7 @@ def with_copies(
     training: TrainingImages, jitter: float, mirror: bool, rng: np.random.Generator
 ) -> TrainingImages:
     """Add the relit and the mirrored copies that pixels are also drawn from."""
-    census = training.census
+    counted = training.counted
 
     def relit(patch: Patch) -> Patch:
         tints = rng.normal(0, _TINT_SHARE * jitter, training.intensities.n_channels)
@@ -53,7 +53,7 @@ def with_copies(
         return patch._replace(lighting=Lighting(power, tuple(gains)))
 
     if jitter:
-        census = census.with_copies(max(count_copies(census), 1), relit)
+        counted = counted.with_copies(max(count_copies(counted), 1), relit)
     if mirror:
-        census = census.with_copies(1, lambda patch: patch._replace(is_mirrored=True))
-    return replace(training, census=census)
+        counted = counted.with_copies(1, lambda patch: patch._replace(is_mirrored=True))
+    return replace(training, counted=counted)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE
 from .._utils._typing import Array
-from ._class_counts import Census
+from ._class_counts import ClassCounts
 from ._drawing import class_shares
 
 _FEW_PIXELS, _MANY_PIXELS = 30_000, 300_000
@@ -22,18 +22,18 @@ _FEW_IMAGES, _MANY_IMAGES = 40, 160
 _FAVOUR_POWER, _MOST_FAVOUR = 0.8, 2
 
 
-def measure_plenty(n_labelled: int) -> float:
+def measure_size_factor(n_labelled: int) -> float:
     """Return 0 for a few labelled pixels, rising to 1 for many."""
     return float(np.clip(math.log(n_labelled / _FEW_PIXELS, _MANY_PIXELS / _FEW_PIXELS), 0, 1))
 
 
-def choose_defaults(parameters: Mapping[str, Any], plenty: float) -> dict[str, Any]:
+def choose_defaults(parameters: Mapping[str, Any], size_factor: float) -> dict[str, Any]:
     def between(few: float, many: float) -> float:
-        return few * (many / few) ** plenty
+        return few * (many / few) ** size_factor
 
     automatic = {
         "n_estimators": round(between(32, 12)),
-        "n_stages": 2 if plenty == 1 else 1,
+        "n_stages": 2 if size_factor == 1 else 1,
         "min_samples_split": round(between(8, 96)),
         "weight_price": between(5, 0.3),
     }
@@ -42,9 +42,11 @@ def choose_defaults(parameters: Mapping[str, Any], plenty: float) -> dict[str, A
     return {**parameters, **{k: v for k, v in automatic.items() if parameters[k] == "auto"}}
 
 
-def choose_class_factors(census: Census, parameters: Mapping[str, Any], is_dense: bool) -> Array:
+def choose_class_factors(
+    counted: ClassCounts, parameters: Mapping[str, Any], is_dense: bool
+) -> Array:
     """Return what each class's probability is multiplied by."""
-    totals, balance = census.totals, parameters["class_balance"]
+    totals, balance = counted.totals, parameters["class_balance"]
     shares, correction = class_shares(totals, 0), parameters["prior_correction"]
     if correction != "auto":
         return (shares / class_shares(totals, balance)) ** correction
@@ -53,6 +55,6 @@ def choose_class_factors(census: Census, parameters: Mapping[str, Any], is_dense
     if not is_dense:
         return factors
     # A few images show a rare class in few of its looks, so new images of it get timid votes.
-    fewness = np.interp(math.log(len(census.images)), np.log([_FEW_IMAGES, _MANY_IMAGES]), [1, 0])
+    fewness = np.interp(math.log(len(counted.images)), np.log([_FEW_IMAGES, _MANY_IMAGES]), [1, 0])
     power = _FAVOUR_POWER * fewness * min(balance, 1 - balance)
     return factors * np.minimum((1 + _RARE_SHARE / shares) ** power, _MOST_FAVOUR)

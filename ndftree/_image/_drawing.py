@@ -11,7 +11,7 @@ import numpy as np
 from .._input._targets import share_out
 from .._utils._sequences import name_of, read_mask
 from .._utils._typing import Array
-from ._class_counts import Census
+from ._class_counts import ClassCounts
 from ._pictures import Intensities, Picture, read_picture
 
 
@@ -21,15 +21,17 @@ def class_shares(totals: Array, balance: float) -> Array:
     return shares / shares.sum()
 
 
-def draw_quotas(census: Census, n_pixels: int, balance: float, rng: np.random.Generator) -> Array:
+def draw_quotas(
+    counted: ClassCounts, n_pixels: int, balance: float, rng: np.random.Generator
+) -> Array:
     """Return how many pixels of each class to take from each patch."""
-    totals = census.totals
+    totals = counted.totals
     shares, quotas = class_shares(totals, balance), totals.copy()
     # What a small class cannot supply goes to the larger ones.
     for c in sorted(np.flatnonzero(totals), key=lambda c: totals[c]):
         quotas[c] = min(totals[c], max(1, round(n_pixels * shares[c] / shares.sum())))
         n_pixels, shares[c] = n_pixels - int(quotas[c]), 0
-    return share_out(quotas, census.counts, rng)
+    return share_out(quotas, counted.counts, rng)
 
 
 class Drawn(NamedTuple):
@@ -48,7 +50,7 @@ class TrainingImages:
     images: Sequence[Any]
     masks: Sequence[Any]
     intensities: Intensities
-    census: Census
+    counted: ClassCounts
     check_scale: bool
 
     def load(self, index: int) -> tuple[Picture, Array]:
@@ -64,7 +66,7 @@ class TrainingImages:
     def draw(self, quotas: Array, seed: int) -> Iterator[Callable[[], Drawn]]:
         """Load each image once, and yield a job for each of its patches that draws the pixels."""
         starts = np.concatenate([[0], np.cumsum(quotas.sum(axis=1))])
-        patches = self.census.patches
+        patches = self.counted.patches
         for index, numbers in groupby(range(len(patches)), lambda number: patches[number].image):
             picture, mask = self.load(index)
             for number in filter(lambda number: quotas[number].any(), numbers):
@@ -83,10 +85,10 @@ class TrainingImages:
         start: int,
         rng: np.random.Generator,
     ) -> Drawn:
-        patch, chosen = self.census.patches[number], []
+        patch, chosen = self.counted.patches[number], []
         for c in np.flatnonzero(quota):
-            places = np.flatnonzero(mask == self.census.classes[c])
-            if len(places) != self.census.counts[number, c]:
+            places = np.flatnonzero(mask == self.counted.classes[c])
+            if len(places) != self.counted.counts[number, c]:
                 name = name_of(self.masks, patch.image, "Mask")
                 raise ValueError(f"{name} changed during the fit.")
             chosen.append(np.sort(rng.choice(places, quota[c], replace=False)))

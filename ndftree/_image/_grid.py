@@ -14,13 +14,13 @@ _MOST_MISSED_SHARE = 0.01
 
 def choose_grid_step(training: TrainingImages) -> int:
     """Return the largest step whose grid would miss under 1% of every class."""
-    census = training.census
-    counts = np.zeros((len(_STEPS), 2, len(census.classes)))
-    for index, patches in groupby(census.patches, lambda patch: patch.image):
+    counted = training.counted
+    counts = np.zeros((len(_STEPS), 2, len(counted.classes)))
+    for index, patches in groupby(counted.patches, lambda patch: patch.image):
         mask = read_mask(training.masks, index)
         for patch in patches:
             own = np.asarray(mask[patch.window.slices])
-            counts += [_count_missed(own, census.classes, step) for step in _STEPS]
+            counts += [_count_missed(own, counted.classes, step) for step in _STEPS]
     is_safe = (counts[:, 0] < _MOST_MISSED_SHARE * counts[:, 1]).all(axis=1)
     return (1, *_STEPS)[np.cumprod(is_safe).sum()]
 

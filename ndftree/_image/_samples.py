@@ -68,8 +68,8 @@ def read_pixels(
     report: Callable[[float], None],
 ) -> Pixels:
     """Draw pixels and read the probes of the stage that is to follow those of `cascade`."""
-    quotas = draw_quotas(training.census, n_pixels, balance, rng)
-    n_samples, folds = int(quotas.sum()), Folds(training.census.images)
+    quotas = draw_quotas(training.counted, n_pixels, balance, rng)
+    n_samples, folds = int(quotas.sum()), Folds(training.counted.images)
     labels, sample_folds = np.empty(n_samples, np.int32), np.empty(n_samples, np.uint8)
     is_pooled = stage.group_size > 1
     levels = np.empty((len(stage.probes) * is_pooled, n_samples, GROUP_SIZE), np.int16)
@@ -95,7 +95,7 @@ def read_pixels(
             kept.append((integral.sums, drawn.rows - top, drawn.columns - left))
 
     # Weights make up for the classes that had too few pixels to fill their share.
-    shares = class_shares(training.census.totals, balance)
+    shares = class_shares(training.counted.totals, balance)
     samples = sort_samples(labels, to_unit_mean(shares[labels] / quotas.sum(axis=0)[labels]))
     source = PooledSource(levels) if is_pooled else _stack(kept, stage.probes)
     return Pixels(source, samples, sample_folds[samples["row"]])

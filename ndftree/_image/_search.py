@@ -35,9 +35,9 @@ _PILOT_PARAMETERS = {
 }
 
 
-def candidate_radii(longest_side: int, plenty: float) -> list[int]:
+def candidate_radii(longest_side: int, size_factor: float) -> list[int]:
     """Far probes memorise where a few strokes are, and beyond the image they see only its edge."""
-    radii = _RADII[:4] if plenty < 0.5 else _RADII[1:]
+    radii = _RADII[:4] if size_factor < 0.5 else _RADII[1:]
     return [radius for radius in radii if radius <= longest_side / 3] or [max(1, longest_side // 6)]
 
 
@@ -46,16 +46,16 @@ def search(
     cascade: Cascade,
     candidates: tuple[Sequence[int], Sequence[bool]],
     parameters: Mapping[str, Any],
-    plenty: float,
+    size_factor: float,
     rng: np.random.Generator,
     n_threads: int,
     report: Callable[[float], None],
 ) -> tuple[int, bool]:
     """Return the best radius and use of position. If that may be True, `cascade` must have it."""
-    (radii, positions), census = candidates, training.census
-    if len(census.patches) > _MOST_PATCHES:
-        chosen = spread(range(len(census.patches)), _MOST_PATCHES)
-        training = replace(training, census=census.select(chosen))
+    (radii, positions), counted = candidates, training.counted
+    if len(counted.patches) > _MOST_PATCHES:
+        chosen = spread(range(len(counted.patches)), _MOST_PATCHES)
+        training = replace(training, counted=counted.select(chosen))
     # One pattern of boxes and one set of seeds for all, so that chance favours none.
     pattern, *seeds = rng.integers(2**31, size=1 + _PILOTS_PER_FOLD).tolist()
     pools = [
@@ -66,15 +66,17 @@ def search(
         training,
         cascade,
         Stage(np.vstack(pools), GROUP_SIZE, ()),
-        n_pixels=min(int(np.interp(plenty, [0, 1], _PILOT_PIXELS)), parameters["max_pixels"]),
+        n_pixels=min(int(np.interp(size_factor, [0, 1], _PILOT_PIXELS)), parameters["max_pixels"]),
         balance=parameters["class_balance"],
         rng=rng,
         n_threads=n_threads,
         report=lambda done: report(done / 3),
     )
-    pilot = {**parameters, **_PILOT_PARAMETERS, "max_features": GROUP_SIZE * round(1 + plenty)}
+    pilot = {**parameters, **_PILOT_PARAMETERS, "max_features": GROUP_SIZE * round(1 + size_factor)}
     settings = core_settings(pilot, len(pixels.samples), GROUP_SIZE)
-    is_position = np.append(np.isin(cascade.recipe.names, POSITION), np.zeros(GROUP_SIZE, bool))
+    is_position = np.append(
+        np.isin(cascade.filter_bank.names, POSITION), np.zeros(GROUP_SIZE, bool)
+    )
 
     losses = np.empty((len(radii), len(positions)))
     for i, table in enumerate(np.split(pixels.source.levels, len(radii))):
@@ -89,7 +91,7 @@ def search(
     padded = np.pad(losses, [(1, 1), (0, 0)], "edge")
     i, j = divmod(int(np.argmin(padded[:-2] + 2 * losses + padded[2:])), len(positions))
     # The real forest has many times the pilots' pixels, and can use wider surroundings.
-    if min(census.counts.sum(), parameters["max_pixels"]) > 5 * _PILOT_PIXELS[1]:
+    if min(counted.counts.sum(), parameters["max_pixels"]) > 5 * _PILOT_PIXELS[1]:
         i = min(i + 1, len(radii) - 1)
     return radii[i], positions[j]
 

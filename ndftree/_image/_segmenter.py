@@ -37,7 +37,7 @@ from ._paper import VARIANTS
 from ._pictures import Picture, read_picture
 from ._probes import MAX_RADIUS
 from ._storage import pack_cascade, unpack_cascade
-from ._training import Trainer
+from ._training import SegmenterTrainer
 
 _GREATEST_JITTER = 0.5
 
@@ -286,7 +286,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         check_parameters(parameters, _RULES)
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
-        fitted = Trainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
+        fitted = SegmenterTrainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
         self._cascade, self.classes_, self._class_factors = fitted[:3]
         self.radius_, self.lighting_jitter_, self._automatic_step = fitted[3:]
         self.__dict__.pop("_notes", None)
@@ -329,7 +329,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     @property
     def channels_(self) -> list[str]:
         check_is_fitted(self)
-        return list(self._cascade.recipe.names)
+        return list(self._cascade.filter_bank.names)
 
     @property
     def grid_step_(self) -> int:
@@ -340,7 +340,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     @property
     def n_channels_in_(self) -> int:
         check_is_fitted(self)
-        return self._cascade.recipe.intensities.n_channels
+        return self._cascade.filter_bank.intensities.n_channels
 
     @property
     def trees_(self) -> list[Tree]:
@@ -430,7 +430,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         with_probabilities: bool,
         report: Callable[[float], None] = lambda share: None,
     ) -> Array:
-        self._cascade.recipe.intensities.check(picture, self.check_scale)
+        self._cascade.filter_bank.intensities.check(picture, self.check_scale)
         classes = None if with_probabilities else self.classes_
         if out is not None:
             shape = (*picture.shape, len(self.classes_)) if with_probabilities else picture.shape

@@ -5,20 +5,20 @@ import numpy as np
 from .._core._boxes import GROUP_SIZE, MAX_BOX_AREA
 from .._format._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
-from ._channels import Recipe
+from ._channels import FilterBank
 from ._pictures import PIXEL_TYPES, Intensities
 from ._probes import MAX_RADIUS, count_groups
 
 
 def pack_cascade(cascade: Cascade) -> State:
-    recipe, intensities = cascade.recipe, cascade.recipe.intensities
+    filter_bank, intensities = cascade.filter_bank, cascade.filter_bank.intensities
     return {
         "pixel_type": intensities.pixel_type,
         "blacks": intensities.blacks,
         "whites": intensities.whites,
-        "channels": list(recipe.names),
-        "centres": recipe.centres,
-        "factors": recipe.factors,
+        "channels": list(filter_bank.names),
+        "centres": filter_bank.centres,
+        "factors": filter_bank.factors,
         "context_step": cascade.context_step,
         "stages": [
             {
@@ -41,13 +41,13 @@ def unpack_cascade(state: State, n_classes: int) -> Cascade:
     names = tuple(get_texts(state, "channels"))
     centres = get_array(state, "centres", np.float32, len(names))
     factors = get_array(state, "factors", np.float32, len(names))
-    recipe = Recipe(intensities, names, centres, factors)
-    require(recipe.channels and factors.min() > 0, "its channels are invalid")
+    filter_bank = FilterBank(intensities, names, centres, factors)
+    require(filter_bank.channels and factors.min() > 0, "its channels are invalid")
     step, stages = get(state, "context_step", int), get(state, "stages", list)
     require(1 <= step <= MAX_STEP and 1 <= len(stages) <= MAX_STAGES, "its stages are invalid")
-    n_channels = Cascade(recipe, n_classes, step).n_channels
+    n_channels = Cascade(filter_bank, n_classes, step).n_channels
     unpacked = (_unpack_stage(stage, n_channels(s), n_classes) for s, stage in enumerate(stages))
-    return Cascade(recipe, n_classes, step, tuple(unpacked))
+    return Cascade(filter_bank, n_classes, step, tuple(unpacked))
 
 
 def _unpack_stage(state: State, n_channels: int, n_classes: int) -> Stage:

@@ -16,10 +16,10 @@ from .._utils._progress import progress_bar
 from .._utils._sequences import Window, spread
 from .._utils._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
-from ._channels import fit_recipe, name_channels
-from ._class_counts import take_census
+from ._channels import fit_filter_bank, name_channels
+from ._class_counts import count_classes
 from ._copies import count_copies, measure_jitter, with_copies
-from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_plenty
+from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
 from ._drawing import TrainingImages
 from ._grid import choose_grid_step
 from ._pictures import Picture, fit_intensities, read_picture
@@ -47,7 +47,7 @@ def patch_side(n_channels: int) -> int:
     return max(64, int(np.sqrt(_CELLS_PER_PATCH / (n_channels + 2 * GROUP_SIZE))))
 
 
-class Trainer:
+class SegmenterTrainer:
     def __init__(
         self,
         images: Sequence[Any],
@@ -58,43 +58,43 @@ class Trainer:
         self.n_threads = n_threads
         self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
         side = patch_side(read_picture(images, 0).n_channels)
-        census = take_census(masks, parameters["ignore_label"], parameters["max_classes"], side)
-        some = spread(census.images, _MOST_IMAGES_FOR_SCALES)
+        counted = count_classes(masks, parameters["ignore_label"], parameters["max_classes"], side)
+        some = spread(counted.images, _MOST_IMAGES_FOR_SCALES)
         check_scale = parameters["check_scale"]
         intensities = fit_intensities(images, some, check_scale)
-        self.training = TrainingImages(images, masks, intensities, census, check_scale)
-        self.plenty = measure_plenty(int(census.counts.sum()))
-        self.parameters = choose_defaults(parameters, self.plenty)
-        for unlabelled in sorted(set(range(len(images))) - set(census.images)):
+        self.training = TrainingImages(images, masks, intensities, counted, check_scale)
+        self.size_factor = measure_size_factor(int(counted.counts.sum()))
+        self.parameters = choose_defaults(parameters, self.size_factor)
+        for unlabelled in sorted(set(range(len(images))) - set(counted.images)):
             self.training.load(unlabelled)  # nothing else would check it
 
     def fit(self) -> Fitted:
-        p, census = self.parameters, self.training.census
+        p, counted = self.parameters, self.training.counted
         cascade, radius = self._choose_channels_and_radius()
         step = min(max(radius // _RADIUS_PER_CONTEXT_STEP, 1), _MOST_CONTEXT_STEP)
         cascade = replace(cascade, context_step=step)
         # Strokes show neither how thin the things are that they mark, nor how they are lit.
-        is_dense = self.plenty == 1 and census.is_dense
+        is_dense = self.size_factor == 1 and counted.is_dense
         grid_step = choose_grid_step(self.training) if is_dense else 1
         jitter = self._choose_jitter(is_dense)
         self.training = with_copies(self.training, jitter, p["mirror"], self.rng)
         for _ in range(p["n_stages"]):
             cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
 
-        factors = choose_class_factors(census, p, is_dense).astype(np.float32)
-        return Fitted(cascade, census.classes, factors, radius, jitter, grid_step)
+        factors = choose_class_factors(counted, p, is_dense).astype(np.float32)
+        return Fitted(cascade, counted.classes, factors, radius, jitter, grid_step)
 
     def _choose_jitter(self, is_dense: bool) -> float:
-        p, census = self.parameters, self.training.census
+        p, counted = self.parameters, self.training.counted
         if p["lighting_jitter"] != "auto":
             return float(p["lighting_jitter"])
-        if not is_dense or p["channels"] != "auto" or not count_copies(census):
+        if not is_dense or p["channels"] != "auto" or not count_copies(counted):
             return 0.0
-        return measure_jitter(self.training, spread(census.images, _MOST_IMAGES_FOR_SCALES))
+        return measure_jitter(self.training, spread(counted.images, _MOST_IMAGES_FOR_SCALES))
 
     def _scale_windows(self) -> Iterator[tuple[Picture, Window]]:
         loaded, picture = -1, None
-        for patch in spread(self.training.census.patches, _MOST_IMAGES_FOR_SCALES):
+        for patch in spread(self.training.counted.patches, _MOST_IMAGES_FOR_SCALES):
             if picture is None or patch.image != loaded:
                 loaded, (picture, _) = patch.image, self.training.load(patch.image)
             top, left = (
@@ -107,25 +107,32 @@ class Trainer:
     def _new_cascade(self, position: bool) -> Cascade:
         intensities = self.training.intensities
         names = name_channels(self.parameters["channels"], intensities.n_channels, position)
-        recipe = fit_recipe(names, intensities, self._scale_windows())
-        return Cascade(recipe, len(self.training.census.classes), 1)
+        filter_bank = fit_filter_bank(names, intensities, self._scale_windows())
+        return Cascade(filter_bank, len(self.training.counted.classes), 1)
 
     def _choose_channels_and_radius(self) -> tuple[Cascade, int]:
-        p, census = self.parameters, self.training.census
+        p, counted = self.parameters, self.training.counted
         radii, positions = [p["radius"]], [p["use_position"]]
         if p["radius"] == "auto":
-            longest_side = max(max(patch.window[2:]) for patch in census.patches)
-            radii = candidate_radii(longest_side, self.plenty)
+            longest_side = max(max(patch.window[2:]) for patch in counted.patches)
+            radii = candidate_radii(longest_side, self.size_factor)
         if p["use_position"] == "auto":
             # Within one image position always helps, so only whole images can judge it.
-            positions = [False, True] if len(census.images) >= N_FOLDS else [False]
+            positions = [False, True] if len(counted.images) >= N_FOLDS else [False]
         cascade = self._new_cascade(positions[-1])
         if len(radii) == len(positions) == 1:
             return cascade, int(radii[0])
         candidates = radii, positions
         with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
             radius, position = search(
-                self.training, cascade, candidates, p, self.plenty, self.rng, self.n_threads, report
+                self.training,
+                cascade,
+                candidates,
+                p,
+                self.size_factor,
+                self.rng,
+                self.n_threads,
+                report,
             )
         return cascade if position == positions[-1] else self._new_cascade(position), int(radius)
 

@@ -173,7 +173,7 @@ def fit_encoder(
     lows, highs = np.full((2, n_columns), np.nan)
     has_missing = np.zeros(n_columns, bool)
     for _, block in table.blocks(max(1, int(_CELLS_PER_BLOCK / max(table.cells_per_row(), 1)))):
-        low, high, missing = _survey(block.numbers(kinds, origins))
+        low, high, missing = _column_ranges(block.numbers(kinds, origins))
         lows, highs, has_missing = np.fmin(lows, low), np.fmax(highs, high), has_missing | missing
     for infinite in np.flatnonzero(np.isinf(lows) | np.isinf(highs)):
         raise _infinity_error(table, infinite)
@@ -190,7 +190,7 @@ def fit_encoder(
     return Encoder(kinds, origins, scaler, flagged, categories)
 
 
-def _survey(values: Any) -> tuple[Array, Array, Array]:
+def _column_ranges(values: Any) -> tuple[Array, Array, Array]:
     """Return each column's least and greatest value, and whether it holds NaN."""
     if sparse.issparse(values):
         n_rows, n_columns = values.shape

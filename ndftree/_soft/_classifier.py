@@ -29,7 +29,7 @@ from .._utils._typing import Array, Seed
 from .._view import ModelView
 from ._model import MAX_DEPTH, SoftForest, SoftView
 from ._start import prepare
-from ._training import LEAST_SHARE, Trainer
+from ._training import LEAST_SHARE, SoftTrainer
 
 _CURVES = ("loss_curve_", "validation_loss_curve_")
 
@@ -184,13 +184,13 @@ class SoftDecisionForestClassifier(TableClassifier):
                 )
         with single_threaded_blas():
             forest, descent = prepare(self.get_params(), training, len(self.classes_), rng)
-            trainer = Trainer(
+            trainer = SoftTrainer(
                 forest, training.source, training.labels, training.weights, descent, rng, n_threads
             )
             self._run_epochs(trainer, rows, held)
         self._n_samples = len(rows)
 
-    def _run_epochs(self, trainer: Trainer, rows: Array, held: Array) -> None:
+    def _run_epochs(self, trainer: SoftTrainer, rows: Array, held: Array) -> None:
         self._forest, self.loss_curve_, self.validation_loss_curve_ = trainer.forest, [], []
         best, n_idle = math.inf, 0
         with progress_bar("Training", trainer.descent.n_epochs, self.verbose) as report:
@@ -254,7 +254,7 @@ class SoftDecisionForestClassifier(TableClassifier):
             setattr(self, name, get_array(state, name.removesuffix("_"), np.float64, None).tolist())
 
 
-def _held_out_loss(trainer: Trainer, held: Array) -> float:
+def _held_out_loss(trainer: SoftTrainer, held: Array) -> float:
     out = np.empty((len(held), trainer.forest.leaves.shape[2]))
     source = RowSubset(trainer.source, held)
     trainer.forest.write_probabilities(source, out, False, trainer.n_threads)

@@ -12,7 +12,7 @@ from .._base import TrainingSet
 from .._utils._parameters import count_of
 from .._utils._typing import Array
 from ._model import SoftForest
-from ._training import LEAST_SHARE, Descent
+from ._training import LEAST_SHARE, DescentSettings
 
 _MOST_VALUES = 2**28
 _MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 8192, 2**24
@@ -26,7 +26,7 @@ _FAVOURITE_SHARE = 0.9
 
 def prepare(
     parameters: Mapping[str, Any], training: TrainingSet, n_classes: int, rng: np.random.Generator
-) -> tuple[SoftForest, Descent]:
+) -> tuple[SoftForest, DescentSettings]:
     p, source = parameters, training.source
     features = source.varying_features()
     features = (features if len(features) else np.zeros(1)).astype(np.int32)
@@ -63,7 +63,7 @@ def prepare(
     rate, decay = p["learning_rate"], float(p["weight_decay"])
     if rate == "auto":
         rate = _RATE_WITH_LAYERS if layers else _RATE_WITHOUT_LAYERS
-    return forest, Descent(int(n_epochs), batch_size, float(rate), decay, float(noise))
+    return forest, DescentSettings(int(n_epochs), batch_size, float(rate), decay, float(noise))
 
 
 def _check_size(

@@ -17,7 +17,7 @@ _NOISE_OFFSETS = 2**18
 
 
 @dataclass(frozen=True)
-class Descent:
+class DescentSettings:
     """The settings of gradient descent."""
 
     n_epochs: int
@@ -32,7 +32,7 @@ def _views(flat: Array, like: list[Array]) -> list[Array]:
     return [part.reshape(array.shape) for part, array in zip(parts, like, strict=True)]
 
 
-class Trainer:
+class SoftTrainer:
     """Changes its own copy of a forest, `forest`, in place."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Trainer:
         source: FeatureSource,
         labels: Array,
         weights: Array,
-        descent: Descent,
+        descent: DescentSettings,
         rng: np.random.Generator,
         n_threads: int,
     ) -> None:

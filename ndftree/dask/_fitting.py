@@ -11,7 +11,7 @@ from .._base import INPUT_ATTRIBUTES
 from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier as Forest
 from .._utils._parameters import check_parameters, draw_seeds, integer
-from ._sampling import Census, Part, count_labels, draw, join, partitions
+from ._sampling import Part, PartitionCounts, count_labels, draw, join, partitions
 
 _TREES_PER_SAMPLE = 2
 # Dask runs several tasks on each worker, so a task takes one thread.
@@ -63,14 +63,14 @@ def fit(
         raise ValueError("ndftree.dask.fit does not support oob_score or warm_start.")
     parts = partitions(X, y, sample_weight)
     seeds = draw_seeds(forest.random_state, forest.n_estimators)
-    census = Census.of(compute(*(delayed(count_labels)(part.y) for part in parts)))
-    if len(census.classes) > max_rows:
-        raise ValueError(f"max_rows is {max_rows}, but there are {len(census.classes):,} classes.")
-    blank, classes = delayed(clone(forest), traverse=False), delayed(census.classes)
+    counted = PartitionCounts.of(compute(*(delayed(count_labels)(part.y) for part in parts)))
+    if len(counted.classes) > max_rows:
+        raise ValueError(f"max_rows is {max_rows}, but there are {len(counted.classes):,} classes.")
+    blank, classes = delayed(clone(forest), traverse=False), delayed(counted.classes)
 
     def sample(seed: int) -> Any:
         rng = np.random.default_rng([seed, 1])
-        quotas, factors = census.quotas(max_rows, rng)
+        quotas, factors = counted.quotas(max_rows, rng)
         drawn = [
             delayed(draw)(*part, classes, own, factors, int(rng.integers(2**31)))
             for part, own in zip(parts, quotas, strict=True)
@@ -79,7 +79,7 @@ def fit(
         return delayed(join)(drawn)
 
     groups = [seeds[at : at + _TREES_PER_SAMPLE] for at in range(0, len(seeds), _TREES_PER_SAMPLE)]
-    is_whole = census.counts.sum() <= max_rows
+    is_whole = counted.counts.sum() <= max_rows
     samples = [sample(seeds[0])] * len(groups) if is_whole else [sample(own[0]) for own in groups]
     plan = delayed(_plan)(blank, samples[0], seeds[0])
     growing = (delayed(_grow)(blank, plan, *job) for job in zip(samples, groups, strict=True))

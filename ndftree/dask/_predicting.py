@@ -131,7 +131,7 @@ def _label_chunk(
         own[at : at + 2] for own, at in zip(edges, block_id, strict=False)
     )
     name = f"The chunk at row {top}, column {left}"
-    intensities = view_of(model).inputs.recipe.intensities
+    intensities = view_of(model).inputs.filter_bank.intensities
     intensities.check(Picture(pixels, name), model.check_scale, is_whole=False)
     shape = edges[0][-1], edges[1][-1], *pixels.shape[2:]
     piece: Any = _Piece(pixels, max(top - halo, 0), max(left - halo, 0), shape)

@@ -69,13 +69,13 @@ def count_labels(y: Any) -> tuple[Array, Array] | None:
 
 
 @dataclass(frozen=True)
-class Census:
+class PartitionCounts:
     classes: Array
     # The rows of each class (column) in each partition (row).
     counts: Array
 
     @classmethod
-    def of(cls, counted: Sequence[tuple[Array, Array] | None]) -> "Census":
+    def of(cls, counted: Sequence[tuple[Array, Array] | None]) -> "PartitionCounts":
         if not any(counted):
             raise ValueError("X has no rows.")
         labels = [own[0] for own in counted if own]

@@ -108,7 +108,7 @@ def unit_activations(model: Any, image: Any, node: Node) -> Array:
     inputs, picture = node._view.inputs, read_picture([image], 0)
     assert isinstance(inputs, ImageInputs)
     cascade, n_threads = inputs.cascade, count_threads(model.n_jobs)
-    cascade.recipe.intensities.check(picture, model.check_scale)
+    cascade.filter_bank.intensities.check(picture, model.check_scale)
     n_hidden = len(node.biases[0]) if len(node.biases) > 1 else 0
     planes = np.empty((n_hidden + 1, *picture.shape), np.float32)
     for tile in tiles(picture.shape, 256):

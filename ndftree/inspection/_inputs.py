@@ -96,7 +96,7 @@ class ImageInputs(Inputs):
         cascade = view.inputs
         self.cascade, self.number, self.stage = cascade, number, cascade.stages[number]
         context = [f"P({label})" for label in view.classes.tolist()] if number else []
-        self.sources = [*cascade.recipe.names, *context]
+        self.sources = [*cascade.filter_bank.names, *context]
         channels = (self.stage.probes[:, 4, None] + np.arange(self.stage.group_size)).ravel()
         # The channels that fill up a group are constant, and no grown tree reads them.
         self.feature_sources = np.minimum(channels, len(self.sources) - 1)
@@ -110,8 +110,8 @@ class ImageInputs(Inputs):
         return f"{self.sources[self.feature_sources[feature]]}[{top}:{bottom}, {left}:{right}]"
 
     def value(self, feature: int, encoded: float) -> float:
-        channel, recipe = self.feature_sources[feature], self.cascade.recipe
+        channel, filter_bank = self.feature_sources[feature], self.cascade.filter_bank
         level = encoded / FEATURE_PER_LEVEL
-        if channel >= len(recipe.names):
+        if channel >= len(filter_bank.names):
             return level / LEVELS_OF_CERTAINTY
-        return float(level / recipe.factors[channel] + recipe.centres[channel])
+        return float(level / filter_bank.factors[channel] + filter_bank.centres[channel])

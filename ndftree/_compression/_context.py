@@ -13,13 +13,13 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Run:
+class Context:
     rng: np.random.Generator
     n_threads: int
     verbose: int
 
     @property
-    def quiet(self) -> "Run":
+    def quiet(self) -> "Context":
         return replace(self, verbose=0)
 
     def seeds(self, count: int) -> list[int]:
