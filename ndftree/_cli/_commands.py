@@ -120,15 +120,13 @@ def fit(
 ) -> None:
     """Fit a model to a table with --target, or to images with --masks."""
     data = Data.take(data_path, others)
-    has_images = (
-        data.masks is not None or data.path.is_dir() or data.path.suffix.lower() in SUFFIXES
-    )
+    is_picture = data.path.suffix.lower() in SUFFIXES
+    has_images = data.masks is not None or data.path.is_dir() or is_picture
     name = estimator or ("segmenter" if has_images else "forest")
     model = Segmenter.from_paper(name) if name in VARIANTS else ESTIMATORS[name]()
     if (family_of(model) == "segmenter") != has_images:
-        raise click.UsageError(
-            f"The estimator {name} does not take {'images' if has_images else 'a table'}."
-        )
+        given = "images" if has_images else "a table"
+        raise click.UsageError(f"The estimator {name} does not take {given}.")
     _configure(model, {"random_state": seed, "n_jobs": jobs, "verbose": int(not quiet)} | settings)
     options.check_model_output(output, data.path, data.masks)
     refuse_options("without --holdout", json=as_json and not holdout)
@@ -139,9 +137,8 @@ def fit(
         check_outputs([output], samples.paths)
         if data.ignore is None:
             samples = _images.Pairs(samples.X, samples.y, model.ignore_label)
-        model.set_params(
-            ignore_label=samples.ignore_label, max_classes=max_classes or model.max_classes
-        )
+        limit = max_classes or model.max_classes
+        model.set_params(ignore_label=samples.ignore_label, max_classes=limit)
         with about(data.masks or data.path):
             _images.summarise(samples, data, model.max_classes, quiet)
         notes: dict[str, Any] = {"masks": samples.y._convention.pack()}

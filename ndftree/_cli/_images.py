@@ -94,13 +94,9 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
         return
     first = np.atleast_3d(pairs.X[0])
     sizes = [f"{width} x {height} ({n})" for (height, width), n in Counter(shapes).most_common()]
-    tell(
-        f"{data.path}: {len(shapes):,} image(s), {first.shape[2]} channel(s) of {first.dtype}",
-        [
-            ["sizes", some_of(sizes, 4)],
-            ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"],
-        ],
-    )
+    title = f"{data.path}: {len(shapes):,} image(s), {first.shape[2]} channel(s) of {first.dtype}"
+    first_pair = f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"
+    tell(title, [["sizes", some_of(sizes, 4)], ["first pair", first_pair]])
     named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
     named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()
     lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]

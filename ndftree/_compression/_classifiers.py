@@ -146,9 +146,8 @@ class ForestCompressor:
         n_trees = round(candidate.trees * _USUAL_TREES * math.sqrt(spare / _USUAL_BYTES))
         n_trees = min(max(n_trees, 1), _MOST_TREES) if hasattr(self.model, "estimators_") else 1
         n_features = max(len(training.source.varying_features()), 1)
-        n_inputs = min(
-            round(candidate.inputs * 2 * math.sqrt(n_features)), n_features, _MOST_INPUTS
-        )
+        wanted = round(candidate.inputs * 2 * math.sqrt(n_features))
+        n_inputs = min(wanted, n_features, _MOST_INPUTS)
         trees = grow_students(self._dataset, n_trees, n_inputs, spare, ctx)
         return self._shrink(trees, self._dataset, settings.schedules, encoder)
 

@@ -63,9 +63,8 @@ class SoftenedTree:
         view = TreeView(tree)
         self.leaves, self.totals = view.leaf_table(), view.leaf_totals()
         masses = (moments.n_node_samples[view.is_leaf] + 0.5).astype(np.float32)
-        self.trainer = JointTrainer(
-            tree, self.means, self.factors, self.weights, self.leaves, masses
-        )
+        parts = self.means, self.factors, self.weights, self.leaves
+        self.trainer = JointTrainer(tree, *parts, masses)
 
     def harden(self) -> Tree:
         splits, tree = self.splits, self.splits.tree

@@ -204,9 +204,8 @@ def _build_best(
 
 
 def refine(model: Any, training: TrainingImages, held: ImageSet | None, ctx: Context) -> Any:
-    result = _build_best(
-        SegmenterCompressor(model, training, ctx), held, _REFINEMENTS, SegmenterCompressor.refine
-    )
+    compressor = SegmenterCompressor(model, training, ctx)
+    result = _build_best(compressor, held, _REFINEMENTS, SegmenterCompressor.refine)
     return copy.deepcopy(model) if result is model else result
 
 

@@ -64,9 +64,8 @@ def shrink(
     """Return trees that `measure` finds within the budget, or bare roots if there are none."""
 
     def fitted(trees: Sequence[Tree], budget: float) -> list[Tree]:
-        return prune_to_fit(
-            rounded(trees, dataset, ctx), lambda own: measure(list(map(round_leaves, own))), budget
-        )
+        trees = rounded(trees, dataset, ctx)
+        return prune_to_fit(trees, lambda own: measure(list(map(round_leaves, own))), budget)
 
     for number, schedule in enumerate(schedules, 1):
         allowance = _FIRST_ALLOWANCE if number < len(schedules) else 1

@@ -96,9 +96,8 @@ def unpack_labels(state: State) -> Array:
 def pack_parameter(value: Any) -> Any:
     """A function becomes True and a random generator None, since neither is plain data."""
     if isinstance(value, Mapping):
-        return {
-            "dict": [[pack_parameter(key), pack_parameter(item)] for key, item in value.items()]
-        }
+        pairs = [[pack_parameter(key), pack_parameter(item)] for key, item in value.items()]
+        return {"dict": pairs}
     if isinstance(value, tuple):
         return {"tuple": list(map(pack_parameter, value))}
     if isinstance(value, np.generic):

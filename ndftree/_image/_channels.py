@@ -145,6 +145,5 @@ def fit_filter_bank(
             if intensities.pixel_type != "float" and _LEVELS_OF_RANGE < span < 2**16:
                 centres[index] = (span + 1) // 2 / span
                 factors[index] = span  # a level for each value
-    return FilterBank(
-        intensities, tuple(names), centres.astype(np.float32), factors.astype(np.float32)
-    )
+    centres, factors = centres.astype(np.float32), factors.astype(np.float32)
+    return FilterBank(intensities, tuple(names), centres, factors)

@@ -87,9 +87,8 @@ def count_classes(
     counts, rows, labels = map(list, zip(*entries, strict=True))
     columns = np.searchsorted(classes, np.array(labels, classes.dtype))
     is_dense = totals.total() >= _DENSE_SHARE * sum(areas.values())
-    return ClassCounts(
-        classes, patches, sparse.coo_array((counts, (rows, columns))).toarray(), is_dense
-    )
+    table = sparse.coo_array((counts, (rows, columns))).toarray()
+    return ClassCounts(classes, patches, table, is_dense)
 
 
 def _check_class_count(count: int, max_classes: int | None, name: str) -> None:

@@ -14,6 +14,7 @@ from .._fit._growth import GrowthJob, core_settings
 from .._utils._sequences import spread
 from ._cascade import N_FOLDS, Cascade, Stage
 from ._channels import POSITION
+from ._defaults import measure_size_factor
 from ._drawing import TrainingImages
 from ._probes import draw_pool
 from ._samples import Pixels, read_pixels
@@ -46,13 +47,13 @@ def search(
     cascade: Cascade,
     candidates: tuple[Sequence[int], Sequence[bool]],
     parameters: Mapping[str, Any],
-    size_factor: float,
     rng: np.random.Generator,
     n_threads: int,
     report: Callable[[float], None],
 ) -> tuple[int, bool]:
     """Return the best radius and use of position. If that may be True, `cascade` must have it."""
     (radii, positions), counted = candidates, training.counted
+    size_factor = measure_size_factor(int(counted.counts.sum()))
     if len(counted.patches) > _MOST_PATCHES:
         chosen = spread(range(len(counted.patches)), _MOST_PATCHES)
         training = replace(training, counted=counted.select(chosen))
@@ -74,9 +75,7 @@ def search(
     )
     pilot = {**parameters, **_PILOT_PARAMETERS, "max_features": GROUP_SIZE * round(1 + size_factor)}
     settings = core_settings(pilot, len(pixels.samples), GROUP_SIZE)
-    is_position = np.append(
-        np.isin(cascade.filter_bank.names, POSITION), np.zeros(GROUP_SIZE, bool)
-    )
+    is_position = np.pad(np.isin(cascade.filter_bank.names, POSITION), (0, GROUP_SIZE))
 
     losses = np.empty((len(radii), len(positions)))
     for i, table in enumerate(np.split(pixels.source.levels, len(radii))):

@@ -122,17 +122,9 @@ class SegmenterTrainer:
         cascade = self._new_cascade(positions[-1])
         if len(radii) == len(positions) == 1:
             return cascade, int(radii[0])
-        candidates = radii, positions
         with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
             radius, position = search(
-                self.training,
-                cascade,
-                candidates,
-                p,
-                self.size_factor,
-                self.rng,
-                self.n_threads,
-                report,
+                self.training, cascade, (radii, positions), p, self.rng, self.n_threads, report
             )
         return cascade if position == positions[-1] else self._new_cascade(position), int(radius)
 

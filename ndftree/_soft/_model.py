@@ -101,9 +101,8 @@ class Runner:
         children = np.arange(1, 2 * forest.splits.shape[1] + 1, dtype=np.int32).reshape(-1, 2)
         ones = np.full((len(forest.indices), 1), forest.widths[-1], np.int32)
         indices = np.hstack([forest.indices, ones])
-        self.trees = SoftTrees(
-            children, indices, forest.splits, forest.leaves, self.width, n_threads
-        )
+        splits, leaves = forest.splits, forest.leaves
+        self.trees = SoftTrees(children, indices, splits, leaves, self.width, n_threads)
 
     def batches(self, rows: Array) -> Iterator[tuple[slice, Array]]:
         """Yield each batch's place in `rows`, and its rows with the first repeated to the width."""

@@ -56,9 +56,8 @@ def fit(
         raise TypeError(
             f"ndftree.dask.fit takes a {Forest.__name__}, not a {type(forest).__name__}."
         )
-    check_parameters(
-        forest.get_params() | {"max_rows": max_rows}, {**forest._rules, "max_rows": [integer(2)]}
-    )
+    rules = {**forest._rules, "max_rows": [integer(2)]}
+    check_parameters(forest.get_params() | {"max_rows": max_rows}, rules)
     if forest.oob_score or forest.warm_start:
         raise ValueError("ndftree.dask.fit does not support oob_score or warm_start.")
     parts = partitions(X, y, sample_weight)

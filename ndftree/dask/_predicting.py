@@ -127,9 +127,8 @@ def _label_chunk(
     with_probabilities: bool,
     block_id: Any = None,
 ) -> Array:
-    (top, bottom), (left, right) = (
-        own[at : at + 2] for own, at in zip(edges, block_id, strict=False)
-    )
+    top, bottom = edges[0][block_id[0] : block_id[0] + 2]
+    left, right = edges[1][block_id[1] : block_id[1] + 2]
     name = f"The chunk at row {top}, column {left}"
     intensities = view_of(model).inputs.filter_bank.intensities
     intensities.check(Picture(pixels, name), model.check_scale, is_whole=False)

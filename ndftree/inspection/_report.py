@@ -90,9 +90,8 @@ def write_report(
     if not view.soft:
         parts += [*_attention(view), *_first_tree(view, image), "<h2>Leaves</h2>"]
         models = {"this model": view.estimator} | (by_name(others) if others else {})
-        parts.append(
-            _figure(partial(plot_leaf_statistics, models), "The best leaves are large and pure.")
-        )
+        caption = "The best leaves are large and pure."
+        parts.append(_figure(partial(plot_leaf_statistics, models), caption))
     heading = escape(printable(title or type(model).__name__))
     with open_atomically(path) as file:
         file.write(_PAGE.format(title=heading, body="\n".join(parts)).encode())

@@ -43,9 +43,8 @@ def plot_tree(
             width = 0.6 + 7 * own.n_samples / max(top.n_samples, 1)
             ax.plot([x - 1, x - 1, x], [heights[parent.number], y, y], color="0.7", linewidth=width)
             shift = 7, (6 if y < heights[parent.number] else -12)
-            ax.annotate(
-                branch_name(own, parent), (x - 1, y), shift, textcoords="offset points", fontsize=8
-            )
+            branch = branch_name(own, parent)
+            ax.annotate(branch, (x - 1, y), shift, textcoords="offset points", fontsize=8)
         fill = "white" if is_cut else FILLS[own.kind]
         box = {"boxstyle": "round,pad=0.35", "facecolor": fill, "edgecolor": "0.4"}
         ax.text(x, y, _caption(own, is_cut), ha="center", va="center", fontsize=9, bbox=box)
@@ -111,7 +110,6 @@ def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = 
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     part = ", strongest part" if max(m.shape[1] for m in matrices) > most else ""
-    ax.set_title(
-        f"Node {node}: network {own._shape()}{part} (blue positive, orange negative)", fontsize=10
-    )
+    title = f"Node {node}: network {own._shape()}{part} (blue positive, orange negative)"
+    ax.set_title(title, fontsize=10)
     return ax
