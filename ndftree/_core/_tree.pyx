@@ -174,46 +174,6 @@ cdef class Tree:
                 depth[node + 1] = depth[self.nodes[node].right] = depth[node] + 1
         return depths
 
-    def _feature_gains(self, discounts=None):
-        """Return the entropy that each feature removed, in bits per unit of training weight.
-
-        A network's gain is divided among its inputs by their squared influence. Each node's gain
-        is first lowered by its discount, in bits per unit of the node's own weight.
-        """
-        arrays, right = self.arrays, self.children_right
-        weights = self.weighted_n_node_samples
-        costs = self.impurity * weights / weights[0]
-        inner = np.flatnonzero(right >= 0)
-        gains = costs[inner] - costs[inner + 1] - costs[right[inner]]
-        if discounts is not None:
-            gains -= (discounts * weights / weights[0])[inner]
-        gains = np.maximum(gains, 0)
-        is_network = arrays["kinds"][inner] == NETWORK
-
-        owners = np.repeat(np.arange(is_network.sum()), arrays["network_widths"][:, 0])
-        influence = self._influence() ** 2
-        shares = influence / np.maximum(np.bincount(owners, influence), 1e-300)[owners]
-        return np.bincount(
-            np.concatenate([arrays["threshold_inputs"], arrays["network_inputs"]]),
-            np.concatenate([gains[~is_network], gains[is_network][owners] * shares]),
-            self.n_features,
-        ).astype(np.float64)
-
-    def _influence(self):
-        """A compressed tree stores zeros. The sizes of its first layers' weights stand in."""
-        influence = self.arrays["network_influence"].astype(np.float64)
-        if influence.any():
-            return influence
-        cdef double[::1] sizes = influence
-        cdef const Rule* rule
-        cdef Py_ssize_t network, i, first = 0
-        for network in range(len(self.arrays["network_widths"])):
-            rule = &self.view.networks[network]
-            for i in range(<int64_t>rule.shape.widths[0] * rule.shape.widths[1]):
-                sizes[first + i % rule.shape.widths[0]] += abs(rule.weights[i])
-            first += rule.shape.widths[0]
-        return influence
-
     def _entry_leaves(self):
         return np.repeat(np.arange(self.n_leaves), self.arrays["leaf_sizes"])
 
