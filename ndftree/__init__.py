@@ -5,19 +5,21 @@ from types import ModuleType
 
 from . import inspection, metrics
 from ._compression import compress, refine
-from ._forest import NeuralDecisionForestClassifier
+from ._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from ._format._files import load, save
 from ._image import NeuralDecisionForestSegmenter
 from ._interop._c import export_c
 from ._interop._sklearn import from_sklearn
 from ._soft import SoftDecisionForestClassifier
-from ._tree import NeuralDecisionTreeClassifier
+from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from ._utils._versions import __version__, show_versions
 
 __all__ = [
     "NeuralDecisionForestClassifier",
+    "NeuralDecisionForestRegressor",
     "NeuralDecisionForestSegmenter",
     "NeuralDecisionTreeClassifier",
+    "NeuralDecisionTreeRegressor",
     "SoftDecisionForestClassifier",
     "__version__",
     "compress",

@@ -1,25 +1,14 @@
 """A single neural decision tree."""
 
-from typing import Any, Self
+from typing import Any
 
-from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
-
-from ._base import INPUT_ATTRIBUTES, TrainingSet
-from ._core._tree import Tree
-from ._fit._automatic import choose_prices
-from ._fit._growth import Sampler, sort_samples
-from ._format._state import State, get, require
-from ._grown import GrownClassifier, paths_to
+from ._base._tasks import GrownClassifier, GrownRegressor
+from ._base._tree import BaseTree
 from ._input._targets import ClassWeight
-from ._utils._parameters import draw_seeds
-from ._utils._progress import progress_bar
-from ._utils._typing import Array, Seed, TableLike
-
-_MOST_AUTOMATIC_INPUTS = 256
+from ._utils._typing import Seed
 
 
-class NeuralDecisionTreeClassifier(GrownClassifier):
+class NeuralDecisionTreeClassifier(GrownClassifier, BaseTree):
     """A decision tree whose splits are small neural networks.
 
     Parameters
@@ -76,8 +65,12 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     categorical_features : list of int, str or bool, default=None
         The indices, names or mask of the columns that hold categories. A DataFrame's category and
         text columns are categorical in any case, so scikit-learn's "from_dtype" means None.
-    class_weight : dict or "balanced", default=None
-        A factor for each label's rows. "balanced" gives each class the same total weight.
+    monotonic_cst : list of int, or dict of names and int, default=None
+        For each column, 1 if the second class's probability may only rise with it, -1 if it may
+        only fall, and otherwise 0. It needs two classes. Networks do not read such a column.
+    class_weight : dict, list of dict or "balanced", default=None
+        A factor for each label's rows. "balanced" gives each class the same total weight. Several
+        outputs take a dict each, and their factors multiply.
     n_jobs : int, default=None
         The number of threads. None and -1 mean OpenMP's default, which ``OMP_NUM_THREADS``,
         threadpoolctl and a container's CPU limit all lower. The model does not depend on it.
@@ -90,11 +83,11 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     ----------
     tree_ : Tree
         The nodes, with ``children_left``, ``children_right``, ``value``, ``impurity``,
-        ``n_node_samples`` and ``weighted_n_node_samples`` as in scikit-learn.
+        ``n_node_samples``, ``weighted_n_node_samples`` and ``apply`` as in scikit-learn.
     max_features_ : int
         The number of inputs that each node drew.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. With several outputs, a list with an array for each.
     n_classes_ : int
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the entropy that the splits removed.
@@ -112,8 +105,6 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
     """
 
     _kind = "tree"
-    _fitted_attributes = (*INPUT_ATTRIBUTES, "tree_", "max_features_")
-    _seed: int  # set only in a forest, where it also drew the tree's rows
 
     def __init__(
         self,
@@ -138,6 +129,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         n_steps: int = 40,
         l1: float = 0.5,
         categorical_features: Any = None,
+        monotonic_cst: Any = None,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -163,50 +155,107 @@ class NeuralDecisionTreeClassifier(GrownClassifier):
         self.n_steps = n_steps
         self.l1 = l1
         self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def _automatic(self, n_features: int, noise: float) -> tuple[int, Any]:
-        return min(n_features, _MOST_AUTOMATIC_INPUTS), choose_prices(noise)[1] / 2
 
-    def _fit(self, training: TrainingSet, n_threads: int) -> None:
-        parameters = self._choose_parameters(training)
-        sampler = Sampler(sort_samples(training.labels, training.weights))
-        job = self._make_job(parameters, training, sampler)
-        with progress_bar("Growing a tree", 1, self.verbose) as report:
-            (self.tree_,) = job.grow(draw_seeds(self.random_state, 1), n_threads, report)
-        self.max_features_ = parameters["max_features"]
+class NeuralDecisionTreeRegressor(GrownRegressor, BaseTree):
+    """A decision tree that predicts numbers, and whose splits are small neural networks.
 
-    def _trees(self) -> list[Tree]:
-        return [self.tree_]
+    Only the parameters that are new or different are listed here. The others are those of
+    `NeuralDecisionTreeClassifier`.
 
-    def _adopt(self, trees: list[Tree], origin: Self) -> None:
-        (self.tree_,), self.max_features_ = trees, origin.max_features_
+    Parameters
+    ----------
+    criterion : {"squared_error", "poisson"}, default="squared_error"
+        "poisson" suits counts. It needs targets of 0 or more, and predicts values above 0.
+    min_impurity_decrease, ccp_alpha : float, default=0.0
+        In the unit of the criterion: a variance, or half a Poisson deviance.
+    leaf_smoothing : float, default=0.0
+        Each node's mean is mixed with this many rows at its parent's.
+    init : {"means", "random"}, default="means"
+        Whether a network starts along the least-squares direction, or at random.
+    monotonic_cst : list of int, or dict of names and int, default=None
+        For each column, 1 if the prediction may only rise with it, -1 if it may only fall, and
+        otherwise 0. It needs one output. Networks do not read such a column.
 
-    def _export(self) -> State:
-        return super()._export() | {"max_features": int(self.max_features_)}
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes. A leaf's ``value`` is what it predicts, and ``impurity`` is a variance.
+    max_features_ : int
+        The number of inputs that each node drew.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the variance that the splits removed.
+    n_outputs_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Set if X had column names that are all text.
 
-    def _restore_trees(self, trees: list[Tree], state: State) -> None:
-        require(len(trees) == 1, "it has several trees")
-        self.tree_, self.max_features_ = trees[0], get(state, "max_features", int)
+    Examples
+    --------
+    >>> from ndftree import NeuralDecisionTreeRegressor
+    >>> tree = NeuralDecisionTreeRegressor(random_state=0).fit([[0], [1], [2]], [1.5, 2.5, 9])
+    >>> tree.predict([[0], [2]]).tolist()
+    [1.5, 9.0]
+    """
 
-    def apply(self, X: TableLike) -> Array:
-        """Return the number of the leaf that each row reaches."""
-        return self._find_leaves(X)[:, 0]
+    _kind = "tree_regressor"
 
-    def decision_path(self, X: TableLike) -> sparse.csr_matrix:
-        """Return a matrix of rows by nodes that marks the nodes which each row passes."""
-        leaves = self.apply(X)
-        return paths_to(self.tree_, leaves)
-
-    def get_depth(self) -> int:
-        """Return the number of splits on the longest path."""
-        check_is_fitted(self)
-        return self.tree_.max_depth
-
-    def get_n_leaves(self) -> int:
-        """Return the number of leaves."""
-        check_is_fitted(self)
-        return self.tree_.n_leaves
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        leaf_smoothing: float = 0.0,
+        max_features: int | float | str | None = "auto",
+        inherit_features: bool = True,
+        n_draws: int = 1,
+        max_node_samples: int | None = 8192,
+        topology: str = "auto",
+        n_hidden_units: int = 8,
+        weight_price: float | tuple[float, float] | str | None = "auto",
+        whiten: str = "auto",
+        init: str = "means",
+        n_steps: int = 40,
+        l1: float = 0.5,
+        categorical_features: Any = None,
+        monotonic_cst: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.ccp_alpha = ccp_alpha
+        self.leaf_smoothing = leaf_smoothing
+        self.max_features = max_features
+        self.inherit_features = inherit_features
+        self.n_draws = n_draws
+        self.max_node_samples = max_node_samples
+        self.topology = topology
+        self.n_hidden_units = n_hidden_units
+        self.weight_price = weight_price
+        self.whiten = whiten
+        self.init = init
+        self.n_steps = n_steps
+        self.l1 = l1
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
 from ._core._tree import Tree
-from ._core._votes import leaf_votes
 from ._utils._typing import Array
 
 Family = Literal["grown", "soft", "segmenter"]
@@ -140,6 +139,8 @@ class TreeView:
 
     def __init__(self, tree: Tree) -> None:
         self.tree, self.arrays = tree, tree._arrays
+        # A leaf predicts `width` numbers: values, or else the probabilities of classes.
+        self.width, self.has_values = tree._width, tree._has_values
 
     @cached_property
     def splits(self) -> Splits:
@@ -150,6 +151,13 @@ class TreeView:
         return self.tree.children_right
 
     @cached_property
+    def parents(self) -> Array:
+        """The root's is -1."""
+        inner, parents = np.flatnonzero(~self.is_leaf), np.full(self.tree.node_count, -1)
+        parents[inner + 1] = parents[self.right[inner]] = inner
+        return parents
+
+    @cached_property
     def depths(self) -> Array:
         return self.tree.compute_node_depths() - 1
 
@@ -158,28 +166,40 @@ class TreeView:
         return self.tree.n_node_samples
 
     @cached_property
+    def weights(self) -> Array:
+        return self.tree.weighted_n_node_samples
+
+    @cached_property
     def values(self) -> Array:
-        """A row for each node: the classes' shares of its training weight."""
-        return self.tree.value[:, 0]
+        """A row for each node: its mean values, or the classes' shares of its training weight."""
+        return self.tree.value.reshape(-1, self.width)
 
     @property
     def is_leaf(self) -> Array:
         return self.arrays["kinds"] == LEAF
 
+    @property
+    def leaf_numbers(self) -> Array:
+        """For each node that is a leaf, its place among the leaves."""
+        return np.cumsum(self.is_leaf) - 1
+
     def leaf_votes(self) -> tuple[Array, Array, Array]:
         """Return what the leaves predict, smoothing included: CSR starts, columns and values."""
-        tree = self.tree
-        return leaf_votes(self.right, self.arrays, tree.n_classes, tree.max_depth, tree.smoothing)
+        return self.tree._leaf_votes()
 
     def leaf_table(self) -> Array:
         """Return the same predictions with a row for each leaf."""
+        if self.has_values:
+            return self.arrays["leaf_values"].copy()
         row_starts, columns, votes = self.leaf_votes()
-        table = np.zeros((self.tree.n_leaves, self.tree.n_classes), np.float32)
+        table = np.zeros((self.tree.n_leaves, self.width), np.float32)
         table[_owners(np.diff(row_starts)), columns] = votes
         return table
 
     def leaf_totals(self) -> Array:
         """Return each leaf's training weight."""
+        if self.has_values:
+            return self.arrays["leaf_weights"]
         return np.bincount(_owners(self.arrays["leaf_sizes"]), self.arrays["leaf_weights"])
 
     def leaf_entropy(self) -> float:
@@ -210,7 +230,8 @@ class ModelView(Generic[Inputs]):
     estimator: Any
     # The `Columns` of a table, or a segmenter's `Cascade`.
     inputs: Inputs
-    classes: Array
+    # None for a regressor, and a list of arrays for a classifier of several outputs.
+    classes: Any
     # Forests of grown trees. Each after the first also reads the outputs of the one before.
     stages: Sequence[Sequence[Tree]] = ()
     # A soft forest has its `SoftView` in place of stages.

@@ -1,10 +1,10 @@
 py.install_sources(
-  '__init__.py', '__main__.py', '_base.py', '_forest.py', '_grown.py', '_tree.py', '_view.py',
+  '__init__.py', '__main__.py', '_forest.py', '_tree.py', '_view.py',
   'metrics.py', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
 foreach package : [
-  '_cli', '_compression', '_fit', '_format', '_image', '_input', '_interop', '_soft', '_utils',
+  '_base', '_cli', '_compression', '_fit', '_format', '_image', '_input', '_interop', '_soft', '_utils',
   'dask', 'inspection', 'io',
 ]
   install_subdir(

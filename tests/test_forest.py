@@ -13,7 +13,8 @@ from sklearn.metrics import balanced_accuracy_score
 from ndftree import show_versions
 from ndftree._core._source import DenseSource
 from ndftree._core.grow._likelihood import Likelihood
-from ndftree._fit._growth import GrowthJob, Sampler, core_settings, sort_samples
+from ndftree._fit._growth import GrowthJob, core_settings
+from ndftree._fit._sampling import Sampler, sort_samples
 
 
 def test_the_forest_is_the_mean_of_trees_that_take_raw_input():

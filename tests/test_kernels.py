@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ndftree._core._source import DenseSource, SparseSource
 from ndftree._core._squash import squash
-from ndftree._fit._growth import sort_samples
+from ndftree._fit._sampling import sort_samples
 
 _testing = compiled_parts()
 pytestmark = pytest.mark.usefixtures("instruction_set")

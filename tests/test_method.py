@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import mutual_info_score
 
 from ndftree._core._source import DenseSource
-from ndftree._fit._growth import core_settings, sort_samples
+from ndftree._fit._growth import core_settings
+from ndftree._fit._sampling import sort_samples
 
 Block = compiled_parts().Block
 seeds = st.integers(0, 2**32 - 1)

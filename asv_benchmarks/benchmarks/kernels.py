@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from ndftree._core._kernels import supported_instruction_sets, use_instruction_set
 from ndftree._core._source import DenseSource
 from ndftree._core._testing import Block
-from ndftree._fit._growth import sort_samples
+from ndftree._fit._sampling import sort_samples
 
 from . import data
 from .tables import make_model

@@ -105,7 +105,7 @@ def compress(
         shrink, present = _segmenters.compress, np.flatnonzero(training.counted.totals)
     else:
         training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
-        shrink, present = narrow if view.soft else _classifiers.compress, training.all_labels
+        shrink, present = narrow if view.soft else _classifiers.compress, training.all_targets
     if len(to_bytes(model)) <= max_bytes:
         return copy.deepcopy(model)
     result = shrink(model, training, held, max_bytes, ctx)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._base import TrainingSet
+from .._base._tasks import GrownClassifier
 from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier
 from .._format._files import to_bytes
-from .._grown import GrownClassifier
 from .._input import fit_encoder
 from .._view import view_of
 from ._context import Context, check_budget
@@ -90,7 +90,7 @@ class ForestCompressor:
     ) -> None:
         self.model, self.training, self.max_bytes, self.ctx = (model, training, max_bytes, ctx)
         self.view = view_of(model)
-        totals = np.bincount(training.labels, training.weights, len(model.classes_))
+        totals = np.bincount(training.targets, training.weights, len(model.classes_))
         self.smallest = self.view.with_trees([bare_root(training.source.n_features, totals)])
         self._dataset: Dataset | None = None
 
@@ -103,8 +103,8 @@ class ForestCompressor:
             return model, training
         if not encoder.scaler:
             table = training.table.take(training.kept)
-            encoder = fit_encoder(table, encoder.kinds, training.labels, training.weights)
-            training = part_of(training, np.arange(len(training.labels)), encoder, ctx)
+            encoder = fit_encoder(table, encoder.kinds, training.targets, training.weights)
+            training = part_of(training, np.arange(len(training.targets)), encoder, ctx)
         forest = NeuralDecisionForestClassifier(random_state=ctx.seeds(1)[0], verbose=ctx.verbose)
         forest._copy_inputs(model, encoder)._fit(training, ctx.n_threads)
         return forest, training

@@ -58,7 +58,7 @@ class Dataset:
 
 
 def labelled_dataset(training: TrainingSet, n_classes: int) -> Dataset:
-    return Dataset(training.source, training.labels, training.weights, n_classes)
+    return Dataset(training.source, training.targets, training.weights, n_classes)
 
 
 def sharpened(probabilities: Array, power: int) -> Array:
@@ -95,7 +95,7 @@ def distill(
         is_swapped = draws < ctx.rng.random((len(new), 1), np.float32)
         values[new] = np.where(is_swapped[:, columns], values[seconds], values[firsts[new]])
         probabilities = np.empty((len(rows), n_classes))
-        teacher._write_probabilities(RowSubset(source, rows), probabilities, ctx.n_threads)
+        teacher._write_outputs(RowSubset(source, rows), probabilities, ctx.n_threads)
         targets[rows] = sharpened(probabilities, power)
     source.varying_features()
     return Dataset(source, targets, training.weights[parents[firsts]], n_classes, real)

@@ -74,7 +74,7 @@ def narrow(
     model: Soft, training: TrainingSet, held: HeldRows | None, max_bytes: int, ctx: Context
 ) -> Soft:
     """Compare the model's own shape with the widest that leaves room for more bits."""
-    totals = np.bincount(training.labels, training.weights, len(model.classes_))
+    totals = np.bincount(training.targets, training.weights, len(model.classes_))
     leaves = np.tile(totals / totals.sum(), (1, 2, 1))
     first, zeros = np.zeros(1, np.int32), np.zeros((1, 1, 2), np.float32)
     constant = SoftForest(first, zeros[0, 0, :1], (), first[None], zeros, leaves)
@@ -99,6 +99,6 @@ def narrow(
             candidates += narrower
             break
     # A small soft forest memorises little, so its own rows can judge it.
-    judged = held or held_rows(training, np.arange(len(training.labels)))
+    judged = held or held_rows(training, np.arange(len(training.targets)))
     candidates = candidates or [smallest]
     return candidates[choose([[judged.errors(own, ctx.n_threads)] for own in candidates])]

@@ -7,7 +7,8 @@ from scipy.special import entr
 
 from .._core._tree import Tree
 from .._core.grow._likelihood import Likelihood
-from .._fit._growth import GrowthJob, Sampler, core_settings, sort_samples
+from .._fit._growth import GrowthJob, core_settings
+from .._fit._sampling import Sampler, sort_samples
 from .._forest import NeuralDecisionForestClassifier
 from .._format._container import encode
 from .._format._state import pack_trees

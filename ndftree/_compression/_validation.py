@@ -37,7 +37,7 @@ class HeldRows:
     def probabilities(self, model: TableClassifier, n_threads: int) -> Array:
         out = np.empty((len(self.labels), len(model.classes_)))
         source = view_of(model).inputs.encoder.encode(self.table, n_threads)
-        model._write_probabilities(source, out, n_threads)
+        model._write_outputs(source, out, n_threads)
         return out
 
     def errors(self, model: TableClassifier, n_threads: int) -> Array:
@@ -67,19 +67,20 @@ def read_rows(
         held = model._read_training_set(X_val, y_val, None, ctx.n_threads, continues=True)
     except ValueError as error:
         raise ValueError(f"In X_val and y_val: {error}") from error
-    return training, held_rows(held, np.arange(len(held.labels)))
+    return training, held_rows(held, np.arange(len(held.targets)))
 
 
 def held_rows(training: TrainingSet, rows: Array) -> HeldRows:
     table = training.table.take(training.kept[rows])
-    return HeldRows(table, training.labels[rows], training.weights[rows])
+    return HeldRows(table, training.targets[rows], training.weights[rows])
 
 
 def part_of(training: TrainingSet, rows: Array, encoder: Encoder, ctx: Context) -> TrainingSet:
     """Return some of the rows, encoded anew."""
-    table, labels = training.table.take(training.kept[rows]), training.labels[rows]
+    table, labels = training.table.take(training.kept[rows]), training.targets[rows]
     source, weights = encoder.encode(table, ctx.n_threads), training.weights[rows]
-    return TrainingSet(table, labels, np.arange(len(rows)), source, labels, to_unit_mean(weights))
+    every = np.arange(len(rows), dtype=np.int32)
+    return TrainingSet(table, labels, every, every, source, labels, to_unit_mean(weights))
 
 
 def _regrown(model: Classifier, training: TrainingSet, share: float, ctx: Context) -> Classifier:
@@ -90,7 +91,7 @@ def _regrown(model: Classifier, training: TrainingSet, share: float, ctx: Contex
             changes["bootstrap"] = True
         if isinstance(model.max_samples, Integral):
             n_drawn = max(round(share * int(model.max_samples)), 1)
-            changes["max_samples"] = min(n_drawn, len(training.labels))
+            changes["max_samples"] = min(n_drawn, len(training.targets))
     other = model._blank().set_params(**changes)._copy_inputs(model)
     other._fit(training, ctx.n_threads)
     return other
@@ -102,12 +103,12 @@ def validation_folds(
     """Few rows get several folds, and too few to hold any out get none."""
     if held is not None:
         return [Fold(model, training, held)]
-    n_rows = len(training.labels)
+    n_rows = len(training.targets)
     count = min(-(-_ENOUGH_HELD_ROWS // max(round(_HELD_SHARE * n_rows), 1)), _MOST_FOLDS)
     folds = []
     for _ in ctx.each("Regrowing a clone", range(count)):
         some = np.sort(ctx.rng.permutation(n_rows)[:_MOST_ROWS_PER_FOLD])
-        parts = hold_out(training.labels[some], _HELD_SHARE, ctx.rng)
+        parts = hold_out(training.targets[some], _HELD_SHARE, ctx.rng)
         seen, unseen = (some[rows] for rows in parts)
         if len(unseen):
             part = part_of(training, seen, view_of(model).inputs.encoder, ctx)

@@ -28,10 +28,17 @@ cdef extern from "kernels.h" nogil:
         const int32_t* stratum_ends
         const float* weights
 
+    ctypedef struct Targets "ndf_targets":
+        const float* values
+        int64_t stride
+        int32_t n_outputs
+        int32_t are_counts
+
     ctypedef struct Range "ndf_range":
         float low
         float high
         int32_t has_missing
+        int32_t direction
 
     ctypedef struct Limits "ndf_limits":
         float n_samples
@@ -101,6 +108,15 @@ cdef extern from "kernels.h" nogil:
             const double* right_posterior, int wanted, float* scratch, float* gradient,
             float* left_mass,
         ) noexcept nogil
+        void (*value_products)(
+            const BatchView* batch, const Targets* targets, const float* block, int64_t stride,
+            int32_t n_inputs, float* products,
+        ) noexcept nogil
+        double (*value_gradient)(
+            const Shape* shape, const float* weights, const BatchView* batch,
+            const Targets* targets, const float* block, int64_t stride, int32_t start, int32_t end,
+            const float* slopes, int wanted, float* scratch, float* gradient, float* left_sums,
+        ) noexcept nogil
         void (*backpropagate)(
             const Shape* shape, const float* weights, const float* block, int64_t stride, int32_t n,
             const float* slopes, float* scratch, float* gradient,
@@ -117,6 +133,10 @@ cdef extern from "kernels.h" nogil:
         void (*class_cuts)(
             const BatchView* batch, const float* block, int64_t stride, int32_t n_inputs,
             const Range* ranges, int32_t n_bins, Limits limits, Cut* cuts,
+        ) noexcept nogil
+        void (*value_cuts)(
+            const BatchView* batch, const Targets* targets, const float* block, int64_t stride,
+            int32_t n_inputs, const Range* ranges, int32_t n_bins, Limits limits, Cut* cuts,
         ) noexcept nogil
         float (*threshold)(
             const float* values, int32_t n, Range range, int32_t n_bins, int32_t bin,

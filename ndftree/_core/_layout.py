@@ -25,23 +25,49 @@ DTYPES: dict[str, type[np.generic]] = {
     # Layer by layer: a row of weights for each unit, then the units' biases.
     "network_weights": np.float32,
     "leaf_n_samples": np.int32,
-    # A leaf lists only the classes that reached it, with their total sample weights.
+}
+# A tree also has one of these two sets. A leaf lists only the classes that reached it, with their
+# total sample weights.
+CLASS_LEAVES: dict[str, type[np.generic]] = {
     "leaf_sizes": np.int32,
     "leaf_classes": np.int32,
     "leaf_weights": np.float64,
 }
+# Or it has its total weight, a row of predicted values, and its samples' variance.
+VALUE_LEAVES: dict[str, type[np.generic]] = {
+    "leaf_weights": np.float64,
+    "leaf_values": np.float64,
+    "leaf_impurities": np.float64,
+}
+# Squares of larger values could overflow.
+GREATEST_VALUE = 1e150
 
 Arrays = dict[str, NDArray[Any]]
 
 
-def check_arrays(arrays: Mapping[str, NDArray[Any]], n_features: int, n_classes: int) -> Arrays:
+def dtypes_of(arrays: Mapping[str, Any]) -> dict[str, type[np.generic]]:
+    """Return all the arrays that a tree with these leaves has, and their types."""
+    return DTYPES | (VALUE_LEAVES if "leaf_values" in arrays else CLASS_LEAVES)
+
+
+def check_arrays(arrays: Mapping[str, NDArray[Any]], n_features: int, width: int) -> Arrays:
     """Return read-only copies of a tree's arrays, or raise ValueError if they do not make one."""
-    _require(set(arrays) == set(DTYPES), "it has the wrong set of arrays")
-    own = {name: _frozen_copy(name, arrays[name]) for name in DTYPES}
+    dtypes, row_shapes = (
+        dtypes_of(arrays),
+        {"network_widths": (MAX_LAYERS,), "leaf_values": (width,)},
+    )
+    _require(set(arrays) == set(dtypes), "it has the wrong set of arrays")
+    own = {
+        name: _frozen_copy(name, arrays[name], dtype, row_shapes.get(name, ()))
+        for name, dtype in dtypes.items()
+    }
     counts = _check_structure(own["kinds"])
     _check_thresholds(own, counts[THRESHOLD] + counts[THRESHOLD_MISSING_LEFT], n_features)
     _check_networks(own, counts[NETWORK], n_features)
-    _check_leaves(own, counts[LEAF], n_classes)
+    _require(len(own["leaf_n_samples"]) == counts[LEAF], "it has the wrong leaf count")
+    _require(own["leaf_n_samples"].min() >= 0, "a leaf's sample count is negative")
+    _require(_within(own["leaf_weights"], 1e-200, 1e200), "a leaf's weight is out of range")
+    (_check_values if "leaf_values" in own else _check_classes)(own, counts[LEAF], width)
     return own
 
 
@@ -54,16 +80,17 @@ def _within(values: NDArray[Any], low: float, high: float) -> bool:
     return values.size == 0 or bool(low <= values.min() and values.max() <= high)
 
 
-def _frozen_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    row_shape = (MAX_LAYERS,) if name == "network_widths" else ()
+def _frozen_copy(
+    name: str, array: NDArray[Any], dtype: type, row_shape: tuple[int, ...]
+) -> NDArray[Any]:
     _require(
         isinstance(array, np.ndarray)
-        and array.dtype.type is DTYPES[name]
+        and array.dtype.type is dtype
         and array.ndim > 0
         and array.shape[1:] == row_shape,
         f"{name} has the wrong type or shape",
     )
-    return freeze(array.astype(DTYPES[name], copy=False))
+    return freeze(array.astype(dtype, copy=False))
 
 
 def freeze(array: NDArray[Any]) -> NDArray[Any]:
@@ -107,9 +134,9 @@ def _check_networks(arrays: Arrays, count: int, n_features: int) -> None:
     _require(np.isfinite(weights).all(), "a network's weight is not finite")
 
 
-def _check_leaves(arrays: Arrays, count: int, n_classes: int) -> None:
+def _check_classes(arrays: Arrays, count: int, n_classes: int) -> None:
     sizes, classes, weights = (arrays[f"leaf_{part}"] for part in ("sizes", "classes", "weights"))
-    _require(len(sizes) == len(arrays["leaf_n_samples"]) == count, "it has the wrong leaf count")
+    _require(len(sizes) == count, "it has the wrong leaf count")
     _require(
         _within(sizes, 1, n_classes) and sizes.sum(dtype=np.int64) == len(classes) == len(weights),
         "its leaves' sizes do not add up",
@@ -118,5 +145,11 @@ def _check_leaves(arrays: Arrays, count: int, n_classes: int) -> None:
     rises = np.diff(classes) > 0
     rises[np.cumsum(sizes[:-1]) - 1] = True
     _require(rises.all(), "a leaf's classes are not in order")
-    _require(_within(weights, 1e-200, 1e200), "a leaf's weight is out of range")
-    _require(arrays["leaf_n_samples"].min() >= 0, "a leaf's sample count is negative")
+
+
+def _check_values(arrays: Arrays, count: int, n_outputs: int) -> None:
+    lengths = {len(arrays[name]) for name in VALUE_LEAVES}
+    _require(lengths == {count} and n_outputs > 0, "it has the wrong leaf count")
+    most = 4 * GREATEST_VALUE  # training may overshoot the targets
+    _require(_within(arrays["leaf_values"], -most, most), "a leaf's value is out of range")
+    _require(_within(arrays["leaf_impurities"], 0, most**2), "a leaf's impurity is out of range")

@@ -38,25 +38,25 @@ cdef struct Workspace:
 
 cdef struct Job:
     const TreeView** trees
-    int32_t n_trees, n_classes, block_size
+    int32_t n_trees, width, block_size
     int64_t scratch_size
     # Exactly one of these three is given.
-    double* probabilities
+    double* means
     Py_ssize_t* best_classes
     Py_ssize_t* leaves
 
 
-def predict_proba(list trees, FeatureSource source, double[:, ::1] out, int n_threads):
-    """Write the mean of the trees' class probabilities for each sample to `out`."""
+def predict_mean(list trees, FeatureSource source, double[:, ::1] out, int n_threads):
+    """Write the mean of the trees' class probabilities or values for each sample to `out`."""
     cdef Job job = _plan(trees, source, out.shape[0])
-    if out.shape[1] != job.n_classes:
-        raise ValueError("The output needs a column for each class.")
-    job.probabilities = &out[0, 0]
+    if out.shape[1] != job.width:
+        raise ValueError("The output needs a column for each class or value.")
+    job.means = &out[0, 0]
     _run(job, trees, source, n_threads)
 
 
 def predict_best(list trees, FeatureSource source, Py_ssize_t[::1] out, int n_threads):
-    """Write the argmax of `predict_proba`. A sample skips the trees that could not change it."""
+    """Write the argmax of `predict_mean`. A sample skips the trees that could not change it."""
     cdef Job job = _plan(trees, source, out.shape[0])
     job.best_classes = &out[0]
     _run(job, trees, source, n_threads)
@@ -78,7 +78,7 @@ cdef Job _plan(list trees, FeatureSource source, Py_ssize_t n_rows) except *:
     if not 0 < n_rows == source.n_samples:
         raise ValueError("The output needs a row for each sample.")
     memset(&job, 0, sizeof(Job))
-    job.n_trees, job.n_classes = len(trees), (<Tree?>trees[0]).n_classes
+    job.n_trees, job.width = len(trees), (<Tree?>trees[0])._width
     return job
 
 
@@ -99,7 +99,7 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
         for t in range(job.n_trees):
             tree = held[t]
             if (tree is None or tree.view.votes == NULL or tree.n_features != source.n_features
-                    or tree.n_classes != job.n_classes):
+                    or tree._width != job.width):
                 raise ValueError("A tree does not match its inputs or the other trees.")
             job.trees[t] = &tree.view
             job.scratch_size = max(job.scratch_size, tree.view.scratch_size)
@@ -121,7 +121,7 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
 
 
 cdef inline int64_t _own_votes(const Job* job) noexcept nogil:
-    return <int64_t>job.block_size * job.n_classes if job.best_classes != NULL else 0
+    return <int64_t>job.block_size * job.width if job.best_classes != NULL else 0
 
 
 cdef inline int64_t _workspace_bytes(const Job* job) noexcept nogil:
@@ -145,9 +145,9 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
     cdef Workspace work = _workspace(job, memory)
     cdef int32_t first = block * job.block_size, n = min(job.block_size, source.n_samples - first)
     cdef int32_t t = 0, end, i
-    cdef int64_t cell, n_cells = <int64_t>n * job.n_classes
-    if job.probabilities != NULL:
-        work.votes = job.probabilities + <int64_t>first * job.n_classes
+    cdef int64_t cell, n_cells = <int64_t>n * job.width
+    if job.means != NULL:
+        work.votes = job.means + <int64_t>first * job.width
     if job.leaves == NULL:
         memset(work.votes, 0, n_cells * sizeof(double))
     for i in range(n):
@@ -169,7 +169,7 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
                 return
     if job.best_classes != NULL:
         _settle(job, first, n, 0, &work)
-    elif job.probabilities != NULL:
+    elif job.means != NULL:
         for cell in range(n_cells):
             work.votes[cell] /= job.n_trees
 
@@ -182,12 +182,12 @@ cdef int32_t _settle(const Job* job, int32_t first, int32_t n, int32_t n_trees_l
     cdef double* votes
     for i in range(n):
         row = work.undecided[i]
-        votes = work.votes + <int64_t>(row - first) * job.n_classes
+        votes = work.votes + <int64_t>(row - first) * job.width
         best, top, second = 0, -1, -1
         if n_trees_left == 0:  # dividing can turn a lead into a tie, as it does for probabilities
-            for c in range(job.n_classes):
+            for c in range(job.width):
                 votes[c] /= job.n_trees
-        for c in range(job.n_classes):
+        for c in range(job.width):
             best = c if votes[c] > top else best
             second = max(second, min(top, votes[c]))
             top = max(top, votes[c])
@@ -287,7 +287,7 @@ cdef inline void _record(const Job* job, int32_t t, int32_t node, const int32_t*
                          int32_t first, double* votes) noexcept nogil:
     cdef const TreeView* tree = job.trees[t]
     cdef int32_t i, leaf = tree.nodes[node].index
-    cdef int64_t entry, n_classes = job.n_classes
+    cdef int64_t entry, width = job.width
     cdef double* column
     cdef double vote
     if job.leaves != NULL:
@@ -295,6 +295,6 @@ cdef inline void _record(const Job* job, int32_t t, int32_t node, const int32_t*
             job.leaves[<int64_t>rows[i] * job.n_trees + t] = node
         return
     for entry in range(tree.vote_starts[leaf], tree.vote_starts[leaf + 1]):
-        column, vote = votes + tree.vote_classes[entry], tree.votes[entry]
+        column, vote = votes + tree.vote_columns[entry], tree.votes[entry]
         for i in range(n):
-            column[(rows[i] - first) * n_classes] += vote
+            column[(rows[i] - first) * width] += vote

@@ -16,14 +16,16 @@ cdef struct TreeView:
     const float* thresholds
     const Rule* networks
     const int64_t* vote_starts
-    const int32_t* vote_classes
+    const int32_t* vote_columns
     const double* votes
     int64_t scratch_size
 
 
 cdef class Tree:
     cdef readonly int32_t n_features
-    cdef readonly int32_t n_classes
+    cdef readonly int32_t _width  # the numbers that a leaf predicts
+    cdef readonly bint _has_values  # and not classes
+    cdef public object _columns  # how a table becomes features, once an estimator has the tree
     cdef readonly int32_t node_count
     cdef readonly int32_t n_leaves
     cdef readonly int32_t max_depth
@@ -34,7 +36,7 @@ cdef class Tree:
     cdef TreeView view
 
     # Unchecked, and so only for the builder's own arrays.
-    cdef int _link(self, n_features, n_classes, arrays, smoothing) except -1
+    cdef int _link(self, n_features, width, arrays, smoothing) except -1
     cdef int _link_nodes(self) except -1
     cdef int _link_rules(self) except -1
     cdef int _link_votes(self) except -1

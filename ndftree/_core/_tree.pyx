@@ -14,9 +14,9 @@ from ._votes import leaf_votes
 NODE = np.dtype([("right", np.int32), ("index", np.int32), ("kind", np.uint8)], align=True)
 
 
-def make_tree(n_features, n_classes, arrays, smoothing=0.0):
+def make_tree(n_features, width, arrays, smoothing=0.0):
     """Return the tree that some arrays of the present format define, once they are checked."""
-    return Tree(n_features, n_classes, arrays, smoothing, format_version())
+    return Tree(n_features, width, arrays, smoothing, format_version())
 
 
 cdef class Tree:
@@ -27,19 +27,20 @@ cdef class Tree:
     nodes test no single column.
     """
 
-    def __init__(self, n_features, n_classes, arrays, smoothing=0.0, version=1):
+    def __init__(self, n_features, width, arrays, smoothing=0.0, version=1):
         """Open a pickled tree. Those of format 1 state no version. Others call `make_tree`."""
         if self.arrays is not None:
             raise TypeError("A Tree cannot be changed.")
         check_version(version, "The pickle")
-        if not 0 <= smoothing < np.inf:
+        if not 0 <= smoothing < np.inf or (smoothing and "leaf_values" in arrays):
             raise ValueError(f"The tree is damaged: its smoothing is {smoothing}.")
-        arrays = check_arrays(migrate_tree(arrays, version), n_features, n_classes)
-        self._link(n_features, n_classes, arrays, smoothing)
+        arrays = check_arrays(migrate_tree(arrays, version), n_features, width)
+        self._link(n_features, width, arrays, smoothing)
 
-    cdef int _link(self, n_features, n_classes, arrays, smoothing) except -1:
+    cdef int _link(self, n_features, width, arrays, smoothing) except -1:
         self.n_features = n_features
-        self.n_classes = n_classes
+        self._width = width
+        self._has_values = "leaf_values" in arrays
         self.smoothing = smoothing
         self.arrays = arrays
         self.derived = []
@@ -48,8 +49,11 @@ cdef class Tree:
         return self._link_votes()
 
     def __reduce__(self):
-        return Tree, (self.n_features, self.n_classes, self._arrays, self.smoothing,
-                      format_version())
+        arguments = self.n_features, self._width, self._arrays, self.smoothing, format_version()
+        return Tree, arguments, self._columns
+
+    def __setstate__(self, columns):
+        self._columns = columns
 
     cdef const void* _keep(self, array) except? NULL:
         cdef Py_buffer buffer
@@ -115,13 +119,36 @@ cdef class Tree:
         return 0
 
     cdef int _link_votes(self) except -1:
-        starts, classes, votes = leaf_votes(
-            self.children_right, self.arrays, self.n_classes, self.max_depth, self.smoothing
-        )
+        starts, columns, votes = self._leaf_votes()
         self.view.vote_starts = <const int64_t*>self._keep(starts)
-        self.view.vote_classes = <const int32_t*>self._keep(classes)
+        self.view.vote_columns = <const int32_t*>self._keep(columns)
         self.view.votes = <const double*>self._keep(votes)
         return 0
+
+    def _leaf_votes(self):
+        """Return what the leaves predict as CSR arrays: starts, columns and values."""
+        if not self._has_values:
+            return leaf_votes(self.children_right, self.arrays, self._width, self.max_depth,
+                              self.smoothing)
+        starts = self._width * np.arange(self.n_leaves + 1, dtype=np.int64)
+        columns = np.tile(np.arange(self._width, dtype=np.int32), self.n_leaves)
+        return starts, columns, self.arrays["leaf_values"].ravel()
+
+    def apply(self, X):
+        """Return the leaf that each row reaches. It takes the same X as its estimator."""
+        if self._columns is None:
+            raise ValueError("This tree does not know how to read X. Call its estimator instead.")
+        return self._columns.find_leaves(self, X)
+
+    @property
+    def n_classes(self):
+        """The number of classes, or 1 if the leaves hold values."""
+        return 1 if self._has_values else self._width
+
+    @property
+    def n_outputs(self):
+        """The number of values in a leaf, or 1 if the leaves hold classes."""
+        return self._width if self._has_values else 1
 
     @property
     def _arrays(self):
@@ -146,13 +173,20 @@ cdef class Tree:
     @property
     def weighted_n_node_samples(self):
         """The weight of those samples. Fitting rescales the weights to a mean of 1."""
-        totals = np.bincount(self._entry_leaves(), self.arrays["leaf_weights"], self.n_leaves)
+        totals = self.arrays["leaf_weights"]
+        if not self._has_values:
+            totals = np.bincount(self._entry_leaves(), totals, self.n_leaves)
         return self._sum_upwards(totals[:, None])[:, 0]
 
     @property
     def value(self):
-        """Each class's share of each node's weight, with shape (node_count, 1, n_classes)."""
-        table = np.zeros((self.n_leaves, self.n_classes))
+        """Each class's share of each node's weight, with shape (node_count, 1, n_classes).
+
+        If the leaves hold values: their weighted mean, with shape (node_count, n_outputs, 1).
+        """
+        if self._has_values:
+            return self._pool_values()[0][:, :, None]
+        table = np.zeros((self.n_leaves, self._width))
         table[self._entry_leaves(), self.arrays["leaf_classes"]] = self.arrays["leaf_weights"]
         weights = self._sum_upwards(table)
         weights /= weights.sum(axis=1, keepdims=True)
@@ -160,9 +194,33 @@ cdef class Tree:
 
     @property
     def impurity(self):
-        """The entropy of each node's classes, in bits."""
+        """The entropy of each node's classes in bits, or the mean variance of its outputs."""
+        if self._has_values:
+            return self._pool_values()[1]
         shares = self.value[:, 0]
         return np.abs(np.sum(shares * np.log2(np.where(shares > 0, shares, 1)), axis=1))
+
+    def _pool_values(self):
+        """Return each node's means and variance, pooled from its children's so no digit is lost."""
+        is_leaf = self.arrays["kinds"] == LEAF
+        table, impurities = np.zeros((self.node_count, self._width)), np.zeros(self.node_count)
+        table[is_leaf] = self.arrays["leaf_values"]
+        impurities[is_leaf] = self.arrays["leaf_impurities"]
+        cdef double[:, ::1] means = table
+        cdef double[::1] variances = impurities
+        cdef const double[:] weights = self.weighted_n_node_samples
+        cdef Py_ssize_t node, left, right, k
+        cdef double share, step
+        for node in reversed(range(self.node_count)):
+            if self.nodes[node].kind != LEAF:
+                left, right = node + 1, self.nodes[node].right
+                share = weights[right] / weights[node]
+                variances[node] = (1 - share) * variances[left] + share * variances[right]
+                for k in range(self._width):
+                    step = means[right, k] - means[left, k]
+                    means[node, k] = means[left, k] + share * step
+                    variances[node] += share * (1 - share) * step * step / self._width
+        return table, impurities
 
     def compute_node_depths(self):
         """Return the depth of each node, where the root's is 1."""

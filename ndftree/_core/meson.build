@@ -24,7 +24,9 @@ utility = custom_target(
 )
 py.extension_module('_cyutility', utility, install: true, subdir: 'ndftree/_core')
 
-foreach name : ['_boxes', '_kernels', '_monitor', '_predict', '_source', '_squash', '_tree', '_votes']
+foreach name : [
+  '_boxes', '_kernels', '_monitor', '_predict', '_source', '_squash', '_tree', '_values', '_votes',
+]
   py.extension_module(
     name, name + '.pyx', link_with: name == '_kernels' ? kernels : [], subdir: 'ndftree/_core',
     kwargs: extension,

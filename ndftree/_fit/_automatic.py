@@ -1,17 +1,25 @@
 """The defaults that depend on the data."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc
 
-from .._core._predict import predict_proba
+from .._core._predict import predict_mean
 from .._core._source import FeatureSource, RowSubset
 from .._core._tree import Tree, make_tree
+from .._input._numbers import deviations, usual_range, winsorize
 from .._utils._typing import Array
-from ._growth import GrowthJob, Sampler
+from .._view import TreeView
+from ._growth import GrowthJob
+from ._held_out import Errors, reach_leaves
+from ._leaves import smoothed_values
+from ._sampling import Sampler
 
+_MOST_TREE_INPUTS, _MOST_FOREST_INPUTS = 256, 64
 _MOST_TESTED_ROWS = 4096
 _MOST_TESTED_FEATURES = 512
 
@@ -19,11 +27,32 @@ _N_PILOTS = 4
 _LEAST_PILOT_ROWS, _MOST_PILOT_ROWS = 500, 24_000
 _MOST_HELD_OUT_CELLS = 2**20
 _SMOOTHINGS = (2.0, 8.0, 32.0, 128.0)
+_VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0)
 _STANDARD_ERRORS = 2
 _SHARE_OF_SMALLEST_CLASS, _LEAST_LEARNABLE_ROWS = 0.25, 5
 
 
-def measure_noise(source: FeatureSource, labels: Array) -> float:
+def tree_defaults(source: FeatureSource, targets: Array) -> dict[str, Any]:
+    """Return what "auto" stands for in a single tree."""
+    n_inputs = min(len(source.varying_features()), _MOST_TREE_INPUTS)
+    return {
+        "max_features": n_inputs,
+        "weight_price": choose_prices(measure_noise(source, targets))[1] / 2,
+    }
+
+
+def forest_defaults(source: FeatureSource, targets: Array) -> dict[str, Any]:
+    """Return what "auto" stands for in a forest, until pilot trees have grown."""
+    n_features, noise = len(source.varying_features()), measure_noise(source, targets)
+    n_inputs = min(round(2 * math.sqrt(n_features)), _MOST_FOREST_INPUTS)
+    return {
+        "max_features": round(n_inputs * (1 + noise / 2)),
+        "weight_price": choose_prices(noise),
+        "min_samples_split": 2,
+    }
+
+
+def measure_noise(source: FeatureSource, targets: Array) -> float:
     """Return 0 if most features tell the classes apart, rising to 1 if few do.
 
     Under an analysis of variance, half of the useless features get a p-value above one half, and
@@ -32,7 +61,10 @@ def measure_noise(source: FeatureSource, labels: Array) -> float:
     rng = np.random.default_rng(0)
     rows = _some(np.arange(source.n_samples), _MOST_TESTED_ROWS, rng)
     features = _some(source.varying_features(), _MOST_TESTED_FEATURES, rng)
-    _, groups, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+    labels = targets[rows]
+    if labels.ndim == 2:
+        labels = np.searchsorted(np.quantile(labels[:, 0], [0.25, 0.5, 0.75]), labels[:, 0])
+    _, groups, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     values = np.nan_to_num(source.read(features, rows)).astype(np.float64)
     values = values[:, np.ptp(values, axis=0) > 0]
     if not 1 < len(sizes) < len(rows) or not values.size:
@@ -56,22 +88,57 @@ def choose_prices(noise: float) -> tuple[float, float]:
     return 0.05 * 20**noise, 3**noise
 
 
-def choose_smoothing(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int) -> float:
-    """Return the leaf smoothing that a few pilot trees favour on rows that they did not see.
-
-    It is 0 unless the gain is clear, which it is where labels are noisy.
-    """
-    samples, most = sampler.samples, _most_smoothing(sampler)
-    smoothings = [own for own in _SMOOTHINGS if own <= most]
-    if len(samples) < _LEAST_PILOT_ROWS or not smoothings:
-        return 0.0
-    rng = np.random.default_rng(seed)
+def grow_pilots(
+    job: GrowthJob, sampler: Sampler, seed: int, count: int, n_threads: int
+) -> tuple[list[Tree], Array]:
+    """Return trial trees, and the samples that they did not see."""
+    samples, rng = sampler.samples, np.random.default_rng(seed)
     order = rng.permutation(len(samples))[:_MOST_PILOT_ROWS]
     n_held = min(len(order) // 4, _MOST_HELD_OUT_CELLS // job.criterion.leaf_width + 2)
     held, seen = samples[order[:n_held]], samples[np.sort(order[n_held:])]
-    seeds = rng.integers(2**31, size=_N_PILOTS).tolist()
-    pilots = replace(job, sampler=Sampler(seen)).grow(seeds, n_threads)
+    seeds = rng.integers(2**31, size=count).tolist()
+    return replace(job, sampler=Sampler(seen)).grow(seeds, n_threads), held
 
+
+def choose_smoothing(
+    job: GrowthJob, sampler: Sampler, targets: Array, seed: int, n_threads: int
+) -> dict[str, Any]:
+    """Return the smoothing that pilot trees favour, and the least node still worth a split."""
+    if targets.ndim == 1:
+        smoothing = _smooth_classes(job, sampler, seed, n_threads)
+    else:
+        smoothing = _smooth_values(job, sampler, targets, seed, n_threads)
+    return {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(2 * smoothing))}
+
+
+def _smooth_values(
+    job: GrowthJob, sampler: Sampler, targets: Array, seed: int, n_threads: int
+) -> float:
+    if len(sampler.samples) < 40:
+        return 0.0
+    pilots, held = grow_pilots(job, sampler, seed, _N_PILOTS, n_threads)
+    reached = reach_leaves(pilots, job.source, [held["row"]] * len(pilots), n_threads)
+    usual, views = usual_range(targets), list(map(TreeView, pilots))
+    truth = winsorize(targets[held["row"]], usual)
+    scales = deviations(truth, held["weight"])
+    rows, losses = np.tile(np.arange(len(held)), len(pilots)), []
+    for smoothing in _VALUE_SMOOTHINGS:
+        said = [
+            smoothed_values(view, smoothing, job.limits)[leaves]
+            for view, (_, leaves) in zip(views, reached, strict=True)
+        ]
+        errors = (truth[rows] - winsorize(np.concatenate(said), usual)) / scales
+        losses.append(held["weight"] @ Errors.of(rows, errors, len(held)).squared(32).sum(axis=1))
+    return _VALUE_SMOOTHINGS[np.argmin(losses)]
+
+
+def _smooth_classes(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int) -> float:
+    """It is 0 unless the gain is clear, which it is where labels are noisy."""
+    most = _most_smoothing(sampler)
+    smoothings = [own for own in _SMOOTHINGS if own <= most]
+    if len(sampler.samples) < _LEAST_PILOT_ROWS or not smoothings:
+        return 0.0
+    pilots, held = grow_pilots(job, sampler, seed, _N_PILOTS, n_threads)
     source = RowSubset(job.source, held["row"])
     best, best_gain, unsmoothed = 0.0, 0.0, forest_losses(pilots, source, held, n_threads)
     for smoothing in smoothings:
@@ -80,7 +147,7 @@ def choose_smoothing(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int
         if gains.mean() <= best_gain:
             break
         best_gain = gains.mean()
-        if best_gain > _STANDARD_ERRORS * gains.std() / np.sqrt(n_held):
+        if best_gain > _STANDARD_ERRORS * gains.std() / np.sqrt(len(held)):
             best = smoothing
     return best
 
@@ -91,6 +158,8 @@ def _most_smoothing(sampler: Sampler) -> float:
     counts = np.bincount(labels)
     sizes = np.minimum(counts, np.bincount(labels, weights))[counts >= _LEAST_LEARNABLE_ROWS]
     drawn_share = (sampler.n_drawn or len(labels)) / len(labels)
+    if sampler.balances_draw:
+        return _SHARE_OF_SMALLEST_CLASS * drawn_share * len(labels) / len(sampler.strata)
     return _SHARE_OF_SMALLEST_CLASS * drawn_share * float(sizes.min(initial=len(labels)))
 
 
@@ -98,7 +167,7 @@ def forest_losses(trees: list[Tree], source: FeatureSource, held: Array, n_threa
     """Estimate each row's Brier score in a large forest, from the products of distinct trees."""
     errors = np.empty((len(trees), len(held), trees[0].n_classes))
     for tree, out in zip(trees, errors, strict=True):
-        predict_proba([tree], source, out, n_threads)
+        predict_mean([tree], source, out, n_threads)
     errors[:, np.arange(len(held)), held["label"]] -= 1
     products = (errors.sum(axis=0) ** 2 - (errors**2).sum(axis=0)).sum(axis=1)
     return held["weight"] * products / (len(trees) * (len(trees) - 1))

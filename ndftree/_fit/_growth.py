@@ -1,7 +1,6 @@
 """From an estimator's parameters to grown trees."""
 
 import math
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +11,7 @@ from .._core._monitor import Monitor
 from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._core.grow._builder import grow_trees
-from .._core.grow._criterion import SAMPLE, Criterion
-from .._input._targets import balance, to_unit_mean
+from .._core.grow._criterion import Criterion
 from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
@@ -27,6 +25,7 @@ from .._utils._parameters import (
 )
 from .._utils._progress import run_monitored
 from .._utils._typing import Array
+from ._leaves import finish_leaves
 
 # In the order of the core's enumerations.
 _TOPOLOGIES = ("auto", "threshold", "perceptron", "mlp", "mlpc")
@@ -77,7 +76,7 @@ def count_inputs(max_features: Any, n_features: int, automatic: int) -> int:
 
 
 def core_settings(
-    parameters: Mapping[str, Any], n_samples: int, group_size: int = 1
+    parameters: Mapping[str, Any], n_samples: int, group_size: int = 1, cuts_logit: bool = False
 ) -> dict[str, Any]:
     """Translate checked parameters, with inputs counted and prices chosen, for the core."""
 
@@ -108,45 +107,9 @@ def core_settings(
         "whitening": _WHITENINGS.index(p["whiten"]),
         "start_from_means": p["init"] == "means",
         "n_steps": limit(p["n_steps"]),
+        "cuts_logit": cuts_logit,
         "l1": p["l1"],
     }
-
-
-@dataclass(frozen=True)
-class Sampler:
-    """Draws each tree's samples from its seed."""
-
-    # All rows, sorted by label.
-    samples: Array
-    # How many to draw, or None to take each once.
-    n_drawn: int | None = None
-    with_replacement: bool = False
-    balances_classes: bool = False
-
-    def __call__(self, seed: int) -> Array:
-        if self.n_drawn is None:
-            return self.samples.copy()
-        n = len(self.samples)
-        drawn = np.random.default_rng(seed).choice(n, self.n_drawn, self.with_replacement)
-        counts = np.bincount(drawn, minlength=n)
-        samples = self.samples[counts > 0]
-        weights = samples["weight"].astype(np.float64) * counts[counts > 0]
-        if self.balances_classes:
-            weights = balance(samples["label"], weights)
-        samples["weight"] = to_unit_mean(weights)
-        return samples
-
-    def fingerprint(self) -> tuple[int, int | None, bool]:
-        """Return a value that is equal for samplers which draw the same rows."""
-        return zlib.crc32(self.samples["row"].tobytes()), self.n_drawn, self.with_replacement
-
-
-def sort_samples(labels: Array, weights: Array) -> Array:
-    """Return the rows as the core's samples."""
-    rows = np.argsort(labels, kind="stable")
-    samples = np.empty(len(rows), SAMPLE)
-    samples["row"], samples["label"], samples["weight"] = rows, labels[rows], weights[rows]
-    return samples
 
 
 @dataclass(frozen=True)
@@ -157,13 +120,18 @@ class GrowthJob:
     source: FeatureSource
     criterion: Criterion
     sampler: Callable[[int], Array]
+    # For each feature: 1 or -1 if the output must rise or fall with it, and otherwise 0.
+    directions: Array | None = None
+    # For each output: how far smoothing may look from a node's own value.
+    limits: Array | None = None
 
     def grow(
         self, seeds: list[int], n_threads: int, report: Callable[[float], None] = lambda done: None
     ) -> list[Tree]:
-        def work(monitor: Monitor) -> list[Tree]:
-            return grow_trees(
-                self.settings, self.source, self.criterion, self.sampler, seeds, monitor, n_threads
-            )
+        task = self.settings, self.source, self.criterion, self.directions, self.sampler
 
-        return run_monitored(work, report)
+        def work(monitor: Monitor) -> list[Tree]:
+            return grow_trees(*task, seeds, monitor, n_threads)
+
+        trees = run_monitored(work, report)
+        return [finish_leaves(tree, self.limits, self.directions) for tree in trees]

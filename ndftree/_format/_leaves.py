@@ -1,8 +1,8 @@
-"""Stores rows of class weights as a tree's leaves. `TreeView` reads them back."""
+"""Stores rows of class weights, or of values, as a tree's leaves. `TreeView` reads them back."""
 
 import numpy as np
 
-from .._core._layout import DTYPES, MAX_LAYERS, Arrays
+from .._core._layout import MAX_LAYERS, Arrays, dtypes_of
 from .._core._tree import Tree, make_tree
 from .._utils._typing import Array
 
@@ -17,10 +17,22 @@ def leaf_arrays(weights: Array, n_samples: Array) -> Arrays:
     }
 
 
+def value_leaf_arrays(values: Array, weights: Array, impurities: Array, n_samples: Array) -> Arrays:
+    return {
+        "leaf_n_samples": n_samples.astype(np.int32),
+        "leaf_weights": weights.astype(np.float64),
+        "leaf_values": values.astype(np.float64),
+        "leaf_impurities": impurities.astype(np.float64),
+    }
+
+
+def assemble_tree(n_features: int, width: int, arrays: Arrays) -> Tree:
+    """Return an unsmoothed tree. The arrays of splits that are not given are empty."""
+    arrays = {"network_widths": np.empty((0, MAX_LAYERS))} | arrays
+    typed = {name: np.asarray(arrays.get(name, []), own) for name, own in dtypes_of(arrays).items()}
+    return make_tree(n_features, width, typed)
+
+
 def tree_with_leaves(n_features: int, splits: Arrays, weights: Array, n_samples: Array) -> Tree:
-    """Return an unsmoothed tree. The arrays that `splits` lacks are empty."""
-    arrays = (
-        {"network_widths": np.empty((0, MAX_LAYERS))} | splits | leaf_arrays(weights, n_samples)
-    )
-    typed = {name: np.asarray(arrays.get(name, []), dtype) for name, dtype in DTYPES.items()}
-    return make_tree(n_features, weights.shape[1], typed)
+    """The same, with a row of class weights for each leaf."""
+    return assemble_tree(n_features, weights.shape[1], splits | leaf_arrays(weights, n_samples))

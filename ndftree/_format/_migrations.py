@@ -20,8 +20,20 @@ class Step(NamedTuple):
     tree: Callable[[Arrays], Arrays] = dict
 
 
+def _to_several_outputs(state: State) -> State:
+    """A classifier lists its outputs, and a forest's runs may record the rows that they drew."""
+    fitted = state["fitted"]
+    if fitted is not None and state["estimator"] in ("tree", "forest", "soft"):
+        fitted["classes"] = [fitted["classes"]]
+        for run in fitted.get("runs", []):
+            run["draws"] = None
+        if "oob_decision_function" in fitted:
+            fitted["oob_outputs"] = fitted.pop("oob_decision_function")
+    return state
+
+
 # The first step leads from version 1 to version 2. A released step never changes.
-STEPS: list[Step] = []
+STEPS = [Step(_to_several_outputs)]
 
 
 def format_version() -> int:

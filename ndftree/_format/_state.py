@@ -65,10 +65,10 @@ def pack_trees(trees: Sequence[Tree]) -> State:
     return join_trees([TreeView(own).arrays for own in trees], [own.smoothing for own in trees])
 
 
-def unpack_trees(state: State, n_features: int, n_classes: int) -> list[Tree]:
+def unpack_trees(state: State, n_features: int, width: int) -> list[Tree]:
     each = split_trees(state)
     pairs = zip(each, get_array(state, "smoothings", np.float64, len(each)), strict=True)
-    return [make_tree(n_features, n_classes, arrays, smoothing) for arrays, smoothing in pairs]
+    return [make_tree(n_features, width, arrays, smoothing) for arrays, smoothing in pairs]
 
 
 def pack_labels(labels: Array) -> State:

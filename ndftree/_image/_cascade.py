@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE, BoxSource, PooledSource, integrate, pool, quantize
-from .._core._predict import predict_proba
+from .._core._predict import predict_mean
 from .._core._source import FeatureSource
 from .._core._tree import Tree, make_tree
 from .._utils._sequences import Window
@@ -152,7 +152,7 @@ class Cascade:
                 part = pixels[start : start + size]
                 source = integral.source(stage, rows[part], columns[part], n_threads)
                 votes = np.empty((len(part), self.n_classes))
-                predict_proba(list(trees), source, votes, n_threads)
+                predict_mean(list(trees), source, votes, n_threads)
                 out[part] = votes
         return out
 

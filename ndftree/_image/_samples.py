@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE, BoxSource, PooledSource
 from .._core._source import FeatureSource
-from .._fit._growth import Sampler, sort_samples
+from .._fit._sampling import Sampler, sort_samples
 from .._input._targets import to_unit_mean
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array

@@ -10,7 +10,8 @@ import numpy as np
 from .._core._boxes import GROUP_SIZE
 from .._core._tree import Tree
 from .._core.grow._likelihood import Likelihood
-from .._fit._growth import GrowthJob, Sampler, core_settings
+from .._fit._growth import GrowthJob, core_settings
+from .._fit._sampling import Sampler
 from .._utils._parameters import draw_seeds
 from .._utils._progress import progress_bar
 from .._utils._sequences import Window, spread

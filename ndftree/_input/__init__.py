@@ -1,8 +1,9 @@
 """Turns the user's table into the features that trees read."""
 
 from ._columns import Kind
-from ._encoder import Columns, Encoder, fit_encoder
+from ._encoder import Encoder, fit_encoder
 from ._reading import as_table, find_categorical, header_of
+from ._schema import Columns
 from ._table import Table
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Replaces a column's categories by a few numbers that describe their classes."""
+"""Replaces a column's categories by a few numbers that describe their targets."""
 
 import datetime
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ Category: TypeAlias = str | int | float
 _ROUNDED_BELOW = 1e4
 _MOST_FEATURES = 4
 _MOST_ROWS_OF_RARE = 10
-# Rows of the overall class distribution that each category's own is mixed with.
+# Rows of the overall distribution that each category's own is mixed with.
 _PRIOR_ROWS = 10
-# Keeps apart categories with the same classes, which may still matter beside another column.
+# Keeps apart categories with the same targets, which may still matter beside another column.
 _TIE_BREAK = 1e-3
 
 
@@ -38,7 +38,7 @@ class CategoryCodes:
         return {category: row for row, category in enumerate(self.categories)}
 
     def encode(self, column: Coded, name: str) -> Array:
-        values = [_as_category(value) for value in column.values]
+        values = [as_category(value) for value in column.values]
         found = _contents(values)
         if found and self.contents and found != self.contents:
             raise ValueError(
@@ -51,7 +51,7 @@ class CategoryCodes:
         return self.features[[*rows, -1]][column.codes]
 
 
-def _as_category(value: Any) -> Category:
+def as_category(value: Any) -> Category:
     """Reduce a value to one that a file can hold, and that is equal across array types."""
     if isinstance(value, datetime.date):
         value = np.datetime64(without_zone(value))
@@ -76,9 +76,10 @@ def _contents(values: list[Category]) -> str | None:
     return kinds.pop() if len(kinds) == 1 else None
 
 
-def fit_categories(column: Coded, labels: Array, weights: Array) -> CategoryCodes:
+def fit_categories(column: Coded, targets: Array, weights: Array) -> CategoryCodes:
+    """`targets` has a class for each row, or a row of standardised values."""
     positions: dict[Category, int] = {}
-    merged = [positions.setdefault(_as_category(v), len(positions)) for v in column.values]
+    merged = [positions.setdefault(as_category(v), len(positions)) for v in column.values]
     codes, values = np.array([*merged, -1])[column.codes], list(positions)
 
     # The statistics of a rare category would give away the labels of its own rows.
@@ -91,29 +92,39 @@ def fit_categories(column: Coded, labels: Array, weights: Array) -> CategoryCode
 
     return CategoryCodes(
         [values[code] for code in common],
-        _describe_classes(rows[codes], len(common) + 1, labels, weights).astype(np.float32),
+        _describe_groups(rows[codes], len(common) + 1, targets, weights).astype(np.float32),
         _contents([values[code] for code in present if code >= 0]),
     )
 
 
-def _describe_classes(groups: Array, n_groups: int, labels: Array, weights: Array) -> Array:
-    """Return the main components of the groups' class distributions, with unit spread."""
-    table = sparse.coo_array((weights, (groups, labels)), (n_groups, labels.max() + 1)).toarray()
+def _excess(
+    groups: Array, n_groups: int, targets: Array, weights: Array
+) -> tuple[Array, Array, int]:
+    """Return the groups' weights, their targets' standardised sums, and the rank of those."""
+    if targets.ndim == 2:
+        sums = [np.bincount(groups, weights * own, n_groups) for own in targets.T]
+        return np.bincount(groups, weights, n_groups), np.column_stack(sums), len(sums)
+    table = sparse.coo_array((weights, (groups, targets)), (n_groups, targets.max() + 1)).toarray()
     table = table[:, table.any(axis=0)]
     sizes, prior = table.sum(axis=1), table.sum(axis=0) / table.sum()
+    return sizes, (table - np.outer(sizes, prior)) / np.sqrt(prior), len(prior) - 1
+
+
+def _describe_groups(groups: Array, n_groups: int, targets: Array, weights: Array) -> Array:
+    """Return the main components of the groups' mean targets, with unit spread."""
+    sizes, excess, rank = _excess(groups, n_groups, targets, weights)
     ranks = np.arange(n_groups) - np.average(np.arange(n_groups), weights=sizes)
     ranks[sizes == 0] = 0.25  # typical, yet unlike any category that was seen
     ranks /= n_groups
 
-    excess = (table - np.outer(sizes, prior)) / np.sqrt(prior)
     # Pearson's statistic, with each group's variance taken from its own weights.
     variances = np.bincount(groups, weights**2, n_groups)
     chi_square = np.sum(excess[sizes > 0] ** 2 / variances[sizes > 0, None])
     ranks_only = 4 * ranks[:, None]
-    n_features = min(np.count_nonzero(sizes) - 1, len(prior) - 1, _MOST_FEATURES)
-    freedom = (np.count_nonzero(sizes) - 1) * (len(prior) - 1)
+    n_features = min(np.count_nonzero(sizes) - 1, rank, _MOST_FEATURES)
+    freedom = (np.count_nonzero(sizes) - 1) * rank
     if n_features == 0 or chi_square < freedom + 3 * np.sqrt(2 * freedom):
-        return ranks_only  # an order by class would be an order by noise, and trees would fit it
+        return ranks_only  # an order by target would be an order by noise, and trees would fit it
 
     shares = excess / (sizes + _PRIOR_ROWS)[:, None]
     _, spreads, axes = np.linalg.svd(shares * np.sqrt(sizes / sizes.sum())[:, None], False)

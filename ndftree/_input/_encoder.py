@@ -12,6 +12,7 @@ from .._core._source import DenseSource, FeatureSource, SparseSource
 from .._utils._typing import Array
 from ._categories import CategoryCodes, fit_categories
 from ._columns import Coded, Kind, as_coded, choose_origin
+from ._numbers import standardize
 from ._scaling import Scaler, fit_scaler
 from ._table import Table
 
@@ -145,31 +146,23 @@ def _infinity_error(table: Table, column: Any) -> ValueError:
     )
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The inputs of a fitted model of tables."""
-
-    encoder: Encoder
-    # None unless the training table had them.
-    names: Array | None
-
-    @property
-    def titles(self) -> list[str]:
-        numbered = [f"x{j}" for j in range(len(self.encoder.kinds))]
-        return numbered if self.names is None else list(self.names)
-
-
-def fit_encoder(
-    table: Table, kinds: Array, labels: Array, weights: Array, n_threads: int = 1
-) -> Encoder:
-    """Choose the encoding from the training rows. It involves no random state."""
-    n_rows, n_columns = table.shape
-    origins = np.zeros(n_columns)
+def choose_origins(table: Table, kinds: Array) -> Array:
+    origins = np.zeros(table.shape[1])
     for index in table.wide_columns():
         column = table.column(index)
         if kinds[index] != Kind.CATEGORY and not isinstance(column, Coded):
             origins[index] = choose_origin(column)
+    return origins
 
+
+def fit_encoder(
+    table: Table, kinds: Array, targets: Array, weights: Array, n_threads: int = 1
+) -> Encoder:
+    """Choose the encoding from the training rows. It involves no random state.
+
+    `targets` has a class for each row, or a row of values.
+    """
+    (n_rows, n_columns), origins = table.shape, choose_origins(table, kinds)
     lows, highs = np.full((2, n_columns), np.nan)
     has_missing = np.zeros(n_columns, bool)
     for _, block in table.blocks(max(1, int(_CELLS_PER_BLOCK / max(table.cells_per_row(), 1)))):
@@ -182,8 +175,10 @@ def fit_encoder(
     if n_rows > _SAMPLE_ROWS:
         sample = table.take(np.sort(np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, False)))
     scaler = fit_scaler(sample.numbers(kinds, origins), lows, highs, n_threads)
+    if targets.ndim == 2 and (kinds == Kind.CATEGORY).any():
+        targets = standardize(targets, weights)
     categories = {
-        index: fit_categories(as_coded(table.column(index)), labels, weights)
+        index: fit_categories(as_coded(table.column(index)), targets, weights)
         for index in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
     }
     flagged = np.flatnonzero(has_missing & (kinds != Kind.CATEGORY))

@@ -12,22 +12,39 @@ from sklearn.utils.multiclass import check_classification_targets
 from .._utils._typing import Array
 from ._columns import is_missing
 
-ClassWeight = Mapping[Any, float] | str | None
+ClassWeight = Mapping[Any, float] | list[Mapping[Any, float]] | str | None
 
 # Trees keep weights in float32, where a lighter row would become no row.
 _LEAST_WEIGHT = 1e-30
 
 
-def read_labels(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them."""
+def as_targets(y: ArrayLike | None) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.is_masked(y):
         raise ValueError("y has masked labels. Leave out those rows.")
+    if hasattr(y, "tocsr"):
+        raise ValueError("y must be dense, but it is a sparse matrix. Call its toarray first.")
     # Through NumPy first, since scikit-learn turns pandas' nullable labels into floats.
-    labels: Any = y if hasattr(y, "tocsr") else np.asarray(y)
-    if labels.dtype.kind in "mMV":
-        raise ValueError(f"Unknown label type: y holds {labels.dtype}. Convert it to text.")
+    targets = np.asarray(y)
+    if targets.dtype.kind in "mMV":
+        raise ValueError(f"Unknown label type: y holds {targets.dtype}. Convert it first.")
+    return targets
+
+
+def split_outputs(y: Any) -> list[Any]:
+    """Return each output's labels. Those of a frame keep their own column's type."""
+    targets = as_targets(y)
+    if targets.ndim != 2 or targets.shape[1] < 2:
+        return [y]
+    if hasattr(y, "columns") and len(set(y.columns)) == targets.shape[1]:
+        return [y[name] for name in y.columns]
+    return list((np.array(y, object) if isinstance(y, list | tuple) else targets).T)
+
+
+def read_labels(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
+    labels = as_targets(y)
     labels = column_or_1d(labels.astype(object) if labels.dtype.kind == "T" else labels, warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(labels)} labels.")
@@ -78,7 +95,7 @@ def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
 
 
 def weigh_classes(
-    class_weight: ClassWeight, classes: Array, labels: Array, weights: Array
+    class_weight: Mapping[Any, float] | str | None, classes: Array, labels: Array, weights: Array
 ) -> Array:
     """Multiply the rows' weights by those of their classes."""
     if class_weight is None:
@@ -112,7 +129,11 @@ def to_unit_mean(weights: Array) -> Array:
 
 
 def hold_out(labels: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return the rows to keep and those to hold out: a share of each class, but never all of it."""
+    """Return the rows to keep and those to hold out: a share of each class, but never all of it.
+
+    Rows of values count as one class.
+    """
+    labels = labels if labels.ndim == 1 else np.zeros(len(labels), np.intp)
     order = np.lexsort((rng.random(len(labels)), labels))
     counts = np.bincount(labels)
     ranks = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)

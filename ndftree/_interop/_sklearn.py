@@ -1,63 +1,77 @@
 """Converts scikit-learn's trees and forests."""
 
+import copy
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.base import is_classifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._layout import LEAF, THRESHOLD
+from .._core._layout import LEAF, THRESHOLD, Arrays
 from .._core._tree import Tree
-from .._forest import NeuralDecisionForestClassifier
-from .._format._leaves import tree_with_leaves
-from .._input import Encoder
-from .._tree import NeuralDecisionTreeClassifier
+from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
+from .._format._leaves import assemble_tree, leaf_arrays, value_leaf_arrays
+from .._input import Columns, Encoder
+from .._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from .._utils._typing import Array
 
-CONVERTIBLE = (DecisionTreeClassifier, RandomForestClassifier, ExtraTreesClassifier)
+_COUNTERPARTS: dict[type, Any] = {
+    DecisionTreeClassifier: NeuralDecisionTreeClassifier,
+    DecisionTreeRegressor: NeuralDecisionTreeRegressor,
+    RandomForestClassifier: NeuralDecisionForestClassifier,
+    RandomForestRegressor: NeuralDecisionForestRegressor,
+    ExtraTreesClassifier: NeuralDecisionForestClassifier,
+    ExtraTreesRegressor: NeuralDecisionForestRegressor,
+}
+CONVERTIBLE = tuple(_COUNTERPARTS)
 
 
 def from_sklearn(model: Any) -> Any:
-    """Return an ndftree model with the same probabilities as a fitted scikit-learn one.
+    """Return an ndftree model that predicts what a fitted scikit-learn tree or forest does.
 
     Missing values and values that equal a threshold go the same way too. The result can be saved
-    and inspected like any other model, where impurity and importances are those of entropy.
+    and inspected like any other model, where impurity and importances are those of entropy or of
+    variance.
 
     Parameters
     ----------
-    model : DecisionTreeClassifier, RandomForestClassifier or ExtraTreesClassifier
+    model : a decision tree, random forest or extra trees, as a classifier or as a regressor
         It is not changed.
 
     Returns
     -------
-    NeuralDecisionTreeClassifier or NeuralDecisionForestClassifier
+    The neural decision tree or forest for the same task.
     """
     if not isinstance(model, CONVERTIBLE):
         kinds = ", ".join(kind.__name__ for kind in CONVERTIBLE)
         raise TypeError(f"from_sklearn takes one of {kinds}, not a {type(model).__name__}.")
     check_is_fitted(model)
-    if model.n_outputs_ != 1:
-        raise ValueError(
-            f"The model has {model.n_outputs_} outputs, but ndftree predicts only one."
-        )
-    is_tree = isinstance(model, DecisionTreeClassifier)
-    theirs = [model] if is_tree else model.estimators_
+    theirs = getattr(model, "estimators_", [model])
     if any(np.any(getattr(tree, "is_categorical_", None)) for tree in theirs):
         raise ValueError("The model splits on sets of categories, which ndftree cannot hold.")
 
-    ours: Any = NeuralDecisionTreeClassifier() if is_tree else NeuralDecisionForestClassifier()
+    ours = next(own for kind, own in _COUNTERPARTS.items() if isinstance(model, kind))()
     known = ours.get_params()
     shared = {name: value for name, value in model.get_params().items() if name in known}
+    if shared.get("criterion") != "poisson":
+        shared.pop("criterion", None)
     ours.set_params(**shared | {"topology": "threshold", "leaf_smoothing": 0.0})
     names = getattr(model, "feature_names_in_", None)
-    ours._set_inputs(Encoder.identity(model.n_features_in_), model.classes_.copy(), names)
-    trees, n_inputs = [_convert(tree.tree_) for tree in theirs], int(theirs[0].max_features_)
-    if is_tree:
-        ours.tree_, ours.max_features_ = trees[0], n_inputs
-    else:
-        chosen = ours.get_params() | {"max_features": n_inputs}
-        ours.estimators_, ours._draw = ours._wrap(trees, list(range(len(trees))), chosen), None
+    ours._set_columns(Columns(Encoder.identity(model.n_features_in_), names))
+    ours.n_outputs_ = model.n_outputs_
+    if is_classifier(model):
+        ours._set_classes(
+            copy.deepcopy([model.classes_] if model.n_outputs_ == 1 else model.classes_)
+        )
+    trees = [_convert(tree, ours._width) for tree in theirs]
+    ours._set_trees(trees, ours.get_params() | {"max_features": int(theirs[0].max_features_)})
     return ours
 
 
@@ -71,7 +85,8 @@ def _depth_first(left: list[int], right: list[int]) -> Array:
     return np.array(order)
 
 
-def _convert(theirs: Any) -> Tree:
+def _convert(estimator: Any, width: int) -> Tree:
+    theirs = estimator.tree_
     order = _depth_first(theirs.children_left.tolist(), theirs.children_right.tolist())
     is_leaf = theirs.children_left[order] < 0
     splits, leaves = order[~is_leaf], order[is_leaf]
@@ -81,18 +96,31 @@ def _convert(theirs: Any) -> Tree:
     is_above = thresholds > theirs.threshold[splits]
     thresholds[is_above] = np.nextafter(thresholds[is_above], np.float32(-np.inf))
 
-    shares, weights = theirs.value[leaves, 0], theirs.weighted_n_node_samples
-    if not (shares.min() >= 0 and weights.min() > 0):
+    weights, counts = theirs.weighted_n_node_samples, theirs.n_node_samples[leaves]
+    if not weights.min() > 0 or (is_classifier(estimator) and theirs.value.min() < 0):
         raise ValueError("The model was fitted with negative weights, which ndftree cannot hold.")
     totals = np.maximum(weights[leaves] / weights[0] * theirs.n_node_samples[0], 1e-100)
-    counts = np.maximum(shares * totals[:, None], 1e-200) * (shares > 0)
-    # Whole counts, where that is what they were, make a much smaller file.
-    unscaled = shares * weights[leaves, None]
-    if np.allclose(np.rint(unscaled), unscaled, rtol=1e-14, atol=0):
-        counts = np.rint(unscaled) if weights[0] <= 16 * theirs.n_node_samples[0] else counts
-    arrays = {
+    if is_classifier(estimator) and theirs.n_outputs == 1:
+        arrays = leaf_arrays(_class_weights(theirs, leaves, totals), counts)
+    else:
+        parts = [theirs.value[leaves, k, :n] for k, n in enumerate(theirs.n_classes)]
+        # Under any other criterion, a leaf does not record its variance.
+        is_variance = estimator.criterion in ("squared_error", "friedman_mse")
+        variances = theirs.impurity[leaves].clip(0) * is_variance
+        arrays = value_leaf_arrays(np.hstack(parts), totals, variances, counts)
+    arrays |= {
         "kinds": np.where(is_leaf, LEAF, THRESHOLD + (theirs.missing_go_to_left[order] != 0)),
         "threshold_inputs": theirs.feature[splits],
         "thresholds": thresholds,
     }
-    return tree_with_leaves(theirs.n_features, arrays, counts, theirs.n_node_samples[leaves])
+    return assemble_tree(theirs.n_features, width, arrays)
+
+
+def _class_weights(theirs: Any, leaves: Array, totals: Array) -> Array:
+    shares, weights = theirs.value[leaves, 0], theirs.weighted_n_node_samples
+    # Whole counts, where that is what they were, make a much smaller file.
+    unscaled = shares * weights[leaves, None]
+    is_whole = np.allclose(np.rint(unscaled), unscaled, rtol=1e-14, atol=0)
+    if is_whole and weights[0] <= 16 * theirs.n_node_samples[0]:
+        return np.rint(unscaled)
+    return np.maximum(shares * totals[:, None], 1e-200) * (shares > 0)

@@ -174,9 +174,9 @@ class SoftDecisionForestClassifier(TableClassifier):
 
     def _fit(self, training: TrainingSet, n_threads: int) -> None:
         rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-        rows, held = np.arange(len(training.labels)), np.arange(0)
+        rows, held = np.arange(len(training.targets)), np.arange(0)
         if self.early_stopping:
-            rows, held = hold_out(training.labels, self.validation_fraction, rng)
+            rows, held = hold_out(training.targets, self.validation_fraction, rng)
             if not len(held):
                 raise ValueError(
                     f"early_stopping has no row to hold out of {len(rows)}: each class keeps one. "
@@ -185,7 +185,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         with single_threaded_blas():
             forest, descent = prepare(self.get_params(), training, len(self.classes_), rng)
             trainer = SoftTrainer(
-                forest, training.source, training.labels, training.weights, descent, rng, n_threads
+                forest, training.source, training.targets, training.weights, descent, rng, n_threads
             )
             self._run_epochs(trainer, rows, held)
         self._n_samples = len(rows)
@@ -216,13 +216,13 @@ class SoftDecisionForestClassifier(TableClassifier):
     def leaf_distributions_(self) -> Array:
         return self._forest.leaves.copy()
 
-    def _write_probabilities(self, source: FeatureSource, out: Array, n_threads: int) -> None:
+    def _write_outputs(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         check_parameters({"routing": self.routing}, self._rules)
         self._forest.write_probabilities(source, out, self.routing == "hard", n_threads)
 
     def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         probabilities = np.empty((len(out), len(self.classes_)))
-        self._write_probabilities(source, probabilities, n_threads)
+        self._write_outputs(source, probabilities, n_threads)
         out[:] = probabilities.argmax(axis=1)
 
     def _view(self) -> ModelView[Columns]:

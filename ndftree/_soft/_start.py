@@ -50,7 +50,7 @@ def prepare(
     splits = draw(n_trees, n_leaves - 1, n_read)
     (layers or [splits])[0][:] /= max(spread, 0.5)
     indices = [np.sort(rng.choice(widths[-1], n_read, replace=False)) for _ in range(n_trees)]
-    totals = np.bincount(training.labels, training.weights, n_classes)
+    totals = np.bincount(training.targets, training.weights, n_classes)
     leaves = np.array([_draw_leaves(n_leaves, totals, rng) for _ in range(n_trees)], np.float32)
     forest = SoftForest(features, means, tuple(layers), np.array(indices, np.int32), splits, leaves)
 

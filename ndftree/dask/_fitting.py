@@ -85,5 +85,7 @@ def fit(
     (inputs, parameters), *grown = compute(plan, *growing)
     fitted = clone(forest)
     fitted.__dict__.update(inputs, _draw=None)
-    fitted.estimators_ = fitted._wrap([tree for own in grown for tree in own], seeds, parameters)
+    fitted.estimators_ = fitted._wrap(
+        [tree for own in grown for tree in own], seeds, parameters, None
+    )
     return fitted

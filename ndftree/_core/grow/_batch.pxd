@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
 from ._criterion cimport Criterion, Sample
 from ._feature_sampler cimport FeatureSampler
@@ -13,6 +13,7 @@ cdef class Batch:
     cdef FeatureSource source
     cdef FeatureSampler sampler
     cdef Criterion criterion
+    cdef const int8_t[::1] directions  # of each feature that has a monotonic constraint, or None
     cdef int32_t max_inputs
     cdef int32_t capacity
 
@@ -34,6 +35,7 @@ cdef class Batch:
     cdef void draw_inputs(self, int32_t max_inputs, const int32_t* first_groups, int32_t n_first,
                           uint64_t* random) noexcept nogil
 
+    cdef void drop_constrained_inputs(self) noexcept nogil
     cdef void move_input(self, int32_t old, int32_t new) noexcept nogil
     cdef int _reserve(self, int32_t n_samples) except -1
 

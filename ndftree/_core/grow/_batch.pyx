@@ -11,7 +11,7 @@ import numpy as np
 from ._criterion import SAMPLE
 from .._kernels import aligned_floats
 
-RANGE = np.dtype([("low", np.float32), ("high", np.float32), ("has_missing", np.int32)])
+RANGE = np.dtype([("low", "f4"), ("high", "f4"), ("has_missing", "i4"), ("direction", "i4")])
 
 cdef int32_t LEAST_PER_STRATUM = 8
 # A lighter sample would vanish from the kernels' float32 sums, and could never be split off.
@@ -20,7 +20,8 @@ cdef float LEAST_WEIGHT = 1e-3
 
 @cython.final
 cdef class Batch:
-    def __init__(self, FeatureSource source, Criterion criterion, max_inputs):
+    def __init__(self, FeatureSource source, Criterion criterion, max_inputs, directions=None):
+        self.directions = directions
         self.source = source
         self.sampler = FeatureSampler(source)
         self.criterion = criterion.spawn(max_inputs)
@@ -92,10 +93,20 @@ cdef class Batch:
             kernels().cutting.ranges(&self.block[first * self.stride], self.stride, n_new, n,
                                      &self.ranges[first])
             for j in range(first, first + n_new):
+                if self.directions is not None:
+                    self.ranges[j].direction = self.directions[self.inputs[j]]
                 extent = self.ranges[j]
                 if extent.low < extent.high or (extent.has_missing and extent.low == extent.high):
                     self.move_input(j, self.n_inputs)
                     self.n_inputs += 1
+
+    cdef void drop_constrained_inputs(self) noexcept nogil:
+        cdef int32_t j, kept = 0
+        for j in range(self.n_inputs):
+            if not self.ranges[j].direction:
+                self.move_input(j, kept)
+                kept += 1
+        self.n_inputs = kept
 
     cdef void move_input(self, int32_t old, int32_t new) noexcept nogil:
         if old != new:

@@ -81,16 +81,19 @@ cdef class TreeBuilder:
     cdef TreeSettings tree
 
     def __init__(self, Settings settings, FeatureSource source, Criterion criterion not None,
-                 Monitor monitor, int n_threads):
+                 directions, Monitor monitor, int n_threads):
         if settings.max_features < source.group_size or settings.max_inherited > MAX_INHERITED:
             raise ValueError("The number of inputs does not suit the feature source.")
+        if directions is not None and len(directions) != source.n_features:
+            raise ValueError("Each feature needs a direction.")
         self.settings = settings
         self.source = source
         self.criterion = criterion.spawn(0)
         self.monitor = monitor
         self.n_threads = max(1, min(n_threads, source.n_samples // LEAST_SAMPLES_PER_THREAD))
         self.splitters = [
-            Splitter(settings, source, criterion, monitor) for _ in range(self.n_threads)
+            Splitter(settings, source, criterion, directions, monitor)
+            for _ in range(self.n_threads)
         ]
         self.splitter_addresses = np.array(
             [<size_t><PyObject*>splitter for splitter in self.splitters], np.uintp
@@ -236,23 +239,24 @@ cdef class TreeBuilder:
         return 0
 
 
-def grow_trees(Settings settings, FeatureSource source, Criterion criterion, draw_samples,
-               list seeds, Monitor monitor, int n_threads):
-    """Grow a tree from each seed, on the samples that ``draw_samples(seed)`` returns."""
+def grow_trees(Settings settings, FeatureSource source, Criterion criterion, directions,
+               draw_samples, list seeds, Monitor monitor, int n_threads):
+    """Grow a tree from each seed, on the samples that ``draw_samples(seed)`` returns.
+
+    `directions` is None, or has 1 or -1 for each feature with which the target must rise or fall.
+    """
     cdef Py_ssize_t n_trees = len(seeds), n_apart, t
     cdef TreeBuilder builder
     # Whole trees divide best. A few that would leave threads idle share all of them instead.
     n_apart = n_trees if n_trees >= 4 * n_threads else n_trees - n_trees % n_threads
-    trees = [None] * n_trees
-    builders = [
-        TreeBuilder(settings, source, criterion, monitor, 1) for _ in range(min(n_threads, n_apart))
-    ]
+    trees, task = [None] * n_trees, (settings, source, criterion, directions, monitor)
+    builders = [TreeBuilder(*task, 1) for _ in range(min(n_threads, n_apart))]
     for t in prange(n_apart, nogil=True, num_threads=n_threads, schedule="dynamic"):
         if not monitor.should_stop():
             with gil:
                 _grow_one(builders[thread_number()], draw_samples, seeds, trees, t)
     if n_apart < n_trees:
-        builder = TreeBuilder(settings, source, criterion, monitor, n_threads)
+        builder = TreeBuilder(*task, n_threads)
         for t in range(n_apart, n_trees):
             _grow_one(builder, draw_samples, seeds, trees, t)
     return trees

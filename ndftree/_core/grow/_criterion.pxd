@@ -39,15 +39,17 @@ cdef class Criterion:
     cdef const Sample* samples
     cdef Summary total
     cdef double cost  # of leaving it unsplit
+    cdef double likely_gain  # about the most by which a network could undercut a threshold
     cdef bint is_pure
     cdef double variety  # how much of the targets' variety is left, from 0 to 1
-    cdef int32_t n_parameters  # of one child's distribution
+    cdef int32_t n_parameters  # the sums that describe one child's distribution
     cdef int32_t n_strata
     cdef int32_t[::1] stratum_ends
     cdef double[::1] stratum_weights
     cdef int reset(self, const Sample* samples, int32_t n) except -1 nogil
 
-    # The quality of a hard split, and the cheapest cut of each input.
+    # The quality of a hard split, and the cheapest cut of each input. A split that the criterion
+    # forbids has no samples on the left.
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil
     cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil

@@ -1,7 +1,7 @@
 """The paper's criterion, for classes. Each stratum is one of the classes that are present."""
 
 cimport cython
-from libc.math cimport log, sqrt
+from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport qsort
 
@@ -66,6 +66,7 @@ cdef class Likelihood(Criterion):
             self.total.impurity -= x_log_x(weight)
             c += 1
         self.cost = self.total.impurity = self.total.impurity + x_log_x(self.total.weight)
+        self.likely_gain = INFINITY
         self.n_strata = self.n_parameters = c
         self.is_pure, self.variety = c == 1, <double>c / self.leaf_width
         return 0

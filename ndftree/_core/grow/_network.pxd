@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ._batch cimport Batch
-from .._kernels cimport Shape
+from .._kernels cimport Limits, Shape
 from .._monitor cimport Monitor
 from ._settings cimport Settings
 from ._whiten cimport Whitener
@@ -22,6 +22,7 @@ cdef class Network:
     cdef float[::1] steps
     cdef float[::1] last_signs
     cdef float[::1] direction
+    cdef float[::1] logits
     cdef float[::1] scratch  # a part for each thread
     cdef float[::1] sums  # for each chunk of samples: the gradient, then the criterion's own
     cdef double[::1] likelihoods
@@ -38,6 +39,9 @@ cdef class Network:
 
     # Maximise eq. 6. Returns the number of weights that are not zero, biases aside.
     cdef int64_t train(self, Batch batch, int32_t n_steps, int n_threads) except -1 nogil
+
+    # Move the last bias to the best cut along the output.
+    cdef int cut_logit(self, Batch batch, Limits limits) except -1 nogil
 
     cdef void route(self, Batch batch, uint8_t* goes_left) noexcept nogil
 

@@ -5,11 +5,13 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memmove
 
 from .._kernels cimport (
-    GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, count_units, count_weights, kernels, stride_for,
+    GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, Block, Cut, Range, count_units, count_weights,
+    kernels, stride_for,
 )
 from .._openmp cimport thread_number
 from .._rule cimport NETWORK, Rule, decide
 from ._start cimport start_along, start_at_random
+from ._threshold cimport Threshold, best_threshold
 
 import numpy as np
 
@@ -42,7 +44,7 @@ cdef class Network:
         self.remembered = aligned_floats(settings.max_features + 1)
         self.influence = aligned_floats(settings.max_features)
         self.direction = aligned_floats(settings.max_features)
-        self.weights = self.scratch = self.sums = np.empty(0, np.float32)
+        self.weights = self.scratch = self.sums = self.logits = np.empty(0, np.float32)
         self.likelihoods = np.empty(0)
 
     cdef int _reserve(self, Batch batch, int n_threads) except -1 nogil:
@@ -89,6 +91,22 @@ cdef class Network:
         cdef int64_t i
         for i in range(count_weights(&self.shape)):
             self.weights[i] *= 1e6
+
+    cdef int cut_logit(self, Batch batch, Limits limits) except -1 nogil:
+        cdef int32_t n = batch.view.n_samples
+        cdef Range extent
+        cdef Cut cut
+        if self.logits.shape[0] < batch.stride:
+            with gil:
+                self.logits = aligned_floats(batch.stride)
+        kernels().routing.logits(&self.shape, &self.weights[0], self.whitener.block, batch.stride,
+                                 n, &self.scratch[0], &self.logits[0])
+        kernels().cutting.ranges(&self.logits[0], batch.stride, 1, n, &extent)
+        cdef Threshold best = best_threshold(batch, Block(&self.logits[0], batch.stride, 1),
+                                             &extent, limits, &cut)
+        if best.input == 0:
+            self.weights[count_weights(&self.shape) - 1] -= best.value
+        return 0
 
     cdef void route(self, Batch batch, uint8_t* goes_left) noexcept nogil:
         cdef Rule rule = Rule(NETWORK, self.shape, NULL, &self.weights[0])

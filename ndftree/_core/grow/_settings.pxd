@@ -39,4 +39,5 @@ cdef struct Settings:
     Whitening whitening
     bint start_from_means
     int32_t n_steps
+    bint cuts_logit  # whether a trained network gets the bias of the best cut along its output
     double l1

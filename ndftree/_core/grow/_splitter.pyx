@@ -40,11 +40,11 @@ cdef inline bint _fits(Split split, double min_samples, double min_weight) noexc
 
 cdef class Splitter:
     def __init__(self, Settings settings, FeatureSource source, Criterion criterion,
-                 Monitor monitor):
+                 directions, Monitor monitor):
         self.settings = settings
         self.source = source
         self.criterion = criterion.spawn(0)
-        self.batch = Batch(source, criterion, settings.max_features)
+        self.batch = Batch(source, criterion, settings.max_features, directions)
         self.network = Network(settings, monitor)
         self.cuts = np.empty(settings.max_features, CUT)
         self.scratch = aligned_floats(0)
@@ -54,6 +54,7 @@ cdef class Splitter:
         cdef uint64_t random = node.seed
         cdef Split split
         self.criterion.reset(node.samples, n)
+        node.summary.impurity = self.criterion.total.impurity  # more exact than the parent's
         if self.criterion.is_pure:
             return 0
         if n > self.capacity:
@@ -158,7 +159,8 @@ cdef class Splitter:
 
     cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil:
         """Make the best one-input split the rule, if there is one."""
-        self.threshold = best_threshold(self.batch, limits, &self.cuts[0])
+        self.threshold = best_threshold(self.batch, self.batch.as_block(&self.batch.block[0]),
+                                        &self.batch.ranges[0], limits, &self.cuts[0])
         self._rank_inputs()
         if self.threshold.input < 0:
             return 0
@@ -176,7 +178,11 @@ cdef class Splitter:
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
                           uint64_t* random, Split* split) except -1 nogil:
         """Train a network, and make it the rule if it is worth the price of its weights."""
-        if cost_to_beat <= PERCEPTRON_MARGIN * price * self.batch.n_inputs + 1e-9:
+        # A network that read a monotonic feature could not promise its direction.
+        self.batch.drop_constrained_inputs()
+        cdef double at_stake = min(cost_to_beat, self.batch.criterion.likely_gain)
+        cdef int32_t n_inputs = self.batch.n_inputs
+        if n_inputs == 0 or at_stake <= PERCEPTRON_MARGIN * price * n_inputs + 1e-9:
             return 0
         cdef Shape shape = self._choose_shape(random)
         cdef double cost
@@ -214,7 +220,7 @@ cdef class Splitter:
                                        n_threads, random)
         if price > 0:
             price = max(price, LEAST_HIDDEN_PRICE)
-        if (shape.n_layers == 1 or min(cost, cost_to_beat)
+        if (shape.n_layers == 1 or min(cost, cost_to_beat, self.batch.criterion.likely_gain)
                 <= HIDDEN_MARGIN * price * shape.widths[0] * shape.widths[1]):
             return cost
         self.network.remember()
@@ -238,6 +244,8 @@ cdef class Splitter:
                           int n_threads) except -1 nogil:
         """Return the cost of the trained network's split plus the price of its weights."""
         cdef int64_t n_weights = self.network.train(self.batch, n_steps, n_threads)
+        if self.settings.cuts_logit:
+            self.network.cut_logit(self.batch, limits)
         self.network.route(self.batch, &self.by_network[0])
         cdef Split split = self.batch.criterion.evaluate(&self.by_network[0])
         if not _fits(split, limits.n_samples, limits.weight):

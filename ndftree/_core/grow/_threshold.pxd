@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from .._kernels cimport Cut, Limits
+from .._kernels cimport Block, Cut, Limits, Range
 from ._batch cimport Batch
 
 
@@ -11,4 +11,5 @@ cdef struct Threshold:
 
 
 # Also leaves each input's best cut in `cuts`.
-cdef Threshold best_threshold(Batch batch, Limits limits, Cut* cuts) noexcept nogil
+cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Limits limits,
+                              Cut* cuts) noexcept nogil

@@ -2,17 +2,17 @@
 
 from libc.math cimport INFINITY
 
-from .._kernels cimport Block, Range, kernels
+from .._kernels cimport kernels
 
 cdef int32_t LEAST_BINS = 8, MOST_BINS = 32
 
 
-cdef Threshold best_threshold(Batch batch, Limits limits, Cut* cuts) noexcept nogil:
+cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Limits limits,
+                              Cut* cuts) noexcept nogil:
     cdef int32_t n = batch.view.n_samples, j, best = 0
     cdef int32_t n_bins = min(max(n // 2, LEAST_BINS), MOST_BINS)
-    cdef Block block = batch.as_block(&batch.block[0])
-    batch.criterion.best_cuts(&batch.view, block, &batch.ranges[0], n_bins, limits, cuts)
-    for j in range(batch.n_inputs):
+    batch.criterion.best_cuts(&batch.view, block, ranges, n_bins, limits, cuts)
+    for j in range(block.n_inputs):
         if cuts[j].cost < cuts[best].cost:
             best = j
     if cuts[best].cost == INFINITY:
@@ -20,7 +20,7 @@ cdef Threshold best_threshold(Batch batch, Limits limits, Cut* cuts) noexcept no
 
     block = Block(block.values + best * block.stride, block.stride, 1)
     cdef Cut cut = cuts[best], closer
-    cdef Range extent = batch.ranges[best], around = extent
+    cdef Range extent = ranges[best], around = extent
     cdef float width = (extent.high - extent.low) / n_bins
     if n > LEAST_BINS and cut.bin < n_bins - 1:
         # Look again within the two bins that meet at the cut.

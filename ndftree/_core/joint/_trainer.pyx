@@ -1,7 +1,7 @@
 """Trains a grown tree's splits and leaves within a forest, with its routing softened.
 
-The loss is the forest's expected Brier score if each sample goes left at random, with the chance
-that the split's sigmoid gives. Unlike the score of the expected prediction, this does not reward
+The loss is the forest's expected squared error if each sample goes left at random, with the chance
+that the split's sigmoid gives. Unlike the error of the expected prediction, this does not reward
 splits for staying soft, so little is lost when they are hardened.
 """
 
@@ -63,8 +63,8 @@ cdef class JointTrainer:
     """Changes `weights` and `leaves` in place.
 
     Every split is a network here, in node order, and a threshold is a perceptron of one input. It
-    reads `(input - means) * factors`. `leaves` has a row of class probabilities for each leaf, and
-    `masses` says how much sample weight each row already stands for.
+    reads `(input - means) * factors`. `leaves` has a row for each leaf, of class probabilities or
+    of values near 1 in size. `masses` says how much sample weight each row already stands for.
     """
 
     cdef Tree tree
@@ -87,7 +87,7 @@ cdef class JointTrainer:
         self.places = <Place*>realloc(self.places, tree.node_count * sizeof(Place))
         if self.places == NULL:
             raise MemoryError
-        self.scratch_size = tree.n_classes
+        self.scratch_size = tree._width
         for node in range(tree.node_count):
             self.places[node] = Place(n_inputs, n_weights, 0, 0, 0)
             if tree.view.nodes[node].kind != LEAF:
@@ -98,7 +98,7 @@ cdef class JointTrainer:
                     shape.widths[0] + count_units(shape) + 1))
         self.scratch_size += -self.scratch_size % MAX_LANES + 2 * MAX_LANES
         if not (len(means) == len(factors) == n_inputs and len(weights) == n_weights
-                and leaves.shape == (len(masses), tree.n_classes) and len(masses) == tree.n_leaves):
+                and leaves.shape == (len(masses), tree._width) and len(masses) == tree.n_leaves):
             self.tree = None
             raise ValueError("The arrays do not match the tree.")
 
@@ -136,7 +136,7 @@ cdef class JointTrainer:
                        float* out) noexcept nogil:
         """Write each sample's expected probabilities. Returns whether there was the memory."""
         cdef int32_t node, i, top = step.n_samples
-        cdef int64_t k = self.tree.n_classes, c
+        cdef int64_t k = self.tree._width, c
         cdef const TreeNode* at
         cdef const float* leaf
         cdef float* own
@@ -218,7 +218,7 @@ cdef class JointTrainer:
         cdef int32_t node, i
         cdef Visit* visit
         cdef float own_part = step.options.variance_weight / step.n_trees
-        for cell in range(<int64_t>step.n_samples * self.tree.n_classes):
+        for cell in range(<int64_t>step.n_samples * self.tree._width):
             residuals[cell] = step.residuals[cell] + own_part * residuals[cell]
         for node in reversed(range(self.tree.node_count)):
             if self.tree.view.nodes[node].kind == LEAF:
@@ -238,7 +238,7 @@ cdef class JointTrainer:
     cdef void _move_leaf(self, int32_t node, const Step* step, const float* residuals,
                          float own_part, float* total) noexcept nogil:
         cdef int32_t index = self.tree.view.nodes[node].index, i
-        cdef int64_t k = self.tree.n_classes, c
+        cdef int64_t k = self.tree._width, c
         cdef float* leaf = &self.leaves[index, 0]
         cdef float norm = 0, mass = 0, weight, gain
         cdef const float* residual
@@ -263,7 +263,8 @@ cdef class JointTrainer:
         gain = 1 / (self.masses[index] * max(own_part, <float>1))
         for c in range(k):
             leaf[c] += gain * (total[c] - mass * own_part * leaf[c])
-        _project(leaf, k)
+        if not self.tree._has_values:
+            _project(leaf, k)
 
     cdef void _move_split(self, int32_t node, FeatureSource source, const Step* step,
                           float* scratch) noexcept nogil:
@@ -334,12 +335,12 @@ cdef void _project(float* values, int64_t n) noexcept nogil:
 def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1] rows,
                 const float[:, ::1] targets, const float[::1] sample_weights, StepSettings settings,
                 AdamStep adam, int n_threads):
-    """Take one step towards the rows' target probabilities. Return their residuals before it."""
+    """Take one step towards the rows' targets. Return their residuals before it."""
     cdef int64_t n = rows.shape[0], k = targets.shape[1], size = 0, t, n_failed = 0
     cdef JointTrainer trainer
     for trainer in trainers:
         if (trainer.tree is None or trainer.tree.n_features != source.n_features
-                or trainer.tree.n_classes != k):
+                or trainer.tree._width != k):
             raise ValueError("A tree does not match its inputs or the targets.")
         size = max(size, trainer.scratch_size)
     if not (trainers and 0 < n == targets.shape[0] == sample_weights.shape[0]

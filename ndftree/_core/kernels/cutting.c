@@ -16,7 +16,7 @@ static void ranges(const float *block, int64_t stride, int32_t n_inputs, int32_t
             high = maximum(x, high);
             missing |= x != x;
         }
-        out[j] = (ndf_range){least_lane(low), greatest_lane(high), any_lane(missing)};
+        out[j] = (ndf_range){least_lane(low), greatest_lane(high), any_lane(missing), 0};
     }
 }
 
@@ -31,11 +31,30 @@ typedef struct {
     const float *block;
     int64_t stride;
     int32_t n_inputs, n_bins, n_samples, tile_start;
-    float lows[LANES], factors[LANES];
+    int n_ways; /* 2 if there are missing values, which may go right or left */
+    int has_directions;
+    float lows[LANES], factors[LANES], directions[LANES];
     int32_t cells[LANES][NDF_TILE];
 } binned_inputs;
 
-static void bin_tile(binned_inputs *in, int32_t start)
+INLINE void take_inputs(binned_inputs *in, const float *block, int64_t stride, int32_t n_inputs,
+                        int32_t n_samples, const ndf_range *ranges, int32_t n_bins)
+{
+    in->block = block, in->stride = stride, in->n_inputs = lesser(LANES, n_inputs);
+    in->n_bins = n_bins, in->n_samples = n_samples, in->tile_start = -1;
+    in->n_ways = 1, in->has_directions = 0;
+    store(in->directions, splat(0));
+    for (int32_t j = 0; j < in->n_inputs; j++) {
+        in->lows[j] = ranges[j].low;
+        in->factors[j] = bins_per_unit(ranges[j], n_bins);
+        in->directions[j] = ranges[j].direction;
+        in->has_directions |= ranges[j].direction;
+        in->n_ways = ranges[j].has_missing ? 2 : in->n_ways;
+    }
+}
+
+/* A bin has a cell of `size` floats for each input. Quads lie so that transposing sorts them. */
+INLINE void bin_tile(binned_inputs *in, int32_t start, const int size)
 {
     int32_t n = lesser(NDF_TILE, in->n_samples - start);
     float n_bins = in->n_bins;
@@ -43,10 +62,11 @@ static void bin_tile(binned_inputs *in, int32_t start)
     for (int32_t j = 0; j < in->n_inputs; j++) {
         const float *values = in->block + j * in->stride + start;
         float low = in->lows[j], factor = in->factors[j];
+        int32_t place = size == 1 ? j : j % 4 * LANES + j / 4 * 4;
         for (int32_t i = 0; i < n; i += LANES) {
             vfloat x = load(values + i);
             vfloat bin = choose(x == x, clamp((x - low) * factor, 0, n_bins - 1), splat(n_bins));
-            vint cell = __builtin_convertvector(bin, vint) * LANES + j;
+            vint cell = __builtin_convertvector(bin, vint) * (size * LANES) + place;
             memcpy(in->cells[j] + i, &cell, sizeof cell);
         }
     }
@@ -64,7 +84,7 @@ INLINE void accumulate(binned_inputs *in, const float *weights, int32_t start, i
         int32_t tile_start = start - start % NDF_TILE;
         int32_t stop = lesser(end, tile_start + NDF_TILE);
         if (tile_start != in->tile_start)
-            bin_tile(in, tile_start);
+            bin_tile(in, tile_start, 1);
         for (; start < stop; start++) {
             float weight = weights ? weights[start] : 1.0f;
             if (in->n_inputs == LANES)
@@ -90,40 +110,32 @@ INLINE void sides(const vfloat *up_to, int32_t n_bins, int32_t bin, int missing_
 
 INLINE vfloat x_log_x(vfloat x) { return x * logarithm(x); }
 
-static void cut_inputs(const ndf_batch *batch, binned_inputs *in, int n_directions,
-                       ndf_limits limits, ndf_cut *cuts)
+/* The weight, the samples and one sum of the targets in bins 0..b for each b, and then in NaN. */
+typedef struct {
+    vfloat weights[NDF_MAX_BINS + 1], counts[NDF_MAX_BINS + 1], sums[NDF_MAX_BINS + 1];
+} histogram;
+
+/* Cutting after the last bin parts the missing values from the rest. */
+INLINE int32_t count_cuts(const binned_inputs *in) { return in->n_bins - 2 + in->n_ways; }
+
+/* A cut costs minus its score, plus with `has_entropy` x log x of each side's weight. */
+INLINE void choose_cuts(const binned_inputs *in, const histogram *h, vfloat scores[2][NDF_MAX_BINS],
+                        const int has_entropy, ndf_limits limits, ndf_cut *cuts)
 {
-    const int32_t n_bins = in->n_bins;
-    vfloat of_class[NDF_MAX_BINS + 1], weights[NDF_MAX_BINS + 1], counts[NDF_MAX_BINS + 1];
-    vfloat purity[2][NDF_MAX_BINS], left, right;
-    /* Cutting after the last bin parts the missing values from the rest. */
-    const int32_t n_cuts = n_bins - 2 + n_directions;
-
-    memset(weights, 0, sizeof(vfloat) * (n_bins + 1));
-    for (int way = 0; way < n_directions; way++)
-        memset(purity[way], 0, sizeof(vfloat) * n_cuts);
-    for (int32_t c = 0, start = 0; c < batch->n_strata; start = batch->stratum_ends[c++]) {
-        accumulate(in, batch->weights, start, batch->stratum_ends[c], of_class);
-        for (int32_t b = 0; b <= n_bins; b++)
-            weights[b] += of_class[b];
-        for (int way = 0; way < n_directions; way++)
-            for (int32_t b = 0; b < n_cuts; b++) {
-                sides(of_class, n_bins, b, way, &left, &right);
-                purity[way][b] += x_log_x(left) + x_log_x(right);
-            }
-    }
-    if (limits.n_samples > 1)
-        accumulate(in, NULL, 0, batch->n_samples, counts);
-
-    vfloat best_cost = splat(INFINITY), best_bin = {0}, best_way = {0};
+    vfloat best_cost = splat(INFINITY), best_bin = {0}, best_way = {0}, left, right, below, above;
     float least_weight = limits.weight > FLT_MIN ? limits.weight : FLT_MIN;
-    for (int way = 0; way < n_directions; way++)
-        for (int32_t b = 0; b < n_cuts; b++) {
-            sides(weights, n_bins, b, way, &left, &right);
-            vfloat cost = x_log_x(left) + x_log_x(right) - purity[way][b];
+    for (int way = 0; way < in->n_ways; way++)
+        for (int32_t b = 0; b < count_cuts(in); b++) {
+            sides(h->weights, in->n_bins, b, way, &left, &right);
+            vfloat cost = has_entropy ? x_log_x(left) + x_log_x(right) - scores[way][b]
+                                      : -scores[way][b];
             vint better = (cost < best_cost) & (minimum(left, right) >= least_weight);
+            if (in->has_directions) {
+                sides(h->sums, in->n_bins, b, way, &below, &above);
+                better &= load(in->directions) * (above * left - below * right) >= 0.0f;
+            }
             if (limits.n_samples > 1) {
-                sides(counts, n_bins, b, way, &left, &right);
+                sides(h->counts, in->n_bins, b, way, &left, &right);
                 better &= minimum(left, right) >= limits.n_samples;
             }
             best_cost = choose(better, cost, best_cost);
@@ -138,20 +150,99 @@ static void class_cuts(const ndf_batch *batch, const float *block, int64_t strid
                        const ndf_range *ranges, int32_t n_bins, ndf_limits limits, ndf_cut *cuts)
 {
     binned_inputs in;
-    in.stride = stride;
-    in.n_bins = n_bins;
-    in.n_samples = batch->n_samples;
+    histogram h;
+    vfloat purity[2][NDF_MAX_BINS], left, right;
     for (int32_t first = 0; first < n_inputs; first += LANES) {
-        int has_missing = 0;
-        in.block = block + first * stride;
-        in.n_inputs = lesser(LANES, n_inputs - first);
-        in.tile_start = -1;
-        for (int32_t j = 0; j < in.n_inputs; j++) {
-            in.lows[j] = ranges[first + j].low;
-            in.factors[j] = bins_per_unit(ranges[first + j], n_bins);
-            has_missing |= ranges[first + j].has_missing;
+        take_inputs(&in, block + first * stride, stride, n_inputs - first, batch->n_samples,
+                    ranges + first, n_bins);
+        memset(h.weights, 0, sizeof(vfloat) * (n_bins + 1));
+        for (int way = 0; way < in.n_ways; way++)
+            memset(purity[way], 0, sizeof(vfloat) * count_cuts(&in));
+        /* The last class stays in `sums`, where it stands for the target that rises or falls. */
+        for (int32_t c = 0, start = 0; c < batch->n_strata; start = batch->stratum_ends[c++]) {
+            accumulate(&in, batch->weights, start, batch->stratum_ends[c], h.sums);
+            for (int32_t b = 0; b <= n_bins; b++)
+                h.weights[b] += h.sums[b];
+            for (int way = 0; way < in.n_ways; way++)
+                for (int32_t b = 0; b < count_cuts(&in); b++) {
+                    sides(h.sums, n_bins, b, way, &left, &right);
+                    purity[way][b] += x_log_x(left) + x_log_x(right);
+                }
         }
-        cut_inputs(batch, &in, has_missing ? 2 : 1, limits, cuts + first);
+        if (limits.n_samples > 1)
+            accumulate(&in, NULL, 0, batch->n_samples, h.counts);
+        choose_cuts(&in, &h, purity, 1, limits, cuts + first);
+    }
+}
+
+/* Fill the histogram for one output, and `other_sums` for another, with one addition to a cell. */
+static void accumulate_values(binned_inputs *in, const float *weights, const float *values,
+                              const float *others, histogram *h, vfloat *other_sums)
+{
+    vfloat bins[NDF_MAX_BINS + 1][4];
+    float *cells = (float *)bins;
+    memset(bins, 0, sizeof bins[0] * (in->n_bins + 1));
+    for (int32_t start = 0; start < in->n_samples; start += NDF_TILE) {
+        if (start != in->tile_start)
+            bin_tile(in, start, 4);
+        for (int32_t i = 0, n = lesser(NDF_TILE, in->n_samples - start); i < n; i++) {
+            float weight = weights[start + i];
+            quad added = {weight, 1, weight * values[start + i], weight * others[start + i]};
+            for (int j = 0, n_inputs = in->n_inputs; j < n_inputs; j++)
+                store_quad(cells + in->cells[j][i], load_quad(cells + in->cells[j][i]) + added);
+        }
+    }
+    vfloat totals[4] = {{0}};
+    for (int32_t b = 0; b <= in->n_bins; b++) {
+        transpose_quads(bins[b]);
+        UNROLL for (int part = 0; part < 4; part++)
+            totals[part] = b < in->n_bins ? totals[part] + bins[b][part] : bins[b][part];
+        h->weights[b] = totals[0], h->counts[b] = totals[1];
+        h->sums[b] = totals[2], other_sums[b] = totals[3];
+    }
+}
+
+/* Add each side's weight times phi of its mean. A side of counts must hold one above 0. */
+INLINE void add_explained(const binned_inputs *in, const vfloat *weights, const vfloat *sums,
+                          int are_counts, vfloat explained[2][NDF_MAX_BINS])
+{
+    vfloat left, right, below, above;
+    for (int way = 0; way < in->n_ways; way++)
+        for (int32_t b = 0; b < count_cuts(in); b++) {
+            sides(weights, in->n_bins, b, way, &left, &right);
+            sides(sums, in->n_bins, b, way, &below, &above);
+            if (are_counts)
+                explained[way][b] += choose(
+                    minimum(below, above) > 0.0f,
+                    2.0f * (below * logarithm(below / left) + above * logarithm(above / right)),
+                    splat(-INFINITY));
+            else
+                explained[way][b] += below * below / left + above * above / right;
+        }
+}
+
+static void value_cuts(const ndf_batch *batch, const ndf_targets *targets, const float *block,
+                       int64_t stride, int32_t n_inputs, const ndf_range *ranges, int32_t n_bins,
+                       ndf_limits limits, ndf_cut *cuts)
+{
+    binned_inputs in;
+    histogram h;
+    vfloat explained[2][NDF_MAX_BINS], other_sums[NDF_MAX_BINS + 1];
+    for (int32_t first = 0; first < n_inputs; first += LANES) {
+        take_inputs(&in, block + first * stride, stride, n_inputs - first, batch->n_samples,
+                    ranges + first, n_bins);
+        for (int way = 0; way < in.n_ways; way++)
+            memset(explained[way], 0, sizeof(vfloat) * count_cuts(&in));
+        for (int64_t k = 0; k < targets->n_outputs; k += 2) {
+            const float *values = targets->values + k * targets->stride;
+            int is_pair = k + 1 < targets->n_outputs;
+            accumulate_values(&in, batch->weights, values, values + is_pair * targets->stride, &h,
+                              other_sums);
+            add_explained(&in, h.weights, h.sums, targets->are_counts, explained);
+            if (is_pair)
+                add_explained(&in, h.weights, other_sums, targets->are_counts, explained);
+        }
+        choose_cuts(&in, &h, explained, 0, limits, cuts + first);
     }
 }
 
@@ -172,4 +263,4 @@ static float threshold(const float *values, int32_t n, ndf_range range, int32_t 
     return below <= middle && middle < above ? middle : below;
 }
 
-const ndf_cutting FOR_THIS_ISA(ndf_cutting) = {ranges, class_cuts, threshold};
+const ndf_cutting FOR_THIS_ISA(ndf_cutting) = {ranges, class_cuts, value_cuts, threshold};

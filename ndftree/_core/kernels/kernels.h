@@ -37,9 +37,18 @@ typedef struct {
     const float *weights;
 } ndf_batch;
 
+/* A batch's numeric targets, as a block with a row for each output. Their padding is finite. */
+typedef struct {
+    const float *values;
+    int64_t stride;
+    int32_t n_outputs;
+    int32_t are_counts; /* for the Poisson deviance, and otherwise for squared error */
+} ndf_targets;
+
 typedef struct {
     float low, high; /* of the values that are not NaN; low > high if there are none */
     int32_t has_missing;
+    int32_t direction; /* 1 if the target must rise across a cut, -1 if it must fall, or 0 */
 } ndf_range;
 
 /* The least that each side of a cut must hold. */
@@ -49,7 +58,7 @@ typedef struct {
 
 /* Equal bins 0..bin of an input's range go left. */
 typedef struct {
-    float cost; /* in nats; infinite if no cut fits */
+    float cost; /* infinite if no cut fits */
     int32_t bin;
     int32_t missing_left;
 } ndf_cut;
@@ -112,6 +121,16 @@ typedef struct {
                              const float *block, int64_t stride, int32_t start, int32_t end,
                              const double *left_posterior, const double *right_posterior,
                              int wanted, float *scratch, float *gradient, float *left_mass);
+    /* products[k][j] = the weighted inner product of output k and row j */
+    void (*value_products)(const ndf_batch *batch, const ndf_targets *targets, const float *block,
+                           int64_t stride, int32_t n_inputs, float *products);
+    /* Like class_gradient, where the log of the left child's density over the right one's is
+     * linear in the outputs: `slopes`, then an offset. `left_sums` has the same order, with the
+     * weight last. The likelihood is relative to that under the right child alone. */
+    double (*value_gradient)(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
+                             const ndf_targets *targets, const float *block, int64_t stride,
+                             int32_t start, int32_t end, const float *slopes, int wanted,
+                             float *scratch, float *gradient, float *left_sums);
     /* Add the gradient of the sum of slopes[i] * logit i over one tile of samples. `slopes` is zero
      * in the padding, and `scratch` holds a tile per unit. */
     void (*backpropagate)(const ndf_shape *shape, const float *weights, const float *block,
@@ -125,9 +144,13 @@ typedef struct {
 typedef struct {
     void (*ranges)(const float *block, int64_t stride, int32_t n_inputs, int32_t n,
                    ndf_range *ranges);
-    /* The cheapest cut of each input. Values outside its range count in the end bins. */
+    /* The cheapest cut of each input, in nats. Values outside its range count in the end bins. */
     void (*class_cuts)(const ndf_batch *batch, const float *block, int64_t stride, int32_t n_inputs,
                        const ndf_range *ranges, int32_t n_bins, ndf_limits limits, ndf_cut *cuts);
+    /* The same for numbers. A cost is the children's deviance, less a constant. */
+    void (*value_cuts)(const ndf_batch *batch, const ndf_targets *targets, const float *block,
+                       int64_t stride, int32_t n_inputs, const ndf_range *ranges, int32_t n_bins,
+                       ndf_limits limits, ndf_cut *cuts);
     /* A threshold halfway between the nearest values on the two sides of a cut. */
     float (*threshold)(const float *values, int32_t n, ndf_range range, int32_t n_bins,
                        int32_t bin);

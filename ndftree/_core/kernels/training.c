@@ -259,6 +259,68 @@ static double class_gradient(const ndf_shape *shape, const float *weights, const
     return likelihood;
 }
 
+static void value_products(const ndf_batch *batch, const ndf_targets *targets, const float *block,
+                           int64_t stride, int32_t n_inputs, float *products)
+{
+    float weighted[NDF_TILE_STRIDE];
+    const float *values = targets->values;
+    memset(products, 0, sizeof(float) * targets->n_outputs * n_inputs);
+    for (int32_t k = 0; k < targets->n_outputs; k++, values += targets->stride, products += n_inputs)
+        for (int32_t start = 0; start < batch->n_samples; start += NDF_TILE) {
+            int32_t n = lesser(NDF_TILE, batch->n_samples - start);
+            for (int32_t i = 0; i < n; i += LANES)
+                store(weighted + i, load(batch->weights + start + i) * load(values + start + i));
+            add_products(weighted, 1, block + start, stride, n_inputs, n, 0, products);
+        }
+}
+
+/* log(1 + exp(z)) */
+INLINE vfloat softplus(vfloat z)
+{
+    return maximum(z, splat(0)) + logarithm(1.0f + odds_against(magnitude(z)));
+}
+
+static double value_gradient(const ndf_shape *shape, const float *weights, const ndf_batch *batch,
+                             const ndf_targets *targets, const float *block, int64_t stride,
+                             int32_t start, int32_t end, const float *slopes, int wanted,
+                             float *scratch, float *gradient, float *left_sums)
+{
+    int64_t n_weights, n_hidden, n_outputs = targets->n_outputs;
+    measure(shape, &n_weights, &n_hidden);
+    float *left = scratch, *hidden = left + NDF_TILE_STRIDE;
+    float *output = hidden + n_hidden * NDF_TILE_STRIDE;
+    double likelihood = 0;
+
+    memset(gradient, 0, sizeof(float) * n_weights);
+    memset(left_sums, 0, sizeof(float) * (n_outputs + 1));
+    for (; start < end; start += NDF_TILE) {
+        int32_t n = lesser(NDF_TILE, end - start);
+        const float *values = targets->values + start;
+        forward(shape, weights, block + start, stride, n, hidden, output);
+        vfloat log_sum = {0}, left_weight = {0};
+        for (int32_t i = 0; i < n; i += LANES) {
+            vfloat prior = clamp(load(output + i), -15.0f, 15.0f);
+            vfloat posterior = prior + slopes[n_outputs], weight = load(batch->weights + start + i);
+            for (int64_t k = 0; k < n_outputs; k++)
+                posterior += slopes[k] * load(values + k * targets->stride + i);
+            vfloat to_left = weight * sigmoid(posterior);
+            store(output + i, to_left - weight * sigmoid(prior));
+            store(left + i, to_left);
+            left_weight += to_left;
+            if (wanted & NDF_LIKELIHOOD)
+                log_sum += weight * (softplus(posterior) - softplus(prior));
+        }
+        if (wanted & NDF_LIKELIHOOD)
+            likelihood += sum_lanes(log_sum);
+        left_sums[n_outputs] += sum_lanes(left_weight);
+        for (int64_t k = 0; k < n_outputs; k++)
+            left_sums[k] += weighted_sum(values + k * targets->stride, left, 0, n);
+        if (wanted & NDF_GRADIENT)
+            backward(shape, weights, n_weights, block + start, stride, n, output, gradient);
+    }
+    return likelihood;
+}
+
 /* iRprop- with Riedmiller and Braun's factors. The penalty acts through the steepest one-sided
  * slope, and a penalised weight stops at zero rather than crossing it. */
 static void rprop(int32_t n, const float *gradient, const float *penalized, float l1,
@@ -286,5 +348,6 @@ static void rprop(int32_t n, const float *gradient, const float *penalized, floa
 }
 
 const ndf_training FOR_THIS_ISA(ndf_training) = {
-    moments, standardize, scatter, multiply, class_sums, class_gradient, backpropagate, rprop,
+    moments, standardize, scatter, multiply, class_sums, class_gradient,
+    value_products, value_gradient, backpropagate, rprop,
 };

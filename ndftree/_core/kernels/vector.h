@@ -34,6 +34,13 @@ INLINE vfloat load(const float *from)
 
 INLINE void store(float *to, vfloat v) { memcpy(to, &v, sizeof v); }
 
+INLINE quad load_quad(const float *from)
+{
+    quad q;
+    memcpy(&q, from, sizeof q);
+    return q;
+}
+
 INLINE void store_quad(float *to, quad q) { memcpy(to, &q, sizeof q); }
 
 /* Subtracting zero, unlike adding it, changes no value and so compiles to a bare broadcast. */

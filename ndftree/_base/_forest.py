@@ -1,0 +1,324 @@
+"""A forest of grown trees, whatever it predicts."""
+
+import math
+import warnings
+import zlib
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from .._core import _predict
+from .._core._tree import Tree
+from .._fit._automatic import choose_smoothing, forest_defaults
+from .._fit._cluster import active_client, grow_on_cluster
+from .._fit._sampling import Draws, Sampler
+from .._format._state import State, get, get_array, pack_parameters, require, unpack_parameters
+from .._utils._parameters import (
+    BOOLEAN,
+    CALLABLE,
+    FRACTION,
+    NONE,
+    Rules,
+    count_of,
+    draw_seeds,
+    integer,
+    number,
+    one_of,
+)
+from .._utils._progress import progress_bar
+from .._utils._typing import Array, Seed, TableLike
+from .._view import starts
+from ._grown import GrownEstimator, paths_to
+from ._table import INPUT_ATTRIBUTES, TrainingSet
+
+FOREST_RULES: Rules = {
+    "n_estimators": [integer(1)],
+    "min_samples_split": [one_of("auto"), integer(2), FRACTION],
+    "leaf_smoothing": [one_of("auto"), number(0)],
+    "bootstrap": [one_of("auto"), BOOLEAN],
+    "max_samples": [NONE, integer(1), FRACTION],
+    "oob_score": [BOOLEAN, CALLABLE],
+    "warm_start": [BOOLEAN],
+}
+_OUT_OF_BAG = ("oob_score_", "_oob_outputs")
+
+
+class BaseForest(GrownEstimator):
+    _fitted_attributes = (*INPUT_ATTRIBUTES, *_OUT_OF_BAG, "estimators_", "_draw", "_quantiles")
+    # The class of its trees.
+    _member: ClassVar[Any]
+
+    n_estimators: int
+    max_samples: int | float | None
+    oob_score: Any
+    warm_start: bool
+    random_state: Seed
+    verbose: int
+
+    estimators_: list[Any]
+    oob_score_: Any
+    _oob_outputs: Array
+    # How the trees drew their rows, or None if not all in the same way.
+    _draw: tuple[int, int | None, bool] | None
+
+    @abstractmethod
+    def _make_sampler(self, training: TrainingSet) -> Sampler: ...
+
+    @abstractmethod
+    def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any: ...
+
+    def _continues_fit(self) -> bool:
+        return bool(self.warm_start) and hasattr(self, "estimators_")
+
+    def _fit(self, training: TrainingSet, n_threads: int) -> None:
+        earlier = self.estimators_ if self._continues_fit() else []
+        if earlier:
+            self._check_warm_start(earlier)
+        sampler = self._make_sampler(training)
+        seeds = draw_seeds(self.random_state, self.n_estimators)
+        parameters = self._plan(training, sampler, seeds[0], n_threads)
+        job, seeds = self._make_job(parameters, training, sampler), seeds[len(earlier) :]
+        with progress_bar("Growing trees", len(seeds), self.verbose) as report:
+            if client := active_client():
+                trees = grow_on_cluster(client, job, seeds, report)
+            else:
+                trees = job.grow(seeds, n_threads, report)
+        draws = sampler.record(training.positions)
+        self.estimators_ = earlier + self._wrap(trees, seeds, parameters, draws)
+
+        draw = sampler.fingerprint()
+        if self._has_values:  # their samples are in the same order whatever the targets are
+            draw = zlib.crc32(training.targets.tobytes()), *draw[1:]
+        self._draw = draw if not earlier or self._draw == draw else None
+        for name in _OUT_OF_BAG:
+            self.__dict__.pop(name, None)
+        if self.oob_score:
+            self._predict_out_of_bag(training, draws, n_threads)
+        if self._draw is not None:
+            seeds = [estimator._seed for estimator in self.estimators_]
+            self._keep_held_out_rows(training, job, sampler, seeds, n_threads)
+
+    def _check_warm_start(self, earlier: list[Any]) -> None:
+        if self.n_estimators < len(earlier):
+            raise ValueError(
+                f"n_estimators is {self.n_estimators}, but warm_start keeps the "
+                f"{len(earlier)} trees that are already fitted."
+            )
+        if self.n_estimators == len(earlier):
+            warnings.warn("warm_start adds no trees unless n_estimators rises.", stacklevel=4)
+        wanted, held = (self._directions(own.monotonic_cst) for own in (self, earlier[-1]))
+        if wanted is not None and (held is None or (wanted * (wanted != held)).any()):
+            raise ValueError("warm_start keeps trees that grew without this monotonic_cst.")
+
+    def _plan(
+        self, training: TrainingSet, sampler: Sampler, seed: int, n_threads: int
+    ) -> dict[str, Any]:
+        """Return the parameters, with a choice for every "auto" that the trees need."""
+        given, automatic = self.get_params(), forest_defaults(training.source, training.targets)
+        parameters = self._parameters_with(automatic, training)
+        if given["leaf_smoothing"] == "auto":
+            pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
+            chosen = choose_smoothing(pilot, sampler, training.targets, seed, n_threads)
+            parameters |= {name: own for name, own in chosen.items() if given[name] == "auto"}
+        return parameters
+
+    def _count_drawn(self, n_rows: int, default: float) -> int:
+        wanted = default if self.max_samples is None else self.max_samples
+        n_drawn = max(count_of(wanted, n_rows, round), 1)
+        if n_drawn > n_rows:
+            raise ValueError(f"max_samples is {n_drawn}, but there are only {n_rows} samples.")
+        return n_drawn
+
+    def _sampler_of(
+        self, samples: Array, bootstrap: bool, share: float, balances_weights: bool = False
+    ) -> Sampler:
+        """`share` stands in for a `max_samples` of None."""
+        n_drawn = self._count_drawn(len(samples), share)
+        if bootstrap or n_drawn < len(samples):
+            return Sampler(samples, n_drawn, bootstrap, balances_weights)
+        if self.oob_score:
+            raise ValueError("oob_score needs rows left out: set bootstrap or max_samples.")
+        return Sampler(samples)
+
+    def _wrap(
+        self, trees: list[Tree], seeds: list[int], chosen: Mapping[str, Any], draws: Draws | None
+    ) -> list[Any]:
+        """Make each tree an estimator of its own that takes the same input as the forest."""
+        parameters = {name: chosen[name] for name in self._member().get_params()}
+        del parameters["random_state"], parameters["verbose"]
+        if parameters.get("class_weight") == "balanced_subsample":
+            parameters["class_weight"] = "balanced"
+        shared = {name: vars(self)[name] for name in INPUT_ATTRIBUTES if name in vars(self)}
+        estimators = [self._member(**parameters, random_state=seed) for seed in seeds]
+        for estimator, tree, seed in zip(estimators, trees, seeds, strict=True):
+            estimator.__dict__.update(shared, _seed=seed, _draws=draws)
+            estimator._set_trees([tree], chosen)
+        return estimators
+
+    def _predict_out_of_bag(self, training: TrainingSet, draws: Draws, n_threads: int) -> None:
+        if self._draw is None:
+            raise ValueError(
+                "oob_score with warm_start needs the same y, sample_weight, bootstrap and "
+                "max_samples in every call to fit, to know which rows each tree left out."
+            )
+        n_rows, source = training.table.shape[0], training.source
+        if not np.array_equal(training.kept, np.arange(n_rows)):
+            source = self._encoder.encode(training.table, n_threads)
+        (totals, votes), n_votes = np.zeros((2, n_rows, self._width)), np.zeros((n_rows, 1))
+        for estimator in self.estimators_:
+            _predict.predict_mean([estimator.tree_], source, votes, n_threads)
+            is_held = draws.counts(estimator._seed)[:, None] == 0
+            totals += votes * is_held
+            n_votes += is_held
+        self._oob_outputs = totals / np.where(n_votes > 0, n_votes, np.nan)
+
+        is_scored = (training.positions >= 0) & (n_votes[:, 0] > 0)
+        if n_missed := np.count_nonzero(n_votes == 0):
+            warnings.warn(
+                f"{n_missed} rows were in every tree's sample, and are left out of oob_score_. "
+                "More trees would cover them.",
+                stacklevel=4,
+            )
+        self.oob_score_ = math.nan
+        if is_scored.any():
+            targets, outputs = training.all_targets[is_scored], self._oob_outputs[is_scored]
+            self.oob_score_ = self._score_out_of_bag(targets, outputs)
+        if np.asarray(self.oob_score_).dtype.kind not in "biuf":
+            raise ValueError(f"oob_score must return numbers, not {self.oob_score_!r:.40}.")
+
+    def _out_of_bag_outputs(self) -> Array:
+        if "_oob_outputs" not in vars(self):
+            raise AttributeError("Out-of-bag predictions are kept only by a fit with oob_score.")
+        return self._oob_outputs
+
+    def _trees(self) -> list[Tree]:
+        # Adding another forest's trees to `estimators_` is a common trick with scikit-learn.
+        for estimator in self.estimators_:
+            if estimator._encoder is not self._encoder and not self._shares_inputs(estimator):
+                raise ValueError(
+                    "estimators_ holds a tree whose columns were encoded for other data, or whose "
+                    "outputs differ. Use warm_start to add trees to a forest."
+                )
+        return [estimator.tree_ for estimator in self.estimators_]
+
+    def _shares_inputs(self, estimator: Any) -> bool:
+        ours, theirs = (getattr(own, "_each_classes", []) for own in (self, estimator))
+        return (
+            estimator._encoder.fingerprint == self._encoder.fingerprint
+            and (len(theirs), estimator._width) == (len(ours), self._width)
+            and all(map(np.array_equal, ours, theirs))
+        )
+
+    def _set_trees(self, trees: list[Tree], chosen: Mapping[str, Any]) -> None:
+        self.estimators_ = self._wrap(trees, list(range(len(trees))), chosen, None)
+        self.n_estimators, self._draw = len(trees), None
+
+    def _chosen(self) -> dict[str, Any]:
+        return self.estimators_[0]._chosen()
+
+    def _export(self) -> State:
+        # Trees differ only by their seeds, unless they come from several calls to `fit`.
+        runs: list[State] = []
+        for estimator in self.estimators_:
+            parameters = pack_parameters(estimator._chosen() | {"random_state": None})
+            draws = getattr(estimator, "_draws", None)
+            if not runs or (runs[-1]["parameters"], runs[-1]["draws"]) != (parameters, draws):
+                runs.append({"parameters": parameters, "seeds": [], "draws": draws})
+            runs[-1]["seeds"].append(getattr(estimator, "_seed", 0))
+        for run in runs:
+            run["draws"] = run["draws"] and run["draws"].pack()
+        state = super()._export() | {"runs": runs, "draw": self._draw and list(self._draw)}
+        if hasattr(self, "oob_score_"):
+            state["oob_score"] = np.array([self.oob_score_], np.float64).ravel()
+            state["oob_outputs"] = self._oob_outputs
+        return state
+
+    def _restore_trees(self, trees: list[Tree], state: State) -> None:
+        self.estimators_ = []
+        for run in get(state, "runs", list):
+            seeds = list(map(int, get(run, "seeds", list)))
+            own, trees = trees[: len(seeds)], trees[len(seeds) :]
+            parameters = self._member(**unpack_parameters(run["parameters"])).get_params()
+            draws = None if run["draws"] is None else Draws.unpack(run["draws"])
+            self.estimators_ += self._wrap(own, seeds, parameters, draws)
+        require(not trees, "some trees have no parameters")
+        self._draw = state["draw"] and tuple(get(state, "draw", list))
+        if "oob_score" in state:
+            score = get_array(state, "oob_score", np.float64, None, finite=False)
+            self.oob_score_ = score.item() if len(score) == 1 else score
+            shape = None, self._width
+            self._oob_outputs = get_array(state, "oob_outputs", np.float64, *shape, finite=False)
+
+    def __len__(self) -> int:
+        check_is_fitted(self)
+        return len(self.estimators_)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        check_is_fitted(self)
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:])
+
+    def __bool__(self) -> bool:
+        """Otherwise ``if forest:`` would ask for the length, which an unfitted forest lacks."""
+        return True
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        if any(getattr(estimator, "_draws", None) is None for estimator in self):
+            raise AttributeError(
+                "estimators_samples_ needs a record of the rows, which only a call to fit keeps. "
+                "This forest was converted, refined, compressed, fitted on Dask, or saved in "
+                "format 1 or under a NumPy that draws differently."
+            )
+        counts = (estimator._draws.counts(estimator._seed) for estimator in self)
+        return [np.repeat(np.arange(len(own)), own) for own in counts]
+
+    def apply(self, X: TableLike) -> Array:
+        """Return the leaf that each row reaches in each tree, with shape (n_samples, n_trees)."""
+        return self._find_leaves(X)
+
+    def decision_path(self, X: TableLike) -> tuple[sparse.csr_matrix, Array]:
+        """Return the nodes that each row passes.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            Marks the nodes passed, with the trees side by side.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree ``i`` has the columns from ``n_nodes_ptr[i]`` to ``n_nodes_ptr[i + 1]``.
+        """
+        leaves = self.apply(X)
+        paths = list(map(paths_to, self._trees(), leaves.T))
+        return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    def proximities(self, X: TableLike, Y: TableLike = None) -> sparse.csr_matrix:
+        """Return the share of the trees in which two rows reach the same leaf.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples_X, n_features)
+        Y : the same, with n_samples_Y rows, default=None
+            The rows to compare those of X with. None is X itself.
+
+        Returns
+        -------
+        sparse matrix of shape (n_samples_X, n_samples_Y)
+            Most pairs never meet. Its ``toarray`` gives a dense array.
+        """
+
+        def mark_leaves(rows: TableLike) -> sparse.csr_matrix:
+            leaves, firsts = self.apply(rows), starts([tree.node_count for tree in self._trees()])
+            ends = np.arange(0, leaves.size + 1, len(self))
+            marks = np.ones(leaves.size), (leaves + firsts[:-1]).ravel(), ends
+            return sparse.csr_matrix(marks, (len(leaves), firsts[-1]))
+
+        ours = mark_leaves(X)
+        shared = ours @ (ours if Y is None else mark_leaves(Y)).T
+        shared.data /= len(self)
+        return shared

@@ -1,0 +1,88 @@
+"""Numeric targets: reading them, and the range that their wild values are held to."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core._layout import GREATEST_VALUE
+from .._utils._typing import Array
+from ._columns import is_missing
+from ._targets import as_targets
+
+_TRIMMED_SHARE, _LEAST_TO_TRIM = 0.05, 5
+_FENCE = 3
+
+
+def read_numbers(y: ArrayLike | None, n_rows: int) -> Array:
+    """Return float64 with a row for each row of X and a column for each output."""
+    given = as_targets(y)
+    if given.ndim not in (1, 2) or not given.size:
+        raise ValueError(f"y must have one or two axes, but it has shape {given.shape}.")
+    if len(given) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(given)}.")
+    if given.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y is complex.")
+    given = given.reshape(n_rows, -1)
+    values = np.array(given, np.float64) if given.dtype.kind in "biuf" else _convert(given)
+    for row, output in np.argwhere(~(np.abs(values) <= GREATEST_VALUE))[:1]:
+        raise ValueError(
+            f"Input y contains NaN, infinity or a value beyond {GREATEST_VALUE:g}: row {row} has "
+            f"{values[row, output]}."
+        )
+    return np.ascontiguousarray(values)
+
+
+def _convert(given: Array) -> Array:
+    values = np.empty(given.shape)
+    for (row, output), value in np.ndenumerate(given.astype(object)):
+        try:
+            values[row, output] = np.nan if is_missing(value) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError(
+                f"Unknown label type: y must hold numbers, but row {row} has {value!r:.40}."
+            ) from None
+    return values
+
+
+def check_counts(values: Array, weights: Array) -> None:
+    for row, output in np.argwhere(values < 0)[:1]:
+        raise ValueError(
+            f"The Poisson criterion needs y to be 0 or more, but row {row} is negative: "
+            f"{values[row, output]}."
+        )
+    if not (values[weights > 0] > 0).any(axis=0).all():
+        raise ValueError("The Poisson criterion needs a y above 0, but an output is always 0.")
+
+
+def usual_range(values: Array) -> Array:
+    """Return each output's low and high, without the extremes of its distinct values.
+
+    Distinct values, so that a column of mostly zeros keeps a range.
+    """
+    ends = []
+    for distinct in map(np.unique, values.T):
+        trimmed = int(np.ceil(_TRIMMED_SHARE * len(distinct))) * (len(distinct) >= _LEAST_TO_TRIM)
+        ends.append(distinct[[trimmed, -1 - trimmed]])
+    return np.transpose(ends)
+
+
+def winsorize(values: Array, usual: Array) -> Array:
+    """Pull in only the values that lie far outside the usual range."""
+    low, high = usual
+    return np.clip(values, low - _FENCE * (high - low), high + _FENCE * (high - low))
+
+
+def deviations(values: Array, weights: Array) -> Array:
+    """Return each output's standard deviation, or 1 if it has none. No square underflows."""
+    steps = values - values[0]
+    sizes = np.abs(steps).max(axis=0)
+    steps /= np.where(sizes > 0, sizes, 1)
+    steps -= np.average(steps, axis=0, weights=weights)
+    spreads = sizes * np.sqrt(np.average(steps**2, axis=0, weights=weights))
+    return np.where(spreads > 1e-300, spreads, 1)
+
+
+def standardize(values: Array, weights: Array) -> Array:
+    """Give each output a mean of 0 and a variance of 1, which no wild value dominates."""
+    values = winsorize(values, usual_range(values))
+    values = (values - values[0]) / deviations(values, weights)
+    return values - np.average(values, axis=0, weights=weights)

@@ -1,0 +1,59 @@
+"""What a fitted model knows of its table's columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core._predict import apply
+from .._core._tree import Tree
+from .._format._migrations import State, format_version, migrate_model
+from .._format._state import get_texts, reading, require
+from .._utils._typing import Array, TableLike
+from ._encoder import Encoder
+from ._reading import as_table
+from ._storage import pack_encoder, unpack_encoder
+
+
+@dataclass(frozen=True)
+class Columns:
+    encoder: Encoder
+    # None unless the training table had them.
+    names: Array | None
+
+    @property
+    def titles(self) -> list[str]:
+        numbered = [f"x{j}" for j in range(len(self.encoder.kinds))]
+        return numbered if self.names is None else list(self.names)
+
+    def find_leaves(self, tree: Tree, X: TableLike) -> Array:
+        table, titles = as_table(X), self.titles
+        if table.shape[1] != len(titles):
+            raise ValueError(f"X has {table.shape[1]} features, but the tree has {len(titles)}.")
+        if self.names is not None and table.names is not None and list(table.names) != titles:
+            raise ValueError("The feature names should match those that were passed during fit.")
+        leaves = np.empty((table.shape[0], 1), np.intp)
+        for rows, block in table.blocks(self.encoder.rows_per_block(table)):
+            apply([tree], self.encoder.encode(block, 1), leaves[rows], 1)
+        return leaves[:, 0]
+
+    def pack(self) -> State:
+        names = None if self.names is None else list(map(str, self.names))
+        return {"columns": names, "encoder": pack_encoder(self.encoder)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpickle_columns, (self.pack(), format_version())
+
+
+def unpack_columns(state: State) -> Columns:
+    encoder = unpack_encoder(state["encoder"])
+    names = None if state["columns"] is None else np.array(get_texts(state, "columns"), object)
+    require(names is None or len(names) == len(encoder.kinds), "its names miss some columns")
+    return Columns(encoder, names)
+
+
+def unpickle_columns(state: State, version: int) -> Columns:
+    """The pickle of a bare tree names this function, so its path must stay."""
+    with reading("The pickle"):
+        own = {"estimator": "columns", "parameters": {}, "fitted": state}
+        return unpack_columns(migrate_model(own, version)["fitted"])
