@@ -13,7 +13,9 @@ import pytest
 
 from ndftree import (
     NeuralDecisionForestClassifier,
+    NeuralDecisionForestRegressor,
     NeuralDecisionTreeClassifier,
+    NeuralDecisionTreeRegressor,
     SoftDecisionForestClassifier,
 )
 from ndftree._core import _kernels
@@ -39,6 +41,14 @@ def tree(**parameters):
     return NeuralDecisionTreeClassifier(**{"random_state": 0, **parameters})
 
 
+def forest_regressor(n_estimators=8, **parameters):
+    return NeuralDecisionForestRegressor(n_estimators, **{"random_state": 0, **parameters})
+
+
+def tree_regressor(**parameters):
+    return NeuralDecisionTreeRegressor(**{"random_state": 0, **parameters})
+
+
 def soft(**parameters):
     small = {"n_estimators": 3, "hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 30}
     return SoftDecisionForestClassifier(**{"random_state": 0, **small, **parameters})
@@ -60,6 +70,7 @@ def interrupted_soon():
 
 
 both_models = pytest.mark.parametrize("make", [tree, forest])
+both_regressors = pytest.mark.parametrize("make", [tree_regressor, forest_regressor])
 
 
 def diagonal(n=200, seed=0):
@@ -72,6 +83,13 @@ def noisy_classes(n=600, n_features=8, n_classes=4, seed=0):
     rng = np.random.default_rng(seed)
     y = rng.integers(n_classes, size=n)
     return rng.normal(size=(n_classes, n_features))[y] + 1.5 * rng.normal(size=(n, n_features)), y
+
+
+def noisy_numbers(n=300, seed=0, noise=0.3):
+    """Four normal columns, and a target that slopes along two and bends along a third."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 4))
+    return X, X[:, 0] + X[:, 1] + np.abs(X[:, 2]) + noise * rng.normal(size=n)
 
 
 def trees_of(model):
