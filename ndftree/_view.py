@@ -13,7 +13,7 @@ from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted
 
 from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
-from ._core._tree import Tree
+from ._core._tree import Tree, make_tree
 from ._utils._typing import Array
 
 Family = Literal["grown", "soft", "segmenter"]
@@ -203,9 +203,28 @@ class TreeView:
         return np.bincount(_owners(self.arrays["leaf_sizes"]), self.arrays["leaf_weights"])
 
     def leaf_entropy(self) -> float:
-        """Return the sum of the leaves' entropies, in bits."""
+        """Return the sum of the leaves' entropies in bits. Values must be probabilities."""
+        if self.has_values:
+            return entr(self.arrays["leaf_values"].clip(0)).sum() / np.log(2)
         totals = np.repeat(self.leaf_totals(), self.arrays["leaf_sizes"])
         return entr(self.arrays["leaf_weights"] / totals).sum() / np.log(2)
+
+    def leaf_variance(self) -> float:
+        """Return the sum of the leaves' variances, each of which is a mean over the values."""
+        return self.arrays["leaf_impurities"].sum()
+
+    def standardized(self) -> "TreeView":
+        """Return this tree of values, with each rescaled to a variance of 1 over the leaves."""
+        values = self.arrays["leaf_values"] - self.arrays["leaf_values"][0]
+        values -= np.average(values, axis=0, weights=self.leaf_totals())
+        variances = np.average(values**2, axis=0, weights=self.leaf_totals())
+        if not variances.any():
+            return self
+        leaves = {
+            "leaf_values": values / np.sqrt(np.where(variances > 0, variances, 1)),
+            "leaf_impurities": self.arrays["leaf_impurities"] / variances.mean(),
+        }
+        return TreeView(make_tree(self.tree.n_features, self.width, self.arrays | leaves))
 
     def feature_gains(self, discounts: Array | float = 0.0) -> Array:
         """Return the impurity that each feature removed, per unit of training weight.
@@ -240,6 +259,22 @@ class ModelView(Generic[Inputs]):
     @property
     def has_images(self) -> bool:
         return family_of(self.estimator) == "segmenter"
+
+    @property
+    def output_classes(self) -> list[Array]:
+        """Each output's classes. A regressor's list is empty."""
+        if self.classes is None:
+            return []
+        return self.classes if isinstance(self.classes, list) else [self.classes]
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.output_classes) or self.estimator.n_outputs_
+
+    @property
+    def width(self) -> int:
+        """The number of probabilities or values that the model gives a sample."""
+        return sum(map(len, self.output_classes)) or self.n_outputs
 
     @cached_property
     def trees(self) -> list[TreeView]:

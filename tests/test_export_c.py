@@ -8,10 +8,20 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import diagonal, forest, noisy_classes, soft, tree
+from helpers import (
+    diagonal,
+    forest,
+    forest_regressor,
+    noisy_classes,
+    noisy_numbers,
+    soft,
+    tree,
+    tree_regressor,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene, segmenter
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.base import clone, is_regressor
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
@@ -24,7 +34,7 @@ STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
 
 class Compiled:
     def __init__(self, model, folder, compiler=COMPILERS[0], flags=("-O2",)):
-        source, self.n_classes = folder / "model.c", len(model.classes_)
+        source, self.n_classes = folder / "model.c", np.sum(getattr(model, "n_classes_", 0))
         binary = folder / f"model{len(list(folder.iterdir()))}.so"
         ndftree.export_c(model, source, prefix="m")
         command = [compiler, *STRICT, *flags, "-shared", "-fPIC", "-nostdlib", source, "-o", binary]
@@ -46,8 +56,28 @@ class Compiled:
         ]
         return np.array(best), out
 
+    def predict_numbers(self, X, n_outputs):
+        self.library.m_predict.restype = ctypes.c_double
+        X, out = np.ascontiguousarray(X, np.float64), np.zeros((len(X), n_outputs))
+        for row, own in zip(X, out, strict=True):
+            self.library.m_predict(row.ctypes, own.ctypes)
+        return np.array([self.library.m_predict(row.ctypes, None) for row in X]), out
+
+    def predict_outputs(self, X, n_outputs):
+        X, best = np.ascontiguousarray(X, np.float64), np.zeros((len(X), n_outputs), np.intc)
+        out = np.zeros((len(X), self.n_classes))
+        for row, probabilities, positions in zip(X, out, best, strict=True):
+            assert self.library.m_predict(row.ctypes, probabilities.ctypes, None) == 0
+            assert self.library.m_predict(row.ctypes, None, positions.ctypes) == 0
+        return np.array(self.names("m_classes", self.n_classes))[best], out
+
 
 def assert_same(model, compiled, X, rows=None):
+    if is_regressor(model):
+        first, values = compiled.predict_numbers(X if rows is None else rows, model.n_outputs_)
+        assert_array_equal(values, model.predict(X).reshape(len(X), -1))
+        assert_array_equal(first, values[:, 0])
+        return
     best, probabilities = compiled.predict(X if rows is None else rows)
     assert_array_equal(model.classes_[best], model.predict(X))
     tolerance = 1e-4 if isinstance(model, ndftree.SoftDecisionForestClassifier) else 0
@@ -62,8 +92,10 @@ def assert_same(model, compiled, X, rows=None):
         tree(topology="mlpc", weight_price=None),
         soft(hidden_layer_sizes=(9, 7)),
         soft(hidden_layer_sizes=(), routing="hard"),
+        forest_regressor(3, leaf_smoothing=2.0),
+        tree_regressor(criterion="poisson", topology="mlp", weight_price=None, max_depth=5),
     ],
-    ids=["forest", "tree", "soft", "hard"],
+    ids=["forest", "tree", "soft", "hard", "regressor", "poisson"],
 )
 def test_every_kind_of_column(model, compiler, tmp_path):
     numbers, new = draw_numbers(0, 600), draw_numbers(1, 300)
@@ -73,7 +105,9 @@ def test_every_kind_of_column(model, compiler, tmp_path):
         as_frame(own).drop(columns="id").assign(code=own[:, 5] / 10) for own in (numbers, new)
     )
     test.loc[::13, ["town", "code"]] = "Unseen", 7.5
-    model.set_params(categorical_features=["code"]).fit(frame, labels_of(numbers))
+    y = labels_of(numbers)
+    y = (y == "high") * numbers[:, 2] + (y == "mid") if is_regressor(model) else y
+    model = clone(model).set_params(categorical_features=["code"]).fit(frame, y)
     compiled = Compiled(model, tmp_path, compiler)
     rows = test.assign(
         town=[compiled.category(4, town) for town in test["town"]],
@@ -100,6 +134,38 @@ def test_converted_compressed_and_trivial_models(tmp_path, rng):
         assert_same(model, compiled := Compiled(model, tmp_path), X)
         assert compiled.predict([[np.inf, *[0] * 7]])[0] == -1
     assert "uint16_t m_weights" in (tmp_path / "model.c").read_text()
+
+
+def test_regressors_of_several_outputs_converted_and_constant(tmp_path, rng):
+    X, y = noisy_numbers(200)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    Y = np.column_stack([1e9 + y, -1e-30 * y**2, 0 * y])
+    converted = ndftree.from_sklearn(ExtraTreesRegressor(2, random_state=0).fit(X, Y))
+    for model in (forest_regressor(3).fit(X, Y), converted, tree_regressor().fit(X, 0 * y)):
+        assert_same(model, compiled := Compiled(model, tmp_path), X)
+        first, written = compiled.predict_numbers([[np.inf, 0, 0, 0]], 3)
+        assert np.isnan(first[0])
+        assert not written.any()
+
+
+@pytest.mark.parametrize("model", [forest(7), RandomForestClassifier(7, max_depth=4)])
+def test_a_classifier_of_several_outputs(model, tmp_path):
+    X, y = noisy_classes(600, 4, 20)
+    Y = np.column_stack([y, np.array(["no", "yes"])[y % 2], ["only"] * 600])
+    model = clone(model).set_params(random_state=0).fit(X[:200], Y[:200])
+    model = ndftree.from_sklearn(model) if isinstance(model, RandomForestClassifier) else model
+    compiled = Compiled(model, tmp_path)
+    labels, probabilities = compiled.predict_outputs(X, 3)
+    assert_array_equal(labels, model.predict(X))
+    assert_array_equal(probabilities, np.hstack(model.predict_proba(X)))
+    assert compiled.library.m_predict(np.full(4, np.inf).ctypes, None, None) == -1
+
+
+def test_monotonic_models(tmp_path):
+    X, y = noisy_numbers(200)
+    for make, target in (forest, y > 1), (forest_regressor, y):
+        model = make(3, monotonic_cst=[1, 0, -1, 0], leaf_smoothing=1.0).fit(X, target)
+        assert_same(model, Compiled(model, tmp_path), X)
 
 
 def test_names_stay_text(tmp_path, rng):

@@ -96,7 +96,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         if self.n_outputs_ == 1:
             return table
         parts = [own.clip(0) for own in self._by_output(table)]
-        return [own / own.sum(axis=1, keepdims=True) for own in parts]
+        # Summed in order, as exported C does, so that ties fall the same way.
+        return [own / own.cumsum(axis=1)[:, -1:] for own in parts]
 
     def _export(self) -> State:
         return super()._export() | {"classes": list(map(pack_labels, self._each_classes))}

@@ -14,7 +14,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._layout import LEAF, THRESHOLD, Arrays
+from .._core._layout import LEAF, THRESHOLD
 from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._format._leaves import assemble_tree, leaf_arrays, value_leaf_arrays

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score
+from sklearn.base import is_regressor
 
-from .._utils._sequences import as_sequence
 from .._view import family_of
-from ..metrics import segmentation_scores
 from ._description import describe
 from ._model import Models, by_name
+from ._scores import main_scores
 from ._text import html_table, in_bytes, printable, text_table
 
 # A quick prediction is repeated, and the shortest time counts.
@@ -22,6 +21,8 @@ _COLUMNS: dict[str, tuple[str, Any]] = {
     "name": ("model", lambda name: printable(name, 40)),
     "accuracy": ("accuracy", "{:.2%}".format),
     "jaccard": ("Jaccard", "{:.2%}".format),
+    "rmse": ("RMSE", "{:.5g}".format),
+    "r2": ("R2", "{:.4f}".format),
     "n_nodes": ("nodes", "{:,}".format),
     "node_compression": ("fewer by", "{:.1f}x".format),
     "n_bytes": ("size", in_bytes),
@@ -38,7 +39,8 @@ class Comparison:
     ----------
     rows : list of dict
         For each model: "name", "accuracy", "n_nodes", "node_compression", "n_bytes",
-        "byte_compression", "predict_seconds", and for a segmenter "jaccard".
+        "byte_compression", "predict_seconds", and for a segmenter "jaccard". A regressor has
+        "rmse" and "r2" in place of "accuracy". Each score is a mean over the outputs.
         ``pandas.DataFrame(comparison.rows)`` makes a frame of them.
     baseline : str
         The model whose nodes and bytes are divided by each one's own.
@@ -61,7 +63,7 @@ class Comparison:
 
 
 def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> Comparison:
-    """Measure the accuracy, nodes, bytes and prediction time of fitted models.
+    """Measure the scores, nodes, bytes and prediction time of fitted models.
 
     Bytes are those of the saved file, or of the pickle for a scikit-learn model. To compare in one
     format, convert that with `ndftree.from_sklearn` first.
@@ -69,9 +71,9 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     Parameters
     ----------
     models : dict of names and models, or a list of models
-        All classifiers, or all segmenters.
+        All classifiers, all regressors, or all segmenters.
     X, y
-        Test rows and labels, or images and masks.
+        Test rows and targets, or images and masks.
     baseline : str, default=None
         The name of the model that compression is measured against. None is that with most nodes.
     """
@@ -79,21 +81,17 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     if baseline is not None and baseline not in named:
         raise ValueError(f"baseline must be one of {list(named)}, but it is {baseline!r}.")
     figures = {name: describe(model) for name, model in named.items()}
-    if len({family_of(model) == "segmenter" for model in named.values()}) > 1:
-        raise ValueError("Classifiers and segmenters cannot be compared on the same data.")
+    if len({(family_of(own) == "segmenter", is_regressor(own)) for own in named.values()}) > 1:
+        raise ValueError(
+            "Regressors, classifiers and segmenters cannot be compared on the same data."
+        )
     rows: dict[str, dict[str, Any]] = {}
     for name, model in named.items():
         predictions, seconds = _timed_predictions(model, X)
-        if family_of(model) == "segmenter":
-            masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
-            found = segmentation_scores(masks, predictions, ignore_label=model.ignore_label)
-            scores = {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
-        else:
-            scores = {"accuracy": float(accuracy_score(y, predictions))}
         n_bytes = figures[name].n_bytes if family_of(model) else len(pickle.dumps(model))
         rows[name] = {
             "name": name,
-            **scores,
+            **main_scores(model, y, predictions),
             "n_nodes": figures[name].n_nodes,
             "n_bytes": n_bytes,
             "predict_seconds": seconds,

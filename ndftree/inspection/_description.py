@@ -13,6 +13,7 @@ from .._soft._model import SoftView
 from .._utils._typing import Array
 from .._view import ModelView, Splits, TreeView, family_of, view_of
 from ._model import grown_view
+from ._outputs import outputs_of
 from ._text import html_table, in_bytes, printable, some_of, text_table
 
 _KINDS = ("threshold", "perceptron", "hidden layers")
@@ -29,6 +30,8 @@ class Description:
     ----------
     title, inputs : str
     classes : tuple
+        Empty for a regressor. With several outputs, a tuple for each.
+    n_outputs : int
     n_trees, n_nodes, n_leaves, max_depth : int
     mean_depth : float
         The splits that a sample passes in one tree.
@@ -45,13 +48,17 @@ class Description:
         The size of the saved file.
     multiply_adds : float
         In one prediction by all trees, where a threshold counts as one.
-    mean_leaf_entropy, mean_leaf_size : float
-        In bits and in samples, with each leaf counting once.
+    mean_leaf_size : float
+        In samples, with each leaf counting once.
+    mean_leaf_entropy, mean_leaf_variance : float or None
+        A classifier has the first, in bits, and a regressor the second. Both are means over the
+        outputs too.
     """
 
     title: str
     inputs: str
     classes: tuple[Any, ...]
+    n_outputs: int
     n_trees: int
     n_nodes: int
     n_leaves: int
@@ -64,19 +71,33 @@ class Description:
     zero_weight_share: float
     n_bytes: int
     multiply_adds: float
-    mean_leaf_entropy: float
+    mean_leaf_entropy: float | None
+    mean_leaf_variance: float | None
     mean_leaf_size: float
 
-    def _rows(self) -> list[tuple[str, str]]:
+    def _output_row(self) -> tuple[str, str]:
+        if not self.classes:
+            return "outputs", f"{self.n_outputs:,} number{'s' * (self.n_outputs > 1)}"
+        if self.n_outputs > 1:
+            counts = [f"{len(classes):,}" for classes in self.classes]
+            return (
+                "outputs",
+                f"{self.n_outputs:,}, whose numbers of classes are {some_of(counts, 6)}",
+            )
         labels = [printable(label, 12) for label in self.classes[:6]] + [""] * len(self.classes[6:])
+        return "classes", f"{len(self.classes):,}: {some_of(labels, 6)}"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        entropy, variance = self.mean_leaf_entropy, self.mean_leaf_variance
+        spread = f"variance {variance:.4g}" if entropy is None else f"{entropy:.3f} bits"
         shapes = [f"{'-'.join(map(str, s))} ({n:,})" for s, n in self.network_shapes.items()]
         return [
             ("inputs", self.inputs),
-            ("classes", f"{len(self.classes):,}: {some_of(labels, 6)}"),
+            self._output_row(),
             ("trees", f"{self.n_trees:,}"),
             ("nodes", f"{self.n_nodes:,} ({self.n_nodes / self.n_trees:,.0f} a tree)"),
             ("leaves", f"{self.n_leaves:,}"),
-            ("mean leaf", f"{self.mean_leaf_size:,.1f} samples, {self.mean_leaf_entropy:.3f} bits"),
+            ("mean leaf", f"{self.mean_leaf_size:,.1f} samples, {spread}"),
             ("depth", f"{self.mean_depth:.1f} on average, {self.max_depth:,} at most"),
             *(
                 (kind, f"{count:,} nodes make {self.decision_shares[kind]:.0%} of the decisions")
@@ -97,10 +118,10 @@ class Description:
 
 
 def leaf_statistics(view: ModelView[Any]) -> tuple[float, float]:
-    """Return the leaves' mean entropy in bits, and their mean number of samples."""
+    """Return the leaves' mean entropy in bits or variance, and their mean number of samples."""
     n_leaves = sum(tree.tree.n_leaves for tree in view.trees)
-    entropy = float(sum(tree.leaf_entropy() for tree in view.trees))
-    return entropy / n_leaves, sum(int(tree.n_samples[0]) for tree in view.trees) / n_leaves
+    spread = float(sum(outputs_of(view, tree).leaf_spread() for tree in view.trees))
+    return spread / n_leaves, sum(int(tree.n_samples[0]) for tree in view.trees) / n_leaves
 
 
 def _split_figures(tree: TreeView) -> Array:
@@ -141,6 +162,7 @@ def _describe_soft(view: ModelView[Columns], soft: SoftView) -> Description:
         title=type(model).__name__,
         inputs=_describe_inputs(view),
         classes=tuple(view.classes.tolist()),
+        n_outputs=1,
         n_trees=n_trees,
         n_nodes=n_trees * (2 * n_splits + 1),
         n_leaves=n_trees * (n_splits + 1),
@@ -154,6 +176,7 @@ def _describe_soft(view: ModelView[Columns], soft: SoftView) -> Description:
         n_bytes=len(to_bytes(model)),
         multiply_adds=float(in_layers + in_trees),
         mean_leaf_entropy=float(entr(forest.leaves).sum(axis=2).mean() / np.log(2)),
+        mean_leaf_variance=None,
         mean_leaf_size=soft.n_samples / (n_splits + 1),
     )
 
@@ -170,12 +193,14 @@ def describe(model: Any) -> Description:
         for tree in view.trees
         for widths in tree.splits.widths[tree.splits.is_network].tolist()
     )
-    entropy, size = leaf_statistics(view)
+    spread, size = leaf_statistics(view)
+    classes = tuple(tuple(own.tolist()) for own in view.output_classes)
     shares = decisions / (decisions.sum() or 1)
     return Description(
         title=type(model).__name__,
         inputs=_describe_inputs(view),
-        classes=tuple(view.classes.tolist()),
+        classes=classes[0] if len(classes) == 1 else classes,
+        n_outputs=view.n_outputs,
         n_trees=len(view.trees),
         n_nodes=sum(tree.tree.node_count for tree in view.trees),
         n_leaves=sum(tree.tree.n_leaves for tree in view.trees),
@@ -188,6 +213,7 @@ def describe(model: Any) -> Description:
         zero_weight_share=n_zeros / max(n_weights, 1),
         n_bytes=len(to_bytes(view.estimator)),
         multiply_adds=float(multiply_adds.sum()),
-        mean_leaf_entropy=entropy,
+        mean_leaf_entropy=spread if classes else None,
+        mean_leaf_variance=None if classes else spread,
         mean_leaf_size=size,
     )

@@ -30,7 +30,8 @@ def export_text(model: Any, *, tree: int = 0, node: int = 0, max_depth: int | No
     """Return a tree as an outline, with a line for each node.
 
     A network is shown by its layers' widths and its strongest inputs. Each split's "yes" is its
-    left child.
+    left child. Each node also shows its commonest classes, or a regressor's value. Several outputs
+    are listed in brackets.
 
     Parameters
     ----------
@@ -47,7 +48,7 @@ def export_text(model: Any, *, tree: int = 0, node: int = 0, max_depth: int | No
         indent += f"(depth {shown.depth}) " * (level > _MOST_INDENTS)
         branch = f"{branch_name(shown, parent)}: " if parent else ""
         rule = f"{shown._n_nodes_below():,} more nodes" if is_cut else shown.rule or "leaf"
-        facts = f"{shown.n_samples:,} samples; {shown._main_classes(3)}"
+        facts = f"{shown.n_samples:,} samples; {shown._prediction()}"
         lines.append(f"{indent}{branch}#{shown.number} {rule}  ({facts})")
     return "\n".join(lines) + "\n"
 
@@ -63,7 +64,7 @@ def export_graphviz(model: Any, *, tree: int = 0, node: int = 0, max_depth: int 
     for shown, parent, is_cut in walk(get_node(model, node, tree=tree), max_depth):
         rule = f"{shown._n_nodes_below():,} more nodes" if is_cut else shown.rule
         test = rule.split(" on ", shown.kind == "network" and not is_cut)
-        parts = [f"#{shown.number}: {shown.n_samples:,} samples", *test, shown._main_classes(3)]
+        parts = [f"#{shown.number}: {shown.n_samples:,} samples", *test, shown._prediction()]
         label = "\\n".join(_quote(part) for part in parts if part)
         fill = "#ffffff" if is_cut else FILLS[shown.kind]
         lines.append(f'{shown.number} [label="{label}", fillcolor="{fill}"];')

@@ -16,25 +16,38 @@ _CHANCE_GAIN, _CHANCE_GAIN_PER_PARAMETER = 5.0, 0.5
 
 def _feature_gains(view: ModelView[Any]) -> list[Array]:
     """Count only the gain beyond chance, since deep trees make many splits on noise."""
-    gains = [tree.feature_gains(_chance_gains(tree)) for tree in view.trees]
+    trees = view.trees
+    if view.classes is None and view.n_outputs > 1:
+        trees = [tree.standardized() for tree in trees]
+    gains = [tree.feature_gains(_chance_gains(tree, len(view.output_classes))) for tree in trees]
     if not any(own.any() for own in gains):
-        return [tree.feature_gains() for tree in view.trees]
+        return [tree.feature_gains() for tree in trees]
     return gains
 
 
-def _chance_gains(tree: TreeView) -> Array:
-    splits = tree.splits
-    n_classes = np.count_nonzero(tree.tree.value[splits.nodes, 0], axis=1)
-    n_parameters = n_classes + splits.is_network * splits.n_weights
+def _chance_gains(tree: TreeView, n_posteriors: int) -> Array:
+    """In the unit of the tree's impurity. Each of a leaf's posteriors sums to 1."""
+    splits, n_samples = tree.splits, np.maximum(tree.n_samples[tree.splits.nodes], 1)
+    n_values: Any = tree.width
+    if not tree.has_values:
+        n_values = np.count_nonzero(tree.tree.value[splits.nodes, 0], axis=1)
+    n_parameters = n_values + splits.is_network * splits.n_weights
     nats = _CHANCE_GAIN + _CHANCE_GAIN_PER_PARAMETER * n_parameters
-    return nats / np.log(2) / np.maximum(tree.n_samples[splits.nodes], 1)
+    if not tree.has_values:
+        return nats / np.log(2) / n_samples
+    # A Gaussian gains about `n / 2` nats for each free value, times the share of variance removed.
+    n_terms = n_samples * max(tree.width - n_posteriors, 1)
+    return 2 * nats / n_terms * tree.tree.impurity[splits.nodes]
 
 
 def importances(model: Any) -> dict[str, float]:
-    """Return each column's or channel's share of the entropy that splits removed, largest first.
+    """Return each column's or channel's share of the impurity that splits removed, largest first.
 
     Unlike ``feature_importances_``, this leaves out what each split would gain by chance. So a
     column of noise ranks below a weak but real one, even if it has far more distinct values.
+
+    Impurity is entropy, or a regressor's variance. A regressor's outputs count equally, whatever
+    their units. For a classifier with several outputs it is the Gini impurity.
     """
     view = grown_view(model)
     totals: Counter[str] = Counter()

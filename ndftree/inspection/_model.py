@@ -6,26 +6,26 @@ from typing import Any
 from .._core._tree import Tree
 from .._image._cascade import Cascade
 from .._interop._sklearn import CONVERTIBLE, from_sklearn
-from .._utils._typing import Array
 from .._view import ModelView, TreeView, view_of
 from ._inputs import ImageInputs, Inputs, TableInputs
+from ._outputs import outputs_of
 
 Models = Mapping[str, Any] | Sequence[Any]
 
 
 class AnnotatedTree(TreeView):
-    """A tree, with the meaning of its features and the labels of its classes."""
+    """A tree, with the meaning of its features and of its leaves."""
 
-    def __init__(self, tree: Tree, inputs: Inputs, classes: Array) -> None:
+    def __init__(self, tree: Tree, inputs: Inputs, model: ModelView[Any]) -> None:
         super().__init__(tree)
-        self.inputs, self.classes = inputs, classes
+        self.inputs, self.outputs = inputs, outputs_of(model, TreeView(tree))
 
 
 def annotated_trees(view: ModelView[Any]) -> list[AnnotatedTree]:
     trees = []
     for number, stage in enumerate(view.stages):
         own = ImageInputs(view, number) if view.has_images else TableInputs(view.inputs)
-        trees += [AnnotatedTree(tree, own, view.classes) for tree in stage]
+        trees += [AnnotatedTree(tree, own, view) for tree in stage]
     return trees
 
 

@@ -10,6 +10,7 @@ from .._utils._parameters import check_parameters, integer
 from .._utils._typing import Array
 from ._inputs import Box
 from ._model import AnnotatedTree, annotated_trees, grown_view
+from ._outputs import read_only
 from ._text import printable, some_of
 
 
@@ -25,7 +26,11 @@ class Node:
     rule : str
         The test that sends a sample left, in words. It is empty at a leaf.
     classes, distribution : ndarray of shape (n_classes,)
-        The labels, and each one's share of the node's training weight.
+        The labels, and each one's share of the node's training weight. With several outputs, each
+        is a tuple with an array for each output. For a regressor they are None.
+    value : ndarray of shape (n_outputs,)
+        A regressor's prediction at a leaf, and above it the mean of the leaves' predictions by
+        their training weight. For a classifier it is None.
     inputs : tuple of str
         The columns that it reads, or for a segmenter ``channel[top:bottom, left:right]``.
     boxes : tuple of (top, left, bottom, right)
@@ -38,7 +43,7 @@ class Node:
     influence : ndarray of shape (n_inputs,)
         How strongly each input moves the split, where the strongest is 1.
     left, right : Node or None
-        The children, each with its own `distribution`.
+        The children, each with its own `distribution` or `value`.
     """
 
     number: int
@@ -46,8 +51,9 @@ class Node:
     rule: str
     depth: int
     n_samples: int
-    classes: Array = field(repr=False)
-    distribution: Array = field(repr=False)
+    classes: Any = field(repr=False)
+    distribution: Any = field(repr=False)
+    value: Array | None = field(repr=False)
     inputs: tuple[str, ...] = field(repr=False)
     boxes: tuple[Box, ...] = field(repr=False)
     threshold: float | None = field(repr=False)
@@ -69,12 +75,8 @@ class Node:
         numbers = [] if self.kind == "leaf" else [self.number + 1, self._view.right[self.number]]
         return [node_of(self._view, number) for number in numbers]
 
-    def _main_classes(self, count: int, limit: int = 24) -> str:
-        order = np.argsort(-self.distribution, kind="stable")[:count]
-        order = order[self.distribution[order] > 0]
-        return ", ".join(
-            f"{printable(self.classes[c], limit)}: {self.distribution[c]:.0%}" for c in order
-        )
+    def _prediction(self, limit: int = 24) -> str:
+        return self._view.outputs.text(self._view.values[self.number], limit)
 
     def _shape(self) -> str:
         return _spell_shape(len(self.inputs), self.biases)
@@ -124,14 +126,13 @@ def node_of(view: AnnotatedTree, number: int) -> Node:
         rule=rule,
         depth=int(view.depths[number]),
         n_samples=int(view.n_samples[number]),
-        classes=_read_only(view.classes),
-        distribution=_read_only(view.values[number]),
+        **view.outputs.fields(view.values[number]),
         inputs=tuple(inputs.name(feature) for feature in features.tolist()),
         boxes=tuple(box for feature in features.tolist() if (box := inputs.box(feature))),
         threshold=threshold,
         weights=tuple(matrix for matrix, _ in layers),
         biases=tuple(biases for _, biases in layers),
-        influence=_read_only(influence),
+        influence=read_only(influence),
         _features=features,
         _view=view,
     )
@@ -139,9 +140,3 @@ def node_of(view: AnnotatedTree, number: int) -> Node:
 
 def _spell_shape(n_inputs: int, biases: Sequence[Array]) -> str:
     return "-".join(map(str, [n_inputs, *map(len, biases)]))
-
-
-def _read_only(array: Array) -> Array:
-    array = array.copy()
-    array.flags.writeable = False
-    return array

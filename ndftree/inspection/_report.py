@@ -3,11 +3,13 @@
 import base64
 import io
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from html import escape
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from .._utils._atomic import open_atomically
 from .._utils._sequences import as_sequence
@@ -18,12 +20,14 @@ from . import _image_plots as on_images
 from ._description import describe
 from ._export import export_text
 from ._model import Models, by_name, grown_view
+from ._scores import count_confusions, paired_numbers
 from ._style import Axes, ClassNames, own_figures
-from ._summary_plots import count_confusion, draw_confusion, plot_importances, plot_leaf_statistics
+from ._summary_plots import draw_confusion, draw_errors, plot_importances, plot_leaf_statistics
 from ._text import html_table, printable
 from ._tree_plots import plot_network, plot_tree
 
 _DOTS_PER_INCH = 144
+_MOST_DRAWN_OUTPUTS = 6
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -70,10 +74,10 @@ def write_report(
         A soft forest's report has only its figures and its mistakes.
     path : str or path
     X, y : default=None
-        Test rows and labels, or images and masks. With both, the report shows the mistakes. A
+        Test rows and targets, or images and masks. With both, the report shows the errors. A
         segmenter's plots use the first image.
     others : dict of names and models, default=None
-        Further models for the plot of leaf entropy and size.
+        Further models for the plot of the leaves.
     class_names : dict, default=None
         A name for each label, for overlays and the confusion matrix.
     title : str, default=None
@@ -84,7 +88,10 @@ def write_report(
     image = as_sequence(X, "X")[0] if view.has_images and X is not None else None
     parts = [describe(view.estimator)._repr_html_()]
     if y is not None:
-        parts += _mistakes(view, X, y, class_names)
+        parts.append("<h2>On the test data</h2>")
+        parts += (
+            _errors(model, X, y) if view.classes is None else _mistakes(view, X, y, class_names)
+        )
     if image is not None:
         parts += _example(model, image, None if y is None else as_sequence(y, "y")[0], class_names)
     if not view.soft:
@@ -112,16 +119,58 @@ def _figure(draw: Callable[[], Axes], caption: str) -> str:
     )
 
 
+def _score_table(count: str, figures: list[dict[str, str]]) -> str:
+    """`figures` has each output's scores by their names."""
+    if len(figures) == 1:
+        return html_table([count, ""], list(figures[0].items()), "right")
+    rows = [[f"output {k}", *own.values()] for k, own in enumerate(figures)]
+    return html_table([count, *figures[0]], rows, "right")
+
+
+def _of_output(output: int, n_outputs: int) -> str:
+    return f"Output {output}. " * (n_outputs > 1)
+
+
 def _mistakes(view: ModelView[Any], X: Any, y: Any, names: ClassNames) -> Iterator[str]:
-    scores = SegmentationScores(*count_confusion(view.estimator, X, y))
-    figures = {"accuracy": scores.global_accuracy, "mean accuracy of a class": scores.class_average}
+    each = [SegmentationScores(*own) for own in count_confusions(view.estimator, X, y)]
+    figures = [
+        {
+            "accuracy": f"{scores.global_accuracy:.2%}",
+            "mean accuracy of a class": f"{scores.class_average:.2%}",
+        }
+        for scores in each
+    ]
     if view.has_images:
-        figures["mean Jaccard"] = scores.jaccard
-    yield "<h2>On the test data</h2>"
-    header = [f"{scores.confusion.sum():,} {'pixels' if view.has_images else 'rows'}", ""]
-    yield html_table(header, [(name, f"{value:.2%}") for name, value in figures.items()], "right")
-    draw = partial(draw_confusion, scores.classes, scores.confusion, names, None)
-    yield _figure(draw, "Each row shows what a true class was predicted as.")
+        figures[0]["mean Jaccard"] = f"{each[0].jaccard:.2%}"
+    count = f"{each[0].confusion.sum():,} {'pixels' if view.has_images else 'rows'}"
+    yield _score_table(count, figures)
+    for k, scores in enumerate(each[:_MOST_DRAWN_OUTPUTS]):
+        draw = partial(draw_confusion, scores.classes, scores.confusion, names, None)
+        caption = "Each row shows what a true class was predicted as."
+        yield _figure(draw, _of_output(k, len(each)) + caption)
+
+
+def _errors(model: Any, X: Any, y: Any) -> Iterator[str]:
+    truth, predicted = paired_numbers(y, model.predict(X))
+    pairs = list(zip(truth.T, predicted.T, strict=True))
+    figures = [
+        {
+            "RMSE": f"{root_mean_squared_error(*pair):.5g}",
+            "MAE": f"{mean_absolute_error(*pair):.5g}",
+            "R²": f"{r2_score(*pair):.4f}" if len(truth) > 1 else "undefined",
+        }
+        for pair in pairs
+    ]
+    if hasattr(model, "predict_quantiles"):
+        with suppress(ValueError):  # a converted or compressed model has none
+            ends = model.predict_quantiles(X, [0.05, 0.95]).reshape(*truth.shape, 2)
+            is_inside = (ends[..., 0] <= truth) & (truth <= ends[..., 1])
+            for own, share in zip(figures, is_inside.mean(axis=0), strict=True):
+                own["within the 90% interval"] = f"{share:.1%}"
+    yield _score_table(f"{len(truth):,} rows", figures)
+    for k, pair in enumerate(pairs[:_MOST_DRAWN_OUTPUTS]):
+        caption = "A row on the dashed line was predicted exactly."
+        yield _figure(partial(draw_errors, *pair), _of_output(k, len(pairs)) + caption)
 
 
 def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[str]:

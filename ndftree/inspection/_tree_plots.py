@@ -62,7 +62,7 @@ def _caption(node: Node, is_cut: bool) -> str:
         lines += [f"network {node._shape()}", some_of(names, 1 if node.boxes else 2)]
     elif node.kind == "threshold":
         lines.append(node.rule)
-    return "\n".join(label(line, 56) for line in [*lines, node._main_classes(3, 10)])
+    return "\n".join(label(line, 56) for line in [*lines, node._prediction(10)])
 
 
 def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = None) -> Axes:
@@ -102,7 +102,7 @@ def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = 
     left, right = own._children()
     ax.set_yticks(heights[0], [label(own.inputs[i], 48) for i in kept[0]], fontsize=8)
     outcome = [
-        f"{side}: {child.n_samples:,} samples\n{label(child._main_classes(3, 10), 48)}"
+        f"{side}: {child.n_samples:,} samples\n{label(child._prediction(10), 48)}"
         for side, child in (("high, to the left", left), ("low, to the right", right))
     ]
     ax.text(len(matrices) + 0.08, 0.5, "\n\n".join(outcome), va="center", fontsize=9)

@@ -1,4 +1,4 @@
-"""Writes a classifier as a C file."""
+"""Writes a model of tables as a C file."""
 
 from ._writer import export_c
 

@@ -62,6 +62,19 @@ def _weight_tables(weights: Array) -> tuple[Tables, dict[str, int]]:
     return {"weights": halves.view(np.uint16) if is_half else weights}, {"HAS_HALVES": is_half}
 
 
+def _leaf_tables(trees: Sequence[TreeView]) -> Tables:
+    if trees[0].has_values:
+        return {"leaf_values": np.concatenate([tree.leaf_table() for tree in trees])}
+    vote_starts, classes, votes = zip(*(tree.leaf_votes() for tree in trees), strict=True)
+    shares, share_of_vote = np.unique(np.concatenate(votes), return_inverse=True)
+    return {
+        "vote_starts": starts(np.concatenate(list(map(np.diff, vote_starts)))),
+        "vote_classes": np.concatenate(classes),
+        "vote_shares": share_of_vote,
+        "shares": shares,
+    }
+
+
 def grown_tables(trees: Sequence[TreeView]) -> tuple[Tables, dict[str, int]]:
     """Also return the constants."""
 
@@ -73,8 +86,6 @@ def grown_tables(trees: Sequence[TreeView]) -> tuple[Tables, dict[str, int]]:
     places = np.choose(groups, [np.cumsum(groups == group) - 1 for group in range(3)])
     sizes = np.concatenate([tree.splits.n_parameters[tree.splits.is_network] for tree in trees])
     jumps = [(tree.right - np.arange(len(tree.right))).clip(0) for tree in trees]
-    vote_starts, classes, votes = zip(*(tree.leaf_votes() for tree in trees), strict=True)
-    shares, share_of_vote = np.unique(np.concatenate(votes), return_inverse=True)
     weights, constants = _weight_tables(joined("network_weights"))
     tables = {
         "roots": starts(list(map(len, jumps)))[:-1],
@@ -87,10 +98,7 @@ def grown_tables(trees: Sequence[TreeView]) -> tuple[Tables, dict[str, int]]:
         "input_starts": starts(widths[:, 0]),
         "inputs": joined("network_inputs"),
         "weight_starts": starts(sizes),
-        "vote_starts": starts(np.concatenate(list(map(np.diff, vote_starts)))),
-        "vote_classes": np.concatenate(classes),
-        "vote_shares": share_of_vote,
-        "shares": shares,
+        **_leaf_tables(trees),
     }
     return tables | weights, constants | {"N_TREES": len(trees), "WIDTH": widths.max(initial=1)}
 

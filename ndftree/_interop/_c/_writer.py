@@ -7,55 +7,81 @@ from typing import Any
 from ..._utils._atomic import open_atomically
 from ..._utils._parameters import check_parameters
 from ..._utils._typing import PathLike
-from ..._view import view_of
+from ..._view import ModelView, starts, view_of
 from ._literals import numbers, texts
 from ._tables import encoder_tables, grown_tables, soft_tables
 
 
 def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
-    """Write a fitted classifier as one C99 file, which needs no library and no heap.
+    """Write a fitted classifier or regressor as one C99 file, which needs no library and no heap.
 
     The file's first comment documents its functions. A grown model gives the library's
-    probabilities to the last bit, and a soft forest to about five digits.
+    probabilities or numbers to the last bit, and a soft forest to about five digits. Quantiles are
+    not exported.
 
     Parameters
     ----------
-    model : a fitted ndftree classifier
+    model : a fitted ndftree classifier or regressor
     path : str or path
     prefix : str, default="model"
         Starts every name in the file, so that one program can hold several models.
     """
-    refusal = "export_c takes ndftree's classifiers of tables, not a {}."
+    refusal = "export_c takes ndftree's regressors and classifiers of tables, not a {}."
     view = view_of(model, ["grown", "soft"], refusal)
     if not (isinstance(prefix, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix)):
         raise ValueError(f"prefix must be a letter and then letters, digits or _, not {prefix!r}.")
     if view.soft:
         check_parameters({"routing": model.routing}, model._rules)
     tables, constants = soft_tables(view.soft) if view.soft else grown_tables(view.trees)
-    encoder, classes = view.inputs.encoder, view.classes.tolist()
+    encoder, (task, labels) = view.inputs.encoder, _task(view, prefix)
     input_tables, categories = encoder_tables(encoder)
     constants |= {
         "N_COLUMNS": model.n_features_in_,
-        "N_CLASSES": len(classes),
+        "N_OUTPUTS": view.n_outputs,
+        "N_CLASSES": sum(map(len, view.output_classes)),
+        "N_VOTES": view.width,
         "N_FEATURES": len(encoder.feature_columns),
         "N_FLAGS": len(encoder.flagged),
         "N_CATEGORICAL": len(encoder.categories),
         "IS_SCALED": encoder.scaler is not None,
     }
-    labels = [own.decode("latin-1") if isinstance(own, bytes) else str(own) for own in classes]
     enum = ",\n".join(f"    {prefix}_{name} = {int(value)}" for name, value in constants.items())
 
     def template(name: str) -> str:
-        return files(__package__).joinpath(f"{name}.c.in").read_text("ascii").replace("@", prefix)
+        return files(__package__).joinpath(f"{name}.in").read_text("ascii").replace("@", prefix)
 
     parts = [
-        template("interface"),
+        template("interface.c"),
+        template(f"{task}.h"),
         f"enum {{\n{enum}\n}};",
         texts(f"const char *const {prefix}_columns[]", view.inputs.titles),
-        texts(f"const char *const {prefix}_classes[]", labels),
+        *labels,
         texts(f"static const char *const {prefix}_category_texts[]", categories),
         *(numbers(f"{prefix}_{name}", values) for name, values in (input_tables | tables).items()),
-        *map(template, ["encoding", "arithmetic", "soft" if view.soft else "grown", "predict"]),
+        *(template(f"{name}.c") for name in ["encoding", "arithmetic", *_voting(view), task]),
     ]
     with open_atomically(path) as file:
         file.write(("\n\n".join(part.strip() for part in parts) + "\n").encode("ascii"))
+
+
+def _voting(view: ModelView[Any]) -> list[str]:
+    """Return the templates that turn features into votes."""
+    if view.soft:
+        return ["soft"]
+    return ["value_leaves" if view.trees[0].has_values else "class_leaves", "grown"]
+
+
+def _task(view: ModelView[Any], prefix: str) -> tuple[str, list[str]]:
+    """Return the template that turns votes into a prediction, and the definitions that it needs."""
+    if view.classes is None:
+        return "regressor", []
+    labels = [
+        label.decode("latin-1") if isinstance(label, bytes) else str(label)
+        for classes in view.output_classes
+        for label in classes.tolist()
+    ]
+    names = texts(f"const char *const {prefix}_classes[]", labels)
+    if view.n_outputs == 1:
+        return "classifier", [names]
+    counts = list(map(len, view.output_classes))
+    return "multi_output", [names, numbers(f"{prefix}_class_starts", starts(counts))]

@@ -1,0 +1,106 @@
+"""What a tree's leaves predict, in the user's terms."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._utils._typing import Array
+from .._view import ModelView, TreeView
+from ._text import printable, some_of
+
+_DIGITS, _MOST_DIGITS = 4, 15
+
+
+class Outputs(ABC):
+    """Reads the rows of one tree's `values`."""
+
+    # What the tree's splits lower, and what `leaf_spread` measures.
+    impurity_name: str
+    spread_name: str
+
+    def __init__(self, tree: TreeView) -> None:
+        self.tree = tree
+
+    @abstractmethod
+    def text(self, values: Array, limit: int) -> str:
+        """Say what a node predicts. No label is longer than `limit`."""
+
+    @abstractmethod
+    def fields(self, values: Array) -> dict[str, Any]:
+        """Return a `Node`'s classes, distribution and value."""
+
+    @abstractmethod
+    def leaf_spread(self) -> float:
+        """Return the sum over the leaves of how much their targets differ."""
+
+
+class ClassOutputs(Outputs):
+    spread_name = "entropy, bits"
+
+    def __init__(self, tree: TreeView, classes: list[Array]) -> None:
+        super().__init__(tree)
+        self.classes = classes
+        self.impurity_name = "Gini impurity" if tree.has_values else "entropy"
+
+    def _by_output(self, values: Array) -> list[Array]:
+        return np.split(values, np.cumsum(list(map(len, self.classes)))[:-1])
+
+    def text(self, values: Array, limit: int) -> str:
+        count, texts = 3 if len(self.classes) == 1 else 1, []
+        for classes, shares in zip(self.classes, self._by_output(values), strict=True):
+            main = [c for c in np.argsort(-shares, kind="stable")[:count] if shares[c] > 0]
+            texts.append(
+                ", ".join(f"{printable(classes[c], limit)}: {shares[c]:.0%}" for c in main)
+            )
+        return _joined(texts)
+
+    def fields(self, values: Array) -> dict[str, Any]:
+        classes = tuple(map(read_only, self.classes))
+        shares = tuple(map(read_only, self._by_output(values)))
+        which = 0 if len(classes) == 1 else slice(None)
+        return {"classes": classes[which], "distribution": shares[which], "value": None}
+
+    def leaf_spread(self) -> float:
+        return self.tree.leaf_entropy() / len(self.classes)
+
+
+class NumberOutputs(Outputs):
+    impurity_name = spread_name = "variance"
+
+    @cached_property
+    def _ranges(self) -> Array:
+        return np.ptp(self.tree.leaf_table(), axis=0)
+
+    def text(self, values: Array, limit: int) -> str:
+        return f"value {_joined(list(map(_rounded, values.tolist(), self._ranges.tolist())))}"
+
+    def fields(self, values: Array) -> dict[str, Any]:
+        return {"classes": None, "distribution": None, "value": read_only(values)}
+
+    def leaf_spread(self) -> float:
+        return self.tree.leaf_variance()
+
+
+def outputs_of(view: ModelView[Any], tree: TreeView) -> Outputs:
+    return NumberOutputs(tree) if view.classes is None else ClassOutputs(tree, view.output_classes)
+
+
+def read_only(array: Array) -> Array:
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+def _joined(texts: list[str]) -> str:
+    return texts[0] if len(texts) == 1 else f"[{some_of(texts, 3)}]"
+
+
+def _rounded(value: float, extent: float) -> str:
+    """Keep whole numbers whole, and the digits that tell apart values within a narrow `extent`."""
+    size = abs(value)
+    shared = int(math.log10(max(size / extent, 1))) if extent else _DIGITS
+    whole = len(str(int(size))) if size < 10**_MOST_DIGITS else 0
+    return f"{value:.{min(max(_DIGITS + shared, whole), _MOST_DIGITS)}g}"
