@@ -20,6 +20,7 @@ from ndftree._fit._growth import GrowthJob
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+_sampling = pytest.importorskip("ndftree.dask._sampling")
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +164,8 @@ def test_bad_arguments():
         ((forest(l1=-1), X, y), ValueError, "l1 must be"),
         ((forest(), X.compute(), y), TypeError, "X must be a Dask"),
         ((forest(), X, "label"), TypeError, "y must be a Dask"),
+        ((forest(), X, X > 0), TypeError, "several outputs only for a regressor"),
+        ((regressor(), X, da.where(y, y, np.nan)), ValueError, "In partition 0: .*NaN"),
         ((forest(), X, y[:50]), ValueError, "100 rows, but y has 50"),
         ((forest(), X.rechunk(10), y[:50]), ValueError, "10 partitions"),
     ]:
@@ -194,3 +197,111 @@ def test_a_dark_chunk_is_not_taken_for_another_scale(rng):
     model = segmenter(channels="raw", radius=1).fit(image, mask)
     labels = ndftree.dask.predict(model, da.from_array(image, 64))
     assert_array_equal(labels.compute(scheduler="sync"), model.predict(image))
+
+
+def regressor(n_estimators=4, **parameters):
+    return ndftree.NeuralDecisionForestRegressor(n_estimators, random_state=0, **parameters)
+
+
+def numbers(n=400):
+    """Rows, and two positive outputs."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 3))
+    return X, 20 + X[:, :2] + X[:, 2:] + rng.normal(0, 0.3, (n, 2))
+
+
+CASES = {
+    "numbers": (regressor, {}, lambda Y: Y[:, 0]),
+    "several outputs": (regressor, {}, lambda Y: Y),
+    "poisson": (regressor, {"criterion": "poisson"}, lambda Y: Y[:, 0].round()),
+    "monotonic": (regressor, {"monotonic_cst": [1, 0, -1]}, lambda Y: Y[:, 0]),
+    "monotonic classes": (forest, {"monotonic_cst": [1, 0, -1]}, lambda Y: Y[:, 0] > 20),
+    "balanced": (forest, {"bootstrap": "balanced"}, lambda Y: Y[:, 0] > 21),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_both_ways_to_fit_give_the_local_model(client, case):
+    (make, parameters, target), (X, Y) = CASES[case], numbers()
+    y, lazy = target(Y), da.from_array(X, 150)
+    local = make(4, **parameters).fit(X, y)
+    with joblib.parallel_config(backend="dask"):
+        shared = make(4, **parameters).fit(X, y)
+    assert_same_trees(shared, local)
+    model = ndftree.dask.fit(make(4, **parameters), lazy, da.from_array(y, (90, 1)[: y.ndim]))
+    assert_same_trees(model, local)
+    for own in (shared, model) if make is regressor else ():
+        assert_array_equal(own.predict_quantiles(X, 0.9), local.predict_quantiles(X, 0.9))
+    found = ndftree.dask.predict(model, lazy)
+    assert found.shape == y.shape
+    assert_array_equal(found.compute(), local.predict(X), strict=True)
+
+
+@pytest.mark.parametrize("names", ["p", ["p", "q"]])
+def test_a_frame_that_is_sorted_by_its_number(names, tmp_path):
+    frame = pd.DataFrame(np.hstack(numbers(2000)), columns=list("abcpq"))
+    frame = frame.sort_values("p", ignore_index=True)[[*"abc", *names]]
+    model = ndftree.dask.fit(regressor(), dd.from_pandas(frame, 8), names, max_rows=400)
+    ndftree.save(model, tmp_path / "m.ndf")
+    model, rows = ndftree.load(tmp_path / "m.ndf"), frame[list("abc")]
+    assert model.score(rows, frame[names]) > 0.8
+    assert max(own.tree_.n_node_samples[0] for own in model) <= 400
+    lazy = dd.from_pandas(rows, 4).map_partitions(lambda part: part.loc[600:])
+    found = ndftree.dask.predict(model, lazy).compute()
+    assert found.index.equals(rows.index[600:])
+    assert_array_equal(found, model.predict(rows[600:]))
+    assert 0.4 < np.mean(frame[names].to_numpy() < model.predict_quantiles(rows, 0.5)) < 0.6
+    with pytest.raises(TypeError, match="needs a classifier"):
+        ndftree.dask.predict_proba(model, lazy)
+
+
+def test_no_sample_has_a_row_that_was_held_out():
+    ids = da.arange(1000, chunks=300)
+    rows = _sampling.Population(_sampling.partitions(ids[:, None], ids % 3 - 1, None, True), True)
+    held, rest = dask.compute(rows.hold_out(100, 0), rows.sample(1000, 0, False))
+    assert len(held.y) == 99
+    assert_array_equal(np.sort(np.append(held.X, rest.X)), np.arange(1000))
+
+
+def test_intervals_from_samples_cover_new_rows():
+    """Unsmoothed trees fit their own rows exactly, so a leak would narrow the intervals."""
+    X, Y = numbers(8000)
+    y, weights = Y[:, 0].copy(), np.arange(4000) % 8
+    y[:4000][weights == 0] += 100
+    X_fit, y_fit, weights = (da.from_array(own[:4000], 700) for own in (X, y, weights))
+    model = regressor(leaf_smoothing=0, bootstrap=False, n_steps=2)
+    model = ndftree.dask.fit(model, X_fit, y_fit, sample_weight=weights, max_rows=3500)
+    low, high = model.predict_quantiles(X[4000:], [0.1, 0.9]).T
+    assert np.mean((low <= y[4000:]) & (y[4000:] <= high)) == pytest.approx(0.8, abs=0.06)
+    assert high.max() < 50
+
+
+def test_every_sample_has_the_rare_counts():
+    X, y = da.from_array(numbers(5000)[0], 1000), np.zeros(5000)
+    y[:5] = 3
+    model = regressor(criterion="poisson", bootstrap=False, leaf_smoothing=0)
+    fitted = ndftree.dask.fit(model, X, da.from_array(y), max_rows=100)
+    assert_allclose([own.tree_.value[0].item() for own in fitted], y.mean(), rtol=0.05)
+    y[4000] = -1
+    with pytest.raises(ValueError, match="negative"):
+        ndftree.dask.fit(model, X, da.from_array(y), max_rows=100)
+
+
+def test_a_balanced_bootstrap_stays_balanced_in_samples():
+    X, Y = numbers(3000)
+    lazy = da.from_array(X, 500), da.from_array(Y[:, 0] > 22.5)
+    for own in ndftree.dask.fit(forest(4, bootstrap="balanced"), *lazy, max_rows=300):
+        assert_allclose(own.tree_.value[0].ravel(), 0.5, rtol=1e-5)
+
+
+def test_a_classifier_of_several_outputs(client):
+    X, Y = numbers()
+    rows = pd.DataFrame(X, columns=list("abc"))
+    labels = pd.DataFrame({"p": np.where(Y[:, 0] > 20, "high", "low"), "q": Y[:, 1] > 20})
+    with joblib.parallel_config(backend="dask"):
+        model = forest(2).fit(rows, labels)
+    assert_same_trees(model, forest(2).fit(rows, labels))
+    lazy = dd.from_pandas(rows, 3)
+    assert_array_equal(ndftree.dask.predict(model, lazy).compute(), model.predict(rows))
+    with pytest.raises(ValueError, match="needs one output"):
+        ndftree.dask.predict_proba(model, lazy)

@@ -131,7 +131,7 @@ class GrownRegressor(GrownEstimator, TableRegressor):
         if held is None:
             raise ValueError(
                 "predict_quantiles needs the training rows that these very trees left out, which "
-                "only a call to fit keeps. The model was fitted on too few rows or on Dask, was "
+                "only a call to fit keeps. The model was fitted on too few rows, was "
                 "converted, refined or compressed, is one tree of a forest, or gained trees from "
                 "other data."
             )

@@ -1,24 +1,32 @@
 """Grows a forest from samples of a partitioned table."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 
-from .._base import INPUT_ATTRIBUTES
+from .._base import INPUT_ATTRIBUTES, TrainingSet
+from .._base._forest import BaseForest
+from .._base._quantiles import Quantiles
 from .._core._tree import Tree
-from .._forest import NeuralDecisionForestClassifier as Forest
+from .._fit._growth import GrowthJob
+from .._fit._sampling import Sampler
+from .._input._targets import read_weights, to_unit_mean
 from .._utils._parameters import check_parameters, draw_seeds, integer
-from ._sampling import Part, PartitionCounts, count_labels, draw, join, partitions
+from ._sampling import Part, Population, partitions
+
+Forest = TypeVar("Forest", bound=BaseForest)
 
 _TREES_PER_SAMPLE = 2
+# The rows that a regressor sets aside for its quantiles. Each adds to the size of every tree.
+_MOST_HELD_ROWS, _MOST_HELD_SHARE = 20_000, 0.1
 # Dask runs several tasks on each worker, so a task takes one thread.
 _N_THREADS = 1
 
 
-def _plan(forest: Forest, sample: Part, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
+def _plan(forest: BaseForest, sample: Part, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """Choose the encoding, and what "auto" stands for."""
     forest = clone(forest)
     training = forest._read_training_set(*sample, _N_THREADS, continues=False)
@@ -26,12 +34,50 @@ def _plan(forest: Forest, sample: Part, seed: int) -> tuple[dict[str, Any], dict
     return inputs, forest._plan(training, forest._make_sampler(training), seed, _N_THREADS)
 
 
-def _grow(forest: Forest, plan: Any, sample: Part, seeds: list[int]) -> list[Tree]:
+def _prepare(forest: BaseForest, plan: Any, sample: Part) -> tuple[TrainingSet, GrowthJob, Sampler]:
     forest, (inputs, parameters) = clone(forest), plan
     forest.__dict__.update(inputs)
     training = forest._read_training_set(*sample, _N_THREADS, continues=True)
-    job = forest._make_job(parameters, training, forest._make_sampler(training))
+    sampler = forest._make_sampler(training)
+    return training, forest._make_job(parameters, training, sampler), sampler
+
+
+def _grow(forest: BaseForest, plan: Any, sample: Part, seeds: list[int]) -> list[Tree]:
+    _, job, _ = _prepare(forest, plan, sample)
     return job.grow(seeds, _N_THREADS)
+
+
+def _assemble(forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int]) -> Forest:
+    fitted, (inputs, parameters) = clone(forest), plan
+    fitted.__dict__.update(inputs, _draw=None)
+    trees = [tree for own in grown for tree in own]
+    fitted.estimators_ = fitted._wrap(trees, seeds, parameters, None)
+    return fitted
+
+
+def _with_own_rows(
+    forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int], sample: Part
+) -> Forest:
+    """All trees share one sample, so the quantiles come from it as in a local fit."""
+    fitted = _assemble(forest, plan, grown, seeds)
+    fitted._keep_held_out_rows(*_prepare(forest, plan, sample), seeds, _N_THREADS)
+    return fitted
+
+
+def _with_new_rows(
+    forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int], held: Part | None
+) -> Forest:
+    """The quantiles come from rows that are in no sample, so their errors are those of new rows."""
+    fitted: Any = _assemble(forest, plan, grown, seeds)
+    if held is not None and held.weights.any():
+        weights = read_weights(held.weights, len(held.y))
+        rows = np.flatnonzero(weights)
+        reached = [(rows, leaves[rows]) for leaves in fitted.apply(held.X).T]
+        residuals = held.y - fitted.predict(held.X).reshape(held.y.shape)
+        fitted._quantiles = Quantiles.of(
+            fitted._trees(), reached, held.y, residuals, to_unit_mean(weights)
+        )
+    return fitted
 
 
 def fit(
@@ -41,51 +87,49 @@ def fit(
 
     Every two trees get their own sample, drawn evenly from all partitions and all classes. So the
     rows may be in any order. The model depends on the partitions, but not on the workers.
+    With more than ``max_rows`` rows, a regressor sets up to a tenth of them aside for
+    ``predict_quantiles``, and no tree grows on those.
 
     Parameters
     ----------
-    forest : NeuralDecisionForestClassifier
+    forest : NeuralDecisionForestClassifier or NeuralDecisionForestRegressor
         Without ``oob_score`` or ``warm_start``. Its ``max_samples`` applies within each sample.
     X : Dask array or DataFrame
     y, sample_weight : Dask array or Series, or the name of a column of X
         Partitioned as X is. A named column is not learned from. The weights may be None.
+        A regressor's y may have several outputs, as a Dask array, a DataFrame or a list of names.
     max_rows : int, default=500_000
         The size of a sample, which must fit in a worker's memory a few times over.
     """
-    if not isinstance(forest, Forest):
+    if not isinstance(forest, BaseForest):
         raise TypeError(
-            f"ndftree.dask.fit takes a {Forest.__name__}, not a {type(forest).__name__}."
+            "ndftree.dask.fit takes a NeuralDecisionForestClassifier or a "
+            f"NeuralDecisionForestRegressor, not a {type(forest).__name__}."
         )
     rules = {**forest._rules, "max_rows": [integer(2)]}
     check_parameters(forest.get_params() | {"max_rows": max_rows}, rules)
     if forest.oob_score or forest.warm_start:
         raise ValueError("ndftree.dask.fit does not support oob_score or warm_start.")
-    parts = partitions(X, y, sample_weight)
-    seeds = draw_seeds(forest.random_state, forest.n_estimators)
-    counted = PartitionCounts.of(compute(*(delayed(count_labels)(part.y) for part in parts)))
-    if len(counted.classes) > max_rows:
-        raise ValueError(f"max_rows is {max_rows}, but there are {len(counted.classes):,} classes.")
-    blank, classes = delayed(clone(forest), traverse=False), delayed(counted.classes)
-
-    def sample(seed: int) -> Any:
-        rng = np.random.default_rng([seed, 1])
-        quotas, factors = counted.quotas(max_rows, rng)
-        drawn = [
-            delayed(draw)(*part, classes, own, factors, int(rng.integers(2**31)))
-            for part, own in zip(parts, quotas, strict=True)
-            if own.any()
-        ]
-        return delayed(join)(drawn)
-
+    has_numbers, is_balanced = is_regressor(forest), forest.get_params()["bootstrap"] == "balanced"
+    rows = Population(partitions(X, y, sample_weight, has_numbers), has_numbers)
+    if len(rows.counted.strata) > max_rows and not has_numbers:
+        raise ValueError(
+            f"max_rows is {max_rows}, but there are {len(rows.counted.strata):,} classes."
+        )
+    seeds, held = draw_seeds(forest.random_state, forest.n_estimators), None
     groups = [seeds[at : at + _TREES_PER_SAMPLE] for at in range(0, len(seeds), _TREES_PER_SAMPLE)]
-    is_whole = counted.counts.sum() <= max_rows
-    samples = [sample(seeds[0])] * len(groups) if is_whole else [sample(own[0]) for own in groups]
+    if is_whole := len(rows) <= max_rows:
+        samples = [rows.sample(max_rows, seeds[0], is_balanced)] * len(groups)
+    else:
+        if has_numbers:
+            n_held = min(_MOST_HELD_ROWS, max_rows, int(_MOST_HELD_SHARE * len(rows)))
+            held = rows.hold_out(n_held, seeds[0])
+        samples = [rows.sample(max_rows, own[0], is_balanced) for own in groups]
+    blank = delayed(clone(forest), traverse=False)
     plan = delayed(_plan)(blank, samples[0], seeds[0])
-    growing = (delayed(_grow)(blank, plan, *job) for job in zip(samples, groups, strict=True))
-    (inputs, parameters), *grown = compute(plan, *growing)
-    fitted = clone(forest)
-    fitted.__dict__.update(inputs, _draw=None)
-    fitted.estimators_ = fitted._wrap(
-        [tree for own in grown for tree in own], seeds, parameters, None
-    )
-    return fitted
+    growing = [delayed(_grow)(blank, plan, *job) for job in zip(samples, groups, strict=True)]
+    if not has_numbers:
+        return _assemble(forest, *compute(plan, growing, seeds))
+    if is_whole:
+        return delayed(_with_own_rows)(blank, plan, growing, seeds, samples[0]).compute()
+    return _with_new_rows(forest, *compute(plan, growing, seeds, held))

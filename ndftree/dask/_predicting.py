@@ -19,7 +19,7 @@ _USUAL_CHUNK_SIDE = 2048
 
 
 def predict(model: Any, X: Any) -> Any:
-    """Return the labels lazily. They equal those that the model's own `predict` gives.
+    """Return the labels or numbers lazily. They equal those that the model's own `predict` gives.
 
     Parameters
     ----------
@@ -32,12 +32,20 @@ def predict(model: Any, X: Any) -> Any:
     Returns
     -------
     Dask array, or for a DataFrame a Series with its index
+        With several outputs, the array or a DataFrame has a column for each.
     """
     return _predict(model, X, with_probabilities=False)
 
 
 def predict_proba(model: Any, X: Any) -> Any:
     """Like `predict`, with a last axis or a column for each class."""
+    classes = view_of(model).classes
+    if classes is None:
+        raise TypeError(f"predict_proba needs a classifier, not a {type(model).__name__}.")
+    if isinstance(classes, list):
+        raise ValueError(
+            f"ndftree.dask.predict_proba needs one output, but the model has {len(classes)}."
+        )
     return _predict(model, X, with_probabilities=True)
 
 
@@ -55,7 +63,7 @@ def _predict(model: Any, X: Any, with_probabilities: bool) -> Any:
             _predict_rows, sent, with_probabilities, meta=meta, enforce_metadata=False
         )
     meta = _predict_rows(np.empty((0, 0)), model, with_probabilities)
-    shape = {"chunks": (X.chunks[0], meta.shape[1:])} if with_probabilities else {"drop_axis": 1}
+    shape = {"chunks": (X.chunks[0], meta.shape[1:])} if meta.ndim == 2 else {"drop_axis": 1}
     return X.map_blocks(
         _predict_rows, sent, with_probabilities, meta=meta, dtype=meta.dtype, **shape
     )
@@ -65,12 +73,20 @@ def _predict_rows(X: Any, model: Any, with_probabilities: bool) -> Any:
     if X.shape[0]:
         result = model.predict_proba(X) if with_probabilities else model.predict(X)
     else:
-        result = np.empty((0, len(model.classes_))) if with_probabilities else model.classes_[:0]
+        result = np.empty((0, len(model.classes_))) if with_probabilities else _no_rows(model)
     if not isinstance(X, pd.DataFrame):
         return result
-    if with_probabilities:
-        return pd.DataFrame(result, X.index, model.classes_)
-    return pd.Series(result, X.index)
+    if result.ndim == 1:
+        return pd.Series(result, X.index)
+    columns = model.classes_ if with_probabilities else None
+    return pd.DataFrame(result, X.index, columns, object if result.dtype == object else None)
+
+
+def _no_rows(model: Any) -> Array:
+    """Return the shape and type of a prediction, since the model refuses an empty table."""
+    outputs = np.empty((0, model._width))
+    is_regressor = view_of(model).classes is None
+    return model._as_numbers(outputs) if is_regressor else model._as_labels(outputs)
 
 
 class _Piece:
