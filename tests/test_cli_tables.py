@@ -201,7 +201,7 @@ def test_inspect_refine_compress_and_export():
         ("fit train.csv -o x.ndf", "train.csv needs --target"),
         ("fit train.csv --target plans -o x.ndf", "no column 'plans': its columns are 'age'"),
         ("fit train.csv --target age -o x.ndf", "line 2: the label in column 'age' is missing"),
-        ("fit train.csv --target pay -o x.ndf", "--max-classes"),
+        ("fit train.csv --target pay --max-classes 9 -o x.ndf", "--task regression"),
         ("fit train.csv --target plan --max-classes 2 -o x.ndf", "3 different labels"),
         ("fit train.csv --target plan --max-columns 2 -o x.ndf", "raise --max-columns."),
         ("fit train.csv --target plan --weights age -o x.ndf", "line 2: the weight"),

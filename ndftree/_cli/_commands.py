@@ -9,21 +9,29 @@ from typing import Any
 import click
 
 from .. import _compression, inspection
-from .._format._files import load, save
-from .._format._state import ESTIMATORS
-from .._image import NeuralDecisionForestSegmenter as Segmenter
+from .._format._files import load
 from .._image._paper import VARIANTS
 from .._interop._c import export_c
-from .._utils._parameters import check_parameters
 from .._utils._versions import __version__
 from .._view import family_of, view_of
-from ..inspection._text import in_bytes
 from ..io._images import SUFFIXES
 from ..io._writing import write_table
 from . import _demo, _images, _tables
 from . import _options as options
 from ._messages import about, say, show_scores
+from ._models import (
+    configure,
+    is_regressor,
+    load_model,
+    needs_regressor,
+    new_model,
+    regressor_named,
+    save_model,
+)
 from ._options import INPUT, OUTPUT, Data, check_output, check_outputs, refuse_options
+from ._predictions import Outputs, predictions
+from ._scores import score_rows
+from ._targets import CLASSIFICATION, REGRESSION, TASKS
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -32,34 +40,16 @@ def ndftree() -> None:
     """Neural decision forests for tables, and for labelling images pixel by pixel."""
 
 
-def _load(path: Path, jobs: int | None, settings: dict[str, Any]) -> Any:
-    if fixed := settings.keys() - options.CHANGEABLE:
-        raise click.UsageError(
-            f"{min(fixed)} cannot change after the fit: only {', '.join(options.CHANGEABLE)} can."
-        )
-    return _configure(load(path), {"n_jobs": jobs, "verbose": 0} | settings)
-
-
-def _save(model: Any, path: Path, is_quiet: bool) -> None:
-    save(model, path)
-    if not is_quiet:
-        say(f"Wrote {path} ({in_bytes(path.stat().st_size)}).")
-
-
-def _configure(model: Any, settings: dict[str, Any]) -> Any:
-    if unknown := settings.keys() - model.get_params().keys():
-        raise click.UsageError(
-            f"{type(model).__name__} has no parameter {min(unknown)!r}: it has "
-            f"{', '.join(model.get_params())}."
-        )
-    check_parameters(settings, model._rules)
-    return model.set_params(**settings)
-
-
 @ndftree.command()
 @click.argument("data_path", metavar="DATA", type=INPUT)
 @options.labelled
 @options.training
+@click.option(
+    "--task",
+    type=click.Choice(TASKS),
+    help="Whether to predict classes or a number. By default a target with over 20 different "
+    "fractions is a number.",
+)
 @click.option(
     "--id",
     "--drop",
@@ -107,6 +97,7 @@ def fit(
     *,
     output: Path,
     seed: int,
+    task: str | None,
     left_out: Sequence[str],
     categorical: Sequence[str],
     holdout: float | None,
@@ -123,11 +114,21 @@ def fit(
     is_picture = data.path.suffix.lower() in SUFFIXES
     has_images = data.masks is not None or data.path.is_dir() or is_picture
     name = estimator or ("segmenter" if has_images else "forest")
-    model = Segmenter.from_paper(name) if name in VARIANTS else ESTIMATORS[name]()
+    model = new_model(name)
     if (family_of(model) == "segmenter") != has_images:
         given = "images" if has_images else "a table"
         raise click.UsageError(f"The estimator {name} does not take {given}.")
-    _configure(model, {"random_state": seed, "n_jobs": jobs, "verbose": int(not quiet)} | settings)
+    if task == REGRESSION:
+        refuse_options("to a regression", max_classes=max_classes)
+        if not regressor_named(name):
+            given = "images" if has_images else f"the estimator {name}"
+            raise click.UsageError(f"--task regression does not apply to {given}.")
+    elif max_classes:
+        task = CLASSIFICATION
+    settings = {"random_state": seed, "n_jobs": jobs, "verbose": int(not quiet)} | settings
+    # A mistake in the settings shows before any long reading, though the task may yet change.
+    model = new_model(name, task == REGRESSION if task else needs_regressor(name, settings))
+    configure(model, settings)
     options.check_model_output(output, data.path, data.masks)
     refuse_options("without --holdout", json=as_json and not holdout)
     samples: Any
@@ -143,7 +144,13 @@ def fit(
             _images.summarise(samples, data, model.max_classes, quiet)
         notes: dict[str, Any] = {"masks": samples.y._convention.pack()}
     else:
-        samples, target = _tables.read_training_rows(data, left_out, categorical, max_classes)
+        samples, target = _tables.read_training_rows(data, left_out, categorical, task, max_classes)
+        if samples.has_numbers and not regressor_named(name):
+            raise click.UsageError(
+                f"{target!r} looks like measurements, which the estimator {name} cannot predict. "
+                "If they are classes, add --task classification."
+            )
+        model = configure(new_model(name, samples.has_numbers), settings)
         notes = {"target": target}
         if not quiet:
             _tables.summarise(samples, data.path, target)
@@ -154,14 +161,14 @@ def fit(
         else:
             _tables.fit(model, samples)
     model._notes = notes
-    _save(model.set_params(n_jobs=None, verbose=0), output, quiet)
+    save_model(model.set_params(n_jobs=None, verbose=0), output, quiet)
     if held:
         with about(data.path):
             model.set_params(n_jobs=jobs)
             if has_images:
                 scores = _images.score(model, held, quiet)
             else:
-                scores = _tables.score(model, iter([held]), data.path)
+                scores = score_rows(model, [held], data.path)
         show_scores(scores, as_json)
 
 
@@ -176,6 +183,13 @@ def fit(
     "folder.",
 )
 @click.option("--proba", is_flag=True, help="Also write each class's probability.")
+@click.option(
+    "--quantiles",
+    metavar="LIST",
+    multiple=True,
+    callback=options.parse_quantiles,
+    help="Also write these quantiles of a regression's target, such as 0.05,0.95.",
+)
 @click.option(
     "--id",
     "identifiers",
@@ -194,6 +208,7 @@ def predict(
     *,
     output: Path | None,
     proba: bool,
+    quantiles: Sequence[float],
     identifiers: Sequence[str],
     overlay: bool,
     skip_existing: bool,
@@ -203,7 +218,11 @@ def predict(
     **others: Any,
 ) -> int:
     """Predict a table's rows, or the masks of images."""
-    model, data = _load(model_path, jobs, settings), Data.take(data_path, others)
+    model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
+    if is_regressor(model):
+        refuse_options("to a model that predicts numbers: try --quantiles", proba=proba)
+    else:
+        refuse_options("to a model that predicts classes: try --proba", quantiles=quantiles)
     if view_of(model).has_images:
         refuse_options("to images", id=identifiers)
         if output is None:
@@ -213,8 +232,9 @@ def predict(
     refuse_options("to a table", overlay=overlay, skip_existing=skip_existing)
     if output is not None:
         check_output(output, model_path, data.path)
+    outputs = Outputs(model, model_path, proba, quantiles)
     with about(data.path):
-        write_table(_tables.predictions(model, data, identifiers, proba), output)
+        write_table(predictions(outputs, data, identifiers), output)
     if output is not None and not quiet:
         say(f"Wrote {output}.")
     return 0
@@ -239,12 +259,12 @@ def score(
     **others: Any,
 ) -> None:
     """Score a model on labelled data. --target and --ignore default to those of the fit."""
-    model, data = _load(model_path, jobs, settings), Data.take(data_path, others)
+    model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
     with about(data.path):
         if view_of(model).has_images:
             scores = _images.score(model, _images.read_pairs(data, model), quiet)
         else:
-            scores = _tables.score(model, _tables.labelled_blocks(model, data), data.path)
+            scores = score_rows(model, _tables.labelled_blocks(model, data), data.path)
     show_scores(scores, as_json)
 
 
@@ -307,7 +327,7 @@ def _improve(
             random_state=seed,
             verbose=int(not quiet),
         )
-    _save(result, output, quiet)
+    save_model(result, output, quiet)
 
 
 @ndftree.command()
@@ -346,7 +366,7 @@ def refine(**arguments: Any) -> None:
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The C file to write.")
 @click.option("--prefix", default="model", show_default=True, help="What starts each name in it.")
 def export(model_path: Path, *, output: Path, prefix: str) -> None:
-    """Write a classifier as one C99 file."""
+    """Write a model of tables as one C99 file."""
     check_output(output, model_path)
     with about(model_path):
         export_c(load(model_path), output, prefix=prefix)
@@ -362,6 +382,7 @@ def export(model_path: Path, *, output: Path, prefix: str) -> None:
     help="The folder for its picture.",
 )
 def demo(output: Path) -> None:
-    """Classify digits, and label a photograph from a few strokes."""
+    """Classify digits, predict a number, and label a photograph from a few strokes."""
     _demo.classify_digits()
+    _demo.predict_numbers()
     _demo.label_photograph(output)

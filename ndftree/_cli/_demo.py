@@ -4,11 +4,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits, load_sample_image
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.datasets import load_diabetes, load_digits, load_sample_image
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
-from .._forest import NeuralDecisionForestClassifier
+from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._image import NeuralDecisionForestSegmenter
 from ..inspection import plot_overlay
 from ..inspection._style import own_figures
@@ -49,6 +50,23 @@ def classify_digits() -> None:
             f"{name:14}{accuracy:9.1%}{fit_ms:7.0f} ms{predict_ms:7.1f} ms"
             f"{len(nodes):7}{np.mean(nodes):14.0f}"
         )
+
+
+def predict_numbers() -> None:
+    """Print the errors of ndftree and a random forest, and how often ndftree's intervals hold."""
+    X, y = load_diabetes(return_X_y=True)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+    forest = NeuralDecisionForestRegressor(random_state=0)
+    models = {"ndftree": forest, "random forest": RandomForestRegressor(n_jobs=-1, random_state=0)}
+    print(f"\nProgression of diabetes: {len(y_train)} patients to fit, {len(y_test)} to test\n")
+    print(f"{'':14}{'RMSE':>9}{'R2':>10}")
+    for name, model in models.items():
+        predicted = model.fit(X_train, y_train).predict(X_test)
+        rmse, r2 = root_mean_squared_error(y_test, predicted), r2_score(y_test, predicted)
+        print(f"{name:14}{rmse:9.1f}{r2:10.2f}")
+    low, high = forest.predict_quantiles(X_test, [0.05, 0.95]).T
+    coverage = np.mean((low <= y_test) & (y_test <= high))
+    print(f"\nndftree's 90% intervals hold {coverage:.0%} of the test values.")
 
 
 def label_photograph(folder: Path) -> None:

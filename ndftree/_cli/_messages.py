@@ -17,7 +17,9 @@ _OPTIONS = {
     "max_bytes": "--max-bytes",
     "ignore_label": "--ignore",
     "sample_weight": "--weights",
+    "predict_quantiles": "--quantiles",
 }
+_ERROR_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2"}
 
 
 def say(text: str) -> None:
@@ -56,6 +58,13 @@ def about(path: Path) -> Iterator[None]:
 def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(scores, allow_nan=False))
+        return
+    if "classes" not in scores:
+        errors = [
+            (name, "-" if scores[key] is None else f"{scores[key]:,.6g}")
+            for key, name in _ERROR_NAMES.items()
+        ]
+        click.echo(text_table([*errors, ("rows", f"{scores['rows']:,}")], ">"))
         return
 
     def shown(value: float | None) -> str:

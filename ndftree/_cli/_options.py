@@ -92,7 +92,7 @@ reading = _together(
     _limit("--max-image-pixels", MAX_IMAGE_PIXELS, "The limit on one image's pixels."),
 )
 labelled = _together(
-    click.option("--target", metavar="COLUMN", help="A table's column of labels."),
+    click.option("--target", metavar="COLUMN", help="A table's column of labels or numbers."),
     click.option("--masks", type=INPUT, help="The folder of the images' masks, or one mask."),
     click.option(
         "--ignore",
@@ -128,6 +128,19 @@ def parse_size(_: object, __: object, text: str) -> int:
     if not found:
         raise click.BadParameter(f"{text!r} is no size such as 64000, 64kB, 64KiB or 1.5MB.")
     return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** " kmg".index(found[2] or " "))
+
+
+def parse_quantiles(_: object, __: object, texts: Sequence[str]) -> tuple[float, ...]:
+    levels = []
+    for text in texts:
+        for part in text.split(","):
+            # Without a point, "0,1" could be one number or two.
+            if not re.fullmatch(r"\s*(0?\.\d+|1\.0+)\s*", part):
+                raise click.BadParameter(
+                    f"{text!r} is no list of numbers from 0.0 to 1.0, such as 0.05,0.5,0.95."
+                )
+            levels.append(float(part))
+    return tuple(dict.fromkeys(levels))
 
 
 def parse_settings(_: object, __: object, texts: Sequence[str]) -> dict[str, Any]:

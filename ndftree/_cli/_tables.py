@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,19 @@ from ..inspection._text import printable, some_of
 from ..io._errors import FileError
 from ..io._tables import Block, TableFile
 from ._messages import tell
+from ._models import is_regressor
 from ._options import Data, refuse_options
+from ._targets import (
+    CLASSIFICATION,
+    MAX_CLASSES,
+    REGRESSION,
+    Target,
+    read_labels,
+    read_weights,
+    read_with_numbers,
+)
 
-MAX_CLASSES = 1000
 _MOST_SHOWN = 40
-_MOST_FRACTIONAL_LABELS = 20
 _KIND_NAMES = ("number", "date", "duration", "category")
 
 
@@ -32,14 +40,17 @@ class Rows:
     X: pd.DataFrame
     y: Array
     weights: Array | None
+    # Whether y holds numbers to predict, and not labels.
+    has_numbers: bool = False
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(
-            self.X.iloc[rows], self.y[rows], None if self.weights is None else self.weights[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, X=self.X.iloc[rows], y=self.y[rows], weights=weights)
 
     def with_labels_of(self, model: Any, path: Path) -> "Rows":
         """Give the labels the type of the model's."""
+        if self.has_numbers:
+            return self
         if strange := sorted(map(repr, set(self.y.tolist()) - set(model.classes_.tolist()))):
             raise FileError(
                 f"{path} has labels that the model does not know: {some_of(strange, 5)}."
@@ -47,11 +58,11 @@ class Rows:
         return Rows(self.X, self.y.astype(model.classes_.dtype), self.weights)
 
     def split(self, share: float, seed: int, path: Path) -> tuple["Rows", "Rows"]:
-        seen, held = hold_out(
-            np.unique(self.y, return_inverse=True)[1], share, np.random.default_rng(seed)
-        )
+        targets = self.y[:, None] if self.has_numbers else np.unique(self.y, return_inverse=True)[1]
+        seen, held = hold_out(targets, share, np.random.default_rng(seed))
         if not len(held):
-            raise FileError(f"{path} has too few rows of each class to hold out {share:.0%}.")
+            rows = "rows" if self.has_numbers else "rows of each class"
+            raise FileError(f"{path} has too few {rows} to hold out {share:.0%}.")
         return self.take(seen), self.take(held)
 
 
@@ -73,51 +84,26 @@ def open_table(data: Data) -> TableFile:
     )
 
 
-def _labels(table: TableFile, block: Block, name: str) -> Array:
-    """A Parquet file's labels keep their type, and those of a text file stay as typed."""
-    column = table.frame(block, {name: None if table.is_parquet else Kind.CATEGORY})[name]
-    if column.isna().any():
-        place = block.places[column.isna().to_numpy().argmax()]
-        raise FileError(
-            f"{table.path}, {table.unit} {place}: the label in column {name!r} is missing."
-        )
-    return column.to_numpy() if column.dtype.kind in "biuf" else column.astype(str).to_numpy(object)
-
-
-def _weights(table: TableFile, block: Block, name: str | None) -> Array | None:
+def _find_target(table: TableFile, name: str | None) -> str:
     if name is None:
-        return None
-    weights = table.frame(block, {name: Kind.NUMBER})[name].to_numpy(np.float64, na_value=np.nan)
-    if (is_wrong := ~(weights >= 0)).any():
-        place = block.places[is_wrong.argmax()]
         raise FileError(
-            f"{table.path}, {table.unit} {place}: the weight in column {name!r} is missing or "
-            "negative."
+            f"{table.path} needs --target to name the column to predict, such as "
+            f"{table.names[-1]!r}."
         )
-    return weights
-
-
-def _check_classes(y: Array, path: Path, target: str, max_classes: int | None) -> None:
-    classes, limit = pd.unique(y), max_classes or MAX_CLASSES
-    n_fractions = pd.Series(classes).astype(str).str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").sum()
-    if len(classes) > limit or (max_classes is None and n_fractions > _MOST_FRACTIONAL_LABELS):
-        raise FileError(
-            f"{path} has {len(classes):,} different labels in column {target!r}, which look like "
-            "ids or measurements: if they are classes, raise --max-classes to that number."
-        )
+    return table.find(str(name))
 
 
 def read_training_rows(
-    data: Data, left_out: Sequence[str], categorical: Sequence[str], max_classes: int | None
+    data: Data,
+    left_out: Sequence[str],
+    categorical: Sequence[str],
+    task: str | None,
+    max_classes: int | None,
 ) -> tuple[Rows, str]:
-    """Also return the file's name for the target."""
+    """Also return the file's name for the target. Without a task, the target decides."""
     with open_table(data) as table:
-        if data.target is None:
-            raise FileError(
-                f"{data.path} needs --target to name its column of labels, such as "
-                f"{table.names[-1]!r}."
-            )
-        target, weights = table.find(data.target), data.weights and table.find(data.weights)
+        target = _find_target(table, data.target)
+        weights = data.weights and table.find(data.weights)
         others = {target, weights, *map(table.find, left_out)}
         declared = set(map(table.find, categorical))
         kinds = {
@@ -128,9 +114,37 @@ def read_training_rows(
         if not kinds:
             raise FileError(f"{data.path} has no column to learn from besides {target!r}.")
         block = table.whole({*kinds, target, weights or target})
-        y = _labels(table, block, target)
-        _check_classes(y, data.path, target, max_classes)
-        return Rows(table.frame(block, kinds), y, _weights(table, block, weights)), target
+        if target in declared:
+            refuse_options("to the target of a regression", categorical=task == REGRESSION)
+            task = CLASSIFICATION
+        X, y, has_numbers = _read_for_task(table, block, kinds, target, task, max_classes)
+        return Rows(X, y, read_weights(table, block, weights), has_numbers), target
+
+
+def _read_for_task(
+    table: TableFile,
+    block: Block,
+    kinds: dict[str, Kind | None],
+    name: str,
+    task: str | None,
+    max_classes: int | None,
+) -> tuple[pd.DataFrame, Array, bool]:
+    """Return the columns, the target, and whether that holds numbers."""
+    if task == REGRESSION:
+        return *read_with_numbers(table, block, kinds, name), True
+    target = Target(table, block, name)
+    if task is None and not target.may_be_classes():
+        if target.is_numeric:
+            X, y = read_with_numbers(table, block, kinds, name)
+            if (y % 1).any():
+                return X, y, True
+        raise target.too_many_classes()
+    y = read_labels(table, block, name)
+    if target.n_labels > (max_classes or MAX_CLASSES):
+        raise target.too_many_classes()
+    if task is None:
+        target.hint_at_regression()
+    return table.frame(block, kinds), y, False
 
 
 def fit(model: Any, rows: Rows) -> None:
@@ -157,10 +171,14 @@ def summarise(rows: Rows, path: Path, target: str) -> None:
         )
     for kind, count in sorted(Counter(kinds[_MOST_SHOWN:].tolist()).items()):
         lines.append([f"and {count:,} more", _KIND_NAMES[kind], "", ""])
+    tell(f"{path}: {len(rows.y):,} rows, {len(kinds):,} columns to learn from", lines)
+    if rows.has_numbers:
+        spread = f"{rows.y.min():.6g} to {rows.y.max():.6g}, mean {rows.y.mean():.6g}"
+        tell(f"{target}: a number to predict (regression)", [[spread]])
+        return
     counts = [
         f"{printable(label, 20)} ({n:,})" for label, n in Counter(rows.y.tolist()).most_common()
     ]
-    tell(f"{path}: {len(rows.y):,} rows, {len(kinds):,} columns to learn from", lines)
     tell(f"{target}: {len(counts):,} classes", [[some_of(counts, 8)]])
 
 
@@ -201,8 +219,21 @@ class ModelReader:
         self.names = {*names, *filter(None, others)}
 
     def X(self, block: Block) -> pd.DataFrame:
+        return self._for_model(self.table.frame(block, self.kinds))
+
+    def rows(self, block: Block, target: str, weights: str | None = None) -> Rows:
+        has_numbers = is_regressor(self.model)
+        if not has_numbers:
+            X, y = self.X(block), self._labels(block, target)
+        elif target in self.kinds:
+            raise FileError(f"{self.table.path}: {target!r} is an input, not the model's target.")
+        else:
+            frame, y = read_with_numbers(self.table, block, self.kinds, target)
+            X = self._for_model(frame)
+        return Rows(X, y, read_weights(self.table, block, weights), has_numbers)
+
+    def _for_model(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = range(len(self.kinds)) if self.columns.names is None else self.columns.names
-        frame = self.table.frame(block, self.kinds)
         for column in list(self._spellings):
             self._check_spelling(column, frame.iloc[:, column])
         return frame.set_axis(list(names), axis=1)
@@ -220,9 +251,9 @@ class ModelReader:
                 del self._spellings[column]
                 return
 
-    def y(self, block: Block, target: str) -> Array:
+    def _labels(self, block: Block, target: str) -> Array:
         """Return objects: the model's own label where one matches, and else the file's."""
-        codes, found = pd.factorize(_labels(self.table, block, target))
+        codes, found = pd.factorize(read_labels(self.table, block, target))
         classes = self.model.classes_.tolist()
         known = {str(label): label for label in classes} | {label: label for label in classes}
         if self.model.classes_.dtype == bool:
@@ -241,79 +272,27 @@ class ModelReader:
         return np.array(list(map(match, found.tolist())), object)[codes]
 
 
-def _find_target(model: Any, table: TableFile, data: Data) -> str:
-    if name := data.target or model._notes.get("target"):
-        return table.find(str(name))
-    raise FileError(
-        f"{data.path} needs --target to name its column of labels, such as {table.names[-1]!r}."
-    )
+def _target_of(model: Any, table: TableFile, data: Data) -> str:
+    if model.n_outputs_ > 1:
+        raise FileError(
+            f"The model has {model.n_outputs_} outputs, but --target reads one column. Such a "
+            "model takes labelled data only in Python."
+        )
+    return _find_target(table, data.target or model._notes.get("target"))
 
 
 def read_rows(model: Any, data: Data) -> Rows:
     """Read labelled rows for a fitted model."""
     with open_table(data) as table:
-        target = _find_target(model, table, data)
+        target = _target_of(model, table, data)
         weights = data.weights and table.find(data.weights)
         reader = ModelReader(model, table, [target, weights])
-        block = table.whole(reader.names)
-        return Rows(reader.X(block), reader.y(block, target), _weights(table, block, weights))
-
-
-def predictions(
-    model: Any, data: Data, identifiers: Sequence[str], with_probabilities: bool
-) -> Iterator[dict[str, Any]]:
-    target, labels = str(model._notes.get("target", "prediction")), model.classes_.tolist()
-    with open_table(data) as table:
-        identifiers = list(map(table.find, identifiers))
-        reader = ModelReader(model, table, identifiers)
-        names = [f"predicted_{target}" if target in identifiers else target]
-        names += [f"proba_{label}" for label in labels] * with_probabilities
-        if clashes := set(names) & set(identifiers):
-            raise FileError(
-                f"{data.path}: the id column {min(clashes)!r} has the name of an output."
-            )
-        for block in table.blocks(reader.names):
-            if with_probabilities:
-                shares = model.predict_proba(reader.X(block))
-                columns = [model.classes_[shares.argmax(axis=1)], *shares.T]
-            else:
-                columns = [model.predict(reader.X(block))]
-            own = {name: block.columns[name].combine_chunks() for name in identifiers}
-            yield own | dict(zip(names, columns, strict=True))
-        if table.blank_lines and not identifiers:
-            warnings.warn(
-                f"{data.path} has blank rows, such as line {table.blank_lines[0]}, which get no "
-                "prediction. To match the rows, carry a column through with --id.",
-                stacklevel=1,
-            )
+        return reader.rows(table.whole(reader.names), target, weights)
 
 
 def labelled_blocks(model: Any, data: Data) -> Iterator[Rows]:
     with open_table(data) as table:
-        target = _find_target(model, table, data)
+        target = _target_of(model, table, data)
         reader = ModelReader(model, table, [target])
         for block in table.blocks(reader.names):
-            yield Rows(reader.X(block), reader.y(block, target), None)
-
-
-def score(model: Any, blocks: Iterator[Rows], path: Path) -> dict[str, Any]:
-    totals, hits = Counter[Any](), Counter[Any]()
-    for rows in blocks:
-        totals.update(rows.y.tolist())
-        hits.update(rows.y[rows.y == model.predict(rows.X).astype(object)].tolist())
-    classes = model.classes_.tolist()
-    if strange := [repr(label) for label in totals.keys() - set(classes)]:
-        problem = f"{path} has labels that the model does not know: {some_of(sorted(strange), 5)}"
-        if len(strange) == len(totals):
-            raise FileError(f"{problem}, where it has {some_of(list(map(repr, classes)), 5)}.")
-        warnings.warn(f"{problem}. Their rows count as wrong.", stacklevel=1)
-    by_class = {
-        str(label): {"rows": totals[label], "accuracy": hits[label] / totals[label]}
-        for label in sorted(totals, key=str)
-    }
-    return {
-        "accuracy": hits.total() / totals.total(),
-        "class_average": float(np.mean([own["accuracy"] for own in by_class.values()])),
-        "rows": totals.total(),
-        "classes": by_class,
-    }
+            yield reader.rows(block, target)

@@ -109,11 +109,7 @@ class Cells:
         """One stray word must not turn numbers into categories, so the majority decides."""
         if self._is_known.any() and (self._is_mostly(_DATE_LIKE) or self._fits(date_format)):
             return Kind.TIME
-        if (
-            self._is_mostly(_NUMBER_LIKE)
-            or self._is_mostly(_BOOLEAN)
-            or self._has_many(_NUMBER_LIKE)
-        ):
+        if self.looks_numeric() or self._is_mostly(_BOOLEAN):
             return Kind.NUMBER
         if self._has_many(_WITH_UNIT):
             warnings.warn(
@@ -122,6 +118,9 @@ class Cells:
                 stacklevel=1,
             )
         return Kind.CATEGORY
+
+    def looks_numeric(self) -> bool:
+        return self._is_mostly(_NUMBER_LIKE) or self._has_many(_NUMBER_LIKE)
 
     def _has_many(self, pattern: str) -> bool:
         count = self._matches(pattern).sum()

@@ -1,0 +1,82 @@
+"""The table that `predict` writes."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._utils._typing import Array
+from .._view import view_of
+from ..io._errors import FileError
+from ._messages import about
+from ._options import Data
+from ._tables import ModelReader, open_table
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The columns that `predict` writes: for each output, a prediction and then its details."""
+
+    model: Any
+    model_path: Path
+    with_probabilities: bool
+    quantiles: Sequence[float]
+
+    def names(self, identifiers: Sequence[str]) -> list[str]:
+        target, classes = str(self.model._notes.get("target", "prediction")), self._classes()
+        names = []
+        for output in range(self.model.n_outputs_):
+            details = [f"quantile_{level}" for level in self.quantiles]
+            if self.with_probabilities:
+                details = [f"proba_{label}" for label in classes[output].tolist()]
+            if self.model.n_outputs_ > 1:
+                own = f"{target}_{output + 1}"
+                names += [own, *(f"{own}_{detail}" for detail in details)]
+            else:
+                is_taken = target in identifiers or target in details
+                names += [f"predicted_{target}" if is_taken else target, *details]
+        return names
+
+    def _classes(self) -> Any:
+        classes = view_of(self.model).classes
+        return classes if self.model.n_outputs_ > 1 else [classes]
+
+    def columns(self, X: pd.DataFrame) -> list[Array]:
+        n_outputs, columns = self.model.n_outputs_, []
+        if self.with_probabilities:
+            shares = self.model.predict_proba(X)
+            each = shares if n_outputs > 1 else [shares]
+            for classes, own in zip(self._classes(), each, strict=True):
+                columns += [classes[own.argmax(axis=1)], *own.T]
+            return columns
+        predicted = self.model.predict(X).reshape(len(X), n_outputs, 1)
+        if self.quantiles:
+            with about(self.model_path):
+                quantiles = self.model.predict_quantiles(X, list(self.quantiles))
+            predicted = np.dstack([predicted, quantiles.reshape(len(X), n_outputs, -1)])
+        return list(predicted.reshape(len(X), -1).T)
+
+
+def predictions(
+    outputs: Outputs, data: Data, identifiers: Sequence[str]
+) -> Iterator[dict[str, Any]]:
+    with open_table(data) as table:
+        identifiers = list(map(table.find, identifiers))
+        reader, names = ModelReader(outputs.model, table, identifiers), outputs.names(identifiers)
+        if clashes := set(names) & set(identifiers):
+            raise FileError(
+                f"{data.path}: the id column {min(clashes)!r} has the name of an output."
+            )
+        for block in table.blocks(reader.names):
+            own = {name: block.columns[name].combine_chunks() for name in identifiers}
+            yield own | dict(zip(names, outputs.columns(reader.X(block)), strict=True))
+        if table.blank_lines and not identifiers:
+            warnings.warn(
+                f"{data.path} has blank rows, such as line {table.blank_lines[0]}, which get no "
+                "prediction. To match the rows, carry a column through with --id.",
+                stacklevel=1,
+            )
