@@ -14,7 +14,7 @@ from stored_models import as_frame, draw_numbers, labels_of
 from test_refine import dataset_of
 
 import ndftree
-from ndftree._compression import _classifiers, _distillation
+from ndftree._compression import _distillation, _tables
 from ndftree._compression._context import Context
 from ndftree._compression._pruning import Pruner
 from ndftree._compression._rounding import round_leaves, round_splits
@@ -26,11 +26,9 @@ from ndftree.inspection import describe, export_text, get_node, importances
 @pytest.fixture(autouse=True)
 def _little_effort(monkeypatch):
     for name in ("_TRIAL", "_FULL"):
-        settings = getattr(_classifiers, name)
+        settings = getattr(_tables, name)
         schedules = [replace(own, n_steps=own.n_steps // 10) for own in settings.schedules]
-        monkeypatch.setattr(
-            _classifiers, name, _classifiers.Distillation(settings.n_blends // 20, schedules)
-        )
+        monkeypatch.setattr(_tables, name, _tables.Distillation(settings.n_blends // 20, schedules))
 
 
 MODELS = {

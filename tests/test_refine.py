@@ -24,7 +24,7 @@ from sklearn.exceptions import NotFittedError
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
-from ndftree._compression import _classifiers
+from ndftree._compression import _tables
 from ndftree._compression._distillation import Dataset
 from ndftree._compression._joint import SoftenedTree
 from ndftree._compression._splits import SplitAlgebra
@@ -241,7 +241,7 @@ def test_bad_arguments():
 def test_ctrl_c(monkeypatch):
     X, y = diagonal()
     model = forest(2).fit(X, y)
-    monkeypatch.setattr(_classifiers, "count_steps", lambda n: 10**9)
+    monkeypatch.setattr(_tables, "count_steps", lambda n: 10**9)
     with interrupted_soon():
         ndftree.refine(model, X, y)
     assert model.score(X, y) == 1

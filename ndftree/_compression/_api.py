@@ -1,18 +1,18 @@
 """The public functions, which check their arguments and pick the method for the model."""
 
-import copy
 import warnings
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._fit._leaves import read_directions
 from .._format._files import to_bytes
 from .._utils._parameters import RUN_RULES, check_parameters, draw_seeds, integer
 from .._utils._threads import count_threads
 from .._utils._typing import Seed
 from .._view import Family, ModelView, family_of, view_of
-from . import _classifiers, _segmenters
+from . import _segmenters, _tables
 from ._context import Context
 from ._narrowing import narrow
 from ._segmenters import read_images
@@ -37,19 +37,20 @@ def refine(
 
     The routing is softened for training and hardened again, so prediction is as fast as before.
     Small forests gain most. If training does not help on held-out data, the result is a copy.
-    Leaves come to hold more classes, so the file may grow.
+    Leaves come to hold more classes, so the file may grow. A ``monotonic_cst`` still holds. A
+    regressor loses the rows that ``predict_quantiles`` needs.
 
     Parameters
     ----------
     model : a fitted tree, grown forest or segmenter
         It is not changed. Of a segmenter, the last stage is refined.
     X, y
-        Training rows and labels, or images and masks.
+        Training rows and targets, or images and masks.
     X_val, y_val : default=None
         Data that the model has not seen, to choose the method on. Without them, it is chosen on a
         clone that is regrown on part of X.
     sample_weight : array-like of shape (n_samples,), default=None
-        For a classifier's rows. The model's ``class_weight`` applies too.
+        For the rows of a table. A classifier's ``class_weight`` applies too.
     n_jobs, random_state, verbose
         As for `NeuralDecisionTreeClassifier`.
     """
@@ -58,7 +59,7 @@ def refine(
     if view.has_images:
         return _segmenters.refine(model, *read_images(model, X, y, X_val, y_val, ctx), ctx)
     training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
-    return _classifiers.refine(view.estimator, training, held, ctx)
+    return _tables.refine(view.estimator, training, held, ctx)
 
 
 def compress(
@@ -77,14 +78,15 @@ def compress(
     """Return the most accurate model found whose saved file has at most `max_bytes`.
 
     The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
-    counts and its importances are rough. A model that already fits is copied.
+    counts and its importances are rough. A model that already fits is copied. A ``monotonic_cst``
+    still holds. A regressor loses the rows that ``predict_quantiles`` needs.
 
     Parameters
     ----------
     model : a fitted ndftree estimator
         It is not changed.
     X, y
-        Training rows and labels, or images and masks.
+        Training rows and targets, or images and masks.
     max_bytes : int
     X_val, y_val, sample_weight, n_jobs, random_state, verbose
         As for `refine`.
@@ -105,16 +107,19 @@ def compress(
         shrink, present = _segmenters.compress, np.flatnonzero(training.counted.totals)
     else:
         training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
-        shrink, present = narrow if view.soft else _classifiers.compress, training.all_targets
-    if len(to_bytes(model)) <= max_bytes:
-        return copy.deepcopy(model)
+        shrink, present = narrow if view.soft else _tables.compress, training.all_targets
+    # A regressor may fit once its rows for quantiles are gone.
+    whole = _tables.plain_copy(model) if view.classes is None else model
+    if len(to_bytes(whole)) <= max_bytes:
+        return _tables.plain_copy(whole)
     result = shrink(model, training, held, max_bytes, ctx)
-    if absent := np.delete(result.classes_, present).tolist():
+    if view.classes is not None and (absent := np.delete(view.classes, present).tolist()):
         warnings.warn(
             f"y lacks the classes {absent}, so the result may have lost them.", stacklevel=2
         )
     if _is_constant(view_of(result)) and not _is_constant(view):
-        warnings.warn("The result predicts one class only. Raise max_bytes.", stacklevel=2)
+        output = "value" if view.classes is None else "class"
+        warnings.warn(f"The result predicts one {output} only. Raise max_bytes.", stacklevel=2)
     return result
 
 
@@ -128,7 +133,24 @@ def _checked_view(model: Any, function: str, families: list[Family]) -> ModelVie
     hint = "ndftree.from_sklearn converts scikit-learn's trees and forests."
     if family_of(model) == "soft":
         hint = "Its splits and leaves are trained together already."
-    return view_of(model, families, f"{function} does not take a {{}}. {hint}")
+    view = view_of(model, families, f"{function} does not take a {{}}. {hint}")
+    if isinstance(view.classes, list):
+        raise ValueError(
+            f"{function} does not take a classifier of several outputs. Fit one for each output."
+        )
+    if family_of(model) == "grown":
+        _check_constraint(view)
+    return view
+
+
+def _check_constraint(view: ModelView[Any]) -> None:
+    """Leaves can be put in order only if no network reads a constrained column."""
+    directions = read_directions(view.estimator.monotonic_cst, view.inputs)
+    if directions is not None and (
+        view.trees[0].width > (1 if view.classes is None else 2)
+        or any(directions[tree.arrays["network_inputs"]].any() for tree in view.trees)
+    ):
+        raise ValueError("The model's trees grew without its monotonic_cst. Fit it again first.")
 
 
 def _start(

@@ -1,19 +1,23 @@
 """What a small forest learns from: the real rows, and blends of them that a large one labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from .._base import TableClassifier, TrainingSet
+from .._base import TrainingSet
+from .._base._grown import GrownEstimator
 from .._core._source import DenseSource, FeatureSource, RowSubset
+from .._core._tree import Tree
+from .._fit._leaves import finish_leaves, read_directions
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context
 from ._splits import Moments, SplitAlgebra, feature_variances, measure_moments
+from ._values import ValueScale, value_scale
 
 _MOST_SUBSAMPLE_ROWS = 2**17
 _MOST_CELLS = 2**26
@@ -29,12 +33,16 @@ class Dataset:
     """Samples, and what a forest should say of them."""
 
     source: FeatureSource
-    # A class for each sample, or a row of probabilities.
+    # A class for each sample, or a row of probabilities, or a row of values in standard units.
     targets: Array
     weights: Array
-    n_classes: int
+    width: int
     # The samples that nodes count, if `source` holds others.
     real: FeatureSource | None = None
+    # None for classes.
+    scale: ValueScale | None = None
+    # For each feature: 1 or -1 if the output must rise or fall with it, and otherwise 0.
+    directions: Array | None = None
 
     @cached_property
     def labels(self) -> Array:
@@ -51,14 +59,22 @@ class Dataset:
     def moments(self, splits: SplitAlgebra) -> Moments:
         return measure_moments(splits, self.source, self.subsample, self.variances)
 
-    def probabilities(self, rows: Array) -> Array:
+    def target_rows(self, rows: Array) -> Array:
         if self.targets.ndim == 2:
             return self.targets[rows]
-        return (self.targets[rows, None] == np.arange(self.n_classes)).astype(np.float32)
+        return (self.targets[rows, None] == np.arange(self.width)).astype(np.float32)
+
+    def constrained(self, tree: Tree) -> Tree:
+        """Training and pruning know nothing of monotonic constraints, so this restores them."""
+        return tree if self.directions is None else finish_leaves(tree, None, self.directions)
 
 
-def labelled_dataset(training: TrainingSet, n_classes: int) -> Dataset:
-    return Dataset(training.source, training.targets, training.weights, n_classes)
+def labelled_dataset(model: GrownEstimator, training: TrainingSet) -> Dataset:
+    view = view_of(model)
+    width, scale = view.trees[0].width, value_scale(view, training)
+    targets = scale.standardize(training.targets).astype(np.float32) if scale else training.targets
+    directions = read_directions(model.monotonic_cst, view.inputs) if scale or width > 1 else None
+    return Dataset(training.source, targets, training.weights, width, None, scale, directions)
 
 
 def sharpened(probabilities: Array, power: int) -> Array:
@@ -67,13 +83,14 @@ def sharpened(probabilities: Array, power: int) -> Array:
 
 
 def distill(
-    teacher: TableClassifier, training: TrainingSet, n_blends: int, power: int, ctx: Context
+    teacher: GrownEstimator, training: TrainingSet, n_blends: int, power: int, ctx: Context
 ) -> Dataset:
     """A forest's probabilities are timid, so they are raised to a power."""
-    real, n_classes = training.source, len(teacher.classes_)
-    room = _MOST_CELLS // max(real.n_features, n_classes)
+    real, labelled = training.source, labelled_dataset(teacher, training)
+    width, scale = labelled.width, labelled.scale
+    room = _MOST_CELLS // max(real.n_features, width)
     if room < min(_FEWEST_ROWS_TO_BLEND, _BLENDS_PER_ROW * real.n_samples):
-        return labelled_dataset(training, n_classes)
+        return labelled
     parents = ctx.rng.permutation(real.n_samples)[: min(room, n_blends)]
     n_blends = min(n_blends, room, _BLENDS_PER_ROW * len(parents))
     values = np.empty((len(parents) + n_blends, real.n_features), np.float32)
@@ -85,7 +102,7 @@ def distill(
     firsts = np.resize(np.arange(len(parents)), len(values))
     source = DenseSource(values, real.has_missing)
     columns = view_of(teacher).inputs.encoder.feature_columns
-    targets = np.empty((len(values), n_classes), np.float32)
+    targets = np.empty((len(values), width), np.float32)
     for start in ctx.each("Labelling blended rows", range(0, len(values), step)):
         rows = np.arange(start, min(start + step, len(values)))
         new = rows[rows >= len(parents)]
@@ -94,11 +111,12 @@ def distill(
         draws = ctx.rng.random((len(new), teacher.n_features_in_), np.float32)
         is_swapped = draws < ctx.rng.random((len(new), 1), np.float32)
         values[new] = np.where(is_swapped[:, columns], values[seconds], values[firsts[new]])
-        probabilities = np.empty((len(rows), n_classes))
-        teacher._write_outputs(RowSubset(source, rows), probabilities, ctx.n_threads)
-        targets[rows] = sharpened(probabilities, power)
+        outputs = np.empty((len(rows), width))
+        teacher._write_outputs(RowSubset(source, rows), outputs, ctx.n_threads)
+        targets[rows] = scale.standardize(outputs) if scale else sharpened(outputs, power)
     source.varying_features()
-    return Dataset(source, targets, training.weights[parents[firsts]], n_classes, real)
+    weights = training.weights[parents[firsts]]
+    return replace(labelled, source=source, targets=targets, weights=weights, real=real)
 
 
 def _find_neighbours(values: Array, n_threads: int) -> Array:

@@ -15,7 +15,7 @@ from .._view import TreeView
 from ._context import Context
 from ._distillation import Dataset
 from ._rounding import BITS_IN_HALF, round_to
-from ._splits import SplitAlgebra
+from ._splits import SplitAlgebra, with_arrays
 
 _BATCH_SIZE, _LEAST_BATCH_SIZE = 2048, 16
 _MOST_CELLS_PER_BATCH = 2**24
@@ -60,16 +60,26 @@ class SoftenedTree:
         with np.errstate(over="ignore"):
             weights = weights * np.where(is_last, gains[splits.split_of_weight], 1)
             self.weights = weights.astype(np.float32)
-        view = TreeView(tree)
+        self.dataset, view = dataset, TreeView(tree)
         self.leaves, self.totals = view.leaf_table(), view.leaf_totals()
+        if scale := dataset.scale:
+            self.leaves = scale.standardize(self.leaves).astype(np.float32)
+            self.bounds = scale.standardize(np.array([scale.lows, scale.highs])).astype(np.float32)
         masses = (moments.n_node_samples[view.is_leaf] + 0.5).astype(np.float32)
         parts = self.means, self.factors, self.weights, self.leaves
         self.trainer = JointTrainer(tree, *parts, masses)
+
+    def bound_leaves(self) -> None:
+        """The trainer itself keeps probabilities in their range, but not values."""
+        if self.dataset.scale:
+            np.clip(self.leaves, self.bounds[0], self.bounds[1], out=self.leaves)
 
     def harden(self) -> Tree:
         splits, tree = self.splits, self.splits.tree
         weights = self.weights.astype(np.float64) * splits.by_weight(self.factors, 1)
         arrays = splits.arrays_with(splits.shifted(weights, -self.means))
+        if scale := self.dataset.scale:
+            return with_arrays(tree, **arrays | {"leaf_values": scale.restore(self.leaves)})
         is_kept = self.leaves >= _LEAST_SHARE_OF_LARGEST * self.leaves.max(axis=1, keepdims=True)
         table = round_to(self.leaves * is_kept * self.totals[:, None], 1e-200, BITS_IN_HALF)
         return tree_with_leaves(tree.n_features, arrays, table, arrays["leaf_n_samples"])
@@ -81,7 +91,7 @@ def train_jointly(
     """Return trees of the same shape, whose leaves keep their old counts and total weights."""
     softened = list(map_in_threads(lambda tree: SoftenedTree(tree, dataset), trees, ctx.n_threads))
     trainers, n = tuple(tree.trainer for tree in softened), len(dataset.weights)
-    most = min(_MOST_CELLS_PER_BATCH // dataset.n_classes, _MOST_PATHS_PER_BATCH) // len(trees)
+    most = min(_MOST_CELLS_PER_BATCH // dataset.width, _MOST_PATHS_PER_BATCH) // len(trees)
     size = min(_BATCH_SIZE, max(most, _LEAST_BATCH_SIZE), n)
     n_threads = min(ctx.n_threads, len(trees), -(-size * len(trees) // _LEAST_PATHS_PER_THREAD))
     waiting, (first, last) = np.arange(0), schedule.sharpness
@@ -97,6 +107,9 @@ def train_jointly(
             "variance_weight": schedule.variance_weight,
         }
         adam = adam_step(step + 1, schedule.rate * share, epsilon=_ADAM_EPSILON)
-        targets, weights = dataset.probabilities(rows), dataset.weights[rows].astype(np.float32)
+        targets, weights = dataset.target_rows(rows), dataset.weights[rows].astype(np.float32)
         train_batch(trainers, dataset.source, rows, targets, weights, pace, adam, n_threads)
-    return list(map_in_threads(SoftenedTree.harden, softened, ctx.n_threads))
+        for tree in softened:
+            tree.bound_leaves()
+    hardened = map_in_threads(SoftenedTree.harden, softened, ctx.n_threads)
+    return list(map(dataset.constrained, hardened))

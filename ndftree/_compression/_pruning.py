@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._core._layout import LEAF
-from .._core._tree import Tree, make_tree
-from .._format._leaves import leaf_arrays
+from .._core._layout import LEAF, Arrays
+from .._core._tree import Tree
+from .._format._leaves import leaf_arrays, value_leaf_arrays
 from .._utils._typing import Array
-from .._view import Splits
+from .._view import TreeView
+from ._splits import with_arrays
+from ._values import ValueScale
 
 # What a rounded split takes in a file, roughly. Only the ratios matter for pruning.
 _BYTES_PER_WEIGHT, _BYTES_PER_INPUT, BYTES_PER_SPLIT = 0.6, 0.4, 5.0
@@ -19,14 +21,19 @@ _MOST_TRIALS = 14
 
 
 class Pruner:
-    """Prunes one tree at any price, against the Brier score of its leaves' weights."""
+    """Prunes one tree at any price, against the squared error of its classes or its values."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree, self.right = tree, tree.children_right
-        self.splits = splits = Splits(tree)
-        totals = tree.weighted_n_node_samples
-        self.weights, self.counts = tree.value[:, 0] * totals[:, None], tree.n_node_samples
-        self.losses = (totals - (self.weights**2).sum(axis=1) / totals) / totals[0]
+    def __init__(self, tree: Tree, scale: ValueScale | None = None) -> None:
+        self.view = view = TreeView(tree)
+        self.right, splits, totals = view.right, view.splits, view.weights
+        if scale:
+            # A leaf's own variance is the same under any pruning, so it is left out.
+            values, zeros = scale.standardize(view.leaf_table()), np.zeros(tree.n_leaves)
+            standard = with_arrays(tree, leaf_values=values, leaf_impurities=zeros)
+            self.losses = standard.impurity * totals / totals[0]
+        else:
+            squares = ((view.values * totals[:, None]) ** 2).sum(axis=1)
+            self.losses = (totals - squares / totals) / totals[0]
         self.sizes = np.zeros(tree.node_count)
         sizes = _BYTES_PER_WEIGHT * splits.n_parameters + _BYTES_PER_INPUT * splits.widths[:, 0]
         self.sizes[splits.nodes] = sizes + BYTES_PER_SPLIT
@@ -47,7 +54,7 @@ class Pruner:
         return is_split
 
     def prune(self, price: float) -> Tree:
-        is_split, splits, arrays = self.choose(price), self.splits, self.splits.arrays
+        is_split, splits, arrays = self.choose(price), self.view.splits, self.view.arrays
         is_kept, parents = np.arange(len(is_split)) == 0, np.flatnonzero(is_split)
         is_kept[parents + 1] = is_kept[self.right[parents]] = True
         stays, is_network = is_split[splits.nodes], splits.is_network
@@ -62,21 +69,30 @@ class Pruner:
             "network_influence": inputs,
             "network_weights": weights,
         }
-        leaves = is_kept & ~is_split
         pruned = {
             "kinds": np.where(is_split, arrays["kinds"], LEAF).astype(np.uint8)[is_kept],
             **{name: arrays[name][mask] for name, mask in masks.items()},
-            **leaf_arrays(self.weights[leaves], self.counts[leaves]),
+            **self._as_leaves(is_kept & ~is_split),
         }
-        return make_tree(self.tree.n_features, self.tree.n_classes, pruned, self.tree.smoothing)
+        return with_arrays(self.view.tree, **pruned)
+
+    def _as_leaves(self, nodes: Array) -> Arrays:
+        view = self.view
+        values, totals, counts = view.values[nodes], view.weights[nodes], view.n_samples[nodes]
+        if view.has_values:
+            return value_leaf_arrays(values, totals, view.tree.impurity[nodes], counts)
+        return leaf_arrays(values * totals[:, None], counts)
 
 
 def prune_to_fit(
-    trees: Sequence[Tree], measure: Callable[[list[Tree]], float], budget: float
+    trees: Sequence[Tree],
+    measure: Callable[[list[Tree]], float],
+    budget: float,
+    scale: ValueScale | None,
 ) -> list[Tree]:
     """Return the least pruned trees that `measure` finds within the budget, or else bare roots."""
-    pruners = list(map(Pruner, trees))
-    low, high = math.log(1e-14), 0.0
+    pruners = [Pruner(tree, scale) for tree in trees]
+    low, high = math.log(1e-14), math.log(max(1, *(pruner.losses[0] for pruner in pruners)))
     best = [pruner.prune(math.exp(low)) for pruner in pruners]
     if measure(best) <= budget:
         return best

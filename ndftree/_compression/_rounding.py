@@ -6,11 +6,11 @@ spread of its own inputs, so that rounding adds about the same noise to every lo
 
 import numpy as np
 
-from .._core._tree import Tree, make_tree
-from .._format._leaves import tree_with_leaves
+from .._core._tree import Tree
+from .._format._leaves import tree_with_leaves, value_leaf_arrays
 from .._utils._typing import Array
 from .._view import TreeView
-from ._splits import HIDDEN_UNIT_VARIANCE, Moments, SplitAlgebra
+from ._splits import HIDDEN_UNIT_VARIANCE, Moments, SplitAlgebra, with_arrays
 
 # An output's scale is free, so all share one grid, and with it their commonest values.
 _OUTPUT_STEP = 2.0**-3
@@ -18,9 +18,12 @@ _OUTPUT_STEP = 2.0**-3
 _NOISE = 0.055
 _MOST_STEP_PER_WEIGHT = 0.5
 _LEAF_LEVELS = 8
+# The grid of an output's values has this many steps between typical siblings, and in its range.
+_STEPS_BETWEEN_SIBLINGS, _LEAST_STEPS_IN_RANGE = 4, 128
+_LEAST_STEPS_FROM_ZERO = 4
 _MEAN_HIDDEN_UNIT = 0.5
 _HIDDEN_NOISE = 2.0
-BITS_IN_FIRST_BYTE, BITS_IN_HALF, _BITS_IN_SINGLE = 3, 11, 24
+BITS_IN_FIRST_BYTE, BITS_IN_HALF, _BITS_IN_SINGLE, _BITS_IN_DOUBLE = 3, 11, 24, 53
 _LEAST_HALF_STEP = 2.0**-24
 
 
@@ -67,8 +70,7 @@ def round_splits(splits: SplitAlgebra, moments: Moments) -> Tree:
         np.where(is_threshold, bias_steps, np.maximum(bias_steps, _LEAST_HALF_STEP)),
         np.where(is_threshold, _BITS_IN_SINGLE, BITS_IN_HALF),
     )
-    arrays = splits.arrays_with(weights)
-    return _without_idle_inputs(make_tree(tree.n_features, tree.n_classes, arrays, tree.smoothing))
+    return _without_idle_inputs(with_arrays(tree, **splits.arrays_with(weights)))
 
 
 def _without_idle_inputs(tree: Tree) -> Tree:
@@ -87,21 +89,42 @@ def _without_idle_inputs(tree: Tree) -> Tree:
     inputs = splits.inputs[inputs[(is_used & splits.is_network[splits.split_of_input])[inputs]]]
     widths = splits.widths.copy()
     widths[:, 0] = np.bincount(splits.split_of_input, is_used)
-    arrays = splits.arrays | {
+    arrays = {
         "network_widths": widths[splits.is_network].astype(np.int32),
         "network_inputs": inputs,
         "network_influence": np.zeros(len(inputs), np.uint8),
         "network_weights": weights[order[is_kept[order]]].astype(np.float32),
     }
-    return make_tree(tree.n_features, tree.n_classes, arrays, tree.smoothing)
+    return with_arrays(tree, **arrays)
+
+
+def _round_values(view: TreeView, output: int) -> Array:
+    """Round one output of the leaves. Their order stays, and positive values stay positive."""
+    values, nodes = view.values[:, output], np.flatnonzero(~view.is_leaf)
+    gaps, leaves = np.abs(values[nodes + 1] - values[view.right[nodes]]), values[view.is_leaf]
+    if not gaps.any():
+        return leaves
+    step = np.median(gaps[gaps > 0]) / _STEPS_BETWEEN_SIBLINGS
+    steps = np.full(len(leaves), min(step, np.ptp(leaves) / _LEAST_STEPS_IN_RANGE))
+    if leaves.min() > 0:
+        steps = np.minimum(steps, np.exp2(np.frexp(leaves)[1] - 1) / _LEAST_STEPS_FROM_ZERO)
+    return round_to(leaves, power_of_two(np.maximum(steps, 1e-320)), _BITS_IN_DOUBLE)
 
 
 def round_leaves(tree: Tree) -> Tree:
-    """Keep each share to a few levels of the leaf's largest, and each count to a power of two."""
+    """Keep each count to a power of two, and each share to a few levels of the leaf's largest.
+
+    Values are kept to a grid, and the variance within their leaves is dropped.
+    """
     view = TreeView(tree)
-    table, counts = view.leaf_table().astype(np.float64), view.arrays["leaf_n_samples"]
+    counts = view.arrays["leaf_n_samples"]
+    sizes = np.minimum(power_of_two(np.maximum(counts, 1)), 2**30)
+    counts = np.where(counts > 0, sizes, 0)
+    if view.has_values:
+        values = np.column_stack([_round_values(view, output) for output in range(view.width)])
+        return with_arrays(tree, **value_leaf_arrays(values, sizes, np.zeros(len(sizes)), counts))
+    table = view.leaf_table().astype(np.float64)
     levels = np.rint(_LEAF_LEVELS * table / table.max(axis=1, keepdims=True))
     levels[np.count_nonzero(levels, axis=1) == 1] /= _LEAF_LEVELS
-    sizes = np.minimum(power_of_two(np.maximum(counts, 1)), 2**30)
     weights = levels * power_of_two(sizes / levels.sum(axis=1))[:, None]
-    return tree_with_leaves(tree.n_features, view.arrays, weights, np.where(counts > 0, sizes, 0))
+    return tree_with_leaves(tree.n_features, view.arrays, weights, counts)

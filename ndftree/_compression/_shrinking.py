@@ -8,7 +8,7 @@ from .._core._layout import LEAF
 from .._core._predict import apply
 from .._core._source import FeatureSource
 from .._core._tree import Tree
-from .._format._leaves import tree_with_leaves
+from .._format._leaves import assemble_tree, tree_with_leaves, value_leaf_arrays
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
 from .._view import TreeView
@@ -17,7 +17,7 @@ from ._distillation import Dataset
 from ._joint import Schedule, train_jointly
 from ._pruning import prune_to_fit
 from ._rounding import round_leaves, round_splits
-from ._splits import SplitAlgebra
+from ._splits import SplitAlgebra, with_arrays
 
 Measure = Callable[[list[Tree]], int]
 
@@ -39,8 +39,12 @@ def _recount(tree: Tree, dataset: Dataset) -> Tree:
     leaves = _leaves_reached(view, dataset.source)
     totals = np.maximum(np.bincount(leaves, dataset.weights, tree.n_leaves), _LEAST_WEIGHT)
     real = leaves if dataset.real is None else _leaves_reached(view, dataset.real)
-    weights, counts = view.leaf_table() * totals[:, None], np.bincount(real, None, tree.n_leaves)
-    return tree_with_leaves(tree.n_features, view.arrays, weights, counts)
+    counts = np.bincount(real, None, tree.n_leaves)
+    if view.has_values:
+        return with_arrays(tree, leaf_weights=totals, leaf_n_samples=counts.astype(np.int32))
+    return tree_with_leaves(
+        tree.n_features, view.arrays, view.leaf_table() * totals[:, None], counts
+    )
 
 
 def rounded(trees: Sequence[Tree], dataset: Dataset, ctx: Context) -> list[Tree]:
@@ -63,17 +67,23 @@ def shrink(
 ) -> list[Tree]:
     """Return trees that `measure` finds within the budget, or bare roots if there are none."""
 
+    def finished(trees: list[Tree]) -> list[Tree]:
+        return [round_leaves(dataset.constrained(tree)) for tree in trees]
+
     def fitted(trees: Sequence[Tree], budget: float) -> list[Tree]:
         trees = rounded(trees, dataset, ctx)
-        return prune_to_fit(trees, lambda own: measure(list(map(round_leaves, own))), budget)
+        return prune_to_fit(trees, lambda own: measure(finished(own)), budget, dataset.scale)
 
     for number, schedule in enumerate(schedules, 1):
         allowance = _FIRST_ALLOWANCE if number < len(schedules) else 1
         trees = train_jointly(fitted(trees, allowance * max_bytes), dataset, schedule, ctx)
-    return list(map(round_leaves, fitted(trees, max_bytes)))
+    return finished(fitted(trees, max_bytes))
 
 
-def bare_root(n_features: int, class_weights: Array) -> Tree:
-    """The smallest tree: one leaf."""
-    splits = {"kinds": np.array([LEAF])}
-    return round_leaves(tree_with_leaves(n_features, splits, class_weights[None], np.ones(1)))
+def bare_root(n_features: int, row: Array, has_values: bool = False) -> Tree:
+    """The smallest tree: one leaf, with this row of class weights or of values."""
+    splits, one = {"kinds": np.array([LEAF])}, np.ones(1)
+    if has_values:
+        leaf = value_leaf_arrays(row[None], one, np.zeros(1), one)
+        return assemble_tree(n_features, len(row), splits | leaf)
+    return round_leaves(tree_with_leaves(n_features, splits, row[None], one))

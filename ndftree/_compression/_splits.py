@@ -5,14 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core._source import FeatureSource
+from .._core._tree import Tree, make_tree
 from .._core.joint._moments import node_moments
 from .._utils._typing import Array
-from .._view import Splits
+from .._view import Splits, TreeView
 
 # What a node with few samples borrows: this share of the whole source's variance, as one sample.
 _BORROWED_VARIANCE = 0.1
 _MOST_CELLS_FOR_VARIANCES = 2**22
 HIDDEN_UNIT_VARIANCE = 0.1
+
+
+def with_arrays(tree: Tree, **arrays: Array) -> Tree:
+    """Return a tree like this one, with some of its arrays replaced."""
+    view = TreeView(tree)
+    return make_tree(tree.n_features, view.width, view.arrays | arrays, tree.smoothing)
 
 
 class SplitAlgebra(Splits):

@@ -1,4 +1,4 @@
-"""Judges candidates for a classifier on rows that it has not seen.
+"""Judges candidates for a model of tables on rows that it has not seen.
 
 A grown model has memorised its own rows. So without validation rows, a clone that is regrown on
 part of them stands in for it.
@@ -10,15 +10,17 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from .._base import TableClassifier, TrainingSet
+from .._base import TableEstimator, TrainingSet
 from .._input import Encoder, Table
 from .._input._targets import hold_out, to_unit_mean
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context
+from ._values import ValueScale, value_scale
 
-Classifier = TypeVar("Classifier", bound=TableClassifier)
+Model = TypeVar("Model", bound=TableEstimator)
 
 _HELD_SHARE = 0.25
 _ENOUGH_HELD_ROWS, _MOST_FOLDS = 1000, 4
@@ -31,20 +33,24 @@ _STANDARD_ERRORS = 0.5
 @dataclass(frozen=True)
 class HeldRows:
     table: Table
-    labels: Array
+    targets: Array
     weights: Array
+    # None for classes.
+    scale: ValueScale | None
 
-    def probabilities(self, model: TableClassifier, n_threads: int) -> Array:
-        out = np.empty((len(self.labels), len(model.classes_)))
+    def outputs(self, model: TableEstimator, n_threads: int) -> Array:
+        out = np.empty((len(self.targets), model._width))
         source = view_of(model).inputs.encoder.encode(self.table, n_threads)
         model._write_outputs(source, out, n_threads)
         return out
 
-    def errors(self, model: TableClassifier, n_threads: int) -> Array:
+    def errors(self, model: TableEstimator, n_threads: int) -> Array:
         """Return each row's weighted error. Counting close calls in part lowers the noise."""
-        probabilities, own = self.probabilities(model, n_threads), np.arange(len(self.labels))
-        true = probabilities[own, self.labels]
-        probabilities[own, self.labels] = 0
+        if self.scale:
+            return self.weights * self.scale.errors(self.targets, self.outputs(model, n_threads))
+        probabilities, own = self.outputs(model, n_threads), np.arange(len(self.targets))
+        true = probabilities[own, self.targets]
+        probabilities[own, self.targets] = 0
         rival = probabilities.max(axis=1)
         lead = (true - rival) / (true + rival)
         return self.weights * np.clip(0.5 - lead / (2 * _CLOSE_LEAD), 0, 1)
@@ -58,7 +64,7 @@ class Fold:
 
 
 def read_rows(
-    model: TableClassifier, X: Any, y: Any, weights: Any, X_val: Any, y_val: Any, ctx: Context
+    model: TableEstimator, X: Any, y: Any, weights: Any, X_val: Any, y_val: Any, ctx: Context
 ) -> tuple[TrainingSet, HeldRows | None]:
     training = model._read_training_set(X, y, weights, ctx.n_threads, continues=True)
     if X_val is None:
@@ -67,27 +73,29 @@ def read_rows(
         held = model._read_training_set(X_val, y_val, None, ctx.n_threads, continues=True)
     except ValueError as error:
         raise ValueError(f"In X_val and y_val: {error}") from error
-    return training, held_rows(held, np.arange(len(held.targets)))
+    return training, held_rows(
+        held, np.arange(len(held.targets)), value_scale(view_of(model), training)
+    )
 
 
-def held_rows(training: TrainingSet, rows: Array) -> HeldRows:
+def held_rows(training: TrainingSet, rows: Array, scale: ValueScale | None = None) -> HeldRows:
     table = training.table.take(training.kept[rows])
-    return HeldRows(table, training.targets[rows], training.weights[rows])
+    return HeldRows(table, training.targets[rows], training.weights[rows], scale)
 
 
 def part_of(training: TrainingSet, rows: Array, encoder: Encoder, ctx: Context) -> TrainingSet:
     """Return some of the rows, encoded anew."""
-    table, labels = training.table.take(training.kept[rows]), training.targets[rows]
+    table, targets = training.table.take(training.kept[rows]), training.targets[rows]
     source, weights = encoder.encode(table, ctx.n_threads), training.weights[rows]
     every = np.arange(len(rows), dtype=np.int32)
-    return TrainingSet(table, labels, every, every, source, labels, to_unit_mean(weights))
+    return TrainingSet(table, targets, every, every, source, targets, to_unit_mean(weights))
 
 
-def _regrown(model: Classifier, training: TrainingSet, share: float, ctx: Context) -> Classifier:
+def _regrown(model: Model, training: TrainingSet, share: float, ctx: Context) -> Model:
     changes: dict[str, Any] = {"verbose": 0, "random_state": ctx.seeds(1)[0]}
     if hasattr(model, "estimators_"):
         changes |= {"n_estimators": len(model.estimators_), "oob_score": False, "warm_start": False}
-        if model.oob_score and model.bootstrap == "auto":
+        if model.oob_score and model.bootstrap == "auto" and is_classifier(model):
             changes["bootstrap"] = True
         if isinstance(model.max_samples, Integral):
             n_drawn = max(round(share * int(model.max_samples)), 1)
@@ -98,14 +106,14 @@ def _regrown(model: Classifier, training: TrainingSet, share: float, ctx: Contex
 
 
 def validation_folds(
-    model: TableClassifier, training: TrainingSet, held: HeldRows | None, ctx: Context
+    model: TableEstimator, training: TrainingSet, held: HeldRows | None, ctx: Context
 ) -> list[Fold]:
     """Few rows get several folds, and too few to hold any out get none."""
     if held is not None:
         return [Fold(model, training, held)]
     n_rows = len(training.targets)
     count = min(-(-_ENOUGH_HELD_ROWS // max(round(_HELD_SHARE * n_rows), 1)), _MOST_FOLDS)
-    folds = []
+    folds, scale = [], value_scale(view_of(model), training)
     for _ in ctx.each("Regrowing a clone", range(count)):
         some = np.sort(ctx.rng.permutation(n_rows)[:_MOST_ROWS_PER_FOLD])
         parts = hold_out(training.targets[some], _HELD_SHARE, ctx.rng)
@@ -113,7 +121,7 @@ def validation_folds(
         if len(unseen):
             part = part_of(training, seen, view_of(model).inputs.encoder, ctx)
             other = _regrown(model, part, len(seen) / n_rows, ctx)
-            folds.append(Fold(other, part, held_rows(training, unseen)))
+            folds.append(Fold(other, part, held_rows(training, unseen, scale)))
     return folds
 
 

@@ -1,18 +1,18 @@
-"""Refines and compresses grown classifiers."""
+"""Refines and compresses the grown trees and forests of tables."""
 
 import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._base import TrainingSet
-from .._base._tasks import GrownClassifier
+from .._base._grown import GrownEstimator
 from .._core._tree import Tree
-from .._forest import NeuralDecisionForestClassifier
+from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._format._files import to_bytes
 from .._input import fit_encoder
 from .._view import view_of
@@ -23,6 +23,9 @@ from ._rounding import round_leaves
 from ._shrinking import bare_root, rounded, shrink
 from ._students import grow_students
 from ._validation import Fold, HeldRows, choose, part_of, validation_folds
+from ._values import value_scale
+
+Model = TypeVar("Model")
 
 _REFINEMENTS = (Schedule(sharpness=(1.5, 4)), Schedule(sharpness=(1, 2.5)), None)
 _STUDENT = Schedule(rate=0.06, sharpness=(2.5, 6), variance_weight=1.5)
@@ -45,15 +48,15 @@ _FULL = Distillation(240_000, [replace(_STUDENT, n_steps=200), replace(_STUDENT,
 
 
 def refine(
-    model: GrownClassifier, training: TrainingSet, held: HeldRows | None, ctx: Context
+    model: GrownEstimator, training: TrainingSet, held: HeldRows | None, ctx: Context
 ) -> Any:
     def build(
-        schedule: Schedule | None, own: GrownClassifier, rows: TrainingSet, ctx: Context
+        schedule: Schedule | None, own: GrownEstimator, rows: TrainingSet, ctx: Context
     ) -> Any:
         if schedule is None:
             return own
-        dataset = labelled_dataset(rows, len(own.classes_))
-        schedule = replace(schedule, n_steps=count_steps(len(rows.labels)))
+        dataset = labelled_dataset(own, rows)
+        schedule = replace(schedule, n_steps=count_steps(len(rows.targets)))
         view = view_of(own)
         return view.with_trees(train_jointly(view.output_trees, dataset, schedule, ctx))
 
@@ -63,7 +66,15 @@ def refine(
         errors.append(_errors(results[-1], folds, ctx))
     best = choose(errors)
     result = results[best][0] if held else build(_REFINEMENTS[best], model, training, ctx)
-    return copy.deepcopy(model) if result is model else result
+    return plain_copy(model) if result is model else result
+
+
+def plain_copy(model: Model) -> Model:
+    """A regressor's copy lacks the rows for quantiles, as every other result does."""
+    view = view_of(model)
+    if view.classes is None:
+        return view.with_trees(copy.deepcopy(view.output_trees))
+    return copy.deepcopy(model)
 
 
 def _errors(models: Sequence[Any], folds: Sequence[Fold], ctx: Context) -> list[Any]:
@@ -86,12 +97,19 @@ class ForestCompressor:
     """Builds candidates for one model and its rows."""
 
     def __init__(
-        self, model: GrownClassifier, training: TrainingSet, max_bytes: int, ctx: Context
+        self, model: GrownEstimator, training: TrainingSet, max_bytes: int, ctx: Context
     ) -> None:
         self.model, self.training, self.max_bytes, self.ctx = (model, training, max_bytes, ctx)
         self.view = view_of(model)
-        totals = np.bincount(training.targets, training.weights, len(model.classes_))
-        self.smallest = self.view.with_trees([bare_root(training.source.n_features, totals)])
+        self.width, self.has_values = self.view.trees[0].width, self.view.trees[0].has_values
+        if scale := value_scale(self.view, training):
+            row = scale.restore(
+                np.average(scale.standardize(training.targets), 0, training.weights)
+            )
+        else:
+            row = np.bincount(training.targets, training.weights, self.width)
+        root = bare_root(training.source.n_features, row, self.has_values)
+        self.smallest = self.view.with_trees([root])
         self._dataset: Dataset | None = None
 
     @cached_property
@@ -105,39 +123,42 @@ class ForestCompressor:
             table = training.table.take(training.kept)
             encoder = fit_encoder(table, encoder.kinds, training.targets, training.weights)
             training = part_of(training, np.arange(len(training.targets)), encoder, ctx)
-        forest = NeuralDecisionForestClassifier(random_state=ctx.seeds(1)[0], verbose=ctx.verbose)
+        forest: GrownEstimator = NeuralDecisionForestClassifier()
+        if self.has_values:
+            forest = NeuralDecisionForestRegressor(criterion=model.get_params()["criterion"])
+        forest.set_params(
+            monotonic_cst=model.monotonic_cst, random_state=ctx.seeds(1)[0], verbose=ctx.verbose
+        )
         forest._copy_inputs(model, encoder)._fit(training, ctx.n_threads)
         return forest, training
 
     def build(
         self, candidate: StudentSize | None, settings: Distillation, power: int
-    ) -> GrownClassifier:
+    ) -> GrownEstimator:
         result = self._keep() if candidate is None else self._regrow(candidate, settings, power)
         return result if len(to_bytes(result)) <= self.max_bytes else self.smallest
 
     def _shrink(
         self, trees: Sequence[Tree], dataset: Dataset, schedules: Sequence[Schedule], encoder: Any
-    ) -> GrownClassifier:
+    ) -> GrownEstimator:
         def measure(own: list[Tree]) -> int:
             return len(to_bytes(self.view.with_trees(own, encoder)))
 
         trees = shrink(trees, dataset, measure, self.max_bytes, schedules, self.ctx)
         return self.view.with_trees(trees, encoder)
 
-    def _keep(self) -> GrownClassifier:
+    def _keep(self) -> GrownEstimator:
         trees, least = self.view.output_trees, len(to_bytes(self.smallest))
-        dataset = labelled_dataset(self.training, len(self.view.classes))
+        dataset = labelled_dataset(self.model, self.training)
         first = round_leaves(rounded(trees[:1], dataset, self.ctx)[0])
         per_tree = max(len(to_bytes(self.view.with_trees([first]))) - least, 1)
         count = max(math.ceil(1.2 * (self.max_bytes - least) / per_tree), _FEWEST_KEPT_TREES)
         return self._shrink(trees[:count], dataset, [], self.view.inputs.encoder)
 
-    def _regrow(
-        self, candidate: StudentSize, settings: Distillation, power: int
-    ) -> GrownClassifier:
+    def _regrow(self, candidate: StudentSize, settings: Distillation, power: int) -> GrownEstimator:
         (teacher, training), ctx = self.teacher, self.ctx
         encoder = view_of(teacher).inputs.encoder
-        root = bare_root(training.source.n_features, np.ones(len(teacher.classes_)))
+        root = bare_root(training.source.n_features, np.ones(self.width), self.has_values)
         spare = self.max_bytes - len(to_bytes(self.view.with_trees([root], encoder)))
         if spare <= 0:
             return self.smallest
@@ -159,16 +180,16 @@ def _choose_power(
     scores = np.zeros(len(_POWERS))
     for compressor, fold in zip(compressors, folds, strict=True):
         held = fold.held
-        probabilities = held.probabilities(compressor.teacher[0], ctx.n_threads)
+        probabilities = held.outputs(compressor.teacher[0], ctx.n_threads)
         for at, power in enumerate(_POWERS):
             errors = sharpened(probabilities, power)
-            errors[np.arange(len(errors)), held.labels] -= 1
+            errors[np.arange(len(errors)), held.targets] -= 1
             scores[at] += held.weights @ (errors**2).sum(axis=1)
     return _POWERS[scores.argmin()]
 
 
 def compress(
-    model: GrownClassifier,
+    model: GrownEstimator,
     training: TrainingSet,
     held: HeldRows | None,
     max_bytes: int,
@@ -178,7 +199,7 @@ def compress(
     check_budget(max_bytes, len(to_bytes(final.smallest)))
     folds = validation_folds(model, training, held, ctx)
     trials = [ForestCompressor(f.model, f.training, max_bytes, ctx.quiet) for f in folds]
-    power = _choose_power(trials, folds, ctx)
+    power = 1 if final.has_values else _choose_power(trials, folds, ctx)
     errors = [
         _errors([trial.build(candidate, _TRIAL, power) for trial in trials], folds, ctx)
         for candidate in ctx.each("Trying recipes", _CANDIDATES)
