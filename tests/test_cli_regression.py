@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from files import fail, succeed
+from files import fail, run, succeed
 from helpers import forest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
@@ -217,6 +217,24 @@ def test_a_target_that_is_in_doubt(prices, options, message):
     assert message in fail("fit", "t.parquet", *FIT, *options, "-o", "x.ndf")
 
 
+def test_a_negative_count_is_named_by_its_line():
+    TRAIN.assign(price=TRAIN["price"].where(CYCLE != 7, -1)).to_csv("bad.csv", index=False)
+    poisson = ["--set", "criterion=poisson"]
+    message = "bad.csv, line 9: the target in column 'price' is negative"
+    assert message in fail("fit", "bad.csv", *FIT, *poisson, "--holdout", "0.5", "-o", "x.ndf")
+    fit(TRAIN["price"], *poisson)
+    assert message in fail("refine", "t.ndf", "bad.csv", "-o", "x.ndf")
+
+
+@pytest.mark.filterwarnings("always:.*is taken as the header")
+@pytest.mark.parametrize("town", ["Oslo", "7"])
+def test_decimal_commas_that_lack_their_quotes(town):
+    Path("t.csv").write_text("town,price\n" + "".join(f"{town},{n},5\n" for n in range(30)))
+    result = run("fit", "t.csv", *FIT, "-o", "x.ndf")
+    assert result.status == 1
+    assert "put quotes around numbers" in result.err
+
+
 REGRESS = "fit train.csv --target price --task regression -o x.ndf"
 
 
@@ -242,6 +260,15 @@ REGRESS = "fit train.csv --target price --task regression -o x.ndf"
 def test_a_mistake_gets_one_line(command, message):
     assert message in fail(*command.split())
     assert not Path("x.ndf").exists()
+
+
+def test_inspect_and_export(model):
+    assert "NeuralDecisionForestRegressor" in succeed("inspect", "m.ndf").out
+    succeed("inspect", "m.ndf", "test.csv", "--html", "report.html")
+    assert "RMSE" in Path("report.html").read_text("utf-8")
+    succeed("export", "m.ndf", "-o", "m.c")
+    ndftree.export_c(model, "expected.c")
+    assert Path("m.c").read_text("utf-8") == Path("expected.c").read_text("utf-8")
 
 
 def test_models_without_quantiles(model):

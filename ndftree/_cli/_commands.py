@@ -23,6 +23,7 @@ from ._models import (
     configure,
     is_regressor,
     load_model,
+    needs_counts,
     needs_regressor,
     new_model,
     regressor_named,
@@ -144,7 +145,9 @@ def fit(
             _images.summarise(samples, data, model.max_classes, quiet)
         notes: dict[str, Any] = {"masks": samples.y._convention.pack()}
     else:
-        samples, target = _tables.read_training_rows(data, left_out, categorical, task, max_classes)
+        samples, target = _tables.read_training_rows(
+            data, left_out, categorical, task, max_classes, needs_counts(model)
+        )
         if samples.has_numbers and not regressor_named(name):
             raise click.UsageError(
                 f"{target!r} looks like measurements, which the estimator {name} cannot predict. "

@@ -21,6 +21,11 @@ def is_regressor(model: Any) -> bool:
     return view_of(model).classes is None
 
 
+def needs_counts(model: Any) -> bool:
+    """Whether the model cannot learn from a negative target."""
+    return bool(model.__sklearn_tags__().target_tags.positive_only)
+
+
 def regressor_named(name: str) -> Any:
     """Return the class that does regression for an --estimator, or None."""
     return ESTIMATORS.get(f"{name}_regressor")

@@ -19,7 +19,7 @@ from ..inspection._text import printable, some_of
 from ..io._errors import FileError
 from ..io._tables import Block, TableFile
 from ._messages import tell
-from ._models import is_regressor
+from ._models import is_regressor, needs_counts
 from ._options import Data, refuse_options
 from ._targets import (
     CLASSIFICATION,
@@ -29,6 +29,7 @@ from ._targets import (
     read_labels,
     read_weights,
     read_with_numbers,
+    refuse_negative,
 )
 
 _MOST_SHOWN = 40
@@ -99,6 +100,7 @@ def read_training_rows(
     categorical: Sequence[str],
     task: str | None,
     max_classes: int | None,
+    only_counts: bool,
 ) -> tuple[Rows, str]:
     """Also return the file's name for the target. Without a task, the target decides."""
     with open_table(data) as table:
@@ -118,6 +120,8 @@ def read_training_rows(
             refuse_options("to the target of a regression", categorical=task == REGRESSION)
             task = CLASSIFICATION
         X, y, has_numbers = _read_for_task(table, block, kinds, target, task, max_classes)
+        if has_numbers and only_counts:
+            refuse_negative(table, block, target, y)
         return Rows(X, y, read_weights(table, block, weights), has_numbers), target
 
 
@@ -287,7 +291,11 @@ def read_rows(model: Any, data: Data) -> Rows:
         target = _target_of(model, table, data)
         weights = data.weights and table.find(data.weights)
         reader = ModelReader(model, table, [target, weights])
-        return reader.rows(table.whole(reader.names), target, weights)
+        block = table.whole(reader.names)
+        rows = reader.rows(block, target, weights)
+        if needs_counts(model):
+            refuse_negative(table, block, target, rows.y)
+        return rows
 
 
 def labelled_blocks(model: Any, data: Data) -> Iterator[Rows]:

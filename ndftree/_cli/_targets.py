@@ -58,6 +58,11 @@ def read_with_numbers(
     return frame, values
 
 
+def refuse_negative(table: TableFile, block: Block, name: str, values: Array) -> None:
+    problem = f"the target in column {name!r} is negative, which the Poisson criterion forbids"
+    _refuse_rows(table, block, values < 0, problem)
+
+
 def read_weights(table: TableFile, block: Block, name: str | None) -> Array | None:
     if name is None:
         return None

@@ -98,13 +98,15 @@ class DelimitedFile:
         self.names = [name.strip() for name in header[: _used(header)]]
         self.blank_lines.clear()
         if not header_line:
-            self._check_header(n_titles)
+            self._check_header(sample[:n_titles])
 
-    def _check_header(self, n_titles: int) -> None:
+    def _check_header(self, titles: list[list[str]]) -> None:
         numbers = [name for name in self.names if re.fullmatch(r"[-+]?\d+([.,]\d+)?", name)]
         problem = f"{self.path}: line {self.header_line} is taken as the header, but holds numbers"
         advice = f"set {option('header_line')} or {option('delimiter')}"
-        if n_titles and len(numbers) == len(self.names):
+        if titles and numbers and self.delimiter == "," and _used(titles[-1]) > 1:
+            advice += ", or put quotes around numbers that have a comma"
+        if titles and len(numbers) == len(self.names):
             raise FileError(f"{problem} alone: {advice}.")
         # A run of whole numbers may well be names, such as years.
         if 0 < len(numbers) < 3 or not all(map(str.isdigit, numbers)):
