@@ -14,7 +14,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._core._layout import LEAF, THRESHOLD
+from .._core._layout import GREATEST_VALUE, LEAF, THRESHOLD
 from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._format._leaves import assemble_tree, leaf_arrays, value_leaf_arrays
@@ -30,7 +30,7 @@ _COUNTERPARTS: dict[type, Any] = {
     ExtraTreesClassifier: NeuralDecisionForestClassifier,
     ExtraTreesRegressor: NeuralDecisionForestRegressor,
 }
-CONVERTIBLE = tuple(_COUNTERPARTS)
+CONVERTIBLE: Any = tuple(_COUNTERPARTS)
 
 
 def from_sklearn(model: Any) -> Any:
@@ -38,7 +38,7 @@ def from_sklearn(model: Any) -> Any:
 
     Missing values and values that equal a threshold go the same way too. The result can be saved
     and inspected like any other model, where impurity and importances are those of entropy or of
-    variance.
+    variance. A regressor comes without quantiles.
 
     Parameters
     ----------
@@ -103,17 +103,32 @@ def _convert(estimator: Any, width: int) -> Tree:
     if is_classifier(estimator) and theirs.n_outputs == 1:
         arrays = leaf_arrays(_class_weights(theirs, leaves, totals), counts)
     else:
-        parts = [theirs.value[leaves, k, :n] for k, n in enumerate(theirs.n_classes)]
-        # Under any other criterion, a leaf does not record its variance.
-        is_variance = estimator.criterion in ("squared_error", "friedman_mse")
-        variances = theirs.impurity[leaves].clip(0) * is_variance
-        arrays = value_leaf_arrays(np.hstack(parts), totals, variances, counts)
+        values = np.hstack([theirs.value[leaves, k, :n] for k, n in enumerate(theirs.n_classes)])
+        if not np.abs(values).max() <= GREATEST_VALUE:
+            raise ValueError(
+                f"The model predicts NaN or a value beyond {GREATEST_VALUE:g}, which ndftree "
+                "cannot hold."
+            )
+        variances = _variances(estimator, values, theirs.impurity[leaves])
+        arrays = value_leaf_arrays(values, totals, variances, counts)
     arrays |= {
         "kinds": np.where(is_leaf, LEAF, THRESHOLD + (theirs.missing_go_to_left[order] != 0)),
         "threshold_inputs": theirs.feature[splits],
         "thresholds": thresholds,
     }
     return assemble_tree(theirs.n_features, width, arrays)
+
+
+def _variances(estimator: Any, values: Array, impurities: Array) -> Array:
+    """Return each leaf's variance. Where it is not recorded, take that of normal errors."""
+    if is_classifier(estimator):
+        return np.mean(values * (1 - values), axis=1).clip(0)
+    with np.errstate(over="ignore"):
+        if estimator.criterion == "poisson":
+            impurities = 2 * impurities * values.mean(axis=1)
+        elif estimator.criterion == "absolute_error":
+            impurities = np.pi / 2 * impurities**2
+    return np.nan_to_num(impurities).clip(0, GREATEST_VALUE**2)
 
 
 def _class_weights(theirs: Any, leaves: Array, totals: Array) -> Array:

@@ -49,7 +49,7 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     return pyplot.subplots(figsize=(width, height), layout="compressed")[1]
 
 
-def label(text: object, limit: int = 40) -> str:
+def label(text: object, limit: int | None = 40) -> str:
     """Keep matplotlib from reading a user's text as mathematics."""
     return printable(text, limit).replace("$", r"\$")
 

@@ -122,6 +122,7 @@ def draw_errors(truth: Array, predicted: Array) -> Axes:
     ax.scatter(predicted, truth, 12, BLUE, alpha=opacity, linewidths=0)
     ends = min(truth.min(), predicted.min()), max(truth.max(), predicted.max())
     ax.plot(ends, ends, color="0.3", linewidth=1, linestyle="--")
+    ax.locator_params(nbins=5)
     ax.set(xlabel="predicted", ylabel="true", title="True against predicted", box_aspect=1)
     hide_frame(ax)
     return ax

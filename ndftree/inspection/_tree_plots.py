@@ -12,6 +12,7 @@ from ._text import some_of
 _MOST_ROWS = 128
 _MOST_LEVELS = 24
 _MOST_SIGNALS = 24
+_INCHES_PER_LETTER = 0.085
 
 
 def plot_tree(
@@ -31,7 +32,9 @@ def plot_tree(
             f"{len(shown):,} nodes on {n_levels:,} levels are too many to read in one picture. "
             "Lower max_depth, or use export_text."
         )
-    ax = axes_or_new(ax, 3 * n_levels, 0.85 * len(tips) + 0.5)
+    captions = {own.number: _caption(own, is_cut) for own, _, is_cut in shown}
+    longest = max(len(line) for caption in captions.values() for line in caption.splitlines())
+    ax = axes_or_new(ax, max(3, _INCHES_PER_LETTER * longest) * n_levels, 0.85 * len(tips) + 0.5)
     heights = {number: float(row) for row, number in enumerate(tips)}
     for own, parent, _ in reversed(shown):
         if parent:
@@ -47,7 +50,7 @@ def plot_tree(
             ax.annotate(branch, (x - 1, y), shift, textcoords="offset points", fontsize=8)
         fill = "white" if is_cut else FILLS[own.kind]
         box = {"boxstyle": "round,pad=0.35", "facecolor": fill, "edgecolor": "0.4"}
-        ax.text(x, y, _caption(own, is_cut), ha="center", va="center", fontsize=9, bbox=box)
+        ax.text(x, y, captions[own.number], ha="center", va="center", fontsize=9, bbox=box)
     ax.set(xlim=(-0.5, n_levels - 0.5), ylim=(len(tips) - 0.5, -0.5))
     ax.set_axis_off()
     return ax
@@ -62,7 +65,7 @@ def _caption(node: Node, is_cut: bool) -> str:
         lines += [f"network {node._shape()}", some_of(names, 1 if node.boxes else 2)]
     elif node.kind == "threshold":
         lines.append(node.rule)
-    return "\n".join(label(line, 56) for line in [*lines, node._prediction(10)])
+    return "\n".join([*(label(line, 56) for line in lines), label(node._prediction(10), None)])
 
 
 def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = None) -> Axes:
@@ -102,7 +105,7 @@ def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = 
     left, right = own._children()
     ax.set_yticks(heights[0], [label(own.inputs[i], 48) for i in kept[0]], fontsize=8)
     outcome = [
-        f"{side}: {child.n_samples:,} samples\n{label(child._prediction(10), 48)}"
+        f"{side}: {child.n_samples:,} samples\n{label(child._prediction(10), None)}"
         for side, child in (("high, to the left", left), ("low, to the right", right))
     ]
     ax.text(len(matrices) + 0.08, 0.5, "\n\n".join(outcome), va="center", fontsize=9)
