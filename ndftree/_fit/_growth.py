@@ -12,6 +12,7 @@ from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._core.grow._builder import grow_trees
 from .._core.grow._criterion import Criterion
+from .._core.grow._deviance import Poisson
 from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
@@ -125,6 +126,11 @@ class GrowthJob:
     # For each output: how far smoothing may look from a node's own value.
     limits: Array | None = None
 
+    def __post_init__(self) -> None:
+        needs_networks = _TOPOLOGIES[self.settings["topology"]] != "threshold"
+        if self.directions is not None and needs_networks and self.settings["least_price"] < 0:
+            raise ValueError("monotonic_cst needs thresholds, but weight_price=None allows none.")
+
     def grow(
         self, seeds: list[int], n_threads: int, report: Callable[[float], None] = lambda done: None
     ) -> list[Tree]:
@@ -134,4 +140,5 @@ class GrowthJob:
             return grow_trees(*task, seeds, monitor, n_threads)
 
         trees = run_monitored(work, report)
-        return [finish_leaves(tree, self.limits, self.directions) for tree in trees]
+        are_counts = isinstance(self.criterion, Poisson)
+        return [finish_leaves(tree, self.limits, self.directions, are_counts) for tree in trees]

@@ -21,6 +21,9 @@ def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
     if monotonic_cst is None:
         return None
     titles = columns.titles
+    names = list(monotonic_cst.keys()) if hasattr(monotonic_cst, "iloc") else []
+    if any(isinstance(name, str) for name in names) and names != list(titles):
+        raise ValueError("monotonic_cst is a Series in another order than X. Give it as a dict.")
     if isinstance(monotonic_cst, Mapping):
         known = [] if columns.names is None else titles
         if unknown := [name for name in monotonic_cst if name not in known]:
@@ -50,7 +53,9 @@ def smoothed_values(view: TreeView, smoothing: float, limits: Array | None) -> A
     return values
 
 
-def finish_leaves(tree: Tree, limits: Array | None, directions: Array | None) -> Tree:
+def finish_leaves(
+    tree: Tree, limits: Array | None, directions: Array | None, are_counts: bool = False
+) -> Tree:
     """A tree of classes smooths itself as it predicts. Any other stores what it predicts."""
     if directions is None and not (tree._has_values and tree.smoothing):
         return tree
@@ -61,6 +66,9 @@ def finish_leaves(tree: Tree, limits: Array | None, directions: Array | None) ->
         make_monotonic(view.right, _node_directions(view, directions), last)
         values[:, -1] = last
     values = values[view.is_leaf]
+    if are_counts:  # smoothing pulls hardest on the small leaves, where rare counts are
+        means = np.average(values, axis=0, weights=view.arrays["leaf_weights"])
+        values *= view.values[0] / np.maximum(means, 1e-300)
     if view.has_values:
         leaves = {"leaf_values": values}
     else:
