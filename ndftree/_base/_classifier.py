@@ -62,14 +62,19 @@ class TableClassifier(ClassifierMixin, TableEstimator):
                 labels[k] = _positions_in(known, each[k])[labels[k]]
         else:
             self._set_classes(each)
-        for own in zip(self._each_class_weight(), self._each_classes, labels, strict=True):
-            weights = weigh_classes(*own, weights)
+        by_output = zip(self._each_class_weight(), self._each_classes, labels, strict=True)
+        weighed, *others = (weigh_classes(*own, weights) for own in by_output)
         if self.n_outputs_ == 1:
-            return labels[0], weights
+            return labels[0], weighed
+        for own in others:
+            weighed = weighed * own / np.where(weights > 0, weights, 1)
+            if not weighed.any():
+                raise ValueError("class_weight leaves every sample with a weight of zero.")
+            weighed /= weighed.max()
         ones = [
             own[:, None] == np.arange(n) for own, n in zip(labels, self.n_classes_, strict=True)
         ]
-        return np.hstack(ones).astype(np.float64), weights
+        return np.hstack(ones).astype(np.float64), weighed
 
     def _each_class_weight(self) -> list[Any]:
         given, n = self.class_weight, self.n_outputs_

@@ -130,7 +130,10 @@ class BaseForest(GrownEstimator):
         wanted = default if self.max_samples is None else self.max_samples
         n_drawn = max(count_of(wanted, n_rows, round), 1)
         if n_drawn > n_rows:
-            raise ValueError(f"max_samples is {n_drawn}, but there are only {n_rows} samples.")
+            raise ValueError(
+                f"max_samples is {n_drawn}, but there are only {n_rows} samples. Rows of zero "
+                "weight do not count, and nor do a regressor's copies of a row."
+            )
         return n_drawn
 
     def _sampler_of(

@@ -35,6 +35,8 @@ def as_targets(y: ArrayLike | None) -> Array:
 def split_outputs(y: Any) -> list[Any]:
     """Return each output's labels. Those of a frame keep their own column's type."""
     targets = as_targets(y)
+    if targets.ndim > 2:
+        raise ValueError(f"y must have one or two axes, but it has shape {targets.shape}.")
     if targets.ndim != 2 or targets.shape[1] < 2:
         return [y]
     if hasattr(y, "columns") and len(set(y.columns)) == targets.shape[1]:
