@@ -5,9 +5,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from ndftree._core.grow._batch cimport Batch
 from ndftree._core.grow._criterion cimport Criterion, Sample
 from ndftree._core._kernels cimport (
-    GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, Limits, Range, Shape, count_units,
+    GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, Limits, Range, Shape, Targets, count_units,
     count_weights, kernels, stride_for,
 )
+from ndftree._core._kernels cimport Block as Rows
 from ndftree._core._monitor cimport Monitor
 from ndftree._core.grow._network cimport Network
 from ndftree._core.grow._settings cimport Settings
@@ -47,12 +48,13 @@ cdef class Block:
     cdef int32_t n, m
     cdef int64_t stride
 
-    def __init__(self, FeatureSource source, samples):
+    def __init__(self, FeatureSource source, samples, Criterion criterion=None):
         cdef int32_t[::1] rows = np.array(samples["row"])
         cdef int32_t[::1] inputs = np.arange(source.n_features, dtype=np.int32)
         self.samples, self.weights = samples, _padded(samples["weight"])
         self.n, self.m, self.stride = len(samples), source.n_features, stride_for(len(samples))
-        self.criterion = Likelihood(int(samples["label"].max()) + 1)
+        criterion = criterion or Likelihood(int(samples["label"].max()) + 1)
+        self.criterion = criterion.spawn(self.m)
         self.criterion.reset(&self.samples[0], self.n)
         self.view = BatchView(self.n, self.criterion.n_strata, &self.criterion.stratum_ends[0],
                               &self.weights[0])
@@ -166,6 +168,86 @@ cdef class Block:
             list(network.shape.widths)[:len(widths)],
             np.array(network.weights[:count_weights(&network.shape)]),
         )
+
+
+cdef class ValueBlock(Block):
+    """Adds numeric targets. The `value_` kernels read `y` as it is, and the criterion its own."""
+
+    cdef Targets targets
+    cdef float[::1] y
+
+    def __init__(self, source, samples, criterion, y, bint are_counts):
+        super().__init__(source, samples, criterion)
+        self.y = _padded(np.pad(y.T, [(0, 0), (0, self.stride - self.n)]))
+        self.targets = Targets(&self.y[0], self.stride, y.shape[1], are_counts)
+
+    cdef Rows _rows(self):
+        return Rows(&self.values[0], self.stride, self.m)
+
+    cdef Range[::1] _ranges(self, directions):
+        cdef Range[::1] ranges = np.empty(self.m, RANGE)
+        kernels().cutting.ranges(&self.values[0], self.stride, self.m, self.n, &ranges[0])
+        np.asarray(ranges)["direction"] = directions
+        return ranges
+
+    def value_products(self):
+        cdef float[:, ::1] out = np.empty((self.targets.n_outputs, self.m), np.float32)
+        kernels().training.value_products(&self.view, &self.targets, &self.values[0], self.stride,
+                                          self.m, &out[0, 0])
+        return np.array(out)
+
+    def value_gradient(self, widths, weights, float[::1] slopes):
+        """Return the log-likelihood ratio, its gradient, and the left child's sums."""
+        cdef Shape shape = _shape(widths)
+        cdef float[::1] scratch = aligned_floats((count_units(&shape) + 2) * TILE_STRIDE)
+        cdef float[::1] flat = _padded(weights), gradient = np.empty(len(weights), np.float32)
+        cdef float[::1] sums = np.empty(len(slopes), np.float32)
+        likelihood = kernels().training.value_gradient(
+            &shape, &flat[0], &self.view, &self.targets, &self.values[0], self.stride, 0, self.n,
+            &slopes[0], GRADIENT | LIKELIHOOD, &scratch[0], &gradient[0], &sums[0],
+        )
+        return likelihood, np.array(gradient), np.array(sums)
+
+    def value_cuts(self, int32_t n_bins, float least_samples, directions):
+        cdef Range[::1] ranges = self._ranges(directions)
+        cdef Cut[::1] cuts = np.empty(self.m, CUT)
+        kernels().cutting.value_cuts(&self.view, &self.targets, &self.values[0], self.stride,
+                                     self.m, &ranges[0], n_bins, Limits(least_samples, 0), &cuts[0])
+        return np.asarray(cuts)
+
+    def best_cuts(self, int32_t n_bins):
+        cdef Range[::1] ranges = self._ranges(0)
+        cdef Cut[::1] cuts = np.empty(self.m, CUT)
+        self.criterion.best_cuts(&self.view, self._rows(), &ranges[0], n_bins, Limits(1, 0),
+                                 &cuts[0])
+        return np.asarray(cuts)
+
+    def unsplit(self):
+        return {"total": self.criterion.total, "cost": self.criterion.cost}
+
+    def evaluate(self, uint8_t[::1] goes_left):
+        return self.criterion.evaluate(&goes_left[0])
+
+    def direction(self, uint64_t random):
+        cdef float[::1] out = aligned_floats(self.m)
+        self.criterion.find_direction(&self.view, self._rows(), &out[0], &random)
+        return np.array(out[:self.m])
+
+    def refit_children(self, widths, weights, n_passes):
+        """Keep the network fixed, and return each pass's log-likelihood and gradient."""
+        cdef Shape shape = _shape(widths)
+        cdef float[::1] scratch = aligned_floats((count_units(&shape) + 2) * TILE_STRIDE)
+        cdef float[::1] flat = _padded(weights)
+        cdef float[::1] out = aligned_floats(len(weights) + self.criterion.n_parameters)
+        passes = []
+        self.criterion.start_children()
+        for _ in range(n_passes):
+            likelihood = self.criterion.gradient(&self.view, self._rows(), &shape, &flat[0], 0,
+                                                 self.n, GRADIENT | LIKELIHOOD, &scratch[0],
+                                                 &out[0])
+            likelihood += self.criterion.update_children(&out[len(weights)])
+            passes.append((likelihood, np.array(out[:len(weights)])))
+        return passes
 
 
 def rprop(weights, gradients, penalized, float l1, float first_step):

@@ -103,6 +103,13 @@ def assert_same_trees(model, other):
             np.testing.assert_array_equal(array, theirs._arrays[name], err_msg=name)
 
 
+def assert_same_splits(model, other):
+    for ours, theirs in zip(trees_of(model), trees_of(other), strict=True):
+        for name, array in ours._arrays.items():
+            if not name.startswith("leaf_"):
+                np.testing.assert_array_equal(array, theirs._arrays[name], err_msg=name)
+
+
 def on_each_instruction_set(call):
     before, results = _kernels.instruction_set(), []
     try:

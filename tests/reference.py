@@ -1,9 +1,14 @@
-"""The 2014 paper's equations in plain NumPy and float64. The compiled core must agree with them."""
+"""The 2014 paper's equations, and their forms for numbers, in plain NumPy and float64.
+
+The compiled core must agree with them.
+"""
 
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import expit, xlogy
+
+LEAST_DISPERSION = 0.01
 
 
 def count_weights(widths):
@@ -107,6 +112,54 @@ def entropy_cost(y, w):
 
 def split_cost(goes_left, y, w):
     return entropy_cost(y[goes_left], w[goes_left]) + entropy_cost(y[~goes_left], w[~goes_left])
+
+
+def deviances(Y, means, are_counts):
+    """Each row's squared error or Poisson deviance, added over the outputs."""
+    if are_counts:
+        return 2 * (xlogy(Y, Y) - xlogy(Y, means) - Y + means).sum(axis=1)
+    return ((Y - means) ** 2).sum(axis=1)
+
+
+def deviance(Y, w, are_counts):
+    return w @ deviances(Y, w @ Y / w.sum(), are_counts)
+
+
+def split_deviance(goes_left, Y, w, are_counts):
+    """It is infinite if a child would predict a count of 0."""
+    sides = goes_left, ~goes_left
+    if are_counts and not all(Y[side].any(axis=0).all() for side in sides):
+        return np.inf
+    return sum(deviance(Y[side], w[side], are_counts) for side in sides)
+
+
+def count_terms(Y, w):
+    """The weight, times the effective number of outputs."""
+    variances = w @ (Y - w @ Y / w.sum()) ** 2
+    return w.sum() * variances.sum() ** 2 / (variances**2).sum()
+
+
+def deviance_cost(share, Y, w):
+    """In nats, of a split that leaves this share of the deviance."""
+    return count_terms(Y, w) / 2 * np.log1p(share / LEAST_DISPERSION)
+
+
+def child_densities(to_left, Y, w, are_counts):
+    """Fit both children, given each row's chance of the left. Return their densities at the rows.
+
+    The densities lack a factor that no split changes.
+    """
+    parts = w * to_left, w * (1 - to_left)
+    left, right = (deviances(Y, part @ Y / part.sum(), are_counts) for part in parts)
+    total, n_terms = deviance(Y, w, are_counts), count_terms(Y, w)
+    share = max((parts[0] @ left + parts[1] @ right) / total, LEAST_DISPERSION)
+    dispersion, factor = share * total / n_terms, share ** (-n_terms / w.sum() / 2)
+    return [factor * np.exp(-own / (2 * dispersion)) for own in (left, right)]
+
+
+def chances_of_left(f, left, right):
+    """Each row's chance of having come from the left child, once its target is known."""
+    return left * f / (left * f + right * (1 - f))
 
 
 def compress_tails(x):

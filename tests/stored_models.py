@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from files import succeed
-from helpers import forest, soft, tree
+from helpers import forest, forest_regressor, soft, tree, tree_regressor
 from pictures import scene, scenes, segmenter
+from sklearn.base import is_regressor
 from sklearn.ensemble import RandomForestClassifier
 
 import ndftree
@@ -42,9 +43,12 @@ def as_frame(numbers):
     return frame
 
 
+def totals_of(numbers):
+    return numbers[:, 0] * np.nan_to_num(numbers[:, 1]) + numbers[:, 4] % 3 + numbers[:, 5] / 6
+
+
 def labels_of(numbers):
-    total = numbers[:, 0] * np.nan_to_num(numbers[:, 1]) + numbers[:, 4] % 3 + numbers[:, 5] / 6
-    return np.array(["low", "mid", "high"])[np.digitize(total, [0.9, 1.9])]
+    return np.array(["low", "mid", "high"])[np.digitize(totals_of(numbers), [0.9, 1.9])]
 
 
 def fit_on_the_command_line(frame, y):
@@ -88,20 +92,51 @@ def fit_all():
     }
 
 
+def fit_format_2():
+    """The kinds of model that format 1 cannot hold."""
+    numbers = draw_numbers(0)
+    frame, y, labels = as_frame(numbers), totals_of(numbers), labels_of(numbers)
+    small, rising = {"min_samples_split": 30}, {"monotonic_cst": {"day": 1}}
+    bagged = {"oob_score": True, "bootstrap": True, "max_samples": 60, "max_depth": 2}
+    return {
+        "tree_regressor": tree_regressor(topology="mlp", weight_price=0, **small).fit(frame, y),
+        "forest_regressor": forest_regressor(3, leaf_smoothing=2.0, **small).fit(frame, y),
+        "poisson": forest_regressor(2, criterion="poisson", **rising, **small).fit(frame, y**2),
+        "several_numbers": forest_regressor(6, **bagged).fit(frame, np.c_[y, 1e6 * numbers[:, 2]]),
+        "several_labels": forest(6, **bagged).fit(frame, np.c_[labels, labels == "low"]),
+        "balanced": forest(2, bootstrap="balanced", **rising, **small).fit(frame, labels == "low"),
+    }
+
+
 def input_for(name, numbers, image):
-    inputs = {"converted": numbers, "paper": image / 255}
-    return inputs.get(name, image if name.endswith("segmenter") else as_frame(numbers))
+    if name.startswith("converted"):
+        return numbers
+    if name == "paper":
+        return image / 255
+    return image if name.endswith("segmenter") else as_frame(numbers)
+
+
+def results_of(name, model, X):
+    """Return all that a model predicts, under the names in `expected.npz`."""
+    predicted = model.predict(X)
+    if not is_regressor(model):
+        shares = model.predict_proba(X)
+        return {
+            name: np.hstack(shares) if isinstance(shares, list) else shares,
+            f"{name}_labels": predicted.astype(str) if predicted.dtype == object else predicted,
+        }
+    if getattr(model, "_quantiles", None) is None:
+        return {name: predicted}
+    return {name: predicted, f"{name}_quantiles": model.predict_quantiles(X, [0, 0.05, 0.5, 0.95])}
 
 
 def store(folder):
     inputs = {"numbers": draw_numbers(1, 60), "image": scene((14, 17), 5, noise=90)[0]}
-    models, results = fit_all(), {}
+    models, results = fit_all() | fit_format_2(), {}
     for name, model in models.items():
         ndftree.save(model, folder / f"{name}.ndf")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
-        results[name] = model.predict_proba(input_for(name, **inputs))
-        labels = model.predict(input_for(name, **inputs))
-        results[f"{name}_labels"] = labels.astype(str) if labels.dtype == object else labels
+        results |= results_of(name, model, input_for(name, **inputs))
     # These two have no file, only a pickle.
     (folder / "bare_tree.pickle").write_bytes(pickle.dumps(models["member"].tree_))
     (folder / "unfitted.pickle").write_bytes(pickle.dumps(forest(3, l1=2.0)))

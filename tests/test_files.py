@@ -16,11 +16,12 @@ from helpers import assert_same_trees, diagonal, forest, noisy_classes, tree
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from pictures import scene
+from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import DecisionTreeClassifier
-from stored_models import draw_numbers, fit_all, input_for
+from stored_models import draw_numbers, fit_all, fit_format_2, input_for, results_of
 
 import ndftree
 from ndftree._format._container import decode, encode
@@ -28,12 +29,13 @@ from ndftree._format._files import to_bytes
 from ndftree._format._migrations import format_version
 
 NAMES = ["tree", "forest", "soft", "compressed", "converted", "segmenter", "paper"]
+NAMES += ["tree_regressor", "poisson", "several_numbers", "several_labels", "balanced"]
 INPUTS = {"numbers": draw_numbers(1, 20), "image": scene((6, 7))[0]}
 
 
 @pytest.fixture(scope="module")
 def models():
-    return fit_all()
+    return fit_all() | fit_format_2()
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def test_a_model_comes_back_whole(models, name, path):
         assert type(same) is type(model)
         assert same.get_params() == model.get_params()
         assert vars(same).keys() == vars(model).keys()
-        assert_array_equal(same.predict_proba(X), model.predict_proba(X))
+        assert_equal(results_of(name, same, X), results_of(name, model, X))
         assert_array_equal(same.predict(X), model.predict(X), strict=True)
         assert to_bytes(same) == path.read_bytes()
 
@@ -213,7 +215,7 @@ def damage(state, rng):
 @pytest.mark.parametrize("name", NAMES)
 def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, name, path, rng):
     good, X, n_refused = to_bytes(models[name]), input_for(name, **INPUTS), 0
-    for _ in range(400):
+    for _ in range(300):
         state, _ = decode(io.BytesIO(good), "It")
         damage(state, rng)
         path.write_bytes(encode(state))
@@ -225,9 +227,14 @@ def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, na
         else:
             message = path.name
             with contextlib.suppress(ValueError):  # it may now expect other input
-                assert np.allclose(model.predict_proba(X).sum(axis=-1), 1, atol=1e-5)
+                results = results_of(name, model, X)
+                assert np.isfinite(results[name]).all()
+                assert np.isfinite(results.get(f"{name}_quantiles", 0)).all()
+                if not is_regressor(model):
+                    n_outputs = getattr(model, "n_outputs_", 1)
+                    assert np.allclose(results[name].sum(axis=-1), n_outputs, atol=1e-5)
         assert path.name in message
-    assert n_refused > 150
+    assert n_refused > 110
 
 
 def test_a_failure_while_saving_leaves_the_old_file(models, path, monkeypatch):

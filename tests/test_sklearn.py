@@ -3,10 +3,25 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import diagonal, forest, noisy_classes, soft, tree
+from helpers import (
+    diagonal,
+    forest,
+    forest_regressor,
+    noisy_classes,
+    noisy_numbers,
+    soft,
+    tree,
+    tree_regressor,
+)
+from sklearn.base import is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
-from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingClassifier,
+    BaggingRegressor,
+)
 from sklearn.feature_selection import SelectFromModel
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV
@@ -16,8 +31,12 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
+REGRESSORS = [tree_regressor(), forest_regressor()]
+
 
 def expected_failures(estimator):
+    if is_regressor(estimator):
+        return {}
     reason = "weights are rescaled, and stopping rules count rows"
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
@@ -26,12 +45,14 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@parametrize_with_checks([tree(), forest(8), soft()], expected_failed_checks=expected_failures)
+@parametrize_with_checks(
+    [tree(), forest(8), soft(), *REGRESSORS], expected_failed_checks=expected_failures
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("model", [tree(), forest(4), soft()])
+@pytest.mark.parametrize("model", [tree(), forest(4), soft(), *REGRESSORS])
 def test_column_names_are_checked(model):
     check_dataframe_column_names_consistency(type(model).__name__, model)
 
@@ -49,6 +70,20 @@ def test_column_names_are_checked(model):
 )
 def test_meta_estimators(model):
     assert model.fit(*diagonal()).score(*diagonal(1000, seed=1)) > 0.93
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(SelectFromModel(forest_regressor(), threshold=0.05), forest_regressor()),
+        GridSearchCV(forest_regressor(), {"topology": ["threshold", "auto"]}, cv=2),
+        BaggingRegressor(tree_regressor(), random_state=0),
+        AdaBoostRegressor(tree_regressor(max_depth=4), n_estimators=10, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_meta_estimators_of_regressors(model):
+    assert model.fit(*noisy_numbers()).score(*noisy_numbers(1000, seed=1)) > 0.7
 
 
 def test_adaboost_improves_on_a_stump():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import forest, trees_of
 from numpy.testing import assert_allclose, assert_array_equal
-from stored_models import FIXTURES, NODE_ARRAYS, input_for
+from stored_models import FIXTURES, NODE_ARRAYS, input_for, results_of
 
 import ndftree
 from ndftree._core import _layout
@@ -37,9 +37,12 @@ def test_models_predict_the_same_bits(instruction_set, path, suffix):
     model, name = opened(path.with_suffix(suffix)), path.stem
     with np.load(path.with_name("expected.npz")) as expected:
         X = input_for(name, expected["numbers"], expected["image"])
+        results = results_of(name, model, X)
+        assert results.keys() == expected.keys() & {name, f"{name}_labels", f"{name}_quantiles"}
         tolerance = 1e-5 if name.endswith("soft") else 0  # it goes through BLAS
-        assert_allclose(model.predict_proba(X), expected[name], rtol=0, atol=tolerance)
-        assert_array_equal(model.predict(X), expected[f"{name}_labels"])
+        assert_allclose(results.pop(name), expected[name], rtol=0, atol=tolerance)
+        for key, result in results.items():
+            assert_array_equal(result, expected[key])
 
 
 @each("bare_tree.pickle")
@@ -104,6 +107,6 @@ def test_a_bare_tree_passes_each_later_step_once():
 
 
 def test_a_bare_tree_of_a_newer_format_says_to_upgrade():
-    make, (*arguments, version) = opened(RELEASED / "bare_tree.pickle").__reduce__()
+    make, (*arguments, version), _ = opened(RELEASED / "bare_tree.pickle").__reduce__()
     with pytest.raises(ValueError, match="Upgrade ndftree"):
         make(*arguments, version + 1)

@@ -99,9 +99,9 @@ def test_predictions_are_the_kind_of_label_given(convert, kind):
         ([1, "1", 2], "all text or all numbers"),
         ([0.5, 1, 2], "continuous"),
         (np.ma.masked_equal([0, 1, -1], -1), "masked"),
-        (np.arange(3).astype("m8[D]"), "Convert it to text"),
+        (np.arange(3).astype("m8[D]"), "timedelta64.*Convert it"),
         ([0, 1], "y has 2 labels"),
-        (np.eye(3), "1d array"),
+        (np.ones((3, 2, 2)), "one or two axes"),
     ],
 )
 def test_bad_labels(y, message):

@@ -9,16 +9,20 @@ from helpers import (
     assert_same_trees,
     diagonal,
     forest,
+    forest_regressor,
     interrupted_soon,
     needs_linux,
     needs_openmp,
     noisy_classes,
+    noisy_numbers,
     not_sanitized,
     on_each_instruction_set,
     run_script,
     tree,
+    tree_regressor,
 )
 from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
@@ -44,6 +48,27 @@ def test_the_model_is_the_same_on_any_number_of_threads(model):
     for other in others:
         assert_same_trees(one, other)
         assert_array_equal(one.predict_proba(-X), other.predict_proba(-X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tree_regressor(max_node_samples=None, topology="mlp", max_depth=2),
+        tree_regressor(max_leaf_nodes=12, criterion="poisson", monotonic_cst=[1, 0, 0, 0]),
+        forest_regressor(3, max_depth=4),
+    ],
+    ids=repr,
+)
+def test_a_regressor_is_the_same_on_any_number_of_threads(model):
+    X, y = noisy_numbers(5000)
+    one, *others = (clone(model).set_params(n_jobs=n).fit(X, np.abs(y)) for n in (1, 2, 3))
+    expected = one.predict(-X)
+    for other in others:
+        assert_same_trees(one, other)
+        assert_array_equal(other.predict(-X), expected)
+    assert_array_equal(*(own.predict_quantiles(-X[:50], 0.9) for own in (one, others[-1])))
+    for predicted in on_each_instruction_set(lambda: one.predict(-X[:17])):
+        assert_array_equal(predicted, expected[:17])
 
 
 def test_a_row_gets_the_same_prediction_in_any_company(rng):

@@ -1,0 +1,90 @@
+"""A forest's trees: how to reach them, the rows that they drew, and the leaves that rows share."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import diagonal, forest, forest_regressor, noisy_classes
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import balanced_accuracy_score
+
+both_forests = pytest.mark.parametrize("make", [forest, forest_regressor])
+
+
+@both_forests
+def test_a_forest_is_a_sequence_of_its_trees(make):
+    model = make(3)
+    assert model
+    for use in (len, list, lambda own: own[0]):
+        with pytest.raises(NotFittedError):
+            use(model)
+    assert len(model.fit(*diagonal())) == 3
+    assert list(model) == model.estimators_ == [*model[:2], model[-1]]
+
+
+@both_forests
+def test_a_bare_tree_reads_what_its_forest_reads(make):
+    X, y = diagonal()
+    frame = pd.DataFrame({"far": 1e9 + X[:, 0], "town": np.where(X[:, 1] > 0, "a", "b")})
+    model = make(3).fit(frame, y)
+    for own in (model, pickle.loads(pickle.dumps(model))):
+        leaves = np.transpose([member.tree_.apply(frame) for member in own])
+        assert_array_equal(leaves, model.apply(frame))
+    with pytest.raises(ValueError, match=r"column|feature"):
+        model[0].tree_.apply(frame[["town", "far"]])
+
+
+@both_forests
+@pytest.mark.parametrize(
+    "setting",
+    [{}, {"bootstrap": True}, {"bootstrap": False}, {"bootstrap": False, "max_samples": 50}],
+    ids=str,
+)
+def test_the_drawn_rows_are_those_that_the_leaves_counted(make, setting):
+    (X, y), is_kept = noisy_classes(200), np.arange(200) % 5 > 0
+    model = make(3, **setting).fit(X, y, 1.0 * is_kept)
+    for own in (model, pickle.loads(pickle.dumps(model))):
+        for member, rows in zip(own, own.estimators_samples_, strict=True):
+            nodes, passed = member.tree_, member.decision_path(X).toarray()
+            shares = nodes.weighted_n_node_samples / nodes.weighted_n_node_samples[0]
+            assert is_kept[rows].all()
+            assert_allclose(passed[rows].mean(axis=0), shares, rtol=1e-6)
+            assert_array_equal(passed[np.unique(rows)].sum(axis=0), nodes.n_node_samples)
+
+
+@both_forests
+def test_warm_start_keeps_each_trees_own_rows(make):
+    model = make(2, warm_start=True, max_samples=30).fit(*diagonal(100))
+    before = model.estimators_samples_
+    after = model.set_params(n_estimators=3, max_samples=70).fit(*diagonal(300)).estimators_samples_
+    assert_array_equal(after[:2], before)
+    assert (len(after[2]), after[2].max() >= 100) == (70, True)
+
+
+@pytest.mark.parametrize(("max_samples", "each"), [(None, 10), (90, 30), (0.5, 35)])
+def test_a_balanced_bootstrap_draws_equally_from_each_class(max_samples, each, rng):
+    y = rng.permutation(np.repeat([0, 1, 2], [150, 10, 50]))
+    model = forest(3, bootstrap="balanced", max_samples=max_samples).fit(diagonal(210)[0], y)
+    for member, rows in zip(model, model.estimators_samples_, strict=True):
+        assert np.bincount(y[rows]).tolist() == [each] * 3
+        assert_allclose(member.tree_.value[0], 1 / 3, rtol=1e-6)
+
+
+def test_a_balanced_bootstrap_finds_a_rare_class(rng):
+    y = rng.random(6000) < 0.03
+    X = rng.normal(y[:, None], size=(6000, 3))
+    plain, balanced = (forest(bootstrap=own).fit(X[:2000], y[:2000]) for own in (True, "balanced"))
+    scores = [balanced_accuracy_score(y[2000:], own.predict(X[2000:])) for own in (plain, balanced)]
+    assert scores[1] > scores[0] + 0.1
+
+
+@both_forests
+def test_proximities_are_the_shares_of_trees_with_a_common_leaf(make):
+    X, y = noisy_classes(100)
+    model = make(7, min_samples_leaf=4).fit(X, y)
+    leaves = model.apply(X)
+    expected = (leaves[:, None] == leaves).mean(axis=2)
+    assert_array_equal(model.proximities(X).toarray(), expected)
+    assert_array_equal(model.proximities(X[:3], X[10:]).toarray(), expected[:3, 10:])
