@@ -271,6 +271,15 @@ def test_inspect_and_export(model):
     assert Path("m.c").read_text("utf-8") == Path("expected.c").read_text("utf-8")
 
 
+@pytest.mark.parametrize("command", ["refine", "compress --max-bytes {}"])
+def test_a_refined_or_compressed_model_still_predicts_its_target(command):
+    budget = Path("m.ndf").stat().st_size - 100
+    succeed(*command.format(budget).split(), "m.ndf", "train.csv", "-o", "new.ndf", "--jobs", "1")
+    assert command == "refine" or Path("new.ndf").stat().st_size <= budget
+    assert scored("new.ndf", "test.csv")["r2"] > 0.9
+    assert list(predicted("new.ndf", "test.csv")) == ["price"]
+
+
 def test_models_without_quantiles(model):
     ndftree.save(model[0], "member.ndf")
     assert "member.ndf: --quantiles needs" in fail(
