@@ -16,6 +16,7 @@ from helpers import (
     trees_of,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import mean_poisson_deviance, r2_score
 from stored_models import as_frame, draw_numbers
 
@@ -23,6 +24,7 @@ import ndftree
 from ndftree._compression import _tables, _validation
 from ndftree._compression._distillation import labelled_dataset
 from ndftree._compression._joint import SoftenedTree
+from ndftree._compression._monotonic import in_order
 from ndftree._compression._pruning import Pruner
 from ndftree._compression._rounding import round_leaves
 from ndftree._format._files import to_bytes
@@ -139,6 +141,24 @@ def test_monotonic_constraints_hold_exactly(improve, make, rng):
         outputs = result._predict_outputs(grid)[:, -1].reshape(200, 100)
         steps = direction * np.diff(outputs)
         assert steps.min() >= 0 < steps.max()
+
+
+def test_only_leaves_out_of_order_move():
+    X, y = noisy_numbers()
+    ordered = tree_regressor(monotonic_cst=[1, 0, 0, -1]).fit(X, y).tree_
+    assert_array_equal(in_order(ordered, np.array([1, 0, 0, -1])).value, ordered.value)
+    X = np.arange(4.0)[:, None]
+    model = tree_regressor(topology="threshold").fit(X, [0, 5, 2, 9], [1, 2, 1, 1])
+    assert_allclose(model._with_trees([in_order(model.tree_, np.ones(1))]).predict(X), [0, 4, 4, 9])
+
+
+@both_functions
+def test_a_converted_forest_keeps_its_constraint(improve):
+    (X, y), test = noisy_numbers(), noisy_numbers(1000, 1)
+    theirs = RandomForestRegressor(4, monotonic_cst=[1, 0, 0, 0], random_state=0).fit(X, y)
+    result = improve(ndftree.from_sklearn(theirs), X, y)
+    assert result.score(*test) > theirs.score(*test)
+    assert (result.predict(test[0] + [0.1, 0, 0, 0]) >= result.predict(test[0])).all()
 
 
 @both_functions

@@ -134,7 +134,7 @@ def _checked_view(model: Any, function: str, families: list[Family]) -> ModelVie
     if family_of(model) == "soft":
         hint = "Its splits and leaves are trained together already."
     view = view_of(model, families, f"{function} does not take a {{}}. {hint}")
-    if isinstance(view.classes, list):
+    if len(view.output_classes) > 1:
         raise ValueError(
             f"{function} does not take a classifier of several outputs. Fit one for each output."
         )
@@ -147,7 +147,8 @@ def _check_constraint(view: ModelView[Any]) -> None:
     """Leaves can be put in order only if no network reads a constrained column."""
     directions = read_directions(view.estimator.monotonic_cst, view.inputs)
     if directions is not None and (
-        view.trees[0].width > (1 if view.classes is None else 2)
+        view.n_outputs > 1
+        or view.width > 2
         or any(directions[tree.arrays["network_inputs"]].any() for tree in view.trees)
     ):
         raise ValueError("The model's trees grew without its monotonic_cst. Fit it again first.")

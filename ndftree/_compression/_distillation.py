@@ -10,8 +10,7 @@ from threadpoolctl import threadpool_limits
 from .._base import TrainingSet
 from .._base._grown import GrownEstimator
 from .._core._source import DenseSource, FeatureSource, RowSubset
-from .._core._tree import Tree
-from .._fit._leaves import finish_leaves, read_directions
+from .._fit._leaves import read_directions
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from .._view import view_of
@@ -64,14 +63,10 @@ class Dataset:
             return self.targets[rows]
         return (self.targets[rows, None] == np.arange(self.width)).astype(np.float32)
 
-    def constrained(self, tree: Tree) -> Tree:
-        """Training and pruning know nothing of monotonic constraints, so this restores them."""
-        return tree if self.directions is None else finish_leaves(tree, None, self.directions)
-
 
 def labelled_dataset(model: GrownEstimator, training: TrainingSet) -> Dataset:
     view = view_of(model)
-    width, scale = view.trees[0].width, value_scale(view, training)
+    width, scale = view.width, value_scale(view, training)
     targets = scale.standardize(training.targets).astype(np.float32) if scale else training.targets
     directions = read_directions(model.monotonic_cst, view.inputs) if scale or width > 1 else None
     return Dataset(training.source, targets, training.weights, width, None, scale, directions)

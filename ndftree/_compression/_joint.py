@@ -14,6 +14,7 @@ from .._utils._threads import map_in_threads
 from .._view import TreeView
 from ._context import Context
 from ._distillation import Dataset
+from ._monotonic import LeafOrder, in_order
 from ._rounding import BITS_IN_HALF, round_to
 from ._splits import SplitAlgebra, with_arrays
 
@@ -28,6 +29,7 @@ _STEEPNESS_POWER, _USUAL_NODE_SAMPLES = 0.1, 16
 # About the slope from one sample. It keeps Adam from moving a split on next to no evidence.
 _ADAM_EPSILON = 0.01
 _LEAST_SHARE_OF_LARGEST = 1 / 256
+_STEPS_PER_ORDERING = 4
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,18 @@ class SoftenedTree:
         if scale := dataset.scale:
             self.leaves = scale.standardize(self.leaves).astype(np.float32)
             self.bounds = scale.standardize(np.array([scale.lows, scale.highs])).astype(np.float32)
+        self.order = None if dataset.directions is None else LeafOrder(view, dataset.directions)
         masses = (moments.n_node_samples[view.is_leaf] + 0.5).astype(np.float32)
         parts = self.means, self.factors, self.weights, self.leaves
         self.trainer = JointTrainer(tree, *parts, masses)
 
-    def bound_leaves(self) -> None:
-        """The trainer itself keeps probabilities in their range, but not values."""
+    def bound_leaves(self, step: int) -> None:
+        """The trainer itself keeps probabilities in their range, but not values, nor any order."""
         if self.dataset.scale:
             np.clip(self.leaves, self.bounds[0], self.bounds[1], out=self.leaves)
+        if self.order and step % _STEPS_PER_ORDERING == 0:
+            self.leaves[:, -1] = self.order.restore(self.leaves[:, -1])
+            self.leaves[:, :-1] = 1 - self.leaves[:, -1:]  # the first of two classes
 
     def harden(self) -> Tree:
         splits, tree = self.splits, self.splits.tree
@@ -110,6 +116,6 @@ def train_jointly(
         targets, weights = dataset.target_rows(rows), dataset.weights[rows].astype(np.float32)
         train_batch(trainers, dataset.source, rows, targets, weights, pace, adam, n_threads)
         for tree in softened:
-            tree.bound_leaves()
+            tree.bound_leaves(step)
     hardened = map_in_threads(SoftenedTree.harden, softened, ctx.n_threads)
-    return list(map(dataset.constrained, hardened))
+    return [in_order(tree, dataset.directions) for tree in hardened]

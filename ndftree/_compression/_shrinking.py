@@ -15,6 +15,7 @@ from .._view import TreeView
 from ._context import Context
 from ._distillation import Dataset
 from ._joint import Schedule, train_jointly
+from ._monotonic import in_order
 from ._pruning import prune_to_fit
 from ._rounding import round_leaves, round_splits
 from ._splits import SplitAlgebra, with_arrays
@@ -68,7 +69,7 @@ def shrink(
     """Return trees that `measure` finds within the budget, or bare roots if there are none."""
 
     def finished(trees: list[Tree]) -> list[Tree]:
-        return [round_leaves(dataset.constrained(tree)) for tree in trees]
+        return [round_leaves(in_order(tree, dataset.directions)) for tree in trees]
 
     def fitted(trees: Sequence[Tree], budget: float) -> list[Tree]:
         trees = rounded(trees, dataset, ctx)

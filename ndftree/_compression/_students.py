@@ -29,6 +29,7 @@ _SETTINGS = {"leaf_smoothing": 0, "min_samples_split": 2, "n_steps": 20, "n_hidd
 _OVERGROWTH = 1.4
 _MOST_PILOTS = 3
 _FIRST_LOSS_SHARE = 0.04
+# Shares of the variance of y: that within a typical node, and that which sets the first price.
 _NODE_VARIANCE, _VARIANCE_SHARE = 0.05, 0.5
 # Less than its true bytes, since a network gains more from joint training than a threshold does.
 _BYTES_PER_WEIGHT = 0.4

@@ -101,7 +101,7 @@ class ForestCompressor:
     ) -> None:
         self.model, self.training, self.max_bytes, self.ctx = (model, training, max_bytes, ctx)
         self.view = view_of(model)
-        self.width, self.has_values = self.view.trees[0].width, self.view.trees[0].has_values
+        self.width, self.has_values = self.view.width, self.view.classes is None
         if scale := value_scale(self.view, training):
             row = scale.restore(
                 np.average(scale.standardize(training.targets), 0, training.weights)

@@ -39,8 +39,9 @@ class HeldRows:
     scale: ValueScale | None
 
     def outputs(self, model: TableEstimator, n_threads: int) -> Array:
-        out = np.empty((len(self.targets), model._width))
-        source = view_of(model).inputs.encoder.encode(self.table, n_threads)
+        view = view_of(model)
+        out = np.empty((len(self.targets), view.width))
+        source = view.inputs.encoder.encode(self.table, n_threads)
         model._write_outputs(source, out, n_threads)
         return out
 

@@ -63,12 +63,17 @@ def finish_leaves(
     values = smoothed_values(view, tree.smoothing, limits)
     if directions is not None:
         last = values[:, -1].copy()
-        make_monotonic(view.right, _node_directions(view, directions), last)
+        make_monotonic(view.right, node_directions(view, directions), last)
         values[:, -1] = last
     values = values[view.is_leaf]
     if are_counts:  # smoothing pulls hardest on the small leaves, where rare counts are
         means = np.average(values, axis=0, weights=view.arrays["leaf_weights"])
         values *= view.values[0] / np.maximum(means, 1e-300)
+    return with_leaf_values(view, values)
+
+
+def with_leaf_values(view: TreeView, values: Array) -> Tree:
+    """Store a row of values, or of two classes' shares, for each leaf. Their order is kept."""
     if view.has_values:
         leaves = {"leaf_values": values}
     else:
@@ -77,10 +82,10 @@ def finish_leaves(
         leaves = leaf_arrays(
             np.hstack([1 - shares, shares]) * totals, view.arrays["leaf_n_samples"]
         )
-    return make_tree(tree.n_features, view.width, view.arrays | leaves)
+    return make_tree(view.tree.n_features, view.width, view.arrays | leaves)
 
 
-def _node_directions(view: TreeView, directions: Array) -> Array:
+def node_directions(view: TreeView, directions: Array) -> Array:
     """Networks read no constrained feature, so any one input tells a split's direction."""
     splits, by_node = view.splits, np.zeros(view.tree.node_count, np.int8)
     by_node[splits.nodes] = directions[splits.inputs[splits.input_starts[:-1]]]
