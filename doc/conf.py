@@ -22,7 +22,7 @@ myst_heading_anchors = 2
 add_module_names = False
 autodoc_default_options = {
     "members": True,
-    "inherited-members": "BaseEstimator,ClassifierMixin,Module,Sequence",
+    "inherited-members": "BaseEstimator,ClassifierMixin,RegressorMixin,Module,Sequence",
     "exclude-members": "get_params,set_params,get_metadata_routing,set_fit_request,"
     "set_predict_request,set_predict_proba_request,set_score_request,count,index",
 }

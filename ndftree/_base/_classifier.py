@@ -29,6 +29,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     class_weight: ClassWeight
     classes_: Any
+    n_classes_: Any
 
     @abstractmethod
     def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
