@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from . import inspection, metrics
+from ._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from ._compression import compress, refine
 from ._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from ._format._files import load, save
@@ -15,6 +16,8 @@ from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from ._utils._versions import __version__, show_versions
 
 __all__ = [
+    "NeuralDecisionBoostingClassifier",
+    "NeuralDecisionBoostingRegressor",
     "NeuralDecisionForestClassifier",
     "NeuralDecisionForestRegressor",
     "NeuralDecisionForestSegmenter",

@@ -192,8 +192,32 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
 
     Parameters
     ----------
-    n_estimators : int, default=48
+    n_estimators : int, default=24
         The number of trees.
+    leaf_smoothing : "auto" or float, default="auto"
+        "auto" grows four pilot trees, and takes the least smoothing that predicts about as well as
+        any, on rows which they did not see.
+    min_samples_split : "auto", int or float, default="auto"
+        "auto" is half the leaf smoothing that the pilot trees chose, from 2 to 48.
+    max_features : {"auto", "sqrt", "log2"}, int, float or None, default="auto"
+        "auto" is twice the square root of the number of features, up to 64, and up to half as
+        many again if most columns look like noise.
+    max_node_samples : int or None, default=2048
+        Less than a single tree's default, since averaging makes up for rougher splits.
+    n_steps : int, default=16
+        Likewise.
+    weight_price : "auto", float, pair of floats or None, default="auto"
+        "auto" is (0.5, 4).
+    bootstrap : "auto" or bool, default="auto"
+        Whether each tree draws its rows with replacement. "auto" draws 80% of them without, which
+        leaves the others for `predict_quantiles` and `oob_score`.
+    max_samples : int or float, default=None
+        The number or share of rows that each tree draws. None is all, unless `bootstrap` is "auto".
+    oob_score : bool or callable, default=False
+        Whether to score each row by the trees that did not draw it. A callable takes the true and
+        the predicted values, and replaces R².
+    warm_start : bool, default=False
+        Whether `fit` keeps the fitted trees and encoding, and only adds trees.
 
     Attributes
     ----------
@@ -231,7 +255,7 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
 
     def __init__(
         self,
-        n_estimators: int = 48,
+        n_estimators: int = 24,
         *,
         criterion: str = "squared_error",
         max_depth: int | None = None,
@@ -245,13 +269,13 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
         max_features: int | float | str | None = "auto",
         inherit_features: bool = True,
         n_draws: int = 1,
-        max_node_samples: int | None = 4096,
+        max_node_samples: int | None = 2048,
         topology: str = "auto",
         n_hidden_units: int = 8,
         weight_price: float | tuple[float, float] | str | None = "auto",
         whiten: str = "auto",
         init: str = "means",
-        n_steps: int = 40,
+        n_steps: int = 16,
         l1: float = 0.5,
         bootstrap: bool | str = "auto",
         max_samples: int | float | None = None,

@@ -3,20 +3,21 @@
 Outside `_core`, only this module decodes the layout of a node's weights and of a leaf.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
 from ._core._tree import Tree, make_tree
 from ._utils._typing import Array
 
-Family = Literal["grown", "soft", "segmenter"]
+Family = Literal["grown", "boosted", "soft", "segmenter"]
+Link = Literal["identity", "exp", "logistic", "softmax"]
 Inputs = TypeVar("Inputs")
 
 
@@ -242,6 +243,28 @@ class TreeView:
         return np.bincount(splits.inputs[order], parts[order], self.tree.n_features).astype(float)
 
 
+# From rows of scores to rows of predicted numbers, or of every class's probability.
+LINKS: dict[Link, Callable[[Array], Array]] = {
+    "identity": lambda scores: scores,
+    "exp": np.exp,
+    "logistic": lambda scores: expit(scores * [-1, 1]),
+    "softmax": lambda scores: softmax(scores, axis=1),
+}
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """A boosted model's scores are `baseline` plus the sum of all its trees."""
+
+    baseline: Array
+    link: Link
+    # The trees lie bag after bag, each bag's in the order of its rounds.
+    bag_sizes: tuple[int, ...] = ()
+
+    def outputs(self, scores: Array) -> Array:
+        return LINKS[self.link](scores)
+
+
 @dataclass(frozen=True)
 class ModelView(Generic[Inputs]):
     """What an estimator's `_view` method returns."""
@@ -255,6 +278,8 @@ class ModelView(Generic[Inputs]):
     stages: Sequence[Sequence[Tree]] = ()
     # A soft forest has its `SoftView` in place of stages.
     soft: Any = None
+    # None if the trees are averaged.
+    boosting: Boosting | None = None
 
     @property
     def has_images(self) -> bool:
@@ -285,6 +310,12 @@ class ModelView(Generic[Inputs]):
         """The trees whose mean is the model's output."""
         return self.stages[-1]
 
+    def column_importances(self) -> Array:
+        """Return each column's share of the impurity that a table's splits removed."""
+        gains = sum(tree.feature_gains() for tree in self.trees)
+        by_column = np.bincount(self.estimator._encoder.feature_columns, gains)
+        return by_column / (by_column.sum() or 1)
+
     def with_trees(self, trees: Sequence[Tree], encoder: Any = None) -> Any:
         """Return a new model of tables like this one, but with other trees."""
         return self.estimator._with_trees(list(trees), encoder)
@@ -297,7 +328,7 @@ def family_of(model: Any) -> Family | None:
 
 def view_of(
     model: Any,
-    families: Collection[Family] = ("grown", "soft", "segmenter"),
+    families: Collection[Family] = ("grown", "boosted", "soft", "segmenter"),
     refusal: str = "An ndftree estimator is needed, not a {}.",
 ) -> ModelView[Any]:
     """Return a fitted model's view. If it is of none of the families, `refusal` names its type."""

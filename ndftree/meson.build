@@ -1,5 +1,5 @@
 py.install_sources(
-  '__init__.py', '__main__.py', '_forest.py', '_tree.py', '_view.py',
+  '__init__.py', '__main__.py', '_boosting.py', '_forest.py', '_tree.py', '_view.py',
   'metrics.py', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )

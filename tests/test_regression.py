@@ -202,12 +202,7 @@ def test_counts_that_are_mostly_zero(rng):
 @pytest.mark.parametrize("signal", [0, 1])
 @pytest.mark.parametrize(
     "min_samples_split",
-    [
-        2,
-        pytest.param(
-            "auto", marks=pytest.mark.xfail(reason="the wild row's node stays whole", strict=False)
-        ),
-    ],
+    [2, "auto"],
 )
 def test_one_wild_target_does_not_spread(signal, min_samples_split, rng):
     X = rng.normal(size=(2000, 4))

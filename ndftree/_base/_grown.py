@@ -132,9 +132,7 @@ class GrownEstimator(TableEstimator):
         A network's gain is divided among its inputs by the squares of their standardised weights.
         The shares sum to 1, or are all 0 if no split gained anything.
         """
-        gains = sum(tree.feature_gains() for tree in view_of(self).trees)
-        by_column = np.bincount(self._encoder.feature_columns, gains)
-        return by_column / (by_column.sum() or 1)
+        return view_of(self).column_importances()
 
 
 def paths_to(tree: Tree, leaves: Array) -> sparse.csr_matrix:

@@ -143,8 +143,12 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         sample_weight: ArrayLike | None,
         n_threads: int,
         continues: bool,
+        keeps_rows: bool = False,
     ) -> TrainingSet:
-        """With `continues`, keep the fitted outputs and encoding, and change nothing."""
+        """With `continues`, keep the fitted outputs and encoding, and change nothing.
+
+        With `keeps_rows`, they stay in their order and none is merged with its copies.
+        """
         table = as_table(X)
         validate_data(self, header_of(X), skip_check_array=True, reset=not continues)
         weights = read_weights(sample_weight, table.shape[0])
@@ -156,7 +160,7 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         kept, positions = np.flatnonzero(weights), np.full(len(weights), -1, np.int32)
         rows = table if len(kept) == len(weights) else table.take(kept)
         positions[kept], weights = np.arange(len(kept)), weights[kept]
-        if arranged := self._arrange_rows(rows, kinds, all_targets[kept]):
+        if not keeps_rows and (arranged := self._arrange_rows(rows, kinds, all_targets[kept])):
             chosen, positions[kept] = arranged
             kept, weights = kept[chosen], np.bincount(arranged[1], weights)
             rows = table.take(kept)

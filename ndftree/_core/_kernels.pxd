@@ -1,6 +1,6 @@
 # The vector kernels, as Cython sees them. kernels/kernels.h documents each one.
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -142,6 +142,33 @@ cdef extern from "kernels.h" nogil:
             const float* values, int32_t n, Range range, int32_t n_bins, int32_t bin,
         ) noexcept nogil
 
+    ctypedef struct Binned "ndf_binned":
+        const uint8_t* codes
+        const float* edges
+        int64_t first_cell
+        int32_t feature
+        int32_t n_bins
+        int32_t has_missing
+        int32_t direction
+
+    ctypedef struct Terms "ndf_terms":
+        const float* values
+        const int32_t* rows
+
+    ctypedef struct HistogramKernels "ndf_histograms":
+        void (*build)(
+            const Binned* features, int32_t n_features, const Terms* terms, int32_t n, float* cells,
+        ) noexcept nogil
+        void (*cuts)(
+            const Binned* features, int32_t n_features, const float* cells, const float* more_cells,
+            float l2, float least_samples, Cut* out,
+        ) noexcept nogil
+        void (*subtract)(const float* part, int64_t n_cells, float* whole) noexcept nogil
+        void (*totals)(const Terms* terms, int32_t n, double* sums, double* squares) noexcept nogil
+        void (*marked_totals)(
+            const Terms* terms, int32_t n, const uint8_t* marks, double* sums,
+        ) noexcept nogil
+
     ctypedef struct Probe "ndf_probe":
         int64_t corner
         int64_t down
@@ -196,6 +223,7 @@ cdef extern from "kernels.h" nogil:
         const RoutingKernels* routing
         const TrainingKernels* training
         const CuttingKernels* cutting
+        const HistogramKernels* histograms
         const BoxKernels* boxes
         const SoftKernels* soft
 

@@ -40,6 +40,7 @@ cdef struct Job:
     const TreeView** trees
     int32_t n_trees, width, block_size
     int64_t scratch_size
+    double divisor  # of the sums, which gives `means`
     # Exactly one of these three is given.
     double* means
     Py_ssize_t* best_classes
@@ -48,7 +49,12 @@ cdef struct Job:
 
 def predict_mean(list trees, FeatureSource source, double[:, ::1] out, int n_threads):
     """Write the mean of the trees' class probabilities or values for each sample to `out`."""
+    predict_sum(trees, source, out, n_threads, len(trees))
+
+
+def predict_sum(list trees, FeatureSource source, double[:, ::1] out, int n_threads, divisor=1):
     cdef Job job = _plan(trees, source, out.shape[0])
+    job.divisor = divisor
     if out.shape[1] != job.width:
         raise ValueError("The output needs a column for each class or value.")
     job.means = &out[0, 0]
@@ -171,7 +177,7 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
         _settle(job, first, n, 0, &work)
     elif job.means != NULL:
         for cell in range(n_cells):
-            work.votes[cell] /= job.n_trees
+            work.votes[cell] /= job.divisor
 
 
 cdef int32_t _settle(const Job* job, int32_t first, int32_t n, int32_t n_trees_left,

@@ -187,3 +187,33 @@ cdef class RowSubset(FeatureSource):
                 mapped[i] = self.rows[rows[start + i]]
             self.whole.fill(inputs, n_inputs, mapped, count, block + start, stride)
             start += count
+
+
+cdef class Overlay(FeatureSource):
+    """Another source, with some features replaced by the rows of `values`."""
+
+    cdef FeatureSource whole
+    cdef const int32_t[::1] places  # of each feature among the rows of `values`, or -1
+    cdef const float[:, ::1] values
+
+    def __init__(self, FeatureSource whole not None, features, values):
+        super().__init__(whole.n_samples, whole.n_features, has_missing=whole.has_missing)
+        if values.shape != (len(features), whole.n_samples):
+            raise ValueError("Each replaced feature needs a value for each sample.")
+        places = np.full(whole.n_features, -1, np.int32)
+        places[_indices(features, whole.n_features)] = np.arange(len(features))
+        self.whole, self.places, self.values = whole, places, values
+
+    cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
+                   float* block, int64_t stride) noexcept nogil:
+        cdef int32_t j = 0, end
+        while j < n_inputs:
+            end = j + 1
+            if self.places[inputs[j]] < 0:
+                while end < n_inputs and self.places[inputs[end]] < 0:
+                    end += 1
+                self.whole.fill(inputs + j, end - j, rows, n, block + j * stride, stride)
+            else:
+                kernels().routing.gather(&self.values[0, 0], 1, self.n_samples, rows, n,
+                                         &self.places[inputs[j]], 1, block + j * stride, stride)
+            j = end

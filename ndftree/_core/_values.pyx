@@ -34,13 +34,21 @@ def make_monotonic(const Py_ssize_t[::1] right, const int8_t[::1] directions, do
 
     Where it is -1, keep them at or above. The bound between the sides is the children's middle.
     """
-    cdef double[:, ::1] bounds = np.full((right.shape[0], 2), [-INFINITY, INFINITY])
+    cdef double[::1] bounds = np.empty(2 * right.shape[0])
+    if not 0 < right.shape[0] == directions.shape[0] == values.shape[0]:
+        raise ValueError("The arrays do not match.")
+    bound_values(&right[0], &directions[0], right.shape[0], &bounds[0], &values[0])
+
+
+cdef void bound_values(const Py_ssize_t* right, const int8_t* directions, Py_ssize_t n_nodes,
+                       double* bounds, double* values) noexcept nogil:
+    cdef double* lows = bounds
+    cdef double* highs = bounds + n_nodes
     cdef Py_ssize_t node, lower, upper
     cdef double low, high, middle
-    if not right.shape[0] == directions.shape[0] == values.shape[0]:
-        raise ValueError("The arrays do not match.")
-    for node in range(right.shape[0]):
-        low, high = bounds[node, 0], bounds[node, 1]
+    lows[0], highs[0] = -INFINITY, INFINITY
+    for node in range(n_nodes):
+        low, high = lows[node], highs[node]
         values[node] = min(max(values[node], low), high)
         if right[node] < 0:
             continue
@@ -48,5 +56,5 @@ def make_monotonic(const Py_ssize_t[::1] right, const int8_t[::1] directions, do
         if directions[node] < 0:
             lower, upper = upper, lower
         middle = min(max((values[lower] + values[upper]) / 2, low), high)
-        bounds[lower, 0], bounds[lower, 1] = low, middle if directions[node] else high
-        bounds[upper, 0], bounds[upper, 1] = middle if directions[node] else low, high
+        lows[lower], highs[lower] = low, middle if directions[node] else high
+        lows[upper], highs[upper] = middle if directions[node] else low, high

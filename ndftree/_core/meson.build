@@ -34,4 +34,5 @@ foreach name : [
 endforeach
 
 subdir('grow')
+subdir('boost')
 subdir('joint')

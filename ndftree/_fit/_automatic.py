@@ -28,6 +28,11 @@ _LEAST_PILOT_ROWS, _MOST_PILOT_ROWS = 500, 24_000
 _MOST_HELD_OUT_CELLS = 2**20
 _SMOOTHINGS = (2.0, 8.0, 32.0, 128.0)
 _VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0)
+_LEAST_VALUE_PILOT_ROWS, _MOST_VALUE_PILOT_ROWS = 40, 8000
+_MOST_UNSPLIT_VALUES = 48
+_TYPICAL_TREES = 24
+# A node of numbers is never pure, so cheap weights would fit the noise in every small node.
+_VALUE_PRICES = (0.5, 4.0)
 _STANDARD_ERRORS = 2
 _SHARE_OF_SMALLEST_CLASS, _LEAST_LEARNABLE_ROWS = 0.25, 5
 
@@ -47,7 +52,7 @@ def forest_defaults(source: FeatureSource, targets: Array) -> dict[str, Any]:
     n_inputs = min(round(2 * math.sqrt(n_features)), _MOST_FOREST_INPUTS)
     return {
         "max_features": round(n_inputs * (1 + noise / 2)),
-        "weight_price": choose_prices(noise),
+        "weight_price": choose_prices(noise) if targets.ndim == 1 else _VALUE_PRICES,
         "min_samples_split": 2,
     }
 
@@ -89,11 +94,16 @@ def choose_prices(noise: float) -> tuple[float, float]:
 
 
 def grow_pilots(
-    job: GrowthJob, sampler: Sampler, seed: int, count: int, n_threads: int
+    job: GrowthJob,
+    sampler: Sampler,
+    seed: int,
+    count: int,
+    n_threads: int,
+    most_rows: int = _MOST_PILOT_ROWS,
 ) -> tuple[list[Tree], Array]:
     """Return trial trees, and the samples that they did not see."""
     samples, rng = sampler.samples, np.random.default_rng(seed)
-    order = rng.permutation(len(samples))[:_MOST_PILOT_ROWS]
+    order = rng.permutation(len(samples))[:most_rows]
     n_held = min(len(order) // 4, _MOST_HELD_OUT_CELLS // job.criterion.leaf_width + 2)
     held, seen = samples[order[:n_held]], samples[np.sort(order[n_held:])]
     seeds = rng.integers(2**31, size=count).tolist()
@@ -106,17 +116,20 @@ def choose_smoothing(
     """Return the smoothing that pilot trees favour, and the least node still worth a split."""
     if targets.ndim == 1:
         smoothing = _smooth_classes(job, sampler, seed, n_threads)
+        least_split = 2 * smoothing
     else:
         smoothing = _smooth_values(job, sampler, targets, seed, n_threads)
-    return {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(2 * smoothing))}
+        least_split = min(smoothing / 2, _MOST_UNSPLIT_VALUES)
+    return {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(least_split))}
 
 
 def _smooth_values(
     job: GrowthJob, sampler: Sampler, targets: Array, seed: int, n_threads: int
 ) -> float:
-    if len(sampler.samples) < 40:
+    """It is the least that comes within a standard error of the best, since more adds bias."""
+    if len(sampler.samples) < _LEAST_VALUE_PILOT_ROWS:
         return 0.0
-    pilots, held = grow_pilots(job, sampler, seed, _N_PILOTS, n_threads)
+    pilots, held = grow_pilots(job, sampler, seed, _N_PILOTS, n_threads, _MOST_VALUE_PILOT_ROWS)
     reached = reach_leaves(pilots, job.source, [held["row"]] * len(pilots), n_threads)
     usual, views = usual_range(targets), list(map(TreeView, pilots))
     truth = winsorize(targets[held["row"]], usual)
@@ -128,8 +141,11 @@ def _smooth_values(
             for view, (_, leaves) in zip(views, reached, strict=True)
         ]
         errors = (truth[rows] - winsorize(np.concatenate(said), usual)) / scales
-        losses.append(held["weight"] @ Errors.of(rows, errors, len(held)).squared(32).sum(axis=1))
-    return _VALUE_SMOOTHINGS[np.argmin(losses)]
+        squares = Errors.of(rows, errors, len(held)).squared(_TYPICAL_TREES)
+        losses.append(held["weight"] * squares.sum(axis=1))
+    excess = np.array(losses) - min(losses, key=np.sum)
+    is_near = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(len(held))
+    return _VALUE_SMOOTHINGS[np.argmax(is_near)]
 
 
 def _smooth_classes(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int) -> float:

@@ -37,7 +37,8 @@ class CategoryCodes:
     def _rows(self) -> dict[Category, int]:
         return {category: row for row, category in enumerate(self.categories)}
 
-    def encode(self, column: Coded, name: str) -> Array:
+    def find(self, column: Coded, name: str) -> Array:
+        """Return each cell's row of `features`."""
         values = [as_category(value) for value in column.values]
         found = _contents(values)
         if found and self.contents and found != self.contents:
@@ -47,8 +48,23 @@ class CategoryCodes:
             )
         if np.inf in values or -np.inf in values:
             raise ValueError(f"{name} contains infinity.")
-        rows = [self._rows.get(value, -1) for value in values]
-        return self.features[[*rows, -1]][column.codes]
+        last = len(self.categories)
+        return np.array([*(self._rows.get(value, last) for value in values), last])[column.codes]
+
+
+@dataclass(frozen=True)
+class CategoryPair:
+    """A row of features for each seen pair of two columns' categories, and a last one for others."""
+
+    columns: tuple[int, int]
+    # Sorted. Each is the first column's row times the second's number of rows, plus the second's.
+    keys: Array
+    features: Array
+
+    def find(self, keys: Array) -> Array:
+        places = np.searchsorted(self.keys, keys)
+        is_seen = self.keys[np.minimum(places, len(self.keys) - 1)] == keys
+        return np.where(is_seen, places, len(self.keys))
 
 
 def as_category(value: Any) -> Category:
@@ -76,24 +92,34 @@ def _contents(values: list[Category]) -> str | None:
     return kinds.pop() if len(kinds) == 1 else None
 
 
+def number_categories(column: Coded) -> tuple[list[Category], Array]:
+    """Return the categories that occur, and each cell's position. Missing comes after them."""
+    positions: dict[Category, int] = {}
+    present, firsts = np.unique(column.codes, return_index=True)
+    codes = np.full(len(column.values) + 1, -1)
+    for code in present[np.argsort(firsts)].tolist():
+        if code >= 0:
+            codes[code] = positions.setdefault(as_category(column.values[code]), len(positions))
+    codes[-1] = len(positions)
+    return list(positions), codes[column.codes]
+
+
 def fit_categories(column: Coded, targets: Array, weights: Array) -> CategoryCodes:
     """`targets` has a class for each row, or a row of standardised values."""
-    positions: dict[Category, int] = {}
-    merged = [positions.setdefault(as_category(v), len(positions)) for v in column.values]
-    codes, values = np.array([*merged, -1])[column.codes], list(positions)
+    values, codes = number_categories(column)
 
     # The statistics of a rare category would give away the labels of its own rows.
     least_rows = np.clip(np.sqrt(len(codes)) / 4, 2, _MOST_ROWS_OF_RARE)
     present, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
     order = np.lexsort((firsts, -counts))
-    common = present[order][(counts[order] >= least_rows) & (present[order] >= 0)]
+    common = present[order][(counts[order] >= least_rows) & (present[order] < len(values))]
     rows = np.full(len(values) + 1, len(common))
     rows[common] = np.arange(len(common))
 
     return CategoryCodes(
         [values[code] for code in common],
         _describe_groups(rows[codes], len(common) + 1, targets, weights).astype(np.float32),
-        _contents([values[code] for code in present if code >= 0]),
+        _contents(values),
     )
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from .._core._source import DenseSource, FeatureSource, SparseSource
 from .._utils._typing import Array
-from ._categories import CategoryCodes, fit_categories
+from ._categories import CategoryCodes, CategoryPair, fit_categories
 from ._columns import Coded, Kind, as_coded, choose_origin
 from ._numbers import standardize
 from ._scaling import Scaler, fit_scaler
@@ -27,7 +28,7 @@ class Encoder:
     """Maps a table's columns to float32 features.
 
     Feature j comes from column j. After those come a flag for each column that was ever missing in
-    training, and then the further features of categories. NaN stays NaN.
+    training, then the further features of categories, and then those of pairs. NaN stays NaN.
     """
 
     kinds: Array
@@ -36,6 +37,7 @@ class Encoder:
     scaler: Scaler | None
     flagged: Array
     categories: dict[int, CategoryCodes]
+    pairs: tuple[CategoryPair, ...] = ()
 
     @classmethod
     def identity(cls, n_columns: int) -> "Encoder":
@@ -44,9 +46,17 @@ class Encoder:
 
     @cached_property
     def feature_columns(self) -> Array:
-        """The column that each feature comes from."""
+        """The column that each feature comes from. For a pair it is the first of the two."""
         further = [j for j, codes in self.categories.items() for _ in codes.features.T[1:]]
-        return np.array([*range(len(self.kinds)), *self.flagged, *further], np.intp)
+        paired = [pair.columns[0] for pair in self.pairs for _ in pair.features.T]
+        return np.array([*range(len(self.kinds)), *self.flagged, *further, *paired], np.intp)
+
+    @cached_property
+    def category_features(self) -> list[list[int]]:
+        """The numbers of each categorical column's features, and then of each pair's."""
+        free = count(len(self.kinds) + len(self.flagged))
+        own = [[j, *islice(free, c.features.shape[1] - 1)] for j, c in self.categories.items()]
+        return own + [list(islice(free, pair.features.shape[1])) for pair in self.pairs]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -55,6 +65,7 @@ class Encoder:
         if scaler := self.scaler:
             arrays += [scaler.centres, scaler.factors, scaler.offsets, *scaler.knots.values()]
         arrays += [codes.features for codes in self.categories.values()]
+        arrays += [array for pair in self.pairs for array in (pair.keys, pair.features)]
         names = ascii([codes.categories for codes in self.categories.values()]).encode()
         return hashlib.sha256(b"".join([names, *(array.tobytes() for array in arrays)])).hexdigest()
 
@@ -92,14 +103,17 @@ class Encoder:
         return has_missing
 
     def _encode_categories(self, table: Table) -> list[tuple[list[int], Array]]:
-        """Return the numbers of each categorical column's features, and their values."""
-        encoded, start = [], len(self.kinds) + len(self.flagged)
-        for column, codes in self.categories.items():
-            end = start + codes.features.shape[1] - 1
-            features = codes.encode(as_coded(table.column(column)), table.describe(column))
-            encoded.append(([column, *range(start, end)], features))
-            start = end
-        return encoded
+        """Return `category_features`, each with its values."""
+        rows = {
+            j: codes.find(as_coded(table.column(j)), table.describe(j))
+            for j, codes in self.categories.items()
+        }
+        values = [codes.features[rows[j]] for j, codes in self.categories.items()]
+        for pair in self.pairs:
+            first, second = pair.columns
+            keys = rows[first] * len(self.categories[second].features) + rows[second]
+            values.append(pair.features[pair.find(keys)])
+        return list(zip(self.category_features, values, strict=True))
 
     def _encode_sparse(self, table: Table) -> FeatureSource:
         values, n_columns = table.numbers(self.kinds, self.origins), len(self.kinds)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._format._state import State, get, get_array, require
-from ._categories import CategoryCodes
+from ._categories import CategoryCodes, CategoryPair
 from ._columns import Kind
 from ._encoder import Encoder
 from ._scaling import Scaler
@@ -11,7 +11,7 @@ from ._scaling import Scaler
 
 def pack_encoder(encoder: Encoder) -> State:
     scaler = encoder.scaler
-    return {
+    state = {
         "kinds": encoder.kinds,
         "origins": encoder.origins,
         "flagged": encoder.flagged.astype(np.int32),
@@ -27,6 +27,8 @@ def pack_encoder(encoder: Encoder) -> State:
             for codes in encoder.categories.values()
         ],
     }
+    pairs = [vars(pair) | {"columns": list(pair.columns)} for pair in encoder.pairs]
+    return state | {"pairs": pairs} if pairs else state
 
 
 def unpack_encoder(state: State) -> Encoder:
@@ -40,7 +42,18 @@ def unpack_encoder(state: State) -> Encoder:
     scaler = None if state["scaler"] is None else _unpack_scaler(state["scaler"], len(kinds))
     require(scaler or not (kinds.any() or len(flagged)), "it lacks its scaling")
     origins = get_array(state, "origins", np.float64, len(kinds))
-    return Encoder(kinds, origins, scaler, flagged, dict(zip(categorical, codes, strict=True)))
+    categories = dict(zip(categorical, codes, strict=True))
+    pairs = tuple(_unpack_pair(pair, categorical) for pair in state.get("pairs", []))
+    return Encoder(kinds, origins, scaler, flagged, categories, pairs)
+
+
+def _unpack_pair(state: State, categorical: list[int]) -> CategoryPair:
+    first, second = map(int, get(state, "columns", list))
+    keys = get_array(state, "keys", np.int64, None)
+    features = get_array(state, "features", np.float32, len(keys) + 1, None)
+    require({first, second} <= set(categorical), "a pair's columns hold no categories")
+    require(len(keys) and features.size and (keys[1:] > keys[:-1]).all(), "a pair is invalid")
+    return CategoryPair((first, second), keys, features)
 
 
 def _unpack_scaler(state: State, n_columns: int) -> Scaler:

@@ -14,7 +14,7 @@ from .._openmp cimport thread_number
 from .._random cimport random_uniform
 from ._settings cimport Settings
 from .._source cimport FeatureSource
-from ._splitter cimport Splitter, TreeSettings
+from ._splitter cimport Splitter
 
 import numpy as np
 
@@ -23,18 +23,9 @@ cdef int32_t SUBTREES_PER_THREAD = 8
 cdef int32_t LEAST_SAMPLES_PER_THREAD = 500
 
 
-cdef struct Entry:
-    double priority
-    Node* node
-
-
 @cython.final
 cdef class NodeQueue:
     """A binary heap that yields the node of highest priority first."""
-
-    cdef unsigned char[::1] memory
-    cdef Entry* entries
-    cdef Py_ssize_t size
 
     def __init__(self, capacity):
         self.memory = np.empty((capacity + 1) * sizeof(Entry), np.uint8)
@@ -70,18 +61,8 @@ cdef class NodeQueue:
 cdef class TreeBuilder:
     """Grows one tree at a time on `n_threads` threads. The tree is the same for any number."""
 
-    cdef Settings settings
-    cdef FeatureSource source
-    cdef Criterion criterion
-    cdef Monitor monitor
-    cdef int n_threads
-    cdef list splitters
-    cdef size_t[::1] splitter_addresses  # a list cannot be indexed without the GIL
-    cdef Node root
-    cdef TreeSettings tree
-
     def __init__(self, Settings settings, FeatureSource source, Criterion criterion not None,
-                 directions, Monitor monitor, int n_threads):
+                 directions, Monitor monitor, int n_threads, make_splitter=Splitter):
         if settings.max_features < source.group_size or settings.max_inherited > MAX_INHERITED:
             raise ValueError("The number of inputs does not suit the feature source.")
         if directions is not None and len(directions) != source.n_features:
@@ -92,42 +73,34 @@ cdef class TreeBuilder:
         self.monitor = monitor
         self.n_threads = max(1, min(n_threads, source.n_samples // LEAST_SAMPLES_PER_THREAD))
         self.splitters = [
-            Splitter(settings, source, criterion, directions, monitor)
+            make_splitter(settings, source, criterion, directions, monitor)
             for _ in range(self.n_threads)
         ]
         self.splitter_addresses = np.array(
             [<size_t><PyObject*>splitter for splitter in self.splitters], np.uintp
         )
+        self.large = NodeQueue(SUBTREES_PER_THREAD * self.n_threads)
+        if settings.max_leaf_nodes > 0:
+            self.queue = NodeQueue(min(settings.max_leaf_nodes, source.n_samples))
+        else:
+            self.queue = NodeQueue(16 * SUBTREES_PER_THREAD * self.n_threads)
 
     def build(self, Sample[::1] samples, uint64_t seed):
         """Grow a tree, reordering `samples`. Returns None if the monitor was stopped."""
-        cdef NodeQueue queue, large = NodeQueue(SUBTREES_PER_THREAD * self.n_threads)
-        cdef bint best_first = self.settings.max_leaf_nodes > 0
-        cdef double unit = self.criterion.impurity_unit
-        self._start_root(samples, seed)
-        if best_first:
-            queue = NodeQueue(min(self.settings.max_leaf_nodes, samples.shape[0]))
-        else:
-            queue = NodeQueue(16 * SUBTREES_PER_THREAD * self.n_threads)
+        cdef Node root
+        self._check(samples)
         try:
             with nogil:
-                if best_first:
-                    self._grow_best_first(queue)
-                elif self.n_threads > 1:
-                    self._grow_in_parallel(queue, large)
-                else:
-                    self._grow_depth_first(&self.root, 0)
-                if self.settings.ccp_alpha > 0:
-                    prune(&self.root, self.settings.ccp_alpha * unit * self.root.summary.weight)
+                self.grow(&root, &samples[0], samples.shape[0], seed)
             if self.monitor.should_stop():
                 return None
-            return flatten(&self.root, self.source.n_features, self.criterion,
+            return flatten(&root, self.source.n_features, self.criterion,
                            self.settings.leaf_smoothing)
         finally:
             with nogil:
-                collapse(&self.root)
+                collapse(&root)
 
-    cdef int _start_root(self, Sample[::1] samples, uint64_t seed) except -1:
+    cdef int _check(self, const Sample[::1] samples) except -1:
         cdef int32_t n = samples.shape[0], label = 0, i
         cdef bint valid = n > 0
         with nogil:
@@ -138,11 +111,13 @@ cdef class TreeBuilder:
                 label = samples[i].label
         if not valid:
             raise ValueError("Samples must be in range, sorted by label, and of positive weight.")
+        return 0
 
-        with nogil:
-            self.criterion.reset(&samples[0], n)
-        memset(&self.root, 0, sizeof(Node))
-        self.root.samples = &samples[0]
+    cdef int grow(self, Node* root, Sample* samples, int32_t n, uint64_t seed) except -1 nogil:
+        memset(root, 0, sizeof(Node))
+        self.criterion.reset(samples, n)
+        self.root, self.queue.size = root, 0
+        self.root.samples = samples
         self.root.summary = self.criterion.total
         cdef double weight = self.root.summary.weight, unit = self.criterion.impurity_unit
         self.tree.min_leaf_weight = self.settings.min_weight_fraction_leaf * weight
@@ -153,6 +128,15 @@ cdef class TreeBuilder:
         if self.tree.price > 0:
             self.tree.price *= pow(self.settings.greatest_price / self.tree.price, position)
         self.root.seed = seed
+
+        if self.settings.max_leaf_nodes > 0:
+            self._grow_best_first(self.queue)
+        elif self.n_threads > 1:
+            self._grow_in_parallel(self.queue, self.large)
+        else:
+            self._grow_depth_first(root, 0)
+        if self.settings.ccp_alpha > 0:
+            prune(root, self.settings.ccp_alpha * unit * weight)
         return 0
 
     cdef int _split(self, Node* node, int thread, int n_threads) except -1 nogil:
@@ -186,7 +170,7 @@ cdef class TreeBuilder:
         """Split the large nodes round by round, then give each thread whole subtrees."""
         cdef int32_t n_shares = SUBTREES_PER_THREAD * self.n_threads, task
         cdef Node* node
-        queue.push(&self.root, self.root.summary.n_samples)
+        queue.push(self.root, self.root.summary.n_samples)
         while queue.size < 14 * n_shares:
             large.size = 0
             while queue.size and queue.entries[0].priority * n_shares > self.root.summary.n_samples:
@@ -218,7 +202,7 @@ cdef class TreeBuilder:
         """Each leaf in the queue is already split on trial, so that its gain is known."""
         cdef int32_t n_leaves = 1, side
         cdef Node* node
-        self._split_on_trial(&self.root, queue)
+        self._split_on_trial(self.root, queue)
         while queue.size:
             node = queue.pop()
             if n_leaves == self.settings.max_leaf_nodes:

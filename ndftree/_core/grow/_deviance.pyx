@@ -4,11 +4,11 @@ Both are the deviance of an exponential family, and differ only in a convex func
 samples has the deviance `sum(w * phi(y)) - sum(w) * phi(mean)`, added over the outputs.
 """
 
-from libc.math cimport INFINITY, log, log1p, sqrt
+from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from .._kernels cimport (
-    BatchView, Block, Cut, Limits, Range, Shape, Targets, count_weights, kernels, stride_for,
+    BatchView, Block, Cut, Limits, Range, Shape, count_weights, kernels, stride_for,
 )
 from .._random cimport random_bell
 from ._criterion cimport Criterion, Sample, Split, Summary
@@ -20,14 +20,11 @@ from .._kernels import aligned_floats
 # A child's dispersion is taken to be at least this share of its parent's, so that a perfect split
 # has a finite likelihood.
 cdef double LEAST_DISPERSION = 0.01
-# In nats for each sample: about the most that a network gains over the best threshold.
-cdef double LIKELY_GAIN = 0.3
+# In nats for each sample: what a network can hope to gain over the best threshold.
+cdef double LIKELY_GAIN = 0.05
 cdef int POWER_ITERATIONS = 2
-
-
-def tune(double a, double b):
-    global LEAST_DISPERSION, LIKELY_GAIN
-    LEAST_DISPERSION, LIKELY_GAIN = a, b
+# Counts that all lie this near their mean, as a share of it, are split by squared error.
+cdef double NEARLY_NORMAL = 0.2
 
 
 cdef class SquaredError(Criterion):
@@ -35,24 +32,6 @@ cdef class SquaredError(Criterion):
 
     Every label is 0. A leaf holds its weight, each output's mean, and their mean variance.
     """
-
-    cdef const double[:, ::1] y
-    cdef double[::1] scales
-
-    # In a node, the targets are shifted and rescaled to about 1, so that float32 holds them.
-    cdef Targets targets
-    cdef float[::1] values
-    cdef double[::1] phis  # of each sample, times its weight
-    cdef double[::1] sums  # of each output, weighted
-    cdef double[::1] left_sums
-    cdef double total_phi, deviance
-    cdef double to_impurity  # from the deviance of the rescaled targets
-    cdef double n_terms  # the weight, times the number of outputs that count
-
-    # The children in training: the log of their densities' ratio is `slopes @ y + slopes[-1]`.
-    cdef readonly float[::1] slopes
-    cdef double right_likelihood
-    cdef float[::1] products
 
     def __init__(self, y, scales, impurity_unit=1.0, max_inputs=0):
         self.y, self.scales, self.impurity_unit = y, scales, impurity_unit
@@ -85,12 +64,8 @@ cdef class SquaredError(Criterion):
     cdef int reset(self, const Sample* samples, int32_t n) except -1 nogil:
         cdef int32_t k, i
         cdef double weight = 0, squares = 0, variance, sum_of_squared_variances = 0
-        if n > self.phis.shape[0]:
-            with gil:
-                self.values = aligned_floats(self.leaf_width * stride_for(n))
-                self.phis = np.empty(n)
+        self._reserve(n)
         self.samples = samples
-        self.targets.values, self.targets.stride = &self.values[0], stride_for(n)
         for k in range(self.leaf_width):
             variance = _variance(self.y, k, 1 / self.scales[k], samples, n, &weight, &self.sums[k])
             squares += variance
@@ -111,6 +86,14 @@ cdef class SquaredError(Criterion):
         self.cost = self._cost(0)
         return 0
 
+    cdef int _reserve(self, int32_t n) except -1 nogil:
+        if n > self.phis.shape[0]:
+            with gil:
+                self.values = aligned_floats(self.leaf_width * stride_for(n))
+                self.phis = np.empty(n)
+        self.targets.values, self.targets.stride = &self.values[0], stride_for(n)
+        return 0
+
     cdef void _rescale(self, double deviation) noexcept nogil:
         """Write `values` and `phis`, and turn `sums` from the outputs' means into their sums."""
         cdef const Sample* samples = self.samples
@@ -129,7 +112,7 @@ cdef class SquaredError(Criterion):
             self.sums[k] = total
         self.total_phi, self.to_impurity = total_phi, deviation * deviation
 
-    cdef inline double _explained(self, const double* sums, double weight) noexcept nogil:
+    cdef double _explained(self, const double* sums, double weight) noexcept nogil:
         """The part of some samples' `phis` that their means account for."""
         cdef double total = 0
         cdef int32_t k
@@ -137,9 +120,9 @@ cdef class SquaredError(Criterion):
             total += weight * self.phi(sums[k] / weight)
         return total
 
-    cdef inline double _cost(self, double gain) noexcept nogil:
-        """Minus the log-likelihood at the best dispersion, plus a constant that keeps it above 0."""
-        return self.n_terms / 2 * log1p(max(1 - gain / self.deviance, 0) / LEAST_DISPERSION)
+    cdef double _cost(self, double gain) noexcept nogil:
+        """Minus the log-likelihood at the best dispersion, plus enough to keep it above 0."""
+        return self.n_terms / 2 * log(1 + max(1 - gain / self.deviance, 0) / LEAST_DISPERSION)
 
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
         cdef const Sample* samples = self.samples
@@ -262,7 +245,7 @@ cdef class SquaredError(Criterion):
                                  - self.n_terms / 2 * log(share))
         return before
 
-    cdef inline double _unit_deviance(self, double value, double mean) noexcept nogil:
+    cdef double _unit_deviance(self, double value, double mean) noexcept nogil:
         return self.phi(value) - self.phi(mean) - self.phi_slope(mean) * (value - mean)
 
     cdef dict leaf_arrays(self, Sample* samples, const int32_t[::1] leaf_n_samples):
@@ -282,15 +265,24 @@ cdef class SquaredError(Criterion):
 cdef class Poisson(SquaredError):
     """No child may have a mean of 0, since it could then never predict a count above 0."""
 
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self.targets.are_counts = True
-
     cdef double phi(self, double mean) noexcept nogil:
+        if not self.targets.are_counts:
+            return mean * mean
         return 2 * mean * log(mean) if mean > 0 else 0
 
     cdef double phi_slope(self, double mean) noexcept nogil:
-        return 2 * log(max(mean, 1e-12)) + 2
+        return 2 * log(max(mean, 1e-12)) + 2 if self.targets.are_counts else 2 * mean
+
+    cdef bint _are_nearly_normal(self) noexcept nogil:
+        """The deviance is then the squared error over the mean, and float32 could not hold it."""
+        cdef int32_t k, i
+        cdef double mean
+        for k in range(self.leaf_width):
+            mean = self.sums[k]
+            for i in range(self.total.n_samples):
+                if not fabs(self.y[self.samples[i].row, k] - mean) < NEARLY_NORMAL * mean:
+                    return False
+        return True
 
     cdef void _rescale(self, double deviation) noexcept nogil:
         """Counts keep their zero, so they are divided by their mean instead."""
@@ -300,6 +292,11 @@ cdef class Poisson(SquaredError):
         cdef float* values
         for k in range(self.leaf_width):
             mean += self.sums[k] / self.scales[k] / self.leaf_width
+        self.targets.are_counts = not self._are_nearly_normal()
+        if not self.targets.are_counts:
+            SquaredError._rescale(self, deviation)
+            self.to_impurity /= mean
+            return
         self.total_phi, self.to_impurity = 0, mean
         for k in range(self.leaf_width):
             values, self.sums[k] = &self.values[k * self.targets.stride], 0

@@ -16,6 +16,8 @@ cdef struct Node:
     Sample* samples
     Summary summary
     int32_t depth
+    int32_t number  # depth first, once boosting has numbered a finished tree
+    void* cache  # from malloc: a histogram, or a boosted tree's values
     uint64_t seed
     Rule rule
     const uint8_t* influence
@@ -27,13 +29,17 @@ cdef struct Node:
 cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* best_groups,
                 int32_t n_best_groups) except -1 nogil
 
-# Free everything below a node, leaving a leaf.
+# Free a node's cache and everything below it, leaving a leaf.
 cdef void collapse(Node* node) noexcept nogil
 
 # Keep the subtree that minimises its leaves' impurity plus `price` for each leaf.
 cdef void prune(Node* root, double price) noexcept nogil
 
 cdef Tree flatten(Node* root, int32_t n_features, Criterion criterion, double smoothing)
+
+# Its two halves: all arrays but the leaves' own, and a tree from the whole set, unchecked.
+cdef dict node_arrays(Node* root)
+cdef Tree link_tree(dict arrays, int32_t n_features, int32_t width, double smoothing)
 
 
 cdef inline Node* next_node(Node* node, const Node* root) noexcept nogil:

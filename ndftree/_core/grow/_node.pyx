@@ -46,12 +46,16 @@ cdef int attach(Node* node, const Rule* rule, const float* influence, const int3
 
 cdef void collapse(Node* top) noexcept nogil:
     cdef Node* node = top
+    free(top.cache)
+    top.cache = NULL
     while top.children != NULL:
         if node.children[0].children != NULL:
             node = &node.children[0]
         elif node.children[1].children != NULL:
             node = &node.children[1]
         else:
+            free(node.children[0].cache)
+            free(node.children[1].cache)
             free(node.children)
             node.children = NULL
             node.rule.kind = LEAF
@@ -99,6 +103,12 @@ cdef Counts _count(Node* root) noexcept nogil:
 
 
 cdef Tree flatten(Node* root, int32_t n_features, Criterion criterion, double smoothing):
+    arrays = node_arrays(root)
+    arrays |= criterion.leaf_arrays(root.samples, arrays["leaf_n_samples"])
+    return link_tree(arrays, n_features, criterion.leaf_width, smoothing)
+
+
+cdef dict node_arrays(Node* root):
     cdef Counts n
     with nogil:
         n = _count(root)
@@ -114,11 +124,14 @@ cdef Tree flatten(Node* root, int32_t n_features, Criterion criterion, double sm
     }
     arrays = {name: np.zeros(shape, DTYPES[name]) for name, shape in shapes.items()}
     _copy_nodes(root, arrays)
-    arrays |= criterion.leaf_arrays(root.samples, arrays["leaf_n_samples"])
+    return arrays
+
+
+cdef Tree link_tree(dict arrays, int32_t n_features, int32_t width, double smoothing):
     arrays = {name: freeze(np.asarray(array)) for name, array in arrays.items()}
     # Checking the arrays would hold the GIL for longer than a small tree takes to grow.
     cdef Tree tree = Tree.__new__(Tree)
-    tree._link(n_features, criterion.leaf_width, arrays, smoothing)
+    tree._link(n_features, width, arrays, smoothing)
     return tree
 
 

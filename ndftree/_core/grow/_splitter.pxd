@@ -47,6 +47,7 @@ cdef class Splitter:
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil
     cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil
     cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil
+    cdef void _take_threshold(self, bint missing_left) noexcept nogil
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
                           uint64_t* random, Split* split) except -1 nogil
     cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
@@ -60,3 +61,8 @@ cdef class Splitter:
     cdef void _route_tile(self, Node* node, int32_t tile, int thread) noexcept nogil
     cdef int _reserve_scratch(self, const Shape* shape, int n_threads) except -1 nogil
     cdef void _partition(self, Node* node) noexcept nogil
+
+
+cdef inline bint fits(Split split, double min_samples, double min_weight) noexcept nogil:
+    return (min(split.left.n_samples, split.right.n_samples) >= min_samples
+            and min(split.left.weight, split.right.weight) >= min_weight)

@@ -33,11 +33,6 @@ cdef double PERCEPTRON_MARGIN = 0.3, HIDDEN_MARGIN = 3
 cdef double CHANCE_GAIN = 2
 
 
-cdef inline bint _fits(Split split, double min_samples, double min_weight) noexcept nogil:
-    return (min(split.left.n_samples, split.right.n_samples) >= min_samples
-            and min(split.left.weight, split.right.weight) >= min_weight)
-
-
 cdef class Splitter:
     def __init__(self, Settings settings, FeatureSource source, Criterion criterion,
                  directions, Monitor monitor):
@@ -111,7 +106,7 @@ cdef class Splitter:
         if self.batch.view.n_samples < node.summary.n_samples:
             self._route_node(node, n_threads)
         split[0] = self.criterion.evaluate(&self.goes_left[0])
-        return _fits(split[0], self.settings.min_samples_leaf, tree.min_leaf_weight)
+        return fits(split[0], self.settings.min_samples_leaf, tree.min_leaf_weight)
 
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil:
         """Keep the draw that splits best under random weights and step activations (section 4)."""
@@ -165,15 +160,18 @@ cdef class Splitter:
         if self.threshold.input < 0:
             return 0
         self.threshold_input = self.batch.inputs[self.threshold.input]
-        self.rule.kind = THRESHOLD_MISSING_LEFT if self.threshold.missing_left else THRESHOLD
-        self.rule.shape.n_layers = 0
-        self.rule.shape.widths[0] = 1
-        self.rule.inputs = &self.threshold_input
-        self.rule.weights = &self.threshold.value
+        self._take_threshold(self.threshold.missing_left)
         decide(&self.rule, &self.batch.block[self.threshold.input * self.batch.stride],
                self.batch.stride, self.batch.view.n_samples, NULL, &self.goes_left[0])
         split[0] = self.batch.criterion.evaluate(&self.goes_left[0])
         return 1
+
+    cdef void _take_threshold(self, bint missing_left) noexcept nogil:
+        self.rule.kind = THRESHOLD_MISSING_LEFT if missing_left else THRESHOLD
+        self.rule.shape.n_layers = 0
+        self.rule.shape.widths[0] = 1
+        self.rule.inputs = &self.threshold_input
+        self.rule.weights = &self.threshold.value
 
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
                           uint64_t* random, Split* split) except -1 nogil:
@@ -202,7 +200,7 @@ cdef class Splitter:
         decide(&rule, &self.batch.block[0], self.batch.stride, n, &self.scratch[0],
                &self.by_network[0])
         cdef Split by_network = self.batch.criterion.evaluate(&self.by_network[0])
-        if not _fits(by_network, limits.n_samples, limits.weight):
+        if not fits(by_network, limits.n_samples, limits.weight):
             return 0
         self.rule = rule
         split[0] = by_network
@@ -248,7 +246,7 @@ cdef class Splitter:
             self.network.cut_logit(self.batch, limits)
         self.network.route(self.batch, &self.by_network[0])
         cdef Split split = self.batch.criterion.evaluate(&self.by_network[0])
-        if not _fits(split, limits.n_samples, limits.weight):
+        if not fits(split, limits.n_samples, limits.weight):
             return INFINITY
         return max(split.cost, 0) + price * n_weights
 

@@ -3,7 +3,7 @@
  * Here the lanes hold inputs, not samples. Entropy is a sum over classes and each class is one
  * run of samples, so a single small histogram serves them all in turn.
  */
-#include "vector.h"
+#include "cells.h"
 
 static void ranges(const float *block, int64_t stride, int32_t n_inputs, int32_t n, ndf_range *out)
 {
@@ -221,6 +221,33 @@ INLINE void add_explained(const binned_inputs *in, const vfloat *weights, const 
         }
 }
 
+/* A lone input would leave the other lanes idle. It may have two outputs, and no counts. */
+static ndf_cut lone_value_cut(const ndf_batch *batch, const ndf_targets *targets,
+                              const float *block, ndf_range range, int32_t n_bins, ndf_limits limits)
+{
+    float cells[4 * (NDF_MAX_BINS + 1 + NDF_MAX_LANES)], factor = bins_per_unit(range, n_bins);
+    memset(cells, 0, sizeof(quad) * (n_bins + 1 + LANES));
+    for (int32_t i = 0; i < batch->n_samples; i += LANES) {
+        vfloat x = load(block + i), weights = load(batch->weights + i);
+        vfloat bin = choose(x == x, clamp((x - range.low) * factor, 0, n_bins - 1), splat(n_bins));
+        vint places = 4 * __builtin_convertvector(bin, vint);
+        vfloat terms[4] = {keep(first_lanes(batch->n_samples - i), splat(1)), weights,
+                           weights * load(targets->values + i)};
+        if (targets->n_outputs == 2)
+            terms[3] = weights * load(targets->values + targets->stride + i);
+        transpose_quads(terms);
+        UNROLL for (int lane = 0; lane < LANES; lane++) {
+            const float *own = (const float *)&terms[lane % 4] + lane / 4 * 4;
+            store_quad(cells + places[lane], load_quad(cells + places[lane]) + load_quad(own));
+        }
+    }
+    cumulate(cells, n_bins);
+    ndf_binned feature = {
+        .n_bins = n_bins, .has_missing = range.has_missing, .direction = range.direction};
+    limits = (ndf_limits){limits.n_samples > 1 ? limits.n_samples : 1, limits.weight + 1e-12f};
+    return best_cut(&feature, cells, NULL, 0, limits);
+}
+
 static void value_cuts(const ndf_batch *batch, const ndf_targets *targets, const float *block,
                        int64_t stride, int32_t n_inputs, const ndf_range *ranges, int32_t n_bins,
                        ndf_limits limits, ndf_cut *cuts)
@@ -228,6 +255,10 @@ static void value_cuts(const ndf_batch *batch, const ndf_targets *targets, const
     binned_inputs in;
     histogram h;
     vfloat explained[2][NDF_MAX_BINS], other_sums[NDF_MAX_BINS + 1];
+    if (n_inputs == 1 && targets->n_outputs <= 2 && !targets->are_counts) {
+        *cuts = lone_value_cut(batch, targets, block, *ranges, n_bins, limits);
+        return;
+    }
     for (int32_t first = 0; first < n_inputs; first += LANES) {
         take_inputs(&in, block + first * stride, stride, n_inputs - first, batch->n_samples,
                     ranges + first, n_bins);

@@ -7,10 +7,12 @@
     extern const ndf_routing ndf_routing_##isa;                                    \
     extern const ndf_training ndf_training_##isa;                                  \
     extern const ndf_cutting ndf_cutting_##isa;                                    \
+    extern const ndf_histograms ndf_histograms_##isa;                              \
     extern const ndf_boxes ndf_boxes_##isa;                                        \
     extern const ndf_soft ndf_soft_##isa;                                          \
     static const ndf_kernels isa = {#isa, &ndf_routing_##isa, &ndf_training_##isa, \
-                                    &ndf_cutting_##isa, &ndf_boxes_##isa, &ndf_soft_##isa}
+                                    &ndf_cutting_##isa, &ndf_histograms_##isa,     \
+                                    &ndf_boxes_##isa, &ndf_soft_##isa}
 
 DECLARE(baseline);
 #ifdef NDF_X86

@@ -17,6 +17,7 @@ enum {
     NDF_TILE = 256, /* samples that pass through a network together */
     NDF_TILE_STRIDE = NDF_TILE + NDF_MAX_LANES,
     NDF_GROUP = 16, /* channels that one box reads together */
+    NDF_SAMPLE_STRIDE = 3, /* integers from one sample's row to the next one's */
 };
 
 /* The feature value of one of an image channel's 16-bit levels. */
@@ -156,6 +157,37 @@ typedef struct {
                        int32_t bin);
 } ndf_cutting;
 
+/* A feature whose values are replaced by their bins. NaN has the bin n_bins. */
+typedef struct {
+    const uint8_t *codes; /* for each row */
+    const float *edges;   /* the greatest value of each bin */
+    int64_t first_cell;   /* in a histogram, where it has n_bins + 1 */
+    int32_t feature, n_bins, has_missing;
+    int32_t direction; /* as in a range */
+} ndf_binned;
+
+/* Four numbers for each row of a table, and the rows of some samples. */
+typedef struct {
+    const float *values;
+    const int32_t *rows;
+} ndf_terms;
+
+/* A histogram's cell holds the sums of the four terms over bins 0..b, or over NaN. There must be
+ * room for NDF_MAX_LANES cells past the last. */
+typedef struct {
+    void (*build)(const ndf_binned *features, int32_t n_features, const ndf_terms *terms, int32_t n,
+                  float *cells);
+    /* The terms are a count, a hessian and two gradients. `more_cells` is NULL, or has four more
+     * gradients. A cost is minus the two sides' squared gradients over their hessians plus l2. */
+    void (*cuts)(const ndf_binned *features, int32_t n_features, const float *cells,
+                 const float *more_cells, float l2, float least_samples, ndf_cut *out);
+    /* n_cells is a multiple of NDF_MAX_LANES. */
+    void (*subtract)(const float *part, int64_t n_cells, float *whole);
+    void (*totals)(const ndf_terms *terms, int32_t n, double *sums, double *squares);
+    /* Over the samples whose mark is 1, where the others' is 0. */
+    void (*marked_totals)(const ndf_terms *terms, int32_t n, const uint8_t *marks, double *sums);
+} ndf_histograms;
+
 /* A box in an integral image: its first corner from the pixel, and the others from there. */
 typedef struct {
     int64_t corner, down, across;
@@ -209,6 +241,7 @@ typedef struct {
     const ndf_routing *routing;
     const ndf_training *training;
     const ndf_cutting *cutting;
+    const ndf_histograms *histograms;
     const ndf_boxes *boxes;
     const ndf_soft *soft;
 } ndf_kernels;

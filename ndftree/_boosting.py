@@ -1,0 +1,340 @@
+"""Gradient boosting of neural decision trees."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import column_or_1d
+
+from ._base._boosted import BOOSTING_RULES, BoostedEstimator
+from ._base._classifier import TableClassifier
+from ._base._regressor import TableRegressor
+from ._core._source import FeatureSource
+from ._fit._boosting import Labelled
+from ._fit._objectives import Objective, for_classes, for_numbers
+from ._input._numbers import check_counts
+from ._input._targets import ClassWeight
+from ._utils._parameters import NONE, Rules, one_of
+from ._utils._typing import Array, Seed, TableLike
+
+
+class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
+    """Gradient boosting of shallow trees whose splits are thresholds or small neural networks.
+
+    Several models, called bags, each hold out other rows and stop early on them. Each then grows
+    40% more trees on all rows. Their scores are averaged.
+
+    Parameters
+    ----------
+    loss : {"log_loss"}, default="log_loss"
+        With more than two classes, each tree's leaves hold a score for every class.
+    n_bags : "auto" or int, default="auto"
+        "auto" is 4. One bag is the quick setting.
+    learning_rate : "auto" or float, default="auto"
+        "auto" starts at 0.06, and rises to 0.18 over the first 240 rounds. A number stays as it is.
+    max_iter : "auto" or int, default="auto"
+        The most rounds of each bag. "auto" is 5,000 with early stopping, and 100 without.
+    max_depth : int or None, default=6
+    max_leaf_nodes : int or None, default=None
+        If it is set, the leaf that gains most is split first.
+    min_samples_leaf : "auto" or int, default="auto"
+        Among the rows that a tree draws. "auto" is 5, and less below 100 rows.
+    l2_regularization : float, default=2
+        Added to each leaf's sum of hessians.
+    max_features : "auto" or float, default="auto"
+        The share of the features that each tree may put a threshold on. "auto" is 3.5 over the
+        square root of their number, from 0.3 to 0.8. Networks may read any feature.
+    subsample : float, default=0.6
+        The share of a bag's rows that choose each tree's splits. All of them set the leaves.
+    max_bins : int, default=255
+        The most bins of a feature, apart from one for missing values.
+    topology : {"auto", "perceptron", "threshold"}, default="auto"
+        What competes with the thresholds: perceptrons and hidden layers, perceptrons, or nothing.
+    weight_price : float or pair of floats, default=(0.1, 1)
+        What each weight of a network must gain over the best threshold, in nats. Each tree draws
+        its price from between a pair.
+    max_node_samples : int or None, default=512
+        The most rows that train a node's network.
+    n_steps : int, default=8
+        The steps of training that follow a network's least-squares start.
+    early_stopping : "auto" or bool, default="auto"
+        "auto" stops early from 50 rows up, or if `X_val` or `cv` is given.
+    validation_fraction : "auto" or float, default="auto"
+        The share of the rows that each bag holds out. "auto" is 1 / `n_bags`, from 0.1 to 0.25,
+        and 0.1 for one bag.
+    n_iter_no_change : "auto" or int, default="auto"
+        A bag stops after this many rounds in which its held-out loss fell by less than 0.1%.
+        "auto" is 1.5 over the first learning rate, and at least 10.
+    cv : splitter, list of (train, test) rows or None, default=None
+        Each split makes a bag, in place of `n_bags` shuffled ones. A time series needs one, such
+        as ``TimeSeriesSplit()``.
+    warm_start : bool, default=False
+        Whether `fit` goes on from each bag's best round. It needs the same data.
+    categorical_features : list, mask or None, default=None
+        As for `NeuralDecisionTreeClassifier`.
+    monotonic_cst : array-like or dict, default=None
+        For each column: 1 if the second of two classes may only gain from a rise in it, -1 if it
+        may only lose, or 0.
+    class_weight : dict or "balanced", default=None
+    n_jobs : int, default=None
+        The number of threads. None is all that the process may use. The model does not depend on it.
+    random_state : int, generator or None, default=None
+    verbose : int, default=0
+        Above 0, count the trees on standard error.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The rounds of the longest bag.
+    n_iter_per_bag_ : ndarray of shape (n_bags,)
+    train_score_, validation_score_ : list of ndarray
+        For each bag, minus the mean loss before the first round and after each, until early
+        stopping ended it. The training curve is taken from at most 2,048 rows.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Each row's probabilities from the bags that held it out, at their best rounds, or NaN.
+    classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the variance in the trees' scores.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Set if X had column names that are all text.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from ndftree import NeuralDecisionBoostingClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = NeuralDecisionBoostingClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.93
+    True
+    """
+
+    _rules: ClassVar[Rules] = {
+        **TableClassifier._rules,
+        **BOOSTING_RULES,
+        "loss": [one_of("log_loss")],
+    }
+    _kind = "boosting"
+
+    def __init__(
+        self,
+        loss: str = "log_loss",
+        *,
+        n_bags: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_iter: int | str = "auto",
+        max_depth: int | None = 6,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: int | str = "auto",
+        l2_regularization: float = 2.0,
+        max_features: float | str = "auto",
+        subsample: float = 0.6,
+        max_bins: int = 255,
+        topology: str = "auto",
+        weight_price: float | tuple[float, float] = (0.1, 1.0),
+        max_node_samples: int | None = 512,
+        n_steps: int = 8,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float | str = "auto",
+        n_iter_no_change: int | str = "auto",
+        cv: Any = None,
+        warm_start: bool = False,
+        categorical_features: Any = None,
+        monotonic_cst: Any = None,
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.n_bags = n_bags
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.subsample = subsample
+        self.max_bins = max_bins
+        self.topology = topology
+        self.weight_price = weight_price
+        self.max_node_samples = max_node_samples
+        self.n_steps = n_steps
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.cv = cv
+        self.warm_start = warm_start
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _objective(self, training: Labelled) -> Objective:
+        return for_classes(training.targets, training.weights, self._width)
+
+    def _links(self) -> dict[str, int]:
+        return {"logistic": 1} if self._width == 2 else {"softmax": self._width}
+
+    def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
+        probabilities = np.empty((len(out), self._width))
+        self._write_outputs(source, probabilities, n_threads)
+        out[:] = probabilities.argmax(axis=1)
+
+    def _as_decisions(self, scores: Array) -> Array:
+        return scores[:, 0] if self._width == 2 else scores
+
+    def decision_function(self, X: TableLike) -> Array:
+        """Return the second class's log-odds, or with more classes a score for each."""
+        return self._as_decisions(self._predict_scores(X))
+
+    def staged_decision_function(self, X: TableLike) -> Iterator[Array]:
+        """Yield `decision_function` after each round."""
+        return map(self._as_decisions, self._staged_scores(X))
+
+    def staged_predict_proba(self, X: TableLike) -> Iterator[Array]:
+        """Yield `predict_proba` after each round."""
+        return (self._boosting.outputs(scores) for scores in self._staged_scores(X))
+
+    def staged_predict(self, X: TableLike) -> Iterator[Array]:
+        """Yield `predict` after each round."""
+        return map(self._as_labels, self.staged_predict_proba(X))
+
+    @property
+    def oob_decision_function_(self) -> Array:
+        return self._out_of_bag_outputs()
+
+
+class NeuralDecisionBoostingRegressor(BoostedEstimator, TableRegressor):
+    """Gradient boosting of neural decision trees, to predict a number.
+
+    Only the parameters and attributes that are new or different are listed here. The others are
+    those of `NeuralDecisionBoostingClassifier`.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "poisson", "quantile"}, default="squared_error"
+        They predict the mean, the median, the mean of a count, and a quantile.
+    quantile : float, default=None
+        Between 0 and 1. Only ``loss="quantile"`` reads it.
+    monotonic_cst : array-like or dict, default=None
+        For each column: 1 if the prediction may only rise with it, -1 if it may only fall, or 0.
+
+    Attributes
+    ----------
+    oob_prediction_ : ndarray of shape (n_samples,)
+        Each row's prediction by the bags that held it out, at their best rounds, or NaN.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from ndftree import NeuralDecisionBoostingRegressor
+    >>> X, y = make_friedman1(2000, noise=1, random_state=0)
+    >>> model = NeuralDecisionBoostingRegressor(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    _rules: ClassVar[Rules] = {
+        **BoostedEstimator._rules,
+        "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
+        "quantile": [NONE, BOOSTING_RULES["validation_fraction"][1]],
+    }
+    _kind = "boosting_regressor"
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        quantile: float | None = None,
+        n_bags: int | str = "auto",
+        learning_rate: float | str = "auto",
+        max_iter: int | str = "auto",
+        max_depth: int | None = 6,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: int | str = "auto",
+        l2_regularization: float = 2.0,
+        max_features: float | str = "auto",
+        subsample: float = 0.6,
+        max_bins: int = 255,
+        topology: str = "auto",
+        weight_price: float | tuple[float, float] = (0.1, 1.0),
+        max_node_samples: int | None = 512,
+        n_steps: int = 8,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float | str = "auto",
+        n_iter_no_change: int | str = "auto",
+        cv: Any = None,
+        warm_start: bool = False,
+        categorical_features: Any = None,
+        monotonic_cst: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.quantile = quantile
+        self.n_bags = n_bags
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.subsample = subsample
+        self.max_bins = max_bins
+        self.topology = topology
+        self.weight_price = weight_price
+        self.max_node_samples = max_node_samples
+        self.n_steps = n_steps
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.cv = cv
+        self.warm_start = warm_start
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_targets(
+        self, y: ArrayLike | None, weights: Array, continues: bool
+    ) -> tuple[Array, Array]:
+        values, weights = super()._read_targets(y, weights, continues)
+        if values.shape[1] > 1:
+            raise ValueError(
+                f"y has {values.shape[1]} outputs, but boosting predicts one. Use the forest, or "
+                "scikit-learn's MultiOutputRegressor."
+            )
+        column_or_1d(np.asarray(y), warn=True)
+        if self.loss == "poisson":
+            check_counts(values, weights)
+        return values, weights
+
+    def _objective(self, training: Labelled) -> Objective:
+        if self.loss == "quantile" and self.quantile is None:
+            raise ValueError('loss="quantile" needs a quantile between 0 and 1.')
+        return for_numbers(training.targets, training.weights, self.loss, self.quantile or 0.5)
+
+    def _links(self) -> dict[str, int]:
+        return {"identity": 1, "exp": 1} if self.n_outputs_ == 1 else {}
+
+    def staged_predict(self, X: TableLike) -> Iterator[Array]:
+        """Yield `predict` after each round."""
+        return (self._boosting.outputs(scores)[:, 0] for scores in self._staged_scores(X))
+
+    @property
+    def oob_prediction_(self) -> Array:
+        return self._out_of_bag_outputs()[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags

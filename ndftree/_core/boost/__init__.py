@@ -1,0 +1,1 @@
+"""Boosting: the losses, and the rounds of each bag."""

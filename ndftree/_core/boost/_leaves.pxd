@@ -1,0 +1,45 @@
+cimport cython
+from libc.stdint cimport int8_t, int32_t
+
+from .._tree cimport Tree
+from ..grow._node cimport Node
+from ._losses cimport Loss
+from ._rows cimport Rows
+
+
+cdef struct Residual:
+    double value
+    float weight
+
+
+# Gives a boosted tree's leaves their values.
+@cython.final
+cdef class LeafFitter:
+    cdef Loss loss
+    cdef double l2
+    cdef const int8_t[::1] directions  # of each feature, or None
+    cdef Residual[::1] residuals
+
+    # These have an entry for each node of the newest tree.
+    cdef int32_t n_nodes
+    cdef Py_ssize_t[::1] right
+    cdef int8_t[::1] node_directions
+    cdef int32_t[::1] counts
+    cdef double[::1] weights, hessians, bounds, values
+
+    # Number the nodes depth first, and set `nodes` for the rows that the tree grew on.
+    cdef int number_nodes(self, Node* root, Rows rows) except -1 nogil
+
+    # Set `values` from all the rows, and keep those of the leaves in the root's cache.
+    cdef int fit(self, Node* root, Rows rows, const float* gradients, const float* hessians,
+                 double learning_rate) except -1 nogil
+
+    # Return a fitted tree, with its values times `factor`.
+    cdef Tree flatten(self, Node* root, int32_t n_features, double factor)
+
+    cdef int _reserve(self, Py_ssize_t n_nodes) except -1
+    cdef void _sum_terms(self, Rows rows, const float* gradients,
+                         const float* hessians) noexcept nogil
+    cdef void _take_quantiles(self, Rows rows) noexcept nogil
+    cdef void _pool_upwards(self) noexcept nogil
+    cdef int _store(self, Node* root) except -1 nogil

@@ -1,0 +1,150 @@
+"""Boosting's losses, as functions of the scores. doc/method.md has the equations."""
+
+from libc.math cimport INFINITY, exp, expf, fabs, log, logf
+from libc.stdint cimport int64_t
+
+from .._kernels cimport TILE, kernels
+
+import numpy as np
+
+# Where the hessian vanishes, a Newton step on the scale of logarithms has no bound of its own.
+cdef double GREATEST_LOG_STEP = 5
+
+
+cdef class Loss:
+    def __init__(self):
+        self.width, self.greatest_step = 1, INFINITY
+
+    def evaluate(self, const double[::1] y, const double[:, ::1] scores):
+        """Return each row's loss, and its gradients and hessians."""
+        cdef float[:, :, ::1] out = np.empty((2, len(y), self.width), np.float32)
+        cdef const float[::1] ones = np.ones(len(y), np.float32)
+        if (scores.shape[0], scores.shape[1]) != (len(y), self.width) or not len(y):
+            raise ValueError("The scores do not match the targets.")
+        self.differentiate(&y[0], &ones[0], &scores[0, 0], len(y), &out[0, 0, 0], &out[1, 0, 0])
+        losses = np.array([self.at(y[i], &scores[i, 0]) for i in range(len(y))])
+        return losses, -np.asarray(out[0]), np.asarray(out[1])
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        pass
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        pass
+
+
+cdef class SquaredLoss(Loss):
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef int32_t i
+        for i in range(n):
+            gradients[i], hessians[i] = weights[i] * <float>(y[i] - scores[i]), weights[i]
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        return (y - scores[0]) * (y - scores[0]) / 2
+
+
+cdef class PinballLoss(Loss):
+    """Its hessian is 0, so trees grow by least squares on the gradient."""
+
+    def __init__(self, quantile):
+        super().__init__()
+        self.quantile = quantile
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef float quantile = self.quantile
+        cdef int32_t i
+        for i in range(n):
+            gradients[i] = weights[i] * (quantile * (y[i] > scores[i])
+                                         + (quantile - 1) * (y[i] < scores[i]))
+            hessians[i] = weights[i]
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        return (y - scores[0]) * (self.quantile - (y < scores[0]))
+
+
+cdef class PoissonLoss(Loss):
+    """Half the deviance. A score is the logarithm of the mean."""
+
+    def __init__(self):
+        self.width, self.greatest_step = 1, GREATEST_LOG_STEP
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef float mean
+        cdef int32_t i
+        for i in range(n):
+            mean = expf(min(scores[i], 25))
+            gradients[i], hessians[i] = weights[i] * (y[i] - mean), weights[i] * mean
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        return exp(scores[0]) - y + (y * (log(y) - scores[0]) if y > 0 else 0)
+
+
+cdef class BinaryLogLoss(Loss):
+    """A score is the log-odds of the second class."""
+
+    def __init__(self):
+        self.width, self.greatest_step = 1, GREATEST_LOG_STEP
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef float misses[TILE]
+        cdef int32_t start = 0, count, i
+        while start < n:
+            count = min(<int32_t>TILE, n - start)
+            # The other class's probability keeps its digits when the row is well predicted.
+            for i in range(count):
+                misses[i] = (1 - 2 * y[start + i]) * scores[start + i]
+            for i in range(count, TILE):
+                misses[i] = 0
+            kernels().soft.sigmoids(misses, TILE)
+            for i in range(count):
+                gradients[start + i] = weights[start + i] * misses[i] * (2 * y[start + i] - 1)
+                hessians[start + i] = weights[start + i] * misses[i] * (1 - misses[i])
+            start += count
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        cdef double against = (1 - 2 * y) * scores[0]
+        return max(against, 0) + logf(1 + expf(-fabs(against)))
+
+
+cdef class MultinomialLogLoss(Loss):
+    """The probabilities are the softmax of the scores. Only the hessian's diagonal is used."""
+
+    def __init__(self, n_classes):
+        self.width, self.greatest_step = n_classes, GREATEST_LOG_STEP
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef int32_t width = self.width, i, k
+        cdef double top
+        cdef float total, share
+        for i in range(n):
+            top, total = _greatest(scores, width), 0
+            for k in range(width):
+                gradients[k] = expf(max(scores[k] - top, -30))
+                total += gradients[k]
+            total = 1 / total
+            for k in range(width):
+                share = gradients[k] * total
+                gradients[k], hessians[k] = -weights[i] * share, weights[i] * share * (1 - share)
+            gradients[<int64_t>y[i]] += weights[i]
+            scores, gradients, hessians = scores + width, gradients + width, hessians + width
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        cdef double top = _greatest(scores, self.width)
+        cdef float total = 0
+        cdef int32_t k
+        for k in range(self.width):
+            total += expf(max(scores[k] - top, -30))
+        return top + logf(total) - scores[<int64_t>y]
+
+
+cdef inline double _greatest(const double* values, int32_t n) noexcept nogil:
+    cdef double top = values[0]
+    cdef int32_t k
+    for k in range(1, n):
+        top = max(top, values[k])
+    return top

@@ -1,0 +1,30 @@
+cimport cython
+from libc.stdint cimport int32_t
+
+from .._source cimport FeatureSource
+from ..grow._node cimport Node
+from ._losses cimport Loss
+
+
+# Some rows of a source, with their targets and their scores so far.
+@cython.final
+cdef class Rows:
+    cdef FeatureSource source
+    cdef int32_t n
+    cdef const int32_t[::1] rows
+    cdef const double[::1] y
+    cdef const float[::1] weights
+    cdef readonly double[:, ::1] scores
+    cdef int32_t[::1] nodes  # for each row of the source: its leaf in the newest tree
+    cdef int32_t[:, ::1] buffers
+    cdef float[::1] scratch
+
+    # Set `nodes` for the first `n` rows in `buffers[0]`. The tree's nodes must be numbered.
+    cdef int find_leaves(self, const Node* root, int32_t n) except -1 nogil
+    cdef int _descend(self, const Node* node, int32_t start, int32_t end, int side) except -1 nogil
+
+    # Add a row of values for each node to the scores.
+    cdef void advance(self, const double* values) noexcept nogil
+
+    # The mean loss of at most about `limit` evenly spaced rows.
+    cdef double mean_loss(self, Loss loss, int32_t limit) noexcept nogil

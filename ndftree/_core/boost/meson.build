@@ -1,0 +1,4 @@
+py.install_sources('__init__.py', subdir: 'ndftree/_core/boost')
+foreach name : ['_bag', '_leaves', '_losses', '_rows']
+  py.extension_module(name, name + '.pyx', subdir: 'ndftree/_core/boost', kwargs: extension)
+endforeach

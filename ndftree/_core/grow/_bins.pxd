@@ -1,0 +1,18 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from .._kernels cimport Binned
+
+
+# Binned features, and the share of them that the present tree may cut.
+@cython.final
+cdef class Bins:
+    cdef list columns  # keeps alive the arrays that `every` points into
+    cdef unsigned char[::1] memory
+    cdef Binned* every
+    cdef int32_t n_features
+    cdef Binned* features  # those drawn
+    cdef int32_t n_drawn
+    cdef int64_t n_cells  # in one plane of a histogram, with room for the kernels' whole vectors
+
+    cdef void draw(self, uint64_t* random) noexcept nogil

@@ -1,0 +1,25 @@
+from libc.stdint cimport int32_t
+
+from .._kernels cimport Terms
+from ._criterion cimport Sample
+from ._deviance cimport SquaredError
+
+cdef enum:
+    MOST_GRADIENTS = 6
+
+
+cdef class Newton(SquaredError):
+    cdef const float[:, :, ::1] terms
+    cdef double l2
+    cdef bint is_for_batches
+    cdef double totals[8]
+    cdef double score  # of leaving the node unsplit
+    cdef double nats_per_gain
+
+    # The cost of a split whose sides' scores add up to this.
+    cdef double cost_of(self, double score) noexcept nogil
+    cdef double _score(self, const double* sums) noexcept nogil
+    cdef int _write_targets(self) except -1 nogil
+
+    cdef inline Terms plane(self, int32_t index, const Sample* samples) noexcept nogil:
+        return Terms(&self.terms[index, 0, 0], &samples.row)

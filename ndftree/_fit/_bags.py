@@ -1,0 +1,88 @@
+"""Which rows each bag of a boosted model trains on, and which it stops on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._input._categories import number_categories
+from .._input._columns import as_coded, code_objects
+from .._utils._typing import Array
+
+# The rows to train on, and those held out.
+Fold = tuple[Array, Array]
+
+_BAGS = 4
+_LEAST_ROWS_TO_STOP = 50
+
+
+def draw_bags(
+    parameters: Mapping[str, Any], targets: Array, units: Array, has_validation: bool, seed: int
+) -> list[Fold]:
+    """Return each bag's fold. The rows of a unit stay together."""
+    n_bags, stops, share = (
+        parameters[name] for name in ("n_bags", "early_stopping", "validation_fraction")
+    )
+    n_bags = _BAGS if n_bags == "auto" else n_bags
+    whole = [(np.arange(len(units)), np.empty(0, np.intp))] * n_bags
+    if has_validation or not stops or (stops == "auto" and len(units) < _LEAST_ROWS_TO_STOP):
+        return whole
+    if share == "auto":
+        share = 0.1 if n_bags == 1 else min(max(1 / n_bags, 0.1), 0.25)
+    folds = _shuffled_folds(targets, units, n_bags, share, np.random.default_rng(seed))
+    if usable := [fold for fold in folds if min(map(len, fold))]:
+        return [usable[bag % len(usable)] for bag in range(n_bags)]
+    if stops != "auto":
+        raise ValueError("early_stopping needs more rows or groups, to hold some of them out.")
+    return whole
+
+
+def _shuffled_folds(
+    targets: Array, units: Array, n_bags: int, share: float, rng: np.random.Generator
+) -> list[Fold]:
+    """Each bag holds out the next `share` of every class.
+
+    A class's only unit is never held out, since the bag would then not know of the class.
+    """
+    labels = np.zeros(units.max() + 1, np.intp)
+    if targets.ndim == 1:
+        # A unit counts under its rarest class.
+        order = np.argsort(-np.bincount(targets)[targets], kind="stable")
+        labels[units[order]] = targets[order]
+    order, counts = np.lexsort((rng.random(len(labels)), labels)), np.bincount(labels)
+    ranks = np.empty(len(labels))
+    ranks[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    places = ((ranks + rng.random(len(counts))[labels]) / counts[labels])[units]
+    may_leave = (counts[labels] > 1)[units]
+    held = [may_leave & ((places - bag * share) % 1 < share) for bag in range(n_bags)]
+    return [(np.flatnonzero(~own), np.flatnonzero(own)) for own in held]
+
+
+def read_groups(groups: Any, n_rows: int, kept: Array) -> Array:
+    """Return a number for each kept row's group. Missing groups count as one."""
+    groups = np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise ValueError(f"groups has shape {groups.shape}, but X has {n_rows} rows.")
+    own = groups[kept]
+    return number_categories(code_objects(own) if own.dtype == object else as_coded(own))[1]
+
+
+def given_folds(cv: Any, X: Any, y: Any, groups: Any, positions: Array) -> list[Fold]:
+    """Turn the user's splits into rows of the training set. Rows of zero weight are dropped."""
+    folds = []
+    for number, split in enumerate(cv.split(X, y, groups) if hasattr(cv, "split") else cv):
+        try:
+            train, held = (np.setdiff1d(positions[own], [-1]) for own in map(np.asarray, split))
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"Split {number} of cv is not two lists of X's rows: {error}"
+            ) from None
+        if not len(train) or not len(held) or len(np.intersect1d(train, held)):
+            raise ValueError(
+                f"Split {number} of cv must have rows to train on and other rows to hold out, "
+                "with weights above 0."
+            )
+        folds.append((train, held))
+    if not folds:
+        raise ValueError("cv gives no splits. A generator can be used only once: pass a list.")
+    return folds

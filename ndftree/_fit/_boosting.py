@@ -1,0 +1,223 @@
+"""From a boosted model's parameters to its bags of trees."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core._monitor import Monitor
+from .._core._predict import predict_sum
+from .._core._source import FeatureSource, Overlay
+from .._core._tree import Tree
+from .._core.boost._bag import Bag, boost
+from .._core.boost._rows import Rows
+from .._core.grow._bins import Bins
+from .._input._statistics import Statistic, draw_folds
+from .._utils._progress import run_monitored
+from .._utils._threads import map_in_threads
+from .._utils._typing import Array
+from ._bags import Fold
+from ._binning import Binned, bin_values, choose_edges
+from ._growth import core_settings
+from ._objectives import Objective
+
+_MOST_INPUTS = 32
+_ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
+# A fit that goes on for long has little noise, and can take longer steps.
+_FIRST_RATE, _LAST_RATE, _RISING_ROUNDS = 0.06, 0.18, 240
+_TOLERANCE = 1e-3
+# The rounds on all rows that follow early stopping, as a share of those before.
+_FINISHING_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Labelled:
+    source: FeatureSource
+    targets: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class BoostedBag:
+    trees: list[Tree]
+    # How many of them grew without the held-out rows.
+    n_early: int
+    # A row before the first such round and after each: the training loss and the held-out loss.
+    # It goes on past the trees that were kept.
+    losses: Array
+
+
+NO_BAG = BoostedBag([], 0, np.empty((0, 2)))
+
+
+def boosting_defaults(
+    given: Mapping[str, Any], source: FeatureSource, stops: bool
+) -> dict[str, Any]:
+    """Return the parameters with a choice for each "auto". The learning rate becomes a pair."""
+    rate, n_features = given["learning_rate"], max(len(source.varying_features()), 1)
+    rates = (_FIRST_RATE, _LAST_RATE) if rate == "auto" else (rate, rate)
+    automatic = {
+        "max_iter": _ROUNDS_WITH_STOPPING if stops else _ROUNDS_WITHOUT,
+        "min_samples_leaf": min(max(source.n_samples // 20, 1), 5),
+        "max_features": min(max(3.5 / math.sqrt(n_features), 0.3), 0.8),
+        "n_iter_no_change": round(min(max(1.5 / rates[0], 10), 1000)),
+    }
+    chosen = {name: own for name, own in automatic.items() if given[name] == "auto"}
+    return {**given, **chosen, "learning_rate": rates, "cv": None}
+
+
+def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
+    n_inputs = max(min(round(2 * math.sqrt(n_features)), n_features, _MOST_INPUTS), 1)
+    fixed = {
+        "min_samples_split": 2,
+        "min_weight_fraction_leaf": 0,
+        "min_impurity_decrease": 0,
+        "ccp_alpha": 0,
+        "leaf_smoothing": 0,
+        "max_features": n_inputs,
+        "inherit_features": False,
+        "n_draws": 1,
+        "n_hidden_units": 4,
+        "whiten": "auto",
+        "init": "means",
+        "l1": 0.5,
+    }
+    settings = core_settings({**parameters, **fixed}, n_rows, cuts_logit=True)
+    return settings | {"max_inherited": n_inputs // 2}
+
+
+@dataclass(frozen=True)
+class BoostingJob:
+    """All that the bags need. It can be pickled and run elsewhere."""
+
+    # With a choice for every "auto".
+    parameters: dict[str, Any]
+    objective: Objective
+    training: Labelled
+    # If it is given, every bag stops on it.
+    validation: Labelled | None
+    folds: list[Fold]
+    seeds: list[int]
+    # The features that a bag replaces by out-of-fold statistics, and the units that share a fold.
+    statistics: Sequence[tuple[list[int], Statistic]]
+    units: Array
+    directions: Array | None
+
+    def run(
+        self,
+        numbers: Sequence[int],
+        earlier: Sequence[BoostedBag],
+        n_threads: int,
+        report: Callable[[float], None] = lambda done: None,
+    ) -> list[tuple[BoostedBag, Array]]:
+        """Return some bags, each with its held-out rows' scores. `earlier` has all bags or none."""
+        source, rows = self.training.source, np.arange(self.training.source.n_samples)
+
+        def bin_feature(j: int) -> Binned:
+            values = source.read([j], rows)[:, 0]
+            return bin_values(values, choose_edges(values, self.parameters["max_bins"]))
+
+        features = source.varying_features().tolist()
+        binned = dict(zip(features, map_in_threads(bin_feature, features, n_threads), strict=True))
+
+        def work(monitor: Monitor) -> list[tuple[BoostedBag, Array]]:
+            runs = [_Run(self, n, earlier[n] if earlier else NO_BAG, binned) for n in numbers]
+            boost([run.start() for run in runs], monitor, n_threads)
+            boost([bag for run in runs if (bag := run.stop())], monitor, n_threads)
+            return [run.result() for run in runs]
+
+        return run_monitored(work, report)
+
+
+class _Run:
+    """One bag: its rounds until early stopping, and then some on its held-out rows too."""
+
+    def __init__(
+        self, job: BoostingJob, number: int, before: BoostedBag, binned: Mapping[int, Binned]
+    ) -> None:
+        self.job, self.seed, self.source = job, job.seeds[number], job.training.source
+        self.train, self.held = job.folds[number]
+        self.trees, self.losses = before.trees[: before.n_early], before.losses[: before.n_early]
+        if job.statistics:
+            features, values = self._out_of_fold()
+            self.source = Overlay(self.source, features, values)
+            own = {j: row for j, row in zip(features, values, strict=True) if j in binned}
+            binned = {**binned, **{j: bin_values(row, binned[j][0]) for j, row in own.items()}}
+        signs = np.zeros(self.source.n_features, int) if job.directions is None else job.directions
+        self.bins = Bins(
+            [(j, signs[j], *own) for j, own in binned.items()],
+            math.ceil(job.parameters["max_features"] * len(binned)),
+        )
+        self.settings = tree_settings(job.parameters, len(self.train), len(binned))
+        self.scores = self._sum(self.trees, self.source) + job.objective.start
+
+    def _out_of_fold(self) -> tuple[list[int], Array]:
+        units, statistics = self.job.units, self.job.statistics
+        is_read = np.bincount(self.train, minlength=len(units)) > 0
+        folds = draw_folds(units, is_read, np.random.default_rng(self.seed))
+        rows = [row for _, own in statistics for row in (own.other_rows(), *own.out_of_fold(folds))]
+        return [j for places, _ in statistics for j in places], np.array(rows, np.float32)
+
+    def _sum(self, trees: list[Tree], source: FeatureSource) -> Array:
+        """Return what some trees add to this bag's own scores, in the core's unit."""
+        sums = np.zeros((source.n_samples, len(self.job.objective.baseline)))
+        if trees:
+            predict_sum(trees, source, sums, 1, self.job.objective.scale / len(self.job.folds))
+        return sums
+
+    def _rows(self, part: Labelled, source: FeatureSource, rows: Array, scores: Array) -> Rows:
+        y = self.job.objective.rescale(part.targets[rows])
+        return Rows(source, rows, y, part.weights[rows], scores[rows])
+
+    def _make_bag(self, train: Rows, judges: Rows | None, max_rounds: int) -> Bag:
+        job, p = self.job, self.job.parameters
+        schedule = {
+            "first_rate": p["learning_rate"][0],
+            "last_rate": p["learning_rate"][1],
+            "rising_rounds": _RISING_ROUNDS,
+            "l2": p["l2_regularization"],
+            "subsample": p["subsample"],
+            "leaf_factor": job.objective.scale / len(job.folds),
+            "max_rounds": max_rounds,
+            "patience": p["n_iter_no_change"],
+            "tolerance": _TOLERANCE,
+        }
+        task = schedule, self.settings, job.objective.make_loss(), train, judges, self.bins
+        self.bag = Bag(*task, job.directions, self.seed, len(self.trees))
+        return self.bag
+
+    def start(self) -> Bag:
+        self.parts = [
+            self._rows(self.job.training, self.source, rows, self.scores)
+            for rows in (self.train, self.held)
+            if len(rows)
+        ]
+        if part := self.job.validation:
+            scores = self._sum(self.trees, part.source) + self.job.objective.start
+            self.parts.append(self._rows(part, part.source, np.arange(len(scores)), scores))
+        train, judges = [*self.parts, None][:2]
+        return self._make_bag(train, judges, self.job.parameters["max_iter"])
+
+    def stop(self) -> Bag | None:
+        """Go back to the best round, and return what grows on from there, if anything does."""
+        new_losses = np.array(self.bag.losses) * self.job.objective.loss_unit
+        self.losses, grown = np.vstack([self.losses, new_losses]), self.trees + self.bag.trees
+        n_kept = max(int(self.losses[:, 1].argmin()), 1) if len(self.parts) > 1 else len(grown)
+        self.trees, self.bag = grown[:n_kept], None
+        if not len(self.held):
+            return None
+        for rows, part in zip((self.train, self.held), self.parts, strict=True):
+            self.scores[rows] = part.scores
+        self.scores -= self._sum(grown[n_kept:], self.source)
+        every = self._rows(
+            self.job.training, self.source, np.union1d(self.train, self.held), self.scores
+        )
+        n_rounds = round(n_kept * (1 + _FINISHING_SHARE))
+        return self._make_bag(every, None, min(n_rounds, self.job.parameters["max_iter"]))
+
+    def result(self) -> tuple[BoostedBag, Array]:
+        objective, trees = self.job.objective, self.trees + (self.bag.trees if self.bag else [])
+        scores = (self.scores[self.held] - objective.start) * objective.scale + objective.baseline
+        return BoostedBag(trees, len(self.trees), self.losses), scores

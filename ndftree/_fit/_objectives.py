@@ -1,0 +1,89 @@
+"""Each loss of boosting in the user's terms: its baseline, its link, and the unit of its scores."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._core.boost import _losses
+from .._input._numbers import deviations, usual_range, winsorize
+from .._utils._typing import Array
+from .._view import Link
+
+# The weight, in rows, of a class that has none.
+_LEAST_CLASS_WEIGHT = 1e-3
+# A target is isolated if the gap to the others is this many times their whole range.
+_ISOLATING_GAP = 100
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The core sees `(y - origin) / y_unit`. Its scores begin at `start`, in units of `scale`."""
+
+    make_loss: Callable[[], _losses.Loss]
+    link: Link
+    baseline: Array
+    start: Array | float = 0.0
+    scale: float = 1.0
+    origin: float = 0.0
+    y_unit: float = 1.0
+    loss_unit: float = 1.0
+    # Targets are held between these.
+    ends: tuple[float, float] = (-np.inf, np.inf)
+
+    def rescale(self, targets: Array) -> Array:
+        return (np.clip(targets.ravel(), *self.ends) - self.origin) / self.y_unit
+
+
+def for_classes(labels: Array, weights: Array, n_classes: int) -> Objective:
+    logs = np.log(np.maximum(np.bincount(labels, weights, n_classes), _LEAST_CLASS_WEIGHT))
+    if n_classes == 2:
+        return Objective(_losses.BinaryLogLoss, "logistic", np.diff(logs), np.diff(logs))
+    logs -= logs.mean()
+    return Objective(partial(_losses.MultinomialLogLoss, n_classes), "softmax", logs, logs)
+
+
+def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Objective:
+    y = values[:, 0]
+    if loss == "poisson":
+        mean = float(np.average(y, weights=weights))
+        return Objective(_losses.PoissonLoss, "exp", np.log([mean]), y_unit=mean, loss_unit=mean)
+    usual = winsorize(values, usual_range(values))
+    unit = float(deviations(usual, weights)[0])
+    if loss == "squared_error":
+        ends = _ends_without_isolated(y, usual)
+        y = np.clip(y, *ends)
+        mean = y[0] + float(np.average(y - y[0], weights=weights))
+        unit = float(deviations(y[:, None], weights)[0])
+        make = _losses.SquaredLoss
+        return Objective(make, "identity", np.array([mean]), 0, unit, mean, unit, unit**2, ends)
+    level = quantile if loss == "quantile" else 0.5
+    order = np.argsort(y)
+    totals = weights[order].cumsum()
+    origin = float(y[order[np.searchsorted(totals, level * totals[-1])]])
+    loss_unit = unit if loss == "quantile" else 2 * unit
+    make_pinball = partial(_losses.PinballLoss, level)
+    return Objective(make_pinball, "identity", np.array([origin]), 0, unit, origin, unit, loss_unit)
+
+
+def _ends_without_isolated(y: Array, usual: Array) -> tuple[float, float]:
+    """A target that is far from all others would take over the squared error of every row."""
+    distinct, (low, high) = np.unique(y), (usual.min(), usual.max())
+    gaps = np.diff(distinct)
+    inner = distinct[(distinct > low) & (distinct < high)]
+    if len(inner) < 2:
+        return -np.inf, np.inf
+    above = (distinct[1:] > high) & (gaps > _ISOLATING_GAP * (distinct[:-1] - inner[0]))
+    below = (distinct[:-1] < low) & (gaps > _ISOLATING_GAP * (inner[-1] - distinct[1:]))
+    least = float(distinct[1:][below].max(initial=-np.inf))
+    most = float(distinct[:-1][above].min(initial=np.inf))
+    if len(isolated := y[(y < least) | (y > most)]):
+        warnings.warn(
+            f"y holds {len(isolated)} value(s), such as {isolated[0]:g}, that lie over "
+            f"{_ISOLATING_GAP} times the others' range away. Each counts as the nearest other "
+            'value. If they are real, use loss="poisson" or fit the logarithm of y.',
+            stacklevel=6,
+        )
+    return least, most
