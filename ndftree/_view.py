@@ -219,10 +219,12 @@ class TreeView:
         values = self.arrays["leaf_values"] - self.arrays["leaf_values"][0]
         values -= np.average(values, axis=0, weights=self.leaf_totals())
         variances = np.average(values**2, axis=0, weights=self.leaf_totals())
+        # The means of a constant differ by their rounding, which must not be magnified.
+        variances *= variances > (1e-13 * self.arrays["leaf_values"][0]) ** 2
         if not variances.any():
             return self
         leaves = {
-            "leaf_values": values / np.sqrt(np.where(variances > 0, variances, 1)),
+            "leaf_values": values / np.sqrt(np.where(variances > 0, variances, np.inf)),
             "leaf_impurities": self.arrays["leaf_impurities"] / variances.mean(),
         }
         return TreeView(make_tree(self.tree.n_features, self.width, self.arrays | leaves))

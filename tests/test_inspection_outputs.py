@@ -118,6 +118,11 @@ def test_importances_count_each_output_whatever_its_unit():
     X, _ = noisy_numbers(500)
     shares = importances(forest_regressor(4).fit(X, X[:, :3] * [1e6, 1, 0]))
     assert_allclose([shares["x0"], shares["x1"]], 0.5, atol=0.1)
+    constant = np.column_stack([X[:, 0], np.full(500, 0.1)])
+    assert (
+        importances(RandomForestRegressor(2, max_features=2, random_state=0).fit(X, constant))["x0"]
+        > 0.9
+    )
     assert set(list(importances(forest(4).fit(X, X[:, 2:] > 0)))[:2]) == {"x2", "x3"}
 
 
@@ -193,6 +198,15 @@ def test_reports_of_several_labels_and_of_a_model_without_quantiles(tmp_path):
     text = Page(tmp_path / "r.html").text
     assert "RMSE2MAE2" in text
     assert "interval" not in text
+
+
+def test_the_boxes_of_a_tree_with_long_values_do_not_overlap():
+    X, y = noisy_numbers()
+    model = tree_regressor(max_depth=2).fit(X, 1e9 + np.column_stack([y] * 4))
+    ax = inspection.plot_tree(model)
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts if text.get_text().startswith("#")]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 7
 
 
 def test_plots_of_a_regressors_nodes():
