@@ -78,7 +78,7 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
         may only lose, or 0.
     class_weight : dict or "balanced", default=None
     n_jobs : int, default=None
-        The number of threads. None is all that the process may use. The model does not depend on it.
+        The number of threads. None is all that are allowed. The model does not depend on it.
     random_state : int, generator or None, default=None
     verbose : int, default=0
         Above 0, count the trees on standard error.

@@ -238,7 +238,7 @@ class BoostedEstimator(TableEstimator):
         sizes = np.array(list(map(len, held)))
         parts = job.training.targets, job.training.weights, job.objective.baseline, sizes
         for array in (*parts, *held, *directions):
-            checksum = zlib.crc32(np.ascontiguousarray(array), checksum)
+            checksum = zlib.crc32(array.tobytes(), checksum)
         return checksum
 
     def _check_warm_start(self, job: BoostingJob, origin: tuple[int, int]) -> None:

@@ -7,7 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from .._core.boost import _losses
+from .._core.boost._losses import (
+    BinaryLogLoss,
+    Loss,
+    MultinomialLogLoss,
+    PinballLoss,
+    PoissonLoss,
+    SquaredLoss,
+)
 from .._input._numbers import deviations, usual_range, winsorize
 from .._utils._typing import Array
 from .._view import Link
@@ -22,7 +29,7 @@ _ISOLATING_GAP = 100
 class Objective:
     """The core sees `(y - origin) / y_unit`. Its scores begin at `start`, in units of `scale`."""
 
-    make_loss: Callable[[], _losses.Loss]
+    make_loss: Callable[[], Loss]
     link: Link
     baseline: Array
     start: Array | float = 0.0
@@ -40,16 +47,16 @@ class Objective:
 def for_classes(labels: Array, weights: Array, n_classes: int) -> Objective:
     logs = np.log(np.maximum(np.bincount(labels, weights, n_classes), _LEAST_CLASS_WEIGHT))
     if n_classes == 2:
-        return Objective(_losses.BinaryLogLoss, "logistic", np.diff(logs), np.diff(logs))
+        return Objective(BinaryLogLoss, "logistic", np.diff(logs), np.diff(logs))
     logs -= logs.mean()
-    return Objective(partial(_losses.MultinomialLogLoss, n_classes), "softmax", logs, logs)
+    return Objective(partial(MultinomialLogLoss, n_classes), "softmax", logs, logs)
 
 
 def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Objective:
     y = values[:, 0]
     if loss == "poisson":
         mean = float(np.average(y, weights=weights))
-        return Objective(_losses.PoissonLoss, "exp", np.log([mean]), y_unit=mean, loss_unit=mean)
+        return Objective(PoissonLoss, "exp", np.log([mean]), y_unit=mean, loss_unit=mean)
     usual = winsorize(values, usual_range(values))
     unit = float(deviations(usual, weights)[0])
     if loss == "squared_error":
@@ -57,14 +64,14 @@ def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Ob
         y = np.clip(y, *ends)
         mean = y[0] + float(np.average(y - y[0], weights=weights))
         unit = float(deviations(y[:, None], weights)[0])
-        make = _losses.SquaredLoss
+        make = SquaredLoss
         return Objective(make, "identity", np.array([mean]), 0, unit, mean, unit, unit**2, ends)
     level = quantile if loss == "quantile" else 0.5
     order = np.argsort(y)
     totals = weights[order].cumsum()
     origin = float(y[order[np.searchsorted(totals, level * totals[-1])]])
     loss_unit = unit if loss == "quantile" else 2 * unit
-    make_pinball = partial(_losses.PinballLoss, level)
+    make_pinball = partial(PinballLoss, level)
     return Objective(make_pinball, "identity", np.array([origin]), 0, unit, origin, unit, loss_unit)
 
 

@@ -54,7 +54,7 @@ class CategoryCodes:
 
 @dataclass(frozen=True)
 class CategoryPair:
-    """A row of features for each seen pair of two columns' categories, and a last one for others."""
+    """A row of features for each seen pair of two columns' categories, then one for the rest."""
 
     columns: tuple[int, int]
     # Sorted. Each is the first column's row times the second's number of rows, plus the second's.

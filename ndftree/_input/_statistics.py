@@ -122,9 +122,9 @@ def add_statistics(
         groups[j] = categories[j].find(as_coded(table.column(j)), table.describe(j))
     pairs = _choose_pairs(groups, categories, singles, values, weights) if singles else []
     encoder = replace(encoder, categories=categories, pairs=tuple(pair for pair, _ in pairs))
-    places = encoder.category_features
-    statistics = [(own, singles[j]) for j, own in zip(categories, places) if j in singles]
-    return encoder, [*statistics, *zip(places[len(categories) :], (own for _, own in pairs))]
+    each = [*map(singles.get, categories), *(own for _, own in pairs)]
+    placed = zip(encoder.category_features, each, strict=True)
+    return encoder, [(features, own) for features, own in placed if own]
 
 
 def _choose_pairs(

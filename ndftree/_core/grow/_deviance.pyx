@@ -230,8 +230,8 @@ cdef class SquaredError(Criterion):
         cdef int32_t k
         for k in range(self.leaf_width):
             self.left_sums[k] = sums[k]
-        cdef double share = 1 - self._gain(left_weight - least, right_weight - least) / self.deviance
-        share = max(share, LEAST_DISPERSION)
+        cdef double gain = self._gain(left_weight - least, right_weight - least)
+        cdef double share = max(1 - gain / self.deviance, LEAST_DISPERSION)
         cdef double precision = self.n_terms / (2 * share * self.deviance)
         for k in range(self.leaf_width):
             mean = self.sums[k] / weight

@@ -105,7 +105,8 @@ cdef class HistogramSplitter(Splitter):
         cdef Cut cut = cuts[best]
         cdef bint found = cut.cost < INFINITY
         cdef double cost = self.newton.cost_of(-cut.cost) if found else self.newton.cost
-        if (self.settings.topology != THRESHOLD_ONLY and node.summary.n_samples >= LEAST_SAMPLES_FOR_NETWORK
+        if (self.settings.topology != THRESHOLD_ONLY
+                and node.summary.n_samples >= LEAST_SAMPLES_FOR_NETWORK
                 and random_uniform(random) < SHARE_OF_NODES_TRIED
                 and self._try_node_network(node, limit, cost, tree.price, n_threads, random,
                                            split)):
