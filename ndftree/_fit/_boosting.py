@@ -169,7 +169,8 @@ class _Run:
 
     def _rows(self, part: Labelled, source: FeatureSource, rows: Array, scores: Array) -> Rows:
         y = self.job.objective.rescale(part.targets[rows])
-        return Rows(source, rows, y, part.weights[rows], scores[rows])
+        bins = self.bins if source is self.source else None
+        return Rows(source, bins, rows, y, part.weights[rows], scores[rows])
 
     def _make_bag(self, train: Rows, judges: Rows | None, max_rounds: int) -> Bag:
         job, p = self.job, self.job.parameters

@@ -1,7 +1,9 @@
 cimport cython
 from libc.stdint cimport int32_t
 
+from .._rule cimport Rule
 from .._source cimport FeatureSource
+from ..grow._bins cimport Bins
 from ..grow._node cimport Node
 from ._losses cimport Loss
 
@@ -10,6 +12,7 @@ from ._losses cimport Loss
 @cython.final
 cdef class Rows:
     cdef FeatureSource source
+    cdef Bins bins  # of the source, or None
     cdef int32_t n
     cdef const int32_t[::1] rows
     cdef const double[::1] y
@@ -22,6 +25,8 @@ cdef class Rows:
     # Set `nodes` for the first `n` rows in `buffers[0]`. The tree's nodes must be numbered.
     cdef int find_leaves(self, const Node* root, int32_t n) except -1 nogil
     cdef int _descend(self, const Node* node, int32_t start, int32_t end, int side) except -1 nogil
+    cdef int32_t _partition(self, const Rule* rule, int32_t start, int32_t end,
+                            int side) except -1 nogil
 
     # Add a row of values for each node to the scores.
     cdef void advance(self, const double* values) noexcept nogil

@@ -1,22 +1,42 @@
 """The rows that a bag trains on or is judged by."""
 
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
-from .._kernels cimport Sides
-from .._rule cimport partition_rows, routing_scratch_size
+from .._kernels cimport Binned, Sides
+from .._rule cimport NETWORK, THRESHOLD_MISSING_LEFT, partition_rows, routing_scratch_size
 
 import numpy as np
 
 from .._kernels import aligned_floats
 
 
+cdef inline void _partition_by_bin(const Rule* rule, const Binned* feature, const int32_t* rows,
+                                   int32_t n, Sides* sides) noexcept nogil:
+    """A feature's bins take a quarter of its values' room in the cache."""
+    cdef int32_t missing = feature.n_bins if rule.kind == THRESHOLD_MISSING_LEFT else -1
+    cdef int32_t last = 0, step = 128, i, code, goes_left
+    cdef const uint8_t* codes = feature.codes
+    cdef int32_t* left = sides.left
+    cdef int32_t* right = sides.right - 1
+    while step:
+        if last + step < feature.n_bins and feature.edges[last + step] <= rule.weights[0]:
+            last += step
+        step //= 2
+    for i in range(n):
+        code = codes[rows[i]]
+        goes_left = (code <= last) | (code == missing)
+        left[0] = right[0] = rows[i]
+        left, right = left + goes_left, right - (1 - goes_left)
+    sides.left = left
+
+
 @cython.final
 cdef class Rows:
     """`y`, `weights` and `scores` have an entry for each of `rows`. The scores change in place."""
 
-    def __init__(self, FeatureSource source not None, rows, y, weights, scores):
-        self.source, self.n = source, len(rows)
+    def __init__(self, FeatureSource source not None, Bins bins, rows, y, weights, scores):
+        self.source, self.bins, self.n = source, bins, len(rows)
         self.rows = np.ascontiguousarray(rows, np.int32)
         self.y, self.weights = np.ascontiguousarray(y, float), np.ascontiguousarray(weights, "f4")
         self.scores = scores
@@ -34,16 +54,8 @@ cdef class Rows:
         """It recurses on the smaller side, so a deep tree cannot overflow the stack."""
         cdef int32_t middle, i
         cdef int32_t* rows
-        cdef Sides sides
         while node.children != NULL and start < end:
-            if self.scratch.shape[0] < routing_scratch_size(&node.rule.shape):
-                with gil:
-                    self.scratch = aligned_floats(routing_scratch_size(&node.rule.shape))
-            rows = &self.buffers[1 - side, 0]
-            sides = Sides(rows + start, rows + end)
-            partition_rows(&node.rule, self.source, &self.buffers[side, start], end - start,
-                           &self.scratch[0], &sides)
-            middle, side = sides.left - rows, 1 - side
+            middle, side = self._partition(&node.rule, start, end, side), 1 - side
             if middle - start < end - middle:
                 self._descend(&node.children[0], start, middle, side)
                 node, start = &node.children[1], middle
@@ -56,6 +68,21 @@ cdef class Rows:
         for i in range(start, end):
             nodes[rows[i]] = number
         return 0
+
+    cdef int32_t _partition(self, const Rule* rule, int32_t start, int32_t end,
+                            int side) except -1 nogil:
+        """Move rows to the other buffer, and return where those that go right start."""
+        cdef const int32_t* rows = &self.buffers[side, start]
+        cdef int32_t* out = &self.buffers[1 - side, 0]
+        cdef Sides sides = Sides(out + start, out + end)
+        if self.scratch.shape[0] < routing_scratch_size(&rule.shape):
+            with gil:
+                self.scratch = aligned_floats(routing_scratch_size(&rule.shape))
+        if rule.kind == NETWORK or self.bins is None:
+            partition_rows(rule, self.source, rows, end - start, &self.scratch[0], &sides)
+        else:
+            _partition_by_bin(rule, self.bins.find_drawn(rule.inputs[0]), rows, end - start, &sides)
+        return sides.left - out
 
     cdef void advance(self, const double* values) noexcept nogil:
         cdef int64_t width = self.scores.shape[1], i, k

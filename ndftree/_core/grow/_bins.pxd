@@ -16,3 +16,4 @@ cdef class Bins:
     cdef int64_t n_cells  # in one plane of a histogram, with room for the kernels' whole vectors
 
     cdef void draw(self, uint64_t* random) noexcept nogil
+    cdef const Binned* find_drawn(self, int32_t feature) noexcept nogil

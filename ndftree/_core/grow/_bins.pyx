@@ -60,3 +60,9 @@ cdef class Bins:
                 self.n_cells += self.every[j].n_bins + 1
                 n += 1
         self.n_cells = (self.n_cells // MAX_LANES + 2) * MAX_LANES
+
+    cdef const Binned* find_drawn(self, int32_t feature) noexcept nogil:
+        cdef const Binned* own = self.features
+        while own.feature != feature:
+            own += 1
+        return own

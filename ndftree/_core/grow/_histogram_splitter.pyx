@@ -28,6 +28,9 @@ cdef int64_t LEAST_CELLS_PER_THREAD = 20_000
 cdef int32_t LEAST_SAMPLES_FOR_NETWORK = 32
 # Trying a network at every node costs more and predicts no better, since the trees are more alike.
 cdef double SHARE_OF_NODES_TRIED = 0.6
+# A batch that is a smaller share of its node must show this much of the threshold's gain, in nats.
+# Otherwise a network would learn noise, and then cost a pass over the whole node.
+cdef double LARGE_BATCH_SHARE = 0.25, LEAST_BATCH_GAIN = 1
 # In nats for each weight: what fitting to a batch gains on that batch alone.
 cdef double OPTIMISM = 0.5
 
@@ -105,23 +108,29 @@ cdef class HistogramSplitter(Splitter):
         cdef Cut cut = cuts[best]
         cdef bint found = cut.cost < INFINITY
         cdef double cost = self.newton.cost_of(-cut.cost) if found else self.newton.cost
-        if (self.settings.topology != THRESHOLD_ONLY
-                and node.summary.n_samples >= LEAST_SAMPLES_FOR_NETWORK
-                and random_uniform(random) < SHARE_OF_NODES_TRIED
-                and self._try_node_network(node, limit, cost, tree.price, n_threads, random,
-                                           split)):
-            return 1
+        if self._is_worth_a_network(node, limit, self.newton.cost - cost, random):
+            if self._try_node_network(node, limit, cost, tree.price, n_threads, random, split):
+                return 1
         if not found:
             return 0
-        self._take_cut(node, &self.bins.features[best], cut)
-        split[0] = self.criterion.evaluate(&self.goes_left[0])
+        split[0] = self._take_cut(node, &self.bins.features[best], cut)
         return fits(split[0], self.settings.min_samples_leaf, 0)
 
-    cdef void _take_cut(self, Node* node, const Binned* feature, Cut cut) noexcept nogil:
+    cdef bint _is_worth_a_network(self, const Node* node, int32_t limit, double gain,
+                                  uint64_t* random) noexcept nogil:
+        cdef double share = <double>limit / node.summary.n_samples
+        return (self.settings.topology != THRESHOLD_ONLY
+                and node.summary.n_samples >= LEAST_SAMPLES_FOR_NETWORK
+                and (share >= LARGE_BATCH_SHARE or share * gain >= LEAST_BATCH_GAIN)
+                and random_uniform(random) < SHARE_OF_NODES_TRIED)
+
+    cdef Split _take_cut(self, Node* node, const Binned* feature, Cut cut) noexcept nogil:
         cdef float value = feature.edges[cut.bin]
         cdef const unsigned char* codes = feature.codes
         cdef unsigned char* goes_left = &self.goes_left[0]
-        cdef int32_t i, code
+        cdef int32_t i, code, n_left = 0
+        cdef double left[8]
+        cdef const float* cells
         if not (<float*>node.cache)[4 * (feature.first_cell + feature.n_bins)] > 0:
             cut.missing_left = 0 <= value  # with the column's typical value, as in a network
         self.threshold.value, self.threshold_input = value, feature.feature
@@ -131,6 +140,13 @@ cdef class HistogramSplitter(Splitter):
         for i in range(node.summary.n_samples):
             code = codes[samples[i].row]
             goes_left[i] = (code <= cut.bin) | (code == missing)
+            n_left += goes_left[i]
+        for i in range(4 * self.n_planes):
+            cells = <float*>node.cache + 4 * (i // 4 * self.bins.n_cells + feature.first_cell)
+            left[i] = (cells[4 * cut.bin + i % 4]
+                       + cut.missing_left * cells[4 * feature.n_bins + i % 4])
+        left[0] = n_left  # a float32 count may be inexact
+        return self.newton.split_with(left)
 
     cdef int _try_node_network(self, Node* node, int32_t limit, double cost_to_beat, double price,
                                int n_threads, uint64_t* random, Split* split) except -1 nogil:

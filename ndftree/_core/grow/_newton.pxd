@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from .._kernels cimport Terms
-from ._criterion cimport Sample
+from ._criterion cimport Sample, Split
 from ._deviance cimport SquaredError
 
 cdef enum:
@@ -18,6 +18,8 @@ cdef class Newton(SquaredError):
 
     # The cost of a split whose sides' scores add up to this.
     cdef double cost_of(self, double score) noexcept nogil
+    # The split whose left side has these sums of the terms.
+    cdef Split split_with(self, const double* left) noexcept nogil
     cdef double _score(self, const double* sums) noexcept nogil
     cdef int _write_targets(self) except -1 nogil
 

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint8_t
 
 from .._kernels cimport BatchView, Block, Cut, Limits, Range, kernels
-from ._criterion cimport Criterion, Split, Summary
+from ._criterion cimport Criterion, Summary
 
 import numpy as np
 
@@ -90,12 +90,16 @@ cdef class Newton(SquaredError):
 
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
         cdef double left[8]
-        cdef double right[8]
         cdef int32_t n = self.total.n_samples, k
         cdef Terms terms
         for k in range(self.terms.shape[0]):
             terms = self.plane(k, self.samples)
             kernels().histograms.marked_totals(&terms, n, goes_left, left + 4 * k)
+        return self.split_with(left)
+
+    cdef Split split_with(self, const double* left) noexcept nogil:
+        cdef double right[8]
+        cdef int32_t k
         for k in range(2 + self.leaf_width):
             right[k] = self.totals[k] - left[k]
         cdef double on_left = self._score(left), on_right = self._score(right)
