@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from boosted_models import boosted, boosted_regressor, with_pairs
 from helpers import (
     diagonal,
     forest,
@@ -25,6 +26,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
+from ndftree._view import view_of
 
 COMPILERS = sorted(
     {path for name in (os.environ.get("CC", "cc"), "clang") if (path := shutil.which(name))}
@@ -73,15 +75,17 @@ class Compiled:
 
 
 def assert_same(model, compiled, X, rows=None):
+    boosting = view_of(model).boosting
+    rtol = 1e-14 if boosting and boosting.link != "identity" else 0
     if is_regressor(model):
         first, values = compiled.predict_numbers(X if rows is None else rows, model.n_outputs_)
-        assert_array_equal(values, model.predict(X).reshape(len(X), -1))
+        assert_allclose(values, model.predict(X).reshape(len(X), -1), rtol=rtol)
         assert_array_equal(first, values[:, 0])
         return
     best, probabilities = compiled.predict(X if rows is None else rows)
     assert_array_equal(model.classes_[best], model.predict(X))
     tolerance = 1e-4 if isinstance(model, ndftree.SoftDecisionForestClassifier) else 0
-    assert_allclose(probabilities, model.predict_proba(X), rtol=0, atol=tolerance)
+    assert_allclose(probabilities, model.predict_proba(X), rtol=rtol, atol=tolerance)
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -94,8 +98,10 @@ def assert_same(model, compiled, X, rows=None):
         soft(hidden_layer_sizes=(), routing="hard"),
         forest_regressor(3, leaf_smoothing=2.0),
         tree_regressor(criterion="poisson", topology="mlp", weight_price=None, max_depth=5),
+        boosted(),
+        boosted_regressor(loss="poisson"),
     ],
-    ids=["forest", "tree", "soft", "hard", "regressor", "poisson"],
+    ids=["forest", "tree", "soft", "hard", "regressor", "poisson", "softmax", "exp"],
 )
 def test_every_kind_of_column(model, compiler, tmp_path):
     numbers, new = draw_numbers(0, 600), draw_numbers(1, 300)
@@ -159,6 +165,31 @@ def test_a_classifier_of_several_outputs(model, tmp_path):
     assert_array_equal(labels, model.predict(X))
     assert_array_equal(probabilities, np.hstack(model.predict_proba(X)))
     assert compiled.library.m_predict(np.full(4, np.inf).ctypes, None, None) == -1
+
+
+@pytest.mark.parametrize(
+    ("model", "cuts"),
+    [(boosted(), [0]), (boosted(), [-1, 1]), (boosted_regressor(loss="absolute_error"), None)],
+    ids=["logistic", "softmax", "identity"],
+)
+def test_boosting_with_many_levels_and_pairs(model, cuts, tmp_path):
+    (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
+    model = clone(model).set_params(categorical_features=["shop"])
+    model.fit(frame, y if cuts is None else np.digitize(y, cuts))
+    assert view_of(model).inputs.encoder.pairs
+    test.loc[::7, "town"], test.loc[::9, "shop"], test.loc[::10, "town"] = "Unseen", 0.5, None
+    test.loc[::11, ["shop", "x"]] = np.nan
+    compiled = Compiled(model, tmp_path, flags=["-O3", "-std=gnu11", "-march=native"])
+    rows = test.assign(town=[compiled.category(1, town) for town in test["town"]])
+    assert_same(model, compiled, test, rows)
+
+
+@pytest.mark.parametrize("baseline", [-1e4, -700, -40.3, 0.34, 35.1, 700, 1e300])
+def test_the_exponential_of_large_scores(baseline, tmp_path):
+    X, y = diagonal()
+    model = boosted(max_iter=1).fit(X, y)
+    model = model._with_trees(view_of(model).output_trees, None, np.array([baseline]))
+    assert_same(model, Compiled(model, tmp_path, flags=["-O0"]), X)
 
 
 def test_monotonic_models(tmp_path):

@@ -33,6 +33,8 @@ class Description:
         Empty for a regressor. With several outputs, a tuple for each.
     n_outputs : int
     n_trees, n_nodes, n_leaves, max_depth : int
+    n_bags : int or None
+        The bags that a boosted model's trees lie in.
     mean_depth : float
         The splits that a sample passes in one tree.
     split_counts, decision_shares : dict
@@ -52,7 +54,7 @@ class Description:
         In samples, with each leaf counting once.
     mean_leaf_entropy, mean_leaf_variance : float or None
         A classifier has the first, in bits, and a regressor the second. Both are means over the
-        outputs too.
+        outputs too. A boosted model has neither, since its leaves hold only scores.
     """
 
     title: str
@@ -74,10 +76,11 @@ class Description:
     mean_leaf_entropy: float | None
     mean_leaf_variance: float | None
     mean_leaf_size: float
+    n_bags: int | None = None
 
     def _output_row(self) -> tuple[str, str]:
         if not self.classes:
-            return "outputs", f"{self.n_outputs:,} number{'s' * (self.n_outputs > 1)}"
+            return "outputs", _counted(self.n_outputs, "number")
         if self.n_outputs > 1:
             counts = [f"{len(classes):,}" for classes in self.classes]
             return (
@@ -88,16 +91,20 @@ class Description:
         return "classes", f"{len(self.classes):,}: {some_of(labels, 6)}"
 
     def _rows(self) -> list[tuple[str, str]]:
-        entropy, variance = self.mean_leaf_entropy, self.mean_leaf_variance
-        spread = f"variance {variance:.4g}" if entropy is None else f"{entropy:.3f} bits"
+        leaf = f"{self.mean_leaf_size:,.1f} samples"
+        if self.mean_leaf_entropy is not None:
+            leaf += f", {self.mean_leaf_entropy:.3f} bits"
+        if self.mean_leaf_variance is not None:
+            leaf += f", variance {self.mean_leaf_variance:.4g}"
+        bags = f" in {_counted(self.n_bags, 'bag')}" if self.n_bags else ""
         shapes = [f"{'-'.join(map(str, s))} ({n:,})" for s, n in self.network_shapes.items()]
         return [
             ("inputs", self.inputs),
             self._output_row(),
-            ("trees", f"{self.n_trees:,}"),
+            ("trees", f"{self.n_trees:,}{bags}"),
             ("nodes", f"{self.n_nodes:,} ({self.n_nodes / self.n_trees:,.0f} a tree)"),
             ("leaves", f"{self.n_leaves:,}"),
-            ("mean leaf", f"{self.mean_leaf_size:,.1f} samples, {spread}"),
+            ("mean leaf", leaf),
             ("depth", f"{self.mean_depth:.1f} on average, {self.max_depth:,} at most"),
             *(
                 (kind, f"{count:,} nodes make {self.decision_shares[kind]:.0%} of the decisions")
@@ -117,8 +124,12 @@ class Description:
         return html_table([self.title, ""], self._rows(), "left")
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def leaf_statistics(view: ModelView[Any]) -> tuple[float, float]:
-    """Return the leaves' mean entropy in bits or variance, and their mean number of samples."""
+    """Return the leaves' mean entropy, variance or score, and their mean number of samples."""
     n_leaves = sum(tree.tree.n_leaves for tree in view.trees)
     spread = float(sum(outputs_of(view, tree).leaf_spread() for tree in view.trees))
     return spread / n_leaves, sum(int(tree.n_samples[0]) for tree in view.trees) / n_leaves
@@ -146,7 +157,9 @@ def _describe_inputs(view: ModelView[Any]) -> str:
             f"{len(model.channels_)} channels from {model.n_channels_in_} in the image, radius "
             f"{model.radius_}, {len(view.stages)} stage(s), grid step {model.grid_step_}"
         )
-    return f"{model.n_features_in_:,} columns, {len(view.inputs.encoder.categories):,} categorical"
+    encoder = view.inputs.encoder
+    pairs = f", {_counted(len(encoder.pairs), 'pair')} of those" if encoder.pairs else ""
+    return f"{model.n_features_in_:,} columns, {len(encoder.categories):,} categorical{pairs}"
 
 
 def _describe_soft(view: ModelView[Columns], soft: SoftView) -> Description:
@@ -213,7 +226,8 @@ def describe(model: Any) -> Description:
         zero_weight_share=n_zeros / max(n_weights, 1),
         n_bytes=len(to_bytes(view.estimator)),
         multiply_adds=float(multiply_adds.sum()),
-        mean_leaf_entropy=spread if classes else None,
-        mean_leaf_variance=None if classes else spread,
+        mean_leaf_entropy=spread if classes and not view.boosting else None,
+        mean_leaf_variance=None if classes or view.boosting else spread,
         mean_leaf_size=size,
+        n_bags=len(view.boosting.bag_sizes) if view.boosting else None,
     )

@@ -31,8 +31,8 @@ def annotated_trees(view: ModelView[Any]) -> list[AnnotatedTree]:
 
 def grown_view(model: Any) -> ModelView[Any]:
     model = from_sklearn(model) if isinstance(model, CONVERTIBLE) else model
-    refusal = "A grown tree, a grown forest or a segmenter is needed, not a {}."
-    return view_of(model, ["grown", "segmenter"], refusal)
+    refusal = "A grown tree, a grown forest, a boosted model or a segmenter is needed, not a {}."
+    return view_of(model, ["grown", "boosted", "segmenter"], refusal)
 
 
 def segmenter_view(model: Any) -> ModelView[Cascade]:

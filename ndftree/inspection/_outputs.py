@@ -17,8 +17,8 @@ _DIGITS, _MOST_DIGITS = 4, 15
 class Outputs(ABC):
     """Reads the rows of one tree's `values`."""
 
-    # What the tree's splits lower, and what `leaf_spread` measures.
-    impurity_name: str
+    # What `importances` shares out, and what `leaf_spread` measures.
+    gain_name: str
     spread_name: str
 
     def __init__(self, tree: TreeView) -> None:
@@ -34,7 +34,7 @@ class Outputs(ABC):
 
     @abstractmethod
     def leaf_spread(self) -> float:
-        """Return the sum over the leaves of how much their targets differ."""
+        """Return the sum over the leaves of how much their targets, or scores, differ."""
 
 
 class ClassOutputs(Outputs):
@@ -43,7 +43,7 @@ class ClassOutputs(Outputs):
     def __init__(self, tree: TreeView, classes: list[Array]) -> None:
         super().__init__(tree)
         self.classes = classes
-        self.impurity_name = "Gini impurity" if tree.has_values else "entropy"
+        self.gain_name = "Gini impurity removed" if tree.has_values else "entropy removed"
 
     def _by_output(self, values: Array) -> list[Array]:
         return np.split(values, np.cumsum(list(map(len, self.classes)))[:-1])
@@ -68,7 +68,7 @@ class ClassOutputs(Outputs):
 
 
 class NumberOutputs(Outputs):
-    impurity_name = spread_name = "variance"
+    gain_name, spread_name = "variance removed", "variance"
 
     @cached_property
     def _ranges(self) -> Array:
@@ -84,7 +84,34 @@ class NumberOutputs(Outputs):
         return self.tree.leaf_variance()
 
 
+class ScoreOutputs(Outputs):
+    """A boosted tree's leaves hold what they add to the scores, and nothing of their targets."""
+
+    gain_name, spread_name = "variance in the trees' scores", "score, without its sign"
+
+    def __init__(self, tree: TreeView, classes: Array | None) -> None:
+        super().__init__(tree)
+        # Of two classes, only the second has a score.
+        self.classes = None if classes is None else classes[-tree.width :]
+
+    def text(self, values: Array, limit: int) -> str:
+        if self.classes is None:
+            return f"score {values[0]:+.{_DIGITS}g}"
+        main = np.argsort(-np.abs(values), kind="stable")[:2]
+        texts = [f"{printable(self.classes[c], limit)}: {values[c]:+.3g}" for c in main]
+        return f"score of {', '.join(texts)}"
+
+    def fields(self, values: Array) -> dict[str, Any]:
+        classes = None if self.classes is None else read_only(self.classes)
+        return {"classes": classes, "distribution": None, "value": read_only(values)}
+
+    def leaf_spread(self) -> float:
+        return np.abs(self.tree.leaf_table()).sum() / self.tree.width
+
+
 def outputs_of(view: ModelView[Any], tree: TreeView) -> Outputs:
+    if view.boosting:
+        return ScoreOutputs(tree, view.classes)
     return NumberOutputs(tree) if view.classes is None else ClassOutputs(tree, view.output_classes)
 
 

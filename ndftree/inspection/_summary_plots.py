@@ -29,12 +29,12 @@ def plot_importances(model: Any, *, max_bars: int = 20, ax: Axes | None = None) 
 
     check_parameters({"max_bars": max_bars}, {"max_bars": [integer(1)]})
     view = grown_view(model)
-    shares, impurity = importances(view.estimator), _outputs(view).impurity_name
+    shares, gain = importances(view.estimator), _outputs(view).gain_name
     names = list(shares)[:max_bars]
     ax = axes_or_new(ax, 6.5, 0.25 * len(names) + 1.2)
     ax.barh(range(len(names)), [shares[name] for name in names], color=BLUE)
     ax.set_yticks(range(len(names)), [label(name) for name in names])
-    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"share of the {impurity} removed")
+    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"share of the {gain}")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set_title("Importance" + f" ({len(names)} of {len(shares):,})" * (len(names) < len(shares)))
     hide_frame(ax)
@@ -45,12 +45,14 @@ def plot_leaf_statistics(models: Models, *, ax: Axes | None = None) -> Axes:
     """Draw each model's mean leaf size against its mean leaf entropy, as in the paper's Fig. 5.
 
     Large, pure leaves lie at the top left. `models` is a dict of names and models, or a list.
-    Regressors have the variance in place of the entropy.
+    Regressors have the variance in place of the entropy, and boosted models the size of a score.
     """
     views = {name: grown_view(model) for name, model in by_name(models).items()}
     measure, *others = {_outputs(view).spread_name for view in views.values()}
     if others:
-        raise ValueError("The leaves of regressors and of classifiers cannot share one plot.")
+        raise ValueError(
+            "The leaves of boosted models, of regressors and of classifiers cannot share one plot."
+        )
     figures = {name: leaf_statistics(view) for name, view in views.items()}
     ax = axes_or_new(ax, 7, 4)
     colours = [BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]

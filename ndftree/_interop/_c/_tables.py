@@ -35,8 +35,9 @@ def encoder_tables(encoder: Encoder) -> tuple[Tables, list[str]]:
         for codes in all_codes
     ]
     orders = [np.argsort(np.array(own, float)) for own in keys]
-    pairs = list(zip(all_codes, orders, strict=True))
-    features = [codes.features[[*order, -1]] for codes, order in pairs]
+    ordered = list(zip(all_codes, orders, strict=True))
+    features = [codes.features[[*order, -1]] for codes, order in ordered]
+    pair_tables, pair_features = _pair_tables(encoder, orders)
     tables = {
         "origins": encoder.origins if encoder.origins.any() else np.zeros(n, int),
         "centres": scaler.centres if scaler else [],
@@ -49,9 +50,32 @@ def encoder_tables(encoder: Encoder) -> tuple[Tables, list[str]]:
         "category_starts": starts(list(map(len, keys))),
         "category_keys": _joined([np.sort(np.array(own, float)) for own in keys], np.float64),
         "category_widths": [codes.features.shape[1] for codes in all_codes],
-        "category_features": _joined(features, np.float32),
+        "category_features": _joined(features + pair_features, np.float32),
+        **pair_tables,
     }
-    return tables, [str(codes.categories[at]) for codes, order in pairs for at in order]
+    return tables, [str(codes.categories[at]) for codes, order in ordered for at in order]
+
+
+def _pair_tables(encoder: Encoder, orders: list[Array]) -> tuple[Tables, list[Array]]:
+    """Also return each pair's features. C has each column's categories in one of `orders`."""
+    new_rows = [np.append(np.argsort(order), len(order)) for order in orders]
+    places = np.array(
+        [[list(encoder.categories).index(j) for j in pair.columns] for pair in encoder.pairs], int
+    ).reshape(-1, 2)
+    keys, features = [], []
+    for pair, (a, b) in zip(encoder.pairs, places, strict=True):
+        firsts, seconds = np.divmod(pair.keys, len(new_rows[b]))
+        own = new_rows[a][firsts] * len(new_rows[b]) + new_rows[b][seconds]
+        keys.append(np.sort(own))
+        features.append(pair.features[np.append(np.argsort(own), -1)])
+    tables = {
+        "pair_firsts": places[:, 0],
+        "pair_seconds": places[:, 1],
+        "pair_starts": starts(list(map(len, keys))),
+        "pair_keys": _joined(keys, np.int64),
+        "pair_widths": [own.shape[1] for own in features],
+    }
+    return tables, features
 
 
 def _weight_tables(weights: Array) -> tuple[Tables, dict[str, int]]:
@@ -100,7 +124,11 @@ def grown_tables(trees: Sequence[TreeView]) -> tuple[Tables, dict[str, int]]:
         "weight_starts": starts(sizes),
         **_leaf_tables(trees),
     }
-    return tables | weights, constants | {"N_TREES": len(trees), "WIDTH": widths.max(initial=1)}
+    return tables | weights, constants | {
+        "N_TREES": len(trees),
+        "WIDTH": widths.max(initial=1),
+        "LEAF_WIDTH": trees[0].width,
+    }
 
 
 def soft_tables(soft: SoftView) -> tuple[Tables, dict[str, int]]:

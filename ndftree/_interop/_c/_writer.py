@@ -15,9 +15,9 @@ from ._tables import encoder_tables, grown_tables, soft_tables
 def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
     """Write a fitted classifier or regressor as one C99 file, which needs no library and no heap.
 
-    The file's first comment documents its functions. A grown model gives the library's
-    probabilities or numbers to the last bit, and a soft forest to about five digits. Quantiles are
-    not exported.
+    The file's first comment documents its functions. A tree or forest gives the library's
+    probabilities or numbers to the last bit, a boosted model to about fourteen digits, and a soft
+    forest to about five. A forest's quantiles are not exported.
 
     Parameters
     ----------
@@ -27,12 +27,15 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
         Starts every name in the file, so that one program can hold several models.
     """
     refusal = "export_c takes ndftree's regressors and classifiers of tables, not a {}."
-    view = view_of(model, ["grown", "soft"], refusal)
+    view = view_of(model, ["grown", "boosted", "soft"], refusal)
     if not (isinstance(prefix, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix)):
         raise ValueError(f"prefix must be a letter and then letters, digits or _, not {prefix!r}.")
     if view.soft:
         check_parameters({"routing": model.routing}, model._rules)
     tables, constants = soft_tables(view.soft) if view.soft else grown_tables(view.trees)
+    if view.boosting:
+        tables["baseline"] = view.boosting.baseline
+        constants["IS_LOGARITHM"] = view.boosting.link == "exp"
     encoder, (task, labels) = view.inputs.encoder, _task(view, prefix)
     input_tables, categories = encoder_tables(encoder)
     constants |= {
@@ -43,6 +46,7 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
         "N_FEATURES": len(encoder.feature_columns),
         "N_FLAGS": len(encoder.flagged),
         "N_CATEGORICAL": len(encoder.categories),
+        "N_PAIRS": len(encoder.pairs),
         "IS_SCALED": encoder.scaler is not None,
     }
     enum = ",\n".join(f"    {prefix}_{name} = {int(value)}" for name, value in constants.items())
@@ -68,7 +72,8 @@ def _voting(view: ModelView[Any]) -> list[str]:
     """Return the templates that turn features into votes."""
     if view.soft:
         return ["soft"]
-    return ["value_leaves" if view.trees[0].has_values else "class_leaves", "grown"]
+    leaves = "value_leaves" if view.trees[0].has_values else "class_leaves"
+    return [leaves, "grown", "boosted" if view.boosting else "mean"]
 
 
 def _task(view: ModelView[Any], prefix: str) -> tuple[str, list[str]]:
