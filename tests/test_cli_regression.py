@@ -314,4 +314,6 @@ def test_a_classifier_of_several_outputs():
 
 def test_the_demo_has_honest_intervals(capsys):
     _demo.predict_numbers()
-    assert 80 <= int(re.search(r"hold (\d+)%", capsys.readouterr().out)[1]) <= 98
+    out = capsys.readouterr().out
+    assert 80 <= int(re.search(r"hold (\d+)%", out)[1]) <= 98
+    assert float(re.search(r"boosting +\S+ +(\S+)", out)[1]) > 0.3

@@ -13,10 +13,14 @@ import pytest
 from helpers import assert_same_trees, forest, needs_linux, noisy_classes, soft, tree
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene, scenes, segmenter
-from sklearn.model_selection import cross_val_score
+from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.model_selection import KFold, cross_val_score
 
 import ndftree
+from ndftree._fit._boosting import BoostingJob
 from ndftree._fit._growth import GrowthJob
+from ndftree._view import view_of
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -161,6 +165,9 @@ def test_bad_arguments():
     for arguments, kind, message in [
         ((tree(), X, y), TypeError, "takes a NeuralDecisionForestClassifier"),
         ((forest(oob_score=True), X, y), ValueError, "oob_score"),
+        ((booster(cv=KFold()), X, y), ValueError, "does not support cv"),
+        ((booster(warm_start=True), X, y), ValueError, "does not support warm_start"),
+        ((booster("squared_error"), X, X), ValueError, "boosting predicts one"),
         ((forest(l1=-1), X, y), ValueError, "l1 must be"),
         ((forest(), X.compute(), y), TypeError, "X must be a Dask"),
         ((forest(), X, "label"), TypeError, "y must be a Dask"),
@@ -305,3 +312,108 @@ def test_a_classifier_of_several_outputs(client):
     assert_array_equal(ndftree.dask.predict(model, lazy).compute(), model.predict(rows))
     with pytest.raises(ValueError, match="needs one output"):
         ndftree.dask.predict_proba(model, lazy)
+
+
+def booster(loss="log_loss", **parameters):
+    make = ndftree.NeuralDecisionBoostingRegressor
+    if loss == "log_loss":
+        make = ndftree.NeuralDecisionBoostingClassifier
+    small = {"n_bags": 3, "max_iter": 10, "max_depth": 3, "learning_rate": 0.3, "random_state": 0}
+    return make(loss, **small | parameters)
+
+
+def assert_same_bags(model, other, X):
+    assert_array_equal(model.n_iter_per_bag_, other.n_iter_per_bag_)
+    assert_array_equal(*(np.concatenate(own.validation_score_) for own in (model, other)))
+    method = "predict" if is_regressor(model) else "predict_proba"
+    assert_array_equal(getattr(model, method)(X), getattr(other, method)(X))
+
+
+def shops(n, seed=0, n_shops=50):
+    """Rows with a category that gets target statistics, and a positive number."""
+    rng = np.random.default_rng(seed)
+    size, shop = rng.normal(size=n), rng.integers(n_shops, size=n)
+    X = pd.DataFrame({"size": size, "shop": [f"s{own}" for own in shop]})
+    return X, pd.Series(20 + size + shop % 3 + rng.normal(size=n))
+
+
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        ("log_loss", lambda y: y > 21),
+        ("log_loss", lambda y: (y // 2).astype(int)),
+        ("squared_error", lambda y: y),
+        ("absolute_error", lambda y: y),
+        ("poisson", lambda y: y.round()),
+    ],
+)
+def test_both_ways_to_boost_give_the_local_model(client, loss, target):
+    (X, y), weights = shops(400), pd.Series(np.arange(400) % 5)
+    y, oob = target(y), "oob_decision_function_" if loss == "log_loss" else "oob_prediction_"
+    local = booster(loss).fit(X, y, weights)
+    assert len(view_of(local).inputs.encoder.categories[1].categories) > 30
+    with joblib.parallel_config(backend="dask"):
+        shared = booster(loss).fit(X, y, weights)
+    lazy = [dd.from_pandas(own, 3) for own in (X, y, weights)]
+    model = ndftree.dask.fit(booster(loss), *lazy[:2], sample_weight=lazy[2])
+    for own in (shared, model):
+        assert_same_bags(own, local, X)
+        assert_array_equal(getattr(own, oob), getattr(local, oob))
+    assert_array_equal(ndftree.dask.predict(model, lazy[0]).compute(), local.predict(X))
+    if loss == "log_loss":
+        shares = ndftree.dask.predict_proba(model, lazy[0]).compute()
+        assert_array_equal(shares, local.predict_proba(X))
+    for own in (model, local):
+        own.set_params(warm_start=True, max_iter=14).fit(X, y, weights)
+    assert_same_bags(model, local, X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_joblib_sends_the_data_once_and_each_bag_is_a_task(client, monkeypatch, form):
+    (X, y), sent = noisy_classes(400), []
+    X, stopping = form(X), {"X_val": form(X[:50] + 0.1), "y_val": y[:50]}
+    local, model = (booster(warm_start=True, n_jobs=2).fit(X, y, **stopping) for _ in range(2))
+    local.set_params(max_iter=15).fit(X, y, **stopping)
+    monkeypatch.setattr(
+        BoostingJob, "__getstate__", lambda job: sent.append(1) or vars(job), raising=False
+    )
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as tasks:
+        model.set_params(max_iter=15).fit(X, y, **stopping)
+    assert_same_bags(model, local, X)
+    assert sum("boost" in str(task["key"]) for task in tasks.data) == 3
+    assert 1 <= len(sent) <= 2
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "squared_error", "poisson"])
+def test_each_bag_has_its_own_sample_of_sorted_rows(client, loss, tmp_path, monkeypatch):
+    X, Y = numbers(3000)
+    y = Y[:, 0] > 20 if loss == "log_loss" else Y[:, 0]
+    order, seen, run = np.argsort(Y[:2000, 0]), [], BoostingJob.run
+    lazy = da.from_array(X[order], 500), da.from_array(y[order], 500)
+    model = ndftree.dask.fit(booster(loss, max_iter=20), *lazy, max_rows=300)
+    assert model.score(X[2000:], y[2000:]) > 0.85
+    assert not any(hasattr(model, name) for name in ("oob_prediction_", "oob_decision_function_"))
+    ndftree.save(model, tmp_path / "m.ndf")
+
+    def watched(job, *arguments):
+        source = job.training.source
+        seen.append(source.read([0], np.arange(source.n_samples))[:, 0])
+        return run(job, *arguments)
+
+    monkeypatch.setattr(BoostingJob, "run", watched)
+    with dask.config.set(scheduler="sync"):
+        alone = ndftree.dask.fit(booster(loss, max_iter=20), *lazy, max_rows=300)
+    assert_same_bags(ndftree.load(tmp_path / "m.ndf"), alone, X)
+    assert max(map(len, seen)) <= 300
+    assert len(np.unique(np.concatenate(seen))) > 600
+
+
+def test_overlapping_samples_leak_no_label_through_target_statistics():
+    (X, y), (X_new, y_new) = (shops(1500, seed, n_shops=700) for seed in range(2))
+    lazy = dd.from_pandas(X, 3), dd.from_pandas(y, 3)
+    with dask.config.set(scheduler="sync"):
+        model = ndftree.dask.fit(booster("squared_error", max_iter=30), *lazy, max_rows=1450)
+    local = booster("squared_error", max_iter=30).fit(X, y)
+    assert model.score(X_new, y_new) > local.score(X_new, y_new) - 0.03
+    best = [np.mean([curve.max() for curve in own.validation_score_]) for own in (model, local)]
+    assert best[0] == pytest.approx(best[1], rel=0.15)

@@ -14,6 +14,7 @@ from .._core._source import DenseSource, FeatureSource
 from .._core._tree import Tree
 from .._fit._bags import Fold, draw_bags, given_folds, read_groups
 from .._fit._boosting import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
+from .._fit._cluster import active_client, boost_on_cluster
 from .._fit._growth import GROWTH_RULES
 from .._fit._leaves import read_directions
 from .._fit._objectives import Objective
@@ -70,7 +71,7 @@ BOOSTING_RULES: Rules = {
 
 
 @dataclass(frozen=True)
-class _Stopping:
+class Stopping:
     """What the user said of the rows to stop on."""
 
     # For each row of the training set: a number that the rows of one group share.
@@ -145,7 +146,7 @@ class BoostedEstimator(TableEstimator):
             self.__dict__.pop("_notes", None)
             keeps_rows = self.cv is not None or groups is not None
             training = self._read_training_set(X, y, sample_weight, n_threads, False, keeps_rows)
-            stopping = _Stopping(
+            stopping = Stopping(
                 None
                 if groups is None
                 else read_groups(groups, len(training.positions), training.kept),
@@ -168,33 +169,40 @@ class BoostedEstimator(TableEstimator):
             raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
         return Labelled(source, targets[kept], to_unit_mean(weights[kept]))
 
-    def _fit(
-        self, training: TrainingSet, n_threads: int, stopping: _Stopping | None = None
-    ) -> None:
+    def _fit(self, training: TrainingSet, n_threads: int, stopping: Stopping | None = None) -> None:
         earlier = getattr(self, "_bags", []) if self.warm_start else []
         seed = self._origin[0] if earlier and self._origin else draw_seeds(self.random_state, 1)[0]
-        job = self._plan(training, stopping or _Stopping(), seed, n_threads)
+        job = self._plan(training, stopping or Stopping(), seed, n_threads)
         origin = seed, self._checksum(job)
         if earlier:
             self._check_warm_start(job, origin)
         with progress_bar("Boosting", None, self.verbose) as report:
-            done = job.run(range(len(job.folds)), earlier, n_threads, report)
-        self._bags, self._origin = [bag for bag, _ in done], origin
+            if client := active_client():
+                done = boost_on_cluster(client, job, earlier, report)
+            else:
+                done = job.run(range(len(job.folds)), earlier, n_threads, report)
+        self._keep_bags(job, [bag for bag, _ in done], n_threads)
+        self._keep_out_of_bag(job, [scores for _, scores in done], training)
+        self._origin = origin
+
+    def _keep_bags(self, job: BoostingJob, bags: list[BoostedBag], n_threads: int) -> None:
+        self._bags, self._oob_scores, self._origin = bags, None, None
         self._boosting = Boosting(job.objective.baseline, job.objective.link)
         if job.objective.link == "exp":
             self._match_total(job.training, n_threads)
 
+    def _keep_out_of_bag(self, job: BoostingJob, each: list[Array], training: TrainingSet) -> None:
         # The last row stands for those of zero weight.
         totals = np.zeros((len(training.kept) + 1, len(job.objective.baseline)))
         counts = np.zeros((len(totals), 1))
-        for (_, held), (_, scores) in zip(job.folds, done, strict=True):
+        for (_, held), scores in zip(job.folds, each, strict=True):
             totals[held] += scores
             counts[held] += 1
         means = totals / np.where(counts > 0, counts, np.nan)
         self._oob_scores = means[training.positions] if counts.any() else None
 
     def _plan(
-        self, training: TrainingSet, stopping: _Stopping, seed: int, n_threads: int
+        self, training: TrainingSet, stopping: Stopping, seed: int, n_threads: int
     ) -> BoostingJob:
         """This also adds the target statistics to the encoder."""
         rows, source, targets = (
@@ -205,6 +213,14 @@ class BoostedEstimator(TableEstimator):
         self._encoder, statistics = add_statistics(self._encoder, rows, targets, training.weights)
         if statistics:
             source = self._encoder.encode(rows, n_threads)
+        return self._make_job(
+            replace(training, source=source), statistics, stopping, seed, n_threads
+        )
+
+    def _make_job(
+        self, training: TrainingSet, statistics: Any, stopping: Stopping, seed: int, n_threads: int
+    ) -> BoostingJob:
+        source, targets = training.source, training.targets
         if isinstance(source, DenseSource):  # shallow trees read a few columns of many rows
             source = DenseSource(np.asfortranarray(source.values), source.has_missing)
         labelled = Labelled(source, targets, training.weights)

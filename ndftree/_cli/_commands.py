@@ -73,7 +73,7 @@ def ndftree() -> None:
 )
 @click.option(
     "--estimator",
-    type=click.Choice(["tree", "forest", "segmenter", "soft", *VARIANTS]),
+    type=click.Choice(["tree", "forest", "boosting", "segmenter", "soft", *VARIANTS]),
     help="By default forest or segmenter. The last five are the paper's segmenters.",
 )
 @click.option(
@@ -82,7 +82,7 @@ def ndftree() -> None:
     metavar="NAME=VALUE",
     multiple=True,
     callback=options.parse_settings,
-    help="A parameter of the estimator, such as n_estimators=16.",
+    help="A parameter of the estimator, such as n_estimators=16, or n_bags=1 for boosting.",
 )
 @click.option(
     "--max-classes",
@@ -222,10 +222,17 @@ def predict(
 ) -> int:
     """Predict a table's rows, or the masks of images."""
     model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
-    if is_regressor(model):
-        refuse_options("to a model that predicts numbers: try --quantiles", proba=proba)
-    else:
+    if not is_regressor(model):
         refuse_options("to a model that predicts classes: try --proba", quantiles=quantiles)
+    elif family_of(model) == "boosted":
+        refuse_options("to a model that predicts numbers", proba=proba)
+        refuse_options(
+            "to a boosted model: fit a forest, or one model for each quantile with --set "
+            "loss=quantile --set quantile=0.9",
+            quantiles=quantiles,
+        )
+    else:
+        refuse_options("to a model that predicts numbers: try --quantiles", proba=proba)
     if view_of(model).has_images:
         refuse_options("to images", id=identifiers)
         if output is None:

@@ -9,8 +9,10 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
+from .._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._image import NeuralDecisionForestSegmenter
+from .._view import family_of, view_of
 from ..inspection import plot_overlay
 from ..inspection._style import own_figures
 
@@ -34,39 +36,45 @@ def classify_digits() -> None:
     X, y = load_digits(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
     models = {
-        "ndftree": NeuralDecisionForestClassifier(random_state=0),
+        "ndftree forest": NeuralDecisionForestClassifier(random_state=0),
+        "ndftree boosting": NeuralDecisionBoostingClassifier(n_bags=1, random_state=0),
         "random forest": RandomForestClassifier(n_jobs=-1, random_state=0),
     }
     print(f"Handwritten digits: {len(y_train)} to fit, {len(y_test)} to test\n")
-    print(f"{'':14}{'accuracy':>9}{'fit':>10}{'predict':>10}{'trees':>7}{'nodes a tree':>14}")
+    print(f"{'':17}{'accuracy':>9}{'fit':>10}{'predict':>10}{'trees':>7}{'nodes a tree':>14}")
     for name, model in models.items():
         start = time.perf_counter()
         model.fit(X_train, y_train)
         fitted = time.perf_counter()
         accuracy = model.score(X_test, y_test)
         fit_ms, predict_ms = 1000 * (fitted - start), 1000 * (time.perf_counter() - fitted)
-        nodes = [estimator.tree_.node_count for estimator in model.estimators_]
+        trees = view_of(model).output_trees if family_of(model) else [own.tree_ for own in model]
+        nodes = [tree.node_count for tree in trees]
         print(
-            f"{name:14}{accuracy:9.1%}{fit_ms:7.0f} ms{predict_ms:7.1f} ms"
+            f"{name:17}{accuracy:9.1%}{fit_ms:7.0f} ms{predict_ms:7.1f} ms"
             f"{len(nodes):7}{np.mean(nodes):14.0f}"
         )
 
 
 def predict_numbers() -> None:
-    """Print the errors of ndftree and a random forest, and how often ndftree's intervals hold."""
+    """Print the errors of ndftree and a random forest, and how often the intervals hold."""
     X, y = load_diabetes(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
     forest = NeuralDecisionForestRegressor(random_state=0)
-    models = {"ndftree": forest, "random forest": RandomForestRegressor(n_jobs=-1, random_state=0)}
+    models = {
+        "ndftree forest": forest,
+        "ndftree boosting": NeuralDecisionBoostingRegressor(random_state=0),
+        "random forest": RandomForestRegressor(n_jobs=-1, random_state=0),
+    }
     print(f"\nProgression of diabetes: {len(y_train)} patients to fit, {len(y_test)} to test\n")
-    print(f"{'':14}{'RMSE':>9}{'R2':>10}")
+    print(f"{'':17}{'RMSE':>9}{'R2':>10}")
     for name, model in models.items():
         predicted = model.fit(X_train, y_train).predict(X_test)
         rmse, r2 = root_mean_squared_error(y_test, predicted), r2_score(y_test, predicted)
-        print(f"{name:14}{rmse:9.1f}{r2:10.2f}")
+        print(f"{name:17}{rmse:9.1f}{r2:10.2f}")
     low, high = forest.predict_quantiles(X_test, [0.05, 0.95]).T
     coverage = np.mean((low <= y_test) & (y_test <= high))
-    print(f"\nndftree's 90% intervals hold {coverage:.0%} of the test values.")
+    print(f"\nThe ndftree forest's 90% intervals hold {coverage:.0%} of the test values.")
 
 
 def label_photograph(folder: Path) -> None:

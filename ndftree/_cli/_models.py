@@ -1,6 +1,6 @@
 """Makes, loads and saves the commands' models."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,22 +37,48 @@ def new_model(name: str, for_numbers: bool = False) -> Any:
     return regressor_named(name)() if for_numbers else ESTIMATORS[name]()
 
 
-def needs_regressor(name: str, settings: Iterable[str]) -> bool:
-    """Whether some setting is a parameter that only the regressor has."""
+def _takes(model: Any, name: str, value: Any) -> bool:
+    if name not in model.get_params():
+        return False
+    try:
+        check_parameters({name: value}, model._rules)
+    except ValueError:
+        return False
+    return True
+
+
+def needs_regressor(name: str, settings: Mapping[str, Any]) -> bool:
+    """Whether some setting is a parameter, or a value of one, that only the regressor takes."""
     if not regressor_named(name):
         return False
-    classifier, regressor = (new_model(name, own).get_params() for own in (False, True))
-    return any(own in regressor and own not in classifier for own in settings)
+    classifier, regressor = new_model(name), new_model(name, True)
+    return any(
+        (own in regressor.get_params() and own not in classifier.get_params())
+        or (_takes(regressor, own, value) and not _takes(classifier, own, value))
+        for own, value in settings.items()
+    )
 
 
 def configure(model: Any, settings: dict[str, Any]) -> Any:
     if unknown := settings.keys() - model.get_params().keys():
         name = min(unknown)
         advice = f"it has {', '.join(model.get_params())}"
-        if needs_regressor(model._kind, [name]):
+        if needs_regressor(model._kind, {name: settings[name]}):
             advice = "that needs --task regression"
         raise click.UsageError(f"{type(model).__name__} has no parameter {name!r}: {advice}.")
+    for name, value in settings.items():
+        if not _takes(model, name, value) and needs_regressor(model._kind, {name: value}):
+            raise click.UsageError(f"{name}={value} needs --task regression.")
+    if "loss" in settings and regressor_named(model._kind):
+        # The task may yet change, so a misspelt loss is answered with those of both tasks.
+        both = [*model._rules["loss"], *regressor_named(model._kind)._rules["loss"]]
+        check_parameters(settings, {"loss": both})
     check_parameters(settings, model._rules)
+    # The library ignores a quantile under any other loss, which would predict the mean unnoticed.
+    if (settings.get("loss") == "quantile") != (settings.get("quantile") is not None):
+        raise click.UsageError(
+            "A quantile needs both settings, as in --set loss=quantile --set quantile=0.9."
+        )
     return model.set_params(**settings)
 
 

@@ -1,15 +1,22 @@
-"""Grows a forest's trees on Dask's workers, where joblib has been told to use them."""
+"""Runs a forest's trees or a boosted model's bags on Dask's workers, if joblib uses those."""
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from itertools import accumulate
+from typing import Any, TypeVar
 
 from joblib.parallel import get_active_backend
 
 from .._core._tree import Tree
+from .._utils._threads import count_threads
+from .._utils._typing import Array
+from ._boosting import BoostedBag, BoostingJob
 from ._growth import GrowthJob
+
+Result = TypeVar("Result")
 
 
 def active_client() -> Any:
@@ -33,8 +40,28 @@ def sending_large_graph() -> Iterator[None]:
         yield
 
 
-def _hold(job: GrowthJob) -> GrowthJob:
+def _hold(job: Any) -> Any:
     return job
+
+
+def _run_tasks(
+    client: Any,
+    task: Callable[[int, Any], Result],
+    job: Any,
+    items: Iterable[int],
+    count_trees: Callable[[Any], int],
+    report: Callable[[float], None],
+) -> list[Result]:
+    """Send the job once, and make a task of each item. `count_trees` takes a finished future."""
+    with sending_large_graph():
+        held = client.submit(_hold, job, pure=False)
+    futures = [client.submit(task, item, held, pure=False) for item in items]
+    try:
+        for done in accumulate(map(count_trees, sys.modules["distributed"].as_completed(futures))):
+            report(done)
+        return client.gather(futures)
+    finally:
+        client.cancel([held, *futures])
 
 
 def _grow(seed: int, job: GrowthJob) -> Tree:
@@ -44,13 +71,28 @@ def _grow(seed: int, job: GrowthJob) -> Tree:
 def grow_on_cluster(
     client: Any, job: GrowthJob, seeds: list[int], report: Callable[[float], None]
 ) -> list[Tree]:
-    """Send the job once, and make each tree a task of one thread."""
-    with sending_large_graph():
-        held = client.submit(_hold, job, pure=False)
-    futures = [client.submit(_grow, seed, held, pure=False) for seed in seeds]
-    try:
-        for done, _ in enumerate(sys.modules["distributed"].as_completed(futures), 1):
-            report(done)
-        return client.gather(futures)
-    finally:
-        client.cancel([held, *futures])
+    """Each tree is a task of one thread."""
+    return _run_tasks(client, _grow, job, seeds, lambda _: 1, report)
+
+
+def boost_bag(
+    number: int, job: BoostingJob, earlier: Sequence[BoostedBag] = ()
+) -> tuple[BoostedBag, Array]:
+    """Bags are too few to fill a cluster, so a task takes `n_jobs` threads if that is set."""
+    return job.run([number], earlier, count_threads(job.parameters["n_jobs"] or 1))[0]
+
+
+def _boost(number: int, bound: Callable[[int], Result]) -> Result:
+    return bound(number)
+
+
+def boost_on_cluster(
+    client: Any, job: BoostingJob, earlier: Sequence[BoostedBag], report: Callable[[float], None]
+) -> list[tuple[BoostedBag, Array]]:
+    """Each bag is a task."""
+
+    def count_trees(future: Any) -> int:
+        return len(future.result()[0].trees)
+
+    bound = partial(boost_bag, job=job, earlier=earlier)
+    return _run_tasks(client, _boost, bound, range(len(job.folds)), count_trees, report)

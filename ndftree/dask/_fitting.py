@@ -1,135 +1,63 @@
-"""Grows a forest from samples of a partitioned table."""
+"""Fits a forest or a boosted model to a partitioned table."""
 
 from typing import Any, TypeVar
 
-import numpy as np
-from dask.base import compute
-from dask.delayed import delayed
-from sklearn.base import clone, is_regressor
+from sklearn.base import is_regressor
 
-from .._base import INPUT_ATTRIBUTES, TrainingSet
+from .._base._boosted import BoostedEstimator
 from .._base._forest import BaseForest
-from .._base._quantiles import Quantiles
-from .._core._tree import Tree
-from .._fit._growth import GrowthJob
-from .._fit._sampling import Sampler
-from .._input._targets import read_weights, to_unit_mean
-from .._utils._parameters import check_parameters, draw_seeds, integer
-from ._sampling import Part, Population, partitions
+from .._utils._parameters import check_parameters, integer
+from ._boosting import fit_bags
+from ._forest import fit_trees
+from ._sampling import Population, partitions
 
-Forest = TypeVar("Forest", bound=BaseForest)
-
-_TREES_PER_SAMPLE = 2
-# The rows that a regressor sets aside for its quantiles. Each adds to the size of every tree.
-_MOST_HELD_ROWS, _MOST_HELD_SHARE = 20_000, 0.1
-# Dask runs several tasks on each worker, so a task takes one thread.
-_N_THREADS = 1
-
-
-def _plan(forest: BaseForest, sample: Part, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Choose the encoding, and what "auto" stands for."""
-    forest = clone(forest)
-    training = forest._read_training_set(*sample, _N_THREADS, continues=False)
-    inputs = {name: value for name, value in vars(forest).items() if name in INPUT_ATTRIBUTES}
-    return inputs, forest._plan(training, forest._make_sampler(training), seed, _N_THREADS)
-
-
-def _prepare(forest: BaseForest, plan: Any, sample: Part) -> tuple[TrainingSet, GrowthJob, Sampler]:
-    forest, (inputs, parameters) = clone(forest), plan
-    forest.__dict__.update(inputs)
-    training = forest._read_training_set(*sample, _N_THREADS, continues=True)
-    sampler = forest._make_sampler(training)
-    return training, forest._make_job(parameters, training, sampler), sampler
-
-
-def _grow(forest: BaseForest, plan: Any, sample: Part, seeds: list[int]) -> list[Tree]:
-    _, job, _ = _prepare(forest, plan, sample)
-    return job.grow(seeds, _N_THREADS)
-
-
-def _assemble(forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int]) -> Forest:
-    fitted, (inputs, parameters) = clone(forest), plan
-    fitted.__dict__.update(inputs, _draw=None)
-    trees = [tree for own in grown for tree in own]
-    fitted.estimators_ = fitted._wrap(trees, seeds, parameters, None)
-    return fitted
-
-
-def _with_own_rows(
-    forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int], sample: Part
-) -> Forest:
-    """All trees share one sample, so the quantiles come from it as in a local fit."""
-    fitted = _assemble(forest, plan, grown, seeds)
-    fitted._keep_held_out_rows(*_prepare(forest, plan, sample), seeds, _N_THREADS)
-    return fitted
-
-
-def _with_new_rows(
-    forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int], held: Part | None
-) -> Forest:
-    """The quantiles come from rows that are in no sample, so their errors are those of new rows."""
-    fitted: Any = _assemble(forest, plan, grown, seeds)
-    if held is not None and held.weights.any():
-        weights = read_weights(held.weights, len(held.y))
-        rows = np.flatnonzero(weights)
-        reached = [(rows, leaves[rows]) for leaves in fitted.apply(held.X).T]
-        residuals = held.y - fitted.predict(held.X).reshape(held.y.shape)
-        fitted._quantiles = Quantiles.of(
-            fitted._trees(), reached, held.y, residuals, to_unit_mean(weights)
-        )
-    return fitted
+Model = TypeVar("Model", bound=BaseForest | BoostedEstimator)
 
 
 def fit(
-    forest: Forest, X: Any, y: Any, *, sample_weight: Any = None, max_rows: int = 500_000
-) -> Forest:
-    """Return a fitted clone of a forest, whose trees grew on Dask's workers.
+    forest: Model, X: Any, y: Any, *, sample_weight: Any = None, max_rows: int = 500_000
+) -> Model:
+    """Return a fitted clone of a forest or a boosted model, whose trees grew on Dask's workers.
 
-    Every two trees get their own sample, drawn evenly from all partitions and all classes. So the
-    rows may be in any order. The model depends on the partitions, but not on the workers.
-    With more than ``max_rows`` rows, a regressor sets up to a tenth of them aside for
-    ``predict_quantiles``, and no tree grows on those.
+    Every two trees of a forest, or each bag of a boosted model, get their own sample. It is drawn
+    evenly from all partitions and all classes, so the rows may be in any order. The model depends
+    on the partitions, but not on the workers.
+
+    With more than ``max_rows`` rows, a regression forest sets up to a tenth of them aside for
+    ``predict_quantiles``, and no tree grows on those. Bags share one sample if they take target
+    statistics, which they do of categories with many levels.
 
     Parameters
     ----------
-    forest : NeuralDecisionForestClassifier or NeuralDecisionForestRegressor
-        Without ``oob_score`` or ``warm_start``. Its ``max_samples`` applies within each sample.
+    forest : a forest or a boosted model, for classes or numbers
+        Without ``oob_score``, ``warm_start`` or ``cv``. A forest's ``max_samples`` applies within
+        each sample.
     X : Dask array or DataFrame
     y, sample_weight : Dask array or Series, or the name of a column of X
         Partitioned as X is. A named column is not learned from. The weights may be None.
-        A regressor's y may have several outputs, as a Dask array, a DataFrame or a list of names.
+        A regression forest takes several outputs, as a Dask array, a DataFrame or a list of names.
     max_rows : int, default=500_000
         The size of a sample, which must fit in a worker's memory a few times over.
     """
-    if not isinstance(forest, BaseForest):
+    if not isinstance(forest, BaseForest | BoostedEstimator):
         raise TypeError(
-            "ndftree.dask.fit takes a NeuralDecisionForestClassifier or a "
-            f"NeuralDecisionForestRegressor, not a {type(forest).__name__}."
+            "ndftree.dask.fit takes a NeuralDecisionForestClassifier, a "
+            "NeuralDecisionBoostingClassifier or their regressors, not a "
+            f"{type(forest).__name__}."
         )
-    rules = {**forest._rules, "max_rows": [integer(2)]}
-    check_parameters(forest.get_params() | {"max_rows": max_rows}, rules)
-    if forest.oob_score or forest.warm_start:
-        raise ValueError("ndftree.dask.fit does not support oob_score or warm_start.")
-    has_numbers, is_balanced = is_regressor(forest), forest.get_params()["bootstrap"] == "balanced"
+    given = forest.get_params(deep=False)
+    check_parameters(given | {"max_rows": max_rows}, {**forest._rules, "max_rows": [integer(2)]})
+    unsupported = [name for name in ("oob_score", "warm_start") if given.get(name)]
+    if unsupported := unsupported + ["cv"] * (given.get("cv") is not None):
+        raise ValueError(
+            f"ndftree.dask.fit does not support {unsupported[0]}. If the data fits on one machine, "
+            "fit within joblib's Dask backend."
+        )
+    has_numbers = is_regressor(forest)
     rows = Population(partitions(X, y, sample_weight, has_numbers), has_numbers)
     if len(rows.counted.strata) > max_rows and not has_numbers:
         raise ValueError(
             f"max_rows is {max_rows}, but there are {len(rows.counted.strata):,} classes."
         )
-    seeds, held = draw_seeds(forest.random_state, forest.n_estimators), None
-    groups = [seeds[at : at + _TREES_PER_SAMPLE] for at in range(0, len(seeds), _TREES_PER_SAMPLE)]
-    if is_whole := len(rows) <= max_rows:
-        samples = [rows.sample(max_rows, seeds[0], is_balanced)] * len(groups)
-    else:
-        if has_numbers:
-            n_held = min(_MOST_HELD_ROWS, max_rows, int(_MOST_HELD_SHARE * len(rows)))
-            held = rows.hold_out(n_held, seeds[0])
-        samples = [rows.sample(max_rows, own[0], is_balanced) for own in groups]
-    blank = delayed(clone(forest), traverse=False)
-    plan = delayed(_plan)(blank, samples[0], seeds[0])
-    growing = [delayed(_grow)(blank, plan, *job) for job in zip(samples, groups, strict=True)]
-    if not has_numbers:
-        return _assemble(forest, *compute(plan, growing, seeds))
-    if is_whole:
-        return delayed(_with_own_rows)(blank, plan, growing, seeds, samples[0]).compute()
-    return _with_new_rows(forest, *compute(plan, growing, seeds, held))
+    fit_model: Any = fit_trees if isinstance(forest, BaseForest) else fit_bags
+    return fit_model(forest, rows, max_rows)

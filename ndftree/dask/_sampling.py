@@ -17,6 +17,8 @@ from .._input._targets import read_labels, share_out
 from .._utils._typing import Array
 
 _LEAST_ROWS_PER_CLASS = 32
+# Dask runs several tasks on each worker, so a task takes one thread.
+N_THREADS = 1
 
 
 class Part(NamedTuple):
