@@ -86,7 +86,9 @@ cdef class DenseSource(FeatureSource):
                         varies[open_columns[j]] = True
                         n_open -= 1
                         open_columns[j] = open_columns[n_open]
-        self.varies, self.has_constants = varies, n_open > 0
+        # Tasks on one worker share a source, and another may by now be reading its own result.
+        if self.varies is None:
+            self.varies, self.has_constants = varies, n_open > 0
         return 0
 
     cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
