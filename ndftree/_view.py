@@ -50,7 +50,8 @@ class Splits:
         self.widths = np.zeros((len(self.nodes), MAX_LAYERS), np.int64)
         self.widths[:, 0] = 1
         self.widths[self.is_network] = self.arrays["network_widths"]
-        self.units = np.maximum(np.pad(self.widths[:, 1:], [(0, 0), (0, 1)]), 1) * (self.widths > 0)
+        self.units = (self.widths > 0).astype(np.int64)
+        self.units[:, :-1] = np.maximum(self.units[:, :-1], self.widths[:, 1:])
         self.n_weights = (self.widths * self.units).sum(axis=1)
         self.n_parameters = self.n_weights + self.units.sum(axis=1)
         self.input_starts = starts(self.widths[:, 0])
@@ -309,13 +310,13 @@ class ModelView(Generic[Inputs]):
 
     @property
     def output_trees(self) -> Sequence[Tree]:
-        """The trees whose mean is the model's output."""
+        """The trees whose mean is the model's output, or whose sum gives its scores."""
         return self.stages[-1]
 
     def column_importances(self) -> Array:
         """Return each column's share of the impurity that a table's splits removed."""
         gains = sum(tree.feature_gains() for tree in self.trees)
-        by_column = np.bincount(self.estimator._encoder.feature_columns, gains)
+        by_column = self.estimator._encoder.sum_by_column(gains)
         return by_column / (by_column.sum() or 1)
 
     def with_trees(self, trees: Sequence[Tree], encoder: Any = None) -> Any:

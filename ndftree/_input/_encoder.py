@@ -38,6 +38,9 @@ class Encoder:
     flagged: Array
     categories: dict[int, CategoryCodes]
     pairs: tuple[CategoryPair, ...] = ()
+    # These columns, and all pairs, have a count among `n_counted` rows and then target statistics.
+    counted: tuple[int, ...] = ()
+    n_counted: int = 1
 
     @classmethod
     def identity(cls, n_columns: int) -> "Encoder":
@@ -57,6 +60,14 @@ class Encoder:
         free = count(len(self.kinds) + len(self.flagged))
         own = [[j, *islice(free, c.features.shape[1] - 1)] for j, c in self.categories.items()]
         return own + [list(islice(free, pair.features.shape[1])) for pair in self.pairs]
+
+    def sum_by_column(self, amounts: Array) -> Array:
+        """Add up an amount for each feature. A pair gives half to each of its columns."""
+        seconds = self.feature_columns.copy()
+        paired = self.category_features[len(self.categories) :]
+        for pair, features in zip(self.pairs, paired, strict=True):
+            seconds[features] = pair.columns[1]
+        return (np.bincount(self.feature_columns, amounts) + np.bincount(seconds, amounts)) / 2
 
     @cached_property
     def fingerprint(self) -> str:

@@ -63,7 +63,7 @@ class Statistic:
         return self._scale_counts(np.bincount(self.groups)[self.groups] - 1)
 
     def _scale_counts(self, counts: Array) -> Array:
-        return 4 * np.log1p(counts) / np.log1p(len(self.groups)) - 2
+        return scale_counts(counts, len(self.groups))
 
     def _sums(self, cells: Array, n_cells: int, weights: Array) -> Array:
         parts = [weights, *(weights * own for own in self.targets)]
@@ -71,6 +71,10 @@ class Statistic:
 
     def _means(self, sums: Array) -> Array:
         return sums[1:] / (np.maximum(sums[0], 0) + self.prior) * self.scale
+
+
+def scale_counts(counts: Array | int, n_rows: int) -> Array:
+    return 4 * np.log1p(counts) / np.log1p(n_rows) - 2
 
 
 def _shared_variance(groups: Array, targets: Array, weights: Array) -> tuple[float, float]:
@@ -122,6 +126,8 @@ def add_statistics(
         groups[j] = categories[j].find(as_coded(table.column(j)), table.describe(j))
     pairs = _choose_pairs(groups, categories, singles, values, weights) if singles else []
     encoder = replace(encoder, categories=categories, pairs=tuple(pair for pair, _ in pairs))
+    if singles:
+        encoder = replace(encoder, counted=tuple(singles), n_counted=len(weights))
     each = [*map(singles.get, categories), *(own for _, own in pairs)]
     placed = zip(encoder.category_features, each, strict=True)
     return encoder, [(features, own) for features, own in placed if own]

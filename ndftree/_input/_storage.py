@@ -27,6 +27,8 @@ def pack_encoder(encoder: Encoder) -> State:
             for codes in encoder.categories.values()
         ],
     }
+    if encoder.counted or encoder.pairs:
+        state |= {"counted": list(encoder.counted), "n_counted": encoder.n_counted}
     pairs = [vars(pair) | {"columns": list(pair.columns)} for pair in encoder.pairs]
     return state | {"pairs": pairs} if pairs else state
 
@@ -44,7 +46,10 @@ def unpack_encoder(state: State) -> Encoder:
     origins = get_array(state, "origins", np.float64, len(kinds))
     categories = dict(zip(categorical, codes, strict=True))
     pairs = tuple(_unpack_pair(pair, categorical) for pair in state.get("pairs", []))
-    return Encoder(kinds, origins, scaler, flagged, categories, pairs)
+    counted = tuple(map(int, state.get("counted", [])))
+    n_counted = get(state, "n_counted", int) if counted or pairs else 1
+    require(set(counted) <= set(categorical) and 0 < n_counted < 2**31, "its counts are invalid")
+    return Encoder(kinds, origins, scaler, flagged, categories, pairs, counted, n_counted)
 
 
 def _unpack_pair(state: State, categorical: list[int]) -> CategoryPair:

@@ -1,4 +1,4 @@
-"""Seeing inside a fitted tree, forest or segmenter.
+"""Seeing inside a fitted tree, forest, boosted model or segmenter.
 
 Every function also takes the scikit-learn models that `ndftree.from_sklearn` converts.
 """

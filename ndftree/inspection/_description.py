@@ -145,9 +145,11 @@ def _split_figures(tree: TreeView) -> Array:
 
 
 def _count_zeros(tree: TreeView) -> tuple[int, int]:
+    n_weights = int(tree.splits.n_weights[tree.splits.is_network].sum())
+    if tree.arrays["network_weights"].all():
+        return 0, n_weights
     splits = Splits(tree.tree)  # not the view's own, which would keep a copy of every weight
-    weights = splits.weights[splits.in_network & ~splits.is_bias]
-    return int(np.sum(weights == 0)), len(weights)
+    return int(np.sum(splits.weights[splits.in_network & ~splits.is_bias] == 0)), n_weights
 
 
 def _describe_inputs(view: ModelView[Any]) -> str:
@@ -158,7 +160,9 @@ def _describe_inputs(view: ModelView[Any]) -> str:
             f"{model.radius_}, {len(view.stages)} stage(s), grid step {model.grid_step_}"
         )
     encoder = view.inputs.encoder
-    pairs = f", {_counted(len(encoder.pairs), 'pair')} of those" if encoder.pairs else ""
+    pairs = (
+        f", {_counted(len(encoder.pairs), 'pair')} of categorical columns" if encoder.pairs else ""
+    )
     return f"{model.n_features_in_:,} columns, {len(encoder.categories):,} categorical{pairs}"
 
 

@@ -30,12 +30,12 @@ def export_text(model: Any, *, tree: int = 0, node: int = 0, max_depth: int | No
     """Return a tree as an outline, with a line for each node.
 
     A network is shown by its layers' widths and its strongest inputs. Each split's "yes" is its
-    left child. Each node also shows its commonest classes, or a regressor's value. Several outputs
-    are listed in brackets.
+    left child. Each node also shows its commonest classes, a regressor's value, or what a
+    boosted tree adds to the scores. Several outputs are listed in brackets.
 
     Parameters
     ----------
-    model : a fitted tree, forest or segmenter
+    model : a fitted tree, forest, boosted model or segmenter
     tree, node : int, default=0
         Which tree, and the node to start from.
     max_depth : int or None, default=4

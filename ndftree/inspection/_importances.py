@@ -8,7 +8,7 @@ import numpy as np
 from .._image._cascade import Cascade
 from .._utils._typing import Array
 from .._view import ModelView, TreeView
-from ._model import annotated_trees, grown_view
+from ._model import grown_view, inputs_of
 
 # What a split gains on pure noise, in nats: for choosing among cuts, and for each free parameter.
 _CHANCE_GAIN, _CHANCE_GAIN_PER_PARAMETER = 5.0, 0.5
@@ -17,6 +17,8 @@ _CHANCE_GAIN, _CHANCE_GAIN_PER_PARAMETER = 5.0, 0.5
 def _feature_gains(view: ModelView[Any]) -> list[Array]:
     """Count only the gain beyond chance, since deep trees make many splits on noise."""
     trees = view.trees
+    if view.boosting:  # its leaves do not say how noisy their targets were
+        return [tree.feature_gains() for tree in trees]
     if view.classes is None and view.n_outputs > 1:
         trees = [tree.standardized() for tree in trees]
     gains = [tree.feature_gains(_chance_gains(tree, len(view.output_classes))) for tree in trees]
@@ -48,12 +50,15 @@ def importances(model: Any) -> dict[str, float]:
 
     Impurity is entropy, or a regressor's variance. A regressor's outputs count equally, whatever
     their units. For a classifier with several outputs it is the Gini impurity.
+
+    A boosted model's shares are its ``feature_importances_``, with nothing left out for chance.
     """
     view = grown_view(model)
     totals: Counter[str] = Counter()
-    for tree, gains in zip(annotated_trees(view), _feature_gains(view), strict=True):
-        by_source = np.bincount(tree.inputs.feature_sources, gains, len(tree.inputs.sources))
-        for name, gain in zip(tree.inputs.sources, by_source.tolist(), strict=True):
+    by_tree = iter(_feature_gains(view))
+    for number, stage in enumerate(view.stages):
+        inputs, gains = inputs_of(view, number), np.sum([next(by_tree) for _ in stage], axis=0)
+        for name, gain in zip(inputs.sources, inputs.sum_by_source(gains).tolist(), strict=True):
             totals[name] += gain
     total = totals.total() or 1
     return {name: gain / total for name, gain in totals.most_common()}

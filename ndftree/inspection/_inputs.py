@@ -1,18 +1,23 @@
 """What a tree's features mean, in the user's terms."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from .._core._boxes import FEATURE_PER_LEVEL
 from .._image._cascade import LEVELS_OF_CERTAINTY, Cascade
 from .._input import Columns, Kind
+from .._input._statistics import scale_counts
 from .._utils._typing import Array
 from .._view import ModelView
 from ._text import printable, some_of
 
 Box = tuple[int, int, int, int]
 _NAME_LIMIT = 40
+_COUNT = "count"
 
 
 class Inputs(ABC):
@@ -33,11 +38,34 @@ class Inputs(ABC):
     def box(self, feature: int) -> Box | None:
         return None
 
+    def sum_by_source(self, amounts: Array) -> Array:
+        return np.bincount(self.feature_sources, amounts, len(self.sources))
+
 
 class TableInputs(Inputs):
     def __init__(self, columns: Columns) -> None:
         self.encoder, self.sources = columns.encoder, columns.titles
         self.feature_sources = self.encoder.feature_columns
+
+    def sum_by_source(self, amounts: Array) -> Array:
+        return self.encoder.sum_by_column(amounts)
+
+    @cached_property
+    def _statistics(self) -> dict[int, tuple[str, tuple[int, ...]]]:
+        """For each feature that is a count or a target statistic: which, and of what columns."""
+        encoder, found = self.encoder, {}
+        owners = [*((j,) for j in encoder.categories), *(pair.columns for pair in encoder.pairs)]
+        for columns, (count, *means) in zip(owners, encoder.category_features, strict=True):
+            if len(columns) > 1 or columns[0] in encoder.counted:
+                found[count] = _COUNT, columns
+                for k, feature in enumerate(means, 1):
+                    found[feature] = "target statistic" + f" {k}" * (len(means) > 1), columns
+        return found
+
+    def _name_statistic(self, feature: int, show: Callable[[str], str]) -> str:
+        what, columns = self._statistics[feature]
+        names = ", ".join(show(self.sources[j]) for j in columns)
+        return f"{what} of {names if len(columns) == 1 else f'({names})'}"
 
     def _is_flag(self, feature: int) -> bool:
         return 0 <= feature - len(self.sources) < len(self.encoder.flagged)
@@ -47,12 +75,17 @@ class TableInputs(Inputs):
         return int(np.count_nonzero(columns[:feature] == columns[feature]))
 
     def name(self, feature: int) -> str:
+        if feature in self._statistics:
+            return self._name_statistic(feature, str)
         name = self.sources[self.feature_sources[feature]]
         if self._is_flag(feature):
             return f"{name} is missing"
         return name if feature < len(self.sources) else f"{name} ({self._component(feature) + 1})"
 
     def value(self, feature: int, encoded: float) -> float | None:
+        if feature in self._statistics:
+            is_count = self._statistics[feature][0] == _COUNT
+            return float(self._largest_count(encoded)) if is_count else encoded
         if feature >= len(self.sources) or feature in self.encoder.categories:
             return None
         scaler = self.encoder.scaler
@@ -61,6 +94,10 @@ class TableInputs(Inputs):
 
     def condition(self, feature: int, threshold: float, missing_left: bool) -> str:
         column, value = int(self.feature_sources[feature]), self.value(feature, threshold)
+        if feature in self._statistics:
+            name = self._name_statistic(feature, lambda own: printable(own, _NAME_LIMIT))
+            is_count = self._statistics[feature][0] == _COUNT
+            return f"{name} <= {value:{'.0f' if is_count else '.4g'}}"
         name = printable(self.sources[column], _NAME_LIMIT)
         if self._is_flag(feature) or threshold == np.inf:
             return f"{name} is not missing"
@@ -73,6 +110,12 @@ class TableInputs(Inputs):
             text = self._format(feature, threshold, value) + " s" * int(kind != Kind.NUMBER)
         was_missing = missing_left and (column in self.encoder.flagged or not self.encoder.scaler)
         return f"{name} <= {text}" + (" or missing" if was_missing else "")
+
+    def _largest_count(self, threshold: float) -> int:
+        n = self.encoder.n_counted
+        return (
+            bisect_right(range(n + 1), threshold, key=lambda c: np.float32(scale_counts(c, n))) - 1
+        )
 
     def _format(self, feature: int, threshold: float, value: float) -> str:
         """Return the shortest number that the encoding cannot tell from the threshold."""

@@ -6,6 +6,7 @@ from typing import Any
 from .._core._tree import Tree
 from .._image._cascade import Cascade
 from .._interop._sklearn import CONVERTIBLE, from_sklearn
+from .._utils._parameters import check_parameters, integer
 from .._view import ModelView, TreeView, view_of
 from ._inputs import ImageInputs, Inputs, TableInputs
 from ._outputs import outputs_of
@@ -21,12 +22,15 @@ class AnnotatedTree(TreeView):
         self.inputs, self.outputs = inputs, outputs_of(model, TreeView(tree))
 
 
-def annotated_trees(view: ModelView[Any]) -> list[AnnotatedTree]:
-    trees = []
-    for number, stage in enumerate(view.stages):
-        own = ImageInputs(view, number) if view.has_images else TableInputs(view.inputs)
-        trees += [AnnotatedTree(tree, own, view) for tree in stage]
-    return trees
+def inputs_of(view: ModelView[Any], stage: int) -> Inputs:
+    return ImageInputs(view, stage) if view.has_images else TableInputs(view.inputs)
+
+
+def annotated_tree(view: ModelView[Any], tree: int) -> AnnotatedTree:
+    trees = [(number, own) for number, stage in enumerate(view.stages) for own in stage]
+    check_parameters({"tree": tree}, {"tree": [integer(-len(trees), len(trees) - 1)]})
+    stage, own = trees[tree]
+    return AnnotatedTree(own, inputs_of(view, stage), view)
 
 
 def grown_view(model: Any) -> ModelView[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from .._utils._parameters import check_parameters, integer
 from .._utils._typing import Array
 from ._inputs import Box
-from ._model import AnnotatedTree, annotated_trees, grown_view
+from ._model import AnnotatedTree, annotated_tree, grown_view
 from ._outputs import read_only
 from ._text import printable, some_of
 
@@ -27,16 +27,19 @@ class Node:
         The test that sends a sample left, in words. It is empty at a leaf.
     classes, distribution : ndarray of shape (n_classes,)
         The labels, and each one's share of the node's training weight. With several outputs, each
-        is a tuple with an array for each output. For a regressor they are None.
+        is a tuple with an array for each output. For a regressor they are None. A boosted
+        classifier has no `distribution`, and its `classes` are those that `value` has scores for.
     value : ndarray of shape (n_outputs,)
         A regressor's prediction at a leaf, and above it the mean of the leaves' predictions by
-        their training weight. For a classifier it is None.
+        their training weight. In a boosted model it is what the tree adds to the scores. For other
+        classifiers it is None.
     inputs : tuple of str
         The columns that it reads, or for a segmenter ``channel[top:bottom, left:right]``.
     boxes : tuple of (top, left, bottom, right)
         For a segmenter, each input's box as offsets from the pixel. The last two are exclusive.
     threshold : float or None
-        In the column's or channel's own unit. None unless a threshold tests a number.
+        In the column's or channel's own unit. None unless a threshold tests a number, a count or
+        a target statistic.
     weights, biases : tuple of ndarray
         For each layer of a network, of shape (units, inputs) and (units,). They act on the encoded
         inputs, and a sample goes left if the last unit's sum is at least 0.
@@ -91,16 +94,16 @@ def get_node(model: Any, node: int = 0, *, tree: int = 0) -> Node:
 
     Parameters
     ----------
-    model : a fitted tree, forest or segmenter
+    model : a fitted tree, forest, boosted model or segmenter
     node : int, default=0
         The node's number, as in ``apply``. The root is 0.
     tree : int, default=0
-        The tree's position in ``estimators_``, or in a segmenter's ``trees_``.
+        The tree's position in ``estimators_``, or in a segmenter's ``trees_``. A boosted model's
+        trees are numbered bag after bag, each bag's in the order of its rounds.
     """
-    trees = annotated_trees(grown_view(model))
-    check_parameters({"tree": tree}, {"tree": [integer(-len(trees), len(trees) - 1)]})
-    check_parameters({"node": node}, {"node": [integer(0, trees[tree].tree.node_count - 1)]})
-    return node_of(trees[tree], node)
+    own = annotated_tree(grown_view(model), tree)
+    check_parameters({"node": node}, {"node": [integer(0, own.tree.node_count - 1)]})
+    return node_of(own, node)
 
 
 def node_of(view: AnnotatedTree, number: int) -> Node:

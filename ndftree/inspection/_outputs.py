@@ -98,8 +98,8 @@ class ScoreOutputs(Outputs):
         if self.classes is None:
             return f"score {values[0]:+.{_DIGITS}g}"
         main = np.argsort(-np.abs(values), kind="stable")[:2]
-        texts = [f"{printable(self.classes[c], limit)}: {values[c]:+.3g}" for c in main]
-        return f"score of {', '.join(texts)}"
+        texts = [f"{values[c]:+.3g} for {printable(self.classes[c], limit)}" for c in main]
+        return f"score {', '.join(texts)}"
 
     def fields(self, values: Array) -> dict[str, Any]:
         classes = None if self.classes is None else read_only(self.classes)

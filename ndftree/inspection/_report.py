@@ -22,7 +22,13 @@ from ._export import export_text
 from ._model import Models, by_name, grown_view
 from ._scores import count_confusions, paired_numbers
 from ._style import Axes, ClassNames, own_figures
-from ._summary_plots import draw_confusion, draw_errors, plot_importances, plot_leaf_statistics
+from ._summary_plots import (
+    draw_confusion,
+    draw_errors,
+    draw_learning_curves,
+    plot_importances,
+    plot_leaf_statistics,
+)
 from ._text import html_table, printable
 from ._tree_plots import plot_network, plot_tree
 
@@ -70,8 +76,9 @@ def write_report(
 
     Parameters
     ----------
-    model : a fitted tree, forest or segmenter
-        A soft forest's report has only its figures and its mistakes.
+    model : a fitted tree, forest, boosted model or segmenter
+        A soft forest's report has only its figures and its mistakes. A boosted model's also has its
+        learning curves.
     path : str or path
     X, y : default=None
         Test rows and targets, or images and masks. With both, the report shows the errors. A
@@ -94,11 +101,10 @@ def write_report(
         )
     if image is not None:
         parts += _example(model, image, None if y is None else as_sequence(y, "y")[0], class_names)
+    if view.boosting:
+        parts += _learning(model)
     if not view.soft:
-        parts += [*_attention(view), *_first_tree(view, image), "<h2>Leaves</h2>"]
-        models = {"this model": view.estimator} | (by_name(others) if others else {})
-        caption = "The best leaves are large and pure."
-        parts.append(_figure(partial(plot_leaf_statistics, models), caption))
+        parts += [*_attention(view), *_first_tree(view, image), *_leaves(view, others)]
     heading = escape(printable(title or type(model).__name__))
     with open_atomically(path) as file:
         file.write(_PAGE.format(title=heading, body="\n".join(parts)).encode())
@@ -182,9 +188,32 @@ def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[s
     yield _figure(partial(on_images.plot_uncertainty, model, image), "Bright pixels are uncertain.")
 
 
+def _learning(model: Any) -> Iterator[str]:
+    if any(map(len, model.train_score_)):  # a compressed model has no curves
+        caption = "Each bag has its own lines."
+        if any(map(len, model.validation_score_)):
+            caption += " It then went back to its best round."
+        yield "<h2>How it learned</h2>"
+        yield _figure(partial(draw_learning_curves, model), caption)
+
+
+def _leaves(view: ModelView[Any], others: Models | None) -> Iterator[str]:
+    if view.boosting and not others:
+        return
+    models = {"this model": view.estimator} | (by_name(others) if others else {})
+    caption = "The best leaves are large and pure."
+    if view.boosting:
+        caption = "A leaf's score shrinks with the learning rate, and with more bags."
+    yield "<h2>Leaves</h2>"
+    yield _figure(partial(plot_leaf_statistics, models), caption)
+
+
 def _attention(view: ModelView[Any]) -> Iterator[str]:
+    caption = "The splits' gain beyond chance."
+    if view.boosting:
+        caption = "How much the splits on each column move the scores."
     yield "<h2>What the model reads</h2>"
-    yield _figure(partial(plot_importances, view.estimator), "The splits' gain beyond chance.")
+    yield _figure(partial(plot_importances, view.estimator), caption)
     if view.has_images:
         draw = partial(on_images.plot_offset_importances, view.estimator)
         yield _figure(draw, "The same gain, spread over each box's area.")

@@ -1,4 +1,4 @@
-"""Pictures of whole models: importances, leaves and mistakes."""
+"""Pictures of whole models: importances, leaves, mistakes and learning curves."""
 
 from typing import Any
 
@@ -13,9 +13,10 @@ from ._importances import importances
 from ._model import Models, by_name, grown_view
 from ._outputs import Outputs, outputs_of
 from ._scores import count_confusions
-from ._style import BLUE, Axes, ClassNames, axes_or_new, class_labels, hide_frame, label
+from ._style import BLUE, ORANGE, Axes, ClassNames, axes_or_new, class_labels, hide_frame, label
 
 _MOST_CLASSES = 40
+_LOGARITHMIC_RATIO = 50
 _MARKERS = "osD^vP*X"
 
 
@@ -126,5 +127,28 @@ def draw_errors(truth: Array, predicted: Array) -> Axes:
     ax.plot(ends, ends, color="0.3", linewidth=1, linestyle="--")
     ax.locator_params(nbins=5)
     ax.set(xlabel="predicted", ylabel="true", title="True against predicted", box_aspect=1)
+    hide_frame(ax)
+    return ax
+
+
+def draw_learning_curves(model: Any) -> Axes:
+    """Draw each bag's losses, with a dot at its least held-out loss."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax, named = axes_or_new(None, 6.5, 4), {}
+    for name, colour, curves in (
+        ("training rows", BLUE, model.train_score_),
+        ("held-out rows", ORANGE, model.validation_score_),
+    ):
+        for scores in filter(len, curves):
+            (named[name],) = ax.plot(-scores, color=colour, linewidth=1.2, alpha=0.8)
+    for scores in filter(len, model.validation_score_):
+        named["best round"] = ax.scatter(scores.argmax(), -scores.max(), 18, "black", zorder=3)
+    losses = -np.concatenate([*model.train_score_, *model.validation_score_])
+    if 0 < _LOGARITHMIC_RATIO * losses.min() < losses.max():
+        ax.set_yscale("log")
+    ax.legend(named.values(), named.keys(), frameon=False, loc="upper right")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    ax.set(xlabel="round", ylabel="mean loss", title="Learning curves")
     hide_frame(ax)
     return ax

@@ -12,6 +12,7 @@ from ._text import some_of
 _MOST_ROWS = 128
 _MOST_LEVELS = 24
 _MOST_SIGNALS = 24
+_MOST_LETTERS = 56
 _INCHES_PER_LETTER = 0.085
 
 
@@ -62,10 +63,13 @@ def _caption(node: Node, is_cut: bool) -> str:
         lines.append(f"{node._n_nodes_below():,} more nodes")
     elif node.kind == "network":
         names = [node.inputs[i] for i in np.argsort(-node.influence, kind="stable")]
-        lines += [f"network {node._shape()}", some_of(names, 1 if node.boxes else 2)]
+        has_room = not node.boxes and len(some_of(names, 2)) <= _MOST_LETTERS
+        lines += [f"network {node._shape()}", some_of(names, 1 + has_room)]
     elif node.kind == "threshold":
         lines.append(node.rule)
-    return "\n".join([*(label(line, 56) for line in lines), label(node._prediction(10), None)])
+    return "\n".join(
+        [*(label(line, _MOST_LETTERS) for line in lines), label(node._prediction(10), None)]
+    )
 
 
 def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = None) -> Axes:
