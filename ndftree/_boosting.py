@@ -315,7 +315,7 @@ class NeuralDecisionBoostingRegressor(BoostedEstimator, TableRegressor):
             )
         column_or_1d(np.asarray(y), warn=True)
         if self.loss == "poisson":
-            check_counts(values, weights)
+            check_counts(values, weights, may_be_zeros=continues)
         return values, weights
 
     def _objective(self, training: Labelled) -> Objective:

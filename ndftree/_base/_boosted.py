@@ -4,6 +4,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from .._core import _predict
 from .._core._source import DenseSource, FeatureSource
 from .._core._tree import Tree
-from .._fit._bags import Fold, draw_bags, given_folds, read_groups
+from .._fit._bags import Fold, draw_bags, given_folds, holding_keys, read_groups
 from .._fit._boosting import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
 from .._fit._cluster import active_client, boost_on_cluster
 from .._fit._growth import GROWTH_RULES
@@ -140,24 +141,26 @@ class BoostedEstimator(TableEstimator):
             raise ValueError("X_val and y_val must be given together, also for sample_weight_val.")
         if X_val is not None and self.cv is not None:
             raise ValueError("X_val and cv both say which rows to stop on. Give only one.")
-        if self.early_stopping is False and (X_val is not None or self.cv is not None):
+        if not self.early_stopping and (X_val is not None or self.cv is not None):
             raise ValueError("X_val and cv give rows to stop on, but early_stopping is False.")
         with all_or_nothing(self):
             self.__dict__.pop("_notes", None)
-            keeps_rows = self.cv is not None or groups is not None
-            training = self._read_training_set(X, y, sample_weight, n_threads, False, keeps_rows)
+            splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+            splits = None if splits is None else list(splits)
+            keys_of = partial(holding_keys, splits, groups)
+            training = self._read_training_set(X, y, sample_weight, n_threads, False, keys_of)
             stopping = Stopping(
                 None
                 if groups is None
                 else read_groups(groups, len(training.positions), training.kept),
-                None if self.cv is None else given_folds(self.cv, X, y, groups, training.positions),
+                None if splits is None else given_folds(splits, training.positions),
                 None if X_val is None else (X_val, y_val, sample_weight_val),
             )
             self._fit(training, n_threads, stopping)
         return self
 
     def _arrange_rows(self, table: Table, kinds: Array, targets: Array) -> tuple[Array, Array]:
-        return merge_copies(table, kinds, targets.reshape(len(targets), -1))
+        return merge_copies(table, kinds, targets)
 
     def _read_validation(self, X: TableLike, y: Any, weights: Any, n_threads: int) -> Labelled:
         try:
@@ -253,7 +256,8 @@ class BoostedEstimator(TableEstimator):
         held = [own for _, own in job.folds]
         sizes = np.array(list(map(len, held)))
         parts = job.training.targets, job.training.weights, job.objective.baseline, sizes
-        for array in (*parts, *held, *directions):
+        judges = [job.validation.targets, job.validation.weights] if job.validation else []
+        for array in (*parts, *held, *directions, *judges):
             checksum = zlib.crc32(array.tobytes(), checksum)
         return checksum
 
@@ -261,7 +265,8 @@ class BoostedEstimator(TableEstimator):
         if origin != self._origin:
             raise ValueError(
                 "warm_start goes on with an earlier call to fit, so it needs the same rows, "
-                "weights, loss, bags and monotonic_cst. It cannot go on with a compressed model."
+                "weights, rows to stop on, loss, bags and monotonic_cst. It cannot go on with a "
+                "compressed model."
             )
         if job.parameters["max_iter"] < self.n_iter_:
             raise ValueError(

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._core._source import FeatureSource
 from .._format._state import State, Stored
 from .._input import Columns, Table, as_table, find_categorical, fit_encoder, header_of
+from .._input._copies import merge_copies
 from .._input._encoder import Encoder
 from .._input._schema import unpack_columns
 from .._input._targets import read_weights, to_unit_mean
@@ -143,11 +144,11 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         sample_weight: ArrayLike | None,
         n_threads: int,
         continues: bool,
-        keeps_rows: bool = False,
+        keys_of: Callable[[Array], Array] | None = None,
     ) -> TrainingSet:
         """With `continues`, keep the fitted outputs and encoding, and change nothing.
 
-        With `keeps_rows`, they stay in their order and none is merged with its copies.
+        `keys_of` takes the rows' positions, and returns keys that copies must share to be merged.
         """
         table = as_table(X)
         validate_data(self, header_of(X), skip_check_array=True, reset=not continues)
@@ -160,7 +161,12 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         kept, positions = np.flatnonzero(weights), np.full(len(weights), -1, np.int32)
         rows = table if len(kept) == len(weights) else table.take(kept)
         positions[kept], weights = np.arange(len(kept)), weights[kept]
-        if not keeps_rows and (arranged := self._arrange_rows(rows, kinds, all_targets[kept])):
+        arranged = (
+            merge_copies(rows, kinds, all_targets[kept], keys_of(positions))
+            if keys_of
+            else self._arrange_rows(rows, kinds, all_targets[kept])
+        )
+        if arranged:
             chosen, positions[kept] = arranged
             kept, weights = kept[chosen], np.bincount(arranged[1], weights)
             rows = table.take(kept)

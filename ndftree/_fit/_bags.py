@@ -67,10 +67,23 @@ def read_groups(groups: Any, n_rows: int, kept: Array) -> Array:
     return number_categories(code_objects(own) if own.dtype == object else as_coded(own))[1]
 
 
-def given_folds(cv: Any, X: Any, y: Any, groups: Any, positions: Array) -> list[Fold]:
+def holding_keys(splits: list[Any] | None, groups: Any, positions: Array) -> Array:
+    """Return a key for each row of positive weight. Rows of one key are held out together."""
+    kept = np.flatnonzero(positions >= 0)
+    keys = np.zeros(len(kept), np.uint64)
+    if groups is not None:
+        keys[:] = read_groups(groups, len(positions), kept)
+    for train, held in [] if splits is None else given_folds(splits, positions):
+        keys *= np.uint64(3)
+        keys[train] += np.uint64(1)
+        keys[held] += np.uint64(2)
+    return keys
+
+
+def given_folds(splits: list[Any], positions: Array) -> list[Fold]:
     """Turn the user's splits into rows of the training set. Rows of zero weight are dropped."""
     folds = []
-    for number, split in enumerate(cv.split(X, y, groups) if hasattr(cv, "split") else cv):
+    for number, split in enumerate(splits):
         try:
             train, held = (np.setdiff1d(positions[own], [-1]) for own in map(np.asarray, split))
         except (IndexError, TypeError, ValueError) as error:

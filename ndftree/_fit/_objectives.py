@@ -21,8 +21,12 @@ from .._view import Link
 
 # The weight, in rows, of a class that has none.
 _LEAST_CLASS_WEIGHT = 1e-3
+# Losses must not underflow, since the best round is found from them.
+_LEAST_LOSS_UNIT = 1e-290
 # A target is isolated if the gap to the others is this many times their whole range.
 _ISOLATING_GAP = 100
+# More such rows than both of these are no accident, and can be learned.
+_MOST_ISOLATED, _MOST_ISOLATED_SHARE = 5, 0.001
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,13 @@ def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Ob
     if loss == "squared_error":
         ends = _ends_without_isolated(y, usual)
         y = np.clip(y, *ends)
-        mean = y[0] + float(np.average(y - y[0], weights=weights))
+        # The origin is one of the targets, since their mean would be rounded if they are huge.
+        step = float(np.average(y - y[0], weights=weights))
         unit = float(deviations(y[:, None], weights)[0])
-        make = SquaredLoss
-        return Objective(make, "identity", np.array([mean]), 0, unit, mean, unit, unit**2, ends)
+        mean, squared = np.array([y[0] + step]), max(unit**2, _LEAST_LOSS_UNIT)
+        return Objective(
+            SquaredLoss, "identity", mean, step / unit, unit, y[0], unit, squared, ends
+        )
     level = quantile if loss == "quantile" else 0.5
     order = np.argsort(y)
     totals = weights[order].cumsum()
@@ -86,11 +93,14 @@ def _ends_without_isolated(y: Array, usual: Array) -> tuple[float, float]:
     below = (distinct[:-1] < low) & (gaps > _ISOLATING_GAP * (inner[-1] - distinct[1:]))
     least = float(distinct[1:][below].max(initial=-np.inf))
     most = float(distinct[:-1][above].min(initial=np.inf))
+    limit = max(_MOST_ISOLATED, _MOST_ISOLATED_SHARE * len(y))
+    least = least if np.count_nonzero(y < least) <= limit else -np.inf
+    most = most if np.count_nonzero(y > most) <= limit else np.inf
     if len(isolated := y[(y < least) | (y > most)]):
         warnings.warn(
             f"y holds {len(isolated)} value(s), such as {isolated[0]:g}, that lie over "
             f"{_ISOLATING_GAP} times the others' range away. Each counts as the nearest other "
             'value. If they are real, use loss="poisson" or fit the logarithm of y.',
-            stacklevel=6,
+            stacklevel=8,
         )
     return least, most

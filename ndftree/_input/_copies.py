@@ -16,12 +16,17 @@ _MOST_COPIES = 8
 _CELLS_PER_BLOCK = 2**18
 
 
-def merge_copies(table: Table, kinds: Array, values: Array) -> tuple[Array, Array]:
+def merge_copies(
+    table: Table, kinds: Array, values: Array, keys: Array | None = None
+) -> tuple[Array, Array]:
     """Return the rows to keep, and the position among them that stands for each row.
 
     Their order follows from their contents, so a fit does not depend on the table's own order.
+    Rows with different `keys` are no copies.
     """
-    inputs = _hash_rows(table, kinds)
+    inputs, values = _hash_rows(table, kinds), values.reshape(len(values), -1)
+    if keys is not None:
+        inputs += _mix(keys, len(kinds))
     order = np.lexsort((*values.T, inputs)) if _has_ties(inputs) else np.argsort(inputs)
     inputs, values = inputs[order], values[order]
     is_first = np.append(True, inputs[1:] != inputs[:-1])

@@ -43,13 +43,13 @@ def _convert(given: Array) -> Array:
     return values
 
 
-def check_counts(values: Array, weights: Array) -> None:
+def check_counts(values: Array, weights: Array, may_be_zeros: bool = False) -> None:
     for row, output in np.argwhere(values < 0)[:1]:
         raise ValueError(
             f"The Poisson criterion needs y to be 0 or more, but row {row} is negative: "
             f"{values[row, output]}."
         )
-    if not (values[weights > 0] > 0).any(axis=0).all():
+    if not (may_be_zeros or (values[weights > 0] > 0).any(axis=0).all()):
         raise ValueError("The Poisson criterion needs a y above 0, but an output is always 0.")
 
 

@@ -124,7 +124,7 @@ def add_statistics(
             singles[j] = Statistic.of(own, len(levels) + 1, values, weights)
             categories[j] = CategoryCodes(levels, singles[j].table(), old.contents)
         groups[j] = categories[j].find(as_coded(table.column(j)), table.describe(j))
-    pairs = _choose_pairs(groups, categories, singles, values, weights) if singles else []
+    pairs = _choose_pairs(groups, categories, singles, values, weights)
     encoder = replace(encoder, categories=categories, pairs=tuple(pair for pair, _ in pairs))
     if singles:
         encoder = replace(encoder, counted=tuple(singles), n_counted=len(weights))
@@ -141,6 +141,10 @@ def _choose_pairs(
     weights: Array,
 ) -> list[tuple[CategoryPair, Statistic]]:
     """Keep the pairs whose rows agree beyond what all the single columns explain."""
+    # Trees find the pairs of two narrow columns by themselves.
+    wide = {j for j, own in categories.items() if len(own.categories) > _MOST_LEVELS_IN_SAMPLE}
+    if not wide or len(categories) < 2:
+        return []
     n_rows = len(weights)
     folds = draw_folds(np.arange(n_rows), np.ones(n_rows, bool), np.random.default_rng(0))
     inputs = np.vstack(
@@ -156,7 +160,7 @@ def _choose_pairs(
     alone = {j: _shared_variance(groups[j], residuals, weights)[0] for j in widest}
     found = []
     for a, b in combinations(widest, 2):
-        if a in singles or b in singles:
+        if a in wide or b in wide:
             joint = groups[a] * len(categories[b].features) + groups[b]
             keys, own = np.unique(joint, return_inverse=True)
             variance, evidence = _shared_variance(own, residuals, weights)

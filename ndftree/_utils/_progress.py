@@ -40,6 +40,7 @@ def run_monitored(work: Callable[[Monitor], Result], report: Callable[[float], N
             future = executor.submit(work, monitor)
             while not wait([future], _POLL_SECONDS).done:
                 report(monitor.progress)
+            report(monitor.progress)
             return future.result()
         finally:
             monitor.stop()
