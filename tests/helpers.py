@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 from ndftree import (
+    NeuralDecisionBoostingClassifier,
+    NeuralDecisionBoostingRegressor,
     NeuralDecisionForestClassifier,
     NeuralDecisionForestRegressor,
     NeuralDecisionTreeClassifier,
@@ -49,6 +51,17 @@ def tree_regressor(**parameters):
     return NeuralDecisionTreeRegressor(**{"random_state": 0, **parameters})
 
 
+_SMALL_BOOSTING = {"n_bags": 2, "max_iter": 30, "learning_rate": 0.2, "random_state": 0}
+
+
+def boosting(**parameters):
+    return NeuralDecisionBoostingClassifier(**_SMALL_BOOSTING | parameters)
+
+
+def boosting_regressor(**parameters):
+    return NeuralDecisionBoostingRegressor(**_SMALL_BOOSTING | parameters)
+
+
 def soft(**parameters):
     small = {"n_estimators": 3, "hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 30}
     return SoftDecisionForestClassifier(**{"random_state": 0, **small, **parameters})
@@ -70,6 +83,7 @@ def interrupted_soon():
 
 
 both_models = pytest.mark.parametrize("make", [tree, forest])
+every_classifier = pytest.mark.parametrize("make", [tree, forest, boosting])
 both_regressors = pytest.mark.parametrize("make", [tree_regressor, forest_regressor])
 
 
@@ -92,7 +106,13 @@ def noisy_numbers(n=300, seed=0, noise=0.3):
     return X, X[:, 0] + X[:, 1] + np.abs(X[:, 2]) + noise * rng.normal(size=n)
 
 
+def outputs_of(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
 def trees_of(model):
+    if hasattr(model, "n_iter_per_bag_"):
+        return model._trees()
     return [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
 
 

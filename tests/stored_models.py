@@ -10,7 +10,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from files import succeed
-from helpers import forest, forest_regressor, soft, tree, tree_regressor
+from helpers import (
+    boosting,
+    boosting_regressor,
+    forest,
+    forest_regressor,
+    soft,
+    tree,
+    tree_regressor,
+)
 from pictures import scene, scenes, segmenter
 from sklearn.base import is_regressor
 from sklearn.ensemble import RandomForestClassifier
@@ -92,13 +100,33 @@ def fit_all():
     }
 
 
+def with_shops(numbers):
+    """Add a column of many categories."""
+    return as_frame(numbers).assign(shop=(numbers[:, 0] * 1e4 % 36).astype(int).astype(str))
+
+
+def fit_with_pairs():
+    numbers = draw_numbers(0, 500)
+    frame = with_shops(numbers)
+    shops = frame["shop"].astype(int)
+    y = totals_of(numbers) + shops % 5 + 8 * ((shops + numbers[:, 4]) % 2)
+    model = boosting_regressor(max_iter=3, max_depth=3).fit(frame, y + shops / 3)
+    assert model._encoder.pairs
+    return model
+
+
 def fit_format_2():
     """The kinds of model that format 1 cannot hold."""
     numbers = draw_numbers(0)
     frame, y, labels = as_frame(numbers), totals_of(numbers), labels_of(numbers)
     small, rising = {"min_samples_split": 30}, {"monotonic_cst": {"day": 1}}
     bagged = {"oob_score": True, "bootstrap": True, "max_samples": 60, "max_depth": 2}
+    short = {"max_iter": 3, "max_depth": 3, "weight_price": 0.05}
     return {
+        "boosting": boosting(**short).fit(frame, labels),
+        "boosting_binary": boosting(**short, **rising).fit(frame, labels == "low"),
+        "boosting_poisson": boosting_regressor(loss="poisson", **short).fit(frame, y**2),
+        "boosting_pairs": fit_with_pairs(),
         "tree_regressor": tree_regressor(topology="mlp", weight_price=0, **small).fit(frame, y),
         "forest_regressor": forest_regressor(3, leaf_smoothing=2.0, **small).fit(frame, y),
         "poisson": forest_regressor(2, criterion="poisson", **rising, **small).fit(frame, y**2),
@@ -111,6 +139,8 @@ def fit_format_2():
 def input_for(name, numbers, image):
     if name.startswith("converted"):
         return numbers
+    if name == "boosting_pairs":
+        return with_shops(numbers)
     if name == "paper":
         return image / 255
     return image if name.endswith("segmenter") else as_frame(numbers)

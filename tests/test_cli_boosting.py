@@ -123,3 +123,27 @@ def test_options_without_a_meaning(tmp_path):
     assert fail("predict", "m.ndf", "test.csv", "--proba").endswith("predicts numbers.")
     assert "no parameter 'routing'" in fail("predict", "m.ndf", "test.csv", "--set", "routing=hard")
     assert "does not take images" in fail("fit", tmp_path, "--estimator", "boosting", "-o", "i.ndf")
+
+
+@pytest.mark.parametrize("target", TASKS)
+def test_the_other_commands_take_a_boosted_model(target, tmp_path):
+    succeed(*fitting(target))
+    model = ndftree.load("m.ndf")
+    assert succeed("inspect", "m.ndf").out.strip() == str(ndftree.inspection.describe(model))
+
+    succeed("export", "m.ndf", "-o", "m.c")
+    ndftree.export_c(model, "library.c")
+    assert (tmp_path / "m.c").read_text() == (tmp_path / "library.c").read_text()
+
+    budget = (tmp_path / "m.ndf").stat().st_size // 3
+    succeed("compress", "m.ndf", "train.csv", "--max-bytes", budget, "--jobs", 1, "-o", "small.ndf")
+    assert (tmp_path / "small.ndf").stat().st_size <= budget
+    small = ndftree.load("small.ndf")
+    assert small.score(TEST[INPUTS], TEST[target]) > model.score(TEST[INPUTS], TEST[target]) - 0.2
+    assert_array_equal(predicted("small.ndf", "test.csv")[target], small.predict(TEST[INPUTS]))
+
+
+def test_the_report_of_a_boosted_model(tmp_path):
+    succeed(*fitting("band"))
+    succeed("inspect", "m.ndf", "test.csv", "--html", "report.html")
+    assert "NeuralDecisionBoostingClassifier" in (tmp_path / "report.html").read_text()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ndftree import _forest, _tree, metrics
+from ndftree import _boosting, _forest, _tree, metrics
 from ndftree._image import _segmenter
 from ndftree._soft import _classifier
 
@@ -27,7 +27,7 @@ def test_pages(page, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("module", [_forest, _tree, _classifier, _segmenter, metrics])
+@pytest.mark.parametrize("module", [_boosting, _forest, _tree, _classifier, _segmenter, metrics])
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

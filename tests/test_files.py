@@ -12,7 +12,7 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_trees, diagonal, forest, noisy_classes, tree
+from helpers import assert_same_trees, boosting, diagonal, forest, noisy_classes, tree
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -20,6 +20,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from pictures import scene
 from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
 from stored_models import draw_numbers, fit_all, fit_format_2, input_for, results_of
 
@@ -30,6 +31,7 @@ from ndftree._format._migrations import format_version
 
 NAMES = ["tree", "forest", "soft", "compressed", "converted", "segmenter", "paper"]
 NAMES += ["tree_regressor", "poisson", "several_numbers", "several_labels", "balanced"]
+NAMES += ["boosting", "boosting_binary", "boosting_poisson", "boosting_pairs"]
 INPUTS = {"numbers": draw_numbers(1, 20), "image": scene((6, 7))[0]}
 
 
@@ -91,6 +93,16 @@ def test_a_loaded_forest_keeps_its_trees_parameters_and_can_grow_on(path):
     ]
     assert_same_trees(*(m.set_params(n_estimators=34).fit(X, y) for m in (model, loaded)))
     assert loaded.oob_score_ == model.oob_score_
+
+
+def test_a_loaded_boosted_model_keeps_its_record_but_not_its_splitter(path):
+    X, y = noisy_classes(200)
+    model = boosting(cv=KFold(3)).fit(X, y)
+    loaded = reloaded(model, path)
+    for name in ("oob_decision_function_", "train_score_", "validation_score_", "n_iter_per_bag_"):
+        assert_equal(getattr(loaded, name), getattr(model, name))
+    assert_equal(*(list(own.staged_decision_function(X)) for own in (loaded, model)))
+    assert loaded.cv is None
 
 
 def test_functions_and_generators_stay_out_of_the_file(path):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import assert_same_trees, both_models, diagonal, forest, tree
+from helpers import assert_same_trees, boosting, diagonal, every_classifier, forest, tree
 from numpy.testing import assert_array_equal
 
 LEVELS = np.arange(120) % 4
@@ -42,10 +42,11 @@ LABELS = np.array([{None: "gap", 2: "two"}.get(level, "other") for level in GAPP
     ],
     ids=lambda column: f"{type(column).__module__[:6]}-{column.dtype}"[:30],
 )
-def test_columns_work_as_they_are(column, rng):
+@pytest.mark.parametrize("make", [lambda: forest(4), boosting], ids=["forest", "boosting"])
+def test_columns_work_as_they_are(make, column, rng):
     library = pd if isinstance(column, pd.Series) else pl
     frame = library.DataFrame({"noise": rng.normal(size=120), "signal": column})
-    model = forest(4).fit(frame[:80], LABELS[:80])
+    model = make().fit(frame[:80], LABELS[:80])
     assert_array_equal(model.predict(frame[80:]), LABELS[80:])
     for row in (0, 1, 2):  # alone, a row may not show its column's type
         assert model.predict(frame[row : row + 1]) == LABELS[row]
@@ -80,7 +81,7 @@ def test_times_are_matched_across_units_and_zones():
     assert_array_equal(model.predict(frame), LABELS)
 
 
-@both_models
+@every_classifier
 def test_an_unseen_category_counts_as_missing(make):
     model = make().fit(pd.DataFrame({"word": WORDS}), LABELS)
     assert model.predict(pd.DataFrame({"word": ["west", None]})).tolist() == ["gap", "gap"]

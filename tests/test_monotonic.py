@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    boosting,
+    boosting_regressor,
     both_models,
     both_regressors,
     forest,
@@ -17,7 +19,9 @@ from helpers import (
 from sklearn.base import is_classifier
 
 DIRECTIONS = [1, -1, 0, 0]
-every_model = pytest.mark.parametrize("make", [tree, forest, tree_regressor, forest_regressor])
+every_model = pytest.mark.parametrize(
+    "make", [tree, forest, tree_regressor, forest_regressor, boosting, boosting_regressor]
+)
 
 
 def wavy(model, n=500, seed=0):
@@ -45,6 +49,15 @@ def test_no_step_of_a_fine_grid_goes_the_wrong_way(make):
     for column in (0, 1):
         assert least_step(free.fit(*train), test[0], column) < 0
         assert least_step(held, test[0], column, 200) == 0
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "quantile", "poisson"])
+def test_every_loss_of_boosting_keeps_the_order_beside_missing_values(loss, rng):
+    model = boosting_regressor(loss=loss, quantile=0.8, monotonic_cst=DIRECTIONS, max_leaf_nodes=20)
+    X, y = wavy(model)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    assert model.fit(X, y, rng.uniform(size=500)).score(X, y) > 0.3
+    assert least_step(model, X, 0) == least_step(model, X, 1) == 0
 
 
 @pytest.mark.parametrize("make", [forest, forest_regressor])

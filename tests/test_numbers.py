@@ -4,7 +4,16 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import assert_same_trees, both_models, diagonal, forest, noisy_classes, tree
+from helpers import (
+    assert_same_trees,
+    boosting,
+    both_models,
+    diagonal,
+    every_classifier,
+    forest,
+    noisy_classes,
+    tree,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import norm
@@ -15,7 +24,7 @@ def accuracy(make, change=lambda X: X):
     return make().fit(change(X), y).score(change(X_test), y_test)
 
 
-@both_models
+@every_classifier
 @pytest.mark.parametrize(
     "column",
     [
@@ -32,10 +41,12 @@ def test_timestamps(make, column):
     assert make().fit(column[:, None], y).score(column[:, None], y) == 1
 
 
-@both_models
+@every_classifier
 @pytest.mark.parametrize("scale", [1e-290, 1e-50, 1e-9, 1e30, 1e39, 1e290])
 def test_any_scale(make, scale):
-    assert abs(accuracy(make, lambda X: X * scale) - accuracy(make)) < 0.005
+    # Boosting draws its bags by the rows' contents, so a new scale acts as a new seed.
+    allowed = 0.01 if make is boosting else 0.005
+    assert abs(accuracy(make, lambda X: X * scale) - accuracy(make)) < allowed
 
 
 def one_huge_cell(X):
@@ -56,11 +67,12 @@ def cauchy(X):
 
 
 @pytest.mark.parametrize("change", [one_huge_cell, with_markers, np.exp, cauchy])
-def test_outliers_and_heavy_tails(change):
-    assert accuracy(lambda: forest(64), change) > accuracy(lambda: forest(64)) - 0.02
+@pytest.mark.parametrize("make", [lambda: forest(64), lambda: boosting(n_bags=4)])
+def test_outliers_and_heavy_tails(make, change):
+    assert accuracy(make, change) > accuracy(make) - 0.02
 
 
-@both_models
+@every_classifier
 @pytest.mark.parametrize("spread", [1, 1e-4])
 def test_two_tight_clusters_far_apart_split_inside(make, spread, rng):
     inside = rng.normal(size=(2000, 1))
@@ -78,7 +90,7 @@ def test_two_tight_clusters_far_apart_split_inside(make, spread, rng):
     ],
     ids=["constant", "duplicate", "collinear", "one useful"],
 )
-@both_models
+@every_classifier
 def test_redundant_columns(make, change):
     (X, y), (X_test, y_test) = diagonal(), diagonal(2000, seed=1)
     model = make().fit(change(X), y)
@@ -86,7 +98,7 @@ def test_redundant_columns(make, change):
     assert np.mean(model.predict(change(X_test).round(3)) != model.predict(change(X_test))) < 0.01
 
 
-@both_models
+@every_classifier
 def test_more_columns_than_rows(make, rng):
     X, y = rng.normal(size=(6, 15)), np.arange(6) % 2
     model = make().fit(X, y)
@@ -115,7 +127,7 @@ def rare_class(rng):
     return rng.uniform(size=(1000, 4)) + 2 * y[:, None], y
 
 
-@both_models
+@every_classifier
 @pytest.mark.parametrize("problem", [xor, continuous_xor, rings, rare_class])
 def test_hard_shapes_are_learned_with_every_seed(make, problem):
     for seed in range(20):
@@ -141,14 +153,14 @@ def test_an_enormous_penalty_leaves_no_empty_leaf(price, l1):
     assert model.score(X, y) == 1 if price else model.get_n_leaves() == 1
 
 
-@both_models
+@every_classifier
 def test_a_label_that_depends_only_on_being_missing(make, rng):
     X, y = rng.normal(size=(1000, 4)), rng.random(1000) < 0.3
     X[y, 2] = np.nan
     assert make().fit(X[:200], y[:200]).score(X[200:], y[200:]) == 1
 
 
-@both_models
+@every_classifier
 def test_nan_first_seen_in_prediction_counts_as_typical(make):
     X, y = diagonal()
     model, (X_test, _) = make().fit(X, y), diagonal(500, seed=1)
@@ -193,11 +205,12 @@ def unaligned(X, folder):
         lambda X, _: X.tolist(),
     ],
 )
-def test_any_layout_gives_the_same_model(layout, dtype, tmp_path):
+@pytest.mark.parametrize("make", [lambda: forest(3), lambda: boosting(max_iter=3)])
+def test_any_layout_gives_the_same_model(make, layout, dtype, tmp_path):
     X, y = diagonal()
     X = (100 * X).astype(dtype)
     odd = layout(X, tmp_path)
-    model, clean = forest(3).fit(odd, y.astype(">i4")), forest(3).fit(X.copy(), y)
+    model, clean = make().fit(odd, y.astype(">i4")), make().fit(X.copy(), y)
     assert_same_trees(model, clean)
     assert_array_equal(model.predict_proba(odd), clean.predict_proba(X))
     assert_array_equal(odd, (100 * diagonal()[0]).astype(dtype))

@@ -185,6 +185,14 @@ def test_poisson_needs_counts(make):
         make(criterion="absolute_error").fit(np.eye(3), [1, 0, 2])
 
 
+@both_regressors
+def test_counts_near_their_mean_are_split_as_by_squared_error(make):
+    (X, y), (X_test, y_test) = noisy_numbers(), noisy_numbers(2000, seed=1)
+    counts, plain = (make(criterion=own).fit(X, y + 1e4) for own in ("poisson", "squared_error"))
+    assert counts.score(X_test, y_test + 1e4) > 0.7
+    assert_allclose(counts.predict(X_test), plain.predict(X_test), atol=0.01)
+
+
 def test_counts_that_are_mostly_zero(rng):
     X = rng.normal(size=(7000, 4))
     y = rng.poisson(0.033 * np.exp(X[:, 0]))

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
+    boosting,
+    boosting_regressor,
     diagonal,
     forest,
     forest_regressor,
@@ -32,10 +34,12 @@ from sklearn.utils.estimator_checks import (
 )
 
 REGRESSORS = [tree_regressor(), forest_regressor()]
+BOOSTED = [boosting(), boosting_regressor()]
+BOOSTED += [boosting_regressor(loss=loss) for loss in ("absolute_error", "poisson")]
 
 
 def expected_failures(estimator):
-    if is_regressor(estimator):
+    if is_regressor(estimator) or estimator in BOOSTED:
         return {}
     reason = "weights are rescaled, and stopping rules count rows"
     return {
@@ -46,13 +50,13 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 @parametrize_with_checks(
-    [tree(), forest(8), soft(), *REGRESSORS], expected_failed_checks=expected_failures
+    [tree(), forest(8), soft(), *REGRESSORS, *BOOSTED], expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("model", [tree(), forest(4), soft(), *REGRESSORS])
+@pytest.mark.parametrize("model", [tree(), forest(4), soft(), *REGRESSORS, *BOOSTED[:2]])
 def test_column_names_are_checked(model):
     check_dataframe_column_names_consistency(type(model).__name__, model)
 
@@ -65,6 +69,7 @@ def test_column_names_are_checked(model):
         GridSearchCV(forest(4), {"topology": ["threshold", "auto"], "l1": [0.1, 1]}, cv=2),
         BaggingClassifier(tree(), random_state=0),
         CalibratedClassifierCV(forest(), cv=2),
+        CalibratedClassifierCV(boosting(), cv=2),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -77,6 +82,7 @@ def test_meta_estimators(model):
     [
         make_pipeline(SelectFromModel(forest_regressor(), threshold=0.05), forest_regressor()),
         GridSearchCV(forest_regressor(), {"topology": ["threshold", "auto"]}, cv=2),
+        GridSearchCV(boosting_regressor(), {"max_depth": [2, 4]}, cv=2),
         BaggingRegressor(tree_regressor(), random_state=0),
         AdaBoostRegressor(tree_regressor(max_depth=4), n_estimators=10, random_state=0),
     ],

@@ -6,12 +6,20 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import assert_same_trees, both_models, diagonal, forest, noisy_classes, tree
+from helpers import (
+    assert_same_trees,
+    both_models,
+    diagonal,
+    every_classifier,
+    forest,
+    noisy_classes,
+    tree,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 
-@both_models
+@every_classifier
 @pytest.mark.parametrize("weight", [1 / 200, 2.0**600, 2.0**-1060])
 def test_the_scale_of_weights_has_no_effect(make, weight):
     X, y = diagonal()
@@ -143,7 +151,7 @@ def test_huge_limits_mean_no_limit():
     assert_same_trees(tree(max_leaf_nodes=10**30, **limits).fit(X, y), tree().fit(X, y))
 
 
-@both_models
+@every_classifier
 def test_bad_data_leaves_the_model_as_it_was(make):
     X, y = diagonal()
     model, bad = make(), pd.DataFrame({"a": [1, np.inf]})

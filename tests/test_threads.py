@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from helpers import (
     assert_same_trees,
+    boosting,
+    boosting_regressor,
     diagonal,
     forest,
     forest_regressor,
@@ -17,6 +19,7 @@ from helpers import (
     noisy_numbers,
     not_sanitized,
     on_each_instruction_set,
+    outputs_of,
     run_script,
     tree,
     tree_regressor,
@@ -71,9 +74,37 @@ def test_a_regressor_is_the_same_on_any_number_of_threads(model):
         assert_array_equal(predicted, expected[:17])
 
 
-def test_a_row_gets_the_same_prediction_in_any_company(rng):
+@pytest.mark.parametrize(
+    ("model", "n_rows"),
+    [
+        (boosting(n_bags=4, max_iter=40), 600),
+        (boosting_regressor(n_bags=3, loss="absolute_error", max_iter=40), 600),
+        # The threads share a single bag only if it is large.
+        (boosting(n_bags=1, max_iter=2), 24_000),
+        (boosting_regressor(n_bags=1, max_iter=2, max_node_samples=None, max_depth=2), 24_000),
+        (boosting_regressor(n_bags=1, max_iter=2, max_leaf_nodes=12, max_depth=None), 24_000),
+    ],
+    ids=repr,
+)
+def test_boosting_is_the_same_on_any_number_of_threads(model, n_rows, rng):
+    X, y = noisy_classes(n_rows, 12)
+    X[::7, 1], X[:, 2] = np.nan, 20 * y + rng.integers(50, size=n_rows)
+    model = clone(model).set_params(categorical_features=[2])
+    one, *others = (clone(model).set_params(n_jobs=n).fit(X, y) for n in (1, 2, 3))
+    expected = outputs_of(one, X[:600])
+    for other in others:
+        assert_same_trees(one, other)
+        assert_array_equal(outputs_of(other, X[:600]), expected)
+        for curves in zip(one.validation_score_, other.validation_score_, strict=True):
+            assert_array_equal(*curves)
+    for predicted in on_each_instruction_set(lambda: outputs_of(one, X[:17])):
+        assert_array_equal(predicted, expected[:17])
+
+
+@pytest.mark.parametrize("model", [forest(8, leaf_smoothing=1.0), boosting(max_iter=8)], ids=repr)
+def test_a_row_gets_the_same_prediction_in_any_company(model, rng):
     X, y = noisy_classes(1000)
-    model = forest(8, leaf_smoothing=1.0).fit(X[:800], y[:800])
+    model = clone(model).fit(X[:800], y[:800])
     X = X[800:]
     X[::9, 1] = np.nan
     expected = model.predict_proba(X)
@@ -98,12 +129,13 @@ def test_a_lone_row_walks_the_trees_as_it_does_in_a_batch(n_trees, method):
 
 
 @needs_linux
-def test_fit_in_a_forked_child():
-    script = """
+@pytest.mark.parametrize("estimator", ["ForestClassifier(4", "BoostingClassifier(max_iter=3"])
+def test_fit_in_a_forked_child(estimator):
+    script = f"""
         import multiprocessing, numpy as np, ndftree
         X = np.random.default_rng(0).normal(size=(5000, 4))
         def fit():
-            model = ndftree.NeuralDecisionForestClassifier(4, n_jobs=2, random_state=0)
+            model = ndftree.NeuralDecision{estimator}, n_jobs=2, random_state=0)
             return model.fit(X, X[:, 0] > X[:, 1]).predict_proba(-X)
         here = fit()
         with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -159,6 +191,19 @@ def test_ctrl_c_stops_a_fit_that_would_never_end(make):
     before = model.predict_proba(X)
     with interrupted_soon():
         model.set_params(n_steps=10**9).fit(X[:, :3], y)
+    assert_array_equal(model.predict_proba(X), before)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("ndftree")]
+
+
+@needs_linux
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("endless", [{"n_steps": 10**9}, {"max_iter": 10**7}], ids=str)
+def test_ctrl_c_stops_boosting(endless, n_jobs):
+    X, y = noisy_classes(600)
+    model = boosting(max_iter=3, n_iter_no_change=10**7, n_jobs=n_jobs).fit(X, y)
+    before = model.predict_proba(X)
+    with interrupted_soon():
+        model.set_params(**endless).fit(X[:, :7], y)
     assert_array_equal(model.predict_proba(X), before)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("ndftree")]
 
