@@ -48,6 +48,17 @@ def test_a_huge_offset_has_no_effect(loss):
     assert_allclose(shifted.predict(-X) - 1e9, plain.predict(-X), atol=1e-5)
 
 
+@pytest.mark.parametrize("offset", [1e4, 1e6, 1e9])
+def test_huge_counts_are_learned_as_well_as_by_squared_error(offset):
+    (X, y), (X_test, y_test) = noisy_numbers(600), noisy_numbers(seed=1)
+    model = regressor("poisson", n_bags=4).fit(X, y + offset)
+    plain = regressor("squared_error", n_bags=4).fit(X, y)
+    assert model.score(X_test, y_test + offset) > plain.score(X_test, y_test) - 0.01 > 0.85
+    # Half the deviance, which for such counts is the squared error over the mean.
+    expected = mean_squared_error(y + offset, model.oob_prediction_) / offset / 2
+    assert -np.mean(list(map(max, model.validation_score_))) == pytest.approx(expected, rel=0.01)
+
+
 def test_the_type_of_the_target_has_no_effect():
     X, y = diagonal()
     model = boosting_regressor().fit(X, 1.0 * y)
@@ -153,7 +164,7 @@ def test_one_class_and_300(rng):
     y = np.arange(900) // 3
     X = np.column_stack([y // 20, y % 20]) + rng.uniform(0, 0.1, (900, 2))
     assert_array_equal(boosting().fit(X, ["only"] * 900).predict_proba(X), np.ones((900, 1)))
-    assert boosting(n_bags=1, min_samples_leaf=1).fit(X, y).score(X, y) > 0.9
+    assert boosting(n_bags=1, max_iter=80).fit(X, y).score(X, y) > 0.9
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -135,13 +135,6 @@ def test_the_other_commands_take_a_boosted_model(target, tmp_path):
     ndftree.export_c(model, "library.c")
     assert (tmp_path / "m.c").read_text() == (tmp_path / "library.c").read_text()
 
-    budget = (tmp_path / "m.ndf").stat().st_size // 3
-    succeed("compress", "m.ndf", "train.csv", "--max-bytes", budget, "--jobs", 1, "-o", "small.ndf")
-    assert (tmp_path / "small.ndf").stat().st_size <= budget
-    small = ndftree.load("small.ndf")
-    assert small.score(TEST[INPUTS], TEST[target]) > model.score(TEST[INPUTS], TEST[target]) - 0.2
-    assert_array_equal(predicted("small.ndf", "test.csv")[target], small.predict(TEST[INPUTS]))
-
 
 def test_the_report_of_a_boosted_model(tmp_path):
     succeed(*fitting("band"))

@@ -38,7 +38,9 @@ def accuracy(make, change=lambda X: X):
 )
 def test_timestamps(make, column):
     y = np.arange(60) >= 30
-    assert make().fit(column[:, None], y).score(column[:, None], y) == 1
+    # A row that boosting holds out or does not draw may lie on either side of a threshold.
+    every_row = {"early_stopping": False, "subsample": 1.0} if make is boosting else {}
+    assert make(**every_row).fit(column[:, None], y).score(column[:, None], y) == 1
 
 
 @every_classifier

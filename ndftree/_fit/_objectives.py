@@ -23,6 +23,8 @@ from .._view import Link
 _LEAST_CLASS_WEIGHT = 1e-3
 # Losses must not underflow, since the best round is found from them.
 _LEAST_LOSS_UNIT = 1e-290
+# Counts whose range is a smaller share of their mean are boosted by squared error.
+_NEARLY_NORMAL = 1e-4
 # A target is isolated if the gap to the others is this many times their whole range.
 _ISOLATING_GAP = 100
 # More such rows than both of these are no accident, and can be learned.
@@ -59,8 +61,7 @@ def for_classes(labels: Array, weights: Array, n_classes: int) -> Objective:
 def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Objective:
     y = values[:, 0]
     if loss == "poisson":
-        mean = float(np.average(y, weights=weights))
-        return Objective(PoissonLoss, "exp", np.log([mean]), y_unit=mean, loss_unit=mean)
+        return _for_counts(values, weights)
     usual = winsorize(values, usual_range(values))
     unit = float(deviations(usual, weights)[0])
     if loss == "squared_error":
@@ -80,6 +81,17 @@ def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Ob
     loss_unit = unit if loss == "quantile" else 2 * unit
     make_pinball = partial(PinballLoss, level)
     return Objective(make_pinball, "identity", np.array([origin]), 0, unit, origin, unit, loss_unit)
+
+
+def _for_counts(values: Array, weights: Array) -> Objective:
+    mean = float(np.average(values[:, 0], weights=weights))
+    baseline = np.log([mean])
+    if not 0 < np.ptp(values) < _NEARLY_NORMAL * mean:
+        return Objective(PoissonLoss, "exp", baseline, y_unit=mean, loss_unit=mean)
+    # The deviance is then the squared error over the mean, whose gradients keep their digits.
+    unit = float(deviations(values, weights)[0])
+    scale = unit / mean
+    return Objective(SquaredLoss, "exp", baseline, 0, scale, mean, unit, unit * scale)
 
 
 def _ends_without_isolated(y: Array, usual: Array) -> tuple[float, float]:
