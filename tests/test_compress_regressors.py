@@ -31,13 +31,22 @@ from ndftree._format._files import to_bytes
 
 
 @pytest.fixture(autouse=True)
-def _little_effort(monkeypatch):
-    brief = _tables.Distillation(2000, [replace(_tables._STUDENT, n_steps=20)])
+def _little_effort(monkeypatch, request):
+    """Without `searching` or validation rows, only the first recipe is built, and only once."""
+    if "searching" not in request.fixturenames:
+        folds = _tables.validation_folds
+        monkeypatch.setattr(_tables, "validation_folds", lambda *own: folds(*own) if own[2] else [])
+    brief = _tables.Distillation(2000, [replace(_tables._STUDENT, n_steps=12)])
     monkeypatch.setattr(_tables, "_TRIAL", brief)
     monkeypatch.setattr(_tables, "_FULL", brief)
     monkeypatch.setattr(_tables, "_FEWEST_TREES_TO_TEACH", 4)
-    monkeypatch.setattr(_tables, "count_steps", lambda n: 60)
+    monkeypatch.setattr(_tables, "count_steps", lambda n: 40)
     monkeypatch.setattr(_validation, "_MOST_FOLDS", 1)
+
+
+@pytest.fixture
+def searching():
+    """The recipes are tried on a clone."""
 
 
 def refine(model, X, y, **options):
@@ -52,16 +61,28 @@ def compress(model, X, y, max_bytes=2500, **options):
     return small
 
 
+def prune(model, X, y, **options):
+    """Compress by keeping the model's own trees."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_tables, "_CANDIDATES", [None])
+        return compress(model, X, y, **options)
+
+
+def few_trees(make, **parameters):
+    return make(4, **parameters) if make in (forest, forest_regressor) else make(**parameters)
+
+
 def dataset_of(model, X, y):
     return labelled_dataset(model, model._read_training_set(X, y, None, 1, True))
 
 
 both_functions = pytest.mark.parametrize("improve", [refine, compress])
+each_way = pytest.mark.parametrize("improve", [refine, compress, prune])
 
 
 @both_functions
 @both_regressors
-def test_a_better_ordinary_model(improve, make, tmp_path):
+def test_a_better_ordinary_model(improve, make, tmp_path, searching):
     (X, y), test = noisy_numbers(500), noisy_numbers(2000, 1)
     model = tree_regressor() if make is tree_regressor else make(2)
     before = to_bytes(model.set_params(topology="threshold").fit(X, y))
@@ -76,7 +97,7 @@ def test_a_better_ordinary_model(improve, make, tmp_path):
         result.predict_quantiles(X, 0.5)
 
 
-@both_functions
+@each_way
 @pytest.mark.parametrize(
     ("factors", "offsets"), [(1e-30, 0), (1e30, 0), (1, 1e9), ([1e-140, -1e140, 0], [0, 0, 7.1])]
 )
@@ -104,14 +125,14 @@ def test_a_wild_target_leaves_the_other_rows_well_fitted(improve):
     assert np.median(np.abs(errors)) < 0.5
 
 
-@both_functions
+@each_way
 @both_regressors
 def test_poisson_predictions_stay_positive(improve, make, rng):
     X = rng.normal(size=(3000, 3))
     y = rng.poisson(np.exp(X[:, 0] + X[:, 1] - 1) * (X[:, 2] > -0.5))
-    model = make(criterion="poisson").fit(X[:1000], y[:1000])
+    model = few_trees(make, criterion="poisson").fit(X[:1000], y[:1000])
     result = improve(
-        model, X[:1000], y[:1000], **({"max_bytes": 1600} if improve is compress else {})
+        model, X[:1000], y[:1000], **({"max_bytes": 1600} if improve is not refine else {})
     )
     assert min(own.value.min() for own in trees_of(result)) > 0
     constant = mean_poisson_deviance(y[1000:], np.full(2000, y.mean()))
@@ -125,15 +146,15 @@ def test_counts_are_judged_by_their_deviance(rng):
     assert errors.mean() == pytest.approx(mean_poisson_deviance(y, means[:, 0]))
 
 
-@both_functions
+@each_way
 @pytest.mark.parametrize("make", [tree_regressor, forest_regressor, tree, forest])
 def test_monotonic_constraints_hold_exactly(improve, make, rng):
     X, y = noisy_numbers(800, noise=1)
     y = y + np.sin(4 * X[:, 0]) - X[:, 3]
     y = y > 1 if make in (tree, forest) else y
     X[rng.random(X.shape) < 0.03] = np.nan
-    model = make(monotonic_cst=[1, 0, 0, -1]).fit(X, y)
-    result = improve(model, X, y, **({"max_bytes": 1500} if improve is compress else {}))
+    model = few_trees(make, monotonic_cst=[1, 0, 0, -1]).fit(X, y)
+    result = improve(model, X, y, **({"max_bytes": 1500} if improve is not refine else {}))
     assert result.score(X, y) > 0.5
     for column, direction in [(0, 1), (3, -1)]:
         grid = np.repeat(X[:200], 100, axis=0)
@@ -162,7 +183,8 @@ def test_a_converted_forest_keeps_its_constraint(improve):
 
 
 @both_functions
-def test_frames_weights_validation_rows_and_threads(improve, rng):
+def test_frames_weights_validation_rows_and_threads(improve, rng, monkeypatch):
+    monkeypatch.setattr(_tables, "_CANDIDATES", _tables._CANDIDATES[::3])
     numbers = draw_numbers(0, 900)
     frame, truth, is_true = as_frame(numbers), np.nan_to_num(numbers[:, 0]), rng.random(900) < 0.5
     y, weights = np.where(is_true, truth, truth.min()), np.where(is_true, 100, 1)
@@ -195,7 +217,7 @@ def test_the_smallest_size_is_named_and_gives_the_mean(make):
         assert_allclose(compress(model, X, y, least).predict(X), y.mean())
 
 
-def test_two_rows_and_a_constant():
+def test_two_rows_and_a_constant(searching):
     X = np.array([[0.0], [1.0]])
     for y in ([0, 1], [5e20, 5e20]):
         assert_allclose(refine(tree_regressor().fit(X, y), X, y).predict(X), y, atol=0.1)

@@ -1,5 +1,6 @@
 """The public functions, which check their arguments and pick the method for the model."""
 
+import copy
 import warnings
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from .._utils._parameters import RUN_RULES, check_parameters, draw_seeds, intege
 from .._utils._threads import count_threads
 from .._utils._typing import Seed
 from .._view import Family, ModelView, family_of, view_of
-from . import _segmenters, _tables
+from . import _boosted, _segmenters, _tables
 from ._context import Context
 from ._narrowing import narrow
 from ._segmenters import read_images
@@ -43,7 +44,7 @@ def refine(
     Parameters
     ----------
     model : a fitted tree, grown forest or segmenter
-        It is not changed. Of a segmenter, the last stage is refined.
+        It is not changed. Of a segmenter, the last stage is refined. A boosted model is refused.
     X, y
         Training rows and targets, or images and masks.
     X_val, y_val : default=None
@@ -79,7 +80,8 @@ def compress(
 
     The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
     counts and its importances are rough. A model that already fits is copied. A ``monotonic_cst``
-    still holds. A regressor loses the rows that ``predict_quantiles`` needs.
+    still holds. A regressor loses the rows that ``predict_quantiles`` needs. A boosted model
+    becomes one bag, without learning curves, and may forget its rarer categories.
 
     Parameters
     ----------
@@ -96,7 +98,7 @@ def compress(
     ValueError
         If no model is that small. The message gives the smallest size.
     """
-    view = _checked_view(model, "compress", ["grown", "soft", "segmenter"])
+    view = _checked_view(model, "compress", ["grown", "boosted", "soft", "segmenter"])
     check_parameters({"max_bytes": max_bytes}, {"max_bytes": [integer(0)]})
     ctx = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
     shrink: Any
@@ -108,10 +110,12 @@ def compress(
     else:
         training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
         shrink, present = narrow if view.soft else _tables.compress, training.all_targets
+    if view.boosting:
+        shrink = _boosted.compress
     # A regressor may fit once its rows for quantiles are gone.
-    whole = _tables.plain_copy(model) if view.classes is None else model
+    whole = _tables.plain_copy(model) if view.classes is None and not view.boosting else model
     if len(to_bytes(whole)) <= max_bytes:
-        return _tables.plain_copy(whole)
+        return copy.deepcopy(whole)
     result = shrink(model, training, held, max_bytes, ctx)
     if view.classes is not None and (absent := np.delete(view.classes, present).tolist()):
         warnings.warn(
@@ -133,12 +137,17 @@ def _checked_view(model: Any, function: str, families: list[Family]) -> ModelVie
     hint = "ndftree.from_sklearn converts scikit-learn's trees and forests."
     if family_of(model) == "soft":
         hint = "Its splits and leaves are trained together already."
+    if family_of(model) == "boosted":
+        hint = (
+            "Each of its trees already corrects those before it. For a better model, fit it with "
+            "more n_bags or a lower learning_rate. For a smaller one, use compress."
+        )
     view = view_of(model, families, f"{function} does not take a {{}}. {hint}")
     if len(view.output_classes) > 1:
         raise ValueError(
             f"{function} does not take a classifier of several outputs. Fit one for each output."
         )
-    if family_of(model) == "grown":
+    if family_of(model) in ("grown", "boosted"):
         _check_constraint(view)
     return view
 

@@ -11,6 +11,7 @@ from .._base import TrainingSet
 from .._base._grown import GrownEstimator
 from .._core._source import DenseSource, FeatureSource, RowSubset
 from .._fit._leaves import read_directions
+from .._input import Encoder
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from .._view import view_of
@@ -83,35 +84,50 @@ def distill(
     """A forest's probabilities are timid, so they are raised to a power."""
     real, labelled = training.source, labelled_dataset(teacher, training)
     width, scale = labelled.width, labelled.scale
-    room = _MOST_CELLS // max(real.n_features, width)
-    if room < min(_FEWEST_ROWS_TO_BLEND, _BLENDS_PER_ROW * real.n_samples):
+    source, parents = blend(real, view_of(teacher).inputs.encoder, n_blends, width, ctx)
+    if source is real:
         return labelled
-    parents = ctx.rng.permutation(real.n_samples)[: min(room, n_blends)]
-    n_blends = min(n_blends, room, _BLENDS_PER_ROW * len(parents))
-    values = np.empty((len(parents) + n_blends, real.n_features), np.float32)
-    step = max(_CELLS_PER_BLOCK // max(real.n_features, 64), 1)
-    for start in range(0, len(parents), step):
-        own = parents[start : start + step]
-        values[start : start + len(own)] = real.read(np.arange(real.n_features), own)
-    neighbours = _find_neighbours(values[: len(parents)], ctx.n_threads)
-    firsts = np.resize(np.arange(len(parents)), len(values))
-    source = DenseSource(values, real.has_missing)
-    columns = view_of(teacher).inputs.encoder.feature_columns
-    targets = np.empty((len(values), width), np.float32)
-    for start in ctx.each("Labelling blended rows", range(0, len(values), step)):
-        rows = np.arange(start, min(start + step, len(values)))
-        new = rows[rows >= len(parents)]
-        seconds = neighbours[firsts[new], ctx.rng.integers(neighbours.shape[1], size=len(new))]
-        # A column's features come from one parent, so a blend holds only values that can occur.
-        draws = ctx.rng.random((len(new), teacher.n_features_in_), np.float32)
-        is_swapped = draws < ctx.rng.random((len(new), 1), np.float32)
-        values[new] = np.where(is_swapped[:, columns], values[seconds], values[firsts[new]])
+    targets = np.empty((len(parents), width), np.float32)
+    for rows in ctx.each("Labelling blended rows", _blocks(len(parents), real.n_features)):
         outputs = np.empty((len(rows), width))
         teacher._write_outputs(RowSubset(source, rows), outputs, ctx.n_threads)
         targets[rows] = scale.standardize(outputs) if scale else sharpened(outputs, power)
-    source.varying_features()
-    weights = training.weights[parents[firsts]]
+    weights = training.weights[parents]
     return replace(labelled, source=source, targets=targets, weights=weights, real=real)
+
+
+def _blocks(n_rows: int, n_features: int) -> list[Array]:
+    step = max(_CELLS_PER_BLOCK // max(n_features, 64), 1)
+    return np.split(np.arange(n_rows), range(step, n_rows, step))
+
+
+def blend(
+    real: FeatureSource, encoder: Encoder, n_blends: int, width: int, ctx: Context
+) -> tuple[FeatureSource, Array]:
+    """Return real rows and blends of them, and the real row that each began as.
+
+    A table that is too wide comes back as it is.
+    """
+    room = _MOST_CELLS // max(real.n_features, width)
+    if room < min(_FEWEST_ROWS_TO_BLEND, _BLENDS_PER_ROW * real.n_samples):
+        return real, np.arange(real.n_samples)
+    parents = ctx.rng.permutation(real.n_samples)[: min(room, n_blends)]
+    n_blends = min(n_blends, room, _BLENDS_PER_ROW * len(parents))
+    values = np.empty((len(parents) + n_blends, real.n_features), np.float32)
+    for rows in _blocks(len(parents), real.n_features):
+        values[rows] = real.read(np.arange(real.n_features), parents[rows])
+    neighbours = _find_neighbours(values[: len(parents)], ctx.n_threads)
+    firsts, columns = np.resize(np.arange(len(parents)), len(values)), encoder.feature_columns
+    for rows in _blocks(len(values), real.n_features):
+        new = rows[rows >= len(parents)]
+        seconds = neighbours[firsts[new], ctx.rng.integers(neighbours.shape[1], size=len(new))]
+        # A column's features come from one parent, so a blend holds only values that can occur.
+        draws = ctx.rng.random((len(new), len(encoder.kinds)), np.float32)
+        is_swapped = draws < ctx.rng.random((len(new), 1), np.float32)
+        values[new] = np.where(is_swapped[:, columns], values[seconds], values[firsts[new]])
+    source = DenseSource(values, real.has_missing)
+    source.varying_features()
+    return source, parents[firsts]
 
 
 def _find_neighbours(values: Array, n_threads: int) -> Array:

@@ -28,7 +28,7 @@ _FIRST_ALLOWANCE = 1.15
 _LEAST_WEIGHT = 1e-3
 
 
-def _leaves_reached(view: TreeView, source: FeatureSource) -> Array:
+def leaves_reached(view: TreeView, source: FeatureSource) -> Array:
     nodes = np.empty((source.n_samples, 1), np.intp)
     apply([view.tree], source, nodes, 1)
     return (np.cumsum(view.is_leaf) - 1)[nodes[:, 0]]
@@ -37,9 +37,9 @@ def _leaves_reached(view: TreeView, source: FeatureSource) -> Array:
 def _recount(tree: Tree, dataset: Dataset) -> Tree:
     """Weigh each leaf by the dataset's samples that reach it, and count the real ones."""
     view = TreeView(tree)
-    leaves = _leaves_reached(view, dataset.source)
+    leaves = leaves_reached(view, dataset.source)
     totals = np.maximum(np.bincount(leaves, dataset.weights, tree.n_leaves), _LEAST_WEIGHT)
-    real = leaves if dataset.real is None else _leaves_reached(view, dataset.real)
+    real = leaves if dataset.real is None else leaves_reached(view, dataset.real)
     counts = np.bincount(real, None, tree.n_leaves)
     if view.has_values:
         return with_arrays(tree, leaf_weights=totals, leaf_n_samples=counts.astype(np.int32))

@@ -45,8 +45,8 @@ class ValueScale:
 
 
 def value_scale(view: ModelView[Any], training: TrainingSet) -> ValueScale | None:
-    """Return None for a classifier."""
-    if view.classes is not None:
+    """Return None for a classifier, and for a boosted model, whose leaves are no predictions."""
+    if view.classes is not None or view.boosting:
         return None
     values, weights = training.targets, training.weights
     lows, highs = values.min(axis=0), values.max(axis=0)

@@ -1,0 +1,154 @@
+"""Grows and refits the trees of a student, whose scores should be those of a boosted teacher."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._core._predict import predict_sum
+from ..._core._source import FeatureSource
+from ..._core._tree import Tree
+from ..._core.boost._losses import MultinomialLogLoss, SquaredLoss
+from ..._fit._boosting import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
+from ..._fit._leaves import read_directions
+from ..._fit._objectives import Objective
+from ..._format._leaves import value_leaf_arrays
+from ..._input import Encoder
+from ..._input._targets import to_unit_mean
+from ..._utils._threads import map_in_threads
+from ..._utils._typing import Array
+from ..._view import LINKS, ModelView, TreeView
+from .._context import Context
+from .._distillation import Dataset, blend
+from .._monotonic import LeafOrder
+from .._rounding import power_of_two, round_splits, round_to
+from .._shrinking import leaves_reached
+from .._splits import SplitAlgebra, with_arrays
+
+# A leaf moves as if it also held this many rows that are content with its value.
+_DAMPING_ROWS = 5
+_GREATEST_LOG_STEP = 1.0
+_LEAST_HESSIAN = 1e-4
+# What the rounding of all leaves may add to a score, as a share of the student's error.
+_ROUNDING_SHARE = 0.2
+_LEAST_ERROR_SHARE = 0.02
+_BITS_IN_LEAF = 11
+
+
+class Imitation:
+    """Real and blended rows, with the teacher's scores. A student shares its baseline and link."""
+
+    def __init__(
+        self,
+        teacher: ModelView[Any],
+        encoder: Encoder,
+        real: FeatureSource,
+        weights: Array,
+        n_blends: int,
+        ctx: Context,
+    ) -> None:
+        assert teacher.boosting
+        self.baseline, self.link, self.ctx = teacher.boosting.baseline, teacher.boosting.link, ctx
+        self.source, parents = blend(real, encoder, n_blends, len(self.baseline), ctx)
+        self.weights, self.n_real = to_unit_mean(weights[parents]), real.n_samples
+        self.directions = read_directions(teacher.estimator.monotonic_cst, teacher.inputs)
+        self.wanted = self.sums(teacher.output_trees)
+        self.targets, self.hessians = self._outputs(self.wanted)
+        self.spread = self._distance(np.zeros_like(self.wanted))
+        self.dataset = Dataset(self.source, self.wanted, self.weights, len(self.baseline))
+
+    def sums(self, trees: Sequence[Tree]) -> Array:
+        """Return the scores without the baseline, which could swamp their digits."""
+        sums = np.zeros((len(self.weights), len(self.baseline)))
+        if trees:
+            predict_sum(list(trees), self.source, sums, self.ctx.n_threads)
+        return sums
+
+    def _outputs(self, sums: Array) -> tuple[Array, Array]:
+        """Return what should equal the teacher's, and its slope in each score."""
+        if self.link == "identity":
+            return sums, np.ones_like(sums)
+        if self.link == "exp":
+            return (means := np.exp(sums)), means
+        shares = LINKS[self.link](sums + self.baseline)[:, -sums.shape[1] :]
+        # All classes' scores move at once, so each alone would overshoot.
+        caution = 1 if self.link == "logistic" else 1.5
+        return shares, caution * shares * (1 - shares) + _LEAST_HESSIAN
+
+    def _distance(self, sums: Array) -> float:
+        """Return about how far these scores are from the teacher's, where that matters."""
+        outputs, hessians = self._outputs(sums)
+        hessians = (hessians + self.hessians) / 2
+        squares = self.weights @ ((outputs - self.targets) ** 2 / hessians)
+        return math.sqrt(squares.sum() / (self.weights @ hessians).sum())
+
+    def grow(self, trees: list[Tree], count: int, parameters: Mapping[str, Any]) -> list[Tree]:
+        """Return the trees that so many more rounds of boosting add."""
+        n, baseline = len(self.weights), self.baseline
+        if self.link == "softmax":  # the loss takes classes, so each row draws one
+            draws = self.ctx.rng.random((n, 1))
+            targets = (self.targets.cumsum(axis=1)[:, :-1] < draws).sum(axis=1)
+            weights, loss = self.weights, MultinomialLogLoss
+            objective = Objective(lambda: loss(len(baseline)), "softmax", baseline, baseline)
+        else:
+            hessians = self.hessians + self._outputs(self.sums(trees))[1]
+            targets, weights = self.wanted, to_unit_mean(self.weights * hessians[:, 0])
+            unit = self.spread or 1.0
+            objective = Objective(SquaredLoss, "identity", np.zeros(1), scale=unit, y_unit=unit)
+        given = {**parameters, "max_iter": len(trees) + count}
+        job = BoostingJob(
+            parameters=boosting_defaults(given, self.source, False),
+            objective=objective,
+            training=Labelled(self.source, targets, weights),
+            validation=None,
+            folds=[(np.arange(n), np.arange(0))],
+            seeds=self.ctx.seeds(1),
+            statistics=[],
+            units=np.arange(n),
+            directions=self.directions,
+        )
+        earlier = BoostedBag(trees, len(trees), NO_BAG.losses)
+        ((bag, _),) = job.run([0], [earlier], self.ctx.n_threads)
+        return bag.trees[len(trees) :]
+
+    def round_splits(self, trees: Sequence[Tree]) -> list[Tree]:
+        def work(tree: Tree) -> Tree:
+            splits = SplitAlgebra(tree)
+            return round_splits(splits, self.dataset.moments(splits))
+
+        return list(map_in_threads(work, trees, self.ctx.n_threads))
+
+    def refit(self, trees: Sequence[Tree], n_planned: float, moves: bool = True) -> list[Tree]:
+        """Give each tree's leaves in turn a Newton step, and round them for so many trees.
+
+        So each tree makes up for the rounding of those before it, and for any that were dropped.
+        Without `moves` the leaves are only rounded, as finely as they ever are.
+        """
+        sums, weights, refitted = self.sums(trees), self.weights[:, None], []
+        error = max(moves * self._distance(sums), _LEAST_ERROR_SHARE * self.spread, 1e-300)
+        grid = power_of_two(_ROUNDING_SHARE * error * math.sqrt(12 / n_planned))
+        damping = _DAMPING_ROWS * self.hessians.mean()
+        for tree in trees:
+            view = TreeView(tree)
+            leaves, old = leaves_reached(view, self.source), view.leaf_table()
+            outputs, hessians = self._outputs(sums)
+            slopes, curvatures = (
+                np.column_stack([np.bincount(leaves, own, len(old)) for own in (weights * part).T])
+                for part in (self.targets - outputs, hessians)
+            )
+            steps = moves * slopes / (curvatures + damping)
+            if self.link != "identity":
+                steps = steps.clip(-_GREATEST_LOG_STEP, _GREATEST_LOG_STEP)
+            values = old + steps
+            if self.link == "softmax":  # only differences matter, and zeros are cheap
+                values -= np.sort(values, axis=1)[:, values.shape[1] // 2, None]
+            if self.directions is not None:
+                values[:, 0] = LeafOrder(view, self.directions).restore(values[:, 0])
+            values = round_to(values, grid, _BITS_IN_LEAF)
+            sums += (values - old)[leaves]
+            counts = np.bincount(leaves, minlength=len(old)) * (self.n_real / len(leaves))
+            counts = power_of_two(np.sqrt(np.maximum(counts, 1))) ** 2
+            arrays = value_leaf_arrays(values, counts, np.zeros(len(old)), counts)
+            refitted.append(with_arrays(tree, **arrays))
+        return refitted
