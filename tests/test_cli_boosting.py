@@ -11,6 +11,7 @@ from files import fail, succeed
 from numpy.testing import assert_array_equal
 
 import ndftree
+from ndftree._compression._boosted import _search
 
 INPUTS = ["area", "shop"]
 SMALL = {"n_bags": 2, "max_iter": 12, "max_depth": 3}
@@ -83,6 +84,18 @@ def test_settings_of_the_regressor(target, options, settings):
     succeed(*fitting(target, *options, **settings))
     model = TASKS["price"](**SMALL, **settings, random_state=0).fit(TRAIN[INPUTS], TRAIN[target])
     assert_array_equal(predicted("m.ndf", "test.csv")[target], model.predict(TEST[INPUTS]))
+
+
+def test_a_model_is_compressed_but_not_refined(tmp_path, monkeypatch):
+    monkeypatch.setattr(_search, "_refitted_fold", lambda *arguments: None)
+    monkeypatch.setattr(_search, "_FULL_BLENDS", 1000)
+    monkeypatch.setattr(_search, "_STAGES", (1.05,))
+    succeed(*fitting("price", learning_rate=0.3))
+    assert "use compress" in fail("refine", "m.ndf", "train.csv", "-o", "small.ndf")
+    succeed("compress", "m.ndf", "train.csv", "--max-bytes", "2kB", "-o", "small.ndf")
+    assert (tmp_path / "small.ndf").stat().st_size <= 2000 < (tmp_path / "m.ndf").stat().st_size
+    assert json.loads(succeed("score", "small.ndf", "test.csv", "--json").out)["r2"] > 0.8
+    assert "in 1 bag" in succeed("inspect", "small.ndf").out
 
 
 def test_a_holdout_is_scored():

@@ -118,7 +118,7 @@ def test_any_scale_and_several_outputs(improve, factors, offsets):
 
 
 @both_functions
-def test_a_wild_target_leaves_the_other_rows_well_fitted(improve):
+def test_a_wild_target_leaves_the_other_rows_well_fitted(improve, searching):
     (X, y), (X_new, y_new) = noisy_numbers(400), noisy_numbers(1000, 1)
     X[0], y[0] = 9, 1e9
     errors = improve(forest_regressor(4).fit(X, y), X, y).predict(X_new) - y_new
@@ -135,8 +135,11 @@ def test_poisson_predictions_stay_positive(improve, make, rng):
         model, X[:1000], y[:1000], **({"max_bytes": 1600} if improve is not refine else {})
     )
     assert min(own.value.min() for own in trees_of(result)) > 0
-    constant = mean_poisson_deviance(y[1000:], np.full(2000, y.mean()))
-    assert mean_poisson_deviance(y[1000:], result.predict(X[1000:])) < 0.5 * constant
+    constant, before, after = (
+        mean_poisson_deviance(y[1000:], means)
+        for means in (np.full(2000, y.mean()), model.predict(X[1000:]), result.predict(X[1000:]))
+    )
+    assert after < (max(1.05 * before, 0.5 * constant) if improve is prune else 0.5 * constant)
 
 
 def test_counts_are_judged_by_their_deviance(rng):

@@ -26,6 +26,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
+from ndftree._compression._boosted import _search
 from ndftree._view import view_of
 
 COMPILERS = sorted(
@@ -182,6 +183,19 @@ def test_boosting_with_many_levels_and_pairs(model, cuts, tmp_path):
     compiled = Compiled(model, tmp_path, flags=["-O3", "-std=gnu11", "-march=native"])
     rows = test.assign(town=[compiled.category(1, town) for town in test["town"]])
     assert_same(model, compiled, test, rows)
+
+
+@pytest.mark.parametrize("max_bytes", [1100, 1800])
+def test_a_compressed_boosted_model_that_forgot_categories(max_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(_search, "_refitted_fold", lambda *arguments: None)
+    monkeypatch.setattr(_search, "_FULL_BLENDS", 1000)
+    (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
+    model = boosted_regressor(categorical_features=["shop"]).fit(frame, y)
+    small = ndftree.compress(model, frame, y, max_bytes=max_bytes, random_state=0)
+    assert len(view_of(small).inputs.encoder.categories[1].categories) < 40
+    compiled = Compiled(small, tmp_path)
+    rows = test.assign(town=[compiled.category(1, town) for town in test["town"]])
+    assert_same(small, compiled, test, rows)
 
 
 @pytest.mark.parametrize("baseline", [-1e4, -700, -40.3, 0.34, 35.1, 700, 1e300])

@@ -110,7 +110,7 @@ class Compressor:
         sample = rows.refit(sample, len(trees), moves=False)
         used = self._bytes_of(sample, encoder) - self._bytes_of([self.root], encoder)
         count = math.ceil(_STAGES[-1] * room * len(sample) / max(used, 1))
-        n_bags = max(np.count_nonzero(ends <= count), 1)
+        n_bags = max(int(np.count_nonzero(ends <= count)), 1)
         kept = [
             with_arrays(tree, leaf_values=TreeView(tree).leaf_table() * (len(ends) / n_bags))
             for tree in rows.round_splits(trees[: min(count, ends[n_bags - 1])])
