@@ -1,6 +1,7 @@
 """A forest of neural decision trees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,11 +10,18 @@ from sklearn.metrics import r2_score
 from ._base import TrainingSet
 from ._base._forest import FOREST_RULES, BaseForest
 from ._base._tasks import MAPPINGS, GrownClassifier, GrownRegressor
+from ._core._tree import Tree
+from ._fit._calibration import GREATEST_POWER, out_of_bag_votes, sharpen
+from ._fit._growth import GrowthJob
 from ._fit._sampling import Sampler, sort_samples
+from ._format._state import State, get, require
+from ._input import Columns
+from ._input._copies import merge_copies
 from ._input._targets import ClassWeight
 from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
-from ._utils._parameters import BOOLEAN, MAPPING, NONE, Rules, one_of
+from ._utils._parameters import BOOLEAN, MAPPING, NONE, Rules, number, one_of
 from ._utils._typing import Array, Seed
+from ._view import ModelView
 
 _DRAWN_SHARE = 0.8
 
@@ -55,6 +63,11 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         Whether `fit` keeps the fitted trees, classes and encoding, and only adds trees.
     class_weight : dict, list of dict, "balanced" or "balanced_subsample", default=None
         "balanced_subsample" balances the rows that each tree draws.
+    probability_power : "auto" or float, default="auto"
+        The trees' mean probabilities are raised to this power, from 1 to 8, and rescaled to sum
+        to 1. That makes them more confident, and does not change `predict`. 1 turns it off. "auto"
+        is above 1 only if out-of-bag rows, or the pilot trees' held-out rows, clearly show that
+        the forest is under-confident. Several outputs always have 1.
 
     Attributes
     ----------
@@ -63,6 +76,8 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         ``len``, indexing and iteration of the forest give them too.
     estimators_samples_ : list of ndarray
         The rows of X that each tree drew, each as often as it was drawn.
+    probability_power_ : float
+        The power that `predict_proba` and `oob_decision_function_` use.
     oob_score_ : float
         Set with `oob_score`.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
@@ -91,7 +106,9 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         **FOREST_RULES,
         "bootstrap": [one_of("auto", "balanced"), BOOLEAN],
         "class_weight": [NONE, one_of("balanced", "balanced_subsample"), MAPPING, MAPPINGS],
+        "probability_power": [one_of("auto"), number(1, GREATEST_POWER)],
     }
+    _fitted_attributes = (*BaseForest._fitted_attributes, "probability_power_")
     _kind = "forest"
     _member = NeuralDecisionTreeClassifier
 
@@ -125,6 +142,7 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         categorical_features: Any = None,
         monotonic_cst: Any = None,
         class_weight: ClassWeight = None,
+        probability_power: float | str = "auto",
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -156,6 +174,7 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         self.categorical_features = categorical_features
         self.monotonic_cst = monotonic_cst
         self.class_weight = class_weight
+        self.probability_power = probability_power
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -172,6 +191,55 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         sizes = np.unique(training.targets, return_counts=True)[1]
         n_drawn = self._count_drawn(len(samples), int(sizes.min() * len(sizes)))
         return Sampler(samples, max(n_drawn, len(sizes)), True, reweighs, balances_draw=True)
+
+    def _plan(
+        self, training: TrainingSet, sampler: Sampler, seed: int, n_threads: int
+    ) -> dict[str, Any]:
+        if self.n_outputs_ > 1 and self.probability_power not in ("auto", 1):
+            raise ValueError("A probability_power above 1 needs y to have one output.")
+        return super()._plan(training, sampler, seed, n_threads)
+
+    def _keep_plan(self, parameters: Mapping[str, Any]) -> None:
+        power = parameters["probability_power"]
+        self.probability_power_ = 1.0 if power == "auto" else float(power)
+
+    def _keep_held_out_rows(
+        self,
+        training: TrainingSet,
+        job: GrowthJob,
+        sampler: Sampler,
+        seeds: list[int],
+        n_threads: int,
+    ) -> None:
+        if self.probability_power != "auto" or sampler.n_drawn is None or self.n_outputs_ > 1:
+            return
+        table = training.table.take(training.kept)
+        _, originals = merge_copies(table, self._encoder.kinds, training.targets[:, None])
+        has_copy = np.bincount(originals)[originals] > 1
+        votes = out_of_bag_votes(self._trees(), job.source, sampler, seeds, has_copy, n_threads)
+        self.probability_power_ = votes.choose_power(len(seeds))
+
+    def _set_trees(self, trees: list[Tree], chosen: Mapping[str, Any]) -> None:
+        """The power suited other trees, so it is dropped."""
+        super()._set_trees(trees, chosen)
+        self.probability_power_ = 1.0
+        if self.probability_power != "auto":
+            self.probability_power = 1.0
+
+    def _as_probabilities(self, table: Array) -> Any:
+        return super()._as_probabilities(sharpen(table, self.probability_power_))
+
+    def _view(self) -> ModelView[Columns]:
+        return replace(super()._view(), power=self.probability_power_)
+
+    def _export(self) -> State:
+        return super()._export() | {"probability_power": self.probability_power_}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        power = self.probability_power_ = get(state, "probability_power", float)
+        greatest = GREATEST_POWER if self.n_outputs_ == 1 else 1
+        require(1 <= power <= greatest, "its probability_power is out of range")
 
     def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any:
         truth, predicted = self._as_labels(targets), self._as_labels(outputs)

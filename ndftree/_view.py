@@ -283,6 +283,8 @@ class ModelView(Generic[Inputs]):
     soft: Any = None
     # None if the trees are averaged.
     boosting: Boosting | None = None
+    # A forest raises its trees' mean probabilities to this power, and rescales them to sum to 1.
+    power: float = 1.0
 
     @property
     def has_images(self) -> bool:

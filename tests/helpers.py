@@ -99,6 +99,13 @@ def noisy_classes(n=600, n_features=8, n_classes=4, seed=0):
     return rng.normal(size=(n_classes, n_features))[y] + 1.5 * rng.normal(size=(n, n_features)), y
 
 
+def separable(n=1000, seed=0):
+    """Eight classes that many columns tell apart together, and no few columns do."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(8, size=n)
+    return np.random.default_rng(9).normal(size=(8, 20))[y] + rng.normal(size=(n, 20)), y
+
+
 def noisy_numbers(n=300, seed=0, noise=0.3):
     """Four normal columns, and a target that slopes along two and bends along a third."""
     rng = np.random.default_rng(seed)

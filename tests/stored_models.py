@@ -132,6 +132,7 @@ def fit_format_2():
         "poisson": forest_regressor(2, criterion="poisson", **rising, **small).fit(frame, y**2),
         "several_numbers": forest_regressor(6, **bagged).fit(frame, np.c_[y, 1e6 * numbers[:, 2]]),
         "several_labels": forest(6, **bagged).fit(frame, np.c_[labels, labels == "low"]),
+        "sharpened": forest(3, probability_power=2.75, **small).fit(frame, labels),
         "balanced": forest(2, bootstrap="balanced", **rising, **small).fit(frame, labels == "low"),
     }
 

@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_trees, forest, needs_linux, noisy_classes, soft, tree
+from helpers import assert_same_trees, forest, needs_linux, noisy_classes, separable, soft, tree
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene, scenes, segmenter
 from scipy import sparse
@@ -133,6 +133,15 @@ def test_a_table_that_fits_one_sample_gives_the_local_model(rng):
     for own in (model, soft().fit(X, y)):
         assert_array_equal(ndftree.dask.predict(own, lazy[0]), own.predict(X))
         assert_allclose(ndftree.dask.predict_proba(own, lazy[0]), own.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_probabilities_are_calibrated_as_in_a_local_fit(bootstrap):
+    X, y = separable()
+    blank = forest(topology="threshold", bootstrap=bootstrap)
+    model = ndftree.dask.fit(blank, da.from_array(X, 300), da.from_array(y))
+    assert model.probability_power_ > 1
+    assert_array_equal(model.predict_proba(X), blank.fit(X, y).predict_proba(X))
 
 
 @pytest.mark.parametrize(

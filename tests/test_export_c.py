@@ -94,6 +94,7 @@ def assert_same(model, compiled, X, rows=None):
     "model",
     [
         forest(6, leaf_smoothing=2.0),
+        forest(6, leaf_smoothing=0.01, probability_power=2.7),
         tree(topology="mlpc", weight_price=None),
         soft(hidden_layer_sizes=(9, 7)),
         soft(hidden_layer_sizes=(), routing="hard"),
@@ -102,7 +103,7 @@ def assert_same(model, compiled, X, rows=None):
         boosted(),
         boosted_regressor(loss="poisson"),
     ],
-    ids=["forest", "tree", "soft", "hard", "regressor", "poisson", "softmax", "exp"],
+    ids=["forest", "power", "tree", "soft", "hard", "regressor", "poisson", "softmax", "exp"],
 )
 def test_every_kind_of_column(model, compiler, tmp_path):
     numbers, new = draw_numbers(0, 600), draw_numbers(1, 300)

@@ -66,6 +66,12 @@ def test_what_prediction_does_not_need_is_kept_too(suffix):
     assert opened(RELEASED / f"command_line{suffix}")._notes == {"target": "level"}
 
 
+@both_forms
+def test_a_forest_of_format_1_has_its_power_turned_off(suffix):
+    model = opened(RELEASED / f"forest{suffix}")
+    assert model.get_params()["probability_power"] == model.probability_power_ == 1
+
+
 @pytest.fixture
 def two_more_versions(monkeypatch):
     """A future whose trees gain an array and then change it, and whose models change `l1`."""

@@ -48,7 +48,13 @@ _OUT_OF_BAG = ("oob_score_", "_oob_outputs")
 
 
 class BaseForest(GrownEstimator):
-    _fitted_attributes = (*INPUT_ATTRIBUTES, *_OUT_OF_BAG, "estimators_", "_draw", "_quantiles")
+    _fitted_attributes: tuple[str, ...] = (
+        *INPUT_ATTRIBUTES,
+        *_OUT_OF_BAG,
+        "estimators_",
+        "_draw",
+        "_quantiles",
+    )
     # The class of its trees.
     _member: ClassVar[Any]
 
@@ -89,6 +95,7 @@ class BaseForest(GrownEstimator):
                 trees = job.grow(seeds, n_threads, report)
         draws = sampler.record(training.positions)
         self.estimators_ = earlier + self._wrap(trees, seeds, parameters, draws)
+        self._keep_plan(parameters)
 
         draw = sampler.fingerprint()
         if self._has_values:  # their samples are in the same order whatever the targets are
@@ -122,9 +129,14 @@ class BaseForest(GrownEstimator):
         parameters = self._parameters_with(automatic, training)
         if given["leaf_smoothing"] == "auto":
             pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
-            chosen = choose_smoothing(pilot, sampler, training.targets, seed, n_threads)
+            chosen, votes = choose_smoothing(pilot, sampler, training.targets, seed, n_threads)
+            if votes and sampler.n_drawn is None:  # the pilots draw no rows either
+                chosen["probability_power"] = votes.choose_power(self.n_estimators)
             parameters |= {name: own for name, own in chosen.items() if given[name] == "auto"}
         return parameters
+
+    def _keep_plan(self, parameters: Mapping[str, Any]) -> None:
+        """A task may keep choices of `_plan` that are not its trees' parameters."""
 
     def _count_drawn(self, n_rows: int, default: float) -> int:
         wanted = default if self.max_samples is None else self.max_samples

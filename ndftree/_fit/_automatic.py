@@ -14,6 +14,7 @@ from .._core._tree import Tree, make_tree
 from .._input._numbers import deviations, usual_range, winsorize
 from .._utils._typing import Array
 from .._view import TreeView
+from ._calibration import Votes
 from ._growth import GrowthJob
 from ._held_out import Errors, reach_leaves
 from ._leaves import smoothed_values
@@ -112,15 +113,19 @@ def grow_pilots(
 
 def choose_smoothing(
     job: GrowthJob, sampler: Sampler, targets: Array, seed: int, n_threads: int
-) -> dict[str, Any]:
-    """Return the smoothing that pilot trees favour, and the least node still worth a split."""
+) -> tuple[dict[str, Any], Votes | None]:
+    """Return the smoothing that pilot trees favour, and the least node still worth a split.
+
+    If pilots of classes grew, also return their votes under that smoothing.
+    """
+    votes = None
     if targets.ndim == 1:
-        smoothing = _smooth_classes(job, sampler, seed, n_threads)
+        smoothing, votes = _smooth_classes(job, sampler, seed, n_threads)
         least_split = 2 * smoothing
     else:
         smoothing = _smooth_values(job, sampler, targets, seed, n_threads)
         least_split = min(smoothing / 2, _MOST_UNSPLIT_VALUES)
-    return {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(least_split))}
+    return {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(least_split))}, votes
 
 
 def _smooth_values(
@@ -148,15 +153,18 @@ def _smooth_values(
     return _VALUE_SMOOTHINGS[np.argmax(is_near)]
 
 
-def _smooth_classes(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int) -> float:
+def _smooth_classes(
+    job: GrowthJob, sampler: Sampler, seed: int, n_threads: int
+) -> tuple[float, Votes | None]:
     """It is 0 unless the gain is clear, which it is where labels are noisy."""
     most = _most_smoothing(sampler)
     smoothings = [own for own in _SMOOTHINGS if own <= most]
     if len(sampler.samples) < _LEAST_PILOT_ROWS or not smoothings:
-        return 0.0
+        return 0.0, None
     pilots, held = grow_pilots(job, sampler, seed, _N_PILOTS, n_threads)
     source = RowSubset(job.source, held["row"])
-    best, best_gain, unsmoothed = 0.0, 0.0, forest_losses(pilots, source, held, n_threads)
+    best, best_trees, best_gain = 0.0, pilots, 0.0
+    unsmoothed = forest_losses(pilots, source, held, n_threads)
     for smoothing in smoothings:
         trees = [make_tree(t.n_features, t.n_classes, t._arrays, smoothing) for t in pilots]
         gains = unsmoothed - forest_losses(trees, source, held, n_threads)
@@ -164,8 +172,9 @@ def _smooth_classes(job: GrowthJob, sampler: Sampler, seed: int, n_threads: int)
             break
         best_gain = gains.mean()
         if best_gain > _STANDARD_ERRORS * gains.std() / np.sqrt(len(held)):
-            best = smoothing
-    return best
+            best, best_trees = smoothing, trees
+    every = [np.arange(len(held))] * len(pilots)
+    return best, Votes.of(best_trees, job.source, held, every, n_threads)
 
 
 def _most_smoothing(sampler: Sampler) -> float:

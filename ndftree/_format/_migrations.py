@@ -32,8 +32,15 @@ def _to_several_outputs(state: State) -> State:
     return state
 
 
+def _to_probability_power(state: State) -> State:
+    """A fitted forest goes on giving the plain mean of its trees, even if it is fitted again."""
+    if state["fitted"] is not None and state["estimator"] == "forest":
+        state["parameters"]["probability_power"] = state["fitted"]["probability_power"] = 1.0
+    return state
+
+
 # The first step leads from version 1 to version 2. A released step never changes.
-STEPS = [Step(_to_several_outputs)]
+STEPS = [Step(lambda state: _to_probability_power(_to_several_outputs(state)))]
 
 
 def format_version() -> int:

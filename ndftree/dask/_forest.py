@@ -50,13 +50,14 @@ def _assemble(forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[in
     fitted.__dict__.update(inputs, _draw=None)
     trees = [tree for own in grown for tree in own]
     fitted.estimators_ = fitted._wrap(trees, seeds, parameters, None)
+    fitted._keep_plan(parameters)
     return fitted
 
 
 def _with_own_rows(
     forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int], sample: Part
 ) -> Forest:
-    """All trees share one sample, so the quantiles come from it as in a local fit."""
+    """All trees share one sample, so its held-out rows serve as they do in a local fit."""
     fitted = _assemble(forest, plan, grown, seeds)
     fitted._keep_held_out_rows(*_prepare(forest, plan, sample), seeds, N_THREADS)
     return fitted
@@ -92,8 +93,8 @@ def fit_trees(forest: Forest, rows: Population, max_rows: int) -> Forest:
     blank = delayed(clone(forest), traverse=False)
     plan = delayed(_plan)(blank, samples[0], seeds[0])
     growing = [delayed(_grow)(blank, plan, *job) for job in zip(samples, groups, strict=True)]
-    if not has_numbers:
-        return _assemble(forest, *compute(plan, growing, seeds))
     if is_whole:
         return delayed(_with_own_rows)(blank, plan, growing, seeds, samples[0]).compute()
+    if not has_numbers:
+        return _assemble(forest, *compute(plan, growing, seeds))
     return _with_new_rows(forest, *compute(plan, growing, seeds, held))

@@ -36,6 +36,8 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
     if view.boosting:
         tables["baseline"] = view.boosting.baseline
         constants["IS_LOGARITHM"] = view.boosting.link == "exp"
+    if view.power != 1:
+        tables["power"] = [view.power]
     encoder, (task, labels) = view.inputs.encoder, _task(view, prefix)
     input_tables, categories = encoder_tables(encoder)
     constants |= {
@@ -73,7 +75,8 @@ def _voting(view: ModelView[Any]) -> list[str]:
     if view.soft:
         return ["soft"]
     leaves = "value_leaves" if view.trees[0].has_values else "class_leaves"
-    return [leaves, "grown", "boosted" if view.boosting else "mean"]
+    mean = "mean" if view.power == 1 else "sharpened"
+    return [leaves, "grown", "boosted" if view.boosting else mean]
 
 
 def _task(view: ModelView[Any], prefix: str) -> tuple[str, list[str]]:

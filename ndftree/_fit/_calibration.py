@@ -1,0 +1,123 @@
+"""The power that makes a forest's probabilities as confident as it is right.
+
+A mean of trees is under-confident where classes separate well, since a few trees always dissent.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from .._core._predict import predict_mean
+from .._core._source import FeatureSource, RowSubset
+from .._core._tree import Tree
+from .._input._targets import balance
+from .._utils._typing import Array
+from ._sampling import Sampler
+
+GREATEST_POWER = 8
+_GREATEST_CHOSEN_POWER = 3.0
+_POWER_PER_SHORTFALL = 4
+_STANDARD_ERRORS = 2
+_MOST_ROWS, _MOST_CELLS = 6000, 2**20
+
+
+def sharpen(probabilities: Array, power: float) -> Array:
+    """Raise rows of probabilities to a power of at least 1, and make them sum to 1 again.
+
+    Square roots and products round alike on every machine and in exported C. `pow` does not.
+    """
+    if power == 1:
+        return probabilities
+    root = probabilities.T.copy()  # NumPy is slow to reduce short rows
+    root /= root.max(axis=0)
+    raised, (fraction, whole) = root.copy(), math.modf(power)
+    for _ in range(1, int(whole)):
+        raised *= root
+    while fraction:
+        np.sqrt(root, out=root)
+        fraction, digit = math.modf(2 * fraction)
+        if digit:
+            raised *= root
+    raised /= reduce(np.add, raised)  # in order, unlike `sum`
+    return np.ascontiguousarray(raised.T)
+
+
+@dataclass(frozen=True)
+class Votes:
+    """What trees said of the rows that they did not grow on. Each array has an entry for a row."""
+
+    weights: Array
+    # The mean probability of the row's own class.
+    right: Array
+    # The mean products of a tree's probabilities with its own, and with another tree's.
+    squares: Array
+    products: Array
+
+    @classmethod
+    def of(
+        cls,
+        trees: Sequence[Tree],
+        source: FeatureSource,
+        samples: Array,
+        each_held: Iterable[Array],
+        n_threads: int,
+    ) -> "Votes":
+        """`each_held` has the positions in `samples` that each tree left out."""
+        totals = np.zeros((len(samples), trees[0].n_classes))
+        counts, squares = np.zeros((2, len(samples)))
+        for tree, held in zip(trees, each_held, strict=True):
+            said = np.empty((len(held), tree.n_classes))
+            if len(held):
+                predict_mean([tree], RowSubset(source, samples["row"][held]), said, n_threads)
+            totals[held] += said
+            squares[held] += (said**2).sum(axis=1)
+            counts[held] += 1
+        rows = np.flatnonzero(counts > 1)
+        samples, totals, counts, squares = (own[rows] for own in (samples, totals, counts, squares))
+        return cls(
+            samples["weight"].astype(np.float64),
+            totals[np.arange(len(rows)), samples["label"]] / counts,
+            squares / counts,
+            ((totals**2).sum(axis=1) - squares) / (counts * (counts - 1)),
+        )
+
+    def choose_power(self, n_trees: int) -> float:
+        """Return the power for a forest of this size. It is 1 unless the evidence is clear.
+
+        A calibrated forest gives the true class, on average, the sum of its squared probabilities.
+        Both have unbiased estimates from as few as two trees, which log loss has not. The best
+        power rises in step with their difference, taken as a share of the trees' error.
+        """
+        expected = self.products + (self.squares - self.products) / n_trees
+        gaps, error = self.weights * (self.right - expected), self.weights * (1 - self.right)
+        if len(gaps) < 2 or error.sum() <= 0:
+            return 1.0
+        least_gap = gaps.sum() - _STANDARD_ERRORS * gaps.std(ddof=1) * math.sqrt(len(gaps))
+        power = 1 + _POWER_PER_SHORTFALL * max(least_gap, 0) / error.sum()
+        # Quarters take two square roots at most.
+        return round(4 * min(power, _GREATEST_CHOSEN_POWER)) / 4
+
+
+def out_of_bag_votes(
+    trees: Sequence[Tree],
+    source: FeatureSource,
+    sampler: Sampler,
+    seeds: list[int],
+    has_copy: Array,
+    n_threads: int,
+) -> Votes:
+    """A row with a copy is not used, since a tree that left it out may have grown on the copy."""
+    # The classes weigh what they did in the trees, so that the power does not undo a balance.
+    samples = sampler.samples.copy()
+    if sampler.balances_weights:
+        samples["weight"] = balance(samples["label"], samples["weight"])
+    elif sampler.balances_draw:
+        samples["weight"] /= np.bincount(samples["label"])[samples["label"]]
+    n_rows = min(_MOST_ROWS, _MOST_CELLS // trees[0].n_classes + 2)
+    usable = np.flatnonzero(~has_copy[samples["row"]])
+    some = np.sort(np.random.default_rng(seeds[0]).permutation(usable)[:n_rows])
+    each_held = (np.flatnonzero(sampler.counts(seed)[some] == 0) for seed in seeds)
+    return Votes.of(trees, source, samples[some], each_held, n_threads)
