@@ -10,6 +10,7 @@ from ndftree._core._kernels cimport (
 )
 from ndftree._core._kernels cimport Block as Rows
 from ndftree._core._monitor cimport Monitor
+from ndftree._core._scheduler cimport Scheduler
 from ndftree._core.grow._network cimport Network
 from ndftree._core.grow._settings cimport Settings
 from ndftree._core._source cimport FeatureSource
@@ -150,7 +151,7 @@ cdef class Block:
         cdef uint64_t random = 0
         cdef Shape shape = _shape(widths)
         cdef Batch batch = Batch(source, self.criterion, self.m)
-        cdef Network network = Network(settings, Monitor())
+        cdef Network network = Network(settings, Scheduler(Monitor(), 1))
         cdef int32_t[::1] in_order = np.arange(self.m, dtype=np.int32)
         batch.select(self.criterion, self.n, &random)
         batch.draw_inputs(self.m, &in_order[0], self.m, &random)
@@ -158,7 +159,7 @@ cdef class Block:
         network.start(batch, shape, False, &random)
         whitened = self._unpack(<float[:self.m * self.stride]><float*>network.whitener.block)
         np.asarray(network.weights)[:len(weights)] = weights
-        network.train(batch, settings.n_steps, 1)
+        network.train(batch, settings.n_steps)
         trained = np.array(network.weights[:len(weights)])
         network.finish(batch)
         return (

@@ -13,7 +13,7 @@ libm = cc.find_library('m', required: false)
 extension = {
   'cython_args': cython_args,
   'include_directories': include_directories('kernels'),
-  'dependencies': [openmp, libm],
+  'dependencies': [openmp, libm, dependency('threads')],
   'install': true,
 }
 
@@ -25,7 +25,8 @@ utility = custom_target(
 py.extension_module('_cyutility', utility, install: true, subdir: 'ndftree/_core')
 
 foreach name : [
-  '_boxes', '_kernels', '_monitor', '_predict', '_source', '_squash', '_tree', '_values', '_votes',
+  '_boxes', '_kernels', '_monitor', '_predict', '_scheduler', '_source', '_squash', '_tree',
+  '_values', '_votes',
 ]
   py.extension_module(
     name, name + '.pyx', link_with: name == '_kernels' ? kernels : [], subdir: 'ndftree/_core',

@@ -136,9 +136,11 @@ class GrowthJob:
     ) -> list[Tree]:
         task = self.settings, self.source, self.criterion, self.directions, self.sampler
 
-        def work(monitor: Monitor) -> list[Tree]:
-            return grow_trees(*task, seeds, monitor, n_threads)
+        def finish(tree: Tree) -> Tree:
+            are_counts = isinstance(self.criterion, Poisson)
+            return finish_leaves(tree, self.limits, self.directions, are_counts)
 
-        trees = run_monitored(work, report)
-        are_counts = isinstance(self.criterion, Poisson)
-        return [finish_leaves(tree, self.limits, self.directions, are_counts) for tree in trees]
+        def work(monitor: Monitor) -> list[Tree]:
+            return grow_trees(*task, finish, seeds, monitor, n_threads)
+
+        return run_monitored(work, report)

@@ -1,13 +1,13 @@
 """The rounds of boosting: each bag's own, and their sharing among threads."""
 
 cimport cython
-from cython.parallel cimport prange
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .._monitor cimport Monitor
 from .._random cimport random_below, random_bits
+from .._scheduler cimport Scheduler
 from ..grow._bins cimport Bins
 from ..grow._builder cimport TreeBuilder
 from ..grow._criterion cimport Sample
@@ -30,7 +30,6 @@ cdef enum:
     ROUNDS_PER_TURN = 16  # between two holds of the GIL
 
 cdef int32_t MOST_ROWS_OF_TRAINING_LOSS = 1024
-cdef int32_t LEAST_ROWS_PER_THREAD = 10_000
 cdef float LEAST_HESSIAN = 1e-12
 
 
@@ -103,13 +102,13 @@ cdef class Bag:
             held = self.held.mean_loss(self.loss, self.held.n)
         return self.train.mean_loss(self.loss, MOST_ROWS_OF_TRAINING_LOSS), held
 
-    cdef int take_turn(self, Monitor monitor) except -1:
+    cdef int take_turn(self, Monitor monitor, int worker) except -1:
         cdef (double, double) losses[ROUNDS_PER_TURN]
         cdef int32_t n = 0, t
         try:
             with nogil:
                 while n < ROUNDS_PER_TURN and not (self.is_done() or monitor.should_stop()):
-                    self._run_round(&self.roots[n])
+                    self._run_round(&self.roots[n], worker)
                     losses[n] = self._measure()
                     if losses[n][1] < self.least_loss * (1 - self.schedule.tolerance):
                         self.least_loss, self.last_gain = losses[n][1], self.n_rounds
@@ -123,7 +122,7 @@ cdef class Bag:
                 collapse(&self.roots[t])
         return 0
 
-    cdef int _run_round(self, Node* root) except -1 nogil:
+    cdef int _run_round(self, Node* root, int worker) except -1 nogil:
         cdef float* gradients = &self.derivatives[0, 0, 0]
         cdef float* hessians = &self.derivatives[1, 0, 0]
         cdef uint64_t random = self.seed << 32 | <uint64_t>self.n_rounds
@@ -136,7 +135,7 @@ cdef class Bag:
             self._sketch_terms(gradients, hessians, &random)
         cdef int32_t n_drawn = self._draw_rows(&random)
         self.bins.draw(&random)
-        self.builder.grow(root, &self.samples[0], n_drawn, random_bits(&random))
+        self.builder.grow(root, &self.samples[0], n_drawn, random_bits(&random), worker)
 
         self.leaves.number_nodes(root, self.train)
         self.train.find_leaves(root, self.train.n - n_drawn)
@@ -213,31 +212,14 @@ cdef class Bag:
 
 
 def boost(list bags, Monitor monitor, int n_threads):
-    """Run each bag until it stops. Threads take turns at the bags, or share a single one."""
-    cdef int _, n_workers = min(n_threads, len(bags))
-    cdef Bag bag
+    """Run each bag until it stops. Threads take turns at the bags, and spare ones help."""
+    scheduler, waiting = Scheduler(monitor, n_threads), deque(bags)
     for bag in bags:
-        bag.builder = bag.make_builder(monitor, 1)
-    waiting = deque(bags)
-    if n_workers > 1:
-        for _ in prange(n_workers, nogil=True, num_threads=n_workers):
-            with gil:
-                _work(waiting, monitor)
-    for bag in waiting:
-        bag.builder = bag.make_builder(monitor,
-                                       min(n_threads, bag.train.n // LEAST_ROWS_PER_THREAD + 1))
-        _work(deque([bag]), monitor)
+        (<Bag?>bag).builder = (<Bag>bag).make_builder(scheduler)
 
-
-cdef int _work(waiting, Monitor monitor) except -1:
-    cdef Bag bag
-    while waiting and not monitor.should_stop():
-        bag = waiting.popleft()
-        try:
-            bag.take_turn(monitor)
-        except BaseException:
-            monitor.stop()
-            raise
+    def take_turn(Bag bag, worker):
+        bag.take_turn(monitor, worker)
         if not bag.is_done():
             waiting.append(bag)
-    return 0
+
+    scheduler.run(take_turn, waiting)

@@ -1,9 +1,8 @@
 cimport cython
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from .._monitor cimport Monitor
-from .._source cimport FeatureSource
-from ._criterion cimport Criterion, Sample
+from .._scheduler cimport Scheduler
+from ._criterion cimport Sample
 from ._node cimport Node
 from ._settings cimport Settings
 from ._splitter cimport TreeSettings
@@ -24,26 +23,33 @@ cdef class NodeQueue:
     cdef Node* pop(self) noexcept nogil
 
 
+# A tree while it grows.
+cdef struct Growth:
+    void* builder
+    Node* root
+    TreeSettings tree
+    int64_t n_unfinished
+
+
 @cython.final
 cdef class TreeBuilder:
     cdef Settings settings
-    cdef FeatureSource source
-    cdef Criterion criterion
-    cdef Monitor monitor
-    cdef int n_threads
-    cdef list splitters
+    cdef Scheduler scheduler
+    cdef object make_splitter
+    cdef list splitters  # one for each worker that has come to need it
     cdef size_t[::1] splitter_addresses  # a list cannot be indexed without the GIL
-    cdef NodeQueue queue, large
-    cdef Node* root
-    cdef TreeSettings tree
 
     # Grow a tree from an empty node, reordering the samples. The caller collapses it afterwards.
-    cdef int grow(self, Node* root, Sample* samples, int32_t n, uint64_t seed) except -1 nogil
+    cdef int grow(self, Node* root, Sample* samples, int32_t n, uint64_t seed,
+                  int worker) except -1 nogil
 
-    cdef int _check(self, const Sample[::1] samples) except -1
-    cdef int _split(self, Node* node, int thread, int n_threads) except -1 nogil
-    cdef void _report(self, Py_ssize_t n_samples) noexcept nogil
-    cdef int _grow_depth_first(self, Node* top, int thread) except -1 nogil
-    cdef int _grow_in_parallel(self, NodeQueue queue, NodeQueue large) except -1 nogil
-    cdef int _grow_best_first(self, NodeQueue queue) except -1 nogil
-    cdef int _split_on_trial(self, Node* node, NodeQueue queue) except -1 nogil
+    cdef void* _splitter(self, int worker) except NULL nogil
+    cdef bint _may_split(self, const Growth* growth, const Node* node) noexcept nogil
+    cdef int _split(self, const Growth* growth, Node* node, int worker) except -1 nogil
+    cdef void _report(self, const Growth* growth, Py_ssize_t n_samples) noexcept nogil
+    cdef int _submit(self, Growth* growth, Node* node) except -1 nogil
+    cdef int _run_task(self, Growth* growth, Node* node, int worker) except -1 nogil
+    cdef int _grow_depth_first(self, const Growth* growth, Node* top, int worker) except -1 nogil
+    cdef int _grow_best_first(self, const Growth* growth, NodeQueue queue, int worker) except -1
+    cdef int _split_on_trial(self, const Growth* growth, Node* node, NodeQueue queue,
+                             int worker) except -1 nogil

@@ -4,7 +4,6 @@ A node keeps its histogram until it is split. Then the smaller child's is built,
 child's is the difference.
 """
 
-from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
@@ -12,6 +11,7 @@ from libc.string cimport memset
 
 from .._kernels cimport MAX_LANES, Binned, Cut, Limits, Terms, count_units, count_weights, kernels
 from .._random cimport random_uniform
+from .._scheduler cimport part_start
 from ._bins cimport Bins
 from ._criterion cimport Sample, Split
 from ._newton cimport Newton
@@ -23,8 +23,7 @@ import numpy as np
 
 from ._splitter import CUT
 
-cdef int32_t FEATURES_PER_TASK = 4
-cdef int64_t LEAST_CELLS_PER_THREAD = 20_000
+cdef int64_t LEAST_CELLS_PER_PART = 20_000
 cdef int32_t LEAST_SAMPLES_FOR_NETWORK = 32
 # Trying a network at every node costs more and predicts no better, since the trees are more alike.
 cdef double SHARE_OF_NODES_TRIED = 0.6
@@ -47,10 +46,10 @@ cdef class HistogramSplitter(Splitter):
         self.n_planes = self.newton.terms.shape[0]
         self.binned_cuts = np.empty(bins.n_drawn + 1, CUT)
 
-    cdef int split(self, Node* node, const TreeSettings* tree, int n_threads) except -1 nogil:
+    cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil:
         if node.cache == NULL:
-            self._build(node, n_threads)
-        cdef bint is_split = Splitter.split(self, node, tree, n_threads)
+            self._build(node)
+        cdef bint is_split = Splitter.split(self, node, tree)
         cdef Node* small
         cdef Node* large
         if is_split and node.depth + 1 < self.settings.max_depth:
@@ -58,7 +57,7 @@ cdef class HistogramSplitter(Splitter):
             if small.summary.n_samples > large.summary.n_samples:
                 small, large = large, small
             if large.summary.n_samples // 2 >= self.settings.min_samples_leaf:
-                self._build(small, n_threads)
+                self._build(small)
                 kernels().histograms.subtract(
                     <float*>small.cache, self.n_planes * self.bins.n_cells, <float*>node.cache)
                 large.cache, node.cache = node.cache, NULL
@@ -66,25 +65,23 @@ cdef class HistogramSplitter(Splitter):
         node.cache = NULL
         return is_split
 
-    cdef int _build(self, Node* node, int n_threads) except -1 nogil:
+    cdef int _build(self, Node* node) except -1 nogil:
         cdef int64_t n_cells = self.bins.n_cells, n_spare = 2 * MAX_LANES
-        cdef int32_t n_tasks = (self.bins.n_drawn - 1) // FEATURES_PER_TASK + 1, task
+        cdef int64_t n_drawn = self.bins.n_drawn, plane
         node.cache = malloc(16 * self.n_planes * n_cells)
         if node.cache == NULL:
             raise MemoryError("There is no memory left for the histograms.")
-        for task in range(1, self.n_planes + 1):
-            memset(<float*>node.cache + 4 * (task * n_cells - n_spare), 0, 16 * n_spare)
-        n_threads = min(n_threads, n_tasks, <int64_t>node.summary.n_samples * self.bins.n_drawn
-                        // LEAST_CELLS_PER_THREAD)
-        if n_threads <= 1:
-            self._build_part(node, 0, self.bins.n_drawn)
-        else:
-            for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
-                self._build_part(node, task * FEATURES_PER_TASK,
-                                 min((task + 1) * FEATURES_PER_TASK, self.bins.n_drawn))
+        for plane in range(1, self.n_planes + 1):
+            memset(<float*>node.cache + 4 * (plane * n_cells - n_spare), 0, 16 * n_spare)
+        self.node = node
+        self.scheduler.share(_build_part, <void*>self, self.scheduler.count_parts(
+            min(n_drawn // 2, node.summary.n_samples * n_drawn // LEAST_CELLS_PER_PART)))
         return 0
 
-    cdef void _build_part(self, Node* node, int32_t start, int32_t end) noexcept nogil:
+    cdef void _build_part(self, int32_t part, int32_t n_parts) noexcept nogil:
+        cdef int32_t start = part_start(self.bins.n_drawn, part, n_parts)
+        cdef int32_t end = part_start(self.bins.n_drawn, part + 1, n_parts)
+        cdef const Node* node = self.node
         cdef Terms terms
         cdef int32_t plane
         for plane in range(self.n_planes):
@@ -93,7 +90,7 @@ cdef class HistogramSplitter(Splitter):
                                        node.summary.n_samples,
                                        <float*>node.cache + 4 * plane * self.bins.n_cells)
 
-    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit, int n_threads,
+    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil:
         cdef const float* cells = <float*>node.cache
         cdef Cut* cuts = &self.binned_cuts[0]
@@ -109,7 +106,7 @@ cdef class HistogramSplitter(Splitter):
         cdef bint found = cut.cost < INFINITY
         cdef double cost = self.newton.cost_of(-cut.cost) if found else self.newton.cost
         if self._is_worth_a_network(node, limit, self.newton.cost - cost, random):
-            if self._try_node_network(node, limit, cost, tree.price, n_threads, random, split):
+            if self._try_node_network(node, limit, cost, tree.price, random, split):
                 return 1
         if not found:
             return 0
@@ -148,8 +145,7 @@ cdef class HistogramSplitter(Splitter):
         left[0] = n_left  # a float32 count may be inexact
         return self.newton.split_with(left)
 
-    cdef int _try_node_network(self, Node* node, int32_t limit, double cost_to_beat, double price,
-                               int n_threads, uint64_t* random, Split* split) except -1 nogil:
+    cdef int _try_node_network(self, Node* node, int32_t limit, double cost_to_beat, double price, uint64_t* random, Split* split) except -1 nogil:
         """Train a network on a batch, and make it the rule if it wins on the whole node."""
         cdef int32_t best[MAX_INHERITED]
         cdef int32_t n_best = self._rank_features(best)
@@ -160,10 +156,10 @@ cdef class HistogramSplitter(Splitter):
         # A batch shows only its share of a gain.
         cdef double bar = self.batch.criterion.cost - share * (self.newton.cost - cost_to_beat)
         cdef double batch_price = share * price + (1 - share) * OPTIMISM
-        if not self._try_network(limits, bar, batch_price, n_threads, random, split):
+        if not self._try_network(limits, bar, batch_price, random, split):
             return 0
         if share < 1:
-            self._route_node(node, n_threads)
+            self._route_node()
         split[0] = self.criterion.evaluate(&self.goes_left[0])
         cdef int64_t n_weights = count_weights(&self.rule.shape) - count_units(&self.rule.shape)
         return (split.cost + price * n_weights < cost_to_beat
@@ -182,3 +178,7 @@ cdef class HistogramSplitter(Splitter):
                 return n_best
             best[n_best], cuts[top].cost = self.bins.features[top].feature, INFINITY
         return self.settings.max_inherited
+
+
+cdef void _build_part(void* splitter, int32_t part, int32_t n_parts) noexcept nogil:
+    (<HistogramSplitter>splitter)._build_part(part, n_parts)

@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ._batch cimport Batch
 from .._kernels cimport Limits, Shape
-from .._monitor cimport Monitor
+from .._scheduler cimport Scheduler
 from ._settings cimport Settings
 from ._whiten cimport Whitener
 
@@ -10,7 +10,7 @@ from ._whiten cimport Whitener
 # One node's rMLP while it is trained.
 cdef class Network:
     cdef Settings settings
-    cdef Monitor monitor
+    cdef Scheduler scheduler
     cdef Whitener whitener
     cdef Shape shape
     cdef float[::1] weights
@@ -23,7 +23,7 @@ cdef class Network:
     cdef float[::1] last_signs
     cdef float[::1] direction
     cdef float[::1] logits
-    cdef float[::1] scratch  # a part for each thread
+    cdef float[::1] scratch  # a share for each part of a pass
     cdef float[::1] sums  # for each chunk of samples: the gradient, then the criterion's own
     cdef double[::1] likelihoods
 
@@ -38,7 +38,7 @@ cdef class Network:
     cdef void steepen(self) noexcept nogil
 
     # Maximise eq. 6. Returns the number of weights that are not zero, biases aside.
-    cdef int64_t train(self, Batch batch, int32_t n_steps, int n_threads) except -1 nogil
+    cdef int64_t train(self, Batch batch, int32_t n_steps) except -1 nogil
 
     # Move the last bias to the best cut along the output.
     cdef int cut_logit(self, Batch batch, Limits limits) except -1 nogil
@@ -53,8 +53,8 @@ cdef class Network:
     # effect. Returns False if nothing is left.
     cdef bint finish(self, Batch batch) noexcept nogil
 
-    cdef int _reserve(self, Batch batch, int n_threads) except -1 nogil
-    cdef double _evaluate(self, Batch batch, int wanted, int n_threads) noexcept nogil
-    cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, int wanted,
-                              int thread) noexcept nogil
+    cdef int _reserve(self, Batch batch, int32_t n_parts) except -1 nogil
+    cdef double _evaluate(self, Batch batch, int wanted, int32_t n_parts) noexcept nogil
+    cdef void _evaluate_part(self, Batch batch, int wanted, int32_t part,
+                             int32_t n_parts) noexcept nogil
     cdef double _penalty(self) noexcept nogil

@@ -1,6 +1,5 @@
 """Trains a node's network, alternating eq. 8 with L1-regularised RProp."""
 
-from cython.parallel cimport prange
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memmove
 
@@ -8,8 +7,8 @@ from .._kernels cimport (
     GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, Block, Cut, Range, count_units, count_weights,
     kernels, stride_for,
 )
-from .._openmp cimport thread_number
 from .._rule cimport NETWORK, Rule, decide
+from .._scheduler cimport part_start
 from ._start cimport start_along, start_at_random
 from ._threshold cimport Threshold, best_threshold
 
@@ -22,6 +21,12 @@ cdef enum:
     CHUNK = 1024
 
 cdef float FIRST_STEP = 0.2
+
+
+cdef struct Pass:
+    void* network
+    void* batch
+    int wanted
 
 
 cdef inline int64_t _scratch_size(const Shape* shape) noexcept nogil:
@@ -37,9 +42,9 @@ cdef inline int32_t _count_chunks(Batch batch) noexcept nogil:
 
 
 cdef class Network:
-    def __init__(self, Settings settings, Monitor monitor):
+    def __init__(self, Settings settings, Scheduler scheduler):
         self.settings = settings
-        self.monitor = monitor
+        self.scheduler = scheduler
         self.whitener = Whitener(settings.whitening, settings.max_features)
         self.remembered = aligned_floats(settings.max_features + 1)
         self.influence = aligned_floats(settings.max_features)
@@ -47,9 +52,9 @@ cdef class Network:
         self.weights = self.scratch = self.sums = self.logits = np.empty(0, np.float32)
         self.likelihoods = np.empty(0)
 
-    cdef int _reserve(self, Batch batch, int n_threads) except -1 nogil:
+    cdef int _reserve(self, Batch batch, int32_t n_parts) except -1 nogil:
         cdef int64_t n_weights = count_weights(&self.shape), n_chunks = _count_chunks(batch)
-        cdef int64_t scratch_size = n_threads * _scratch_size(&self.shape)
+        cdef int64_t scratch_size = n_parts * _scratch_size(&self.shape)
         cdef int64_t sums_size = n_chunks * _sums_size(&self.shape, batch)
         if self.weights.shape[0] < n_weights + MAX_LANES:
             with gil:
@@ -120,14 +125,14 @@ cdef class Network:
         self.shape.n_layers = self.shape.widths[1] = 1
         memcpy(&self.weights[0], &self.remembered[0], count_weights(&self.shape) * sizeof(float))
 
-    cdef int64_t train(self, Batch batch, int32_t n_steps, int n_threads) except -1 nogil:
+    cdef int64_t train(self, Batch batch, int32_t n_steps) except -1 nogil:
         cdef int64_t n_weights = count_weights(&self.shape), i, at = 0, n_matrix, n_used = 0
         cdef int32_t depth, step
         # From a cold start the gradient is too weak at first to stand up to the penalty.
         cdef int32_t n_free_steps = 0 if self.settings.start_from_means else n_steps // 3
         cdef double first_quality = 0
-        n_threads = min(n_threads, _count_chunks(batch))
-        self._reserve(batch, n_threads)
+        cdef int32_t n_parts = self.scheduler.count_parts(_count_chunks(batch))
+        self._reserve(batch, n_parts)
         for depth in range(self.shape.n_layers):
             n_matrix = <int64_t>self.shape.widths[depth] * self.shape.widths[depth + 1]
             for i in range(n_matrix + self.shape.widths[depth + 1]):
@@ -139,22 +144,22 @@ cdef class Network:
         if n_steps > 0:
             # While the two children are equal the gradient is zero, so part them first.
             batch.criterion.start_children()
-            self._evaluate(batch, 0, n_threads)
+            self._evaluate(batch, 0, n_parts)
             memcpy(&self.first_weights[0], &self.weights[0], n_weights * sizeof(float))
             for step in range(n_steps):
-                if self.monitor.should_stop():
+                if self.scheduler.monitor.should_stop():
                     break
                 if step == 0:
-                    first_quality = self._evaluate(batch, GRADIENT | LIKELIHOOD, n_threads)
+                    first_quality = self._evaluate(batch, GRADIENT | LIKELIHOOD, n_parts)
                     first_quality -= self._penalty()
                 else:
-                    self._evaluate(batch, GRADIENT, n_threads)
+                    self._evaluate(batch, GRADIENT, n_parts)
                 kernels().training.rprop(
                     n_weights, &self.sums[0], &self.penalized[0],
                     self.settings.l1 if step >= n_free_steps else 0,
                     &self.weights[0], &self.steps[0], &self.last_signs[0],
                 )
-            if not self._evaluate(batch, LIKELIHOOD, n_threads) - self._penalty() >= first_quality:
+            if not self._evaluate(batch, LIKELIHOOD, n_parts) - self._penalty() >= first_quality:
                 memcpy(&self.weights[0], &self.first_weights[0], n_weights * sizeof(float))
         for i in range(n_weights):
             n_used += self.penalized[i] * self.weights[i] != 0
@@ -167,32 +172,31 @@ cdef class Network:
             total += self.penalized[i] * fabs(self.weights[i])
         return self.settings.l1 * total
 
-    cdef double _evaluate(self, Batch batch, int wanted, int n_threads) noexcept nogil:
+    cdef double _evaluate(self, Batch batch, int wanted, int32_t n_parts) noexcept nogil:
         """Leave the gradient at the start of `sums`, and update the children in the same pass."""
         cdef int32_t n_chunks = _count_chunks(batch), chunk
         cdef int64_t size = _sums_size(&self.shape, batch), i
         cdef int64_t n_weights = count_weights(&self.shape)
         cdef float* sums = &self.sums[0]
-        if n_threads == 1:
-            for chunk in range(n_chunks):
-                self._evaluate_chunk(batch, chunk, wanted, 0)
-        else:
-            for chunk in prange(n_chunks, num_threads=n_threads, schedule="static"):
-                self._evaluate_chunk(batch, chunk, wanted, thread_number())
+        cdef Pass own = Pass(<void*>self, <void*>batch, wanted)
+        self.scheduler.share(_evaluate_part, &own, n_parts)
         for chunk in range(1, n_chunks):
             self.likelihoods[0] += self.likelihoods[chunk]
             for i in range(n_weights + batch.criterion.n_parameters):
                 sums[i] += sums[chunk * size + i]
         return self.likelihoods[0] + batch.criterion.update_children(sums + n_weights)
 
-    cdef void _evaluate_chunk(self, Batch batch, int32_t chunk, int wanted,
-                              int thread) noexcept nogil:
-        self.likelihoods[chunk] = batch.criterion.gradient(
-            &batch.view, batch.as_block(self.whitener.block), &self.shape, &self.weights[0],
-            chunk * CHUNK, min(batch.view.n_samples, (chunk + 1) * CHUNK), wanted,
-            &self.scratch[thread * _scratch_size(&self.shape)],
-            &self.sums[chunk * _sums_size(&self.shape, batch)],
-        )
+    cdef void _evaluate_part(self, Batch batch, int wanted, int32_t part,
+                             int32_t n_parts) noexcept nogil:
+        cdef int32_t n_chunks = _count_chunks(batch), chunk
+        for chunk in range(part_start(n_chunks, part, n_parts),
+                           part_start(n_chunks, part + 1, n_parts)):
+            self.likelihoods[chunk] = batch.criterion.gradient(
+                &batch.view, batch.as_block(self.whitener.block), &self.shape, &self.weights[0],
+                chunk * CHUNK, min(batch.view.n_samples, (chunk + 1) * CHUNK), wanted,
+                &self.scratch[part * _scratch_size(&self.shape)],
+                &self.sums[chunk * _sums_size(&self.shape, batch)],
+            )
 
     cdef bint finish(self, Batch batch) noexcept nogil:
         cdef int32_t m = batch.n_inputs, n_units = self.shape.widths[1], unit, depth, j, kept = 0
@@ -213,6 +217,11 @@ cdef class Network:
                 kept += 1
         batch.n_inputs = kept
         return kept > 0
+
+
+cdef void _evaluate_part(void* context, int32_t part, int32_t n_parts) noexcept nogil:
+    cdef Pass* own = <Pass*>context
+    (<Network>own.network)._evaluate_part(<Batch>own.batch, own.wanted, part, n_parts)
 
 
 cdef inline float* _layer(const Shape* shape, float* weights, int32_t depth) noexcept nogil:

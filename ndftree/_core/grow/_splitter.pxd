@@ -7,6 +7,7 @@ from .._kernels cimport Cut, Limits, Shape
 from ._network cimport Network
 from ._node cimport MAX_INHERITED, Node
 from .._rule cimport Rule
+from .._scheduler cimport Scheduler
 from ._settings cimport Settings
 from .._source cimport FeatureSource
 
@@ -23,9 +24,11 @@ cdef class Splitter:
     cdef Settings settings
     cdef FeatureSource source
     cdef Criterion criterion
+    cdef Scheduler scheduler
     cdef Batch batch
     cdef Network network
 
+    cdef Node* node  # that is being split
     cdef Rule rule
     cdef Threshold threshold
     cdef int32_t threshold_input
@@ -40,26 +43,24 @@ cdef class Splitter:
     cdef float[::1] scratch
 
     # Give a leaf two children and share out its samples. Returns 0 if it should stay a leaf.
-    cdef int split(self, Node* node, const TreeSettings* tree, int n_threads) except -1 nogil
+    cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil
 
-    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit, int n_threads,
+    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil
     cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil
     cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil
     cdef void _take_threshold(self, bint missing_left) noexcept nogil
-    cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
+    cdef int _try_network(self, Limits limits, double cost_to_beat, double price,
                           uint64_t* random, Split* split) except -1 nogil
     cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
-                                     double price, int n_threads, uint64_t* random) except -1 nogil
-    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
-                       int n_threads, uint64_t* random) except -1 nogil
-    cdef double _train_on(self, int32_t n_steps, Limits limits, double price,
-                          int n_threads) except -1 nogil
+                                     double price, uint64_t* random) except -1 nogil
+    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price, uint64_t* random) except -1 nogil
+    cdef double _train_on(self, int32_t n_steps, Limits limits, double price) except -1 nogil
     cdef void _rank_inputs(self) noexcept nogil
-    cdef int _route_node(self, Node* node, int n_threads) except -1 nogil
-    cdef void _route_tile(self, Node* node, int32_t tile, int thread) noexcept nogil
-    cdef int _reserve_scratch(self, const Shape* shape, int n_threads) except -1 nogil
+    cdef int _route_node(self) except -1 nogil
+    cdef void _route_part(self, int32_t part, int32_t n_parts) noexcept nogil
+    cdef int _reserve_scratch(self, const Shape* shape, int32_t n_parts) except -1 nogil
     cdef void _partition(self, Node* node) noexcept nogil
 
 

@@ -1,17 +1,15 @@
 """Splits one node: draws inputs, chooses a topology, trains, and partitions the samples."""
 
-from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ._threshold cimport best_threshold
 from .._kernels cimport TILE
-from .._monitor cimport Monitor
 from ._node cimport attach
-from .._openmp cimport thread_number
 from .._random cimport random_bits, random_uniform
 from .._rule cimport NETWORK, THRESHOLD, THRESHOLD_MISSING_LEFT, decide, route, routing_scratch_size
+from .._scheduler cimport part_start
 from ._settings cimport AUTO, MLP, MLPC, THRESHOLD_ONLY
 
 import numpy as np
@@ -21,7 +19,7 @@ from .._kernels import aligned_floats
 
 CUT = np.dtype([("cost", np.float32), ("bin", np.int32), ("missing_left", np.int32)])
 
-cdef int32_t TILES_PER_THREAD = 8
+cdef int32_t TILES_PER_PART = 8
 
 cdef int32_t LEAST_SAMPLES_TO_RETRY = 64
 cdef int32_t LEAST_SAMPLES_FOR_HIDDEN = 64
@@ -35,19 +33,21 @@ cdef double CHANCE_GAIN = 2
 
 cdef class Splitter:
     def __init__(self, Settings settings, FeatureSource source, Criterion criterion,
-                 directions, Monitor monitor):
+                 directions, Scheduler scheduler):
         self.settings = settings
         self.source = source
+        self.scheduler = scheduler
         self.criterion = criterion.spawn(0)
         self.batch = Batch(source, criterion, settings.max_features, directions)
-        self.network = Network(settings, monitor)
+        self.network = Network(settings, scheduler)
         self.cuts = np.empty(settings.max_features, CUT)
         self.scratch = aligned_floats(0)
 
-    cdef int split(self, Node* node, const TreeSettings* tree, int n_threads) except -1 nogil:
+    cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil:
         cdef int32_t n = node.summary.n_samples, limit = self.settings.max_node_samples
         cdef uint64_t random = node.seed
         cdef Split split
+        self.node = node
         self.criterion.reset(node.samples, n)
         node.summary.impurity = self.criterion.total.impurity  # more exact than the parent's
         if self.criterion.is_pure:
@@ -59,14 +59,14 @@ cdef class Splitter:
                 self.spare_samples = np.empty(n, SAMPLE)
                 self.capacity = n
 
-        cdef bint found = self._search(node, tree, limit, n_threads, &random, &split)
+        cdef bint found = self._search(node, tree, limit, &random, &split)
         cdef int64_t size = LEAST_SAMPLES_TO_RETRY
         # With no threshold to fall back on, one unlucky network must not end a large node.
         while not found and tree.price < 0 and size <= n:
-            found = self._search(node, tree, limit, n_threads, &random, &split)
+            found = self._search(node, tree, limit, &random, &split)
             size *= 2
         # A subset can miss the few samples that differ, or misjudge the smallest leaf.
-        if not (found or n > limit and self._search(node, tree, n, n_threads, &random, &split)):
+        if not (found or n > limit and self._search(node, tree, n, &random, &split)):
             return 0
         if node.summary.impurity - (split.left.impurity + split.right.impurity) < tree.min_gain:
             return 0
@@ -81,7 +81,7 @@ cdef class Splitter:
         node.children[1].seed = random_bits(&random)
         return 1
 
-    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit, int n_threads,
+    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil:
         """Find `rule` on at most `limit` samples, and apply it to all. Returns whether it fits."""
         self.batch.select(self.criterion, limit, random)
@@ -100,11 +100,11 @@ cdef class Splitter:
             found = self._try_threshold(limits, split) and has_thresholds
         if has_networks:
             found |= self._try_network(limits, split.cost if found else INFINITY,
-                                       max(tree.price, 0), n_threads, random, split)
+                                       max(tree.price, 0), random, split)
         if not found:
             return 0
         if self.batch.view.n_samples < node.summary.n_samples:
-            self._route_node(node, n_threads)
+            self._route_node()
         split[0] = self.criterion.evaluate(&self.goes_left[0])
         return fits(split[0], self.settings.min_samples_leaf, tree.min_leaf_weight)
 
@@ -173,7 +173,7 @@ cdef class Splitter:
         self.rule.inputs = &self.threshold_input
         self.rule.weights = &self.threshold.value
 
-    cdef int _try_network(self, Limits limits, double cost_to_beat, double price, int n_threads,
+    cdef int _try_network(self, Limits limits, double cost_to_beat, double price,
                           uint64_t* random, Split* split) except -1 nogil:
         """Train a network, and make it the rule if it is worth the price of its weights."""
         # A network that read a monotonic feature could not promise its direction.
@@ -186,9 +186,9 @@ cdef class Splitter:
         cdef double cost
         self.network.prepare(self.batch)
         if self.settings.topology == AUTO:
-            cost = self._train_better_of_two(shape, limits, cost_to_beat, price, n_threads, random)
+            cost = self._train_better_of_two(shape, limits, cost_to_beat, price, random)
         else:
-            cost = self._train(shape, self.settings.n_steps, limits, price, n_threads, random)
+            cost = self._train(shape, self.settings.n_steps, limits, price, random)
         if not (cost < cost_to_beat and self.network.finish(self.batch)):
             return 0
 
@@ -208,14 +208,13 @@ cdef class Splitter:
         return 1
 
     cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
-                                     double price, int n_threads,
+                                     double price,
                                      uint64_t* random) except -1 nogil:
         """Train a perceptron, and then `shape` if it has a hidden layer that could pay."""
         cdef int32_t n_steps = self.settings.n_steps
         cdef Shape perceptron = shape
         perceptron.n_layers = perceptron.widths[1] = 1
-        cdef double cost = self._train(perceptron, n_steps - n_steps // 2, limits, price,
-                                       n_threads, random)
+        cdef double cost = self._train(perceptron, n_steps - n_steps // 2, limits, price, random)
         if price > 0:
             price = max(price, LEAST_HIDDEN_PRICE)
         if (shape.n_layers == 1 or min(cost, cost_to_beat, self.batch.criterion.likely_gain)
@@ -223,25 +222,23 @@ cdef class Splitter:
             return cost
         self.network.remember()
         # Many hidden layers lose. Those that do not gain half their price in a short trial stop.
-        cdef double hidden_cost = self._train(shape, n_steps // 4, limits, price / 2, n_threads,
+        cdef double hidden_cost = self._train(shape, n_steps // 4, limits, price / 2,
                                               random)
         if price == 0 or hidden_cost < min(cost, cost_to_beat):
-            hidden_cost = self._train_on(n_steps - n_steps // 4, limits, price, n_threads)
+            hidden_cost = self._train_on(n_steps - n_steps // 4, limits, price)
         else:
             hidden_cost = INFINITY
         if cost <= hidden_cost:
             self.network.recall()
         return min(cost, hidden_cost)
 
-    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
-                       int n_threads, uint64_t* random) except -1 nogil:
+    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price, uint64_t* random) except -1 nogil:
         self.network.start(self.batch, shape, self.settings.start_from_means, random)
-        return self._train_on(n_steps, limits, price, n_threads)
+        return self._train_on(n_steps, limits, price)
 
-    cdef double _train_on(self, int32_t n_steps, Limits limits, double price,
-                          int n_threads) except -1 nogil:
+    cdef double _train_on(self, int32_t n_steps, Limits limits, double price) except -1 nogil:
         """Return the cost of the trained network's split plus the price of its weights."""
-        cdef int64_t n_weights = self.network.train(self.batch, n_steps, n_threads)
+        cdef int64_t n_weights = self.network.train(self.batch, n_steps)
         if self.settings.cuts_logit:
             self.network.cut_logit(self.batch, limits)
         self.network.route(self.batch, &self.by_network[0])
@@ -269,32 +266,31 @@ cdef class Splitter:
                 if self.batch.inputs[j] // size == group:
                     self.cuts[j].cost = INFINITY
 
-    cdef int _reserve_scratch(self, const Shape* shape, int n_threads) except -1 nogil:
-        if self.scratch.shape[0] < n_threads * routing_scratch_size(shape):
+    cdef int _reserve_scratch(self, const Shape* shape, int32_t n_parts) except -1 nogil:
+        if self.scratch.shape[0] < n_parts * routing_scratch_size(shape):
             with gil:
-                self.scratch = aligned_floats(n_threads * routing_scratch_size(shape))
+                self.scratch = aligned_floats(n_parts * routing_scratch_size(shape))
         return 0
 
-    cdef int _route_node(self, Node* node, int n_threads) except -1 nogil:
-        cdef int32_t n_tiles = (node.summary.n_samples - 1) // TILE + 1, tile
-        n_threads = min(n_threads, n_tiles // TILES_PER_THREAD + 1)
-        self._reserve_scratch(&self.rule.shape, n_threads)
-        if n_threads == 1:
-            for tile in range(n_tiles):
-                self._route_tile(node, tile, 0)
-        else:
-            for tile in prange(n_tiles, num_threads=n_threads, schedule="static"):
-                self._route_tile(node, tile, thread_number())
+    cdef int _route_node(self) except -1 nogil:
+        cdef int32_t n_tiles = self.node.summary.n_samples // TILE
+        cdef int32_t n_parts = self.scheduler.count_parts(n_tiles // TILES_PER_PART)
+        self._reserve_scratch(&self.rule.shape, n_parts)
+        self.scheduler.share(_route_part, <void*>self, n_parts)
         return 0
 
-    cdef void _route_tile(self, Node* node, int32_t tile, int thread) noexcept nogil:
+    cdef void _route_part(self, int32_t part, int32_t n_parts) noexcept nogil:
+        cdef const Sample* samples = self.node.samples
+        cdef float* scratch = &self.scratch[part * routing_scratch_size(&self.rule.shape)]
         cdef int32_t rows[TILE]
-        cdef int32_t start = tile * TILE, n = min(<int32_t>TILE, node.summary.n_samples - start), i
-        for i in range(n):
-            rows[i] = node.samples[start + i].row
-        route(&self.rule, self.source, rows, n,
-              &self.scratch[thread * routing_scratch_size(&self.rule.shape)],
-              &self.goes_left[start])
+        cdef int32_t start = part_start(self.node.summary.n_samples, part, n_parts), n, i
+        cdef int32_t end = part_start(self.node.summary.n_samples, part + 1, n_parts)
+        while start < end:
+            n = min(<int32_t>TILE, end - start)
+            for i in range(n):
+                rows[i] = samples[start + i].row
+            route(&self.rule, self.source, rows, n, scratch, &self.goes_left[start])
+            start += n
 
     cdef void _partition(self, Node* node) noexcept nogil:
         """Stable, which keeps each stratum in one run."""
@@ -308,3 +304,7 @@ cdef class Splitter:
             samples[n_left] = right[i - n_left] = sample
             n_left += goes_left[i]
         memcpy(samples + n_left, right, (n - n_left) * sizeof(Sample))
+
+
+cdef void _route_part(void* splitter, int32_t part, int32_t n_parts) noexcept nogil:
+    (<Splitter>splitter)._route_part(part, n_parts)

@@ -1,0 +1,218 @@
+"""One queue of work for all the threads of a fit.
+
+A job is a tree, or some rounds of a bag. It queues its nodes as tasks, and then runs them itself.
+A worker that finds no job left takes the largest task of any job. No worker ever waits for one that
+has not yet started a task, as it would at an OpenMP barrier, so a busy machine slows a fit only in
+proportion.
+"""
+
+cimport cython
+from cython.parallel cimport prange
+from libc.math cimport INFINITY
+from libc.stdlib cimport free, realloc
+
+from ._openmp cimport atomic_add, atomic_read
+
+from time import perf_counter
+
+
+cdef extern from "<pthread.h>" nogil:
+    int pthread_mutex_init(pthread_mutex_t* lock, const void* attributes)
+    int pthread_mutex_destroy(pthread_mutex_t* lock)
+    int pthread_mutex_lock(pthread_mutex_t* lock)
+    int pthread_mutex_unlock(pthread_mutex_t* lock)
+    int pthread_cond_init(pthread_cond_t* condition, const void* attributes)
+    int pthread_cond_destroy(pthread_cond_t* condition)
+    int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* lock)
+    int pthread_cond_broadcast(pthread_cond_t* condition)
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+# Cython has no `try` without the GIL, so a task's error is left pending and then raised with it.
+cdef extern from *:
+    """
+    #define ndf_call_unchecked(work, context, item, worker) (work)(context, item, worker)
+    #define ndf_raise_pending() (-1)
+    """
+    int call_unchecked "ndf_call_unchecked"(Work work, void* context, void* item,
+                                            int worker) noexcept nogil
+    int raise_pending "ndf_raise_pending"() except -1
+
+# Waking a thread takes longer than many tasks do, so an idle one first yields this often.
+cdef int POLLS_BEFORE_SLEEP = 1000
+
+# A benchmark may set this to a list. Each run on one thread then adds a list of marks: when a
+# stretch of work began, and the number of the stretch that queued it, or else one of the values
+# below.
+traces = None
+cpdef enum:
+    JOB_STARTS = -1
+    JOB_RESUMES = -2
+    RUN_ENDS = -3
+
+
+cdef struct Loop:
+    Part part
+    void* context
+    int32_t n_parts
+
+
+cdef int _run_part(void* loop, void* part, int worker) except -1 nogil:
+    (<Loop*>loop).part((<Loop*>loop).context, <Py_ssize_t>part, (<Loop*>loop).n_parts)
+    return 0
+
+
+@cython.final
+cdef class Scheduler:
+    def __cinit__(self, Monitor monitor not None, int n_workers):
+        self.monitor, self.n_workers, self.errors = monitor, n_workers, []
+        pthread_mutex_init(&self.lock, NULL)
+        pthread_cond_init(&self.changed, NULL)
+
+    def __dealloc__(self):
+        pthread_cond_destroy(&self.changed)
+        pthread_mutex_destroy(&self.lock)
+        free(self.tasks)
+
+    def run(self, do_job, jobs):
+        """Call `do_job(job, worker)` until the deque is empty. A job may add another to it."""
+        cdef int worker
+        if traces is not None and self.n_workers == 1:
+            self.trace = []
+            traces.append(self.trace)
+        self.wants_tasks = self.n_workers > 1 or self.trace is not None
+        for worker in prange(self.n_workers, nogil=True, num_threads=self.n_workers):
+            with gil:
+                self._work(do_job, jobs, worker)
+        self._mark(RUN_ENDS)
+        if self.errors:
+            raise self.errors.pop(0)
+
+    cdef void _work(self, do_job, jobs, int worker) noexcept:
+        # Counting from here lets OpenMP give fewer threads than were asked for.
+        atomic_add(&self.n_with_jobs, 1)
+        try:
+            while jobs and not self.monitor.should_stop():
+                job = jobs.popleft()
+                self._mark(JOB_STARTS)
+                do_job(job, worker)
+        except BaseException as error:
+            self._fail(error)
+        with nogil:
+            pthread_mutex_lock(&self.lock)
+            atomic_add(&self.n_with_jobs, -1)
+            self._announce()
+            pthread_mutex_unlock(&self.lock)
+            self._serve(NULL, &self.n_with_jobs, worker)
+
+    cdef void _fail(self, error) noexcept:
+        self.errors.append(error)
+        self.monitor.stop()
+
+    cdef int submit(self, Work work, void* context, void* item, double priority,
+                    int64_t* n_unfinished) except -1 nogil:
+        cdef Task task = Task(work, context, item, priority, n_unfinished, 0)
+        if self.trace is not None:
+            with gil:
+                task.after = len(self.trace) - 1
+        if not self._push(task):
+            raise MemoryError("There is no memory left for the queue of tasks.")
+        return 0
+
+    cdef void wait(self, int64_t* n_unfinished, int worker) noexcept nogil:
+        self._serve(n_unfinished, n_unfinished, worker)
+        self._mark(JOB_RESUMES)
+
+    cdef int32_t count_parts(self, int64_t most) noexcept nogil:
+        return max(min(most, 1 + atomic_read(&self.n_idle)), 1)
+
+    cdef void share(self, Part part, void* context, int32_t n_parts) noexcept nogil:
+        cdef Loop loop = Loop(part, context, n_parts)
+        cdef int64_t n_unfinished = 0
+        cdef Py_ssize_t number
+        for number in range(1, n_parts):
+            if not self._push(Task(_run_part, &loop, <void*>number, INFINITY, &n_unfinished, 0)):
+                part(context, number, n_parts)
+        part(context, 0, n_parts)
+        if n_parts > 1:
+            self._serve(&n_unfinished, &n_unfinished, -1)
+
+    cdef bint _push(self, Task task) noexcept nogil:
+        cdef Task* larger
+        pthread_mutex_lock(&self.lock)
+        if self.n_tasks == self.capacity:
+            larger = <Task*>realloc(self.tasks, (2 * self.capacity + 64) * sizeof(Task))
+            if larger != NULL:
+                self.tasks, self.capacity = larger, 2 * self.capacity + 64
+        cdef bint has_room = self.n_tasks < self.capacity
+        if has_room:
+            self.tasks[self.n_tasks] = task
+            self.n_tasks += 1
+            task.n_unfinished[0] += 1
+            self._announce()
+        pthread_mutex_unlock(&self.lock)
+        return has_room
+
+    cdef bint _take(self, const int64_t* group, Task* task) noexcept nogil:
+        """The queue holds a few dozen tasks for each worker, so a scan is enough."""
+        cdef Py_ssize_t best = -1, i
+        for i in range(self.n_tasks):
+            if ((group == NULL or self.tasks[i].n_unfinished == group)
+                    and (best < 0 or self.tasks[i].priority > self.tasks[best].priority)):
+                best = i
+        if best >= 0:
+            self.n_tasks -= 1
+            task[0], self.tasks[best] = self.tasks[best], self.tasks[self.n_tasks]
+        return best >= 0
+
+    cdef void _serve(self, int64_t* group, const int64_t* n_left, int worker) noexcept nogil:
+        """Run the tasks of one group, or of any, until a count falls to 0."""
+        cdef Task task
+        pthread_mutex_lock(&self.lock)
+        while atomic_read(<int64_t*>n_left):
+            if self._take(group, &task):
+                pthread_mutex_unlock(&self.lock)
+                self._execute(task, worker)
+                pthread_mutex_lock(&self.lock)
+                task.n_unfinished[0] -= 1
+                if not task.n_unfinished[0]:
+                    self._announce()
+            else:
+                atomic_add(&self.n_idle, group == NULL)
+                self._await_change()
+                atomic_add(&self.n_idle, -(group == NULL))
+        pthread_mutex_unlock(&self.lock)
+
+    cdef void _execute(self, Task task, int worker) noexcept nogil:
+        self._mark(task.after)
+        if call_unchecked(task.work, task.context, task.item, worker) < 0:
+            with gil:
+                try:
+                    raise_pending()
+                except BaseException as error:
+                    self._fail(error)
+
+    cdef void _await_change(self) noexcept nogil:
+        """It is entered and left with the lock."""
+        cdef int64_t seen = self.n_changes
+        pthread_mutex_unlock(&self.lock)
+        for _ in range(POLLS_BEFORE_SLEEP):
+            if atomic_read(&self.n_changes) != seen:
+                break
+            sched_yield()
+        pthread_mutex_lock(&self.lock)
+        self.n_asleep += 1
+        while self.n_changes == seen:
+            pthread_cond_wait(&self.changed, &self.lock)
+        self.n_asleep -= 1
+
+    cdef void _announce(self) noexcept nogil:
+        atomic_add(&self.n_changes, 1)
+        if self.n_asleep:
+            pthread_cond_broadcast(&self.changed)
+
+    cdef void _mark(self, Py_ssize_t after) noexcept nogil:
+        if self.trace is not None:
+            with gil:
+                self.trace.append((perf_counter(), after))
