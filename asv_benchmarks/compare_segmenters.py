@@ -44,7 +44,8 @@ def score(model: Any, images: Images, masks: Images, step: int) -> SegmentationS
     predictions = []
     for image in images:
         lines = (np.arange(0, length, step) for length in image.shape[:2])
-        _, votes = model._labeller(None).predict_grid(Picture(image, "The image"), *lines)
+        labeller = model._labeller(None)
+        _, votes = labeller.predict_grid(Picture(image, "The image"), *lines, labeller.n_threads)
         predictions.append(model.classes_[votes.argmax(axis=2)])
     return segmentation_scores(
         [m[::step, ::step] for m in masks], predictions, ignore_label=IGNORED

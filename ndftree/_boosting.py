@@ -23,30 +23,35 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
     """Gradient boosting of shallow trees whose splits are thresholds or small neural networks.
 
     Several models, called bags, each hold out other rows and stop early on them. Each then grows
-    40% more trees on all rows. Their scores are averaged.
+    some more trees on all rows. Their scores are averaged. Below, a table is "large" from 100,000
+    rows up.
 
     Parameters
     ----------
     loss : {"log_loss"}, default="log_loss"
         With more than two classes, each tree's leaves hold a score for every class.
     n_bags : "auto" or int, default="auto"
-        "auto" is 4. One bag is the quick setting.
+        "auto" is 4, and 2 for a large table. One bag is the quick setting.
     learning_rate : "auto" or float, default="auto"
-        "auto" starts at 0.06, and rises to 0.18 over the first 240 rounds. A number stays as it is.
+        "auto" starts at 0.06, and rises to 0.18 over the first 240 rounds. For one bag or a large
+        table it rises from 0.1 to 0.2 over 100 rounds. A number stays as it is.
     max_iter : "auto" or int, default="auto"
         The most rounds of each bag. "auto" is 5,000 with early stopping, and 100 without.
-    max_depth : int or None, default=6
+    max_depth : "auto", int or None, default="auto"
+        "auto" is 6, and 10 for a large table.
     max_leaf_nodes : int or None, default=None
         If it is set, the leaf that gains most is split first.
     min_samples_leaf : "auto" or int, default="auto"
-        Among the rows that a tree draws. "auto" is 5, and less below 100 rows.
+        Among the rows that a tree draws. "auto" is 5, less below 100 rows, and 30 for a large table.
     l2_regularization : float, default=2
         Added to each leaf's sum of hessians.
     max_features : "auto" or float, default="auto"
         The share of the features that each tree may put a threshold on. "auto" is 3.5 over the
-        square root of their number, from 0.3 to 0.8. Networks may read any feature.
-    subsample : float, default=0.6
+        square root of their number, or 1.8 for a large table, and lies from 0.3 to 0.8. Networks
+        may read any feature.
+    subsample : "auto" or float, default="auto"
         The share of a bag's rows that choose each tree's splits. All of them set the leaves.
+        "auto" is 0.6, and 0.3 for a large table.
     max_bins : int, default=255
         The most bins of a feature, apart from one for missing values.
     topology : {"auto", "perceptron", "threshold"}, default="auto"
@@ -62,10 +67,11 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
         "auto" stops early from 50 rows up, or if `X_val` or `cv` is given.
     validation_fraction : "auto" or float, default="auto"
         The share of the rows that each bag holds out. "auto" is 1 / `n_bags`, from 0.1 to 0.25,
-        and 0.1 for one bag.
+        and 0.1 for one bag or a large table.
     n_iter_no_change : "auto" or int, default="auto"
-        A bag stops after this many rounds in which its held-out loss fell by less than 0.1%.
-        "auto" is 1.5 over the first learning rate, and at least 10.
+        A bag stops after this many rounds in which its held-out loss fell by less than 0.1%, or
+        0.2% for one bag or a large table. "auto" is 1.5 over the first learning rate, and at
+        least 10.
     cv : splitter, list of (train, test) rows or None, default=None
         Each split makes a bag, in place of `n_bags` shuffled ones. A time series needs one, such
         as ``TimeSeriesSplit()``.
@@ -125,12 +131,12 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
         n_bags: int | str = "auto",
         learning_rate: float | str = "auto",
         max_iter: int | str = "auto",
-        max_depth: int | None = 6,
+        max_depth: int | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: int | str = "auto",
         l2_regularization: float = 2.0,
         max_features: float | str = "auto",
-        subsample: float = 0.6,
+        subsample: float | str = "auto",
         max_bins: int = 255,
         topology: str = "auto",
         weight_price: float | tuple[float, float] = (0.1, 1.0),
@@ -255,12 +261,12 @@ class NeuralDecisionBoostingRegressor(BoostedEstimator, TableRegressor):
         n_bags: int | str = "auto",
         learning_rate: float | str = "auto",
         max_iter: int | str = "auto",
-        max_depth: int | None = 6,
+        max_depth: int | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: int | str = "auto",
         l2_regularization: float = 2.0,
         max_features: float | str = "auto",
-        subsample: float = 0.6,
+        subsample: float | str = "auto",
         max_bins: int = 255,
         topology: str = "auto",
         weight_price: float | tuple[float, float] = (0.1, 1.0),

@@ -213,6 +213,8 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
     ) -> None:
         if self.probability_power != "auto" or sampler.n_drawn is None or self.n_outputs_ > 1:
             return
+        if self._chooses_rows():  # and so pilot trees have chosen the power
+            return
         table = training.table.take(training.kept)
         _, originals = merge_copies(table, self._encoder.kinds, training.targets[:, None])
         has_copy = np.bincount(originals)[originals] > 1

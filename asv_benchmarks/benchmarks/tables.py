@@ -2,8 +2,6 @@
 
 import math
 import pickle
-import time
-import tracemalloc
 from typing import Any
 
 import joblib
@@ -79,27 +77,6 @@ class Fitted:
         return float(np.mean(counts)) if counts else math.nan
 
 
-class Rows:
-    params = ((100_000, 1_000_000),)
-    param_names = ("rows",)
-    timeout = 1800
-
-    def setup(self, n_rows: int) -> None:
-        self.split = data.generated(n_rows)
-        self.model = make_model("ndftree", "generated").set_params(n_estimators=8)
-
-    def time_fit(self, n_rows: int) -> None:
-        self.model.fit(self.split.X_train, self.split.y_train)
-
-    def track_working_memory(self, n_rows: int) -> float:
-        """NumPy's peak beyond the input and the model, as a multiple of the input."""
-        tracemalloc.start()
-        self.time_fit(n_rows)
-        kept, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return (peak - kept) / self.split.X_train.nbytes
-
-
 class Threads:
     params = ((1, 2, 8, 32), MODELS)
     param_names = ("threads", "model")
@@ -113,22 +90,6 @@ class Threads:
 
     def time_fit(self, n_threads: int, model: str) -> None:
         self.model.fit(self.split.X_train, self.split.y_train)
-
-
-class SerialShare:
-    params = SETS
-    param_names = ("data",)
-    timeout = 600
-
-    def track_serial_share(self, name: str) -> float:
-        """The share of a fit's work in which one of two threads idles.
-
-        It needs an idle machine, and OMP_WAIT_POLICY=passive so that waiting counts as idling.
-        """
-        split, model = data.table(name), make_model("ndftree", name)
-        wall, busy = time.perf_counter(), time.process_time()
-        model.fit(split.X_train, split.y_train)
-        return THREADS * (time.perf_counter() - wall) / (time.process_time() - busy) - 1
 
 
 class OneLargeTree:

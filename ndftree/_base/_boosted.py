@@ -49,7 +49,7 @@ _SPLITS = Allowed(
 )
 _SHARE = Allowed("a float between 0 and 1", lambda v: FRACTION.accepts(v) and v < 1)
 _RATE = Allowed("a number above 0 and at most 2", lambda v: number(0, 2).accepts(v) and v > 0)
-_SHARED = "max_depth", "max_leaf_nodes", "max_node_samples", "n_steps"
+_SHARED = "max_leaf_nodes", "max_node_samples", "n_steps"
 
 BOOSTING_RULES: Rules = {
     **{name: GROWTH_RULES[name] for name in _SHARED},
@@ -58,10 +58,11 @@ BOOSTING_RULES: Rules = {
     "n_bags": [_AUTO, integer(1, 1000)],
     "learning_rate": [_AUTO, _RATE],
     "max_iter": [_AUTO, integer(1, 10**7)],
+    "max_depth": [_AUTO, NONE, integer(1)],
     "min_samples_leaf": [_AUTO, integer(1)],
     "l2_regularization": [number(0, 1e12)],
     "max_features": [_AUTO, FRACTION],
-    "subsample": [FRACTION],
+    "subsample": [_AUTO, FRACTION],
     "max_bins": [integer(2, 255)],
     "early_stopping": [_AUTO, BOOLEAN],
     "validation_fraction": [_AUTO, _SHARE],
@@ -237,7 +238,7 @@ class BoostedEstimator(TableEstimator):
             validation = self._read_validation(*stopping.validation, n_threads)
         units = np.arange(len(targets)) if stopping.units is None else stopping.units
         folds = stopping.folds or draw_bags(given, targets, units, bool(validation), seed)
-        chosen = boosting_defaults(given, source, bool(validation or len(folds[0][1])))
+        chosen = boosting_defaults(given, source, len(folds), bool(validation or len(folds[0][1])))
         seeds = draw_seeds(seed, len(folds))
         return BoostingJob(
             chosen, objective, labelled, validation, folds, seeds, statistics, units, directions

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core import _predict
 from .._core._tree import Tree
-from .._fit._automatic import choose_smoothing, forest_defaults
+from .._fit._automatic import choose_draw, choose_smoothing, forest_defaults
 from .._fit._cluster import active_client, grow_on_cluster
 from .._fit._sampling import Draws, Sampler
 from .._format._state import State, get, get_array, pack_parameters, require, unpack_parameters
@@ -55,10 +55,13 @@ class BaseForest(GrownEstimator):
         "_draw",
         "_quantiles",
     )
+    _is_thrifty = True
     # The class of its trees.
     _member: ClassVar[Any]
 
     n_estimators: int
+    leaf_smoothing: float | str
+    bootstrap: bool | str
     max_samples: int | float | None
     oob_score: Any
     warm_start: bool
@@ -77,6 +80,11 @@ class BaseForest(GrownEstimator):
     @abstractmethod
     def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any: ...
 
+    def _chooses_rows(self) -> bool:
+        """Whether nothing that the user set says how many rows a tree draws."""
+        is_free = self.bootstrap == self.leaf_smoothing == "auto"
+        return is_free and self.max_samples is None and not self.oob_score
+
     def _continues_fit(self) -> bool:
         return bool(self.warm_start) and hasattr(self, "estimators_")
 
@@ -87,6 +95,8 @@ class BaseForest(GrownEstimator):
         sampler = self._make_sampler(training)
         seeds = draw_seeds(self.random_state, self.n_estimators)
         parameters = self._plan(training, sampler, seeds[0], n_threads)
+        if self._chooses_rows():
+            sampler = choose_draw(sampler, parameters["leaf_smoothing"], self._has_values)
         job, seeds = self._make_job(parameters, training, sampler), seeds[len(earlier) :]
         with progress_bar("Growing trees", len(seeds), self.verbose) as report:
             if client := active_client():

@@ -29,6 +29,8 @@ class GrownEstimator(TableEstimator):
     _rules: ClassVar[Rules] = {**TableEstimator._rules, **GROWTH_RULES}
     _family = "grown"
     _takes_several_outputs = True
+    # Whether networks are tried less often where they keep losing. A lone tree needs every gain.
+    _is_thrifty: ClassVar[bool] = False
 
     max_features: Any
     monotonic_cst: Any
@@ -87,7 +89,9 @@ class GrownEstimator(TableEstimator):
     def _make_job(
         self, parameters: dict[str, Any], training: TrainingSet, sampler: Sampler
     ) -> GrowthJob:
-        settings = core_settings(parameters, len(training.targets), cuts_logit=self._has_values)
+        settings = core_settings(
+            parameters, len(training.targets), 1, self._has_values, self._is_thrifty
+        )
         limits = np.ptp(usual_range(training.targets), axis=0) if self._has_values else None
         directions = (
             self._directions(self.monotonic_cst) if self._width > 1 or self._has_values else None

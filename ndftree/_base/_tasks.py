@@ -29,6 +29,8 @@ MAPPINGS = Allowed(
     "a list of dicts", lambda v: isinstance(v, list) and all(map(MAPPING.accepts, v))
 )
 _LEAST_SCALE = 1e-60
+# Of the rows, for each tree. More would cost time and bytes, and add little to the quantiles.
+_ENOUGH_HELD_SHARE = 0.2
 
 
 class GrownClassifier(GrownEstimator, TableClassifier):
@@ -92,6 +94,8 @@ class GrownRegressor(GrownEstimator, TableRegressor):
         trees = judges = self._trees()
         if sampler.n_drawn is not None:
             held = [np.flatnonzero(sampler.counts(seed) == 0) for seed in seeds]
+            step = max(int(len(held[0]) / (_ENOUGH_HELD_SHARE * len(sampler.samples))), 1)
+            held = [rows[number % step :: step] for number, rows in enumerate(held)]
             reached = judged = reach_leaves(trees, job.source, held, n_threads)
         else:
             judges, rows = grow_pilots(job, sampler, seeds[0], min(len(trees), 4), n_threads)

@@ -42,7 +42,7 @@ def quantize(const float[:, :] values, float centre, float factor, int16_t[:, ::
                 levels[column] = <int16_t>(<int32_t>level - 32768)
 
 
-def integrate(const int16_t[:, :, ::1] planes, Py_ssize_t top, Py_ssize_t left,
+def integrate(const int16_t[:, :, :] planes, Py_ssize_t top, Py_ssize_t left,
               uint32_t[:, :, ::1] out):
     """Fill `out[r, c]` with each channel's sum over the rows before r and the columns before c.
 
@@ -50,13 +50,14 @@ def integrate(const int16_t[:, :, ::1] planes, Py_ssize_t top, Py_ssize_t left,
     """
     cdef Py_ssize_t n_planes = planes.shape[0], depth = out.shape[2], width = planes.shape[2]
     cdef Py_ssize_t row, source_row, last_row = -1, column, c, i, size = out.shape[1] * depth
-    if n_planes > depth or not (planes.size and out.size):
+    if n_planes > depth or not (planes.size and out.size) or (width > 1 and planes.strides[2] != 2):
         raise ValueError("The arrays' shapes do not match.")
+    cdef int16_t[:, ::1] by_pixel = np.zeros((width, depth), np.int16)
     cdef uint32_t[:, ::1] along_row = np.zeros((out.shape[1], depth), np.uint32)
     cdef uint32_t* line = &along_row[0, 0]
     cdef uint32_t* sums = &out[0, 0, 0]
+    cdef int16_t* pixels = &by_pixel[0, 0]
     cdef const int16_t* levels
-    cdef uint32_t total
     with nogil:
         memset(sums, 0, size * sizeof(uint32_t))
         for row in range(out.shape[0] - 1):
@@ -64,16 +65,27 @@ def integrate(const int16_t[:, :, ::1] planes, Py_ssize_t top, Py_ssize_t left,
             if source_row != last_row:
                 last_row = source_row
                 for c in range(n_planes):
-                    levels, total = &planes[c, source_row, 0], 0
-                    for column in range(out.shape[1] - 1):
-                        total += <uint32_t>levels[min(max(column - left, 0), width - 1)]
-                        line[(column + 1) * depth + c] = total
+                    levels = &planes[c, source_row, 0]
+                    for column in range(width):
+                        pixels[column * depth + c] = levels[column]
+                for column in range(out.shape[1] - 1):
+                    levels = pixels + min(max(column - left, 0), width - 1) * depth
+                    for c in range(depth):
+                        line[(column + 1) * depth + c] = line[column * depth + c] + levels[c]
             for i in range(size):
                 sums[size + i] = sums[i] + line[i]
             sums += size
 
 
-cdef tuple _locate(integral, rows, columns, probes, int n_channels):
+def empty_integral(height, width, depth):
+    """Each group of channels lies in one cache line, where NumPy's own alignment would give two."""
+    size = (height + 1) * (width + 1) * depth
+    memory = np.empty(size + GROUP, np.uint32)
+    start = -memory.ctypes.data // 4 % GROUP
+    return memory[start:start + size].reshape(height + 1, width + 1, depth)
+
+
+def locate_probes(integral, rows, columns, probes, int n_channels):
     """Return the pixels' and the probes' offsets, having checked that every read is in range."""
     height, width, depth = integral.shape
     rows, columns = np.asarray(rows, np.int64), np.asarray(columns, np.int64)
@@ -97,14 +109,14 @@ def pool(const uint32_t[:, :, ::1] integral, rows, columns, probes, int16_t[:, :
     """Write each grouped probe's means at each pixel to `out[probe, pixel]`."""
     cdef const int64_t[::1] origins
     cdef const Probe[::1] located
-    origins, located = _locate(np.asarray(integral), rows, columns, probes, GROUP)
+    origins, located = locate_probes(np.asarray(integral), rows, columns, probes, GROUP)
     cdef Py_ssize_t probe
     if not (out.shape[0] == located.shape[0] and out.shape[1] == origins.shape[0]
             and out.shape[2] == GROUP and np.asarray(out[0]).flags.c_contiguous):
         raise ValueError("The output has the wrong shape.")
     for probe in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         kernels().boxes.pool(&integral[0, 0, 0], &origins[0], origins.shape[0], located[probe],
-                             &out[probe, 0, 0])
+                             &out[probe, 0, 0], GROUP)
 
 
 cdef class PooledSource(FeatureSource):
@@ -147,7 +159,7 @@ cdef class BoxSource(FeatureSource):
     def __init__(self, integral, rows, columns, probes):
         super().__init__(len(rows), len(probes))
         self.integral, self.arguments = integral, (integral, rows, columns, probes)
-        self.origins, self.probes = _locate(integral, rows, columns, probes, 1)
+        self.origins, self.probes = locate_probes(integral, rows, columns, probes, 1)
         self.cells_per_sample = integral.shape[2]
 
     def __reduce__(self):

@@ -11,6 +11,12 @@ cdef extern from "kernels.h" nogil:
         TILE "NDF_TILE"
         TILE_STRIDE "NDF_TILE_STRIDE"
         GROUP "NDF_GROUP"
+        PIXEL_BATCH "NDF_PIXEL_BATCH"
+        PACKED_UNITS "NDF_PACKED_UNITS"
+        PACKED_PROBES "NDF_PACKED_PROBES"
+        TO_THRESHOLD "NDF_TO_THRESHOLD"
+        TO_PERCEPTRON "NDF_TO_PERCEPTRON"
+        TO_HIDDEN "NDF_TO_HIDDEN"
         GRADIENT "NDF_GRADIENT"
         LIKELIHOOD "NDF_LIKELIHOOD"
         SAW_NAN "NDF_SAW_NAN"
@@ -52,6 +58,28 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Sides "ndf_sides":
         int32_t* left
         int32_t* right
+
+    ctypedef struct Rule "ndf_rule":
+        int32_t kind
+        Shape shape
+        const int32_t* inputs
+        const float* weights
+
+    ctypedef struct TreeNode "ndf_node":
+        int32_t right
+        int32_t index
+        uint8_t kind
+
+    ctypedef struct TreeView "ndf_tree":
+        const TreeNode* nodes
+        const int32_t* threshold_inputs
+        const float* thresholds
+        const Rule* networks
+        const int64_t* vote_starts
+        const int32_t* vote_columns
+        const double* votes
+        int64_t scratch_size
+        int32_t n_nodes
 
     ctypedef struct Scaling "ndf_scaling":
         const double* centres
@@ -178,6 +206,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct BoxKernels "ndf_boxes":
         void (*pool)(
             const uint32_t* integral, const int64_t* origins, int32_t n, Probe probe, int16_t* out,
+            int64_t stride,
         ) noexcept nogil
         void (*read_probe)(
             const uint32_t* integral, const int64_t* origins, int32_t n, Probe probe, float* out,
@@ -185,6 +214,38 @@ cdef extern from "kernels.h" nogil:
         void (*unpack)(
             const int16_t* table, const int32_t* rows, int32_t n, float** channels,
         ) noexcept nogil
+
+    ctypedef struct PackedThreshold "ndf_packed_threshold":
+        int32_t links[2]
+        int32_t input, level
+
+    ctypedef struct PackedSplit "ndf_packed_split":
+        int32_t links[2]
+        int32_t rule, n_probes
+        float scale, bias, error_per_level, error
+        uint8_t probes[32]
+
+    ctypedef struct PackedLayer "ndf_packed_layer":
+        float scales[8]
+        float biases[8]
+        float outgoing[8]
+
+    ctypedef struct PackedTree "ndf_packed_tree":
+        const PackedThreshold* thresholds
+        const int16_t* networks
+        const Rule* rules
+        int32_t root
+
+    ctypedef struct DescentKernels "ndf_descent":
+        void (*sweep)(
+            const TreeView* tree, const float* block, const float* zeroed, int32_t n,
+            float* scratch, int32_t* leaves,
+        ) noexcept nogil
+        void (*descend_levels)(
+            const PackedTree* tree, const int16_t* levels, int64_t stride, const float* sizes,
+            int32_t n, float* scratch, int32_t* leaves,
+        ) noexcept nogil
+        float (*greatest_level)(const int16_t* levels, int64_t n) noexcept nogil
 
     ctypedef struct Branches "ndf_branches":
         int32_t n_splits
@@ -225,6 +286,7 @@ cdef extern from "kernels.h" nogil:
         const CuttingKernels* cutting
         const HistogramKernels* histograms
         const BoxKernels* boxes
+        const DescentKernels* descent
         const SoftKernels* soft
 
 

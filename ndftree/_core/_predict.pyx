@@ -1,18 +1,15 @@
-"""Sends samples down trees, a block of rows at a time so that each node works on whole vectors."""
+"""Adds up what trees say of each sample, a block of rows at a time."""
 
 from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from ._kernels cimport Sides
+from ._descent cimport Tally, Visit, Walker, Workspace, descend, descend_alone
+from ._kernels cimport TILE, TILE_STRIDE, TreeView, kernels
 from ._openmp cimport thread_number
-from ._rule cimport LEAF, NETWORK, Kind, Rule, route, partition_rows
 from ._source cimport FeatureSource
-from ._tree cimport Tree, TreeNode, TreeView
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
+from ._tree cimport Tree
 
 cdef enum:
     # Large blocks fill the vectors in deep nodes, and small ones stay in the cache.
@@ -22,23 +19,16 @@ cdef enum:
     MIN_BLOCK = 64  # when a few rows are shared among the threads
     CACHE_LINE = 64
     TREES_BETWEEN_COUNTS = 4
-    MOST_INTERLEAVED = 32
-
-cdef struct Visit:
-    int32_t node, start, end
-    bint side  # which of the two buffers holds the rows
-
-# One thread's memory.
-cdef struct Workspace:
-    float* scratch
-    double* votes
-    Visit* waiting  # each holds a row at least, so a deep tree needs no more than a block
-    int32_t* buffers[2]
-    int32_t* undecided
+    # Applying every split to every row pays in small trees, if they are many for their features.
+    MOST_SWEPT_NODES = 160
+    MOST_SWEPT_FEATURES = 1024
+    SWEPT_FEATURES_PER_TREE = 8
+    LEAST_SWEPT_ROWS = 8
 
 cdef struct Job:
     const TreeView** trees
     int32_t n_trees, width, block_size
+    int32_t n_swept_features  # or 0 if the trees are not swept
     int64_t scratch_size
     double divisor  # of the sums, which gives `means`
     # Exactly one of these three is given.
@@ -97,6 +87,7 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
     cdef int32_t n_blocks = (n - 1) // job.block_size + 1
     cdef char* memory = NULL
     cdef Tree tree
+    cdef int64_t n_nodes = 0
     n_threads = min(n_threads, n_blocks)
     job.trees = <const TreeView**>malloc(job.n_trees * sizeof(TreeView*))
     try:
@@ -109,6 +100,12 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
                 raise ValueError("A tree does not match its inputs or the other trees.")
             job.trees[t] = &tree.view
             job.scratch_size = max(job.scratch_size, tree.view.scratch_size)
+            n_nodes += tree.node_count
+        if (job.means != NULL and n >= LEAST_SWEPT_ROWS
+                and n_nodes <= <int64_t>MOST_SWEPT_NODES * job.n_trees
+                and source.n_features <= min(<int64_t>SWEPT_FEATURES_PER_TREE * job.n_trees,
+                                             <int64_t>MOST_SWEPT_FEATURES)):
+            job.n_swept_features = source.n_features
         per_thread = _workspace_bytes(&job)
         memory = <char*>malloc(n_threads * per_thread)
         if memory == NULL:
@@ -130,65 +127,104 @@ cdef inline int64_t _own_votes(const Job* job) noexcept nogil:
     return <int64_t>job.block_size * job.width if job.best_classes != NULL else 0
 
 
+cdef inline int64_t _own_floats(const Job* job) noexcept nogil:
+    return job.scratch_size + 2 * job.n_swept_features * TILE_STRIDE
+
+
 cdef inline int64_t _workspace_bytes(const Job* job) noexcept nogil:
-    return (2 * CACHE_LINE + job.scratch_size * sizeof(float) + _own_votes(job) * sizeof(double)
-            + job.block_size * (sizeof(Visit) + 3 * sizeof(int32_t)))
-
-
-cdef inline Workspace _workspace(const Job* job, char* memory) noexcept nogil:
-    cdef Workspace work
-    work.scratch = <float*>(memory + (-<size_t>memory) % CACHE_LINE)
-    work.votes = <double*>(work.scratch + job.scratch_size)
-    work.waiting = <Visit*>(work.votes + _own_votes(job))
-    work.buffers[0] = <int32_t*>(work.waiting + job.block_size)
-    work.buffers[1] = work.buffers[0] + job.block_size
-    work.undecided = work.buffers[1] + job.block_size
-    return work
+    return (2 * CACHE_LINE + _own_floats(job) * sizeof(float) + _own_votes(job) * sizeof(double)
+            + job.block_size * (2 * sizeof(Walker) + sizeof(Visit) + 3 * sizeof(int32_t)))
 
 
 cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
                        char* memory) noexcept nogil:
-    cdef Workspace work = _workspace(job, memory)
     cdef int32_t first = block * job.block_size, n = min(job.block_size, source.n_samples - first)
-    cdef int32_t t = 0, end, i
     cdef int64_t cell, n_cells = <int64_t>n * job.width
-    if job.means != NULL:
-        work.votes = job.means + <int64_t>first * job.width
-    if job.leaves == NULL:
-        memset(work.votes, 0, n_cells * sizeof(double))
-    for i in range(n):
-        work.undecided[i] = first + i
+    cdef Workspace work
+    work.scratch = <float*>(memory + (-<size_t>memory) % CACHE_LINE)
+    cdef double* own_votes = <double*>(work.scratch + _own_floats(job))
+    work.walkers[0] = <Walker*>(own_votes + _own_votes(job))
+    work.walkers[1] = work.walkers[0] + job.block_size
+    work.waiting = <Visit*>(work.walkers[1] + job.block_size)
+    work.buffers[0] = <int32_t*>(work.waiting + job.block_size)
+    work.buffers[1] = work.buffers[0] + job.block_size
+    cdef int32_t* rows = work.buffers[1] + job.block_size
+    for cell in range(n):
+        rows[cell] = first + cell
 
-    while t < job.n_trees:
+    cdef Tally tally = Tally(first, job.n_trees, NULL, NULL)
+    if job.leaves == NULL:
+        tally.width = job.width
+        tally.votes = own_votes if job.means == NULL else job.means + <int64_t>first * job.width
+        memset(tally.votes, 0, n_cells * sizeof(double))
+    if job.n_swept_features:
+        _sweep_trees(job, source, rows, n, work.scratch, tally.votes)
+    else:
+        _descend_trees(job, source, rows, n, &work, tally)
+    if job.means != NULL:
+        for cell in range(n_cells):
+            tally.votes[cell] /= job.divisor
+
+
+cdef void _sweep_trees(const Job* job, FeatureSource source, const int32_t* rows, int32_t n_rows,
+                       float* scratch, double* votes) noexcept nogil:
+    cdef int64_t n_features = job.n_swept_features, width = job.width, entry
+    cdef float* block = scratch + job.scratch_size
+    cdef float* zeroed = block + source.has_missing * n_features * TILE_STRIDE
+    cdef int32_t features[MOST_SWEPT_FEATURES]
+    cdef int32_t leaves[TILE]
+    cdef int32_t n, t, i
+    cdef const TreeView* tree
+    for i in range(n_features):
+        features[i] = i
+    memset(block, 0, n_features * TILE_STRIDE * sizeof(float))  # denormal garbage would be slow
+    while n_rows:
+        n = min(<int32_t>TILE, n_rows)
+        source.fill(features, n_features, rows, n, block, TILE_STRIDE)
+        if source.has_missing:
+            memcpy(zeroed, block, n_features * TILE_STRIDE * sizeof(float))
+            kernels().routing.zero_missing(zeroed, TILE_STRIDE, n_features, n)
+        for t in range(job.n_trees):
+            tree = job.trees[t]
+            kernels().descent.sweep(tree, block, zeroed, n, scratch, leaves)
+            if width == 1:
+                for i in range(n):
+                    votes[i] += tree.votes[leaves[i]]
+                continue
+            for i in range(n):
+                for entry in range(tree.vote_starts[leaves[i]], tree.vote_starts[leaves[i] + 1]):
+                    votes[i * width + tree.vote_columns[entry]] += tree.votes[entry]
+        rows, n_rows, votes = rows + n, n_rows - n, votes + n * width
+
+
+cdef void _descend_trees(const Job* job, FeatureSource source, int32_t* undecided, int32_t n,
+                         Workspace* work, Tally tally) noexcept nogil:
+    cdef int32_t t = 0, end
+    while t < job.n_trees and n:
         # No class can be sure to win before most trees have voted.
         end = min(max(t + TREES_BETWEEN_COUNTS, job.n_trees // 2 + 1), job.n_trees)
         while t < end:
+            if job.leaves != NULL:
+                tally.leaves = job.leaves + <int64_t>tally.first_row * job.n_trees + t
             if n == 1:
-                t += _visit_interleaved(job, t, end - t, source, first, &work)
+                t += descend_alone(job.trees + t, end - t, source, undecided[0], work.scratch,
+                                   tally)
             else:
-                memcpy(work.buffers[0], work.undecided, n * sizeof(int32_t))
-                _visit_tree(job, t, source, first, n, &work)
+                descend(job.trees[t], source, undecided, n, work, &tally)
                 t += 1
-        if job.best_classes != NULL and t < job.n_trees:
-            n = _settle(job, first, n, job.n_trees - t, &work)
-            if n == 0:
-                return
-    if job.best_classes != NULL:
-        _settle(job, first, n, 0, &work)
-    elif job.means != NULL:
-        for cell in range(n_cells):
-            work.votes[cell] /= job.divisor
+        if job.best_classes != NULL:
+            n = _settle(job, &tally, undecided, n, job.n_trees - t)
 
 
-cdef int32_t _settle(const Job* job, int32_t first, int32_t n, int32_t n_trees_left,
-                     Workspace* work) noexcept nogil:
+cdef int32_t _settle(const Job* job, const Tally* tally, int32_t* undecided, int32_t n,
+                     int32_t n_trees_left) noexcept nogil:
     """Name each sample's leading class, and return how many the other trees could overturn."""
     cdef int32_t i, c, row, best, n_undecided = 0
     cdef double top, second
     cdef double* votes
     for i in range(n):
-        row = work.undecided[i]
-        votes = work.votes + <int64_t>(row - first) * job.width
+        row = undecided[i]
+        votes = tally.votes + <int64_t>(row - tally.first_row) * job.width
         best, top, second = 0, -1, -1
         if n_trees_left == 0:  # dividing can turn a lead into a tie, as it does for probabilities
             for c in range(job.width):
@@ -198,109 +234,6 @@ cdef int32_t _settle(const Job* job, int32_t first, int32_t n, int32_t n_trees_l
             second = max(second, min(top, votes[c]))
             top = max(top, votes[c])
         job.best_classes[row] = best
-        work.undecided[n_undecided] = row
+        undecided[n_undecided] = row
         n_undecided += n_trees_left > 0 and top - second < n_trees_left * (1 + 1e-6)
     return n_undecided
-
-
-cdef inline void _visit_tree(const Job* job, int32_t t, FeatureSource source, int32_t first,
-                             int32_t n, Workspace* work) noexcept nogil:
-    cdef const TreeView* tree = job.trees[t]
-    cdef Visit at = Visit(0, 0, n, False)
-    cdef int32_t n_waiting = 0, middle
-    cdef int32_t* rows
-    cdef int32_t* other
-    cdef const TreeNode* node
-    cdef Sides sides
-    cdef Rule spare
-    while True:
-        node, rows, n = &tree.nodes[at.node], work.buffers[at.side] + at.start, at.end - at.start
-        if node.kind == LEAF:
-            _record(job, t, at.node, rows, n, first, work.votes)
-            if n_waiting == 0:
-                return
-            n_waiting -= 1
-            at = work.waiting[n_waiting]
-            continue
-
-        at.side = not at.side
-        other = work.buffers[at.side]
-        sides = Sides(other + at.start, other + at.end)
-        partition_rows(_rule_at(tree, node, &spare), source, rows, n, work.scratch, &sides)
-        middle = sides.left - other
-        if middle == at.start:
-            at.node = node.right
-            continue
-        if middle < at.end:
-            work.waiting[n_waiting] = Visit(node.right, middle, at.end, at.side)
-            n_waiting += 1
-        at.node, at.end = at.node + 1, middle
-
-
-cdef int32_t _visit_interleaved(const Job* job, int32_t first_tree, int32_t n_trees,
-                                FeatureSource source, int32_t first,
-                                Workspace* work) noexcept nogil:
-    """Send one row down several trees in step, so that their waits for memory overlap.
-
-    Returns how many of the trees it took.
-    """
-    cdef const TreeView** trees = job.trees + first_tree
-    cdef const TreeNode* nodes[MOST_INTERLEAVED]
-    cdef const Rule* rules[MOST_INTERLEAVED]
-    cdef Rule spares[MOST_INTERLEAVED]
-    cdef int32_t walking[MOST_INTERLEAVED]
-    cdef int32_t i, t, n_before, n_walking = min(n_trees, <int32_t>MOST_INTERLEAVED)
-    cdef uint8_t goes_left
-    n_trees = n_walking
-    for t in range(n_trees):
-        walking[t], nodes[t] = t, trees[t].nodes
-
-    while n_walking:
-        n_before, n_walking = n_walking, 0
-        for i in range(n_before):
-            t = walking[i]
-            if nodes[t].kind != LEAF:
-                rules[t] = _rule_at(trees[t], nodes[t], &spares[t])
-                prefetch(rules[t])
-                walking[n_walking] = t
-                n_walking += 1
-        for i in range(n_walking):
-            prefetch(rules[walking[i]].inputs)
-            prefetch(rules[walking[i]].weights)
-        for i in range(n_walking):
-            t = walking[i]
-            route(rules[t], source, work.undecided, 1, work.scratch, &goes_left)
-            nodes[t] = nodes[t] + 1 if goes_left else trees[t].nodes + nodes[t].right
-            prefetch(nodes[t])
-    for t in range(n_trees):
-        _record(job, first_tree + t, nodes[t] - trees[t].nodes, work.undecided, 1, first,
-                work.votes)
-    return n_trees
-
-
-cdef inline const Rule* _rule_at(const TreeView* tree, const TreeNode* node,
-                                 Rule* spare) noexcept nogil:
-    """Thresholds are stored without a `Rule`, so theirs is written to `spare`."""
-    if node.kind == NETWORK:
-        return &tree.networks[node.index]
-    spare.kind = <Kind>node.kind
-    spare.shape.n_layers, spare.shape.widths[0] = 0, 1
-    spare.inputs, spare.weights = &tree.threshold_inputs[node.index], &tree.thresholds[node.index]
-    return spare
-
-
-cdef inline void _record(const Job* job, int32_t t, int32_t node, const int32_t* rows, int32_t n,
-                         int32_t first, double* votes) noexcept nogil:
-    cdef const TreeView* tree = job.trees[t]
-    cdef int32_t i, leaf = tree.nodes[node].index
-    cdef int64_t entry, width = job.width
-    cdef double* column
-    cdef double vote
-    if job.leaves != NULL:
-        for i in range(n):
-            job.leaves[<int64_t>rows[i] * job.n_trees + t] = node
-        return
-    for entry in range(tree.vote_starts[leaf], tree.vote_starts[leaf + 1]):
-        column, vote = votes + tree.vote_columns[entry], tree.votes[entry]
-        for i in range(n):
-            column[(rows[i] - first) * width] += vote

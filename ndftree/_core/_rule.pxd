@@ -3,7 +3,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from ._kernels cimport TILE, TILE_STRIDE, Shape, Sides, count_units, kernels
+from ._kernels cimport TILE, TILE_STRIDE, Rule, Shape, Sides, count_units, kernels
 from ._source cimport FeatureSource
 
 
@@ -12,13 +12,6 @@ cdef enum Kind:
     THRESHOLD = 1  # x <= threshold goes left, NaN goes right
     THRESHOLD_MISSING_LEFT = 2
     NETWORK = 3  # an output of at least 0.5 goes left; NaN is read as 0
-
-
-cdef struct Rule:
-    Kind kind
-    Shape shape  # a threshold has one input and no layers
-    const int32_t* inputs
-    const float* weights  # or the threshold
 
 
 cdef inline int64_t routing_scratch_size(const Shape* shape) noexcept nogil:

@@ -58,7 +58,7 @@ cdef class Scheduler:
     cdef void _execute(self, Task task, int worker) noexcept nogil
     cdef void _await_change(self) noexcept nogil
     cdef void _announce(self) noexcept nogil
-    cdef void _mark(self, Py_ssize_t after) noexcept nogil
+    cdef void _mark(self, Py_ssize_t after, double priority=*) noexcept nogil
 
 
 cdef inline int64_t part_start(int64_t n, int32_t part, int32_t n_parts) noexcept nogil:

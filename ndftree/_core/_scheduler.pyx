@@ -43,8 +43,8 @@ cdef extern from *:
 cdef int POLLS_BEFORE_SLEEP = 1000
 
 # A benchmark may set this to a list. Each run on one thread then adds a list of marks: when a
-# stretch of work began, and the number of the stretch that queued it, or else one of the values
-# below.
+# stretch of work began, the number of the stretch that queued it or else one of the values below,
+# and its priority.
 traces = None
 cpdef enum:
     JOB_STARTS = -1
@@ -185,7 +185,7 @@ cdef class Scheduler:
         pthread_mutex_unlock(&self.lock)
 
     cdef void _execute(self, Task task, int worker) noexcept nogil:
-        self._mark(task.after)
+        self._mark(task.after, task.priority)
         if call_unchecked(task.work, task.context, task.item, worker) < 0:
             with gil:
                 try:
@@ -212,7 +212,7 @@ cdef class Scheduler:
         if self.n_asleep:
             pthread_cond_broadcast(&self.changed)
 
-    cdef void _mark(self, Py_ssize_t after) noexcept nogil:
+    cdef void _mark(self, Py_ssize_t after, double priority=0) noexcept nogil:
         if self.trace is not None:
             with gil:
-                self.trace.append((perf_counter(), after))
+                self.trace.append((perf_counter(), after, priority))

@@ -14,6 +14,9 @@ cdef class FeatureSource:
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
                    float* block, int64_t stride) noexcept nogil
 
+    # A sample's features if they lie side by side in memory, and otherwise NULL for every sample.
+    cdef const float* features_of(self, int32_t row) noexcept nogil
+
     # Set the mark of each group that may vary over these rows. A source that cannot tell cheaply
     # does nothing and returns False.
     cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil

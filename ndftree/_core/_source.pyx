@@ -49,6 +49,9 @@ cdef class FeatureSource:
                    float* block, int64_t stride) noexcept nogil:
         pass
 
+    cdef const float* features_of(self, int32_t row) noexcept nogil:
+        return NULL
+
     cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
         return False
 
@@ -103,6 +106,9 @@ cdef class DenseSource(FeatureSource):
             &self.table[0, 0], self.table.strides[0] // 4, self.table.strides[1] // 4,
             rows, n, inputs, n_inputs, block, stride,
         )
+
+    cdef const float* features_of(self, int32_t row) noexcept nogil:
+        return &self.table[row, 0] if self.table.strides[1] == sizeof(float) else NULL
 
 
 cdef class SparseSource(FeatureSource):
@@ -189,6 +195,9 @@ cdef class RowSubset(FeatureSource):
                 mapped[i] = self.rows[rows[start + i]]
             self.whole.fill(inputs, n_inputs, mapped, count, block + start, stride)
             start += count
+
+    cdef const float* features_of(self, int32_t row) noexcept nogil:
+        return self.whole.features_of(self.rows[row])
 
 
 cdef class Overlay(FeatureSource):

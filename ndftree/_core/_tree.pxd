@@ -1,24 +1,6 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t
 
-from ._rule cimport Rule
-
-
-cdef struct TreeNode:
-    int32_t right  # the left child is the next node
-    int32_t index  # among the leaves, thresholds or networks, according to `kind`
-    uint8_t kind
-
-
-# All that prediction reads, as pointers into the arrays of a Tree.
-cdef struct TreeView:
-    const TreeNode* nodes
-    const int32_t* threshold_inputs
-    const float* thresholds
-    const Rule* networks
-    const int64_t* vote_starts
-    const int32_t* vote_columns
-    const double* votes
-    int64_t scratch_size
+from ._kernels cimport TreeNode, TreeView
 
 
 cdef class Tree:

@@ -1,8 +1,9 @@
 """A grown tree, as flat arrays."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport int64_t, uint8_t
 
-from ._kernels cimport MAX_LAYERS, TILE_STRIDE, count_weights
+from ._kernels cimport MAX_LAYERS, TILE_STRIDE, Rule, count_weights
 from ._rule cimport LEAF, NETWORK, routing_scratch_size
 
 import numpy as np
@@ -68,7 +69,7 @@ cdef class Tree:
         cdef const uint8_t[::1] kinds = self.arrays["kinds"]
         cdef int32_t[:, ::1] waiting = np.empty((kinds.shape[0], 2), np.int32)
         cdef int32_t node, n_waiting = 0, depth = 0, n_thresholds = 0, n_networks = 0
-        self.node_count = kinds.shape[0]
+        self.node_count = self.view.n_nodes = kinds.shape[0]
         self.nodes = np.empty(self.node_count, NODE)
         for node in range(self.node_count):
             self.nodes[node].kind = kinds[node]

@@ -31,10 +31,15 @@ _SMOOTHINGS = (2.0, 8.0, 32.0, 128.0)
 _VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0)
 _LEAST_VALUE_PILOT_ROWS, _MOST_VALUE_PILOT_ROWS = 40, 8000
 _MOST_UNSPLIT_VALUES = 48
+# Half of a full tree's splits part a handful of rows, which gains little in a large table.
+_MOST_UNSPLIT_ANYWAY, _ROWS_PER_UNSPLIT = 8, 1000
 _TYPICAL_TREES = 24
 # A node of numbers is never pure, so cheap weights would fit the noise in every small node.
 _VALUE_PRICES = (0.5, 4.0)
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 1
+# Beyond plenty of rows, a tree draws the geometric mean of that number and of all.
+_PLENTY_OF_ROWS, _PLENTY_OF_NOISY_ROWS, _NOISY_SMOOTHING = 10_000, 2_000, 8
+_LEAST_DRAWN_SHARE, _LEAST_DRAWN_OF_CLASS = 0.25, 10
 _SHARE_OF_SMALLEST_CLASS, _LEAST_LEARNABLE_ROWS = 0.25, 5
 
 
@@ -54,8 +59,12 @@ def forest_defaults(source: FeatureSource, targets: Array) -> dict[str, Any]:
     return {
         "max_features": round(n_inputs * (1 + noise / 2)),
         "weight_price": choose_prices(noise) if targets.ndim == 1 else _VALUE_PRICES,
-        "min_samples_split": 2,
+        "min_samples_split": max(2, _least_split_of(targets)),
     }
+
+
+def _least_split_of(targets: Array) -> int:
+    return min(len(targets) // _ROWS_PER_UNSPLIT, _MOST_UNSPLIT_ANYWAY) * (targets.ndim == 2)
 
 
 def measure_noise(source: FeatureSource, targets: Array) -> float:
@@ -124,8 +133,22 @@ def choose_smoothing(
         least_split = 2 * smoothing
     else:
         smoothing = _smooth_values(job, sampler, targets, seed, n_threads)
-        least_split = min(smoothing / 2, _MOST_UNSPLIT_VALUES)
+        least_split = max(min(smoothing / 2, _MOST_UNSPLIT_VALUES), _least_split_of(targets))
     return {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(least_split))}, votes
+
+
+def choose_draw(sampler: Sampler, smoothing: float, has_values: bool) -> Sampler:
+    """Give each tree fewer rows where they are many, and where targets are noisy."""
+    n_rows, is_noisy = len(sampler.samples), smoothing >= _NOISY_SMOOTHING
+    if not (has_values or is_noisy):
+        return sampler
+    plenty = _PLENTY_OF_NOISY_ROWS if is_noisy else _PLENTY_OF_ROWS
+    n_drawn = round(n_rows * max(math.sqrt(plenty / n_rows), _LEAST_DRAWN_SHARE))
+    sizes = np.bincount(sampler.samples["label"])
+    is_safe = sizes[sizes > 0].min() * n_drawn / n_rows >= _LEAST_DRAWN_OF_CLASS
+    if is_safe and n_drawn < (sampler.n_drawn or n_rows):
+        return replace(sampler, n_drawn=n_drawn)
+    return sampler
 
 
 def _smooth_values(
@@ -189,10 +212,12 @@ def _most_smoothing(sampler: Sampler) -> float:
 
 
 def forest_losses(trees: list[Tree], source: FeatureSource, held: Array, n_threads: int) -> Array:
-    """Estimate each row's Brier score in a large forest, from the products of distinct trees."""
+    """Estimate each row's Brier score in a typical forest, from the products of distinct trees."""
     errors = np.empty((len(trees), len(held), trees[0].n_classes))
     for tree, out in zip(trees, errors, strict=True):
         predict_mean([tree], source, out, n_threads)
     errors[:, np.arange(len(held)), held["label"]] -= 1
     products = (errors.sum(axis=0) ** 2 - (errors**2).sum(axis=0)).sum(axis=1)
-    return held["weight"] * products / (len(trees) * (len(trees) - 1))
+    products /= len(trees) * (len(trees) - 1)
+    variances = (errors**2).sum(axis=2).mean(axis=0) - products
+    return held["weight"] * (products + variances / _TYPICAL_TREES)

@@ -12,8 +12,12 @@ from .._utils._typing import Array
 # The rows to train on, and those held out.
 Fold = tuple[Array, Array]
 
-_BAGS = 4
+_BAGS, _BAGS_IF_LARGE, _LEAST_LARGE_ROWS = 4, 2, 100_000
 _LEAST_ROWS_TO_STOP = 50
+
+
+def is_large(n_rows: int) -> bool:
+    return n_rows >= _LEAST_LARGE_ROWS
 
 
 def draw_bags(
@@ -23,12 +27,13 @@ def draw_bags(
     n_bags, stops, share = (
         parameters[name] for name in ("n_bags", "early_stopping", "validation_fraction")
     )
-    n_bags = _BAGS if n_bags == "auto" else n_bags
+    if n_bags == "auto":
+        n_bags = _BAGS_IF_LARGE if is_large(len(units)) else _BAGS
     whole = [(np.arange(len(units)), np.empty(0, np.intp))] * n_bags
     if has_validation or not stops or (stops == "auto" and len(units) < _LEAST_ROWS_TO_STOP):
         return whole
     if share == "auto":
-        share = 0.1 if n_bags == 1 else min(max(1 / n_bags, 0.1), 0.25)
+        share = 0.1 if n_bags == 1 or is_large(len(units)) else min(max(1 / n_bags, 0.1), 0.25)
     folds = _shuffled_folds(targets, units, n_bags, share, np.random.default_rng(seed))
     if usable := [fold for fold in folds if min(map(len, fold))]:
         return [usable[bag % len(usable)] for bag in range(n_bags)]

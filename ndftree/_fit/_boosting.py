@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,18 +18,29 @@ from .._input._statistics import Statistic, draw_folds
 from .._utils._progress import run_monitored
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
-from ._bags import Fold
+from ._bags import Fold, is_large
 from ._binning import Binned, bin_values, choose_edges
 from ._growth import core_settings
 from ._objectives import Objective
 
 _MOST_INPUTS = 32
 _ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
-# A fit that goes on for long has little noise, and can take longer steps.
-_FIRST_RATE, _LAST_RATE, _RISING_ROUNDS = 0.06, 0.18, 240
-_TOLERANCE = 1e-3
-# The rounds on all rows that follow early stopping, as a share of those before.
-_FINISHING_SHARE = 0.4
+
+
+class Pace(NamedTuple):
+    """A fit that goes on for long has little noise, and can take longer steps. So the rate rises."""
+
+    first_rate: float
+    last_rate: float
+    rising_rounds: int
+    # The share by which the held-out loss must fall to count as a new best.
+    tolerance: float
+    # The rounds on all rows that follow early stopping, as a share of those before.
+    finishing_share: float
+
+
+_CAREFUL = Pace(0.06, 0.18, 240, 1e-3, 0.4)
+_QUICK = Pace(0.1, 0.2, 100, 2e-3, 0.2)
 
 
 @dataclass(frozen=True)
@@ -53,19 +64,26 @@ NO_BAG = BoostedBag([], 0, np.empty((0, 2)))
 
 
 def boosting_defaults(
-    given: Mapping[str, Any], source: FeatureSource, stops: bool
+    given: Mapping[str, Any], source: FeatureSource, n_bags: int, stops: bool
 ) -> dict[str, Any]:
-    """Return the parameters with a choice for each "auto". The learning rate becomes a pair."""
-    rate, n_features = given["learning_rate"], max(len(source.varying_features()), 1)
-    rates = (_FIRST_RATE, _LAST_RATE) if rate == "auto" else (rate, rate)
+    """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`."""
+    n_rows, n_features = source.n_samples, max(len(source.varying_features()), 1)
+    pace = _QUICK if n_bags == 1 or is_large(n_rows) else _CAREFUL
+    if given["learning_rate"] != "auto":
+        pace = pace._replace(first_rate=given["learning_rate"], last_rate=given["learning_rate"])
     automatic = {
         "max_iter": _ROUNDS_WITH_STOPPING if stops else _ROUNDS_WITHOUT,
-        "min_samples_leaf": min(max(source.n_samples // 20, 1), 5),
+        "max_depth": 6,
+        "min_samples_leaf": min(max(n_rows // 20, 1), 5),
         "max_features": min(max(3.5 / math.sqrt(n_features), 0.3), 0.8),
-        "n_iter_no_change": round(min(max(1.5 / rates[0], 10), 1000)),
+        "subsample": 0.6,
+        "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
     }
+    if is_large(n_rows):  # where deep trees on few rows and features gain most for their cost
+        automatic |= {"max_depth": 10, "min_samples_leaf": 30, "subsample": 0.3}
+        automatic["max_features"] = min(max(1.8 / math.sqrt(n_features), 0.3), 0.8)
     chosen = {name: own for name, own in automatic.items() if given[name] == "auto"}
-    return {**given, **chosen, "learning_rate": rates, "cv": None}
+    return {**given, **chosen, "learning_rate": pace, "cv": None}
 
 
 def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
@@ -175,15 +193,12 @@ class _Run:
     def _make_bag(self, train: Rows, judges: Rows | None, max_rounds: int) -> Bag:
         job, p = self.job, self.job.parameters
         schedule = {
-            "first_rate": p["learning_rate"][0],
-            "last_rate": p["learning_rate"][1],
-            "rising_rounds": _RISING_ROUNDS,
+            **p["learning_rate"]._asdict(),
             "l2": p["l2_regularization"],
             "subsample": p["subsample"],
             "leaf_factor": job.objective.scale / len(job.folds),
             "max_rounds": max_rounds,
             "patience": p["n_iter_no_change"],
-            "tolerance": _TOLERANCE,
         }
         task = schedule, self.settings, job.objective.make_loss(), train, judges, self.bins
         self.bag = Bag(*task, job.directions, self.seed, len(self.trees))
@@ -215,7 +230,7 @@ class _Run:
         every = self._rows(
             self.job.training, self.source, np.union1d(self.train, self.held), self.scores
         )
-        n_rounds = round(n_kept * (1 + _FINISHING_SHARE))
+        n_rounds = round(n_kept * (1 + self.job.parameters["learning_rate"].finishing_share))
         return self._make_bag(every, None, min(n_rounds, self.job.parameters["max_iter"]))
 
     def result(self) -> tuple[BoostedBag, Array]:

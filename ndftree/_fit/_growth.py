@@ -77,7 +77,11 @@ def count_inputs(max_features: Any, n_features: int, automatic: int) -> int:
 
 
 def core_settings(
-    parameters: Mapping[str, Any], n_samples: int, group_size: int = 1, cuts_logit: bool = False
+    parameters: Mapping[str, Any],
+    n_samples: int,
+    group_size: int = 1,
+    cuts_logit: bool = False,
+    is_thrifty: bool = False,
 ) -> dict[str, Any]:
     """Translate checked parameters, with inputs counted and prices chosen, for the core."""
 
@@ -109,6 +113,7 @@ def core_settings(
         "start_from_means": p["init"] == "means",
         "n_steps": limit(p["n_steps"]),
         "cuts_logit": cuts_logit,
+        "is_thrifty": is_thrifty,
         "l1": p["l1"],
     }
 

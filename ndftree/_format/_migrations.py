@@ -39,8 +39,15 @@ def _to_probability_power(state: State) -> State:
     return state
 
 
+def _to_least_lead(state: State) -> State:
+    """A fitted segmenter goes on refining its grid cell by cell."""
+    if state["fitted"] is not None and state["estimator"] == "segmenter":
+        state["fitted"]["least_lead"] = 0.0
+    return state
+
+
 # The first step leads from version 1 to version 2. A released step never changes.
-STEPS = [Step(lambda state: _to_probability_power(_to_several_outputs(state)))]
+STEPS = [Step(lambda state: _to_least_lead(_to_probability_power(_to_several_outputs(state))))]
 
 
 def format_version() -> int:

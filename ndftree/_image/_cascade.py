@@ -1,12 +1,22 @@
 """A fitted segmenter's stages, and the class probabilities that they give to pixels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from .._core._boxes import GROUP_SIZE, BoxSource, PooledSource, integrate, pool, quantize
+from .._core._boxes import (
+    GROUP_SIZE,
+    BoxSource,
+    PooledSource,
+    empty_integral,
+    integrate,
+    pool,
+    quantize,
+)
+from .._core._packed import PackedTrees, can_pack
 from .._core._predict import predict_mean
 from .._core._source import FeatureSource
 from .._core._tree import Tree, make_tree
@@ -41,6 +51,31 @@ class Stage:
     def reach(self) -> int:
         return reach_of(self.probes)
 
+    def predict(
+        self, integral: "Integral", rows: Array, columns: Array, fold: int | None, n_threads: int
+    ) -> Array:
+        """Return the mean probabilities of all trees, or of those that never saw a fold."""
+        trees = list(self.trees if fold is None else self.trees[fold::N_FOLDS])
+        if fold not in self._packed:
+            is_packed = self.group_size > 1 and can_pack(trees)
+            self._packed[fold] = PackedTrees(trees) if is_packed else None
+        if (packed := self._packed[fold]) and len(rows):
+            top, left, _, _ = integral.window
+            return packed.predict(integral.sums, rows - top, columns - left, self.probes, n_threads)
+        votes, size = np.empty((len(rows), trees[0].n_classes)), _PIXELS_PER_THREAD * n_threads
+        for start in range(0, len(rows), size):
+            part = slice(start, start + size)
+            source = integral.source(self, rows[part], columns[part], n_threads)
+            predict_mean(trees, source, votes[part], n_threads)
+        return votes.astype(np.float32)
+
+    @cached_property
+    def _packed(self) -> dict[int | None, PackedTrees | None]:
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stage, (self.probes, self.group_size, self.trees)
+
 
 @dataclass(frozen=True)
 class Integral:
@@ -59,6 +94,18 @@ class Integral:
 
     def pool(self, probes: Array, rows: Array, columns: Array, out: Array, n_threads: int) -> None:
         pool(self.sums, rows - self.window.top, columns - self.window.left, probes, out, n_threads)
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """The filter bank's levels over a window within a picture. Every stage reads them."""
+
+    levels: Array
+    window: Window
+    picture_shape: tuple[int, int]
+
+    def over(self, part: Window) -> Array:
+        return self.levels[:, *part.moved(-self.window.top, -self.window.left).slices]
 
 
 @dataclass(frozen=True)
@@ -84,33 +131,23 @@ class Cascade:
         """The side of a tile whose channels and probabilities take bounded memory."""
         return max(64, int(np.sqrt(_CELLS_PER_TILE / max(self.n_channels(1), 32))))
 
-    def levels(
-        self, stage: int, picture: Picture, window: Window, n_threads: int, folds: FoldMap | None
-    ) -> Array:
-        """Return a stage's channels over a window within the picture."""
-        levels = np.empty((self.n_channels(stage), *window.shape), np.int16)
-        self.filter_bank.write_levels(picture, window, levels)
-        if stage:
-            context = self._context(stage - 1, picture, window, n_threads, folds)
-            for plane, out in zip(context, levels[len(self.filter_bank.names) :], strict=True):
-                quantize(plane, 0.0, LEVELS_OF_CERTAINTY, out)
-        return levels
-
     def _context(
-        self, stage: int, picture: Picture, window: Window, n_threads: int, folds: FoldMap | None
+        self, stage: int, filtered: Filtered, window: Window, n_threads: int, folds: FoldMap | None
     ) -> Array:
+        """Return the levels of a stage's probabilities over a window within the picture."""
         step = self.context_step
         squares = [np.mgrid[span] // step for span in window.slices]
         rows, columns = (
             np.minimum(np.arange(own[0], own[-1] + 1) * step + step // 2, length - 1)
-            for own, length in zip(squares, picture.shape, strict=True)
+            for own, length in zip(squares, filtered.picture_shape, strict=True)
         )
         grid = np.repeat(rows, len(columns)), np.tile(columns, len(rows))
         area = bounds(*grid)
-        integral = self.integral(stage, self.stages[stage], picture, area, n_threads, folds)
+        integral = self._integrate(stage, self.stages[stage], filtered, area, n_threads, folds)
         coarse = self.probabilities(stage, integral, *grid, n_threads, folds)
-        planes = coarse.T.reshape(self.n_classes, len(rows), len(columns))
-        return planes.take(squares[1] - squares[1][0], 2).take(squares[0] - squares[0][0], 1)
+        levels = np.empty((self.n_classes, len(rows), len(columns)), np.int16)
+        quantize(coarse.T.copy(), 0.0, LEVELS_OF_CERTAINTY, levels.reshape(self.n_classes, -1))
+        return levels.take(squares[1] - squares[1][0], 2).take(squares[0] - squares[0][0], 1)
 
     def integral(
         self,
@@ -122,12 +159,31 @@ class Cascade:
         folds: FoldMap | None = None,
     ) -> Integral:
         """Integrate all that a stage's probes can read from the pixels of a window."""
+        earlier = sum(own.reach + self.context_step for own in self.stages[:number])
+        widest = window.grown(stage.reach + earlier).within(picture.shape)
+        levels = np.empty((self.n_channels(0), *widest.shape), np.int16)
+        self.filter_bank.write_levels(picture, widest, levels)
+        filtered = Filtered(levels, widest, picture.shape)
+        return self._integrate(number, stage, filtered, window, n_threads, folds)
+
+    def _integrate(
+        self,
+        number: int,
+        stage: Stage,
+        filtered: Filtered,
+        window: Window,
+        n_threads: int,
+        folds: FoldMap | None,
+    ) -> Integral:
         window = window.grown(stage.reach)
-        inside, depth = window.within(picture.shape), self.n_channels(number)
+        inside, depth = window.within(filtered.picture_shape), self.n_channels(number)
         if stage.group_size > 1:
             depth = count_groups(depth) * GROUP_SIZE
-        sums = np.empty((window.shape[0] + 1, window.shape[1] + 1, depth), np.uint32)
-        levels = self.levels(number, picture, inside, n_threads, folds)
+        levels = filtered.over(inside)
+        if number:
+            context = self._context(number - 1, filtered, inside, n_threads, folds)
+            levels = np.concatenate([levels, context])
+        sums = empty_integral(*window.shape, depth)
         integrate(levels, inside.top - window.top, inside.left - window.left, sums)
         return Integral(sums, window)
 
@@ -141,19 +197,13 @@ class Cascade:
         folds: FoldMap | None = None,
     ) -> Array:
         """Return a row for each pixel. With folds, it comes from trees that never saw its fold."""
-        stage, out = self.stages[number], np.empty((len(rows), self.n_classes), np.float32)
-        jobs: list[tuple[Sequence[Tree], Array]] = [(stage.trees, np.arange(len(rows)))]
-        if folds:
-            own = folds(rows, columns)
-            jobs = [(stage.trees[f::N_FOLDS], np.flatnonzero(own == f)) for f in range(N_FOLDS)]
-        size = _PIXELS_PER_THREAD * n_threads
-        for trees, pixels in jobs:
-            for start in range(0, len(pixels), size):
-                part = pixels[start : start + size]
-                source = integral.source(stage, rows[part], columns[part], n_threads)
-                votes = np.empty((len(part), self.n_classes))
-                predict_mean(list(trees), source, votes, n_threads)
-                out[part] = votes
+        stage = self.stages[number]
+        if not folds:
+            return stage.predict(integral, rows, columns, None, n_threads)
+        out, each_fold = np.empty((len(rows), self.n_classes), np.float32), folds(rows, columns)
+        for fold in np.unique(each_fold).tolist():
+            own = each_fold == fold
+            out[own] = stage.predict(integral, rows[own], columns[own], fold, n_threads)
         return out
 
 

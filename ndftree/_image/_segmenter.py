@@ -1,6 +1,6 @@
 """The estimator that labels every pixel of an image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -31,10 +31,10 @@ from .._utils._typing import Array, Images, Seed
 from .._view import ModelView
 from ..metrics import SegmentationScores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
-from ._labelling import Labeller
+from ._labelling import Labeller, Request
 from ._outputs import check_no_overlap, check_output
 from ._paper import VARIANTS
-from ._pictures import Picture, read_picture
+from ._pictures import read_picture
 from ._probes import MAX_RADIUS
 from ._storage import pack_cascade, unpack_cascade
 from ._training import SegmenterTrainer
@@ -125,8 +125,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     grid_step : "auto" or int, default="auto"
         Predict at every so many rows and columns, and between them only where the labels differ.
         Elsewhere probabilities are interpolated. It is faster, but can miss what is thinner than
-        the step. "auto" is 1, or for dense masks the largest step up to 4 that misses under 1% of
-        every class in them. It may be changed after `fit`.
+        the step. "auto" is 1, or for dense masks 2 or 4 if that costs no accuracy on tiles of the
+        training images. It then predicts between the lines wherever the label is in doubt. It may
+        be changed after `fit`.
     max_features : "auto" or int, default="auto"
         The inputs that a node reads, rounded up to whole boxes. "auto" is 16 or 80, and with
         ``n_boxes=None`` five for each channel.
@@ -164,7 +165,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     _kind = _family = "segmenter"
     _fitted_attributes = (
         *("_cascade", "classes_", "_class_factors"),
-        *("radius_", "lighting_jitter_", "_automatic_step"),
+        *("radius_", "lighting_jitter_", "_automatic_step", "_least_lead"),
     )
 
     def __init__(
@@ -288,7 +289,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         check_same_length(images, masks, "images and masks")
         fitted = SegmenterTrainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
         self._cascade, self.classes_, self._class_factors = fitted[:3]
-        self.radius_, self.lighting_jitter_, self._automatic_step = fitted[3:]
+        self.radius_, self.lighting_jitter_, self._automatic_step, self._least_lead = fitted[3:]
         self.__dict__.pop("_notes", None)
         return self
 
@@ -304,6 +305,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         other._cascade, other.radius_ = replace(self._cascade, stages=tuple(stages)), self.radius_
         other.classes_, other._class_factors = self.classes_.copy(), self._class_factors
         other.lighting_jitter_, other._automatic_step = self.lighting_jitter_, self._automatic_step
+        other._least_lead = self._least_lead
         return other
 
     def _export(self) -> State:
@@ -313,6 +315,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             "radius": self.radius_,
             "lighting_jitter": self.lighting_jitter_,
             "automatic_step": self._automatic_step,
+            "least_lead": self._least_lead,
             **pack_cascade(self._cascade),
         }
 
@@ -324,6 +327,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         require(0 <= self.lighting_jitter_ <= _GREATEST_JITTER, "its jitter is out of range")
         self._automatic_step = get(state, "automatic_step", int)
         require(1 <= self._automatic_step <= MAX_STEP, "the grid's step is out of range")
+        self._least_lead = get(state, "least_lead", float)
+        is_halved = self._least_lead > 0 and self._automatic_step.bit_count() == 1
+        require(self._least_lead == 0 or is_halved, "the grid cannot be refined by halves")
         self._cascade = unpack_cascade(state, len(self.classes_))
 
     @property
@@ -383,59 +389,53 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     ) -> SegmentationScores:
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
-        labeller = self._labeller(None)
-
-        def predict(index: int) -> Array:
-            report(index)
-            return self._predict_one(labeller, read_picture(images, index), None, None, False)
-
-        predictions = Computed(predict, len(images))
+        each = self._predict_each(images, [None] * len(images), None, False, report)
+        predictions = Computed(lambda index: next(each), len(images))  # which are read in order
         return segmentation_scores(masks, predictions, ignore_label=self.ignore_label)
 
     def _labeller(self, tile_size: int | None) -> Labeller:
         check_is_fitted(self)
         check_parameters({"n_jobs": self.n_jobs, "tile_size": tile_size}, _RULES)
         n_threads = count_threads(self.n_jobs)
-        return Labeller(self._cascade, self._class_factors, self.grid_step_, n_threads)
+        least_lead = self._least_lead if self.grid_step == "auto" else 0
+        return Labeller(self._cascade, self._class_factors, self.grid_step_, least_lead, n_threads)
 
     def _predict_all(
         self, images: Images, out: Images, tile_size: int | None, with_probabilities: bool
     ) -> Images:
-        labeller, sequence = self._labeller(tile_size), as_sequence(images, "images")
+        check_is_fitted(self)
+        sequence = as_sequence(images, "images")
         outs = [None] * len(sequence) if out is None else as_sequence(out, "out")
         check_same_length(sequence, outs, "images and outputs")
         if out is not None and isinstance(sequence, list | tuple):
             check_no_overlap(outs, sequence)
-        results: list[Array] = []
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
-
-            def advance(share: float) -> None:
-                report(len(results) + share)
-
-            for index in range(len(sequence)):
-                picture, own = read_picture(sequence, index), outs[index]
-                results.append(
-                    self._predict_one(
-                        labeller, picture, own, tile_size, with_probabilities, advance
-                    )
-                )
+            results = list(
+                self._predict_each(sequence, outs, tile_size, with_probabilities, report)
+            )
         return results[0] if is_single(images) else results
 
-    def _predict_one(
+    def _predict_each(
         self,
-        labeller: Labeller,
-        picture: Picture,
-        out: Array | None,
+        images: Sequence[Any],
+        outs: Sequence[Any],
         tile_size: int | None,
         with_probabilities: bool,
-        report: Callable[[float], None] = lambda share: None,
-    ) -> Array:
-        self._cascade.filter_bank.intensities.check(picture, self.check_scale)
+        report: Callable[[float], None],
+    ) -> Iterator[Array]:
+        """Images are loaded on this thread, and only a few ahead."""
+        labeller = self._labeller(tile_size)
         classes = None if with_probabilities else self.classes_
-        if out is not None:
-            shape = (*picture.shape, len(self.classes_)) if with_probabilities else picture.shape
-            check_output(out, picture, shape, classes)
-        return labeller.fill(picture, Window(0, 0, *picture.shape), classes, out, tile_size, report)
+
+        def request(index: int) -> Request:
+            picture, out = read_picture(images, index), outs[index]
+            self._cascade.filter_bank.intensities.check(picture, self.check_scale)
+            if out is not None:
+                last_axis = (len(self.classes_),) if with_probabilities else ()
+                check_output(out, picture, (*picture.shape, *last_axis), classes)
+            return Request(picture, Window(0, 0, *picture.shape), out)
+
+        return labeller.fill(map(request, range(len(images))), classes, tile_size, report)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_cascade")

@@ -22,7 +22,8 @@ from ._class_counts import count_classes
 from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
 from ._drawing import TrainingImages
-from ._grid import choose_grid_step
+from ._grid import LEAST_LEAD, choose_grid_step
+from ._labelling import Labeller
 from ._pictures import Picture, fit_intensities, read_picture
 from ._probes import draw_pool, draw_singles
 from ._samples import Pixels, read_pixels
@@ -42,6 +43,7 @@ class Fitted(NamedTuple):
     radius: int
     jitter: float
     grid_step: int
+    least_lead: float
 
 
 def patch_side(n_channels: int) -> int:
@@ -76,14 +78,15 @@ class SegmenterTrainer:
         cascade = replace(cascade, context_step=step)
         # Strokes show neither how thin the things are that they mark, nor how they are lit.
         is_dense = self.size_factor == 1 and counted.is_dense
-        grid_step = choose_grid_step(self.training) if is_dense else 1
-        jitter = self._choose_jitter(is_dense)
-        self.training = with_copies(self.training, jitter, p["mirror"], self.rng)
+        jitter, originals = self._choose_jitter(is_dense), self.training
+        self.training = with_copies(originals, jitter, p["mirror"], self.rng)
         for _ in range(p["n_stages"]):
             cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
 
         factors = choose_class_factors(counted, p, is_dense).astype(np.float32)
-        return Fitted(cascade, counted.classes, factors, radius, jitter, grid_step)
+        labeller = Labeller(cascade, factors, 1, LEAST_LEAD, self.n_threads)
+        grid_step = choose_grid_step(originals, labeller) if is_dense else 1
+        return Fitted(cascade, counted.classes, factors, radius, jitter, grid_step, LEAST_LEAD)
 
     def _choose_jitter(self, is_dense: bool) -> float:
         p, counted = self.parameters, self.training.counted

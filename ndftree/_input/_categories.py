@@ -7,7 +7,6 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from .._utils._typing import Array
 from ._columns import Coded, without_zone
@@ -69,6 +68,8 @@ class CategoryPair:
 
 def as_category(value: Any) -> Category:
     """Reduce a value to one that a file can hold, and that is equal across array types."""
+    if type(value) is str or type(value) is int:
+        return value
     if isinstance(value, datetime.date):
         value = np.datetime64(without_zone(value))
     elif isinstance(value, datetime.timedelta):
@@ -92,13 +93,21 @@ def _contents(values: list[Category]) -> str | None:
     return kinds.pop() if len(kinds) == 1 else None
 
 
+def _find_firsts(codes: Array, n_codes: int) -> tuple[Array, Array]:
+    """Return the codes that occur, and the first row of each."""
+    firsts = np.full(n_codes, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    present = np.flatnonzero(firsts < len(codes))
+    return present, firsts[present]
+
+
 def number_categories(column: Coded) -> tuple[list[Category], Array]:
     """Return the categories that occur, and each cell's position. Missing comes after them."""
     positions: dict[Category, int] = {}
-    present, firsts = np.unique(column.codes, return_index=True)
+    present, firsts = _find_firsts(column.codes, len(column.values) + 1)
     codes = np.full(len(column.values) + 1, -1)
     for code in present[np.argsort(firsts)].tolist():
-        if code >= 0:
+        if code < len(column.values):
             codes[code] = positions.setdefault(as_category(column.values[code]), len(positions))
     codes[-1] = len(positions)
     return list(positions), codes[column.codes]
@@ -110,7 +119,8 @@ def fit_categories(column: Coded, targets: Array, weights: Array) -> CategoryCod
 
     # The statistics of a rare category would give away the labels of its own rows.
     least_rows = np.clip(np.sqrt(len(codes)) / 4, 2, _MOST_ROWS_OF_RARE)
-    present, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
+    present, firsts = _find_firsts(codes, len(values) + 1)
+    counts = np.bincount(codes)[present]
     order = np.lexsort((firsts, -counts))
     common = present[order][(counts[order] >= least_rows) & (present[order] < len(values))]
     rows = np.full(len(values) + 1, len(common))
@@ -130,7 +140,8 @@ def _excess(
     if targets.ndim == 2:
         sums = [np.bincount(groups, weights * own, n_groups) for own in targets.T]
         return np.bincount(groups, weights, n_groups), np.column_stack(sums), len(sums)
-    table = sparse.coo_array((weights, (groups, targets)), (n_groups, targets.max() + 1)).toarray()
+    width = targets.max() + 1
+    table = np.bincount(groups * width + targets, weights, n_groups * width).reshape(-1, width)
     table = table[:, table.any(axis=0)]
     sizes, prior = table.sum(axis=1), table.sum(axis=0) / table.sum()
     return sizes, (table - np.outer(sizes, prior)) / np.sqrt(prior), len(prior) - 1

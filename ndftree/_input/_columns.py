@@ -110,16 +110,25 @@ def measure_from(origin: float, column: Array) -> Array:
         seconds = column.astype(f"{column.dtype.kind}8[s]")
         return (seconds.view(np.int64) - origin) + (column - seconds) / np.timedelta64(1, "s")
     rounded = column.astype(np.float64)
-    if column.dtype.kind in "iu" and column.itemsize == 8:
+    if _is_wide(column):
         low = column & column.dtype.type(0xFFFFFFFF)
         exact = ((column - low).astype(np.float64) - origin) + low
         return np.where(np.abs(rounded) < EXACT_INTEGERS, rounded - origin, exact)
     return rounded - origin
 
 
+def _is_wide(column: Array) -> bool:
+    """Whether it has integers that float64 may not hold."""
+    return (
+        column.dtype.kind in "iu"
+        and column.itemsize == 8
+        and max(int(column.max(initial=0)), -int(column.min(initial=0))) >= EXACT_INTEGERS
+    )
+
+
 def choose_origin(column: Array) -> float:
     """Return a value near the column's own if float64 needs one to hold them, else 0."""
-    if column.dtype.kind not in "iumM":
+    if column.dtype.kind not in "mM" and not _is_wide(np.asarray(column)):
         return 0.0
     values = measure_from(0.0, column)
     values = values[~np.isnan(values)]

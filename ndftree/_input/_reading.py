@@ -96,12 +96,25 @@ def _pandas_column(series: Any) -> Column:
         return with_gaps(series.fillna(0).to_numpy(f"{dtype.kind}8"), series.isna().to_numpy(bool))
     if dtype.kind in "fiub":
         return series.to_numpy(np.float64, na_value=np.nan)
+    if dtype.name == "category":
+        return _read_categorical(series.array)
     try:
         codes, values = series.factorize()
     except TypeError:
         return code_objects(series)
     column = Coded(codes, values.tolist())
-    return column if dtype.name.startswith(("category", "dictionary")) else uncode(column)
+    return column if dtype.name.startswith("dictionary") else uncode(column)
+
+
+def _read_categorical(categorical: Any) -> Coded:
+    """Its own codes serve, which is far quicker than `factorize`. Unused categories are dropped."""
+    codes, categories = categorical.codes.astype(np.intp), categorical.categories
+    is_used = np.zeros(len(categories) + 1, bool)
+    is_used[codes] = True
+    used = np.flatnonzero(is_used[:-1])
+    if len(used) < len(categories):
+        codes, categories = np.append(np.cumsum(is_used[:-1]) - 1, -1)[codes], categories.take(used)
+    return Coded(codes, categories.to_numpy(object).tolist())
 
 
 def _read_polars(frame: Any) -> Table:

@@ -30,6 +30,9 @@ class Window(NamedTuple):
             self.top - margin, self.left - margin, self.bottom + margin, self.right + margin
         )
 
+    def moved(self, down: int, across: int) -> "Window":
+        return Window(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
     def within(self, shape: Sequence[int]) -> "Window":
         bottom, right = min(self.bottom, shape[0]), min(self.right, shape[1])
         return Window(max(self.top, 0), max(self.left, 0), bottom, right)

@@ -9,6 +9,7 @@ import pandas as pd
 from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 from dask.delayed import delayed
 
+from .._image._labelling import Request
 from .._image._pictures import Picture, read_picture
 from .._utils._sequences import Window
 from .._utils._typing import Array
@@ -152,4 +153,5 @@ def _label_chunk(
     piece: Any = _Piece(pixels, max(top - halo, 0), max(left - halo, 0), shape)
     window = Window(top, left, bottom, right)
     classes = None if with_probabilities else model.classes_
-    return model._labeller(None).fill(Picture(piece, "The image"), window, classes)
+    (result,) = model._labeller(None).fill([Request(Picture(piece, "The image"), window)], classes)
+    return result

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from .._rule cimport Rule
+from .._kernels cimport Rule
 from .._source cimport FeatureSource
 from ..grow._bins cimport Bins
 from ..grow._node cimport Node

@@ -31,12 +31,17 @@ cdef class Batch:
     # Take about `limit` of a node's samples, keeping every stratum and its share of the weight.
     cdef int select(self, Criterion node, int32_t limit, uint64_t* random) except -1 nogil
 
+    # Take all of some samples, if their weights can stay as they are. The criterion then describes
+    # the node itself. Returns whether it did.
+    cdef int take_whole(self, const Sample* samples, int32_t n) except -1 nogil
+
     # Draw inputs until `max_inputs` of them vary over the samples, or none is left.
     cdef void draw_inputs(self, int32_t max_inputs, const int32_t* first_groups, int32_t n_first,
                           uint64_t* random) noexcept nogil
 
     cdef void drop_constrained_inputs(self) noexcept nogil
     cdef void move_input(self, int32_t old, int32_t new) noexcept nogil
+    cdef int _describe(self, const Sample* samples, int32_t n) except -1 nogil
     cdef int _reserve(self, int32_t n_samples) except -1
 
     cdef inline Block as_block(self, const float* values) noexcept nogil:

@@ -1,7 +1,8 @@
 """Chooses the samples and the inputs that train one node."""
 
 cimport cython
-from libc.string cimport memcpy
+from libc.math cimport fabs
+from libc.string cimport memcpy, memset
 
 from .._kernels cimport MAX_LANES, kernels, stride_for
 from .._random cimport random_uniform
@@ -16,6 +17,8 @@ RANGE = np.dtype([("low", "f4"), ("high", "f4"), ("has_missing", "i4"), ("direct
 cdef int32_t LEAST_PER_STRATUM = 8
 # A lighter sample would vanish from the kernels' float32 sums, and could never be split off.
 cdef float LEAST_WEIGHT = 1e-3
+# Weights whose mean is this near to 1 are not worth rescaling.
+cdef double USUAL_WEIGHT_ERROR = 0.125
 
 
 @cython.final
@@ -69,11 +72,27 @@ cdef class Batch:
                 self.rows[i] = samples[i].row
             start += size
             n += quota
-        for i in range(n, n + MAX_LANES):
-            self.weights[i] = 0
+        return self._describe(samples, n)
 
+    cdef int take_whole(self, const Sample* samples, int32_t n) except -1 nogil:
+        cdef float total = 0, least = 1
+        cdef int32_t i
+        if n > self.capacity:
+            with gil:
+                self._reserve(n)
+        for i in range(n):
+            self.rows[i], self.weights[i] = samples[i].row, samples[i].weight
+            total, least = total + samples[i].weight, min(least, samples[i].weight)
+        if least < LEAST_WEIGHT or fabs(total - n) > USUAL_WEIGHT_ERROR * n:
+            return False
+        self._describe(samples, n)
+        return True
+
+    cdef int _describe(self, const Sample* samples, int32_t n) except -1 nogil:
+        memset(&self.weights[n], 0, MAX_LANES * sizeof(float))
         self.criterion.reset(samples, n)
-        self.view = BatchView(n, node.n_strata, &self.criterion.stratum_ends[0], &self.weights[0])
+        self.view = BatchView(n, self.criterion.n_strata, &self.criterion.stratum_ends[0],
+                              &self.weights[0])
         self.stride = stride_for(n)
         return 0
 

@@ -49,7 +49,8 @@ cdef class HistogramSplitter(Splitter):
     cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil:
         if node.cache == NULL:
             self._build(node)
-        cdef bint is_split = Splitter.split(self, node, tree)
+        self.criterion.reset(node.samples, node.summary.n_samples)
+        cdef bint is_split = self._split_by(self.criterion, node, tree)
         cdef Node* small
         cdef Node* large
         if is_split and node.depth + 1 < self.settings.max_depth:

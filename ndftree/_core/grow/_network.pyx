@@ -4,10 +4,10 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memmove
 
 from .._kernels cimport (
-    GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, Block, Cut, Range, count_units, count_weights,
-    kernels, stride_for,
+    GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, Block, Cut, Range, Rule, count_units,
+    count_weights, kernels, stride_for,
 )
-from .._rule cimport NETWORK, Rule, decide
+from .._rule cimport NETWORK, decide
 from .._scheduler cimport part_start
 from ._start cimport start_along, start_at_random
 from ._threshold cimport Threshold, best_threshold

@@ -1,11 +1,16 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from ._criterion cimport Criterion, Sample, Summary
-from .._rule cimport Rule
+from .._kernels cimport Rule
 from .._tree cimport Tree
 
 cdef enum:
     MAX_INHERITED = 32
+
+
+# For each kind of network: the trials that it lost above a node, since it last won one.
+cdef struct Losses:
+    int32_t perceptron, hidden
 
 
 # A node of a growing tree. Nodes are linked, not numbered, so that threads can grow different
@@ -19,6 +24,7 @@ cdef struct Node:
     int32_t number  # depth first, once boosting has numbered a finished tree
     void* cache  # from malloc: a histogram, or a boosted tree's values
     uint64_t seed
+    Losses losses
     Rule rule
     const uint8_t* influence
     int32_t n_best_groups

@@ -40,4 +40,5 @@ cdef struct Settings:
     bint start_from_means
     int32_t n_steps
     bint cuts_logit  # whether a trained network gets the bias of the best cut along its output
+    bint is_thrifty  # whether networks that keep losing are tried less often, and for less long
     double l1

@@ -3,10 +3,9 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from ._batch cimport Batch
 from ._criterion cimport Criterion, Split, Sample
 from ._threshold cimport Threshold
-from .._kernels cimport Cut, Limits, Shape
+from .._kernels cimport Cut, Limits, Rule, Shape
 from ._network cimport Network
-from ._node cimport MAX_INHERITED, Node
-from .._rule cimport Rule
+from ._node cimport MAX_INHERITED, Losses, Node
 from .._scheduler cimport Scheduler
 from ._settings cimport Settings
 from .._source cimport FeatureSource
@@ -29,6 +28,8 @@ cdef class Splitter:
     cdef Network network
 
     cdef Node* node  # that is being split
+    cdef bint is_whole  # whether the batch is that node, with its own weights
+    cdef Losses losses  # that its children inherit
     cdef Rule rule
     cdef Threshold threshold
     cdef int32_t threshold_input
@@ -45,6 +46,8 @@ cdef class Splitter:
     # Give a leaf two children and share out its samples. Returns 0 if it should stay a leaf.
     cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil
 
+    cdef int _split_by(self, Criterion criterion, Node* node,
+                       const TreeSettings* tree) except -1 nogil
     cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil
@@ -53,6 +56,7 @@ cdef class Splitter:
     cdef void _take_threshold(self, bint missing_left) noexcept nogil
     cdef int _try_network(self, Limits limits, double cost_to_beat, double price,
                           uint64_t* random, Split* split) except -1 nogil
+    cdef bint _is_due(self, int32_t n_losses, double patience, uint64_t* random) noexcept nogil
     cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
                                      double price, uint64_t* random) except -1 nogil
     cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price, uint64_t* random) except -1 nogil

@@ -27,6 +27,8 @@ cdef int32_t LEAST_SAMPLES_FOR_HIDDEN = 64
 cdef double LEAST_HIDDEN_PRICE = 0.25
 # A network is trained only if the cost to beat is this many times the price of all its weights.
 cdef double PERCEPTRON_MARGIN = 0.3, HIDDEN_MARGIN = 3
+# After k losses in a row above a node, a network is tried there with the chance p / (p + k).
+cdef double PERCEPTRON_PATIENCE = 2, HIDDEN_PATIENCE = 0.5
 # In nats: the gain that the best cut of a useless input seldom reaches, plus 1 for each parameter.
 cdef double CHANCE_GAIN = 2
 
@@ -44,13 +46,21 @@ cdef class Splitter:
         self.scratch = aligned_floats(0)
 
     cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil:
+        self.is_whole = (node.summary.n_samples <= self.settings.max_node_samples
+                         and self.batch.take_whole(node.samples, node.summary.n_samples))
+        if self.is_whole:
+            return self._split_by(self.batch.criterion, node, tree)
+        self.criterion.reset(node.samples, node.summary.n_samples)
+        return self._split_by(self.criterion, node, tree)
+
+    cdef int _split_by(self, Criterion criterion, Node* node,
+                       const TreeSettings* tree) except -1 nogil:
         cdef int32_t n = node.summary.n_samples, limit = self.settings.max_node_samples
         cdef uint64_t random = node.seed
         cdef Split split
-        self.node = node
-        self.criterion.reset(node.samples, n)
-        node.summary.impurity = self.criterion.total.impurity  # more exact than the parent's
-        if self.criterion.is_pure:
+        self.node, self.losses = node, node.losses
+        node.summary.impurity = criterion.total.impurity  # more exact than the parent's
+        if criterion.is_pure:
             return 0
         if n > self.capacity:
             with gil:
@@ -73,6 +83,7 @@ cdef class Splitter:
 
         attach(node, &self.rule, &self.network.influence[0], self.best_groups, self.n_best_groups)
         self._partition(node)
+        node.children[0].losses = node.children[1].losses = self.losses
         node.children[0].samples = node.samples
         node.children[0].summary = split.left
         node.children[0].seed = random_bits(&random)
@@ -84,7 +95,8 @@ cdef class Splitter:
     cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil:
         """Find `rule` on at most `limit` samples, and apply it to all. Returns whether it fits."""
-        self.batch.select(self.criterion, limit, random)
+        if not self.is_whole:
+            self.batch.select(self.criterion, limit, random)
         self._draw(node, random)
         if self.batch.n_inputs == 0:
             return 0
@@ -105,7 +117,8 @@ cdef class Splitter:
             return 0
         if self.batch.view.n_samples < node.summary.n_samples:
             self._route_node()
-        split[0] = self.criterion.evaluate(&self.goes_left[0])
+        if not self.is_whole:
+            split[0] = self.criterion.evaluate(&self.goes_left[0])
         return fits(split[0], self.settings.min_samples_leaf, tree.min_leaf_weight)
 
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil:
@@ -141,11 +154,11 @@ cdef class Splitter:
             if self.batch.view.n_samples >= LEAST_SAMPLES_FOR_HIDDEN:
                 shape.n_layers = 2
                 shape.widths[1] = self.settings.n_hidden
-        elif self.criterion.variety > 1.0 / 3:
+        elif self.batch.criterion.variety > 1.0 / 3:
             if self.settings.topology == MLP:
                 shape.n_layers = 2
             elif self.settings.topology == MLPC:
-                shape.n_layers = 4 if self.criterion.variety > 2.0 / 3 else 3
+                shape.n_layers = 4 if self.batch.criterion.variety > 2.0 / 3 else 3
             for depth in range(1, shape.n_layers):
                 share = 0.4 + 0.8 * random_uniform(random)
                 shape.widths[depth] = max(<int32_t>(n_inputs * share + 0.5), 1)
@@ -184,10 +197,10 @@ cdef class Splitter:
             return 0
         cdef Shape shape = self._choose_shape(random)
         cdef double cost
-        self.network.prepare(self.batch)
         if self.settings.topology == AUTO:
             cost = self._train_better_of_two(shape, limits, cost_to_beat, price, random)
         else:
+            self.network.prepare(self.batch)
             cost = self._train(shape, self.settings.n_steps, limits, price, random)
         if not (cost < cost_to_beat and self.network.finish(self.batch)):
             return 0
@@ -207,27 +220,46 @@ cdef class Splitter:
         memcpy(&self.goes_left[0], &self.by_network[0], n)
         return 1
 
+    cdef bint _is_due(self, int32_t n_losses, double patience, uint64_t* random) noexcept nogil:
+        return (not self.settings.is_thrifty or n_losses == 0
+                or random_uniform(random) * (patience + n_losses) < patience)
+
     cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
-                                     double price,
-                                     uint64_t* random) except -1 nogil:
+                                     double price, uint64_t* random) except -1 nogil:
         """Train a perceptron, and then `shape` if it has a hidden layer that could pay."""
-        cdef int32_t n_steps = self.settings.n_steps
+        cdef int32_t n_steps = self.settings.n_steps, n_first = n_steps - n_steps // 2
         cdef Shape perceptron = shape
+        cdef double cost, hidden_cost
         perceptron.n_layers = perceptron.widths[1] = 1
-        cdef double cost = self._train(perceptron, n_steps - n_steps // 2, limits, price, random)
+        if cost_to_beat < INFINITY and not self._is_due(self.losses.perceptron, PERCEPTRON_PATIENCE,
+                                                        random):
+            return INFINITY
+        self.network.prepare(self.batch)
+        if self.settings.is_thrifty and self.settings.cuts_logit and self.settings.start_from_means:
+            # Its least-squares start must already match the threshold.
+            cost = INFINITY
+            if self._train(perceptron, 0, limits, 0, random) < cost_to_beat:
+                cost = self._train_on(n_first, limits, price)
+        else:
+            cost = self._train(perceptron, n_first, limits, price, random)
+        self.losses.perceptron = 0 if cost < cost_to_beat else self.losses.perceptron + 1
         if price > 0:
             price = max(price, LEAST_HIDDEN_PRICE)
-        if (shape.n_layers == 1 or min(cost, cost_to_beat, self.batch.criterion.likely_gain)
-                <= HIDDEN_MARGIN * price * shape.widths[0] * shape.widths[1]):
+        cost_to_beat = min(cost, cost_to_beat)
+        if (shape.n_layers == 1 or min(cost_to_beat, self.batch.criterion.likely_gain)
+                <= HIDDEN_MARGIN * price * shape.widths[0] * shape.widths[1]
+                or not self._is_due(self.losses.hidden, HIDDEN_PATIENCE, random)):
             return cost
         self.network.remember()
         # Many hidden layers lose. Those that do not gain half their price in a short trial stop.
-        cdef double hidden_cost = self._train(shape, n_steps // 4, limits, price / 2,
-                                              random)
-        if price == 0 or hidden_cost < min(cost, cost_to_beat):
+        hidden_cost = self._train(shape, n_steps // 4, limits, price / 2, random)
+        if price == 0 or hidden_cost < cost_to_beat:
             hidden_cost = self._train_on(n_steps - n_steps // 4, limits, price)
         else:
             hidden_cost = INFINITY
+        self.losses.hidden += 1
+        if hidden_cost < cost_to_beat:
+            self.losses = Losses(0, 0)
         if cost <= hidden_cost:
             self.network.recall()
         return min(cost, hidden_cost)
@@ -250,7 +282,7 @@ cdef class Splitter:
     cdef void _rank_inputs(self) noexcept nogil:
         """Pass on the inputs whose own best cuts stand out from chance. Spoils `cuts`."""
         cdef int32_t size = self.source.group_size, j, best, group
-        cdef double bar = self.batch.criterion.cost - CHANCE_GAIN - self.criterion.n_parameters
+        cdef double bar = self.batch.criterion.cost - CHANCE_GAIN - self.batch.criterion.n_parameters
         self.n_best_groups = 0
         while self.n_best_groups < self.settings.max_inherited:
             best = 0

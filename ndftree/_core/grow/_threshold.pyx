@@ -5,6 +5,8 @@ from libc.math cimport INFINITY
 from .._kernels cimport kernels
 
 cdef int32_t LEAST_BINS = 8, MOST_BINS = 32
+# Among so few samples, a closer look at the best cut seldom moves it.
+cdef int32_t MOST_FOR_ONE_LOOK = 24
 
 
 cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Limits limits,
@@ -22,7 +24,7 @@ cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Lim
     cdef Cut cut = cuts[best], closer
     cdef Range extent = ranges[best], around = extent
     cdef float width = (extent.high - extent.low) / n_bins
-    if n > LEAST_BINS and cut.bin < n_bins - 1:
+    if n > MOST_FOR_ONE_LOOK and cut.bin < n_bins - 1:
         # Look again within the two bins that meet at the cut.
         around.low = extent.low + cut.bin * width
         around.high = extent.low + (cut.bin + 2) * width

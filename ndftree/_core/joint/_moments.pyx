@@ -2,10 +2,10 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from .._kernels cimport TILE, TILE_STRIDE
-from .._rule cimport LEAF, NETWORK, Kind, Rule, route
+from .._kernels cimport TILE, TILE_STRIDE, Rule, TreeNode
+from .._rule cimport LEAF, NETWORK, route
 from .._source cimport FeatureSource
-from .._tree cimport Tree, TreeNode
+from .._tree cimport Tree
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def node_moments(Tree tree not None, FeatureSource source not None, samples):
             if at.kind == NETWORK:
                 rule = tree.view.networks[at.index]
             else:
-                rule.kind, rule.shape.n_layers, rule.shape.widths[0] = <Kind>at.kind, 0, 1
+                rule.kind, rule.shape.n_layers, rule.shape.widths[0] = at.kind, 0, 1
                 rule.inputs = &tree.view.threshold_inputs[at.index]
                 rule.weights = &tree.view.thresholds[at.index]
             m = rule.shape.widths[0]

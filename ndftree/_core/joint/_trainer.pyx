@@ -19,12 +19,13 @@ from .._kernels cimport (
     Shape,
     count_units,
     count_weights,
+    TreeNode,
     kernels,
 )
 from .._openmp cimport thread_number
 from .._rule cimport LEAF, NETWORK, THRESHOLD
 from .._source cimport FeatureSource
-from .._tree cimport Tree, TreeNode
+from .._tree cimport Tree
 
 import numpy as np
 

@@ -3,7 +3,6 @@
 #include "vector.h"
 
 typedef int16_t vshort __attribute__((vector_size(2 * LANES)));
-typedef int32_t int_quad __attribute__((vector_size(16)));
 
 enum { PREFETCH_AHEAD = 32 };
 
@@ -22,15 +21,22 @@ INLINE vfloat rounded_mean(vuint sum, float per_pixel)
 }
 
 static void pool(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
-                 int16_t *out)
+                 int16_t *out, int64_t stride)
 {
-    for (int32_t i = 0; i < n; i++, out += NDF_GROUP)
+    for (int32_t i = 0; i < n; i++, out += stride)
         UNROLL for (int c = 0; c < NDF_GROUP; c += LANES) {
             const uint32_t *at = integral + origins[i] + probe.corner + c;
             vuint sum = load_sums(at + probe.down + probe.across) - load_sums(at + probe.down) -
                         load_sums(at + probe.across) + load_sums(at);
+#if LANES == 8 && defined(__AVX2__)
+            /* The conversion rounds just as `rounded_mean` does, and no mean needs saturating. */
+            __m256i mean = _mm256_cvtps_epi32(__builtin_convertvector((vint)sum, vfloat) * probe.per_pixel);
+            __m128i narrow =
+                _mm_packs_epi32(_mm256_castsi256_si128(mean), _mm256_extracti128_si256(mean, 1));
+#else
             vint mean = __builtin_convertvector(rounded_mean(sum, probe.per_pixel), vint);
             vshort narrow = __builtin_convertvector(mean, vshort);
+#endif
             memcpy(out + c, &narrow, sizeof narrow);
         }
 }

@@ -17,6 +17,10 @@ enum {
     NDF_TILE = 256, /* samples that pass through a network together */
     NDF_TILE_STRIDE = NDF_TILE + NDF_MAX_LANES,
     NDF_GROUP = 16, /* channels that one box reads together */
+    NDF_SWEEP_STEP = 64, /* samples whose multiple `sweep` may read */
+    NDF_PIXEL_BATCH = 64, /* pixels that descend a packed tree together */
+    NDF_PACKED_UNITS = 8,
+    NDF_PACKED_PROBES = 32,
     NDF_SAMPLE_STRIDE = 3, /* integers from one sample's row to the next one's */
 };
 
@@ -70,7 +74,34 @@ typedef struct {
 } ndf_sides;
 
 /* What sends a value left. The numbers are those of the node kinds that use each test. */
-enum { NDF_AT_MOST = 1, NDF_NOT_ABOVE = 2, NDF_AT_LEAST = 3 };
+enum { NDF_LEAF = 0, NDF_AT_MOST = 1, NDF_NOT_ABOVE = 2, NDF_AT_LEAST = 3 };
+
+/* The test at a split. A threshold has one input, no layers, and its value as its weight. */
+typedef struct {
+    int32_t kind;
+    ndf_shape shape;
+    const int32_t *inputs;
+    const float *weights;
+} ndf_rule;
+
+typedef struct {
+    int32_t right; /* the left child is the next node */
+    int32_t index; /* among the leaves, thresholds or networks, according to `kind` */
+    uint8_t kind;
+} ndf_node;
+
+/* All that prediction reads, as pointers into the arrays of a Tree. The votes are a CSR matrix. */
+typedef struct {
+    const ndf_node *nodes;
+    const int32_t *threshold_inputs;
+    const float *thresholds;
+    const ndf_rule *networks;
+    const int64_t *vote_starts;
+    const int32_t *vote_columns;
+    const double *votes;
+    int64_t scratch_size;
+    int32_t n_nodes;
+} ndf_tree;
 
 /* x becomes compress_tails((x - centre) * factor) - offset. */
 typedef struct {
@@ -196,15 +227,54 @@ typedef struct {
 
 /* Like routing, these give the same bits everywhere. A mean is rounded to a whole level. */
 typedef struct {
-    /* out[i][c] = the mean of channel c of a group, for the pixel at origins[i] */
+    /* out[i * stride + c] = the mean of channel c of a group, for the pixel at origins[i] */
     void (*pool)(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
-                 int16_t *out);
+                 int16_t *out, int64_t stride);
     /* One channel's means, as a row of a block. */
     void (*read_probe)(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
                        float *out);
     /* channels[c][i] = table[rows[i]][c] as a feature, for each channels[c] that is not NULL */
     void (*unpack)(const int16_t *table, const int32_t *rows, int32_t n, float *const *channels);
 } ndf_boxes;
+
+/* A link is eight times a leaf's number, or eight times a split's place plus one of these. */
+enum { NDF_TO_THRESHOLD = 1, NDF_TO_PERCEPTRON = 2, NDF_TO_HIDDEN = 4 };
+
+typedef struct {
+    int32_t links[2], input, level; /* the greatest that goes left */
+} ndf_packed_threshold;
+
+/* The start of a network. Any hidden layer follows it, and then the first layer's 16-bit weights:
+ * NDF_GROUP for each probe and unit. Its logit is off by at most error_per_level times the pixel's
+ * greatest level, plus error. */
+typedef struct {
+    int32_t links[2], rule, n_probes;
+    float scale, bias, error_per_level, error;
+    uint8_t probes[NDF_PACKED_PROBES];
+} ndf_packed_split;
+
+typedef struct {
+    float scales[NDF_PACKED_UNITS], biases[NDF_PACKED_UNITS], outgoing[NDF_PACKED_UNITS];
+} ndf_packed_layer;
+
+typedef struct {
+    const ndf_packed_threshold *thresholds;
+    const int16_t *networks; /* whose places count in steps of NDF_GROUP */
+    const ndf_rule *rules;
+    int32_t root;
+} ndf_packed_tree;
+
+/* These write the number of each sample's leaf among the leaves. */
+typedef struct {
+    /* Apply every split to every sample of a tile, which suits a shallow tree. Both blocks have all
+     * the features, with NDF_TILE_STRIDE floats to a row, and `zeroed` has 0 for NaN. */
+    void (*sweep)(const ndf_tree *tree, const float *block, const float *zeroed, int32_t n,
+                  float *scratch, int32_t *leaves);
+    /* `levels` has a row for each of at most NDF_PIXEL_BATCH pixels, and `sizes` the greatest. */
+    void (*descend_levels)(const ndf_packed_tree *tree, const int16_t *levels, int64_t stride,
+                           const float *sizes, int32_t n, float *scratch, int32_t *leaves);
+    float (*greatest_level)(const int16_t *levels, int64_t n);
+} ndf_descent;
 
 /* A tree of any shape. Split s has the children children[2s], on the left, and children[2s + 1].
  * Both are above s, and the leaves are numbered on from the splits. */
@@ -243,6 +313,7 @@ typedef struct {
     const ndf_cutting *cutting;
     const ndf_histograms *histograms;
     const ndf_boxes *boxes;
+    const ndf_descent *descent;
     const ndf_soft *soft;
 } ndf_kernels;
 

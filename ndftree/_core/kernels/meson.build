@@ -18,8 +18,8 @@ kernels = [
   ),
 ]
 contractions = {
-  'routing': 'off', 'boxes': 'off', 'training': 'fast', 'cutting': 'fast', 'histograms': 'fast',
-  'soft': 'fast',
+  'routing': 'off', 'boxes': 'off', 'descent': 'off', 'training': 'fast', 'cutting': 'fast',
+  'histograms': 'fast', 'soft': 'fast',
 }
 foreach name, flags : instruction_sets
   foreach source, contraction : contractions

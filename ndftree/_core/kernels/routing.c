@@ -58,6 +58,21 @@ static void logits(const ndf_shape *shape, const float *weights, const float *bl
         forward(shape, weights, block + i, stride, lesser(NDF_TILE, n - i), scratch, out + i);
 }
 
+#if LANES == 8 && defined(__AVX2__)
+/* For each mask, a byte a lane: the numbers of the lanes that are set, and then of the others. */
+#define BELOW(mask, lane) __builtin_popcount((mask) & ((1 << (lane)) - 1))
+#define PLACE(mask, lane) \
+    ((mask) >> (lane) & 1 ? BELOW(mask, lane) : BELOW(mask, 8) + (lane) - BELOW(mask, lane))
+#define MOVE(mask, lane) ((uint64_t)(lane) << 8 * PLACE(mask, lane))
+#define ORDER(m) \
+    (MOVE(m, 1) | MOVE(m, 2) | MOVE(m, 3) | MOVE(m, 4) | MOVE(m, 5) | MOVE(m, 6) | MOVE(m, 7))
+#define ORDERS_4(m) ORDER(m), ORDER(m + 1), ORDER(m + 2), ORDER(m + 3)
+#define ORDERS_16(m) ORDERS_4(m), ORDERS_4(m + 4), ORDERS_4(m + 8), ORDERS_4(m + 12)
+#define ORDERS_64(m) ORDERS_16(m), ORDERS_16(m + 16), ORDERS_16(m + 32), ORDERS_16(m + 48)
+static const uint64_t lane_orders[256] = {ORDERS_64(0), ORDERS_64(64), ORDERS_64(128),
+                                          ORDERS_64(192)};
+#endif
+
 INLINE void partition_by(const int test, const float *values, float threshold, const int32_t *rows,
                          int32_t n, ndf_sides *sides)
 {
@@ -80,7 +95,21 @@ INLINE void partition_by(const int test, const float *values, float threshold, c
         left += n_left;
     }
 #else
-    for (int32_t i = 0; i < n; i++) {
+    int32_t i = 0;
+#if LANES == 8 && defined(__AVX2__)
+    /* Each side gets the whole sorted vector, so the two must not overlap. */
+    for (; i + LANES <= n && right - left >= 2 * LANES; i += LANES) {
+        vfloat x = load(values + i);
+        int mask = _mm256_movemask_ps((vfloat)(test == NDF_AT_MOST     ? x <= threshold
+                                               : test == NDF_NOT_ABOVE ? ~(x > threshold)
+                                                                       : x >= threshold));
+        __m256i order = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(lane_orders[mask]));
+        vfloat sorted = _mm256_permutevar8x32_ps(load((const float *)rows + i), order);
+        store((float *)left, sorted), store((float *)right - LANES, sorted);
+        left += __builtin_popcount(mask), right -= LANES - __builtin_popcount(mask);
+    }
+#endif
+    for (; i < n; i++) {
         int64_t goes_left = test == NDF_AT_MOST     ? values[i] <= threshold
                             : test == NDF_NOT_ABOVE ? !(values[i] > threshold)
                                                     : values[i] >= threshold;

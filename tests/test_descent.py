@@ -1,0 +1,124 @@
+"""Each way down a tree reaches the leaves that the others do."""
+
+import numpy as np
+import pytest
+from helpers import on_each_instruction_set
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import count_weights, find_leaves
+
+from ndftree._core._boxes import FEATURE_PER_LEVEL, PooledSource, integrate, pool
+from ndftree._core._layout import DTYPES, LEAF, NETWORK
+from ndftree._core._packed import PackedTrees, can_pack
+from ndftree._core._predict import apply, predict_mean
+from ndftree._core._source import DenseSource
+from ndftree._core._tree import make_tree
+from ndftree._core._upsample import upsample
+
+
+def random_tree(rng, depth, n_features, draw, n_classes=3, hidden=((), (), (1,), (3,), (8,))):
+    """`draw(size)` gives weights and thresholds. Inputs may repeat, as in a file from elsewhere."""
+    arrays = {name: [] for name in DTYPES}
+
+    def grow(levels_left):
+        is_leaf = not levels_left or (levels_left < depth and rng.random() < 0.15)
+        arrays["kinds"].append(kind := LEAF if is_leaf else rng.choice([1, 2, NETWORK, NETWORK]))
+        if kind == LEAF:
+            arrays["leaf_n_samples"].append(1)
+            return
+        if kind == NETWORK:
+            widths = [rng.integers(1, 40), *hidden[rng.integers(len(hidden))]]
+            arrays["network_widths"].append([*widths, 0, 0, 0][:4])
+            arrays["network_inputs"].extend(rng.integers(n_features, size=widths[0]))
+            arrays["network_influence"].extend([1] * widths[0])
+            arrays["network_weights"].extend(draw(count_weights([*widths, 1])))
+        else:
+            arrays["threshold_inputs"].append(rng.integers(n_features))
+            arrays["thresholds"].extend(draw(1))
+        grow(levels_left - 1)
+        grow(levels_left - 1)
+
+    grow(depth)
+    arrays = {name: np.array(own, DTYPES[name]) for name, own in arrays.items()}
+    arrays["network_widths"] = arrays["network_widths"].reshape(-1, 4)
+    n_leaves = len(arrays["leaf_n_samples"])
+    arrays["leaf_sizes"] = np.full(n_leaves, n_classes, np.int32)
+    arrays["leaf_classes"] = np.tile(np.arange(n_classes, dtype=np.int32), n_leaves)
+    arrays["leaf_weights"] = rng.uniform(0.1, 1, n_leaves * n_classes)
+    return make_tree(n_features, n_classes, arrays)
+
+
+def means_of(trees, source):
+    out = np.empty((source.n_samples, trees[0].n_classes))
+    predict_mean(trees, source, out, 1)
+    return out
+
+
+@pytest.mark.parametrize("n_rows", [2, 9, 70, 300])
+@pytest.mark.parametrize("depth", [0, 4, 9])
+def test_sweeping_walking_and_partitioning_agree(instruction_set, depth, n_rows, rng):
+    """Shallow trees are swept. Rows walk alone only in an array of C order."""
+    hidden = (), (), (5,), (3, 2)
+    trees = [random_tree(rng, depth, 7, rng.standard_normal, hidden=hidden) for _ in range(3)]
+    X = rng.normal(size=(n_rows, 7)).astype(np.float32)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    expected = np.column_stack([find_leaves(tree, X) for tree in trees])
+    votes = np.mean([t.value[own, 0] for t, own in zip(trees, expected.T, strict=True)], axis=0)
+    for values in (X, np.asfortranarray(X)):
+        leaves = np.empty((n_rows, 3), np.intp)
+        apply(trees, DenseSource(values, True), leaves, 1)
+        assert_array_equal(leaves, expected)
+        assert_allclose(means_of(trees, DenseSource(values, True)), votes, atol=1e-12)
+
+
+WEIGHTS = {
+    "ordinary": lambda rng, size: rng.normal(size=size),
+    # With few levels, these put many logits at or next to 0, and many values on thresholds.
+    "ties": lambda rng, size: rng.integers(-1, 2, size) * 2.0**-11,
+    "near ties": lambda rng, size: rng.integers(-1, 2, size) * rng.normal(1, 1e-6, size),
+    "uneven": lambda rng, size: rng.normal(size=size) * 10.0 ** rng.integers(-6, 3, size),
+    "extreme": lambda rng, size: rng.normal(size=size) * 10.0 ** rng.choice([-42, 0, 37], size),
+}
+
+
+@pytest.mark.parametrize("greatest_level", [1, 4000, 32768])
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_packed_trees_give_the_bits_of_the_stored_ones(weights, greatest_level, rng):
+    planes = rng.integers(-greatest_level, greatest_level + 1, (32, 30, 40)).clip(max=32767)
+    sums = np.empty((33, 43, 32), np.uint32)
+    integrate(planes.astype(np.int16), 1, 1, sums)
+    probes = np.array([[0, 0, 1, 1, 0], [0, 0, 1, 1, 16], [-1, 0, 0, 2, 0]] * 2, np.int32)
+    rows, columns = np.indices((30, 40)).reshape(2, -1)[:, :1111] + 1
+    levels = np.empty((len(probes), len(rows), 16), np.int16)
+    pool(sums, rows, columns, probes, levels, 1)
+    assert PooledSource(levels).read([0], [0]) == planes[0, 0, 0] * FEATURE_PER_LEVEL
+
+    for n_probes in (1, 5, 6):
+        trees = [
+            random_tree(rng, depth, 16 * n_probes, lambda size: WEIGHTS[weights](rng, size))
+            for depth in (0, 3, 7)
+        ]
+        expected = means_of(trees, PooledSource(levels[:n_probes])).astype(np.float32)
+        packed, pixels = PackedTrees(trees), (sums, rows, columns, probes[:n_probes], 2)
+        for result in on_each_instruction_set(lambda p=packed, own=pixels: p.predict(*own)):
+            assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("hidden", [(9,), (2, 2)])
+def test_larger_networks_are_not_packed(hidden, rng):
+    trees = [random_tree(rng, 5, 16, rng.standard_normal, hidden=[hidden])]
+    assert not can_pack(trees)
+    with pytest.raises(ValueError, match="cannot be packed"):
+        PackedTrees(trees)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 4, 2), (5, 3, 4)])
+def test_upsampling_is_linear_and_doubts_small_leads(shape, rng):
+    coarse = rng.dirichlet(np.full(shape[2], 0.3), shape[:2]).astype(np.float32)
+    fine, in_doubt = upsample(coarse, 0.3)
+    assert_array_equal(fine[::2, ::2], coarse)
+    assert_allclose(fine[1::2], (fine[:-1:2] + fine[2::2]) / 2, atol=1e-6)
+    assert_allclose(fine[:, 1::2], (fine[:, :-1:2] + fine[:, 2::2]) / 2, atol=1e-6)
+    ranked = np.sort(np.pad(fine, [(0, 0), (0, 0), (1, 0)]), axis=2)
+    expected = ranked[..., -1] - ranked[..., -2] < np.float32(0.3)
+    expected[::2, ::2] = False
+    assert_array_equal(in_doubt, expected)
