@@ -43,8 +43,8 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
         If it is set, the leaf that gains most is split first.
     min_samples_leaf : "auto" or int, default="auto"
         Among the rows that a tree draws. "auto" is 5, less below 100 rows, and 30 for a large table.
-    l2_regularization : float, default=2
-        Added to each leaf's sum of hessians.
+    l2_regularization : "auto" or float, default="auto"
+        Added to each leaf's sum of hessians. "auto" is 2, and 30 for a large table.
     max_features : "auto" or float, default="auto"
         The share of the features that each tree may put a threshold on. "auto" is 3.5 over the
         square root of their number, or 1.8 for a large table, and lies from 0.3 to 0.8. Networks
@@ -134,7 +134,7 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
         max_depth: int | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: int | str = "auto",
-        l2_regularization: float = 2.0,
+        l2_regularization: float | str = "auto",
         max_features: float | str = "auto",
         subsample: float | str = "auto",
         max_bins: int = 255,
@@ -264,7 +264,7 @@ class NeuralDecisionBoostingRegressor(BoostedEstimator, TableRegressor):
         max_depth: int | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: int | str = "auto",
-        l2_regularization: float = 2.0,
+        l2_regularization: float | str = "auto",
         max_features: float | str = "auto",
         subsample: float | str = "auto",
         max_bins: int = 255,

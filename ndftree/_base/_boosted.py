@@ -60,7 +60,7 @@ BOOSTING_RULES: Rules = {
     "max_iter": [_AUTO, integer(1, 10**7)],
     "max_depth": [_AUTO, NONE, integer(1)],
     "min_samples_leaf": [_AUTO, integer(1)],
-    "l2_regularization": [number(0, 1e12)],
+    "l2_regularization": [_AUTO, number(0, 1e12)],
     "max_features": [_AUTO, FRACTION],
     "subsample": [_AUTO, FRACTION],
     "max_bins": [integer(2, 255)],

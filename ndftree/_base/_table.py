@@ -204,9 +204,13 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         """Read rows to predict, and check that their columns are those of the fit."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        is_plain = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
-        table = as_table(X)
-        if not (is_plain and table.shape[1] == self.n_features_in_):
+        table, names = as_table(X), getattr(self, "feature_names_in_", None)
+        # scikit-learn's check takes longer than a few rows do, so it only words the complaints.
+        if names is None:
+            is_same = type(X) is np.ndarray and table.shape[1] == self.n_features_in_
+        else:
+            is_same = [n if type(n) is str else None for n in table.names or []] == names.tolist()
+        if not is_same:
             validate_data(self, header_of(X), skip_check_array=True, reset=False)
         return table
 

@@ -77,10 +77,12 @@ def boosting_defaults(
         "min_samples_leaf": min(max(n_rows // 20, 1), 5),
         "max_features": min(max(3.5 / math.sqrt(n_features), 0.3), 0.8),
         "subsample": 0.6,
+        "l2_regularization": 2.0,
         "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
     }
     if is_large(n_rows):  # where deep trees on few rows and features gain most for their cost
         automatic |= {"max_depth": 10, "min_samples_leaf": 30, "subsample": 0.3}
+        automatic["l2_regularization"] = 30.0
         automatic["max_features"] = min(max(1.8 / math.sqrt(n_features), 0.3), 0.8)
     chosen = {name: own for name, own in automatic.items() if given[name] == "auto"}
     return {**given, **chosen, "learning_rate": pace, "cv": None}

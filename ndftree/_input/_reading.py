@@ -74,12 +74,10 @@ def _frame_table(columns: list[Column], names: list[Any]) -> Table:
 
 
 def _read_pandas(frame: Any) -> Table:
-    dtypes = set(frame.dtypes)
+    names, dtypes = frame.columns.to_numpy(object).tolist(), set(frame.dtypes.tolist())
     if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes):
-        return MatrixTable(frame.to_numpy(), list(frame.columns))
-    return _frame_table(
-        [_pandas_column(column) for _, column in frame.items()], list(frame.columns)
-    )
+        return MatrixTable(frame.to_numpy(), names)
+    return _frame_table([_pandas_column(column) for _, column in frame.items()], names)
 
 
 def _pandas_column(series: Any) -> Column:
