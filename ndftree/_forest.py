@@ -52,7 +52,8 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         "auto" is (0.05, 1), rising to (1, 3) if most columns look like noise.
     bootstrap : {"auto", "balanced"} or bool, default="auto"
         Whether each tree draws its rows with replacement. "auto" does so only if `oob_score` or
-        `max_samples` is set, since trees that see every row are more accurate. "balanced" draws
+        `max_samples` is set, since trees that see every row are more accurate. If the pilot trees
+        find the labels noisy, it gives each tree a share of a large table. "balanced" draws
         equally many rows from each class: as many as the smallest has, or `max_samples` in all.
     max_samples : int or float, default=None
         The number or share of rows that each tree draws. None is all.
@@ -268,7 +269,8 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
         "auto" grows four pilot trees, and takes the least smoothing that predicts about as well as
         any, on rows which they did not see.
     min_samples_split : "auto", int or float, default="auto"
-        "auto" is half the leaf smoothing that the pilot trees chose, from 2 to 48.
+        "auto" is half the leaf smoothing that the pilot trees chose, up to 48. It is at least one
+        for each thousand rows, from 2 to 8.
     max_features : {"auto", "sqrt", "log2"}, int, float or None, default="auto"
         "auto" is twice the square root of the number of features, up to 64, and up to half as
         many again if most columns look like noise.
@@ -280,7 +282,8 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
         "auto" is (0.5, 4).
     bootstrap : "auto" or bool, default="auto"
         Whether each tree draws its rows with replacement. "auto" draws 80% of them without, which
-        leaves the others for `predict_quantiles` and `oob_score`.
+        leaves the others for `predict_quantiles` and `oob_score`. It draws as few as 30% of a
+        large or noisy table.
     max_samples : int or float, default=None
         The number or share of rows that each tree draws. None is all, unless `bootstrap` is "auto".
     oob_score : bool or callable, default=False

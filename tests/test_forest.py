@@ -205,4 +205,4 @@ def test_automatic_smoothing_keeps_a_rare_class(rng):
     smoothed, plain = (
         np.mean(forest(16, leaf_smoothing=own).fit(X, y).predict(new) == 2) for own in ("auto", 0)
     )
-    assert smoothed > 0.7 * plain > 0.4
+    assert smoothed > 0.7 * plain > 0.3

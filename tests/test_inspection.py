@@ -33,7 +33,8 @@ def all_nodes(model, number=0):
 def test_describe_agrees_with_a_walk_over_the_nodes(tmp_path):
     X, _ = noisy_classes(3000, 4)
     y = (X[:, 0] * X[:, 1] > 0) ^ (np.arange(3000) % 20 == 0)
-    model = forest(2, whiten="diagonal", max_features=None, weight_price=0.1).fit(X, y)
+    model = forest(2, whiten="diagonal", max_features=None, weight_price=0.1, bootstrap=False)
+    model.fit(X, y)
     found, nodes = describe(model), [*all_nodes(model, 0), *all_nodes(model, 1)]
     leaves = [node for node in nodes if node.kind == "leaf"]
     splits = [node for node in nodes if node.kind != "leaf"]

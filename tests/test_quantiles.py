@@ -43,7 +43,8 @@ def test_new_targets_fall_below_each_quantile_as_often_as_it_says(other):
     assert below[-1] - below[0] == pytest.approx(0.9, abs=0.05)
 
 
-def test_intervals_follow_the_noise_and_are_near_the_true_ones(model):
+def test_intervals_follow_the_noise_and_are_near_the_true_ones():
+    model = forest_regressor(12).fit(*uneven_noise(3000, 0)[:2])
     X, y, truth = uneven_noise(500, 1)
     quantiles = model.predict_quantiles(X, LEVELS)
     widths = quantiles[:, -1] - quantiles[:, 0]

@@ -153,7 +153,7 @@ def test_the_survey_matches_the_paths():
     "fit",
     [
         lambda X, y: tree().fit(X, y),
-        lambda X, y: forest(4, oob_score=False, max_samples=900).fit(X, y),
+        lambda X, y: forest(4, leaf_smoothing=0, max_samples=900).fit(X, y),
         lambda X, y: ndftree.from_sklearn(RandomForestClassifier(4, random_state=0).fit(X, y)),
     ],
     ids=["tree", "forest", "converted"],

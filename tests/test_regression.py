@@ -308,3 +308,26 @@ def test_warm_start_gives_the_forest_of_one_fit(bootstrap):
     assert_array_equal(model.predict_quantiles(-X, 0.9), whole.predict_quantiles(-X, 0.9))
     with pytest.raises(ValueError, match="2 output"):
         model.set_params(n_estimators=7).fit(X, X[:, :2])
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "noise", "given", "n_drawn"),
+    [
+        (2000, 5, {}, 1600),
+        (8000, 5, {}, 4000),
+        (8000, 5, {"leaf_smoothing": 32}, 6400),
+        (40_000, 0, {}, 20_000),
+    ],
+)
+def test_a_tree_draws_fewer_of_many_or_noisy_rows(n_rows, noise, given, n_drawn):
+    X, y = noisy_numbers(n_rows, noise=noise)
+    model = forest_regressor(2, **given).fit(X, y)
+    assert [len(set(rows)) for rows in model.estimators_samples_] == [n_drawn] * 2
+
+
+def test_added_trees_draw_as_many_rows_as_the_first():
+    X, y = noisy_numbers(8000, noise=5)
+    model = forest_regressor(10, warm_start=True).fit(X, y)
+    model.set_params(n_estimators=24, oob_score=True).fit(X, y)
+    assert {len(rows) for rows in model.estimators_samples_} == {4000}
+    assert model.predict_quantiles(X[:5], [0.1, 0.9]).shape == (5, 2)

@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import threading
 import tracemalloc
 
 import numpy as np
@@ -285,6 +286,58 @@ def test_the_grid_is_as_coarse_as_the_thinnest_class_allows(thickness, step):
     assert np.mean(model.predict(100 * mask)[mask == 2] == 2) > 0.99
     assert pickle.loads(pickle.dumps(model)).grid_step_ == step
     assert model.set_params(grid_step=3).grid_step_ == 3
+
+
+def test_the_grid_keeps_a_few_small_spots(rng):
+    def spots(count, side):
+        mask = np.zeros((side, side), np.uint8)
+        for top, left in rng.integers(2, side - 4, (count, 2)):
+            mask[top : top + 2, left : left + 2] = 1
+        return (150 * mask + rng.integers(40, size=mask.shape)).astype(np.uint8), mask
+
+    model = segmenter(3, radius=4, max_pixels=5000, lighting_jitter=0)
+    model.fit(*zip(*(spots(5, 400) for _ in range(3)), strict=True))
+    image, mask = spots(60, 200)
+    assert model.predict(image)[mask == 1].mean() > 0.95
+
+
+def test_a_grid_that_is_refined_by_halves_is_close_to_exact_in_any_tiles():
+    model = segmenter(n_stages=2, min_samples_split=20).fit(*scenes(noise=60))
+    image, _ = scene((62, 51), 7, noise=60)
+    exact, model._automatic_step = model.predict_proba(image), 4
+    refined = model.predict_proba(image)
+    assert_array_equal(refined[::4, ::4], exact[::4, ::4])
+    assert 0 < np.abs(refined - exact).mean() < 0.05
+    assert np.mean(refined.argmax(axis=2) == exact.argmax(axis=2)) > 0.98
+    for tile_size in (7, 22):
+        assert_array_equal(model.predict_proba(image, tile_size=tile_size), refined)
+        assert_array_equal(model.predict(image, tile_size=tile_size), refined.argmax(axis=2))
+
+
+def test_frames_may_share_one_buffer_on_any_number_of_threads():
+    def decoded(arrays):
+        buffer = np.empty_like(arrays[0])
+        return Lazy(lambda i: np.copyto(buffer, arrays[i]) or buffer, len(arrays))
+
+    images, masks = zip(*(scene((40, 40), seed) for seed in range(6)), strict=True)
+    expected = segmenter(n_jobs=1).fit(images, masks).predict_proba(images)
+    model = segmenter(n_jobs=3).fit(decoded(images), decoded(masks))
+    assert_array_equal(model.predict_proba(decoded(images)), expected)
+
+
+def test_prediction_reads_an_image_only_on_the_callers_thread():
+    (image, _), readers = scene((60, 60)), set()
+
+    class Reader:
+        shape, dtype, ndim = image.shape, image.dtype, image.ndim
+
+        def __getitem__(self, spans):
+            readers.add(threading.get_ident())
+            return image[spans]
+
+    model = segmenter(n_jobs=3).fit(*scenes())
+    assert_array_equal(model.predict(Reader(), tile_size=20), model.predict(image))
+    assert readers == {threading.get_ident()}
 
 
 def test_thick_strokes_are_not_dense_masks():

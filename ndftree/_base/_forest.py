@@ -5,6 +5,7 @@ import warnings
 import zlib
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from .._core import _predict
 from .._core._tree import Tree
 from .._fit._automatic import choose_draw, choose_smoothing, forest_defaults
 from .._fit._cluster import active_client, grow_on_cluster
-from .._fit._sampling import Draws, Sampler
+from .._fit._sampling import Draws, Fingerprint, Sampler
 from .._format._state import State, get, get_array, pack_parameters, require, unpack_parameters
 from .._utils._parameters import (
     BOOLEAN,
@@ -72,7 +73,7 @@ class BaseForest(GrownEstimator):
     oob_score_: Any
     _oob_outputs: Array
     # How the trees drew their rows, or None if not all in the same way.
-    _draw: tuple[int, int | None, bool] | None
+    _draw: Fingerprint | None
 
     @abstractmethod
     def _make_sampler(self, training: TrainingSet) -> Sampler: ...
@@ -97,6 +98,8 @@ class BaseForest(GrownEstimator):
         parameters = self._plan(training, sampler, seeds[0], n_threads)
         if self._chooses_rows():
             sampler = choose_draw(sampler, parameters["leaf_smoothing"], self._has_values)
+        if earlier:
+            sampler = self._draw_as_before(sampler, training)
         job, seeds = self._make_job(parameters, training, sampler), seeds[len(earlier) :]
         with progress_bar("Growing trees", len(seeds), self.verbose) as report:
             if client := active_client():
@@ -107,9 +110,7 @@ class BaseForest(GrownEstimator):
         self.estimators_ = earlier + self._wrap(trees, seeds, parameters, draws)
         self._keep_plan(parameters)
 
-        draw = sampler.fingerprint()
-        if self._has_values:  # their samples are in the same order whatever the targets are
-            draw = zlib.crc32(training.targets.tobytes()), *draw[1:]
+        draw = self._identify_draw(sampler, training)
         self._draw = draw if not earlier or self._draw == draw else None
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
@@ -118,6 +119,20 @@ class BaseForest(GrownEstimator):
         if self._draw is not None:
             seeds = [estimator._seed for estimator in self.estimators_]
             self._keep_held_out_rows(training, job, sampler, seeds, n_threads)
+
+    def _identify_draw(self, sampler: Sampler, training: TrainingSet) -> Fingerprint:
+        draw = sampler.fingerprint()
+        if self._has_values:  # their samples are in the same order whatever the targets are
+            return zlib.crc32(training.targets.tobytes()), *draw[1:]
+        return draw
+
+    def _draw_as_before(self, sampler: Sampler, training: TrainingSet) -> Sampler:
+        """Other pilot trees must not change how many rows the trees of one forest draw."""
+        if self._draw and self.bootstrap == "auto" and self.max_samples is None:
+            before = replace(sampler, n_drawn=self._draw[1])
+            if not sampler.with_replacement and self._identify_draw(before, training) == self._draw:
+                return before
+        return sampler
 
     def _check_warm_start(self, earlier: list[Any]) -> None:
         if self.n_estimators < len(earlier):

@@ -179,7 +179,7 @@ def _smooth_values(
 def _smooth_classes(
     job: GrowthJob, sampler: Sampler, seed: int, n_threads: int
 ) -> tuple[float, Votes | None]:
-    """It is 0 unless the gain is clear, which it is where labels are noisy."""
+    """It is 0 unless the gain is beyond chance, which it is where labels are noisy."""
     most = _most_smoothing(sampler)
     smoothings = [own for own in _SMOOTHINGS if own <= most]
     if len(sampler.samples) < _LEAST_PILOT_ROWS or not smoothings:

@@ -10,6 +10,9 @@ from .._format._state import State, get, get_array, require
 from .._input._targets import balance, to_unit_mean
 from .._utils._typing import Array
 
+# A checksum of the rows, how many are drawn, and whether with replacement.
+Fingerprint = tuple[int, int | None, bool]
+
 
 def sort_samples(targets: Array, weights: Array) -> Array:
     """Return the rows as the core's samples. Rows of values all get the label 0."""
@@ -68,7 +71,7 @@ class Sampler:
         samples["weight"] = to_unit_mean(weights)
         return samples
 
-    def fingerprint(self) -> tuple[int, int | None, bool]:
+    def fingerprint(self) -> Fingerprint:
         """Return a value that is equal for samplers which draw the same rows."""
         start = zlib.crc32(self.strata.astype("<i8").tobytes()) if self.balances_draw else 0
         return zlib.crc32(self.samples["row"].tobytes(), start), self.n_drawn, self.with_replacement

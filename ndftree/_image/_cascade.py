@@ -1,7 +1,7 @@
 """A fitted segmenter's stages, and the class probabilities that they give to pixels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,9 @@ class Stage:
     # The channels that one probe reads: GROUP_SIZE, or 1.
     group_size: int
     trees: tuple[Tree, ...]
+    _packed: dict[int | None, PackedTrees | None] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @cached_property
     def reach(self) -> int:
@@ -68,10 +71,6 @@ class Stage:
             source = integral.source(self, rows[part], columns[part], n_threads)
             predict_mean(trees, source, votes[part], n_threads)
         return votes.astype(np.float32)
-
-    @cached_property
-    def _packed(self) -> dict[int | None, PackedTrees | None]:
-        return {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stage, (self.probes, self.group_size, self.trees)

@@ -69,8 +69,10 @@ class TrainingImages:
         patches = self.counted.patches
         for index, numbers in groupby(range(len(patches)), lambda number: patches[number].image):
             picture, mask = self.load(index)
+            if type(picture.pixels) is np.ndarray:  # the next image may be decoded into it
+                picture = replace(picture, pixels=picture.pixels.copy())
             for number in filter(lambda number: quotas[number].any(), numbers):
-                labels = np.asarray(mask[patches[number].window.slices])
+                labels = np.array(mask[patches[number].window.slices])
                 rng = np.random.default_rng([seed, number])
                 yield partial(
                     self._draw, number, picture, labels, quotas[number], starts[number], rng

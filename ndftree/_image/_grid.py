@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _TILE_SIDE = 160
 _N_SPREAD_TILES, _MOST_THIN_TILES = 6, 10
 # Of the mean Jaccard score, and of any class's that has enough pixels to judge it.
 _MOST_MEAN_LOSS, _MOST_CLASS_LOSS, _LEAST_PIXELS = 0.003, 0.02, 50
+# Of a class with fewer pixels in the tiles, the grid must miss less than this in all the masks.
+_MOST_MISSED_SHARE = 0.01
 
 # An image's number, and a window in it.
 Place = tuple[int, Window]
@@ -29,12 +31,14 @@ Place = tuple[int, Window]
 
 def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
     """Return the largest step that labels some tiles about as well as predicting every pixel."""
-    classes = training.counted.classes
+    classes, (chosen, missed) = training.counted.classes, _choose_tiles(training)
+    margin = labeller.cascade.halo + _STEPS[-1]
 
     def load() -> Iterator[tuple[Picture, Window, Array]]:
-        for index, places in groupby(_choose_tiles(training), lambda place: place[0]):
+        for index, places in groupby(chosen, lambda place: place[0]):
             picture, mask = training.load(index)
-            yield from ((picture, tile, np.asarray(mask[tile.slices])) for _, tile in places)
+            for _, tile in places:
+                yield picture.copied(tile.grown(margin)), tile, np.array(mask[tile.slices])
 
     def count(item: tuple[Picture, Window, Array]) -> list[Array]:
         picture, tile, mask = item
@@ -42,12 +46,13 @@ def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
         return [_count(mask, own.predict(picture, tile, False, 1), classes) for own in each]
 
     counts = np.sum(list(map_in_threads(count, load(), labeller.n_threads)), axis=0)
-    hits, sizes, said = np.moveaxis(counts[..., counts[0, 1] >= _LEAST_PIXELS], 1, 0)
+    is_judged = counts[0, 1] >= _LEAST_PIXELS
+    hits, sizes, said = np.moveaxis(counts[..., is_judged], 1, 0)
     scores = hits / (sizes + said - hits)
     losses = scores[0] - scores
-    is_safe = (losses.sum(axis=1) <= _MOST_MEAN_LOSS * losses.shape[1]) & (
-        losses <= _MOST_CLASS_LOSS
-    ).all(axis=1)
+    is_safe = losses.sum(axis=1) <= _MOST_MEAN_LOSS * losses.shape[1]
+    is_safe &= (losses <= _MOST_CLASS_LOSS).all(axis=1)
+    is_safe &= (missed[:, ~is_judged] < _MOST_MISSED_SHARE).all(axis=1)
     return _STEPS[np.cumprod(is_safe).sum() - 1]
 
 
@@ -59,8 +64,11 @@ def _count(mask: Array, positions: Array, classes: Array) -> Array:
     return np.array([np.bincount(own, minlength=len(classes)) for own in parts])
 
 
-def _choose_tiles(training: TrainingImages) -> list[Place]:
-    """Return tiles from all over, and those in which the grid misses most of each class."""
+def _choose_tiles(training: TrainingImages) -> tuple[list[Place], Array]:
+    """Return tiles from all over, and those in which the grid misses most of each class.
+
+    Also return the share of each class that each step misses in all the masks.
+    """
     counted, places, missed = training.counted, [], []
     for index, patches in groupby(counted.patches, lambda patch: patch.image):
         mask = read_mask(training.masks, index)
@@ -68,22 +76,23 @@ def _choose_tiles(training: TrainingImages) -> list[Place]:
             for part in tiles(patch.window.shape, _TILE_SIDE):
                 tile = part.moved(*patch.window[:2])
                 places.append((index, tile))
-                missed.append(_count_missed(np.asarray(mask[tile.slices]), counted.classes))
-    totals = np.sum(missed, axis=0)
-    thinnest = np.argsort(-totals / np.maximum(counted.totals, 1), kind="stable")[:_MOST_THIN_TILES]
-    worst = np.argmax(missed, axis=0)[thinnest[totals[thinnest] > 0]]
-    return sorted({*spread(places, _N_SPREAD_TILES), *(places[at] for at in worst)})
+                own = np.asarray(mask[tile.slices])
+                missed.append([_count_missed(own, counted.classes, step) for step in _STEPS])
+    shares = np.sum(missed, axis=0) / np.maximum(counted.totals, 1)
+    thinnest = np.argsort(-shares[-1], kind="stable")[:_MOST_THIN_TILES]
+    worst = np.argmax(missed, axis=0)[-1, thinnest[shares[-1, thinnest] > 0]]
+    return sorted({*spread(places, _N_SPREAD_TILES), *(places[at] for at in worst)}), shares
 
 
-def _count_missed(mask: Array, classes: Array) -> Array:
-    """Count each class's pixels within the coarsest cells whose class is at none of the corners."""
-    step = _STEPS[-1]
-    grid = mask[::step, ::step]
-    corners = grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]
-    missed = []
-    for offset in range(1, step):
-        inner = mask[offset::step, offset::step][: len(grid) - 1, : grid.shape[1] - 1]
-        missed.append(inner[np.all([corner != inner for corner in corners], axis=0)])
-    labels = np.concatenate(missed)
+def _count_missed(mask: Array, classes: Array, step: int) -> Array:
+    """Count each class's pixels whose class is at none of the corners of their cell of the grid."""
+    if step == 1:
+        return np.zeros(len(classes), np.intp)
+    grid = mask[::step, ::step].repeat(step, axis=0).repeat(step, axis=1)
+    height, width = len(grid) - step, grid.shape[1] - step
+    inner, is_missed = mask[:height, :width], np.ones((height, width), bool)
+    for top, left in product((0, step), repeat=2):
+        is_missed &= inner != grid[top : top + height, left : left + width]
+    labels = inner[is_missed]
     places = np.searchsorted(classes, labels[np.isin(labels, classes)])
     return np.bincount(places, minlength=len(classes))

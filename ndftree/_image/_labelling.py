@@ -102,7 +102,8 @@ class Labeller:
             parts = list(tiles(window.shape, side))
             for part in parts:
                 place = part.moved(*window[:2])
-                yield _Tile(picture, place, out, part, 1 / len(parts), part is parts[-1])
+                own = picture.copied(place.grown(self.cascade.halo + self.grid_step))
+                yield _Tile(own, place, out, part, 1 / len(parts), part is parts[-1])
 
     def predict(
         self, picture: Picture, tile: Window, with_probabilities: bool, n_threads: int

@@ -29,6 +29,22 @@ class Lighting(NamedTuple):
         return np.copysign(np.abs(planes) ** np.float32(self.power) * gains, planes)
 
 
+class Excerpt:
+    """Stands in for a whole image, of which only one window is at hand."""
+
+    def __init__(self, pixels: Array, top: int, left: int, shape: tuple[int, ...]) -> None:
+        self.pixels, self.origin, self.shape = pixels, (top, left), shape
+        self.ndim, self.dtype = pixels.ndim, pixels.dtype
+
+    def __getitem__(self, spans: tuple[slice, slice]) -> Array:
+        own = []
+        for span, at, n in zip(spans, self.origin, self.pixels.shape, strict=False):
+            if span.start < at or span.stop > at + n:
+                raise IndexError("The image's margin is too narrow for the model.")
+            own.append(slice(span.start - at, span.stop - at))
+        return self.pixels[tuple(own)]
+
+
 @dataclass(frozen=True)
 class Picture:
     """An array of rows by columns, or of rows by columns by channels, and its name in errors."""
@@ -60,6 +76,15 @@ class Picture:
 
     def mirrored(self) -> "Picture":
         return replace(self, is_mirrored=True)
+
+    def copied(self, window: Window) -> "Picture":
+        """Return one that holds only a window, for another thread to read.
+
+        The user's reader may not be thread-safe, or may decode its next image into the same array.
+        """
+        top, left, _, _ = window = window.within(self.shape)
+        excerpt: Any = Excerpt(np.array(self.pixels[window.slices]), top, left, self.pixels.shape)
+        return replace(self, pixels=excerpt)
 
     def read(self, window: Window) -> Array:
         """Return a window as rows by columns by channels. NaN and infinity are refused."""

@@ -10,7 +10,7 @@ from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 from dask.delayed import delayed
 
 from .._image._labelling import Request
-from .._image._pictures import Picture, read_picture
+from .._image._pictures import Excerpt, Picture, read_picture
 from .._utils._sequences import Window
 from .._utils._typing import Array
 from .._view import view_of
@@ -90,22 +90,6 @@ def _no_rows(model: Any) -> Array:
     return model._as_numbers(outputs) if is_regressor else model._as_labels(outputs)
 
 
-class _Piece:
-    """Stands in for a whole image, of which only one window is at hand."""
-
-    def __init__(self, pixels: Array, top: int, left: int, shape: tuple[int, ...]) -> None:
-        self.pixels, self.origin, self.shape = pixels, (top, left), shape
-        self.ndim, self.dtype = pixels.ndim, pixels.dtype
-
-    def __getitem__(self, spans: tuple[slice, slice]) -> Array:
-        own = []
-        for span, at, n in zip(spans, self.origin, self.pixels.shape, strict=False):
-            if span.start < at or span.stop > at + n:
-                raise IndexError("A chunk's margin is too narrow for the model.")
-            own.append(slice(span.start - at, span.stop - at))
-        return self.pixels[tuple(own)]
-
-
 def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) -> Any:
     read_picture([image], 0)
     if not isinstance(image, da.Array):
@@ -150,7 +134,7 @@ def _label_chunk(
     intensities = view_of(model).inputs.filter_bank.intensities
     intensities.check(Picture(pixels, name), model.check_scale, is_whole=False)
     shape = edges[0][-1], edges[1][-1], *pixels.shape[2:]
-    piece: Any = _Piece(pixels, max(top - halo, 0), max(left - halo, 0), shape)
+    piece: Any = Excerpt(pixels, max(top - halo, 0), max(left - halo, 0), shape)
     window = Window(top, left, bottom, right)
     classes = None if with_probabilities else model.classes_
     (result,) = model._labeller(None).fill([Request(Picture(piece, "The image"), window)], classes)

@@ -98,7 +98,7 @@ class Imitation:
             objective = Objective(SquaredLoss, "identity", np.zeros(1), scale=unit, y_unit=unit)
         given = {**parameters, "max_iter": len(trees) + count}
         job = BoostingJob(
-            parameters=boosting_defaults(given, self.source, False),
+            parameters=boosting_defaults(given, self.source, 1, False),
             objective=objective,
             training=Labelled(self.source, targets, weights),
             validation=None,
