@@ -47,12 +47,13 @@ def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
 
     counts = np.sum(list(map_in_threads(count, load(), labeller.n_threads)), axis=0)
     is_judged = counts[0, 1] >= _LEAST_PIXELS
+    if (missed[~is_judged] >= _MOST_MISSED_SHARE).any():
+        return 1
     hits, sizes, said = np.moveaxis(counts[..., is_judged], 1, 0)
     scores = hits / (sizes + said - hits)
     losses = scores[0] - scores
     is_safe = losses.sum(axis=1) <= _MOST_MEAN_LOSS * losses.shape[1]
     is_safe &= (losses <= _MOST_CLASS_LOSS).all(axis=1)
-    is_safe &= (missed[:, ~is_judged] < _MOST_MISSED_SHARE).all(axis=1)
     return _STEPS[np.cumprod(is_safe).sum() - 1]
 
 
@@ -67,7 +68,7 @@ def _count(mask: Array, positions: Array, classes: Array) -> Array:
 def _choose_tiles(training: TrainingImages) -> tuple[list[Place], Array]:
     """Return tiles from all over, and those in which the grid misses most of each class.
 
-    Also return the share of each class that each step misses in all the masks.
+    Also return the share of each class that the coarsest grid misses in all the masks.
     """
     counted, places, missed = training.counted, [], []
     for index, patches in groupby(counted.patches, lambda patch: patch.image):
@@ -77,17 +78,15 @@ def _choose_tiles(training: TrainingImages) -> tuple[list[Place], Array]:
                 tile = part.moved(*patch.window[:2])
                 places.append((index, tile))
                 own = np.asarray(mask[tile.slices])
-                missed.append([_count_missed(own, counted.classes, step) for step in _STEPS])
+                missed.append(_count_missed(own, counted.classes, _STEPS[-1]))
     shares = np.sum(missed, axis=0) / np.maximum(counted.totals, 1)
-    thinnest = np.argsort(-shares[-1], kind="stable")[:_MOST_THIN_TILES]
-    worst = np.argmax(missed, axis=0)[-1, thinnest[shares[-1, thinnest] > 0]]
+    thinnest = np.argsort(-shares, kind="stable")[:_MOST_THIN_TILES]
+    worst = np.argmax(missed, axis=0)[thinnest[shares[thinnest] > 0]]
     return sorted({*spread(places, _N_SPREAD_TILES), *(places[at] for at in worst)}), shares
 
 
 def _count_missed(mask: Array, classes: Array, step: int) -> Array:
     """Count each class's pixels whose class is at none of the corners of their cell of the grid."""
-    if step == 1:
-        return np.zeros(len(classes), np.intp)
     grid = mask[::step, ::step].repeat(step, axis=0).repeat(step, axis=1)
     height, width = len(grid) - step, grid.shape[1] - step
     inner, is_missed = mask[:height, :width], np.ones((height, width), bool)
