@@ -73,7 +73,8 @@ class NeuralDecisionTreeClassifier(GrownClassifier, BaseTree):
         outputs take a dict each, and their factors multiply.
     n_jobs : int, default=None
         The number of threads. None and -1 mean OpenMP's default, which ``OMP_NUM_THREADS``,
-        threadpoolctl and a container's CPU limit all lower. The model does not depend on it.
+        threadpoolctl and a container's CPU limit all lower. None follows
+        ``joblib.parallel_config`` if that sets ``n_jobs``. The model does not depend on it.
     random_state : int, RandomState or Generator, default=None
         An integer makes a fit repeat exactly on the same instruction set.
     verbose : int, default=0

@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from helpers import (
@@ -27,6 +28,7 @@ from helpers import (
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from threadpoolctl import threadpool_limits
 
 from ndftree._utils import _threads
@@ -175,6 +177,29 @@ def test_a_limit_of_one_starts_no_openmp_thread():
     assert run_script(script) == "0"
 
 
+def here_and_in_a_thread(count):
+    with ThreadPoolExecutor(1) as executor:
+        return count(), executor.submit(count).result()
+
+
+@needs_openmp
+def test_joblib_sets_the_default_in_the_same_threads_as_for_a_random_forest():
+    usual = count_threads(None)
+    with joblib.parallel_config(n_jobs=usual + 1):
+        assert here_and_in_a_thread(lambda: joblib.effective_n_jobs(None)) == (usual + 1, 1)
+        assert here_and_in_a_thread(lambda: count_threads(None)) == (usual + 1, usual)
+        assert (count_threads(1), count_threads(-1)) == (1, usual)
+
+
+@needs_openmp
+def test_threadpool_limits_reach_the_same_threads_as_for_histogram_boosting(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")  # or the two would count processors differently
+    with threadpool_limits(1):
+        ours = here_and_in_a_thread(lambda: count_threads(None))
+        assert ours == here_and_in_a_thread(_openmp_effective_n_threads)
+    assert ours[0] == 1
+
+
 def test_a_grid_search_shares_the_processors(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     search = GridSearchCV(
@@ -185,12 +210,13 @@ def test_a_grid_search_shares_the_processors(monkeypatch):
 
 @needs_linux
 @pytest.mark.parametrize("make", [tree, forest])
-def test_ctrl_c_stops_a_fit_that_would_never_end(make):
+@pytest.mark.parametrize("endless", ["n_steps", "n_draws"])
+def test_ctrl_c_stops_a_fit_that_would_never_end(make, endless):
     X, y = noisy_classes(3000)
     model = make(max_depth=2).fit(X, y)
     before = model.predict_proba(X)
     with interrupted_soon():
-        model.set_params(n_steps=10**9).fit(X[:, :3], y)
+        model.set_params(**{endless: 10**9}).fit(X[:, :3], y)
     assert_array_equal(model.predict_proba(X), before)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("ndftree")]
 

@@ -10,6 +10,7 @@ from functools import cache
 from typing import TypeVar
 
 import joblib
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from .._core._monitor import has_openmp, openmp_thread_limit
@@ -42,11 +43,13 @@ def _usable_cpus() -> int:
 def count_threads(n_jobs: int | None) -> int:
     """Return the number of threads that `n_jobs` asks for.
 
-    None and -1 mean OpenMP's limit, and -2 one fewer.
+    None takes joblib's `n_jobs` if that is set. Otherwise it and -1 mean OpenMP's limit, and -2
+    one fewer. Both settings are the calling thread's, so count before starting other threads.
     """
     # A child inherits libgomp's record of its threads, but not the threads, and would hang.
     if _in_forked_child or not has_openmp():
         return 1
+    n_jobs = n_jobs or get_active_backend()[1]
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), _MOST_THREADS_PER_CPU * _usable_cpus())
     budget = openmp_thread_limit()

@@ -59,7 +59,8 @@ cdef class Splitter:
     cdef bint _is_due(self, int32_t n_losses, double patience, uint64_t* random) noexcept nogil
     cdef double _train_better_of_two(self, Shape shape, Limits limits, double cost_to_beat,
                                      double price, uint64_t* random) except -1 nogil
-    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price, uint64_t* random) except -1 nogil
+    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
+                       uint64_t* random) except -1 nogil
     cdef double _train_on(self, int32_t n_steps, Limits limits, double price) except -1 nogil
     cdef void _rank_inputs(self) noexcept nogil
     cdef int _route_node(self) except -1 nogil

@@ -130,6 +130,8 @@ cdef class Splitter:
         cdef int32_t m = self.settings.max_features
         if self.settings.n_draws > 1 and self.settings.topology != THRESHOLD_ONLY:
             for _ in range(self.settings.n_draws):
+                if self.scheduler.monitor.should_stop():
+                    break
                 state = seed = random_bits(random)
                 self.batch.draw_inputs(m, inherited, n_inherited, &state)
                 if self.batch.n_inputs == 0:
@@ -264,7 +266,8 @@ cdef class Splitter:
             self.network.recall()
         return min(cost, hidden_cost)
 
-    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price, uint64_t* random) except -1 nogil:
+    cdef double _train(self, Shape shape, int32_t n_steps, Limits limits, double price,
+                       uint64_t* random) except -1 nogil:
         self.network.start(self.batch, shape, self.settings.start_from_means, random)
         return self._train_on(n_steps, limits, price)
 
@@ -282,7 +285,8 @@ cdef class Splitter:
     cdef void _rank_inputs(self) noexcept nogil:
         """Pass on the inputs whose own best cuts stand out from chance. Spoils `cuts`."""
         cdef int32_t size = self.source.group_size, j, best, group
-        cdef double bar = self.batch.criterion.cost - CHANCE_GAIN - self.batch.criterion.n_parameters
+        cdef double bar = (self.batch.criterion.cost - CHANCE_GAIN
+                           - self.batch.criterion.n_parameters)
         self.n_best_groups = 0
         while self.n_best_groups < self.settings.max_inherited:
             best = 0
