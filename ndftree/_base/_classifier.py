@@ -10,7 +10,13 @@ from sklearn.base import ClassifierMixin
 
 from .._core._source import FeatureSource
 from .._format._state import State, pack_labels, require, unpack_labels
-from .._input._targets import ClassWeight, read_labels, split_outputs, weigh_classes
+from .._input._targets import (
+    ClassWeight,
+    check_class_count,
+    read_labels,
+    split_outputs,
+    weigh_classes,
+)
 from .._utils._parameters import MAPPING, NONE, Rules, one_of
 from .._utils._typing import Array, TableLike
 from ._table import TableEstimator
@@ -62,6 +68,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
             for k, known in enumerate(self._each_classes):
                 labels[k] = _positions_in(known, each[k])[labels[k]]
         else:
+            check_class_count(max(map(len, each)), len(weights))
             self._set_classes(each)
         by_output = zip(self._each_class_weight(), self._each_classes, labels, strict=True)
         weighed, *others = (weigh_classes(*own, weights) for own in by_output)

@@ -22,6 +22,7 @@ from .._utils._parameters import (
     BOOLEAN,
     CALLABLE,
     FRACTION,
+    N_TREES,
     NONE,
     Rules,
     count_of,
@@ -37,7 +38,7 @@ from ._grown import GrownEstimator, paths_to
 from ._table import INPUT_ATTRIBUTES, TrainingSet
 
 FOREST_RULES: Rules = {
-    "n_estimators": [integer(1)],
+    "n_estimators": [N_TREES],
     "min_samples_split": [one_of("auto"), integer(2), FRACTION],
     "leaf_smoothing": [one_of("auto"), number(0)],
     "bootstrap": [one_of("auto"), BOOLEAN],

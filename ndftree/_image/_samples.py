@@ -72,7 +72,13 @@ def read_pixels(
     n_samples, folds = int(quotas.sum()), Folds(training.counted.images)
     labels, sample_folds = np.empty(n_samples, np.int32), np.empty(n_samples, np.uint8)
     is_pooled = stage.group_size > 1
-    levels = np.empty((len(stage.probes) * is_pooled, n_samples, GROUP_SIZE), np.int16)
+    try:
+        levels = np.empty((len(stage.probes) * is_pooled, n_samples, GROUP_SIZE), np.int16)
+    except MemoryError as error:
+        raise MemoryError(
+            f"{len(stage.probes):,} boxes for each of {n_samples:,} pixels do not fit in memory. "
+            "Lower n_boxes or max_pixels."
+        ) from error
 
     def read(draw: Callable[[], Drawn]) -> tuple[Drawn, Integral]:
         drawn = draw()

@@ -15,6 +15,7 @@ from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
     LABEL,
+    N_TREES,
     NAMES,
     NONE,
     RUN_RULES,
@@ -40,15 +41,16 @@ from ._storage import pack_cascade, unpack_cascade
 from ._training import SegmenterTrainer
 
 _GREATEST_JITTER = 0.5
+_MOST_BOXES = 100_000
 
 _RULES: Rules = {
     **RUN_RULES,
     **GROWTH_RULES,
-    "n_estimators": [one_of("auto"), integer(1)],
+    "n_estimators": [one_of("auto"), N_TREES],
     "channels": [one_of("auto", "raw", "derived"), NAMES],
     "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
     "use_position": [one_of("auto"), BOOLEAN],
-    "n_boxes": [NONE, integer(1)],
+    "n_boxes": [NONE, integer(1, _MOST_BOXES)],
     "n_stages": [one_of("auto"), integer(1, MAX_STAGES)],
     "max_pixels": [integer(1)],
     "max_samples": [NONE, FRACTION],

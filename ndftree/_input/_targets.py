@@ -16,6 +16,7 @@ ClassWeight = Mapping[Any, float] | list[Mapping[Any, float]] | str | None
 
 # Trees keep weights in float32, where a lighter row would become no row.
 _LEAST_WEIGHT = 1e-30
+_MOST_RARE_CLASSES = 5000
 
 
 def as_targets(y: ArrayLike | None) -> Array:
@@ -61,6 +62,15 @@ def read_labels(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
     if classes.dtype.kind not in "OUSbiu":
         check_classification_targets(np.repeat(classes, 2))  # twice, or it warns of rare classes
     return classes.astype(classes.dtype.newbyteorder("=")), positions.astype(np.int32)
+
+
+def check_class_count(n_classes: int, n_rows: int) -> None:
+    """A fit takes time for rows times classes, and classes of one row teach it nothing."""
+    if n_classes > max(_MOST_RARE_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y has {n_classes:,} classes in {n_rows:,} rows. Past {_MOST_RARE_CLASSES:,} classes, "
+            "the limit is one for every two rows. Is y an id, or a quantity for a regressor?"
+        )
 
 
 def _plain_labels(labels: Array) -> Array:

@@ -49,6 +49,7 @@ NAMES = Allowed(
     "a list of names",
     lambda v: isinstance(v, list | tuple) and bool(v) and all(isinstance(x, str) for x in v),
 )
+N_TREES = integer(1, 10**6)
 NONE = Allowed("None", lambda v: v is None)
 BOOLEAN = Allowed("True, False", lambda v: isinstance(v, bool | np.bool_))
 LABEL = Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))
