@@ -42,7 +42,8 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
     max_leaf_nodes : int or None, default=None
         If it is set, the leaf that gains most is split first.
     min_samples_leaf : "auto" or int, default="auto"
-        Among the rows that a tree draws. "auto" is 5, less below 100 rows, and 30 for a large table.
+        Among the rows that a tree draws. "auto" is 5, less below 100 rows, and 30 for a large
+        table.
     l2_regularization : "auto" or float, default="auto"
         Added to each leaf's sum of hessians. "auto" is 2, and 30 for a large table.
     max_features : "auto" or float, default="auto"

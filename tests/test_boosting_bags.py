@@ -284,12 +284,8 @@ def test_progress_counts_the_trees(capsys):
 def test_a_large_table_gets_fewer_bags_of_deeper_trees(rng):
     X = rng.normal(size=(100_000, 3))
     y = np.sin(3 * X).prod(axis=1)
-    small, large = (
-        ndftree.NeuralDecisionBoostingRegressor(max_iter=2, random_state=0).fit(
-            X[start:], y[start:]
-        )
-        for start in (1, 0)
-    )
-    for model, n_bags, depth in (small, 4, 6), (large, 2, 10):
+    model = ndftree.NeuralDecisionBoostingRegressor(max_iter=2, random_state=0)
+    for start, n_bags, depth in (1, 4, 6), (0, 2, 10):
+        model.fit(X[start:], y[start:])
         assert len(model.n_iter_per_bag_) == n_bags
         assert ndftree.inspection.describe(model).max_depth == depth

@@ -10,6 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import pairwise
 from time import perf_counter
 from typing import Any, Protocol
 from unittest import mock
@@ -24,7 +25,7 @@ class Phase(Protocol):
 
 @dataclass
 class Loop:
-    """A call of `map_in_threads`. One thread makes the items, and the workers take them in order."""
+    """A call of `map_in_threads`. One thread makes the items, and workers take them in order."""
 
     # For each item: the seconds to make it, and to work on it.
     items: list[tuple[float, float]] = field(default_factory=list)
@@ -44,7 +45,7 @@ class Growth:
 
     def __init__(self, marks: list[tuple[float, int, float]]) -> None:
         times, links, self.sizes = zip(*marks, strict=True)
-        self.seconds = [end - start for start, end in zip(times, times[1:], strict=False)]
+        self.seconds = [end - start for start, end in pairwise(times)]
         self.starts = [at for at, link in enumerate(links) if link == _scheduler.JOB_STARTS]
         self.queued: dict[int, list[int]] = defaultdict(list)
         self.ends, self.tree_of, tree = {}, [], 0

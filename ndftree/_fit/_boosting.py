@@ -28,7 +28,7 @@ _ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
 
 
 class Pace(NamedTuple):
-    """A fit that goes on for long has little noise, and can take longer steps. So the rate rises."""
+    """The rate rises, since a long fit has little noise and can take longer steps."""
 
     first_rate: float
     last_rate: float

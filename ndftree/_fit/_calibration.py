@@ -76,10 +76,10 @@ class Votes:
             squares[held] += (said**2).sum(axis=1)
             counts[held] += 1
         rows = np.flatnonzero(counts > 1)
-        samples, totals, counts, squares = (own[rows] for own in (samples, totals, counts, squares))
+        totals, counts, squares = totals[rows], counts[rows], squares[rows]
         return cls(
-            samples["weight"].astype(np.float64),
-            totals[np.arange(len(rows)), samples["label"]] / counts,
+            samples["weight"][rows].astype(np.float64),
+            totals[np.arange(len(rows)), samples["label"][rows]] / counts,
             squares / counts,
             ((totals**2).sum(axis=1) - squares) / (counts * (counts - 1)),
         )

@@ -11,7 +11,7 @@ from ._scaling import Scaler
 
 def pack_encoder(encoder: Encoder) -> State:
     scaler = encoder.scaler
-    state = {
+    state: State = {
         "kinds": encoder.kinds,
         "origins": encoder.origins,
         "flagged": encoder.flagged.astype(np.int32),

@@ -113,9 +113,11 @@ class TableInputs(Inputs):
 
     def _largest_count(self, threshold: float) -> int:
         n = self.encoder.n_counted
-        return (
-            bisect_right(range(n + 1), threshold, key=lambda c: np.float32(scale_counts(c, n))) - 1
-        )
+
+        def encode(count: int) -> float:
+            return float(np.float32(scale_counts(count, n)))
+
+        return bisect_right(range(n + 1), threshold, key=encode) - 1
 
     def _format(self, feature: int, threshold: float, value: float) -> str:
         """Return the shortest number that the encoding cannot tell from the threshold."""

@@ -135,7 +135,8 @@ def draw_learning_curves(model: Any) -> Axes:
     """Draw each bag's losses, with a dot at its least held-out loss."""
     from matplotlib.ticker import MaxNLocator
 
-    ax, named = axes_or_new(None, 6.5, 4), {}
+    ax = axes_or_new(None, 6.5, 4)
+    named: dict[str, Any] = {}
     for name, colour, curves in (
         ("training rows", BLUE, model.train_score_),
         ("held-out rows", ORANGE, model.validation_score_),

@@ -146,7 +146,8 @@ cdef class HistogramSplitter(Splitter):
         left[0] = n_left  # a float32 count may be inexact
         return self.newton.split_with(left)
 
-    cdef int _try_node_network(self, Node* node, int32_t limit, double cost_to_beat, double price, uint64_t* random, Split* split) except -1 nogil:
+    cdef int _try_node_network(self, Node* node, int32_t limit, double cost_to_beat, double price,
+                               uint64_t* random, Split* split) except -1 nogil:
         """Train a network on a batch, and make it the rule if it wins on the whole node."""
         cdef int32_t best[MAX_INHERITED]
         cdef int32_t n_best = self._rank_features(best)

@@ -30,7 +30,8 @@ static void pool(const uint32_t *integral, const int64_t *origins, int32_t n, nd
                         load_sums(at + probe.across) + load_sums(at);
 #if LANES == 8 && defined(__AVX2__)
             /* The conversion rounds just as `rounded_mean` does, and no mean needs saturating. */
-            __m256i mean = _mm256_cvtps_epi32(__builtin_convertvector((vint)sum, vfloat) * probe.per_pixel);
+            vfloat total = __builtin_convertvector((vint)sum, vfloat);
+            __m256i mean = _mm256_cvtps_epi32(total * probe.per_pixel);
             __m128i narrow =
                 _mm_packs_epi32(_mm256_castsi256_si128(mean), _mm256_extracti128_si256(mean, 1));
 #else

@@ -223,7 +223,8 @@ INLINE void add_explained(const binned_inputs *in, const vfloat *weights, const 
 
 /* A lone input would leave the other lanes idle. It may have two outputs, and no counts. */
 static ndf_cut lone_value_cut(const ndf_batch *batch, const ndf_targets *targets,
-                              const float *block, ndf_range range, int32_t n_bins, ndf_limits limits)
+                              const float *block, ndf_range range, int32_t n_bins,
+                              ndf_limits limits)
 {
     float cells[4 * (NDF_MAX_BINS + 1 + NDF_MAX_LANES)], factor = bins_per_unit(range, n_bins);
     memset(cells, 0, sizeof(quad) * (n_bins + 1 + LANES));

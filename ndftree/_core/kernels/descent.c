@@ -73,7 +73,8 @@ INLINE quad multiply_eight(const int16_t *levels, const int16_t *weights)
     pairs = (int_quad)_mm_madd_epi16(_mm_loadu_si128((const __m128i *)levels),
                                      _mm_loadu_si128((const __m128i *)weights));
 #else
-    UNROLL for (int k = 0; k < 4; k++) pairs[k] = levels[k] * weights[k] + levels[k + 4] * weights[k + 4];
+    UNROLL for (int k = 0; k < 4; k++)
+        pairs[k] = levels[k] * weights[k] + levels[k + 4] * weights[k + 4];
 #endif
     return __builtin_convertvector(pairs, quad);
 }
@@ -86,7 +87,8 @@ INLINE void multiply_levels(const int n_units, const int16_t *pixel, const ndf_p
     __m256 sums[NDF_PACKED_UNITS];
     UNROLL for (int u = 0; u < n_units; u++) sums[u] = _mm256_setzero_ps();
     for (int32_t p = 0; p < split->n_probes; p++) {
-        __m256i levels = _mm256_loadu_si256((const __m256i *)(pixel + NDF_GROUP * split->probes[p]));
+        __m256i levels =
+            _mm256_loadu_si256((const __m256i *)(pixel + NDF_GROUP * split->probes[p]));
         UNROLL for (int u = 0; u < n_units; u++, weights += NDF_GROUP)
             sums[u] += _mm256_cvtepi32_ps(
                 _mm256_madd_epi16(levels, _mm256_loadu_si256((const __m256i *)weights)));
@@ -154,7 +156,8 @@ INLINE void leave_network(descent *d, walker at, float logit)
     const ndf_packed_split *split = split_at(d, at);
     float error = split->error_per_level * d->sizes[at.pixel] + split->error;
     if (__builtin_expect(!(fabsf(logit) > error), 0))
-        logit = exact_logit(d->tree.rules + split->rule, d->levels + at.pixel * d->stride, d->scratch);
+        logit = exact_logit(d->tree.rules + split->rule, d->levels + at.pixel * d->stride,
+                            d->scratch);
     arrive(d, at.pixel, split->links[!(logit >= 0)]);
 }
 
@@ -162,7 +165,8 @@ INLINE void pass_thresholds(descent *d, const walker *at, const walker *end)
 {
     for (; at < end; at++) {
         const ndf_packed_threshold *own = d->tree.thresholds + at->place;
-        arrive(d, at->pixel, own->links[d->levels[at->pixel * d->stride + own->input] > own->level]);
+        arrive(d, at->pixel,
+               own->links[d->levels[at->pixel * d->stride + own->input] > own->level]);
     }
 }
 
@@ -198,7 +202,8 @@ INLINE void pass_hidden_layers(descent *d, const walker *walkers, int32_t n)
         store(units + i, sigmoid(load(units + i)));
     for (int32_t i = 0; i < n; i++) {
         const ndf_packed_split *split = split_at(d, walkers[i]);
-        const float *out = ((const ndf_packed_layer *)(split + 1))->outgoing, *in = units + i * UNITS;
+        const float *out = ((const ndf_packed_layer *)(split + 1))->outgoing;
+        const float *in = units + i * UNITS;
         quad sums = load_quad(in) * load_quad(out) + load_quad(in + 4) * load_quad(out + 4);
         leave_network(d, walkers[i], sum_quad(sums) + split->bias);
     }
@@ -208,12 +213,14 @@ static void descend_levels(const ndf_packed_tree *tree, const int16_t *levels, i
                            const float *sizes, int32_t n, float *scratch, int32_t *leaves)
 {
     walker lists[2][3][NDF_PIXEL_BATCH + 1];
-    descent d = {*tree, levels, stride, sizes, scratch, leaves, lists[0][0], lists[0][1], lists[0][2]};
+    descent d = {*tree, levels, stride, sizes, scratch, leaves,
+                 lists[0][0], lists[0][1], lists[0][2]};
     for (int32_t i = 0; i < n; i++)
         arrive(&d, i, tree->root);
     for (int side = 0;; side = !side) {
         int32_t n_thresholds = d.thresholds - lists[side][0];
-        int32_t n_perceptrons = d.perceptrons - lists[side][1], n_hidden = d.hidden - lists[side][2];
+        int32_t n_perceptrons = d.perceptrons - lists[side][1];
+        int32_t n_hidden = d.hidden - lists[side][2];
         if (n_thresholds + n_perceptrons + n_hidden == 0)
             return;
         d.thresholds = lists[!side][0], d.perceptrons = lists[!side][1], d.hidden = lists[!side][2];
