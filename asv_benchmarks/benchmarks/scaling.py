@@ -1,11 +1,11 @@
 """How a fit scales with threads, with rows, and beside another fit."""
 
-import multiprocessing
 import resource
+import subprocess
 import sys
 import timeit
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,6 @@ from .simulation import record
 
 LARGE = frame_data.real_frames("large_*") or frame_data.GENERATED
 TABLE_MODELS = ["forest", "boosting", "one bag"]
-# Forked children get one thread.
-_FRESH = multiprocessing.get_context("spawn")
 
 
 def make_fit(name: str, model: str = "forest") -> Callable[[int], object]:
@@ -43,10 +41,29 @@ class Simulated:
         return record(lambda: fit(1)).speed_up(32)
 
 
-def _time_fits(model: str, barrier: Any) -> float:
+def time_fits_when_told(model: str) -> None:
     fit = make_fit("regression/generated", model)
-    barrier.wait()
-    return timeit.timeit(lambda: fit(-1), number=1 if data.sized(10**6) < 10**6 else 3)
+    print("ready", flush=True)
+    sys.stdin.read()
+    print(timeit.timeit(lambda: fit(-1), number=1 if data.sized(10**6) < 10**6 else 3))
+
+
+def _time_at_once(model: str, n_processes: int) -> float:
+    """In new interpreters, since a forked child gets one thread."""
+    code = f"from benchmarks import scaling; scaling.time_fits_when_told({model!r})"
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    children: list[Any] = [
+        subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[1], **pipes)
+        for _ in range(n_processes)
+    ]
+    for child in children:
+        child.stdout.readline()
+    for child in children:
+        child.stdin.close()
+    seconds = max(float(child.stdout.read()) for child in children)
+    for child in children:
+        child.wait()
+    return seconds
 
 
 class BusyMachine:
@@ -56,11 +73,7 @@ class BusyMachine:
 
     def track_two_fits_over_one(self, model: str) -> float:
         """Each fit is a process that uses all the processors."""
-        with _FRESH.Manager() as manager, ProcessPoolExecutor(2, _FRESH) as pool:
-            one, two = (
-                max(pool.map(_time_fits, [model] * n, [manager.Barrier(n)] * n)) for n in (1, 2)
-            )
-        return two / one
+        return _time_at_once(model, 2) / _time_at_once(model, 1)
 
 
 def measure_growth(model: str, n_rows: int) -> tuple[float, float]:
