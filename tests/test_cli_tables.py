@@ -58,7 +58,7 @@ def test_fit_says_what_it_understood_and_scores_a_holdout():
         "town category 3 values",
         "joined date",
         "3 classes",
-        "left",
+        "Growing trees: 100%",
     ):
         assert fact in summary
     assert (
