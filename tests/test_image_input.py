@@ -225,6 +225,60 @@ def test_unlike_scales_and_rows_of_no_data_do_not_drown_a_channel(rng):
     assert model.fit(image, mask).score(image, mask) == 1
 
 
+def relief(seed, marker, share, dtype):
+    """A raster whose classes differ only in their roughness, with no data in its top rows."""
+    mask, rng = regions((64, 64), seed) % 2, np.random.default_rng(seed)
+    image, n_rows = rng.normal(200, 3 + 6.0 * mask).astype(dtype), round(64 * share)
+    image[:n_rows], mask[:n_rows] = marker, 9
+    return image, mask
+
+
+@pytest.mark.parametrize(
+    ("marker", "share", "dtype"),
+    [
+        (-9999, 0.08, np.float32),
+        (-3.4e38, 0.08, np.float32),
+        (-3.4e38, 0.6, np.float32),
+        (9.97e36, 0.3, np.float64),
+        (-32768, 0.3, np.int16),
+        (65535, 0.08, np.uint16),
+    ],
+)
+def test_markers_of_no_data_are_not_another_scale(marker, share, dtype):
+    images, masks = zip(*(relief(seed, marker, share, dtype) for seed in range(3)), strict=True)
+    clean, empty = (relief(3, marker, own, dtype) for own in (0, 1))
+    model = segmenter(ignore_label=9).fit([*images[:2], empty[0]], [*masks[:2], empty[1]])
+    assert model.score(images[2], masks[2]) > 0.8
+    assert model.score(*clean) > 0.8
+    assert segmenter(ignore_label=9).fit(*clean).predict(images[2]).shape == (64, 64)
+    with pytest.raises(ValueError, match="one intensity scale"):
+        model.predict(np.where(masks[2] == 9, marker, clean[0] * 100).astype(dtype))
+
+
+def test_strokes_without_an_ignored_label_get_a_hint():
+    image, truth = scene((100, 100))
+    strokes, spots = np.zeros_like(truth), np.zeros_like(truth)
+    strokes[10:12, 20:70], strokes[90:92, 20:70] = 1, 2
+    spots[10:20, 10:20], spots[80:90, 80:90] = 1, 2
+    with pytest.warns(UserWarning, match="0 fills 98% .* unlabelled, set ignore_label=0"):
+        segmenter().fit(image, strokes)
+    # The tests turn any other warning into an error.
+    assert segmenter(ignore_label=0).fit(image, strokes).classes_.tolist() == [1, 2]
+    assert segmenter(max_classes=3).fit(image, strokes).classes_.tolist() == [0, 1, 2]
+    assert segmenter().fit(image, spots).classes_.tolist() == [0, 1, 2]
+    assert segmenter().fit(image, strokes > 0).classes_.tolist() == [False, True]
+
+
+def test_rgb_that_is_all_grey_suits_a_grey_model():
+    grey = scene((130, 130))[0][..., 0]
+    model, rgb = segmenter().fit(IMAGE[..., 0], MASK), np.dstack([grey] * 3)
+    assert_array_equal(model.predict_proba(rgb), model.predict_proba(grey))
+    rgb[1, 1, 2] ^= 1
+    for image in (rgb, IMAGE):
+        with pytest.raises(ValueError, match="has 3 channel"):
+            model.predict(image)
+
+
 def test_a_palette_photo_is_read_by_its_colours():
     assert segmenter().fit(IMAGE, MASK).score(Image.fromarray(IMAGE).quantize(64), MASK) > 0.9
 

@@ -46,8 +46,21 @@ def _to_least_lead(state: State) -> State:
     return state
 
 
+def _to_display_colours(state: State) -> State:
+    """A fitted segmenter goes on being given the colours of ImageJ's display tables."""
+    if state["fitted"] is not None and state["estimator"] == "segmenter":
+        state["fitted"]["display_colours"] = True
+    return state
+
+
+def _to_version_2(state: State) -> State:
+    for change in (_to_several_outputs, _to_probability_power, _to_least_lead, _to_display_colours):
+        state = change(state)
+    return state
+
+
 # The first step leads from version 1 to version 2. A released step never changes.
-STEPS = [Step(lambda state: _to_least_lead(_to_probability_power(_to_several_outputs(state))))]
+STEPS = [Step(_to_version_2)]
 
 
 def format_version() -> int:

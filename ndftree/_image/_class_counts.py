@@ -1,21 +1,25 @@
 """Counts and checks the labels in the training masks."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
-from .._utils._sequences import Window, index_labels, name_of, read_mask, tiles
+from .._utils._sequences import Window, index_labels, name_of, read_mask, spread, tiles
 from .._utils._typing import Array
 from ._pictures import Lighting
 
 _USUAL_MOST_CLASSES = 100
 _LEAST_BLENDED_LABELS = 4
 _DENSE_SHARE = 0.5
+_LEAST_BLANK_SHARE, _MOST_PATCHES_TO_JUDGE = 0.9, 8
+# The squared perimeter over the area: 16 for a square, and 29 for a stroke of 5 by 1.
+_LEAST_ELONGATION = 28
 
 
 class Patch(NamedTuple):
@@ -89,6 +93,29 @@ def count_classes(
     is_dense = totals.total() >= _DENSE_SHARE * sum(areas.values())
     table = sparse.coo_array((counts, (rows, columns))).toarray()
     return ClassCounts(classes, patches, table, is_dense)
+
+
+def warn_of_strokes(masks: Sequence[Any], counted: ClassCounts) -> None:
+    """Warn if the commonest label looks like the blank canvas around strokes of two classes."""
+    totals = counted.totals
+    blank, share = totals.argmax(), totals.max() / totals.sum()
+    if len(totals) < 3 or share < _LEAST_BLANK_SHARE:
+        return
+    label = counted.classes[blank]
+    painted = np.flatnonzero(counted.counts.sum(axis=1) > counted.counts[:, blank])
+    area = perimeter = n_strokes = 0
+    for patch in spread(counted.select(painted.tolist()).patches, _MOST_PATCHES_TO_JUDGE):
+        paint = np.pad(np.asarray(read_mask(masks, patch.image)[patch.window.slices]) != label, 1)
+        area += int(paint.sum())
+        perimeter += sum(int(np.diff(paint, axis=axis).sum()) for axis in (0, 1))
+        n_strokes += ndimage.label(paint, np.ones((3, 3)))[1]
+    if perimeter**2 >= _LEAST_ELONGATION * area * n_strokes:
+        warnings.warn(
+            f"The label {int(label)} fills {share:.0%} of the masks, and the rest is thin strokes. "
+            f"If {int(label)} means unlabelled, set ignore_label={int(label)}. If it is a class, "
+            "setting max_classes ends this warning.",
+            stacklevel=4,
+        )
 
 
 def _check_class_count(count: int, max_classes: int | None, name: str) -> None:

@@ -14,6 +14,8 @@ PIXEL_TYPES = ("bool", "uint8", "uint16", "integer", "float")
 _SAMPLE_SIDE = 64
 _LEAST_PIXELS_TO_JUDGE = 256
 _SCALE_RATIO = 16
+# The usual markers of no data: the low, the huge, and a few between.
+_LOW_MARKER, _HUGE_MARKER, _OTHER_MARKERS = -99, 1e20, (9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
 # Far outside the training range, yet small enough that squares stay finite in float32.
 _GREATEST_INTENSITY = 1e6
 
@@ -109,6 +111,10 @@ class Picture:
         return self.n_channels == 4 and _is_opaque(self.sample()[:, 3], self.pixel_type)
 
 
+def _is_grey(colours: Array) -> bool:
+    return bool((colours == colours[..., :1]).all())
+
+
 def _is_opaque(alpha: Array, pixel_type: str) -> bool:
     levels = {"uint8": (255,), "uint16": (65535,), "float": (1, 255)}.get(pixel_type, ())
     return any((alpha == level).all() for level in levels)
@@ -137,6 +143,8 @@ class Intensities:
     # For each channel, the values that become 0 and 1.
     blacks: Array
     whites: Array
+    # Whether files were read with their display tables applied, as for models of format 1.
+    has_display_colours: bool = False
 
     @property
     def n_channels(self) -> int:
@@ -149,6 +157,8 @@ class Intensities:
 
     def check_scale(self, sample: Array, name: str, is_whole: bool = True) -> None:
         """Refuse what looks like 0..255 beside 0..1, or 16 bits beside 8."""
+        is_unlearned = (sample < self.blacks) | (sample > self.whites)
+        sample = sample[~(_find_no_data(sample) & is_unlearned).any(axis=1)]
         if len(sample) < _LEAST_PIXELS_TO_JUDGE or sample.min() == sample.max():
             return
         top, unit = np.quantile(np.abs(sample), 0.995), _least_white(self.pixel_type)
@@ -169,7 +179,10 @@ class Intensities:
         """Return a window as float32 planes, mostly from 0 to 1. Beyond the image, edges repeat."""
         inside = window.within(picture.shape)
         values = picture.read(inside)
-        if values.shape[2] > self.n_channels and not _is_opaque(values[..., 3], self.pixel_type):
+        if values.shape[2] == 3 and self.n_channels == 1 and not _is_grey(values):
+            raise ValueError(f"{picture.name} has 3 channels that differ, but 1 is expected.")
+        is_rgba = values.shape[2] == 4 and self.n_channels == 3
+        if is_rgba and not _is_opaque(values[..., 3], self.pixel_type):
             raise ValueError(
                 f"{picture.name} has 4 channels and is not opaque, but 3 are expected."
             )
@@ -193,7 +206,8 @@ class Intensities:
 
 def _check_kind(picture: Picture, n_channels: int, pixel_type: str) -> None:
     is_rgba = n_channels == 3 and picture.looks_like_opaque_rgba()
-    if picture.n_channels != n_channels and not is_rgba:
+    is_grey = (n_channels, picture.n_channels) == (1, 3) and _is_grey(picture.sample())
+    if picture.n_channels != n_channels and not (is_rgba or is_grey):
         raise ValueError(
             f"{picture.name} has {picture.n_channels} channel(s), but the model's images have "
             f"{n_channels}. Its shape is {picture.pixels.shape}, and channels go last."
@@ -218,7 +232,9 @@ def fit_intensities(
             pixel_type = picture.pixel_type
         _check_kind(picture, n_channels, pixel_type)
         samples[picture.name] = picture.sample()[:, :n_channels]
-    by_size = sorted(filter(len, samples.values()), key=lambda sample: np.abs(sample).max())
+    by_size = sorted(
+        filter(len, map(without_no_data, samples.values())), key=lambda own: np.abs(own).max()
+    )
     if pixel_type == "uint8" or not by_size:
         return Intensities(pixel_type, np.zeros(n_channels), np.full(n_channels, 255.0))
 
@@ -231,7 +247,29 @@ def fit_intensities(
     ):
         for name, sample in samples.items():
             _intensities_of(usual, pixel_type).check_scale(sample, name)
-    return _intensities_of(np.concatenate(by_size), pixel_type)
+    # Only beside the others does an image show that it holds nothing but markers.
+    return _intensities_of(without_no_data(np.concatenate(by_size)), pixel_type)
+
+
+def _find_no_data(sample: Array) -> Array:
+    """Mark the values such as -9999 and 3.4e38: a column's extreme, far from all its others."""
+    found = np.zeros(sample.shape, bool)
+    for column, marks in zip(sample.T, found.T, strict=True):
+        for marker in (column.min(initial=0), column.max(initial=0)):
+            if _LOW_MARKER < marker < _HUGE_MARKER and marker not in _OTHER_MARKERS:
+                continue
+            others = column[column != marker]
+            # The white of a picture in black and white is no marker.
+            if len(others) and (marker < 0 or np.ptp(others)):
+                (low,), (high,) = robust_range(others[:, None])
+                if max(low - marker, marker - high) > 2 * (high - low):
+                    marks |= column == marker
+    return found
+
+
+def without_no_data(sample: Array) -> Array:
+    is_data = ~_find_no_data(sample).any(axis=1)
+    return sample[is_data] if is_data.any() else sample
 
 
 def _least_white(pixel_type: str) -> int:
@@ -240,7 +278,7 @@ def _least_white(pixel_type: str) -> int:
 
 def _intensities_of(sample: Array, pixel_type: str) -> Intensities:
     blacks, whites = robust_range(sample)
-    # Far below the rest lie only markers of no data, such as -9999.
+    # Far below the rest lie only markers of no data, which resampling may have blurred.
     low, high = np.quantile(sample, [0.1, 0.9], axis=0)
     fence = low - _SCALE_RATIO * (high - low)
     blacks = np.where((low < high) & (blacks < np.minimum(fence, 0)), fence, blacks)

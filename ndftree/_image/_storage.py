@@ -16,6 +16,7 @@ def pack_cascade(cascade: Cascade) -> State:
         "pixel_type": intensities.pixel_type,
         "blacks": intensities.blacks,
         "whites": intensities.whites,
+        "display_colours": intensities.has_display_colours,
         "channels": list(filter_bank.names),
         "centres": filter_bank.centres,
         "factors": filter_bank.factors,
@@ -36,7 +37,8 @@ def unpack_cascade(state: State, n_classes: int) -> Cascade:
     whites = get_array(state, "whites", np.float64, len(blacks))
     require(len(blacks) and (blacks < whites).all(), "its intensity scale is invalid")
     require(state["pixel_type"] in PIXEL_TYPES, "its pixel type is unknown")
-    intensities = Intensities(state["pixel_type"], blacks, whites)
+    has_display_colours = get(state, "display_colours", bool)
+    intensities = Intensities(state["pixel_type"], blacks, whites, has_display_colours)
 
     names = tuple(get_texts(state, "channels"))
     centres = get_array(state, "centres", np.float32, len(names))

@@ -18,7 +18,7 @@ from .._utils._sequences import Window, spread
 from .._utils._typing import Array
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_filter_bank, name_channels
-from ._class_counts import count_classes
+from ._class_counts import count_classes, warn_of_strokes
 from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
 from ._drawing import TrainingImages
@@ -62,6 +62,8 @@ class SegmenterTrainer:
         self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
         side = patch_side(read_picture(images, 0).n_channels)
         counted = count_classes(masks, parameters["ignore_label"], parameters["max_classes"], side)
+        if parameters["ignore_label"] is None and parameters["max_classes"] is None:
+            warn_of_strokes(masks, counted)
         some = spread(counted.images, _MOST_IMAGES_FOR_SCALES)
         check_scale = parameters["check_scale"]
         intensities = fit_intensities(images, some, check_scale)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, expit
 
-from .._image._pictures import read_picture, robust_range
+from .._image._pictures import read_picture, robust_range, without_no_data
 from .._utils._parameters import check_parameters, integer, number
 from .._utils._sequences import index_labels, read_mask, tiles
 from .._utils._threads import count_threads
@@ -31,7 +31,7 @@ def for_display(image: Any) -> Array:
     values = values[..., :3] if is_colour else values.mean(axis=2, keepdims=True).repeat(3, axis=2)
     if picture.pixel_type == "uint8":
         return values / 255
-    low, high = robust_range(np.nan_to_num(values[::4, ::4]).reshape(-1, 1))
+    low, high = robust_range(without_no_data(np.nan_to_num(values[::4, ::4]).reshape(-1, 1)))
     return np.nan_to_num((values - low) / (high - low)).clip(0, 1)
 
 
