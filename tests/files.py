@@ -10,6 +10,12 @@ from PIL import Image
 from ndftree._cli import main
 
 PALETTE = np.array([[0, 0, 0], [200, 10, 10], [10, 10, 200]], np.uint8)
+_RAMP = 256 * np.arange(256, dtype=np.uint16)
+# ImageJ's look-up tables, as a TIFF stores them.
+DISPLAY_TABLES = {
+    "green": np.stack([0 * _RAMP, _RAMP, 0 * _RAMP]),
+    "inverted": np.stack([_RAMP[::-1]] * 3),
+}
 
 
 class Result(NamedTuple):

@@ -1,12 +1,14 @@
 """The commands, on folders of images."""
 
 import json
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
-from files import PALETTE, fail, paletted, run, succeed
+from files import DISPLAY_TABLES, PALETTE, fail, paletted, run, succeed
 from numpy.testing import assert_array_equal
 from pictures import scenes
 from PIL import Image
@@ -93,6 +95,96 @@ def test_tiff_output_keeps_the_pixel_size(options, attribute, expected):
     with tifffile.TiffFile("out/scan.tif") as tiff:
         found = getattr(tiff, attribute)
         assert expected in str(found) if expected else found[0].tags[33550].value == (30, 30, 0)
+
+
+def label_scan():
+    succeed(*FIT, "-o", "m.ndf")
+    succeed("predict", "m.ndf", "scan.tif", "-o", "out")
+    return tifffile.TiffFile("out/scan.tif")
+
+
+@pytest.mark.parametrize("resolution", [(0, 0), (0, 1), (72, 0)])
+def test_an_unknown_resolution_is_left_out(resolution):
+    tifffile.imwrite("scan.tif", IMAGES[0], resolution=(72, 72), byteorder="<")
+    stored = Path("scan.tif").read_bytes()
+    pair = [struct.pack("<2I", *own) for own in ((72, 1), resolution)]
+    Path("scan.tif").write_bytes(stored.replace(*pair))
+    with label_scan() as tiff:
+        assert tiff.pages.first.resolutionunit.name == "NONE"
+        assert np.mean(tiff.asarray() == MASKS[0] * 100) > 0.98
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_accented_units_and_citations_are_kept(encoding):
+    citation = "Réseau géodésique|".encode(encoding)
+    tifffile.imwrite(
+        "scan.tif",
+        IMAGES[0],
+        description="ImageJ=1.54f\nunit=µm\n".encode(encoding),
+        metadata=None,
+        extratags=[(34737, "s", 0, citation)],
+    )
+    with label_scan() as tiff:
+        assert tiff.imagej_metadata["unit"] == "µm"
+    assert citation in Path("out/scan.tif").read_bytes()
+
+
+def test_the_pixel_size_is_the_upright_images_and_not_the_thumbnails():
+    with tifffile.TiffWriter("scan.tif", ome=True) as writer:
+        writer.write(IMAGES[0][::4, ::4], resolution=(1, 1), metadata={"PhysicalSizeX": 1})
+        sizes = {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5, "PhysicalSizeXUnit": "µm"}
+        writer.write(IMAGES[0], resolution=(4, 2), metadata=sizes, extratags=[(274, "H", 1, 6)])
+    with label_scan() as tiff:
+        assert (tiff.pages.first.shape, tiff.pages.first.resolution) == ((40, 32), (2, 4))
+        found = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]["Pixels"]
+    assert [found[f"PhysicalSize{own}"] for own in ("X", "Y", "YUnit")] == [0.5, 0.25, "µm"]
+
+
+@pytest.mark.parametrize("table", DISPLAY_TABLES)
+def test_a_display_table_changes_no_prediction(table):
+    for at, image in enumerate(IMAGES):
+        Image.fromarray(image[..., 0]).save(f"images/{at}.png")
+    tifffile.imwrite("scan.tif", IMAGES[0][..., 0], imagej=True, colormap=DISPLAY_TABLES[table])
+    with label_scan() as tiff:
+        assert_array_equal(tiff.asarray(), ndftree.load("m.ndf").predict(IMAGES[0][..., 0]))
+
+
+def test_a_model_of_format_1_still_sees_the_colours_of_a_display_table():
+    old = ndftree.load(Path(__file__).parent / "fixtures/format_1_released/segmenter.ndf")
+    ndftree.save(old, "again.ndf")
+    values, table = IMAGES[0][..., 0], DISPLAY_TABLES["green"]
+    tifffile.imwrite("scan.tif", values, imagej=True, colormap=table)
+    succeed("predict", "again.ndf", "scan.tif", "-o", "out", "--proba")
+    shown = (table.T >> 8).astype(np.uint8)[values]
+    assert_array_equal(np.load("out/probabilities/scan.npy"), old.predict_proba(shown))
+
+
+def test_a_palette_of_greys_suits_a_model_of_rgb():
+    succeed(*FIT, "-o", "m.ndf")
+    Image.fromarray(IMAGES[0][..., 0]).convert("P").save("night.png")
+    succeed("predict", "m.ndf", "night.png", "-o", "out")
+    expected = ndftree.load("m.ndf").predict(IMAGES[0][..., [0, 0, 0]])
+    assert_array_equal(contents("out/night.png")[1], expected)
+
+
+def test_a_huge_mask_is_refused_from_its_header():
+    succeed(*FIT, "-o", "m.ndf")
+    # Its pixels are not there, so decoding it would be another error.
+    stored = bytearray(Path("masks/2_mask.png").read_bytes())
+    stored[16:24] = struct.pack(">2I", 30_000, 30_000)
+    stored[29:33] = struct.pack(">I", zlib.crc32(stored[12:29]))
+    Path("masks/2_mask.png").write_bytes(stored)
+    for command in ([*FIT, "-o", "n.ndf"], ["score", "m.ndf", "images", "--masks", "masks"]):
+        assert "mask masks/2_mask.png has 30,000 and 30,000" in fail(*command)
+
+
+@pytest.mark.filterwarnings("default:The label 0")
+def test_the_hint_about_strokes_names_the_option():
+    strokes = np.zeros_like(MASKS[0])
+    strokes[2, 5:18], strokes[29, 5:18] = 1, 2
+    for at in range(4):
+        Image.fromarray(strokes).save(f"masks/{at}_mask.png")
+    assert succeed(*FIT, "-o", "m.ndf", "-q").err.count("means unlabelled, set --ignore=0.") == 1
 
 
 def test_scores_overlays_and_probabilities_are_the_librarys():

@@ -189,6 +189,13 @@ def folders(tmp_path, images, masks):
         ("07_training.tif 08_training.tif", "07_manual1.gif 08_manual1.gif"),
         ("07_training.tif", "07_manual1.gif"),
         ("img1.png img10.png img2.png", "label1.png label10.png label2.png"),
+        ("img1.png img10.png img2.png", "mask01.png mask10.png mask02.png"),
+        ("0.png 1.png", "seg_000.png seg_001.png"),
+        ("img01.png img1.png", "mask01.png mask1.png"),
+        ("case_000_0000.png case_001_0000.png", "case_000.png case_001.png"),
+        ("kidney_0000.png liver_0000.png", "kidney.png liver_mask.png"),
+        ("case_0000.png case_0001.png", "case_0000.png case_0001.png"),
+        ("case_0000_0000.png case_0001_0000.png", "case_0000.png case_0001.png"),
     ],
 )
 def test_pairing(images, masks, tmp_path):
@@ -207,6 +214,9 @@ def test_pairing(images, masks, tmp_path):
         ("a.jpg", "a.png a_mask.png", "could have either"),
         ("07_training.tif", "07_manual1.gif 07_manual2.gif", r"07_training\.tif"),
         ("a.jpg a.png", "a.png", "could be the mask of either"),
+        ("img1.png", "mask01.png mask001.png", "could have either"),
+        ("img0.png img1.png", "mask01.png mask02.png", r"img0\.png has no mask"),
+        ("a_1_0000.png a_1_0001.png", "a_1.png", r"a_1_0001\.png .* channel of an nnU-Net case"),
         ("a.jpg", "", "masks holds no"),
     ],
 )
@@ -238,13 +248,88 @@ def test_a_bmp_with_a_palette_of_black_and_white_in_eight_bits(tmp_path):
     assert_array_equal(read_image(tmp_path / "a.bmp"), values)
 
 
-def test_a_tiff_that_lost_a_page_is_refused(tmp_path):
-    path = tmp_path / "a.tif"
-    pages = [Image.new("L", (8, 8), value) for value in (1, 2, 3)]
-    pages[0].save(path, save_all=True, append_images=pages[1:])
-    assert read_image(path).shape == (8, 8, 3)
-    with tifffile.TiffFile(path) as tiff:
-        end = tiff.pages[2].offset
-    path.write_bytes(path.read_bytes()[:end])
-    with pytest.raises(ValueError, match=r"a\.tif is incomplete"):
-        read_image(path)
+GREY_AND_RED = np.array([[0, 0, 0], [90, 90, 90], [200, 10, 10]], np.uint8)
+GREYS = np.array([[0, 0, 0], [90, 90, 90], [200, 200, 200]], np.uint8)
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif", "bmp", "tif"])
+def test_photographs_of_one_palette_have_the_same_channels(suffix, tmp_path):
+    for indices in (M, M % 2):
+        paletted(indices, GREY_AND_RED).save(path := tmp_path / f"a.{suffix}", optimize=False)
+        assert_array_equal(read_image(path), GREY_AND_RED[indices], strict=True)
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif"])
+@pytest.mark.parametrize("palette", [GREYS, GREY_AND_RED, np.indices((256, 3), np.uint8)[0]])
+def test_a_palette_photograph_in_greys_follows_its_neighbours(palette, suffix, tmp_path):
+    paletted(M % 2, palette).save(tmp_path / f"a.{suffix}", optimize=False)
+    (tmp_path / "b.png").touch()
+    Image.fromarray(PALETTE[M]).save(tmp_path / "c.png")
+    assert_array_equal(ImageFiles(tmp_path)[0], palette[M % 2], strict=True)
+    Image.fromarray(M).save(tmp_path / "c.png")
+    assert_array_equal(ImageFiles(tmp_path)[0], palette[M % 2, 0], strict=True)
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.jp2", "a.j2k", "a.tif", "a.jpg"])
+def test_other_photographs_are_rgb_as_in_pillow(name, tmp_path, rng):
+    if name in ("a.tif", "a.jpg"):
+        Image.frombytes("CMYK", (7, 5), rng.bytes(140)).save(tmp_path / name)
+    else:
+        Image.fromarray(scene((5, 7))[0]).save(tmp_path / name)
+    with Image.open(tmp_path / name) as stored:
+        assert_array_equal(ImageFiles(tmp_path)[0], np.asarray(stored.convert("RGB")), strict=True)
+
+
+def test_jpeg_2000_keeps_sixteen_bits_of_colour(tmp_path, rng):
+    image = rng.integers(2**16, size=(5, 7, 3), dtype=np.uint16)
+    (tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(image, codecformat="jp2"))
+    assert_array_equal(read_image(tmp_path / "a.jp2"), image, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "lossless", "lossy", "message"),
+    [
+        ("a.jp2", {}, {"irreversible": True}, "lossy JPEG 2000"),
+        ("a.j2k", {"num_resolutions": 2}, {"quality_layers": [8]}, "lossy JPEG 2000"),
+        ("a.webp", {"lossless": True}, {"quality": 100}, "lossy WebP"),
+        ("jpeg2000.tif", {}, {"level": 40, "reversible": False}, "lossy JPEG 2000"),
+        ("webp.tif", {"lossless": True}, {"level": 90, "lossless": False}, "lossy WebP"),
+    ],
+)
+def test_a_mask_is_refused_only_if_its_compression_is_lossy(
+    name, lossless, lossy, message, tmp_path
+):
+    def read(options):
+        path = tmp_path / name
+        if path.suffix == ".tif":
+            tifffile.imwrite(path, PALETTE[M], compression=path.stem, compressionargs=options)
+        else:
+            Image.fromarray(PALETTE[M]).save(path, **options)
+        return MaskFiles(tmp_path)[0]
+
+    assert_array_equal(read(lossless), PACKED[M])
+    with pytest.raises(ValueError, match=f"{name} is a {message}, which blurs"):
+        read(lossy)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "warns"),
+    [
+        (((8, 6), 3), ((8, 6), 0), True),
+        (((8, 8), 6), ((8, 8), 1), True),
+        (((8, 6), 6), ((8, 6), 1), True),
+        (((8, 6), 1), ((8, 6), 3), True),
+        (((8, 6), 6), ((6, 8), 1), False),
+        (((8, 6), 3), ((8, 6), 3), False),
+        (((8, 6), 1), ((8, 6), 0), False),
+    ],
+)
+def test_a_mask_that_may_be_turned_otherwise_is_a_warning(image, mask, warns, tmp_path, recwarn):
+    paths = tmp_path / "a.jpg", tmp_path / "a.png"
+    for path, (size, orientation) in zip(paths, (image, mask), strict=True):
+        exif = Image.Exif()
+        exif[274] = orientation
+        Image.new("L", size).save(path, exif=exif)
+    pair_files(*paths)
+    expected = f"{paths[0]} has {image[1]}, and {paths[1]} has {mask[1] or 1}"
+    assert [expected in str(own.message) for own in recwarn] == [True] * warns

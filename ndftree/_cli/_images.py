@@ -14,14 +14,16 @@ from .._image._class_counts import count_classes
 from .._utils._atomic import open_atomically, replace_atomically
 from .._utils._progress import progress_bar
 from .._utils._typing import Array
+from .._view import view_of
 from ..inspection import plot_overlay
 from ..inspection._style import own_figures
 from ..inspection._text import some_of
-from ..io import ImageFiles, MaskFiles, pair_files, read_image
+from ..io import ImageFiles, MaskFiles, pair_files
 from ..io._errors import FileError
 from ..io._folders import list_files
 from ..io._images import SUFFIXES
 from ..io._masks import Convention
+from ..io._pairing import check_sizes
 from ..io._writing import is_foreign_mask, mask_suffix, write_mask
 from ._messages import about, explain, say, tell
 from ._options import Data, check_outputs, refuse_options
@@ -45,6 +47,7 @@ class Pairs:
     def take(self, indices: Sequence[int]) -> "Pairs":
         limit = self.X.max_image_pixels
         images = ImageFiles([self.X.paths[i] for i in indices], max_image_pixels=limit)
+        images._n_channels = self.X._n_channels
         masks = MaskFiles([self.y.paths[i] for i in indices], like=self.y, max_image_pixels=limit)
         return Pairs(images, masks, self.ignore_label)
 
@@ -66,19 +69,29 @@ def class_names(model: Any) -> dict[Any, str]:
     return {label: convention.name_of(label) for label in model.classes_.tolist()}
 
 
+def open_images(paths: list[Path], data: Data, model: Any) -> ImageFiles:
+    files = ImageFiles(paths, max_image_pixels=data.max_image_pixels)
+    if model is not None:
+        intensities = view_of(model).inputs.filter_bank.intensities
+        files._n_channels = intensities.n_channels
+        files._applies_display_tables = intensities.has_display_colours
+    return files
+
+
 def read_pairs(data: Data, model: Any = None) -> Pairs:
-    """With a fitted model, the masks are read as those that it learned from were."""
+    """With a fitted model, the files are read as those that it learned from were."""
     refuse_options("to images", target=data.target, weights=data.weights)
     if data.masks is None:
         raise FileError(f"{data.path} needs --masks to name the folder of its masks.")
     images, masks = pair_files(data.path, data.masks)
+    check_sizes(images, masks)
     like, limit = model and convention_of(model), data.max_image_pixels
     files = MaskFiles(masks, like=like, max_image_pixels=limit)
     ignored = model and model.ignore_label
     if data.ignore is not None:
         with about(data.masks):
             ignored = files.label_of(data.ignore)
-    return Pairs(ImageFiles(images, max_image_pixels=limit), files, ignored)
+    return Pairs(open_images(images, data, model), files, ignored)
 
 
 def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool) -> None:
@@ -196,7 +209,7 @@ class Batch:
         return n_failed
 
     def _label(self, path: Path, outputs: dict[str, Path]) -> None:
-        model, image = self.model, read_image(path, max_image_pixels=self.data.max_image_pixels)
+        model, image = self.model, open_images([path], self.data, self.model)[0]
         if self.with_probabilities:
             with replace_atomically(outputs["probabilities"]) as temporary:
                 shares = np.lib.format.open_memmap(

@@ -12,8 +12,10 @@ from PIL import ImageColor
 
 from .._utils._sequences import index_labels
 from .._utils._typing import Array
-from ._errors import FileError
-from ._images import Raster, read_raster
+from ._errors import FileError, decoding
+from ._images import read_raster
+from ._lossy import lossy_format
+from ._raster import Raster
 
 TRANSPARENT, _WHITE, _GREY_STEP = -1, 0xFFFFFF, 0x010101
 # An 8-bit value is saved in 16 bits as this multiple of it.
@@ -47,12 +49,17 @@ class StoredMask:
     values: Array
     # The colour of each index that occurs.
     palette: dict[int, int] = field(default_factory=dict)
+    # Whether those colours only tint the values on the screen.
+    is_tinted: bool = False
 
     @classmethod
     def read(cls, path: Path, limit: int) -> "StoredMask":
         raster = read_raster(path, limit)
-        if raster.is_lossy:
-            raise FileError(f"{path} is a JPEG, which blurs labels: save the original mask as PNG.")
+        with decoding(path, "a mask"):
+            if name := lossy_format(raster):
+                raise FileError(
+                    f"{path} is a {name}, which blurs labels: save the original mask as PNG."
+                )
         pixels = raster.pixels[..., 0] if raster.pixels.shape[2:] == (1,) else raster.pixels
         if pixels.ndim == 3:
             return cls._of_channels(path, raster)
@@ -60,10 +67,14 @@ class StoredMask:
             if pixels.dtype == bool:
                 return cls(path, "1-bit", pixels.view(np.uint8))
             return cls(path, "grey", pixels)
+        # A GIF can hold grey only as a palette, whose numbering then means nothing.
+        if raster.codec == "GIF" and raster.shows_only_greys():
+            return cls(path, "grey", raster.palette[pixels, 0])
         used = index_labels(pixels, str(path))[0]
         # An index is a class even if a viewer hides it, so the palette's alpha does not count.
         colours = _packed(raster.palette[used.astype(int)], has_alpha=False)
-        return cls(path, "palette", pixels, dict(zip(used.tolist(), colours.tolist(), strict=True)))
+        palette = dict(zip(used.tolist(), colours.tolist(), strict=True))
+        return cls(path, "palette", pixels, palette, raster.is_display_table)
 
     @classmethod
     def _of_channels(cls, path: Path, raster: Raster) -> "StoredMask":
@@ -111,10 +122,14 @@ class Convention:
     @classmethod
     def of(cls, masks: Iterable[StoredMask]) -> "Convention":
         examples, palettes = dict[str, Path](), dict[tuple[int, int], Path]()
+        tints: dict[int, int] = {}
         for mask in masks:
             examples.setdefault(mask.style, mask.path)
-            palettes = dict.fromkeys(mask.palette.items(), mask.path) | palettes
-        palette = dict(sorted(palettes))
+            if mask.is_tinted:
+                tints = mask.palette | tints
+            else:
+                palettes = dict.fromkeys(mask.palette.items(), mask.path) | palettes
+        palette = tints | dict(sorted(palettes))
         if len(examples) > 1:
             (style, path), (other_style, other) = list(examples.items())[:2]
             warnings.warn(
@@ -149,6 +164,8 @@ class Convention:
     def labels(self, mask: StoredMask) -> Array:
         agrees = all(self.palette.get(i, colour) == colour for i, colour in mask.palette.items())
         if mask.style == self.style and agrees:
+            return mask.values
+        if mask.is_tinted and self.style in ("grey", "palette"):
             return mask.values
         # No grey could stand for a hue, so between these two styles the numbers are the labels.
         if {mask.style, self.style} == {"grey", "palette"} and _has_hues(

@@ -20,12 +20,12 @@ from .._utils._atomic import open_atomically, replace_atomically
 from .._utils._typing import Array
 from ._errors import FileError
 from ._masks import TRANSPARENT, Convention, unpacked
+from ._tiff import read_geometry
 
 _FORMULA = re.compile(r"\s*[-+=@].|[\t\r]", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _OTHER_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".ndf")
 _SOFTWARE = "ndftree"
-_GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 
 
 def _as_text(cell: Any) -> Any:
@@ -92,27 +92,6 @@ def _stored_pixels(labels: Array, classes: Array, convention: Convention) -> Arr
     return labels.astype(next(fitting, labels.dtype), copy=False)
 
 
-def _pixel_size(image: Path) -> dict[str, Any]:
-    """Return the options of `tifffile.imwrite` that keep a TIFF's scale and place."""
-    try:
-        tiff = tifffile.TiffFile(image)
-    except tifffile.TiffFileError:
-        return {}
-    with tiff:
-        tags, options = tiff.pages.first.tags, dict[str, Any]()
-        if "XResolution" in tags and "YResolution" in tags:
-            step = -1 if tags.valueof("Orientation") in (5, 6, 7, 8) else 1
-            options["resolution"] = (tags["XResolution"].value, tags["YResolution"].value)[::step]
-            options["resolutionunit"] = tags.valueof("ResolutionUnit")
-        own = (tags[code] for code in _GEOTIFF_TAGS if code in tags)
-        options["extratags"] = [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in own]
-        if unit := (tiff.imagej_metadata or {}).get("unit"):
-            options |= {"description": f"ImageJ=1.11a\nunit={unit}\n", "metadata": None}
-        elif sizes := re.findall(r'(PhysicalSize[XY](?:Unit)?)="([^"]*)"', tiff.ome_metadata or ""):
-            options |= {"ome": True, "metadata": dict(reversed(sizes))}
-        return options
-
-
 def is_foreign_mask(path: Path) -> bool:
     """Whether another program wrote this PNG or TIFF, which may then be someone's own labels."""
     with suppress(OSError, SyntaxError, ValueError):
@@ -137,7 +116,7 @@ def write_mask(
         if path.suffix == ".npy":
             np.save(file, pixels)
         elif path.suffix == ".tif":
-            options = _pixel_size(image)
+            options = read_geometry(image)
             options["photometric"] = "rgb" if pixels.ndim == 3 else "minisblack"
             if palette is not None:
                 options |= {"photometric": "palette", "colormap": 257 * palette.T.astype(np.uint16)}
