@@ -58,13 +58,12 @@ class Quantiles:
         weights: Array,
     ) -> "Quantiles":
         """`reached` has each tree's held-out rows and their leaves. Other rows are dropped."""
-        orders = [np.argsort(leaves, kind="stable") for _, leaves in reached]
-        rows, leaves = (
-            np.concatenate([own[part][order] for own, order in zip(reached, orders, strict=True)])
-            for part in range(2)
-        )
+        # Sorting one key is many times faster than a stable argsort.
+        keys = np.concatenate([np.sort(own.astype(np.int64) << 32 | at) for at, own in reached])
+        leaves, rows = keys >> 32, keys & (2**32 - 1)
         is_used = np.bincount(rows, minlength=len(targets)) > 0
-        rows, lengths = (np.cumsum(is_used) - 1)[rows], np.array(list(map(len, orders)), np.int64)
+        rows = (np.cumsum(is_used) - 1)[rows]
+        lengths = np.array([len(own) for own, _ in reached], np.int64)
         kept = targets[is_used], residuals[is_used], weights[is_used].astype(np.float32)
         return cls(trees, *kept, rows.astype(np.int32), leaves.astype(np.int32), lengths)
 

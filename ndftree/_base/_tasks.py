@@ -17,6 +17,7 @@ from .._fit._sampling import Sampler
 from .._format._state import State
 from .._input._numbers import check_counts, deviations, usual_range, winsorize
 from .._utils._parameters import MAPPING, NONE, Allowed, Rules, one_of
+from .._utils._threads import map_in_threads
 from .._utils._typing import Array, TableLike
 from .._view import TreeView
 from ._classifier import TableClassifier
@@ -93,7 +94,7 @@ class GrownRegressor(GrownEstimator, TableRegressor):
         """Keep what `predict_quantiles` needs. If no tree left a row out, pilot trees do."""
         trees = judges = self._trees()
         if sampler.n_drawn is not None:
-            held = [np.flatnonzero(sampler.counts(seed) == 0) for seed in seeds]
+            held = list(map_in_threads(sampler.left_out, seeds, n_threads))
             step = max(int(len(held[0]) / (_ENOUGH_HELD_SHARE * len(sampler.samples))), 1)
             held = [rows[number % step :: step] for number, rows in enumerate(held)]
             reached = judged = reach_leaves(trees, job.source, held, n_threads)

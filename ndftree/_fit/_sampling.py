@@ -59,11 +59,14 @@ class Sampler:
             return np.ones(len(self.samples), np.intp)
         return _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
 
+    def left_out(self, seed: int) -> Array:
+        return np.flatnonzero(self.counts(seed) == 0)
+
     def __call__(self, seed: int) -> Array:
         if self.n_drawn is None:
             return self.samples.copy()
         counts = self.counts(seed)
-        drawn = np.flatnonzero(counts)
+        drawn = np.flatnonzero(counts > 0)
         samples = self.samples.take(drawn)
         weights = samples["weight"].astype(np.float64) * counts[drawn]
         if self.balances_weights:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core._source import DenseSource, FeatureSource, SparseSource
+from .._utils._threads import map_in_threads
 from .._utils._typing import Array
 from ._categories import CategoryCodes, CategoryPair, fit_categories
 from ._columns import Coded, Kind, as_coded, choose_origin
@@ -19,6 +20,8 @@ from ._table import Table
 
 _SAMPLE_ROWS = 4096
 _CELLS_PER_BLOCK = 2**22
+# On shorter columns, threads would only contend for the GIL.
+_LEAST_ROWS_FOR_THREADS = 50_000
 # Above this share of entries, a sparse matrix is no smaller than its dense encoding.
 _DENSE_SHARE = 0.5
 
@@ -202,10 +205,13 @@ def fit_encoder(
     scaler = fit_scaler(sample.numbers(kinds, origins), lows, highs, n_threads)
     if targets.ndim == 2 and (kinds == Kind.CATEGORY).any():
         targets = standardize(targets, weights)
-    categories = {
-        index: fit_categories(as_coded(table.column(index)), targets, weights)
-        for index in np.flatnonzero(kinds == Kind.CATEGORY).tolist()
-    }
+    indices = np.flatnonzero(kinds == Kind.CATEGORY).tolist()
+    fitted = map_in_threads(
+        lambda index: fit_categories(as_coded(table.column(index)), targets, weights),
+        indices,
+        n_threads if n_rows >= _LEAST_ROWS_FOR_THREADS else 1,
+    )
+    categories = dict(zip(indices, fitted, strict=True))
     flagged = np.flatnonzero(has_missing & (kinds != Kind.CATEGORY))
     return Encoder(kinds, origins, scaler, flagged, categories)
 

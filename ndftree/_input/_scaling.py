@@ -36,7 +36,8 @@ class Scaler:
 
     def scale_dense(self, values: Array, out: Array, n_threads: int) -> tuple[bool, bool]:
         """Write to `out`, and return whether NaN, and whether infinity, was seen."""
-        seen = squash(values, self.centres, self.factors, self.offsets, out, n_threads)
+        rows = np.ascontiguousarray(values)
+        seen = squash(rows, self.centres, self.factors, self.offsets, out, n_threads)
         for column in self.knots:
             closed = _close_gaps(values[:, column], self.knots[column])
             out[:, column] = self._squash_entries(closed, np.full(len(closed), column))

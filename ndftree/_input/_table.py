@@ -150,7 +150,7 @@ class ColumnTable(Table):
             values[index] = measure_from(origins[index], column)
             if kind_of(column) != kinds[index] and not np.isnan(values[index]).all():
                 raise self._refuse(index, _CONTENTS[kind_of(column)], kinds[index])
-        return np.ascontiguousarray(values.T)
+        return values.T
 
     def _plain_column(self, index: int) -> Array:
         column = self.columns[index]
