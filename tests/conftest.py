@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+import ndftree
 from ndftree._core import _kernels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -11,6 +12,18 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read text or bytes as a table's file."""
+
+    def read(contents, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+        return ndftree.io.read_table(path, **options)
+
+    return read
 
 
 @pytest.fixture(scope="module", params=_kernels.supported_instruction_sets())

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+import ndftree
 from ndftree._cli import main
+from ndftree._format._files import to_bytes
 
 PALETTE = np.array([[0, 0, 0], [200, 10, 10], [10, 10, 200]], np.uint8)
 
@@ -37,6 +39,13 @@ def fail(*arguments):
     assert not result.out
     assert result.err.splitlines()[-1].startswith("Error: ")
     return result.err.splitlines()[-1]
+
+
+def without_spelling(path):
+    """Return a model's bytes, less its notes on how the training file was written."""
+    model = ndftree.load(path)
+    model._notes = {"target": model._notes["target"]}
+    return to_bytes(model)
 
 
 def people(n=120, seed=0):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from files import fail, run, succeed
+from files import fail, run, succeed, without_spelling
 from helpers import forest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
@@ -136,7 +136,7 @@ def test_a_tree_with_weights_and_a_criterion():
 )
 def test_other_spellings_give_the_same_model(spell, options):
     fit(list(map(spell, TRAIN["price"].tolist())), **options)
-    assert Path("t.ndf").read_bytes() == Path("m.ndf").read_bytes()
+    assert without_spelling("t.ndf") == without_spelling("m.ndf")
     assert scored("t.ndf", options.get("name", "t.csv")) == scored("m.ndf", "train.csv")
 
 

@@ -6,12 +6,13 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from files import as_text, fail, people, run, succeed
+from files import as_text, fail, people, run, succeed, without_spelling
 from helpers import diagonal, forest, needs_linux, run_script
 from numpy.testing import assert_array_equal
 from test_table_files import SPELLINGS
@@ -75,7 +76,7 @@ def test_other_spellings_give_the_same_model(name):
     contents = SPELLINGS[name]
     Path("train.csv").write_bytes(contents if isinstance(contents, bytes) else contents.encode())
     assert succeed(*FIT, "-o", "other.ndf", "-q") == (0, "", "")
-    assert Path("other.ndf").read_bytes() == Path("m.ndf").read_bytes()
+    assert without_spelling("other.ndf") == without_spelling("m.ndf")
 
 
 def test_parquet_gives_the_same_model():
@@ -98,18 +99,17 @@ def test_columns_are_matched_by_name():
     assert "new.csv has no column 'age'" in fail("predict", "m.ndf", "new.csv")
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
+@pytest.mark.parametrize(
+    "name", ["out.csv", "out.tsv.gz", "out.csv.xz", "out.parquet", "out.feather"]
+)
 def test_prediction_streams_and_loses_nothing(name, monkeypatch):
     expected = pd.read_csv(
         io.StringIO(succeed("predict", "m.ndf", "train.csv", "--id", "town").out)
     )
     monkeypatch.setattr(_tables, "_CELLS_PER_BLOCK", 1)
     succeed("predict", "m.ndf", "train.csv", "--id", "town", "-o", name)
-    found = (
-        pd.read_parquet(name)
-        if "parquet" in name
-        else pd.read_csv(name, sep="\t" if "tsv" in name else ",")
-    )
+    typed = {"out.parquet": pd.read_parquet, "out.feather": pd.read_feather}
+    found = typed.get(name, partial(pd.read_csv, sep="\t" if "tsv" in name else ","))(name)
     assert found.to_dict() == expected.to_dict()
 
     before, rows = {path: path.read_bytes() for path in Path().glob("out*")}, people()

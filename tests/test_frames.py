@@ -6,6 +6,7 @@ import decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import assert_same_trees, boosting, diagonal, every_classifier, forest, tree
 from numpy.testing import assert_array_equal
@@ -66,6 +67,26 @@ def test_pandas_polars_and_codes_give_the_same_model(rng):
         assert_same_trees(model, forest(4, categorical_features=[1]).fit(array, y))
 
 
+@pytest.mark.parametrize("values", [WORDS, GAPPY, FLAGS, DAYS, SPANS, DECIMALS])
+def test_a_pyarrow_table_is_a_data_frame(values, rng):
+    columns = {"x": rng.normal(size=120), "signal": values}
+    model, table = tree().fit(pd.DataFrame(columns), LABELS), pa.table(columns)
+    assert_same_trees(model, other := tree().fit(table, LABELS))
+    assert_array_equal(other.feature_names_in_, ["x", "signal"])
+    assert_array_equal(model.predict(table.to_batches()[0]), LABELS)
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(table.select([1, 0]))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_text_that_differs_in_nearly_every_row_is_pointed_out(make):
+    frame = make({"word": WORDS, "price": [f"CHF {row % 110}.30" for row in range(120)]})
+    with pytest.warns(UserWarning, match="'price' of X .* nearly all its values differ") as caught:
+        tree().fit(frame, LABELS)
+    assert len(caught) == 1
+    assert tree(categorical_features=["price"]).fit(frame, LABELS).score(frame, LABELS) == 1
+
+
 def test_categories_are_matched_by_value_not_by_code():
     frame = pd.DataFrame({"word": pd.Categorical(WORDS)})
     model = tree().fit(frame, LABELS)
@@ -87,6 +108,7 @@ def test_an_unseen_category_counts_as_missing(make):
     assert model.predict(pd.DataFrame({"word": ["west", None]})).tolist() == ["gap", "gap"]
 
 
+@pytest.mark.filterwarnings("ignore:.*nearly all its values differ")
 @pytest.mark.parametrize("rows_per_id", [1, 2, 12])
 def test_identifiers_leak_no_label(rows_per_id, rng):
     X, y = diagonal(2400)
@@ -181,5 +203,5 @@ def test_times_are_the_same_categories_in_any_column_type(values):
 def test_ordered_values_beside_a_missing_one_keep_every_digit(values):
     y, dtypes = np.arange(61) >= 30, [object, "Int64"] if isinstance(values[0], int) else [object]
     frames = [pd.DataFrame({"c": pd.Series(values, dtype=dtype)}) for dtype in dtypes]
-    for frame in [*frames, pl.DataFrame({"c": values})]:
+    for frame in [*frames, pl.DataFrame({"c": values}), pa.table({"c": values})]:
         assert tree().fit(frame, y).score(frame, y) == 1

@@ -1,16 +1,20 @@
 """CSV, TSV and Parquet files, as people save them."""
 
 import gzip
+import io
+import warnings
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from files import as_text, people
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from ndftree.io import read_table
-from ndftree.io._cells import Cells
+from ndftree.io import _tables, read_table
+from ndftree.io._delimited import DelimitedFile
+from ndftree.io._source import Options
 
 ROWS = people()
 CLEAN = as_text(ROWS)
@@ -56,16 +60,6 @@ SPELLINGS = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(contents, **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-        return read_table(path, **options)
-
-    return read
-
-
 def test_a_clean_file_matches_pandas(read, tmp_path):
     ours, theirs = (
         read(CLEAN),
@@ -105,8 +99,8 @@ def test_parquet(read, tmp_path):
         ("a;b\n1,234;x\n", "line 2, column 'a'.*decimal or a thousands", {"decimal": ","}, [1.234]),
         ("a;b\n1.234;x\n", "decimal or a thousands", {"decimal": ","}, [1234]),
         ('a,b\n"1,234",x\n', "decimal or a thousands", {"decimal": "."}, [1234]),
-        ("a,b\n01/02/2024,x\n", "not a date of the form", {"categorical": ["A"]}, ["01/02/2024"]),
-        ("a,b\n12%,x\n", "'12%' is not a plain number", {"categorical": "a"}, ["12%"]),
+        ("a,b\n01/02/2024,x\n", "may be 2024-02-01 or", {"categorical": ["A"]}, ["01/02/2024"]),
+        ("a,b\n12 34,x\n", "'12 34' is not a plain number", {"categorical": "a"}, ["12 34"]),
     ],
 )
 def test_an_ambiguity_names_the_option_that_settles_it(read, contents, message, options, expected):
@@ -133,7 +127,8 @@ def test_an_ambiguity_names_the_option_that_settles_it(read, contents, message, 
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("a,b\n", "no rows"),
         ("\n\n", "is empty"),
-        (b"PK\x03\x04", "save a workbook as CSV"),
+        (b"PK\x03\x04", "not a zip file"),
+        (b"\x89PNG\r\n", "is no CSV, TSV, Excel, Parquet or Feather file"),
         (b"PAR1 and no more", "cannot be read as Parquet"),
         (gzip.compress(CLEAN.encode())[:-20], "cannot be read as a table"),
     ],
@@ -196,35 +191,115 @@ def test_numbers_never_become_categories_in_silence(read):
     with pytest.raises(ValueError, match="'unknown' is not a plain number"):
         read("a\n" + "unknown\n" * 60 + "".join(f"{n}\n" for n in range(40)))
     with pytest.warns(UserWarning, match="have units"):
-        read("a\n" + "".join(f"{n}.5 kg\n" for n in range(40)))
+        read("a\n" + "".join(f"{n % 40}{'KM'[n % 2]}\n" for n in range(200)))
     with pytest.raises(ValueError, match="decimal or a thousands"):
         read("pay\n4.500\n900\n")
     with pytest.raises(ValueError, match="line 2: a quote"):
         read('a\tb\n"foo\t1\nbar\t2\nbaz"\t3\n')
 
 
-def cells_of(*values):
-    return Cells.of("t.csv", "x", pa.array(values), np.arange(len(values)), "line")
+@pytest.mark.parametrize(
+    ("write", "options"),
+    [
+        # R's write.table, with sep="," and with its defaults
+        (lambda rows: "a,b,y\n" + "".join(f"g{n},{','.join(row)}\n" for n, row in rows), {}),
+        (lambda rows: '"a" "b" "y"\n' + "".join(f'"{n}" {" ".join(r)}\n' for n, r in rows), {}),
+        (
+            lambda rows: "title\na\tb\ty\n" + as_text([[str(n), *row] for n, row in rows], "\t"),
+            {"header_line": 2},
+        ),
+    ],
+)
+def test_r_gives_no_name_to_the_names_of_the_rows(read, write, options):
+    numbers = np.array([[3, 50, 90], [14, 7, 100], [5, 120, 8]])
+    frame = read(write(enumerate(numbers.astype(str).tolist())), **options)
+    assert_frame_equal(frame, pd.DataFrame(numbers, columns=["a", "b", "y"], dtype=float))
 
 
-@pytest.mark.parametrize("text", ["1,5 h", "00:00:01,5", "PT1.5H", "P1M", "1 2 days", "90"])
-def test_a_duration_that_pandas_would_misread_is_refused(text):
-    with pytest.raises(ValueError, match="is not a duration"):
-        cells_of(text).durations()
+def test_a_decimal_comma_is_not_taken_for_a_row_name_in_silence(read):
+    with pytest.warns(UserWarning, match="one cell more than the header"):
+        read("item,price\nnail,0,05\nsaw,12,50\n")
 
 
-def test_durations():
-    found = cells_of("01:30:00", "1.5 h", "1h 30min", "PT1H30M", "0 days 01:30:00").durations()
-    assert (found == np.timedelta64(90, "m")).all()
+@pytest.mark.parametrize("delimiter", [",", "\t", " "])
+@pytest.mark.parametrize("remark", ["", "measured on Monday\n"])
+def test_numpy_writes_its_header_as_a_comment(tmp_path, rng, delimiter, remark):
+    numbers, header = rng.normal(size=(5, 3)), remark.replace(" ", "_") + delimiter.join("aby")
+    np.savetxt(tmp_path / "t.csv", numbers, delimiter=delimiter, header=header)
+    expected = pd.DataFrame(numbers, columns=list("aby"))
+    assert_frame_equal(read_table(tmp_path / "t.csv"), expected, check_exact=True)
+    np.savetxt(tmp_path / "t.csv", numbers, delimiter=",")
+    with pytest.warns(UserWarning, match="line 1 is taken as the header"):
+        read_table(tmp_path / "t.csv")
 
 
-def test_a_time_takes_no_zone_from_its_neighbour():
-    found = cells_of("2024-01-01 12:00+02:00", "2024-01-01 10:00", "").dates(None, "")
-    assert found[0] == found[1] == np.datetime64("2024-01-01T10:00")
-    with pytest.raises(ValueError, match="'now' is not a date"):
-        cells_of("31/12/2024", "now").dates("%d/%m/%Y", "")
+@pytest.mark.parametrize("units", ["kg,cm,", "[kg],-,-", "-,-,", "kg,m2,text"])
+def test_a_row_of_units_is_skipped_with_a_note(read, units):
+    with pytest.warns(UserWarning, match="line 2 is skipped as a row of units"):
+        frame = read(f"mass,size,kind\n{units}\n1.5,20,a\n2.5,30,b\n")
+    assert frame.to_dict("list") == {"mass": [1.5, 2.5], "size": [20, 30], "kind": ["a", "b"]}
 
 
-def test_categories_are_composed_and_nan_is_missing():
-    assert list(cells_of("cafe\u0301", "caf\u00e9").categories()) == ["caf\u00e9"] * 2
-    assert cells_of(1.5, np.nan).categories().isna().tolist() == [False, True]
+def test_a_first_row_of_data_is_no_row_of_units(read):
+    assert len(read("mass,size,kind\nNA,?,\n1.5,20,a\n2.5,30,b\n")) == 3
+    with pytest.raises(ValueError, match="line 2, column 'mass': 'heavy'"):
+        read("mass,size,kind\nheavy,,a\n1.5,20,a\n2.5,30,b\n")
+
+
+def test_a_row_of_totals_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="line 4 starts with 'Total'"):
+        read("shop,sales\na,1\nb,2\nTotal,3\n")
+    assert len(read("firm,sales\nTotal,1\nShell,2\nTotal,3\n")) == 3
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "message"),
+    [
+        (b"", b"x", "row that is over the limit of 10,000,000 characters"),
+        (b"", b",", "row that is over the limit"),
+        (b"a,b\n" + b"1,2\n" * 300, b"x", "row that is over the limit"),
+        (b"a,b\n" + b"1,2\n" * 300, b'"' + b"x" * 60 + b'\n",', "row that is over the limit"),
+        (b"a,b\n1,2\n", b"," * 200_000 + b"\n", "columns, which is over the limit of 100,000"),
+    ],
+    ids=["line", "commas", "later line", "row of many lines", "wide rows"],
+)
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused(read, start, filler, message):
+    part = gzip.compress(filler * (2**23 // len(filler)))
+    with pytest.raises(ValueError, match=message):
+        read(gzip.compress(start) + 1000 * part)
+
+
+PIECES = st.sampled_from([*"ab1 ,,\t", '"', '""', "\n", "\r\n", "\r", "é", "\u00a0"])
+CELLS = st.lists(PIECES, max_size=3).map("".join)
+CELLS = st.one_of(st.sampled_from(["x", "", " y"]), CELLS.map('"{}"'.format), CELLS)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.lists(CELLS, min_size=2, max_size=2).map(",".join), max_size=3))
+def test_arrow_splits_only_what_it_splits_as_python_does(rows):
+    def split(is_quick):
+        text = io.StringIO("a,b\n" + "\n".join(["u,v", *rows]), newline="")
+        file = DelimitedFile("t.csv", text, Options(delimiter=",", header_line=1))
+        if not is_quick:
+            file._split_quickly = lambda *_: None
+        try:
+            blocks = list(file.blocks([0, 1], 1000))
+        except ValueError as error:
+            return str(error)
+        return [([own.to_pylist() for own in arrays], list(lines)) for arrays, lines in blocks]
+
+    with warnings.catch_warnings(action="ignore"):
+        assert split(True) == split(False)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_across_blocks(read, monkeypatch, end):
+    monkeypatch.setattr(_tables, "_CELLS_PER_BLOCK", 1)
+    notes = [f'"one{end}two"' if n % 170 == 0 else '"a, b"' for n in range(900)]
+    text = f"n,note{end}" + "".join(
+        f"{n},{note}{end * (1 + (n == 600))}" for n, note in enumerate(notes)
+    )
+    expected = pd.read_csv(io.StringIO(text, newline=""), dtype={"n": float})
+    assert read(text).to_dict("list") == expected.to_dict("list")
+    with pytest.raises(ValueError, match=f"line {text.count(end) + 1}, column 'n'"):
+        read(text + "oops,x")

@@ -14,25 +14,16 @@ from .._image._paper import VARIANTS
 from .._interop._c import export_c
 from .._utils._versions import __version__
 from .._view import family_of, view_of
-from ..io._images import SUFFIXES
-from ..io._writing import write_table
+from ..io._table_writing import write_table
 from . import _demo, _images, _tables
 from . import _options as options
+from ._fitting import Fit
 from ._messages import about, say, show_scores
-from ._models import (
-    configure,
-    is_regressor,
-    load_model,
-    needs_counts,
-    needs_regressor,
-    new_model,
-    regressor_named,
-    save_model,
-)
-from ._options import INPUT, OUTPUT, Data, check_output, check_outputs, refuse_options
+from ._models import is_regressor, load_model, save_model
+from ._options import DATA, INPUT, OUTPUT, Data, check_output, check_outputs, refuse_options
 from ._predictions import Outputs, predictions
 from ._scores import score_rows
-from ._targets import CLASSIFICATION, REGRESSION, TASKS
+from ._targets import TASKS
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -42,7 +33,7 @@ def ndftree() -> None:
 
 
 @ndftree.command()
-@click.argument("data_path", metavar="DATA", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=DATA)
 @options.labelled
 @options.training
 @click.option(
@@ -93,97 +84,20 @@ def ndftree() -> None:
 @options.as_json
 @options.reading
 @options.running
-def fit(
-    data_path: Path,
-    *,
-    output: Path,
-    seed: int,
-    task: str | None,
-    left_out: Sequence[str],
-    categorical: Sequence[str],
-    holdout: float | None,
-    estimator: str | None,
-    settings: dict[str, Any],
-    max_classes: int | None,
-    as_json: bool,
-    jobs: int | None,
-    quiet: bool,
-    **others: Any,
-) -> None:
+def fit(data_path: Path, **others: Any) -> None:
     """Fit a model to a table with --target, or to images with --masks."""
-    data = Data.take(data_path, others)
-    is_picture = data.path.suffix.lower() in SUFFIXES
-    has_images = data.masks is not None or data.path.is_dir() or is_picture
-    name = estimator or ("segmenter" if has_images else "forest")
-    model = new_model(name)
-    if (family_of(model) == "segmenter") != has_images:
-        given = "images" if has_images else "a table"
-        raise click.UsageError(f"The estimator {name} does not take {given}.")
-    if task == REGRESSION:
-        refuse_options("to a regression", max_classes=max_classes)
-        if not regressor_named(name):
-            given = "images" if has_images else f"the estimator {name}"
-            raise click.UsageError(f"--task regression does not apply to {given}.")
-    elif max_classes:
-        task = CLASSIFICATION
-    settings = {"random_state": seed, "n_jobs": jobs, "verbose": int(not quiet)} | settings
-    # A mistake in the settings shows before any long reading, though the task may yet change.
-    model = new_model(name, task == REGRESSION if task else needs_regressor(name, settings))
-    configure(model, settings)
-    options.check_model_output(output, data.path, data.masks)
-    refuse_options("without --holdout", json=as_json and not holdout)
-    samples: Any
-    if has_images:
-        refuse_options("to images", drop=left_out, categorical=categorical)
-        samples = _images.read_pairs(data, None)
-        check_outputs([output], samples.paths)
-        if data.ignore is None:
-            samples = _images.Pairs(samples.X, samples.y, model.ignore_label)
-        limit = max_classes or model.max_classes
-        model.set_params(ignore_label=samples.ignore_label, max_classes=limit)
-        with about(data.masks or data.path):
-            _images.summarise(samples, data, model.max_classes, quiet)
-        notes: dict[str, Any] = {"masks": samples.y._convention.pack()}
-    else:
-        samples, target = _tables.read_training_rows(
-            data, left_out, categorical, task, max_classes, needs_counts(model)
-        )
-        if samples.has_numbers and not regressor_named(name):
-            raise click.UsageError(
-                f"{target!r} looks like measurements, which the estimator {name} cannot predict. "
-                "If they are classes, add --task classification."
-            )
-        model = configure(new_model(name, samples.has_numbers), settings)
-        notes = {"target": target}
-        if not quiet:
-            _tables.summarise(samples, data.path, target)
-    samples, held = samples.split(holdout, seed, data.path) if holdout else (samples, None)
-    with about(data.path):
-        if has_images:
-            model.fit(samples.X, samples.y)
-        else:
-            _tables.fit(model, samples)
-    model._notes = notes
-    save_model(model.set_params(n_jobs=None, verbose=0), output, quiet)
-    if held:
-        with about(data.path):
-            model.set_params(n_jobs=jobs)
-            if has_images:
-                scores = _images.score(model, held, quiet)
-            else:
-                scores = score_rows(model, [held], data.path)
-        show_scores(scores, as_json)
+    Fit(Data.take(data_path, others), **others).run()
 
 
 @ndftree.command()
 @click.argument("model_path", metavar="MODEL", type=INPUT)
-@click.argument("data_path", metavar="DATA", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=DATA)
 @click.option(
     "-o",
     "--output",
     type=OUTPUT,
-    help="A .csv, .tsv, .csv.gz or .parquet file, by default standard output. For images, a "
-    "folder.",
+    help="A .csv, .tsv, .csv.gz, .parquet or .feather file, by default standard output. For "
+    "images, a folder.",
 )
 @click.option("--proba", is_flag=True, help="Also write each class's probability.")
 @click.option(
@@ -241,7 +155,7 @@ def predict(
         return int(batch.run(model_path, skip_existing, quiet) > 0)
     refuse_options("to a table", overlay=overlay, skip_existing=skip_existing)
     if output is not None:
-        check_output(output, model_path, data.path)
+        check_output(output, model_path, data.path, *data.parts)
     outputs = Outputs(model, model_path, proba, quantiles)
     with about(data.path):
         write_table(predictions(outputs, data, identifiers), output)
@@ -252,7 +166,7 @@ def predict(
 
 @ndftree.command()
 @click.argument("model_path", metavar="MODEL", type=INPUT)
-@click.argument("data_path", metavar="DATA", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=DATA)
 @options.labelled
 @options.as_json
 @options.changes
@@ -280,7 +194,7 @@ def score(
 
 def _read_for(model: Any, data: Data, output: Path, model_path: Path) -> Any:
     """Read labelled data for a fitted model, once the output is known to be none of the inputs."""
-    check_output(output, model_path, data.path, data.masks)
+    check_output(output, model_path, data.path, data.masks, *data.parts)
     if not view_of(model).has_images:
         return _tables.read_rows(model, data).with_labels_of(model, data.path)
     pairs = _images.read_pairs(data, model)
@@ -291,7 +205,7 @@ def _read_for(model: Any, data: Data, output: Path, model_path: Path) -> Any:
 
 @ndftree.command()
 @click.argument("model_path", metavar="MODEL", type=INPUT)
-@click.argument("data_path", metavar="[DATA]", type=INPUT, required=False)
+@click.argument("data_path", metavar="[DATA]", type=DATA, required=False)
 @click.option("--html", type=OUTPUT, help="Also write a report. With DATA, it shows the mistakes.")
 @options.labelled
 @options.reading
@@ -342,7 +256,7 @@ def _improve(
 
 @ndftree.command()
 @click.argument("model_path", metavar="MODEL", type=INPUT)
-@click.argument("data_path", metavar="DATA", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=DATA)
 @click.option(
     "--max-bytes",
     required=True,
@@ -361,7 +275,7 @@ def compress(max_bytes: int, **arguments: Any) -> None:
 
 @ndftree.command()
 @click.argument("model_path", metavar="MODEL", type=INPUT)
-@click.argument("data_path", metavar="DATA", type=INPUT)
+@click.argument("data_path", metavar="DATA", type=DATA)
 @options.labelled
 @options.training
 @options.reading

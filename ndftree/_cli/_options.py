@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,17 @@ import click
 
 from ..io._errors import FileError
 from ..io._images import MAX_IMAGE_PIXELS, SUFFIXES
-from ..io._tables import MAX_COLUMNS
+from ..io._source import MAX_COLUMNS
+from ..io._typed import parquet_parts
 
 INPUT = click.Path(exists=True, path_type=Path)
+DATA = click.Path(exists=True, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
 Decorator = Callable[[Any], Any]
+_TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".xls", ".ods"),
+    *(".gz", ".zip", ".bz2", ".xz"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Data:
     header_line: int | None = None
     decimal: str | None = None
     date_format: str | None = None
+    sheet: str | None = None
     max_columns: int = MAX_COLUMNS
     max_image_pixels: int = MAX_IMAGE_PIXELS
 
@@ -41,6 +49,11 @@ class Data:
     def take(cls, path: Path, options: dict[str, Any]) -> "Data":
         names = [own.name for own in fields(cls) if own.name in options]
         return cls(path, **{name: options.pop(name) for name in names})
+
+    @cached_property
+    def parts(self) -> list[Path]:
+        """The files of a table that is a folder."""
+        return parquet_parts(self.path) if self.masks is None and self.path.is_dir() else []
 
 
 def refuse_options(reason: str, **given: Any) -> None:
@@ -88,6 +101,7 @@ reading = _together(
         help="The line of the column names, if that is not found.",
     ),
     click.option("--date-format", metavar="FORM", help="How dates are written, such as %d/%m/%Y."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number from 1."),
     _limit("--max-columns", MAX_COLUMNS, "The limit on a table's columns."),
     _limit("--max-image-pixels", MAX_IMAGE_PIXELS, "The limit on one image's pixels."),
 )
@@ -193,5 +207,5 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 def check_model_output(path: Path, *inputs: Path | None) -> None:
     check_output(path, *inputs)
-    if path.exists() and path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet", *SUFFIXES):
+    if path.exists() and path.suffix.lower() in (*_TABLE_SUFFIXES, *SUFFIXES):
         raise FileError(f"{path} seems to hold data, and is not replaced by a model.")

@@ -72,11 +72,11 @@ def predictions(
                 f"{data.path}: the id column {min(clashes)!r} has the name of an output."
             )
         for block in table.blocks(reader.names):
-            own = {name: block.columns[name].combine_chunks() for name in identifiers}
+            own = {name: block.columns[name] for name in identifiers}
             yield own | dict(zip(names, outputs.columns(reader.X(block)), strict=True))
-        if table.blank_lines and not identifiers:
+        if (line := table.source.blank_line) and not identifiers:
             warnings.warn(
-                f"{data.path} has blank rows, such as line {table.blank_lines[0]}, which get no "
+                f"{data.path} has blank rows, such as {table.source.unit} {line}, which get no "
                 "prediction. To match the rows, carry a column through with --id.",
                 stacklevel=1,
             )

@@ -1,10 +1,11 @@
 """What the commands do with tables."""
 
+import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from .._utils._typing import Array
 from .._view import view_of
 from ..inspection._text import printable, some_of
 from ..io._errors import FileError
+from ..io._source import Options
+from ..io._spelling import Spelling, check_slips, loosely
 from ..io._tables import Block, TableFile
 from ._messages import tell
 from ._models import is_regressor, needs_counts
@@ -69,20 +72,13 @@ class Rows:
 
 def open_table(data: Data) -> TableFile:
     refuse_options("to a table", masks=data.masks, ignore=data.ignore)
-    if data.path.is_dir():
+    if data.path.is_dir() and not data.parts:
         raise FileError(
-            f"{data.path} is a folder, but a table is needed: images go with --masks and a "
-            "segmenter."
+            f"{data.path} is a folder with no Parquet files, but a table is needed: images go with "
+            "--masks and a segmenter."
         )
-    return TableFile(
-        data.path,
-        encoding=data.encoding,
-        delimiter=data.delimiter,
-        header_line=data.header_line,
-        decimal=data.decimal,
-        date_format=data.date_format,
-        max_columns=data.max_columns,
-    )
+    options = {own.name: getattr(data, own.name) for own in fields(Options)}
+    return TableFile(data.path, Options(**options))
 
 
 def _find_target(table: TableFile, name: str | None) -> str:
@@ -101,8 +97,8 @@ def read_training_rows(
     task: str | None,
     max_classes: int | None,
     only_counts: bool,
-) -> tuple[Rows, str]:
-    """Also return the file's name for the target. Without a task, the target decides."""
+) -> tuple[Rows, dict[str, Any]]:
+    """Also return the model's notes on the file. Without a task, the target decides."""
     with open_table(data) as table:
         target = _find_target(table, data.target)
         weights = data.weights and table.find(data.weights)
@@ -122,7 +118,8 @@ def read_training_rows(
         X, y, has_numbers = _read_for_task(table, block, kinds, target, task, max_classes)
         if has_numbers and only_counts:
             refuse_negative(table, block, target, y)
-        return Rows(X, y, read_weights(table, block, weights), has_numbers), target
+        rows = Rows(X, y, read_weights(table, block, weights), has_numbers)
+        return rows, {"target": target, "spelling": table.converter.learned().pack()}
 
 
 def _read_for_task(
@@ -148,12 +145,13 @@ def _read_for_task(
         raise target.too_many_classes()
     if task is None:
         target.hint_at_regression()
+    check_slips(f"{table.path}: the target {name!r}", list(map(str, pd.unique(y))))
     return table.frame(block, kinds), y, False
 
 
 def fit(model: Any, rows: Rows) -> None:
     with warnings.catch_warnings():
-        # A column of numbers has become categories only if the user asked for that.
+        # The reader has warned of such a column, unless the user asked for categories.
         warnings.filterwarnings("ignore", ".* is read as categories, though")
         model.fit(rows.X, rows.y, rows.weights)
 
@@ -190,13 +188,33 @@ def _loosely(text: str) -> str | float:
     try:
         return float(text)
     except ValueError:
-        return "".join(text.casefold().split())
+        return loosely(text)
+
+
+def _without_point(text: str) -> str:
+    """One missing value makes pandas write a column's whole numbers as 1.0, 2.0 and so on."""
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
+
+
+def _by_whole_number(texts: Iterable[Any]) -> dict[str, str]:
+    """Map 1 to 1.0 and the reverse, unless both are among the texts."""
+    known = {text for text in texts if isinstance(text, str)}
+    others = {
+        other: text
+        for text in known
+        if re.fullmatch(r"-?\d+", whole := _without_point(text))
+        for other in (whole, f"{whole}.0", f"{whole},0")
+    }
+    return {other: text for other, text in others.items() if other not in known}
 
 
 class ModelReader:
     """Reads a table's columns as a fitted model expects them."""
 
-    def __init__(self, model: Any, table: TableFile, others: Sequence[str | None]) -> None:
+    def __init__(
+        self, model: Any, table: TableFile, others: Sequence[str | None], target: str | None = None
+    ) -> None:
+        others = [*others, target]
         self.model, self.table, self.columns = model, table, view_of(model).inputs
         encoder = self.columns.encoder
         if self.columns.names is not None:
@@ -214,13 +232,21 @@ class ModelReader:
                     f"needs exactly {model.n_features_in_} in order."
                 )
         self.kinds = dict(zip(names, map(Kind, encoder.kinds), strict=True))
-        self._spellings = {}
+        # Only a model that knows how its columns were spelt takes 1.0 for the category 1.
+        self._is_lenient = "spelling" in model._notes
+        self._spellings, self._aliases = {}, {}
         for column, codes in encoder.categories.items():
             if codes.contents == "numbers":
                 self.kinds[names[column]] = Kind.NUMBER
             else:
                 self._spellings[column] = {_loosely(str(own)): own for own in codes.categories}
+                if self._is_lenient and (aliases := _by_whole_number(codes.categories)):
+                    self._aliases[column] = aliases
         self.names = {*names, *filter(None, others)}
+        fitted = dict(zip(names, self.columns.titles, strict=True))
+        if target is not None and "target" in model._notes:
+            fitted[target] = model._notes["target"]
+        table.converter.expect(Spelling.unpack(model._notes.get("spelling", {})), fitted)
 
     def X(self, block: Block) -> pd.DataFrame:
         return self._for_model(self.table.frame(block, self.kinds))
@@ -238,6 +264,11 @@ class ModelReader:
 
     def _for_model(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = range(len(self.kinds)) if self.columns.names is None else self.columns.names
+        for column, aliases in self._aliases.items():
+            values = frame.iloc[:, column].array
+            if not aliases.keys().isdisjoint(values.categories):
+                renamed = pd.Categorical([aliases.get(own, own) for own in values.categories])
+                frame.isetitem(column, renamed.take(values.codes, allow_fill=True))
         for column in list(self._spellings):
             self._check_spelling(column, frame.iloc[:, column])
         return frame.set_axis(list(names), axis=1)
@@ -260,6 +291,8 @@ class ModelReader:
         codes, found = pd.factorize(read_labels(self.table, block, target))
         classes = self.model.classes_.tolist()
         known = {str(label): label for label in classes} | {label: label for label in classes}
+        if self._is_lenient:
+            known |= _by_whole_number(classes)
         if self.model.classes_.dtype == bool:
             known |= {
                 spell(str(label)): label for label in classes for spell in (str.lower, str.upper)
@@ -290,7 +323,7 @@ def read_rows(model: Any, data: Data) -> Rows:
     with open_table(data) as table:
         target = _target_of(model, table, data)
         weights = data.weights and table.find(data.weights)
-        reader = ModelReader(model, table, [target, weights])
+        reader = ModelReader(model, table, [weights], target)
         block = table.whole(reader.names)
         rows = reader.rows(block, target, weights)
         if needs_counts(model):
@@ -301,6 +334,6 @@ def read_rows(model: Any, data: Data) -> Rows:
 def labelled_blocks(model: Any, data: Data) -> Iterator[Rows]:
     with open_table(data) as table:
         target = _target_of(model, table, data)
-        reader = ModelReader(model, table, [target])
+        reader = ModelReader(model, table, [], target)
         for block in table.blocks(reader.names):
             yield reader.rows(block, target)

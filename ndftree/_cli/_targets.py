@@ -10,7 +10,8 @@ from .._core._layout import GREATEST_VALUE
 from .._input import Kind
 from .._utils._typing import Array
 from ..io._errors import FileError
-from ..io._tables import Block, TableFile
+from ..io._numbers import Numbers
+from ..io._tables import Block, TableFile, as_series, is_text
 from ._messages import say
 
 CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"
@@ -23,11 +24,14 @@ def _refuse_rows(table: TableFile, block: Block, is_wrong: Array, problem: str) 
     if count := int(is_wrong.sum()):
         others = f" ({count:,} rows in all)" * (count > 1)
         place = block.places[is_wrong.argmax()]
-        raise FileError(f"{table.path}, {table.unit} {place}: {problem}{others}.")
+        raise FileError(f"{table.path}, {table.source.unit} {place}: {problem}{others}.")
 
 
 def _label_column(table: TableFile, block: Block, name: str) -> pd.Series:
-    return table.frame(block, {name: None if table.is_parquet else Kind.CATEGORY})[name]
+    kind = block.columns[name].type
+    if table.source.is_typed and not (is_text(kind) or pa.types.is_nested(kind)):
+        return as_series(block.columns[name])
+    return table.frame(block, {name: Kind.CATEGORY})[name]
 
 
 def _holds_fractions(column: pd.Series) -> bool:
@@ -35,7 +39,7 @@ def _holds_fractions(column: pd.Series) -> bool:
 
 
 def read_labels(table: TableFile, block: Block, name: str) -> Array:
-    """A Parquet file's labels keep their type, but fractions and a text file's stay as typed."""
+    """A typed file's labels keep their type, but fractions and a text file's stay as typed."""
     column = _label_column(table, block, name)
     problem = f"the label in column {name!r} is missing"
     _refuse_rows(table, block, column.isna().to_numpy(), problem)
@@ -81,7 +85,7 @@ class Target:
         labels = pd.Series(self.column.dropna().unique()).astype(str)
         self.n_labels = len(labels)
         self.n_fractions = int(labels.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").sum())
-        self.is_numeric = self.n_labels > 0 and table.cells(block, name).looks_numeric()
+        self.is_numeric = self.n_labels > 0 and Numbers(table.cells(block, name)).look_numeric()
 
     def may_be_classes(self) -> bool:
         """The rule is fixed, so that a command which once fitted classes always does."""

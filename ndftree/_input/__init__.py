@@ -2,7 +2,7 @@
 
 from ._columns import Kind
 from ._encoder import Encoder, fit_encoder
-from ._reading import as_table, find_categorical, header_of
+from ._reading import are_nearly_distinct, as_table, find_categorical, header_of
 from ._schema import Columns
 from ._table import Table
 
@@ -11,6 +11,7 @@ __all__ = [
     "Encoder",
     "Kind",
     "Table",
+    "are_nearly_distinct",
     "as_table",
     "find_categorical",
     "fit_encoder",

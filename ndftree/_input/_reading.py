@@ -14,6 +14,7 @@ from ._columns import Coded, Column, Kind, as_coded, code_objects, uncode, with_
 from ._table import ColumnTable, MatrixTable, Table
 
 _LEAST_MEASUREMENTS, _MOST_STRAY_WORDS = 30, 3
+_LEAST_DISTINCT, _DISTINCT_SHARE = 20, 0.8
 
 
 def as_table(X: TableLike) -> Table:
@@ -24,21 +25,28 @@ def as_table(X: TableLike) -> Table:
         return _read_pandas(X)
     if _is_frame(X, "polars"):
         return _read_polars(X)
+    if _is_arrow(X):
+        return _read_arrow(X)
     return _read_array(X)
 
 
 def header_of(X: TableLike) -> TableLike:
     """Return what shows scikit-learn the columns. Older versions see none in a new polars frame."""
-    if not _is_frame(X, "polars"):
+    if not (_is_frame(X, "polars") or _is_arrow(X)):
         return X
     import pandas
 
-    return pandas.DataFrame(columns=X.columns)
+    return pandas.DataFrame(columns=X.column_names if _is_arrow(X) else X.columns)
 
 
 def _is_frame(X: TableLike, library: str) -> bool:
     """An empty frame is left to scikit-learn, which has the words for it."""
     return library in sys.modules and isinstance(X, sys.modules[library].DataFrame) and all(X.shape)
+
+
+def _is_arrow(X: TableLike) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(X, arrow.Table | arrow.RecordBatch) and all(X.shape)
 
 
 def _read_array(X: TableLike) -> Table:
@@ -115,6 +123,16 @@ def _read_categorical(categorical: Any) -> Coded:
     return Coded(codes, categories.to_numpy(object).tolist())
 
 
+def _read_arrow(table: Any) -> Table:
+    import pandas
+
+    def exact_type(kind: Any) -> Any:
+        """Beside a missing value, pandas would round integers to floats."""
+        return pandas.ArrowDtype(kind) if sys.modules["pyarrow"].types.is_integer(kind) else None
+
+    return _read_pandas(table.to_pandas(types_mapper=exact_type, ignore_metadata=True))
+
+
 def _read_polars(frame: Any) -> Table:
     return _frame_table([_polars_column(column) for column in frame.get_columns()], frame.columns)
 
@@ -144,15 +162,36 @@ def find_categorical(table: Table, categorical_features: Any) -> Array:
     if categorical_features is not None and not is_default:
         declared[_find_declared(table, categorical_features)] = True
     for index in np.flatnonzero((kinds == Kind.CATEGORY) & ~declared).tolist():
-        _warn_of_numbers(as_coded(table.column(index)), table.describe(index))
+        column = as_coded(table.column(index))
+        if doubt := _doubt_of_numbers(column) or _doubt_of_ids(column):
+            warnings.warn(
+                f"{table.describe(index)} is read as categories, though {doubt}, or name it in "
+                "categorical_features.",
+                stacklevel=4,
+            )
     kinds[declared] = Kind.CATEGORY
     return kinds
 
 
-def _warn_of_numbers(column: Coded, name: str) -> None:
+def are_nearly_distinct(n_values: int, n_rows: int) -> bool:
+    """Whether a column's categories are nearly all too rare to learn from."""
+    return n_values >= max(_LEAST_DISTINCT, _DISTINCT_SHARE * n_rows)
+
+
+def _doubt_of_ids(column: Coded) -> str | None:
+    is_varied = are_nearly_distinct(len(column.values), int(np.count_nonzero(column.codes >= 0)))
+    if not (is_varied and any(isinstance(value, str | bytes) for value in column.values)):
+        return None
+    return (
+        f"nearly all its values differ, as {column.values[0]!r:.40} and {column.values[1]!r:.40} "
+        "do. So little can be learned from it: leave it out, convert it to numbers or dates"
+    )
+
+
+def _doubt_of_numbers(column: Coded) -> str | None:
     """One stray word makes a column of measurements text, whose values are all rare categories."""
     if len(column.values) < _LEAST_MEASUREMENTS:
-        return
+        return None
     numbers, words = [], []
     for value in column.values[:1000]:
         try:
@@ -161,11 +200,8 @@ def _warn_of_numbers(column: Coded, name: str) -> None:
             words.append(value)
     if len(words) <= _MOST_STRAY_WORDS and (words or not all(n.is_integer() for n in numbers)):
         stray = f" but for {words}" if words else ""
-        warnings.warn(
-            f"{name} is read as categories, though it holds numbers{stray}. Convert it to numbers, "
-            "or name it in categorical_features.",
-            stacklevel=5,
-        )
+        return f"it holds numbers{stray}. Convert it to numbers"
+    return None
 
 
 def _find_declared(table: Table, categorical_features: Any) -> Array:

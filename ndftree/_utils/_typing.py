@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-# An array, a nested list, a sparse matrix, or a pandas or polars DataFrame.
+# An array, a nested list, a sparse matrix, a pandas or polars DataFrame, or a pyarrow Table.
 TableLike: TypeAlias = Any
 # One array, or a sequence of arrays, which may load each one when it is indexed.
 Images: TypeAlias = Any

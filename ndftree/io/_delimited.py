@@ -1,181 +1,221 @@
-"""Splits a CSV or TSV file into cells, with the line that each row came from."""
+"""Splits a CSV or TSV file into cells, with the line that each row came from.
 
-import codecs
+Arrow splits each piece of text in which every line is a full row. It cannot tell a row's line, and
+takes misplaced quotes, so Python's far slower `csv` splits the other pieces.
+"""
+
 import csv
-import gzip
 import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from .._utils._parameters import NONE, check_parameters, integer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from .._utils._typing import Array
 from ._errors import FileError, decoding, option
+from ._layout import NUMBER, SAMPLE_ROWS, Row, find_layout, used
+from ._source import MAX_COLUMNS, Options, Source, too_many_columns
 
 # Where two fit equally well, the first is taken: decimal commas can fit as well as semicolons.
 _DELIMITERS = "\t;,|"
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**20
-_MOST_BLANK_LINES = 5
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_FOREIGN_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89", b"\xff\xd8\xff")
+# These count characters.
+_SAMPLE_SIZE, _LARGEST_PIECE, _ROOM_PER_COLUMN = 2**20, 2**24, 100
 
 
-def _used(row: list[str]) -> int:
-    """The length without empty cells at the end."""
-    n = len(row)
-    while n and not row[n - 1].strip():
-        n -= 1
-    return n
-
-
-def _sample_rows(lines: list[str], delimiter: str) -> list[list[str]]:
-    rows: list[list[str]] = []
+def _sample(lines: list[str], delimiter: str) -> dict[int, Row]:
+    """Return the rows that are not blank, each by its position in `lines`."""
+    reader, rows, at = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), {}, 0
     with suppress(csv.Error):
-        rows.extend(filter(_used, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
+        for row in reader:
+            if used(row):
+                rows[at] = row
+            at = reader.line_num
     return rows
 
 
-def _fit_of(rows: list[list[str]]) -> int:
-    """How many rows agree on having one number of columns, above 1."""
-    counts = (Counter(n for n in map(length, rows) if n > 1) for length in (len, _used))
-    return max(max(own.values(), default=0) for own in counts)
+def _find_delimiter(lines: list[str]) -> str:
+    def fit_of(delimiter: str) -> int:
+        """How many rows agree on having one number of columns, above 1."""
+        rows = _sample(lines, delimiter).values()
+        counts = (Counter(n for n in map(length, rows) if n > 1) for length in (len, used))
+        return max(max(own.values(), default=0) for own in counts)
+
+    fits = {delimiter: fit_of(delimiter) for delimiter in _DELIMITERS}
+    if lines and not any(fits.values()):
+        # By default, R and NumPy part cells with spaces.
+        is_numpy = lines[0].startswith("# ") and all(map(NUMBER.fullmatch, lines[-1].split()))
+        if (is_numpy and " " in lines[-1].strip()) or re.match(r'"[^"]*" "', lines[0]):
+            return " "
+    return max(fits, key=fits.__getitem__)
 
 
-def _find_header(rows: list[list[str]]) -> int:
-    """Titles above the header fill few of the table's columns."""
-    usual = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
-    widths = sorted(_used(row) for row in rows if len(row) == usual)
-    width = widths[len(widths) * 3 // 4]
-
-    def is_header(row: list[str]) -> bool:
-        # pandas leaves the names of its index empty.
-        is_full = _used(row) >= width or 2 * sum(map(bool, map(str.strip, row))) > width
-        return is_full and len(row) >= width and not row[0].startswith("# ")
-
-    return next((at for at, row in enumerate(rows) if is_header(row)), 0)
+def _find_blank(columns: Sequence[Any]) -> Array:
+    """Return the rows in which all of the columns are blank."""
+    rows = None
+    for column in columns:
+        cells = pc.utf8_trim_whitespace(column if rows is None else column.take(rows))
+        is_blank = pc.binary_length(cells).to_numpy() == 0
+        if not len(rows := np.flatnonzero(is_blank) if rows is None else rows[is_blank]):
+            break
+    return np.asarray(rows)
 
 
-class DelimitedFile:
-    """An open file, whose header has been read."""
+class DelimitedFile(Source):
+    unit = "line"
+    delimiter: str
 
-    def __init__(
-        self, path: Path, text: TextIO, delimiter: str | None, header_line: int | None
-    ) -> None:
-        self.path, lines, size = path, list[str](), 0
-        self._n_skipped = (header_line or 1) - 1
-        text_lines = islice(_lines(path, text), self._n_skipped, None)
-        while len(lines) < _SAMPLE_LINES and (size < _SAMPLE_CHARACTERS or len(lines) < 8):
-            if not (line := next(text_lines, "")):
-                break
-            lines.append(line)
-            size += len(line)
-        self.blank_lines: list[int] = []
-        if any("\0" in line for line in lines):
-            raise FileError(
-                f"{path} holds zero bytes, so it is no text, or it needs {option('encoding')} "
-                "such as utf-16-le."
-            )
-        self.delimiter = delimiter or max(
-            _DELIMITERS, key=lambda d: _fit_of(_sample_rows(lines, d))
+    def __init__(self, path: Path, text: TextIO, options: Options) -> None:
+        self.path, self._text, self._max_columns = path, text, options.max_columns
+        self._longest_row = _ROOM_PER_COLUMN * max(options.max_columns, MAX_COLUMNS)
+        # The module has one limit for the whole process, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), self._longest_row))
+        # The next line to split, and the first blank one since the last row.
+        self._line = options.header_line or 1
+        self._blank: int | None = None
+        lines = self._first_lines()
+        self.delimiter = options.delimiter or _find_delimiter(lines)
+        sample, first = _sample(lines, self.delimiter), self._line
+        for row in sample.values():
+            self._check_width(row)
+        self._layout = layout = find_layout(
+            path,
+            [first + at for at in sample],
+            list(sample.values()),
+            options.header_line is not None,
+            self.delimiter,
         )
-        sample = _sample_rows(lines, self.delimiter)
-        if not sample:
-            raise FileError(f"{path} is empty.")
-        self._reader = csv.reader(
-            chain(lines, text_lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
-        )
-        n_titles = 0 if header_line else _find_header(sample)
-        self.header_line, header = next(islice(self._filled_rows(), n_titles, None))
-        self.names = [name.strip() for name in header[: _used(header)]]
-        self.blank_lines.clear()
-        if not header_line:
-            self._check_header(sample[:n_titles])
+        self.names, self.indices = layout.names, layout.indices
+        next(islice(self._split_exactly(lines), layout.n_above - 1, None))
+        self.blank_line, self._unsplit = None, "".join(lines[self._line - first :])
+        self._row_length = sum(map(len, lines)) // len(lines) + 1
+        # With the empty cells that may trail each row.
+        self._width = max([len(self.names), *map(len, layout.data[:1])])
 
-    def _check_header(self, titles: list[list[str]]) -> None:
-        numbers = [name for name in self.names if re.fullmatch(r"[-+]?\d+([.,]\d+)?", name)]
-        problem = f"{self.path}: line {self.header_line} is taken as the header, but holds numbers"
-        advice = f"set {option('header_line')} or {option('delimiter')}"
-        if titles and numbers and self.delimiter == "," and _used(titles[-1]) > 1:
-            advice += ", or put quotes around numbers that have a comma"
-        if titles and len(numbers) == len(self.names):
-            raise FileError(f"{problem} alone: {advice}.")
-        # A run of whole numbers may well be names, such as years.
-        if 0 < len(numbers) < 3 or not all(map(str.isdigit, numbers)):
-            warnings.warn(f"{problem} such as {numbers[0]}. If it is not, {advice}.", stacklevel=1)
-
-    def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
-        reader, blanks = self._reader, list[int]()
-        line = self._n_skipped + reader.line_num + 1
-        try:
-            for row in reader:
-                following = self._n_skipped + reader.line_num + 1
-                if following > line + 1 and self.delimiter == "\t" and "\t" in "".join(row):
-                    raise csv.Error("a cell runs over several rows")
-                if _used(row):
-                    self.blank_lines += blanks[: _MOST_BLANK_LINES - len(self.blank_lines)]
-                    blanks.clear()
-                    yield line, row
-                elif len(blanks) < _MOST_BLANK_LINES:
-                    blanks.append(line)
-                line = following
-        except csv.Error as error:
-            raise FileError(
-                f"{self.path}, line {line}: a quote is misplaced, or a cell is too long ({error})."
-            ) from None
-
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row that is not blank, with a cell for each name."""
-        width = len(self.names)
-        for line, row in self._filled_rows():
-            if len(row) != width:
-                if len(row) < width or _used(row) > width:
-                    raise FileError(
-                        f"{self.path}, line {line}: there are "
-                        f"{max(_used(row), min(len(row), width))} "
-                        f"cells, but the header in line {self.header_line} has {width}."
-                    )
-                del row[width:]
-            yield line, row
-
-
-def _lines(path: Path, text: TextIO) -> Iterator[str]:
-    with decoding(path, "a table"):
-        try:
-            yield from text
-        except UnicodeDecodeError as error:
-            near = error.object[max(error.start - 12, 0) : error.end + 8].decode("ascii", "replace")
-            raise FileError(
-                f"{path} is not {text.encoding} text near {near!r}: name its encoding with "
-                f"{option('encoding')}, such as cp1252 for a file from Windows."
-            ) from None
-
-
-@contextmanager
-def open_delimited(
-    path: Path, encoding: str | None, delimiter: str | None, header_line: int | None
-) -> Iterator[DelimitedFile]:
-    if delimiter is not None and len(delimiter) != 1:
-        raise ValueError(f"The delimiter must be one character, not {delimiter!r}.")
-    check_parameters({"header_line": header_line}, {"header_line": [NONE, integer(1)]})
-    with open(path, "rb") as file, ExitStack() as stack:
-        with decoding(path, "a table"):
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            start = stream.peek(4)
-            if start.startswith(_FOREIGN_STARTS):
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        with decoding(self.path, "a table"):
+            try:
+                yield
+            except UnicodeDecodeError as error:
+                near = error.object[max(error.start - 12, 0) : error.end + 8]
                 raise FileError(
-                    f"{path} is no CSV, TSV or Parquet file: save a workbook as CSV first."
+                    f"{self.path} is not {self._text.encoding} text near "
+                    f"{near.decode('ascii', 'replace')!r}: name its encoding with "
+                    f"{option('encoding')}, such as cp1252 for a file from Windows."
+                ) from None
+
+    def _read_lines(self, are_one_row: bool = False) -> Iterator[str]:
+        """A small compressed file may hold a row that is larger than memory."""
+        room = self._longest_row
+        with self._decoding():
+            while line := self._text.readline(room + 1):
+                if len(line) > room:
+                    raise FileError(
+                        f"{self.path} has a row that is over the limit of {self._longest_row:,} "
+                        f"characters. If that is right, raise {option('max_columns')}."
+                    )
+                room -= len(line) * are_one_row
+                yield line
+
+    def _first_lines(self) -> list[str]:
+        lines, size = list[str](), 0
+        for line in islice(self._read_lines(), self._line - 1, self._line - 1 + SAMPLE_ROWS):
+            if "\0" in line:
+                raise FileError(
+                    f"{self.path} holds zero bytes, so it is no text, or it needs "
+                    f"{option('encoding')} such as utf-16-le."
                 )
-            marked = (name for mark, name in _MARKS.items() if start.startswith(mark))
-            text = stack.enter_context(
-                io.TextIOWrapper(stream, next(marked, encoding or "UTF-8"), newline="")
-            )
-        yield DelimitedFile(path, text, delimiter, header_line)
+            lines.append(line)
+            if (size := size + len(line)) > (_SAMPLE_SIZE if len(lines) >= 8 else _LARGEST_PIECE):
+                break
+        return lines
+
+    def _check_width(self, row: Row) -> None:
+        """A spreadsheet may pad its rows, so only a row that is wider than any sheet is refused."""
+        if len(row) > max(self._max_columns, MAX_COLUMNS):
+            raise too_many_columns(self.path, len(row), self._max_columns)
+
+    def _split_exactly(self, lines: list[str]) -> Iterator[tuple[int, Row]]:
+        """Yield the rows that start in these lines and are not blank, each with its line."""
+        first, source = self._line, chain(lines, self._read_lines(are_one_row=True))
+        reader = csv.reader(source, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        while reader.line_num < len(lines):
+            line = self._line
+            try:
+                row = next(reader)
+                self._line = first + reader.line_num
+                if self._line > line + 1 and self.delimiter == "\t" and "\t" in "".join(row):
+                    raise csv.Error("a cell runs over several rows")
+            except csv.Error as error:
+                raise FileError(
+                    f"{self.path}, line {line}: a quote is misplaced ({error})."
+                ) from None
+            self._check_width(row)
+            if used(row):
+                self._note_row(line, row)
+                yield line, row
+            else:
+                self._blank = self._blank or line
+
+    def _note_row(self, line: int, row: Row) -> None:
+        self.blank_line, self._blank, self._last = self.blank_line or self._blank, None, (row, line)
+
+    def _split_quickly(self, piece: str, columns: Sequence[int]) -> tuple[list[Any], Array] | None:
+        """Return None unless the result is sure to be that of `_split_exactly`."""
+        mark, data, has_quotes = self.delimiter, piece.encode(), '"' in piece
+        if mark not in _DELIMITERS or piece.startswith("\ufeff"):
+            return None
+        if has_quotes:
+            cell = rf'("([^"\r\n]|"")*"|([^" {mark}\r\n][^{mark}\r\n]*)?)'
+            pattern = rf"^({cell}[{mark}\r\n])*{cell}$"
+            if not pc.match_substring_regex(pa.scalar(data, pa.large_binary()), pattern).as_py():
+                return None
+        names = list(map(str, range(self._width)))
+        wanted = [names[at] for at in columns] + names[len(self.names) :]
+        try:
+            arrays = arrow_csv.read_csv(
+                pa.py_buffer(data),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
+                arrow_csv.ParseOptions(delimiter=mark, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(wanted, pa.large_string()),
+                    include_columns=wanted,
+                ),
+            ).columns
+        except pa.ArrowInvalid:
+            return None
+        arrays, trailing, n_rows = arrays[: len(columns)], arrays[len(columns) :], len(arrays[0])
+        if len(_find_blank(arrays)) or (trailing and len(_find_blank(trailing)) < n_rows):
+            return None
+        if not has_quotes and " " in piece:
+            arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
+        self._line += n_rows
+        last = piece[max(piece.rfind(end, 0, -2) for end in "\r\n") + 1 :].strip("\r\n")
+        self._note_row(self._line - 1, next(csv.reader([last], delimiter=mark)))
+        return arrays, np.arange(self._line - n_rows, self._line)
+
+    def _read_piece(self, size: int) -> str:
+        with self._decoding():
+            start = self._text.read(max(size - len(self._unsplit), 0))
+        piece, self._unsplit = self._unsplit + start, ""
+        return piece + next(self._read_lines(), "")
+
+    def blocks(self, columns: Sequence[int], n_rows: int) -> Iterator[tuple[list[Any], Array]]:
+        while piece := self._read_piece(min(n_rows * self._row_length, _LARGEST_PIECE)):
+            if block := self._split_quickly(piece, columns):
+                yield block
+            elif rows := dict(self._split_exactly(io.StringIO(piece, newline="").readlines())):
+                cells = list(zip(*map(self._layout.fit_row, rows.values(), rows), strict=True))
+                yield [pa.array(cells[at], pa.large_string()) for at in columns], np.array([*rows])
+        self._layout.check_last_row(*self._last)

@@ -1,35 +1,35 @@
-"""Reads CSV, TSV and Parquet files, whole or a block of rows at a time."""
+"""Reads a table's file, whole or a block of rows at a time."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from .._input import Kind
 from .._utils._typing import Array, PathLike
-from ._cells import Cells, find_decimal
-from ._delimited import open_delimited
-from ._errors import FileError, decoding, option
+from ._cells import Cells
+from ._containers import open_source
+from ._errors import FileError, decoding
+from ._source import MAX_COLUMNS, Options, too_many_columns
+from ._spelling import Converter, check_categories
 
-MAX_COLUMNS = 100_000
 _CELLS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2**20, 64
-_ADVICE = f"; correct it, leave the column out, or name it in {option('categorical')}"
 
 
 @dataclass(frozen=True)
 class Block:
     """Some rows as they are stored, and the line or row number of each."""
 
-    columns: Any
+    columns: Mapping[str, Any]
     places: Array
 
 
@@ -37,66 +37,39 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def _is_text(kind: Any) -> bool:
+def _words(name: str) -> str:
+    """The same for "net_pay", "netPay" and "Net Pay"."""
+    breaks = r"^# |_|(?<=[a-zA-Z])-(?=[a-zA-Z])|(?<=[a-z])(?=[A-Z])"
+    return _folded(re.sub(breaks, " ", unicodedata.normalize("NFKC", name)))
+
+
+def is_text(kind: Any) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def as_series(stored: Any) -> pd.Series:
+    """Convert a typed column. Integers keep every digit beside a missing value."""
+    if pa.types.is_dictionary(stored.type):
+        stored = stored.cast(stored.type.value_type)
+    is_whole = pa.types.is_integer(stored.type) and stored.null_count
+    return stored.to_pandas(types_mapper=pd.ArrowDtype if is_whole else None)
 
 
 class TableFile:
     """A table that is open for one pass."""
 
-    def __init__(
-        self,
-        path: PathLike,
-        *,
-        encoding: str | None = None,
-        delimiter: str | None = None,
-        header_line: int | None = None,
-        decimal: str | None = None,
-        date_format: str | None = None,
-        max_columns: int = MAX_COLUMNS,
-    ) -> None:
-        if decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-        self.path, self.decimal, self._stack = Path(path), decimal, ExitStack()
-        self.date_format, self.blank_lines = date_format, list[int]()
-        if self.path.is_fifo():
-            raise FileError(f"{path} is a pipe, but a table must be a file.")
-        with open(path, "rb") as file:
-            self.is_parquet = file.read(4) == b"PAR1"
-        self.unit, self.delimiter = "row" if self.is_parquet else "line", ","
+    def __init__(self, path: PathLike, options: Options) -> None:
+        self.path = Path(path)
         with ExitStack() as stack:
-            if self.is_parquet:
-                with decoding(self.path, "Parquet"):
-                    self._parquet = stack.enter_context(pq.ParquetFile(path))
-                schema = self._parquet.schema_arrow
-                names = schema.names
-                indices = (schema.pandas_metadata or {}).get("index_columns", [])
-            else:
-                self._text = stack.enter_context(
-                    open_delimited(self.path, encoding, delimiter, header_line)
-                )
-                names, self.delimiter = self._text.names, self._text.delimiter
-                # pandas and R write their row numbers in a first column without a name.
-                indices, self.blank_lines = [] if names[0] else ["column 1"], self._text.blank_lines
-            self._set_names(names, indices, max_columns)
+            self.source = source = open_source(self.path, options, stack)
+            if len(source.names) > options.max_columns:
+                raise too_many_columns(self.path, len(source.names), options.max_columns)
             self._stack = stack.pop_all()
-
-    def _set_names(self, names: list[str], indices: list[Any], max_columns: int) -> None:
-        if len(names) > max_columns:
-            raise FileError(
-                f"{self.path} has {len(names):,} columns, which is over the limit of "
-                f"{max_columns:,}: raise {option('max_columns')}."
-            )
-        self._stored = [name or f"column {at}" for at, name in enumerate(names, 1)]
-        if twice := [name for name, count in Counter(self._stored).items() if count > 1]:
-            raise FileError(
-                f"{self.path} has two columns named {twice[0]!r}. Is its header missing?"
-            )
-        self.names = [name for name in self._stored if name not in indices]
-        self._exact, self._by_folded = set(self._stored), defaultdict(list)
-        for name in self._stored:
-            self._by_folded[_folded(name)].append(name)
+        self.converter = Converter(options, source.delimiter)
+        self._stored = [name or f"column {at}" for at, name in enumerate(source.names, 1)]
+        self._counts = Counter(self._stored)
+        self.names = [name for name in self._stored if name not in source.indices]
 
     def __enter__(self) -> Self:
         return self
@@ -104,9 +77,19 @@ class TableFile:
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
+    @cached_property
+    def _by_key(self) -> dict[tuple[Any, str], list[str]]:
+        names = defaultdict(list)
+        for name in self._counts:
+            for fold in (_folded, _words):
+                names[fold, fold(name)].append(name)
+        return names
+
     def find(self, name: str) -> str:
         """Return the file's own spelling of a column's name."""
-        found = [name] if name in self._exact else self._by_folded.get(_folded(name), [])
+        if name in self._counts:
+            return name
+        found = self._by_key[_folded, _folded(name)] or self._by_key[_words, _words(name)]
         if len(found) > 1:
             raise FileError(f"{self.path} has both {found[0]!r} and {found[1]!r} for {name!r}.")
         if not found:
@@ -117,67 +100,50 @@ class TableFile:
         return found[0]
 
     def blocks(self, names: Collection[str]) -> Iterator[Block]:
-        size, done = max(_CELLS_PER_BLOCK // len(self._stored), _LEAST_ROWS_PER_BLOCK), 0
-        if self.is_parquet:
-            with decoding(self.path, "Parquet"):
-                for batch in self._parquet.iter_batches(size, columns=list(names)):
-                    yield Block(pa.table(batch), done + 1 + np.arange(len(batch)))
-                    done += len(batch)
-        else:
-            rows, wanted = self._text.rows(), set(names)
-            while part := list(islice(rows, size)):
-                lines, cells = zip(*part, strict=True)
-                columns = zip(self._stored, zip(*cells, strict=True), strict=True)
-                arrays = {
-                    name: pa.array(own, pa.large_string())
-                    for name, own in columns
-                    if name in wanted
-                }
-                done += len(lines)
-                yield Block(pa.table(arrays), np.array(lines))
-        if not done:
+        if twice := [name for name in names if self._counts[name] > 1]:
+            raise FileError(
+                f"{self.path} has two columns named {min(twice)!r}. Rename one or leave both out, "
+                "unless its header is missing."
+            )
+        wanted = {name: at for at, name in enumerate(self._stored) if name in names}
+        size, is_empty = max(_CELLS_PER_BLOCK // len(self._stored), _LEAST_ROWS_PER_BLOCK), True
+        for arrays, places in self.source.blocks(list(wanted.values()), size):
+            is_empty = False
+            yield Block(dict(zip(wanted, arrays, strict=True)), places)
+        if is_empty:
             raise FileError(f"{self.path} has no rows below its header.")
 
     def whole(self, names: Collection[str]) -> Block:
         blocks = list(self.blocks(names))
         return Block(
-            pa.concat_tables(own.columns for own in blocks),
+            {name: pa.chunked_array([own.columns[name] for own in blocks]) for name in names},
             np.concatenate([own.places for own in blocks]),
         )
 
     def cells(self, block: Block, name: str) -> Cells:
         with decoding(self.path, f"text in column {name!r}"):
-            return Cells.of(self.path, name, block.columns[name], block.places, self.unit)
+            return Cells.of(self.path, name, block.columns[name], block.places, self.source.unit)
 
     def frame(self, block: Block, kinds: Mapping[str, Kind | None]) -> pd.DataFrame:
         """Convert some columns, each to a given kind or to the one that it shows."""
-        columns: dict[str, Any] = {}
-        typed: dict[str, tuple[Cells, Kind]] = {}
+        columns, texts = dict[str, Any](), list[tuple[Cells, Kind | None]]()
         for name, kind in kinds.items():
             stored = block.columns[name]
             if pa.types.is_nested(stored.type):
                 raise FileError(
                     f"{self.path}: column {name!r} holds {stored.type}, not single values."
                 )
-            if _is_text(stored.type) or kind == Kind.CATEGORY:
-                cells = self.cells(block, name)
-                if kind is None:
-                    kind = Kind.CATEGORY if self.is_parquet else cells.guess_kind(self.date_format)
-                typed[name] = cells, kind
+            if is_text(stored.type) and kind is None and self.source.is_typed:
+                columns[name] = (cells := self.cells(block, name)).categories()
+                check_categories(cells, columns[name])
+            elif is_text(stored.type) or kind == Kind.CATEGORY:
+                texts.append((self.cells(block, name), kind))
+            elif kind is None and name in self.source.categorical:
+                columns[name] = as_series(stored).astype("category")
             else:
-                is_whole = pa.types.is_integer(stored.type) and stored.null_count
-                columns[name] = stored.to_pandas(types_mapper=pd.ArrowDtype if is_whole else None)
-        if self.decimal is None:
-            numeric = (cells for cells, kind in typed.values() if kind == Kind.NUMBER)
-            self.decimal = find_decimal(numeric, self.delimiter)
-        for name, (cells, kind) in typed.items():
-            advice = _ADVICE if kinds[name] is None else ""
-            if kind == Kind.NUMBER:
-                columns[name] = cells.numbers(self.decimal or ".", advice)
-            elif kind == Kind.TIME:
-                columns[name] = cells.dates(self.date_format, advice)
-            else:
-                columns[name] = cells.durations() if kind == Kind.DURATION else cells.categories()
+                columns[name] = as_series(stored)
+                self.converter.note_unit(self.path, name, "")
+        columns |= self.converter.convert(texts)
         return pd.DataFrame({name: columns[name] for name in kinds}, copy=False)
 
 
@@ -191,14 +157,17 @@ def read_table(
     decimal: str | None = None,
     date_format: str | None = None,
     max_columns: int = MAX_COLUMNS,
+    sheet: str | int | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV or TSV file, also gzipped, or a Parquet file, as the command line does.
+    """Read a CSV, TSV, Excel, Parquet or Feather file, as the command line does.
 
-    A column of text becomes numbers or dates if most of its cells are such, and else categories.
+    A column of text becomes numbers, dates or times if most of its cells are such, and else
+    categories. A currency or unit is dropped, so ``58.7%`` is 58.7.
 
     Parameters
     ----------
     path : str or path
+        It may be compressed, a folder of Parquet parts, a pipe, or ``"-"`` for standard input.
     categorical : list of str, default=()
         Columns to keep as they were typed, such as labels and postal codes.
     encoding : str, default=None
@@ -208,23 +177,18 @@ def read_table(
     header_line : int, default=None
         The line of the column names, from 1. None skips what looks like titles.
     date_format : str, default=None
-        Such as ``"%d/%m/%Y"``, for dates that do not start with the year.
+        Such as ``"%d/%m/%Y"``, for dates that fit more than one reading.
     max_columns : int, default=100_000
+    sheet : str or int, default=None
+        A workbook's sheet, by name or by number from 1. None takes the only one with a table.
 
     Raises
     ------
     ValueError
         With the line and the column, for a cell that is ambiguous or unlike the rest of its column.
     """
-    with TableFile(
-        path,
-        encoding=encoding,
-        delimiter=delimiter,
-        header_line=header_line,
-        decimal=decimal,
-        date_format=date_format,
-        max_columns=max_columns,
-    ) as table:
+    options = Options(encoding, delimiter, header_line, decimal, date_format, sheet, max_columns)
+    with TableFile(path, options) as table:
         kinds: dict[str, Kind | None] = dict.fromkeys(table.names)
         names = [categorical] if isinstance(categorical, str) else categorical
         kinds |= dict.fromkeys(map(table.find, names), Kind.CATEGORY)

@@ -1,75 +1,20 @@
-"""Writes predictions: tables that are safe to open in a spreadsheet, and lossless masks."""
+"""Writes predicted masks, without loss."""
 
-import csv
-import gzip
-import io
 import re
-import sys
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from .._utils._atomic import open_atomically, replace_atomically
+from .._utils._atomic import replace_atomically
 from .._utils._typing import Array
-from ._errors import FileError
 from ._masks import TRANSPARENT, Convention, unpacked
 
-_FORMULA = re.compile(r"\s*[-+=@].|[\t\r]", re.DOTALL)
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".npy", ".ndf")
 _SOFTWARE = "ndftree"
 _GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
-
-
-def _as_text(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = (
-        isinstance(cell, str) and _FORMULA.match(cell) and not _PLAIN_NUMBER.fullmatch(cell)
-    )
-    return f"'{cell}" if is_formula else cell
-
-
-def _write_delimited(blocks: Iterable[Mapping[str, Any]], text: TextIO, delimiter: str) -> None:
-    # A spreadsheet may split at semicolons or tabs too, so a cell that holds one is quoted.
-    plain, quoting = (
-        csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=way)
-        for way in (csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC)
-    )
-    for number, block in enumerate(blocks):
-        rows = zip(*(pa.array(column).to_pylist() for column in block.values()), strict=True)
-        for row in rows if number else [tuple(block), *rows]:
-            is_risky = any(isinstance(cell, str) and re.search("[,;\t\r]", cell) for cell in row)
-            (quoting if is_risky else plain).writerow(map(_as_text, row))
-
-
-def write_table(blocks: Iterable[Mapping[str, Any]], path: Path | None) -> None:
-    """The name's ending gives the format. Without a path, CSV goes to standard output."""
-    if path is None:
-        _write_delimited(blocks, sys.stdout, ",")
-        return
-    suffixes = [suffix.lower() for suffix in path.suffixes]
-    if suffixes and suffixes[-1] in _OTHER_TABLES:
-        raise FileError(f"{path} cannot be written: name a .csv, .tsv or .parquet file.")
-    with open_atomically(path) as file, ExitStack() as stack:
-        if suffixes[-1:] in ([".parquet"], [".pq"]):
-            writer = None
-            for table in map(pa.table, blocks):
-                writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
-                writer.write_table(table)
-            return
-        stream: Any = file
-        if suffixes[-1:] == [".gz"]:
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
-        text = io.TextIOWrapper(stream, "utf-8", newline="")
-        stack.callback(text.detach)
-        _write_delimited(blocks, text, "\t" if ".tsv" in suffixes[-2:] else ",")
 
 
 def mask_suffix(image: Path, classes: Array, convention: Convention) -> str:

@@ -1,0 +1,137 @@
+"""What `fit` does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._view import family_of
+from ..io._images import SUFFIXES
+from . import _images, _tables
+from ._messages import about, show_scores
+from ._models import (
+    configure,
+    needs_counts,
+    needs_regressor,
+    new_model,
+    regressor_named,
+    save_model,
+)
+from ._options import Data, check_model_output, check_outputs, refuse_options
+from ._scores import score_rows
+from ._targets import CLASSIFICATION, REGRESSION
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The command's options."""
+
+    data: Data
+    output: Path
+    seed: int
+    task: str | None
+    left_out: Sequence[str]
+    categorical: Sequence[str]
+    holdout: float | None
+    estimator: str | None
+    settings: dict[str, Any]
+    max_classes: int | None
+    as_json: bool
+    jobs: int | None
+    quiet: bool
+
+    @property
+    def _has_images(self) -> bool:
+        data = self.data
+        is_folder = data.path.is_dir() and not data.parts
+        return data.masks is not None or is_folder or data.path.suffix.lower() in SUFFIXES
+
+    @property
+    def _name(self) -> str:
+        return self.estimator or ("segmenter" if self._has_images else "forest")
+
+    @property
+    def _task(self) -> str | None:
+        return self.task or (CLASSIFICATION if self.max_classes else None)
+
+    def _new_model(self, for_numbers: bool) -> Any:
+        usual = {"random_state": self.seed, "n_jobs": self.jobs, "verbose": int(not self.quiet)}
+        return configure(new_model(self._name, for_numbers), usual | self.settings)
+
+    def run(self) -> None:
+        self._check_estimator()
+        # A mistake in the settings shows before any long reading, though the task may yet change.
+        model = self._new_model(
+            self._task == REGRESSION if self._task else needs_regressor(self._name, self.settings)
+        )
+        check_model_output(self.output, self.data.path, self.data.masks, *self.data.parts)
+        refuse_options("without --holdout", json=self.as_json and not self.holdout)
+        if self._has_images:
+            self._fit_images(model)
+        else:
+            self._fit_table(needs_counts(model))
+
+    def _check_estimator(self) -> None:
+        name, has_images = self._name, self._has_images
+        if (family_of(new_model(name)) == "segmenter") != has_images:
+            given = "images" if has_images else "a table"
+            raise click.UsageError(f"The estimator {name} does not take {given}.")
+        if self.task == REGRESSION:
+            refuse_options("to a regression", max_classes=self.max_classes)
+            if not regressor_named(name):
+                given = "images" if has_images else f"the estimator {name}"
+                raise click.UsageError(f"--task regression does not apply to {given}.")
+
+    def _fit_table(self, only_counts: bool) -> None:
+        data = self.data
+        rows, notes = _tables.read_training_rows(
+            data, self.left_out, self.categorical, self._task, self.max_classes, only_counts
+        )
+        if rows.has_numbers and not regressor_named(self._name):
+            raise click.UsageError(
+                f"{notes['target']!r} looks like measurements, which the estimator {self._name} "
+                "cannot predict. If they are classes, add --task classification."
+            )
+        model = self._new_model(rows.has_numbers)
+        if not self.quiet:
+            _tables.summarise(rows, data.path, notes["target"])
+        rows, held = self._split(rows)
+        with about(data.path):
+            _tables.fit(model, rows)
+        self._save(model, notes)
+        if held:
+            with about(data.path):
+                show_scores(score_rows(model, [held], data.path), self.as_json)
+
+    def _fit_images(self, model: Any) -> None:
+        data = self.data
+        refuse_options("to images", drop=self.left_out, categorical=self.categorical)
+        samples = _images.read_pairs(data, None)
+        check_outputs([self.output], samples.paths)
+        if data.ignore is None:
+            samples = _images.Pairs(samples.X, samples.y, model.ignore_label)
+        limit = self.max_classes or model.max_classes
+        model.set_params(ignore_label=samples.ignore_label, max_classes=limit)
+        with about(data.masks or data.path):
+            _images.summarise(samples, data, model.max_classes, self.quiet)
+        notes = {"masks": samples.y._convention.pack()}
+        samples, held = self._split(samples)
+        with about(data.path):
+            model.fit(samples.X, samples.y)
+        self._save(model, notes)
+        if held:
+            with about(data.path):
+                show_scores(_images.score(model, held, self.quiet), self.as_json)
+
+    def _split(self, samples: Any) -> tuple[Any, Any]:
+        if not self.holdout:
+            return samples, None
+        return samples.split(self.holdout, self.seed, self.data.path)
+
+    def _save(self, model: Any, notes: dict[str, Any]) -> None:
+        """The file holds no choice of threads or of progress."""
+        model._notes = notes
+        save_model(model.set_params(n_jobs=None, verbose=0), self.output, self.quiet)
+        model.set_params(n_jobs=self.jobs)

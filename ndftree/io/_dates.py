@@ -1,0 +1,252 @@
+"""Reads dates, times of day and durations, where only one reading fits."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._utils._typing import Array
+from ._cells import Cells, distinct, extract, matches
+from ._errors import option
+
+# The C library writes the year after the time.
+_STAMP = (
+    r"(?i)(?P<day>.*?)(?:(?:^|t|[ ,_:]+(?:at )?)"
+    r"(?P<clock>\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?:\pZ?[ap]\.?m\.?)?|\pZ?[ap]m))"
+    r" ?(?P<zone>(?:z|utc|gmt)?(?:[-+]\d\d?(?::?\d\d)?)?)(?P<year> \d{4})?)?"
+)
+_CLOCK = r"(?i)(?P<h>\d+)(?::(?P<m>\d+)(?::(?P<s>[\d.]+))?)?\pZ?(?P<half>[ap]?).*"
+_OFFSET = r"\pL*(?:(?P<sign>[-+])(?P<h>\d\d??):?(?P<m>\d\d)?)?"
+_COMPACT = {r"^(\d{8})[T_ ]?(\d\d)(\d\d)(\d\d)": r"\1T\2:\3:\4", r"^(\d{8}T\d\d)(\d\d)": r"\1:\2"}
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *"
+# Days that start with the year or name their month have one reading.
+_PLAIN_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|(?:19|20)\d\d(?:\d{4}|[-/]\d\d)"
+    rf"|(?:\d+[-/. ]*)?{_MONTH}(?:[-/., ]*\d+){{1,2}}"
+)
+_PLAIN_FORMATS = [
+    *("%Y %m %d", "%Y%m%d", "%Y %m", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y"),
+    *("%d %B %Y", "%B %d %Y", "%Y %B %d", "%B %Y", "%d %b %y", "%b %d %y", "%d %B %y", "%B %d %y"),
+]
+# A version such as 1.2.10 is none.
+_OPEN_DAY = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
+_DATE_LIKE = (
+    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9},?[- ]\d{2,4}"
+    r"|[A-Za-z]{3,9}\.? \d{1,2}, \d{4})([T ,].*)?"
+)
+_SPAN = r"\d+(\.\d+)? ?[a-zA-Z]+ ?"
+# pandas takes more, but misreads it: "1,5 h" as 15 hours, and the month "P1M" as a minute.
+_DURATION = (
+    rf"-?(\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?({_SPAN})+"
+    r"|-?P(\d+W)?(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?"
+)
+_SHORT_CLOCK = r"\d+:\d\d"
+# Python takes the years 00 to 68 for this century.
+_DOUBTFUL_YEARS = np.datetime64("2040"), np.datetime64("2069")
+
+
+def _parse(texts: Any, formats: Sequence[str]) -> Array:
+    """Read each text by the first format that fits it, in UTC."""
+    # Whatever the format, pandas reads these two words as the present.
+    left = pd.Series(texts.to_pylist(), dtype=object)[~matches(texts, "|now|today")]
+    moments = np.full(len(texts), "NaT", "M8[us]")
+    for form in formats:
+        if len(left):
+            found = pd.to_datetime(left, format=form, utc=True, errors="coerce").dropna()
+            moments[found.index] = found.dt.tz_localize(None).to_numpy()
+            left = left.drop(found.index)
+    return moments
+
+
+def _floats(parts: dict[str, Any], *names: str) -> list[Array]:
+    """An absent part is 0."""
+    padded = (pc.ascii_lpad(parts[name].fill_null(""), 1, "0") for name in names)
+    return [own.cast(pa.float64()).to_numpy() for own in padded]
+
+
+def _is(texts: Any, pattern: str) -> Array:
+    return matches(texts.fill_null(""), pattern)
+
+
+def _time_of_day(clocks: Any, zones: Any) -> Array:
+    """Return the time since midnight in UTC, or NaT where the clock is impossible."""
+    parts = extract(pc.replace_substring(clocks, ",", "."), _CLOCK)
+    offset = extract(zones, _OFFSET)
+    hours, minutes, seconds = _floats(parts, "h", "m", "s")
+    has_half = _is(parts["half"], ".")
+    is_valid = (hours <= np.where(has_half, 12, 23)) & (minutes < 60) & (seconds < 60)
+    hours = np.where(has_half, hours % 12 + 12 * _is(parts["half"], "[pP]"), hours)
+    ahead = np.dot([60, 1], _floats(offset, "h", "m")) * np.where(_is(offset["sign"], "-"), -1, 1)
+    nanoseconds = np.round((60 * hours + minutes - ahead) * 60e9 + seconds * 1e9).astype("m8[ns]")
+    return np.where(is_valid & (np.abs(ahead) < 24 * 60), nanoseconds, np.timedelta64("NaT", "ns"))
+
+
+def _either(first: Array, second: Array) -> Array:
+    return np.where(np.isnat(first), second, first)
+
+
+class Dates:
+    """A column of text, taken as dates or times. The masks are those of its `cells`."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+
+    def plain(self) -> Array | None:
+        """Return the moments if all are in ISO 8601, which takes little time."""
+        for zone in (None, "UTC"):
+            if (cast := self.cells.cast(pa.timestamp("us", zone))) is not None:
+                return cast.to_numpy(zero_copy_only=False)
+        return None
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Array, Array]:
+        """The distinct days, each text's position among them, and its time of day."""
+        texts = self.cells.texts
+        for pattern, replacement in _COMPACT.items():
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        parts = extract(texts, _STAMP)
+        days = pc.binary_join_element_wise(parts["day"], parts["year"], pa.scalar("", texts.type))
+        return *distinct(days), _time_of_day(parts["clock"], parts["zone"])
+
+    def _with_times(self, days: Array) -> Array:
+        _, codes, times = self._parts
+        fits_nanoseconds = not (
+            np.abs(days - np.datetime64(0, "D")) > np.timedelta64(10**5, "D")
+        ).any()
+        is_fine = fits_nanoseconds and (times > times.astype("m8[us]")).any()
+        return days[codes] + (times if is_fine else times.astype("m8[us]"))
+
+    @cached_property
+    def _plain_days(self) -> Array:
+        days = pc.replace_substring_regex(pc.utf8_lower(self._parts[0]), _WEEKDAY, "")
+        days = pc.replace_substring_regex(days, r"(\d)(?:st|nd|rd|th)\b|(sep)t\b", r"\1\2")
+        is_plain = matches(days, _PLAIN_DAY)
+        words = [" ".join(re.findall(r"\d+|[a-z]+", day)) for day in days.filter(is_plain).tolist()]
+        moments = np.full(len(days), "NaT", "M8[us]")
+        moments[is_plain] = _parse(pa.array(words, pa.string()), _PLAIN_FORMATS)
+        return self._with_times(moments)
+
+    def _by_format(self, form: str) -> Array:
+        """The format may be that of the day alone."""
+        moments = self._with_times(_parse(self._parts[0], [form]))
+        if self.cells.are_all(~np.isnat(moments)):
+            return moments
+        return _either(_parse(self.cells.texts, [form]), moments)
+
+    @cached_property
+    def _readings(self) -> dict[str, Array]:
+        """Read the column by each format that its first day of unknown order may have."""
+        days = self._parts[0].filter(matches(self._parts[0], _OPEN_DAY))
+        if not len(days):
+            return {}
+        _, mark, _, _, year = re.split(r"(\D)", days[0].as_py())
+        orders = ["dmY", "mdY"] if len(year) == 4 else ["dmy", "mdy", "ymd"]
+        formats = [mark.join(f"%{letter}" for letter in order) for order in orders]
+        each = {form: self._with_times(_parse(self._parts[0], [form])) for form in formats}
+        return {form: _either(moments, self._plain_days) for form, moments in each.items()}
+
+    def _are_read(self, moments: Array) -> bool:
+        return self.cells.are_all(~np.isnat(moments))
+
+    def fit_format(self, form: str) -> bool:
+        moments = self._by_format(form)
+        return not np.isnat(moments).all() and self._are_read(_either(moments, self._plain_days))
+
+    def _decide(self, is_read: Array, is_like: Array) -> bool:
+        """A few repeated values, of which some cannot be read, are better taken as categories."""
+        cells = self.cells
+        return cells.are_all(is_read) or (cells.are_varied and cells.are_mostly(is_like))
+
+    def look_like_dates(self) -> bool:
+        cells = self.cells
+        if cells.are_mostly(cells.matches(_DATE_LIKE)):
+            return True
+        if not cells.are_mostly(cells.matches(r".*\d.*\d.*") & ~cells.matches(r"\d+")):
+            return False
+        is_read = ~np.isnat([self._plain_days, *self._readings.values()]).all(axis=0)
+        return self._decide(is_read, is_read)
+
+    def read(self, form: str | None, is_binding: bool, advice: str) -> tuple[Array, str | None]:
+        """Return the moments, and the format that they needed. `form` is tried before any other."""
+        cells, given = self.cells, None
+        if form is None and (moments := self.plain()) is not None:
+            return moments, None
+        readings = {form: self._plain_days}
+        if form is not None:
+            given = self._by_format(form)
+            readings = {form: _either(given, self._plain_days)}
+        if not (is_binding or self._are_read(readings[form])):
+            readings |= self._readings.items()
+        fitting = [own for own, moments in readings.items() if self._are_read(moments)]
+        if not fitting:
+            best = min(readings, key=lambda own: np.isnat(readings[own]).sum())
+            wanted = best or f"2024-12-31, and others may need {option('date_format')}"
+            is_wrong = cells.is_known & np.isnat(readings[best])
+            cells.refuse(is_wrong, f"is not a date of the form {wanted}{advice}")
+        moments = readings[fitting[0]]
+        for other in fitting[1:]:
+            if (is_open := cells.is_known & (moments != readings[other])).any():
+                one, two = (readings[own][cells.first(is_open)] for own in (fitting[0], other))
+                cells.refuse(
+                    is_open,
+                    f"may be {one.astype('M8[D]')} or {two.astype('M8[D]')}: set "
+                    f"{option('date_format')} to {fitting[0]} or {other}",
+                )
+        self._check_century(moments)
+        is_needed = len(fitting) == 1 and (moments != self._plain_days)[cells.is_known].any()
+        return moments[cells.codes], fitting[0] if is_needed else None
+
+    def _check_century(self, moments: Array) -> None:
+        is_late = (moments >= _DOUBTFUL_YEARS[0]) & (moments < _DOUBTFUL_YEARS[1])
+        if is_late.any() and (is_late := is_late & ~self.cells.matches(r".*20[3-6]\d.*")).any():
+            year = moments[self.cells.first(is_late)].astype("M8[Y]")
+            warnings.warn(
+                f"{self.cells.describe(is_late)} is read as in {year}. If it is in {year - 100}, "
+                "write the years in full.",
+                stacklevel=1,
+            )
+
+    @cached_property
+    def _durations(self) -> Array:
+        """A time of day is the time since midnight."""
+        cells, (days, codes, times) = self.cells, self._parts
+        is_clock = matches(days, "")[codes] & cells.matches(r"(?i)[\d:.,]+(\pZ?[ap]\.?m\.?)?")
+        spans = np.where(is_clock, times, np.timedelta64("NaT", "ns"))
+        is_span = cells.matches(_DURATION) & np.isnat(spans)
+        texts = pd.Series(cells.texts.filter(is_span).to_pylist(), dtype=object)
+        found = pd.to_timedelta(texts, errors="coerce").to_numpy()
+        if (np.abs(found) > np.timedelta64(10**5, "D")).any():
+            spans = spans.astype("m8[us]")
+        spans[is_span] = found
+        return spans
+
+    def look_like_durations(self) -> bool:
+        """One number with a unit, such as 3D or 5 m, may well be something else."""
+        is_like = self.cells.matches(
+            rf"-?(\d+ days?,? \+?)?{_SHORT_CLOCK}(:\d\d([.,]\d+)?)?(?i:\pZ?[ap]\.?m\.?)?"
+            rf"|\d\d?\pZ?(?i:[ap]m)|-?P(T\d|\d+[WD]).*|(\d+ ?(d|h|m|min|s|ms)\b ?){{2,}}"
+        )
+        if not self.cells.are_mostly(is_like):
+            return False
+        return self._decide(~np.isnat(self._durations), is_like)
+
+    def durations(self, advice: str) -> Array:
+        cells, spans = self.cells, self._durations
+        is_short = cells.matches(_SHORT_CLOCK)
+        if not cells.matches(rf"{_SHORT_CLOCK}:[\d.,]+").any():
+            is_short &= np.isnat(spans)
+        if is_short.any():
+            cells.refuse(
+                is_short,
+                f"may be hours and minutes, or minutes and seconds: write it as 01:30:00{advice}",
+            )
+        if (is_wrong := cells.is_known & np.isnat(spans)).any():
+            cells.refuse(is_wrong, f"is not a duration such as 01:30:00 or 2 days{advice}")
+        return spans[cells.codes]

@@ -1,0 +1,202 @@
+"""Reads numbers as people write them: grouped, with a decimal comma, a currency or a unit."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._utils._typing import Array
+from ._cells import Cells, distinct, extract, matches
+from ._errors import option
+
+_BOOLEAN = "(?i:true|false)"
+_SPACES = " \u00a0\u202f\u2009"
+_GROUPS = _SPACES + "'\u2019"
+_DASH = "[-\u2013\u2014]"
+# Other letters before a number make a code, such as A12 or SKU 7.
+_CURRENCY = (
+    r"[A-Z]{0,3}\p{Sc}|Rs\.?|Rp|RM|kr\.?|Fr\.|AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK"
+    "|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|QAR|RMB|RON"
+    "|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
+_UNIT = r"(?:sq\.? )?[\pL\p{Sc}%‰°℃℉/][\pL\p{Sc}%°/²³.]{0,11}|[\pL/]{0,4}m[23]"
+_BEFORE, _AFTER = f"[-+\u2212({_SPACES}]*", f"[-\u2212){_SPACES}]*"
+_QUANTITY = (
+    rf"(?P<head>{_BEFORE}(?:{_CURRENCY})?{_BEFORE})"
+    rf"(?P<digits>(?:\d(?:[\d.,{_GROUPS}]*[\d.,])?|[.,]\d+)(?:[eE][-+]?\d+)?)"
+    rf"(?P<tail>{_AFTER}(?:{_UNIT})?{_AFTER})"
+)
+# Accountants write a whole amount as "12,-", and zero as "$ -".
+_DASHES = {
+    rf"(\d[.,]){_DASH}": r"\100",
+    rf"^({_CURRENCY})[{_SPACES}]*{_DASH}$": r"\1 0",
+    rf"^{_DASH}[{_SPACES}]*({_CURRENCY})$": r"0 \1",
+}
+_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+# Seats, house numbers and places in a race
+_CODE = r"\d+([A-Za-z]|st|nd|rd|th)"
+# With more, they are words, as in addresses.
+_MOST_MIXED_UNITS = 5
+
+
+def _number_pattern(decimal: str) -> str:
+    groups = _GROUPS + ("," if decimal == "." else ".")
+    indian = r"|[1-9]\d?(,\d\d)+,\d{3}" * (decimal == ".")
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+{indian})"
+    return rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+
+
+def is_currency(unit: str) -> bool:
+    return bool(matches(pa.array([unit]), _CURRENCY)[0])
+
+
+class Numbers:
+    """A column of text, taken as numbers. The masks are those of its `cells`."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self._plain_values = cells, dict[str, Array | None]()
+
+    def plain(self, decimal: str) -> Array | None:
+        """Return the values if all are bare numbers that float64 holds, which takes little time."""
+        if decimal not in self._plain_values:
+            values, has_points = None, decimal == "," and self.cells.may_hold(".")
+            if not has_points and (cast := self.cells.cast(pa.float64(), decimal)) is not None:
+                values = cast.to_numpy(zero_copy_only=False)
+                if np.fmax.reduce(np.abs(values), initial=0) >= 2**53:
+                    values = None
+            self._plain_values[decimal] = values
+        return self._plain_values[decimal]
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Array, Array]:
+        """Each text's digits, its unit, and its sign, which is 0 if it is no number."""
+        texts = self.cells.texts
+        for pattern, replacement in _DASHES.items():
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        parts = extract(texts, _QUANTITY)
+        empty = pa.scalar("", texts.type)
+        frames, codes = distinct(pc.binary_join_element_wise(parts["head"], parts["tail"], empty))
+        frames = [frame.replace("\u2212", "-") for frame in frames.to_pylist()]
+        signs = np.array([_SIGNS.get(re.sub(r"[^-+()]", "", frame), 0) for frame in frames])
+        # A word's plural is the same unit.
+        units = [re.sub(r"[-+()\s]|(?<=[a-z]{2})s$", "", frame) for frame in frames]
+        is_valid = parts["digits"].is_valid().to_numpy(zero_copy_only=False)
+        return (
+            parts["digits"].fill_null(""),
+            np.array(units, object)[codes],
+            signs[codes] * is_valid,
+        )
+
+    @cached_property
+    def _fits(self) -> dict[str, Array]:
+        digits, _, signs = self._parts
+        return {mark: matches(digits, _number_pattern(mark)) & (signs != 0) for mark in ".,"}
+
+    def look_numeric(self) -> bool:
+        """One stray word must not turn numbers into categories, so the majority decides."""
+        cells, (_, units, signs) = self.cells, self._parts
+        is_quantity = signs != 0
+        is_number = is_quantity & matches(pa.array(units, pa.string()), f"|%|{_CURRENCY}")
+        if cells.are_mostly(is_number) or cells.are_many(is_number):
+            return True
+        n_units = len(set(units[is_quantity]))
+        is_uniform = n_units == 1 and cells.are_all(is_quantity)
+        if cells.are_mostly(cells.matches(_CODE)):
+            return is_uniform and cells.are_varied
+        is_mixed = n_units <= _MOST_MIXED_UNITS and cells.are_mostly(is_quantity)
+        return is_uniform or (is_mixed and cells.are_varied)
+
+    def have_units(self) -> bool:
+        return self.cells.are_many(self._parts[2] != 0)
+
+    def are_boolean(self) -> bool:
+        is_boolean = self.cells.matches(_BOOLEAN)
+        return bool(is_boolean.any()) and self.cells.are_mostly(is_boolean)
+
+    def are_codes(self) -> bool:
+        """Whether they are whole numbers, of which two differ only in their leading zeros."""
+        cells = self.cells
+        if not pc.any(pc.match_substring_regex(cells.column, r"^\s*0\d")).as_py():
+            return False
+        texts = cells.texts.filter(cells.is_known).unique()
+        is_whole = cells.are_all(cells.matches(r"\d+"))
+        return is_whole and len(pc.ascii_ltrim(texts, "0").unique()) < len(texts)
+
+    def count_evidence(self, decimal: str) -> int:
+        """Count the texts that are numbers with this decimal mark alone."""
+        return int(np.sum(self._fits[decimal] & ~self._fits["," if decimal == "." else "."]))
+
+    def find_open(self, marks: str) -> Array:
+        """Mark the texts that hold one of these marks, and are numbers with either reading."""
+        return self._fits["."] & self._fits[","] & matches(self._parts[0], f".*[{marks}].*")
+
+    def read(self, decimal: str, unit: str | None, advice: str) -> tuple[Any, str | None]:
+        """Return the values, and their unit. `unit` is that of earlier rows, if they showed it."""
+        if not unit and (values := self.plain(decimal)) is not None:
+            return values, "" if unit is not None or (np.abs(values) > 0).any() else None
+        cells, is_known = self.cells, self.cells.is_known
+        if self.are_boolean():
+            if (is_wrong := is_known & ~cells.matches(_BOOLEAN)).any():
+                cells.refuse(is_wrong, f"is neither true nor false{advice}")
+            return np.where(is_known, cells.matches("(?i:true)"), np.nan)[cells.codes], unit
+        if (is_wrong := is_known & ~self._fits[decimal]).any():
+            cells.refuse(
+                is_wrong, f"is not a plain number with the decimal mark {decimal!r}{advice}"
+            )
+        digits, _, signs = self._parts
+        digits = pc.if_else(is_known, digits, pa.scalar(None, digits.type))
+        groups = f"[{_GROUPS}{',' if decimal == '.' else '.'}]"
+        digits = pc.replace_substring(pc.replace_substring_regex(digits, groups, ""), ",", ".")
+        values = signs * digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if np.isinf(values).any():
+            cells.refuse(np.isinf(values), "is too large")
+        unit = self._check_unit(np.abs(values) > 0, unit, advice)
+        is_wide = 2**53 < np.abs(values[is_known]).max(initial=0) < 2**63
+        if is_wide and cells.are_all(cells.matches(r"[-+]?\d+")):
+            whole = pc.multiply(digits.cast(pa.int64()), signs)
+            return pd.array(whole.to_pylist(), "Int64")[cells.codes], unit
+        return values[cells.codes], unit
+
+    def _check_unit(self, is_sized: Array, unit: str | None, advice: str) -> str | None:
+        """Zero needs no unit."""
+        units = self._parts[1]
+        is_shown = is_sized | (self.cells.is_known & (units != ""))
+        if unit is None and is_shown.any():
+            unit = Counter(units[is_shown].tolist()).most_common(1)[0][0]
+        if (is_wrong := is_shown & (units != unit)).any():
+            own, usual = name_unit(units[self.cells.first(is_wrong)]), name_unit(unit or "")
+            self.cells.refuse(is_wrong, f"has {own}, but other cells have {usual}{advice}")
+        return unit
+
+
+def name_unit(unit: str) -> str:
+    return f"the unit {unit!r}" if unit else "no unit"
+
+
+def find_decimal(
+    columns: Sequence[Numbers], delimiter: str | None, usual: str | None
+) -> str | None:
+    """Return the mark that the cells show, else the `usual` one, or None if they hold no mark."""
+    columns = [own for own in columns if own.cells.may_hold(".,")]
+    for sample in ([Numbers(own.cells.head(200)) for own in columns[:20]], columns):
+        points, commas = (sum(own.count_evidence(mark) for own in sample) for mark in ".,")
+        if points or commas:
+            return "." if points >= commas else ","
+    if not (columns := [own for own in columns if own.find_open(".,").any()]):
+        return None
+    for own in [] if usual else columns:
+        # Where the point groups thousands, spreadsheets do not part cells with commas.
+        is_open = own.find_open(".," if delimiter not in (",", " ") else ",")
+        # Where these signs lead an amount, the comma groups thousands.
+        is_open &= ~own.cells.matches(r"[-+( ]*[$£¥₹][^.]*") | (delimiter == ";")
+        if is_open.any():
+            own.cells.refuse(
+                is_open, f"may have a decimal or a thousands mark: set {option('decimal')}"
+            )
+    return usual or "."

@@ -1,0 +1,185 @@
+"""What a model remembers of its training file, and applies to later ones."""
+
+import io
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from files import fail, succeed
+from numpy.testing import assert_array_equal
+from stored_models import FIXTURES, as_frame
+
+import ndftree
+from ndftree.io import _tables
+from ndftree.io._table_writing import write_table
+
+SIDES = ["low"] * 20 + ["high"] * 20
+SHOPS = [str(1 + n % 6) for n in range(60)]
+ODD = ["odd", "even"] * 30
+DAYS = pd.date_range("2024-01-12", periods=40)
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, x, sep=",", **others):
+    pd.DataFrame({"x": x, "z": 0, **others}).to_csv(name, sep=sep, index=False)
+    return name
+
+
+def fit(x, *options, y=SIDES, sep=","):
+    path = write("train.csv", x, sep, y=y)
+    succeed("fit", path, "--target", "y", "--estimator", "tree", *options, "-o", "m.ndf", "-q")
+
+
+def predict(*x, sep=","):
+    return succeed("predict", "m.ndf", write("new.csv", x, sep)).out.split()[1:]
+
+
+def warned(message, *x):
+    with warnings.catch_warnings(action="always"):
+        result = succeed("predict", "m.ndf", write("new.csv", x))
+    assert message in result.err
+    return result.out.split()[1:]
+
+
+def refusal(*x, sep=","):
+    return fail("predict", "m.ndf", write("new.csv", x, sep))
+
+
+def test_the_order_of_day_and_month():
+    fit(DAYS.strftime("%d/%m/%Y"))
+    assert predict("02/01/2024", "01/03/2024", "2024-01-03") == ["low", "high", "low"]
+    assert "may be 2024-01-02 or 2024-02-01" in refusal("2.1.2024")
+    assert warned("as %m/%d/%Y, since it does not fit %d/%m/%Y", "01/13/2024", "03/01/2024") == [
+        "low",
+        "high",
+    ]
+
+
+def test_a_format_that_was_given():
+    fit(DAYS.strftime("%d%m%Y"), "--date-format", "%d%m%Y")
+    assert predict("02012024", "01032024") == ["low", "high"]
+
+
+def test_a_later_block_cannot_change_the_reading(monkeypatch):
+    monkeypatch.setattr(_tables, "_CELLS_PER_BLOCK", 1)
+    for fitted, first, last, message in [
+        (DAYS.strftime("%d/%m/%Y"), "02/01/2024", "01/13/2024", "not a date of the form %d/%m/%Y"),
+        (range(40), "$5", "7", "no unit, but other cells have the unit '$'"),
+        (range(40), "1.234", "1,5", "decimal mark '.'"),
+    ]:
+        fit(fitted)
+        path = write("new.csv", [first] * 900 + [last] * 900)
+        assert message in fail("predict", "m.ndf", path, "-o", "out.csv")
+
+
+def test_the_decimal_mark():
+    fit([f"{n * 50},5" for n in range(40)], sep=";")
+    assert predict("1,500", "1.500", sep=";") == ["low", "high"]
+    assert predict("1500.5", "1.5", sep=";") == ["high", "low"]
+    assert "--decimal" in refusal("1,500", sep="\t")
+
+
+def test_the_unit():
+    fit([f"{n * 50:,.2f} €" for n in range(40)])
+    assert predict("1,500 €", "15 €") == predict("1500", "15") == ["high", "low"]
+    assert "has the unit '$', but had the unit '€'" in refusal("$15")
+    fit([f"{n}.5%" for n in range(40)])
+    assert predict("3%", "35 %") == ["low", "high"]
+    assert "has no unit, but had the unit '%'" in refusal("0.35")
+    fit(range(40))
+    assert warned("has the unit 'lb', but had no unit", "35 lb") == ["high"]
+
+
+def test_the_unit_of_a_target():
+    fit(range(40), "--task", "regression", y=[f"${n // 20 + 1},000.50" for n in range(40)])
+    assert list(map(float, predict(0, 39))) == pytest.approx([1000.5, 2000.5], abs=50)
+    assert "had the unit '$'" in fail("score", "m.ndf", write("new.csv", [1], y="£5"))
+
+
+def test_times_of_day_and_codes():
+    fit([f"{n // 2}:18:45" for n in range(40)])
+    assert predict("3:00 PM", "3:00 AM") == ["high", "low"]
+    fit(["01", "1", "001"] * 20, y=list("abc") * 20)
+    assert predict("001") + predict("1") + predict("01") == list("cba")
+
+
+@pytest.mark.parametrize(("before", "after"), [("{}", "{}.0"), ("{}.0", "{}")])
+def test_a_whole_number_is_one_category_with_or_without_its_point(before, after):
+    fit(list(map(before.format, SHOPS)), "--categorical", "x", y=list(map(before.format, SHOPS)))
+    later = list(map(after.format, SHOPS))
+    assert predict(*later, "")[:-1] == list(map(before.format, SHOPS))
+    scores = succeed("score", "m.ndf", write("new.csv", later, y=later), "--json").out
+    assert json.loads(scores)["accuracy"] == 1
+
+
+def test_a_model_without_notes_on_spelling_reads_as_the_first_release_did():
+    fit(SHOPS, "--categorical", "x", y=ODD)
+    model = ndftree.load("m.ndf")
+    model._notes = ndftree.load(FIXTURES / "format_1_released/command_line.ndf")._notes
+    ndftree.save(model, "m.ndf")
+    assert warned("'1.0' in column 'x' counts as missing", "1.0", "2.0") == predict("", "")
+
+
+def test_a_model_of_the_first_release_predicts_what_it_did():
+    folder = FIXTURES / "format_1_released"
+    with np.load(folder / "expected.npz") as expected:
+        as_frame(expected["numbers"]).to_csv("new.csv", index=False)
+        text = succeed("predict", folder / "command_line.ndf", "new.csv", "--proba").out
+        found = pd.read_csv(io.BytesIO(text.encode()), engine="pyarrow")
+        assert_array_equal(found.iloc[:, 1:], expected["command_line"])
+
+
+def test_damaged_notes_are_refused():
+    fit(range(40))
+    model = ndftree.load("m.ndf")
+    model._notes["spelling"] = {"units": {"x": 5}}
+    ndftree.save(model, "m.ndf")
+    assert "spelling is invalid" in refusal(1)
+
+
+def test_columns_that_are_not_used_may_be_anything():
+    rows = "".join(f"{n},a,b,{'long ' * 40_000 * (n == 3)},{y}\n" for n, y in enumerate(SIDES))
+    Path("t.csv").write_text("net_pay,note,note,text,y\n" + rows)
+    command = ["fit", "t.csv", "--target", "y", "--drop", "text", "-o", "m.ndf"]
+    assert "two columns named 'note'" in fail(*command)
+    succeed(*command, "--drop", "note")
+    Path("t.csv").write_text("Net Pay,note,note,text,y\n" + rows + "\n0,a,b,,low")
+    assert json.loads(succeed("score", "m.ndf", "t.csv", "--json").out)["accuracy"] == 1
+
+
+def test_parts_sheets_and_standard_input(monkeypatch):
+    frame = pd.DataFrame({"x": pd.Categorical(map(int, SHOPS)), "y": pd.Categorical([7, 8] * 30)})
+    Path("parts").mkdir()
+    frame.to_parquet("parts/0.parquet")
+    assert "category" in succeed("fit", "parts", "--target", "y", "-o", "m.ndf").err
+    assert ndftree.load("m.ndf").classes_.tolist() == [7, 8]
+    assert "is an input" in fail("predict", "m.ndf", "parts", "-o", "parts/0.parquet")
+    with pd.ExcelWriter("t.xlsx") as book:
+        frame.to_excel(book, sheet_name="all")
+        frame[1:2].to_excel(book, sheet_name="one")
+    assert succeed("predict", "m.ndf", "t.xlsx", "--sheet", "one").out == "y\n8\n"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"x\n1.0\n2.0\n")))
+    assert succeed("predict", "m.ndf", "-").out == "y\n7\n8\n"
+
+
+def test_what_is_written_reads_back_the_same():
+    columns = {
+        "text": ['say "hi"', "two\nlines", "a,b", " é"],
+        "whole": [1.0, -0.0, 3e9, None],
+        "other": [0.1 + 0.2, 1e-300, 12345678901.0, 1e22],
+        "flag": [True, False, True, True],
+        "count": [2**62, -1, 0, 5],
+    }
+    write_table([{name: pa.array(own) for name, own in columns.items()}], Path("out.csv"))
+    found = pd.read_csv("out.csv", engine="pyarrow")
+    pd.testing.assert_frame_equal(found, pd.DataFrame(columns), check_exact=True)
+    assert ",1.0," in Path("out.csv").read_text("utf-8")

@@ -1,0 +1,168 @@
+"""Workbooks, archives, typed files, folders of parts, and pipes."""
+
+import bz2
+import datetime
+import gzip
+import io
+import lzma
+import os
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from files import as_text, people
+from helpers import needs_linux
+from pandas.testing import assert_frame_equal
+
+from ndftree.io import read_table
+
+CLEAN = as_text(people()).encode()
+FRAME = pd.read_csv(io.BytesIO(CLEAN), parse_dates=["joined"])
+
+
+def written(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(**members):
+    def write(file):
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, contents in members.items():
+                archive.writestr(name, contents)
+
+    return written(write)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return written(book.save)
+
+
+CONTAINERS = {
+    "plain": CLEAN,
+    "gzip": gzip.compress(CLEAN),
+    "bz2": bz2.compress(CLEAN),
+    "xz": lzma.compress(CLEAN),
+    "zip": zipped(**{"data/": "", "data/t.csv": CLEAN, "__MACOSX/data/._t.csv": "\0"}),
+    "xlsx": written(lambda file: FRAME.to_excel(file, index=False)),
+    "xlsx with row numbers": written(lambda file: FRAME.to_excel(file, startrow=2, startcol=1)),
+    "zipped xlsx": zipped(t=written(lambda file: FRAME.to_excel(file, index=False))),
+    "feather": written(lambda file: FRAME.to_feather(file, chunksize=50)),
+    "parquet": written(FRAME.to_parquet),
+    "gzipped parquet": gzip.compress(written(FRAME.to_parquet)),
+}
+
+
+def assert_is_the_table(found):
+    plain = found.astype({"town": str, "plan": str, "member": bool})
+    assert_frame_equal(plain, FRAME, check_dtype=False, check_exact=True)
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_each_container_gives_the_same_table(read, name, monkeypatch):
+    assert_is_the_table(read(CONTAINERS[name]))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CONTAINERS[name])))
+    assert_is_the_table(read_table("-"))
+    assert not sys.stdin.closed
+
+
+@needs_linux
+@pytest.mark.parametrize("name", ["plain", "gzip", "zip", "xlsx", "parquet"])
+def test_a_pipe(tmp_path, name):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(pipe.write_bytes, CONTAINERS[name])
+        assert_is_the_table(read_table(pipe))
+
+
+@pytest.mark.parametrize("name", ["bz2", "xz", "zip", "xlsx", "feather"])
+def test_a_container_that_is_cut_short(read, name):
+    with pytest.raises(ValueError, match=r"table\.csv cannot be read as"):
+        read(CONTAINERS[name][:-30])
+
+
+def test_an_archive_must_hold_one_table(read):
+    with pytest.raises(ValueError, match=r"one file, but holds 2: \['train', 'test'\]"):
+        read(zipped(train=CLEAN, test=CLEAN))
+
+
+def test_the_choice_of_a_sheet(read):
+    notes, train, test = (
+        [["Read me"], ["Exported today"]],
+        [["a", "b"], [1, 2]],
+        [["a", "b"], [3, 4]],
+    )
+    assert read(workbook(Notes=notes, Train=train, Empty=[]))["a"].tolist() == [1]
+    both = workbook(Train=train, Test=test)
+    with pytest.raises(ValueError, match="sheets 'Train', 'Test': choose one with --sheet"):
+        read(both)
+    assert [read(both, sheet=own)["a"][0] for own in ("Test", "train", 2, "1")] == [3, 1, 3, 1]
+    with pytest.raises(ValueError, match="no sheet 'Other': its sheets are 'Train', 'Test'"):
+        read(both, sheet="Other")
+    with pytest.raises(ValueError, match="is no workbook"):
+        read(CLEAN, sheet=1)
+
+
+def test_the_cells_of_a_sheet(read):
+    rows = [
+        ["Our report"],
+        [],
+        ["typed", "text", "code", "time", "label"],
+        [1.234, "1.234,5", "01", datetime.time(15, 18), 1],
+        [5.678, "2,5", 1, datetime.timedelta(hours=25), 2.5],
+    ]
+    assert read(workbook(data=rows), categorical=["label"]).to_dict("list") == {
+        "typed": [1.234, 5.678],
+        "text": [1234.5, 2.5],
+        "code": ["01", "1"],
+        "time": [pd.Timedelta(hours=15, minutes=18), pd.Timedelta(hours=25)],
+        "label": ["1", "2.5"],
+    }
+    mixed = workbook(data=[*rows, ["n/a", "3,5", 1, None, 1]])
+    with pytest.raises(ValueError, match="row 4, column"):
+        read(mixed)
+    assert read(mixed, decimal=",")["typed"][:2].tolist() == [1.234, 5.678]
+
+
+def test_a_folder_of_parts_keeps_their_order(tmp_path):
+    for number in range(12):
+        part = FRAME[10 * number : 10 * number + 10]
+        part.to_parquet(tmp_path / f"part.{number}.parquet", index=True)
+    (tmp_path / "_SUCCESS").touch()
+    assert_is_the_table(read_table(tmp_path))
+    FRAME.drop(columns="pay").to_parquet(tmp_path / "part.12.parquet", index=True)
+    with pytest.raises(ValueError, match=r"part\.12\.parquet has the column 'pay'"):
+        read_table(tmp_path)
+
+
+def test_a_subfolder_gives_its_rows_a_column(tmp_path):
+    FRAME.to_parquet(tmp_path, partition_cols=["plan"])
+    assert_is_the_table(read_table(tmp_path).sort_values("joined", ignore_index=True))
+
+
+def test_a_far_date_in_int96(tmp_path):
+    table = pa.table({"until": [datetime.datetime(9999, 12, 31)]})
+    pq.write_table(
+        table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    for path in (tmp_path, tmp_path / "t.parquet"):
+        assert read_table(path)["until"][0] == datetime.datetime(9999, 12, 31)
+
+
+@pytest.mark.parametrize("method", ["to_parquet", "to_feather"])
+@pytest.mark.parametrize("shops", [[30, 7, 30], [30, None, 7]])
+def test_a_category_of_integers(read, method, shops):
+    found = read(written(getattr(pd.DataFrame({"shop": pd.Categorical(shops)}), method)))["shop"]
+    assert found.cat.categories.tolist() == [7, 30]
+    assert found.cat.codes.tolist() == pd.Categorical(shops).codes.tolist()
