@@ -53,5 +53,3 @@ class Predict:
         start = time.perf_counter()
         self.peakmem_predict(name, probabilities)
         return Path(f"{name}.csv").stat().st_size / 1e6 / (time.perf_counter() - start)
-
-    track_megabytes_a_second.unit = "MB/s"  # type: ignore[attr-defined]

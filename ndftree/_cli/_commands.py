@@ -15,10 +15,11 @@ from .._interop._c import export_c
 from .._utils._versions import __version__
 from .._view import family_of, view_of
 from ..io._table_writing import write_table
-from . import _demo, _images, _tables
+from . import _demo, _images
 from . import _options as options
 from ._fitting import Fit
 from ._messages import about, say, show_scores
+from ._model_reader import labelled_blocks, read_rows
 from ._models import is_regressor, load_model, save_model
 from ._options import DATA, INPUT, OUTPUT, Data, check_output, check_outputs, refuse_options
 from ._predictions import Outputs, predictions
@@ -188,7 +189,7 @@ def score(
         if view_of(model).has_images:
             scores = _images.score(model, _images.read_pairs(data, model), quiet)
         else:
-            scores = score_rows(model, _tables.labelled_blocks(model, data), data.path)
+            scores = score_rows(model, labelled_blocks(model, data), data.path)
     show_scores(scores, as_json)
 
 
@@ -196,7 +197,7 @@ def _read_for(model: Any, data: Data, output: Path, model_path: Path) -> Any:
     """Read labelled data for a fitted model, once the output is known to be none of the inputs."""
     check_output(output, model_path, data.path, data.masks, *data.parts)
     if not view_of(model).has_images:
-        return _tables.read_rows(model, data).with_labels_of(model, data.path)
+        return read_rows(model, data).with_labels_of(model, data.path)
     pairs = _images.read_pairs(data, model)
     check_outputs([output], pairs.paths)
     model.ignore_label = pairs.ignore_label

@@ -12,9 +12,11 @@ import pandas as pd
 from .._utils._typing import Array
 from .._view import view_of
 from ..io._errors import FileError
+from ..io._tables import Block
 from ._messages import about
+from ._model_reader import ModelReader
 from ._options import Data
-from ._tables import ModelReader, open_table
+from ._tables import open_table
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,13 @@ def predictions(
             raise FileError(
                 f"{data.path}: the id column {min(clashes)!r} has the name of an output."
             )
-        for block in table.blocks(reader.names):
-            own = {name: block.columns[name] for name in identifiers}
-            yield own | dict(zip(names, outputs.columns(reader.X(block)), strict=True))
+
+        def convert(block: Block) -> tuple[dict[str, Any], pd.DataFrame]:
+            return {name: block.columns[name] for name in identifiers}, reader.X(block)
+
+        with reader.stream(convert) as blocks:
+            for own, X in blocks:
+                yield own | dict(zip(names, outputs.columns(X), strict=True))
         if (line := table.source.blank_line) and not identifiers:
             warnings.warn(
                 f"{data.path} has blank rows, such as {table.source.unit} {line}, which get no "

@@ -2,7 +2,7 @@
 
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -60,9 +60,6 @@ class Cells:
         if column.type != pa.large_string():
             column = column.cast(pa.large_string())
         return cls(path, name, column.fill_null("") if column.null_count else column, places, unit)
-
-    def head(self, n_rows: int) -> "Cells":
-        return replace(self, column=self.column[:n_rows])
 
     def may_hold(self, characters: str) -> bool:
         """Search all the bytes at once, which is far quicker than each cell."""

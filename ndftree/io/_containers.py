@@ -77,7 +77,7 @@ def _unpack(path: Path, stream: Any, stack: ExitStack) -> tuple[Any, str]:
 def _open_file(path: Path, options: Options, stack: ExitStack) -> Source:
     stream: Any
     if path == STANDARD_INPUT:
-        stream = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
+        stream = io.BufferedReader(sys.stdin.buffer)
         stack.callback(stream.detach)
     else:
         stream = stack.enter_context(path.open("rb"))

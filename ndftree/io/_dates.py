@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -170,7 +170,7 @@ class Dates:
             return True
         if not cells.are_mostly(cells.matches(r".*\d.*\d.*") & ~cells.matches(r"\d+")):
             return False
-        is_read = ~np.isnat([self._plain_days, *self._readings.values()]).all(axis=0)
+        is_read = ~np.isnat(reduce(_either, self._readings.values(), self._plain_days))
         return self._decide(is_read, is_read)
 
     def read(self, form: str | None, is_binding: bool, advice: str) -> tuple[Array, str | None]:

@@ -28,6 +28,8 @@ from ._source import MAX_COLUMNS, Options, Source, too_many_columns
 _DELIMITERS = "\t;,|"
 # These count characters.
 _SAMPLE_SIZE, _LARGEST_PIECE, _ROOM_PER_COLUMN = 2**20, 2**24, 100
+# Arrow is quickest on parts that stay in the processor's cache.
+_CACHED_SIZE = 2**19
 
 
 def _sample(lines: list[str], delimiter: str) -> dict[int, Row]:
@@ -180,21 +182,21 @@ class DelimitedFile(Source):
                 return None
         names = list(map(str, range(self._width)))
         wanted = [names[at] for at in columns] + names[len(self.names) :]
+        part_size = max(_CACHED_SIZE, min(256 * self._row_length, len(data) + 1))
         try:
-            arrays = arrow_csv.read_csv(
+            table = arrow_csv.read_csv(
                 pa.py_buffer(data),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=names
-                ),
+                arrow_csv.ReadOptions(use_threads=False, block_size=part_size, column_names=names),
                 arrow_csv.ParseOptions(delimiter=mark, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(wanted, pa.large_string()),
                     include_columns=wanted,
                 ),
-            ).columns
+            ).combine_chunks()
         except pa.ArrowInvalid:
             return None
+        arrays = [column.chunk(0) for column in table.columns]
         arrays, trailing, n_rows = arrays[: len(columns)], arrays[len(columns) :], len(arrays[0])
         if len(_find_blank(arrays)) or (trailing and len(_find_blank(trailing)) < n_rows):
             return None

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +26,7 @@ _CURRENCY = (
     "|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|MXN|MYR|NGN|NOK|NZD|PHP|PKR|PLN|QAR|RMB|RON"
     "|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
-_UNIT = r"(?:sq\.? )?[\pL\p{Sc}%‰°℃℉/][\pL\p{Sc}%°/²³.]{0,11}|[\pL/]{0,4}m[23]"
+_UNIT = r"(?:sq\.? )?[\pL\p{Sc}%‰°℃℉/][\pL\p{Sc}%°/²³.]*|[a-zµ/]*m[23]"
 _BEFORE, _AFTER = f"[-+\u2212({_SPACES}]*", f"[-\u2212){_SPACES}]*"
 _QUANTITY = (
     rf"(?P<head>{_BEFORE}(?:{_CURRENCY})?{_BEFORE})"
@@ -184,7 +185,11 @@ def find_decimal(
 ) -> str | None:
     """Return the mark that the cells show, else the `usual` one, or None if they hold no mark."""
     columns = [own for own in columns if own.cells.may_hold(".,")]
-    for sample in ([Numbers(own.cells.head(200)) for own in columns[:20]], columns):
+    if not columns:
+        return None
+    # The first rows nearly always tell.
+    heads = pa.concat_arrays([own.cells.column[:20] for own in columns[:100]])
+    for sample in ([Numbers(replace(columns[0].cells, column=heads))], columns):
         points, commas = (sum(own.count_evidence(mark) for own in sample) for mark in ".,")
         if points or commas:
             return "." if points >= commas else ","

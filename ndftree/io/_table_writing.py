@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -61,9 +62,17 @@ def _spell(column: Any) -> Any:
     return _wrap(pc.replace_substring(texts, '"', '""'), needs_quotes, '"', '"')
 
 
+def _spell_column(column: Any) -> Any:
+    if isinstance(column, pa.Array):
+        return _spell(column)
+    if column.dtype.kind in "fiu":
+        return _spell(pa.array(column))
+    codes, labels = pd.factorize(column)
+    return _spell(pa.array(labels)).take(codes)
+
+
 def _lines(columns: Sequence[Any], delimiter: str) -> bytes:
-    cells = [_spell(own if isinstance(own, pa.Array) else pa.array(own)) for own in columns]
-    rows = _join(*cells, mark=delimiter)
+    rows = _join(*map(_spell_column, columns), mark=delimiter)
     # A row of one empty cell must not look like a blank line.
     rows = _wrap(rows, pc.binary_length(rows).to_numpy() == 0, '"', '"')
     whole = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), pa.scalar("\n", _TEXT))
