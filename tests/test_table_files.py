@@ -50,6 +50,7 @@ SPELLINGS = {
     "trailing in rows alone": as_text(ROWS[:1]) + as_text(ROWS[1:], end=",\n"),
     "spaces": as_text(ROWS, " , "),
     "all quoted": as_text([[f'"{cell}"' for cell in row] for row in ROWS], ", "),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "row numbers": as_text([[str(at or ""), *row] for at, row in enumerate(ROWS)]),
     "capital booleans": CLEAN.replace("true", "TRUE").replace("false", "FALSE"),
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
@@ -211,14 +212,15 @@ def test_numbers_never_become_categories_in_silence(read):
     ],
 )
 def test_r_gives_no_name_to_the_names_of_the_rows(read, write, options):
-    numbers = np.array([[3, 50, 90], [14, 7, 100], [5, 120, 8]])
+    numbers = np.array([[3, 50, 90], [14, 7, 100], [50, 120, 8]])
     frame = read(write(enumerate(numbers.astype(str).tolist())), **options)
     assert_frame_equal(frame, pd.DataFrame(numbers, columns=["a", "b", "y"], dtype=float))
 
 
-def test_a_decimal_comma_is_not_taken_for_a_row_name_in_silence(read):
+@pytest.mark.parametrize("rows", ["nail,0,05\nsaw,12,50\n", "nail,0,125\nsaw,12,5\n", "saw,12,1"])
+def test_a_decimal_comma_is_not_taken_for_a_row_name_in_silence(read, rows):
     with pytest.warns(UserWarning, match="one cell more than the header"):
-        read("item,price\nnail,0,05\nsaw,12,50\n")
+        read("item,price\n" + rows)
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t", " "])

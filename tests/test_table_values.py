@@ -68,6 +68,7 @@ def test_money_and_units_are_numbers(column, spell, sep):
         (["1.200,- €", "3,50 €"], [1200, 3.5]),
         (["1 year", "2 years"], [1, 2]),
         (["Rs.500", "Rs. 20"], [500, 20]),
+        (["\uff11\uff12\uff0e\uff15", "3"], [12.5, 3]),
         (["007", "012", "100"], [7, 12, 100]),
         (["1", "1.0", "01.5"], [1, 1, 1.5]),
     ],
@@ -86,6 +87,7 @@ def test_other_ways_to_write_a_number(column, texts, expected):
         (["1.5 kg", "2.5 kg", "heavy"], "line 4.*'heavy' is not a plain number"),
         (["$1.50", "$2", "(-$3)"], "line 4.*not a plain number"),
         (["1,659 €", "1,720 €"], "decimal or a thousands mark"),
+        (["1.200 €", "950 €"], "decimal or a thousands mark"),
     ],
 )
 def test_a_column_has_one_unit(column, texts, message):
@@ -174,6 +176,7 @@ def test_moments_with_one_reading(column, form):
         ),
         (["2024-01", "Sept 2024"], ["2024-01-01", "2024-09-01"]),
         (["01/01/2024", "02/02/2024"], ["2024-01-01", "2024-02-02"]),
+        (["31/12/9999 0:00:00.9999999"], ["9999-12-31T00:00:00.999999"]),
         (["9999-12-31", "2024-01-01"], ["9999-12-31", "2024-01-01"]),
     ],
 )

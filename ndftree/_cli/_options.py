@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from ..io._containers import STANDARD_INPUT
 from ..io._errors import FileError
 from ..io._images import MAX_IMAGE_PIXELS, SUFFIXES
 from ..io._source import MAX_COLUMNS
@@ -52,7 +53,9 @@ class Data:
 
     @cached_property
     def parts(self) -> list[Path]:
-        """The files of a table that is a folder."""
+        """The files behind a table that is a folder, or standard input."""
+        if self.path == STANDARD_INPUT:
+            return [Path("/dev/stdin")]
         return parquet_parts(self.path) if self.masks is None and self.path.is_dir() else []
 
 

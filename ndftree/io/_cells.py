@@ -55,10 +55,10 @@ class Cells:
     def of(cls, path: Path, name: str, column: Any, places: Array, unit: str) -> "Cells":
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_null(column, nan_is_null=True), None, column)
-        if isinstance(column, pa.ChunkedArray):
-            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         if column.type != pa.large_string():
             column = column.cast(pa.large_string())
+        if isinstance(column, pa.ChunkedArray):
+            column = column.combine_chunks()
         return cls(path, name, column.fill_null("") if column.null_count else column, places, unit)
 
     def may_hold(self, characters: str) -> bool:

@@ -47,6 +47,7 @@ _DURATION = (
     rf"-?(\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?({_SPAN})+"
     r"|-?P(\d+W)?(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?"
 )
+_RECENT = r"(19|20)\d\d[-/.].*"
 _SHORT_CLOCK = r"\d+:\d\d"
 # Python takes the years 00 to 68 for this century.
 _DOUBTFUL_YEARS = np.datetime64("2040"), np.datetime64("2069")
@@ -116,12 +117,14 @@ class Dates:
         return *distinct(days), _time_of_day(parts["clock"], parts["zone"])
 
     def _with_times(self, days: Array) -> Array:
-        _, codes, times = self._parts
-        fits_nanoseconds = not (
-            np.abs(days - np.datetime64(0, "D")) > np.timedelta64(10**5, "D")
-        ).any()
-        is_fine = fits_nanoseconds and (times > times.astype("m8[us]")).any()
-        return days[codes] + (times if is_fine else times.astype("m8[us]"))
+        return days[self._parts[1]] + self._times
+
+    @cached_property
+    def _times(self) -> Array:
+        """Nanoseconds reach only to the year 2261, so they are kept only where they are safe."""
+        times, coarse = self._parts[2], self._parts[2].astype("m8[us]")
+        is_fine = (times > coarse).any() and self.cells.are_all(self.cells.matches(_RECENT))
+        return times if is_fine else coarse
 
     @cached_property
     def _plain_days(self) -> Array:

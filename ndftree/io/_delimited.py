@@ -32,12 +32,17 @@ _SAMPLE_SIZE, _LARGEST_PIECE, _ROOM_PER_COLUMN = 2**20, 2**24, 100
 _CACHED_SIZE = 2**19
 
 
+def _is_filled(row: Row) -> bool:
+    """A table that was copied from a page or a chat may end with its code fence."""
+    return used(row) > 0 and row != ["```"]
+
+
 def _sample(lines: list[str], delimiter: str) -> dict[int, Row]:
     """Return the rows that are not blank, each by its position in `lines`."""
     reader, rows, at = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), {}, 0
     with suppress(csv.Error):
         for row in reader:
-            if used(row):
+            if _is_filled(row):
                 rows[at] = row
             at = reader.line_num
     return rows
@@ -161,7 +166,7 @@ class DelimitedFile(Source):
                     f"{self.path}, line {line}: a quote is misplaced ({error})."
                 ) from None
             self._check_width(row)
-            if used(row):
+            if _is_filled(row):
                 self._note_row(line, row)
                 yield line, row
             else:

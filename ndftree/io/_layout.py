@@ -79,11 +79,16 @@ def _names_in(header: Row, below: Sequence[Row], delimiter: str | None) -> Row |
 
 def _may_be_fractions(rows: Sequence[Row]) -> bool:
     """Whether two neighbouring columns look like the two sides of a decimal comma."""
+
+    def is_fraction(cells: Row) -> bool:
+        """It has a fixed number of digits, or no zero at its end. Many 0s and 1s are labels."""
+        if len(cells) >= 10 and set(cells) <= {"0", "1", "2"}:
+            return False
+        return len(set(map(len, cells))) == 1 or not any(cell.endswith("0") for cell in cells)
+
     return any(
-        all(map(str.isdigit, [*(cell.lstrip("-") for cell in whole), *fraction]))
-        and len(set(map(len, fraction))) == 1
-        and len(set(fraction) - {"0", "1", "2"}) > 0
-        for whole, fraction in pairwise(_columns(rows))
+        all(cell.lstrip("-").isdigit() for cell in left + right) and is_fraction(right)
+        for left, right in pairwise(_columns(rows))
     )
 
 

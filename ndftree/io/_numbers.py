@@ -39,6 +39,8 @@ _DASHES = {
     rf"^({_CURRENCY})[{_SPACES}]*{_DASH}$": r"\1 0",
     rf"^{_DASH}[{_SPACES}]*({_CURRENCY})$": r"0 \1",
 }
+# East Asian keyboards type digits and signs in full width.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 # Seats, house numbers and places in a race
 _CODE = r"\d+([A-Za-z]|st|nd|rd|th)"
@@ -78,6 +80,8 @@ class Numbers:
     def _parts(self) -> tuple[Any, Array, Array]:
         """Each text's digits, its unit, and its sign, which is 0 if it is no number."""
         texts = self.cells.texts
+        if self.cells.matches(".*[\uff00-\uffef].*").any():
+            texts = pa.array([text.translate(_NARROW) for text in texts.to_pylist()], texts.type)
         for pattern, replacement in _DASHES.items():
             texts = pc.replace_substring_regex(texts, pattern, replacement)
         parts = extract(texts, _QUANTITY)
@@ -86,7 +90,7 @@ class Numbers:
         frames = [frame.replace("\u2212", "-") for frame in frames.to_pylist()]
         signs = np.array([_SIGNS.get(re.sub(r"[^-+()]", "", frame), 0) for frame in frames])
         # A word's plural is the same unit.
-        units = [re.sub(r"[-+()\s]|(?<=[a-z]{2})s$", "", frame) for frame in frames]
+        units = [re.sub(r"[-+()\s]|(?<=[a-z]{2})(?<!bp)s$", "", frame) for frame in frames]
         is_valid = parts["digits"].is_valid().to_numpy(zero_copy_only=False)
         return (
             parts["digits"].fill_null(""),
@@ -114,7 +118,7 @@ class Numbers:
         return is_uniform or (is_mixed and cells.are_varied)
 
     def have_units(self) -> bool:
-        return self.cells.are_many(self._parts[2] != 0)
+        return self.cells.are_many(self._parts[1] != "")
 
     def are_boolean(self) -> bool:
         is_boolean = self.cells.matches(_BOOLEAN)
@@ -133,9 +137,23 @@ class Numbers:
         """Count the texts that are numbers with this decimal mark alone."""
         return int(np.sum(self._fits[decimal] & ~self._fits["," if decimal == "." else "."]))
 
-    def find_open(self, marks: str) -> Array:
-        """Mark the texts that hold one of these marks, and are numbers with either reading."""
-        return self._fits["."] & self._fits[","] & matches(self._parts[0], f".*[{marks}].*")
+    @cached_property
+    def is_open(self) -> Array:
+        """Marks the texts that are one number with a decimal point, and another with a comma."""
+        return self._fits["."] & self._fits[","] & matches(self._parts[0], ".*[.,].*")
+
+    def check_unambiguous(self, delimiter: str | None) -> None:
+        cells, is_open = self.cells, self.is_open
+        if delimiter in (",", " "):
+            # Where the point groups thousands, spreadsheets seldom part cells with commas. But
+            # money has three decimals more seldom still.
+            is_open = is_open & cells.matches(f".*(,|{_CURRENCY}).*")
+        if delimiter != ";":
+            # After these signs, a comma groups thousands.
+            is_open = is_open & ~cells.matches(r"[-+( ]*[$£¥₹][^.]*")
+        if is_open.any():
+            problem = f"may have a decimal or a thousands mark: set {option('decimal')}"
+            cells.refuse(is_open, problem)
 
     def read(self, decimal: str, unit: str | None, advice: str) -> tuple[Any, str | None]:
         """Return the values, and their unit. `unit` is that of earlier rows, if they showed it."""
@@ -193,15 +211,9 @@ def find_decimal(
         points, commas = (sum(own.count_evidence(mark) for own in sample) for mark in ".,")
         if points or commas:
             return "." if points >= commas else ","
-    if not (columns := [own for own in columns if own.find_open(".,").any()]):
+    if not any(own.is_open.any() for own in columns):
         return None
-    for own in [] if usual else columns:
-        # Where the point groups thousands, spreadsheets do not part cells with commas.
-        is_open = own.find_open(".," if delimiter not in (",", " ") else ",")
-        # Where these signs lead an amount, the comma groups thousands.
-        is_open &= ~own.cells.matches(r"[-+( ]*[$£¥₹][^.]*") | (delimiter == ";")
-        if is_open.any():
-            own.cells.refuse(
-                is_open, f"may have a decimal or a thousands mark: set {option('decimal')}"
-            )
+    if usual is None:
+        for own in columns:
+            own.check_unambiguous(delimiter)
     return usual or "."

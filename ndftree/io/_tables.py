@@ -138,10 +138,11 @@ class TableFile:
                 check_categories(cells, columns[name])
             elif is_text(stored.type) or kind == Kind.CATEGORY:
                 texts.append((self.cells(block, name), kind))
-            elif kind is None and name in self.source.categorical:
-                columns[name] = as_series(stored).astype("category")
             else:
-                columns[name] = as_series(stored)
+                values = as_series(stored)
+                is_declared = kind is None and name in self.source.categorical
+                is_coded = is_declared and values.dtype.kind in "biuf"
+                columns[name] = values.astype("category") if is_coded else values
                 self.converter.note_unit(self.path, name, "")
         columns |= self.converter.convert(texts)
         return pd.DataFrame({name: columns[name] for name in kinds}, copy=False)

@@ -20,6 +20,8 @@ _INT96 = {"coerce_int96_timestamp_unit": "us"}
 
 class TypedFile(Source):
     is_typed = True
+    # Text that must be a number is read as in a plain CSV file.
+    delimiter = ","
 
     def __init__(
         self, path: Path, kind: str, schema: Any, batches: Callable[[list[str], int], Iterable[Any]]
