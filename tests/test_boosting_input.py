@@ -242,7 +242,7 @@ def test_a_statistic_never_reads_its_own_fold_or_the_held_out_rows(rng):
 def test_noise_with_many_categories_is_no_worse_than_the_mean(make, rng):
     frame = pd.DataFrame(rng.normal(size=(6000, 2)), columns=["a", "b"])
     frame["id"], frame["shop"] = np.arange(6000).astype(str), rng.integers(500, size=6000)
-    model = make(categorical_features=["shop"], learning_rate="auto")
+    model = make(categorical_features=["id", "shop"], learning_rate="auto")
     y = rng.random(6000) < 0.3 if is_classifier(model) else rng.normal(size=6000)
     measure = log_loss if is_classifier(model) else mean_squared_error
     error = measure(y[3000:], outputs_of(model.fit(frame[:3000], y[:3000]), frame[3000:]))

@@ -227,7 +227,7 @@ def test_noise_with_many_categories_is_no_worse_than_the_mean(rng):
     frame = pd.DataFrame(rng.normal(size=(6000, 2)), columns=["a", "b"])
     frame["id"], frame["shop"] = np.arange(6000).astype(str), rng.integers(500, size=6000)
     y = rng.normal(size=6000)
-    model = forest_regressor(16, categorical_features=["shop"]).fit(frame[:3000], y[:3000])
+    model = forest_regressor(16, categorical_features=["id", "shop"]).fit(frame[:3000], y[:3000])
     error = mean_squared_error(y[3000:], model.predict(frame[3000:]))
     assert error < 1.02**2 * np.mean((y[3000:] - y[:3000].mean()) ** 2)
 

@@ -1,9 +1,7 @@
 """Writes predicted masks, without loss."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tifffile
