@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import _predict
-from .._core._source import DenseSource, FeatureSource
+from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._fit._bags import Fold, draw_bags, given_folds, holding_keys, read_groups
 from .._fit._boosting import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
@@ -86,6 +86,7 @@ class Stopping:
 class BoostedEstimator(TableEstimator):
     _rules: ClassVar[Rules] = {**TableEstimator._rules, **BOOSTING_RULES}
     _family = "boosted"
+    _trains_by_column = True  # since shallow trees read a few columns of many rows
     _fitted_attributes = (*INPUT_ATTRIBUTES, "_bags", "_boosting", "_oob_scores", "_origin")
 
     n_bags: int | str
@@ -216,7 +217,7 @@ class BoostedEstimator(TableEstimator):
         )
         self._encoder, statistics = add_statistics(self._encoder, rows, targets, training.weights)
         if statistics:
-            source = self._encoder.encode(rows, n_threads)
+            source = self._encoder.encode(rows, n_threads, by_column=True)
         return self._make_job(
             replace(training, source=source), statistics, stopping, seed, n_threads
         )
@@ -225,8 +226,6 @@ class BoostedEstimator(TableEstimator):
         self, training: TrainingSet, statistics: Any, stopping: Stopping, seed: int, n_threads: int
     ) -> BoostingJob:
         source, targets = training.source, training.targets
-        if isinstance(source, DenseSource):  # shallow trees read a few columns of many rows
-            source = DenseSource(np.asfortranarray(source.values), source.has_missing)
         labelled = Labelled(source, targets, training.weights)
         objective = self._objective(labelled)
         directions = read_directions(self.monotonic_cst, self._columns())
@@ -236,7 +235,7 @@ class BoostedEstimator(TableEstimator):
         given, validation = self.get_params(deep=False), None
         if stopping.validation:
             validation = self._read_validation(*stopping.validation, n_threads)
-        units = np.arange(len(targets)) if stopping.units is None else stopping.units
+        units = np.arange(len(targets), dtype=np.int32) if stopping.units is None else stopping.units
         folds = stopping.folds or draw_bags(given, targets, units, bool(validation), seed)
         chosen = boosting_defaults(given, source, len(folds), bool(validation or len(folds[0][1])))
         seeds = draw_seeds(seed, len(folds))

@@ -69,6 +69,7 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
     """An estimator that reads arrays, sparse matrices and data frames through an `Encoder`."""
 
     _rules: ClassVar[Rules] = RUN_RULES
+    _trains_by_column: ClassVar[bool] = False
     _takes_several_outputs: ClassVar[bool] = False
 
     categorical_features: Any
@@ -173,7 +174,7 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         targets, weights = all_targets[kept], to_unit_mean(weights)
         if not continues:
             self._encoder = fit_encoder(rows, kinds, targets, weights, n_threads)
-        source = self._encoder.encode(rows, n_threads)
+        source = self._encoder.encode(rows, n_threads, self._trains_by_column)
         return TrainingSet(table, all_targets, positions, kept, source, targets, weights)
 
     def _check_output_count(self, count: int) -> None:

@@ -60,7 +60,8 @@ def _shuffled_folds(
     places = ((ranks + rng.random(len(counts))[labels]) / counts[labels])[units]
     may_leave = (counts[labels] > 1)[units]
     held = [may_leave & ((places - bag * share) % 1 < share) for bag in range(n_bags)]
-    return [(np.flatnonzero(~own), np.flatnonzero(own)) for own in held]
+    rows = np.arange(len(units), dtype=np.int32)
+    return [(rows[~own], rows[own]) for own in held]
 
 
 def read_groups(groups: Any, n_rows: int, kept: Array) -> Array:

@@ -133,7 +133,8 @@ class BoostingJob:
         report: Callable[[float], None] = lambda done: None,
     ) -> list[tuple[BoostedBag, Array]]:
         """Return some bags, each with its held-out rows' scores. `earlier` has all bags or none."""
-        source, rows = self.training.source, np.arange(self.training.source.n_samples)
+        source = self.training.source
+        rows = np.arange(source.n_samples, dtype=np.int32)
 
         def bin_feature(j: int) -> Binned:
             values = source.read([j], rows)[:, 0]
@@ -226,8 +227,8 @@ class _Run:
         self.trees, self.bag = grown[:n_kept], None
         if not len(self.held):
             return None
-        for rows, part in zip((self.train, self.held), self.parts, strict=True):
-            self.scores[rows] = part.scores
+        for rows in (self.held, self.train):
+            self.scores[rows] = self.parts.pop().scores
         self.scores -= self._sum(grown[n_kept:], self.source)
         every = self._rows(
             self.job.training, self.source, np.union1d(self.train, self.held), self.scores

@@ -88,13 +88,17 @@ class Encoder:
         width = table.cells_per_row() + len(self.feature_columns) - len(self.kinds)
         return max(1, int(_CELLS_PER_BLOCK / max(width, 1)))
 
-    def encode(self, table: Table, n_threads: int) -> FeatureSource:
+    def encode(self, table: Table, n_threads: int, by_column: bool = False) -> FeatureSource:
         if table.cells_per_row() < _DENSE_SHARE * table.shape[1]:
             return self._encode_sparse(table)
-        features = np.empty((table.shape[0], len(self.feature_columns)), np.float32)
+        shape = table.shape[0], len(self.feature_columns)
+        features = np.empty(shape, np.float32, "F" if by_column else "C")
         has_missing = False
         for rows, block in table.blocks(self.rows_per_block(table)):
-            has_missing |= self._encode_dense(block, features[rows], n_threads)
+            out = np.empty(features[rows].shape, np.float32) if by_column else features[rows]
+            has_missing |= self._encode_dense(block, out, n_threads)
+            if by_column:
+                features[rows] = out
         return DenseSource(features, has_missing)
 
     def _encode_dense(self, table: Table, out: Array, n_threads: int) -> bool:
