@@ -12,6 +12,8 @@ from benchmarks.peers import THREADS
 
 from ndftree import NeuralDecisionForestSegmenter
 from ndftree._image._pictures import Picture
+from ndftree._image._refinement import on_grid
+from ndftree._utils._windows import Window
 from ndftree.inspection import describe
 from ndftree.metrics import SegmentationScores, segmentation_scores
 
@@ -43,9 +45,10 @@ def score(model: Any, images: Images, masks: Images, step: int) -> SegmentationS
         return segmentation_scores(masks, model.predict(images), ignore_label=IGNORED)
     predictions = []
     for image in images:
-        lines = (np.arange(0, length, step) for length in image.shape[:2])
-        labeller = model._labeller(None)
-        _, votes = labeller.predict_grid(Picture(image, "The image"), *lines, labeller.n_threads)
+        lines = [np.arange(0, length, step) for length in image.shape[:2]]
+        labeller, picture = model._labeller(None), Picture(image, "The image", 2)
+        evaluate = labeller.prepare(picture, Window.whole(picture.shape), labeller.n_threads)
+        votes = on_grid(evaluate, lines)
         predictions.append(model.classes_[votes.argmax(axis=2)])
     return segmentation_scores(
         [m[::step, ::step] for m in masks], predictions, ignore_label=IGNORED

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ._utils._parameters import LABEL, NONE, check_parameters
+from ._utils._parameters import LABEL, NONE, check_parameters, integer
 from ._utils._sequences import (
     as_sequence,
     check_same_length,
     index_labels,
     name_of,
     read_mask,
-    tiles,
 )
 from ._utils._typing import Array, Images
+from ._utils._windows import tiles
 
 __all__ = ["SegmentationScores", "segmentation_scores"]
 
-_TILE_SIDE = 2048
+_TILE_SIDES = {2: (2048, 2048), 3: (64, 256, 256)}
 _MOST_CLASSES = 4096
 
 
@@ -58,6 +58,16 @@ class SegmentationScores:
         return hits / np.where(true > 0, true + self.confusion.sum(axis=0) - hits, np.nan)
 
     @property
+    def dice_per_class(self) -> Array:
+        """2 TP / (2 TP + FP + FN), or NaN for a class that is only predicted."""
+        return 2 * self.jaccard_per_class / (1 + self.jaccard_per_class)
+
+    @property
+    def dice(self) -> float:
+        """The mean of `dice_per_class`."""
+        return float(np.nanmean(self.dice_per_class))
+
+    @property
     def class_average(self) -> float:
         """The mean of `accuracy_per_class`."""
         return float(np.nanmean(self.accuracy_per_class))
@@ -75,7 +85,7 @@ class SegmentationScores:
 
 
 def segmentation_scores(
-    masks: Images, predictions: Images, *, ignore_label: int | None = None
+    masks: Images, predictions: Images, *, ignore_label: int | None = None, spatial_ndim: int = 2
 ) -> SegmentationScores:
     """Compare predicted masks with true ones, over all their pixels together.
 
@@ -84,6 +94,8 @@ def segmentation_scores(
     masks, predictions : array of shape (height, width), or a sequence of them
     ignore_label : int, default=None
         Pixels with this true label do not count.
+    spatial_ndim : {2, 3}, default=2
+        With 3, each array is a volume of shape (Z, Y, X).
 
     Examples
     --------
@@ -92,17 +104,18 @@ def segmentation_scores(
     SegmentationScores(global_accuracy=0.7500, class_average=0.7500, jaccard=0.5833)
     """
     check_parameters({"ignore_label": ignore_label}, {"ignore_label": [NONE, LABEL]})
+    check_parameters({"spatial_ndim": spatial_ndim}, {"spatial_ndim": [integer(2, 3)]})
     masks, predictions = as_sequence(masks, "masks"), as_sequence(predictions, "predictions")
     check_same_length(masks, predictions, "masks and predictions")
     counts: Counter[tuple[Any, Any]] = Counter()
     for index in range(len(masks)):
-        mask, name = read_mask(masks, index), name_of(masks, index, "Mask")
-        prediction = read_mask(predictions, index, "Prediction")
+        mask, name = read_mask(masks, index, spatial_ndim), name_of(masks, index, "Mask")
+        prediction = read_mask(predictions, index, spatial_ndim, "Prediction")
         if mask.shape != prediction.shape:
             raise ValueError(
                 f"{name} has shape {mask.shape}, but its prediction {prediction.shape}."
             )
-        for tile in tiles(mask.shape, _TILE_SIDE):
+        for tile in tiles(mask.shape, _TILE_SIDES[spatial_ndim]):
             true, rows = index_labels(mask[tile.slices], name)
             said, columns = index_labels(prediction[tile.slices], f"The prediction for {name}")
             _check_class_count(max(len(true), len(said)))

@@ -1,12 +1,15 @@
 """Each way down a tree reaches the leaves that the others do."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from helpers import on_each_instruction_set
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import count_weights, find_leaves
+from scipy import ndimage
 
-from ndftree._core._boxes import FEATURE_PER_LEVEL, PooledSource, integrate, pool
+from ndftree._core._boxes import FEATURE_PER_LEVEL, Boxes, PooledSource, integrate
 from ndftree._core._layout import DTYPES, LEAF, NETWORK
 from ndftree._core._packed import PackedTrees, can_pack
 from ndftree._core._predict import apply, predict_mean
@@ -85,11 +88,11 @@ WEIGHTS = {
 def test_packed_trees_give_the_bits_of_the_stored_ones(weights, greatest_level, rng):
     planes = rng.integers(-greatest_level, greatest_level + 1, (32, 30, 40)).clip(max=32767)
     sums = np.empty((33, 43, 32), np.uint32)
-    integrate(planes.astype(np.int16), 1, 1, sums)
+    integrate(planes.astype(np.int16), (1, 1), sums)
     probes = np.array([[0, 0, 1, 1, 0], [0, 0, 1, 1, 16], [-1, 0, 0, 2, 0]] * 2, np.int32)
-    rows, columns = np.indices((30, 40)).reshape(2, -1)[:, :1111] + 1
-    levels = np.empty((len(probes), len(rows), 16), np.int16)
-    pool(sums, rows, columns, probes, levels, 1)
+    places = np.indices((30, 40)).reshape(2, -1)[:, :1111] + 1
+    levels = np.empty((len(probes), 1111, 16), np.int16)
+    Boxes([sums], [places], probes, [0] * 6).pool(levels, 1)
     assert PooledSource(levels).read([0], [0]) == planes[0, 0, 0] * FEATURE_PER_LEVEL
 
     for n_probes in (1, 5, 6):
@@ -98,8 +101,11 @@ def test_packed_trees_give_the_bits_of_the_stored_ones(weights, greatest_level, 
             for depth in (0, 3, 7)
         ]
         expected = means_of(trees, PooledSource(levels[:n_probes])).astype(np.float32)
-        packed, pixels = PackedTrees(trees), (sums, rows, columns, probes[:n_probes], 2)
-        for result in on_each_instruction_set(lambda p=packed, own=pixels: p.predict(*own)):
+        packed, pixels = (
+            PackedTrees(trees),
+            Boxes([sums], [places], probes[:n_probes], [0] * n_probes),
+        )
+        for result in on_each_instruction_set(lambda p=packed, own=pixels: p.predict(own, 2)):
             assert_array_equal(result, expected)
 
 
@@ -111,14 +117,21 @@ def test_larger_networks_are_not_packed(hidden, rng):
         PackedTrees(trees)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 4, 2), (5, 3, 4)])
-def test_upsampling_is_linear_and_doubts_small_leads(shape, rng):
-    coarse = rng.dirichlet(np.full(shape[2], 0.3), shape[:2]).astype(np.float32)
-    fine, in_doubt = upsample(coarse, 0.3)
-    assert_array_equal(fine[::2, ::2], coarse)
-    assert_allclose(fine[1::2], (fine[:-1:2] + fine[2::2]) / 2, atol=1e-6)
-    assert_allclose(fine[:, 1::2], (fine[:, :-1:2] + fine[:, 2::2]) / 2, atol=1e-6)
-    ranked = np.sort(np.pad(fine, [(0, 0), (0, 0), (1, 0)]), axis=2)
+@pytest.mark.parametrize(
+    ("shape", "is_halved"),
+    [
+        *((shape, (True, True)) for shape in [(1, 1, 1), (1, 4, 2), (5, 3, 4)]),
+        *(((3, 4, 2, 3), own) for own in product((False, True), repeat=3)),
+    ],
+)
+def test_upsampling_is_linear_and_doubts_small_leads(shape, is_halved, rng):
+    coarse = rng.dirichlet(np.full(shape[-1], 0.3), shape[:-1]).astype(np.float32)
+    fine, in_doubt = upsample(coarse, is_halved, 0.3)
+    old = tuple(slice(None, None, 1 + own) for own in is_halved)
+    assert_array_equal(fine[old], coarse)
+    factors = np.divide(fine.shape, shape)
+    assert_allclose(fine, ndimage.zoom(coarse, factors, order=1, mode="nearest"), atol=1e-6)
+    ranked = np.sort(np.insert(fine, 0, 0, axis=-1))
     expected = ranked[..., -1] - ranked[..., -2] < np.float32(0.3)
-    expected[::2, ::2] = False
+    expected[old] = False
     assert_array_equal(in_doubt, expected)

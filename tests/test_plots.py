@@ -16,6 +16,8 @@ from scipy.stats import entropy
 from sklearn.metrics import confusion_matrix
 
 from ndftree import inspection
+from ndftree._image._pictures import Picture
+from ndftree._utils._windows import Window
 from ndftree.inspection._image_plots import unit_activations
 
 matplotlib.use("agg")
@@ -98,8 +100,11 @@ def test_uncertainty(labeller, ax):
 
 def test_a_roots_output_map_is_its_split(ax):
     model = segmenter(1, topology="mlp", weight_price=None, max_depth=1).fit(*scenes())
+    picture = Picture(IMAGE, "", 2)
     output, probabilities = (
-        unit_activations(model, IMAGE, inspection.get_node(model))[-1],
+        unit_activations(model, picture, Window.whole(picture.shape), inspection.get_node(model))[
+            ..., -1
+        ],
         model.predict_proba(IMAGE),
     )
     most_left = probabilities.reshape(-1, 3)[output.argmax()]

@@ -104,7 +104,7 @@ def test_a_memory_map_is_labelled_in_bounded_memory(tmp_path):
     out = np.lib.format.open_memmap(tmp_path / "out.npy", "w+", np.uint8, (1500, 1500))
     tracemalloc.start()
     try:
-        assert model.predict(large, out=out, tile_size=100) is out
+        assert model.predict(large, out=out, tile_size=75) is out
         assert tracemalloc.get_traced_memory()[1] < large.nbytes / 2
     finally:
         tracemalloc.stop()
@@ -361,7 +361,7 @@ def test_rare_classes_are_favoured_more_after_few_images():
     mask[:2], mask[2, :2] = 1, 2
     few, many = (
         choose_class_factors(
-            count_classes([mask] * n, None, None, 64), segmenter().get_params(), True
+            count_classes([mask] * n, None, None, (64, 64)), segmenter().get_params(), True
         )
         for n in (10, 200)
     )

@@ -235,7 +235,7 @@ class BoostedEstimator(TableEstimator):
         given, validation = self.get_params(deep=False), None
         if stopping.validation:
             validation = self._read_validation(*stopping.validation, n_threads)
-        units = np.arange(len(targets), dtype=np.int32) if stopping.units is None else stopping.units
+        units = np.arange(len(targets), dtype="i4") if stopping.units is None else stopping.units
         folds = stopping.folds or draw_bags(given, targets, units, bool(validation), seed)
         chosen = boosting_defaults(given, source, len(folds), bool(validation or len(folds[0][1])))
         seeds = draw_seeds(seed, len(folds))

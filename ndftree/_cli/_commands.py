@@ -17,6 +17,7 @@ from .._view import family_of, view_of
 from ..io._table_writing import write_table
 from . import _demo, _images
 from . import _options as options
+from ._batch import Batch
 from ._fitting import Fit
 from ._messages import about, say, show_scores
 from ._model_reader import labelled_blocks, read_rows
@@ -86,7 +87,7 @@ def ndftree() -> None:
 @options.reading
 @options.running
 def fit(data_path: Path, **others: Any) -> None:
-    """Fit a model to a table with --target, or to images with --masks."""
+    """Fit a model to a table with --target, or to images or volumes with --masks."""
     Fit(Data.take(data_path, others), **others).run()
 
 
@@ -116,6 +117,7 @@ def fit(data_path: Path, **others: Any) -> None:
     help="A table's column to carry through.",
 )
 @click.option("--overlay", is_flag=True, help="Also draw the labels over each image.")
+@click.option("--objects", is_flag=True, help="Also write a table of each image's objects.")
 @click.option("--skip-existing", is_flag=True, help="Skip the images whose outputs all exist.")
 @options.changes
 @options.reading
@@ -129,13 +131,14 @@ def predict(
     quantiles: Sequence[float],
     identifiers: Sequence[str],
     overlay: bool,
+    objects: bool,
     skip_existing: bool,
     settings: dict[str, Any],
     jobs: int | None,
     quiet: bool,
     **others: Any,
 ) -> int:
-    """Predict a table's rows, or the masks of images."""
+    """Predict a table's rows, or the masks of images or volumes."""
     model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
     if not is_regressor(model):
         refuse_options("to a model that predicts classes: try --proba", quantiles=quantiles)
@@ -152,9 +155,9 @@ def predict(
         refuse_options("to images", id=identifiers)
         if output is None:
             raise click.UsageError("Images need -o to name a folder for their masks.")
-        batch = _images.Batch(model, data, output, overlay, proba)
+        batch = Batch(model, data, output, overlay, proba, objects)
         return int(batch.run(model_path, skip_existing, quiet) > 0)
-    refuse_options("to a table", overlay=overlay, skip_existing=skip_existing)
+    refuse_options("to a table", overlay=overlay, objects=objects, skip_existing=skip_existing)
     if output is not None:
         check_output(output, model_path, data.path, *data.parts)
     outputs = Outputs(model, model_path, proba, quantiles)

@@ -1,7 +1,7 @@
 """What `fit` does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import click
 
 from .._view import family_of
 from ..io._images import SUFFIXES
+from ..io._volumes import is_container
 from . import _images, _tables
 from ._messages import about, show_scores
 from ._models import (
@@ -46,7 +47,8 @@ class Fit:
     def _has_images(self) -> bool:
         data = self.data
         is_folder = data.path.is_dir() and not data.parts
-        return data.masks is not None or is_folder or data.path.suffix.lower() in SUFFIXES
+        is_image = data.path.suffix.lower() in SUFFIXES or is_container(data.path)
+        return data.masks is not None or is_folder or is_image
 
     @property
     def _name(self) -> str:
@@ -108,15 +110,19 @@ class Fit:
     def _fit_images(self, model: Any) -> None:
         data = self.data
         refuse_options("to images", drop=self.left_out, categorical=self.categorical)
-        samples = _images.read_pairs(data, None)
+        if "spatial_ndim" not in self.settings and self._name == "segmenter":
+            model.spatial_ndim = (
+                3 if len(model.spacing or ()) == 3 else _images.count_stated_axes(data)
+            )
+        samples = _images.read_pairs(data, None, model.spatial_ndim)
         check_outputs([self.output], samples.paths)
         if data.ignore is None:
-            samples = _images.Pairs(samples.X, samples.y, model.ignore_label)
+            samples = replace(samples, ignore_label=model.ignore_label)
         limit = self.max_classes or model.max_classes
         model.set_params(ignore_label=samples.ignore_label, max_classes=limit)
         with about(data.masks or data.path):
             _images.summarise(samples, data, model.max_classes, self.quiet)
-        notes = {"masks": samples.y._convention.pack()}
+        notes = {"masks": samples.convention.pack()}
         samples, held = self._split(samples)
         with about(data.path):
             model.fit(samples.X, samples.y)

@@ -1,9 +1,10 @@
-"""What the commands do with folders of images."""
+"""What the commands do with labelled images and volumes."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +12,31 @@ import numpy as np
 
 from .._format._state import reading
 from .._image._class_counts import count_classes
-from .._utils._atomic import open_atomically, replace_atomically
+from .._image._spacing import Spacing, check_same_place
 from .._utils._progress import progress_bar
-from .._utils._typing import Array
+from .._utils._windows import describe_mismatch
 from .._view import view_of
-from ..inspection import plot_overlay
-from ..inspection._style import own_figures
 from ..inspection._text import some_of
 from ..io import ImageFiles, MaskFiles, pair_files
 from ..io._errors import FileError
-from ..io._folders import list_files
-from ..io._images import SUFFIXES
 from ..io._masks import Convention
-from ..io._pairing import check_sizes
-from ..io._writing import is_foreign_mask, mask_suffix, write_mask
-from ._messages import about, explain, say, tell
-from ._options import Data, check_outputs, refuse_options
+from ..io._pairing import check_sizes, pair_by_name
+from ..io._volumes import Frames, is_stack, list_inputs, open_stack, states_volume, stem_of
+from ._messages import about, tell
+from ._options import Data, refuse_options
 
-_COUNTING_SIDE = 4096
-_LONGEST_OVERLAY_SIDE = 2000
-_OVERLAY_INCHES = 6
+_COUNTING_SIDES = {2: (4096, 4096), 3: (64, 512, 512)}
 
 
 @dataclass(frozen=True)
 class Pairs:
-    X: ImageFiles
-    y: MaskFiles
+    """`X` and `y` are `ImageFiles` and `MaskFiles`, or both `Frames`."""
+
+    X: Any
+    y: Any
     ignore_label: int | None
+    convention: Convention
+    ndim: int
     weights: None = None
 
     @property
@@ -45,11 +44,14 @@ class Pairs:
         return [*self.X.paths, *self.y.paths]
 
     def take(self, indices: Sequence[int]) -> "Pairs":
+        if isinstance(self.X, Frames):
+            X, y = (Frames(own[i] for i in indices) for own in (self.X, self.y))
+            return replace(self, X=X, y=y)
         limit = self.X.max_image_pixels
         images = ImageFiles([self.X.paths[i] for i in indices], max_image_pixels=limit)
         images._n_channels = self.X._n_channels
         masks = MaskFiles([self.y.paths[i] for i in indices], like=self.y, max_image_pixels=limit)
-        return Pairs(images, masks, self.ignore_label)
+        return replace(self, X=images, y=masks)
 
     def split(self, share: float, seed: int, path: Path) -> tuple["Pairs", "Pairs"]:
         if len(self.X) < 2:
@@ -78,38 +80,93 @@ def open_images(paths: list[Path], data: Data, model: Any) -> ImageFiles:
     return files
 
 
-def read_pairs(data: Data, model: Any = None) -> Pairs:
+def open_frames(path: Path, data: Data, ndim: int) -> Frames:
+    stack = open_stack(path, data.max_image_pixels)
+    return Frames((stack.with_axes(data.axes) if data.axes else stack).frames(ndim))
+
+
+def count_stated_axes(data: Data) -> int:
+    """Return 3 if the first file says that it is a volume."""
+    if data.axes:
+        return 2 + ("Z" in data.axes.upper())
+    return 2 + states_volume(list_inputs(data.path, 2)[0])
+
+
+def _read_frames(data: Data, paths: list[Path], masks: Path, ndim: int) -> tuple[Frames, Frames]:
+    others = list_inputs(masks, ndim)
+    if {own.resolve() for own in paths} & {own.resolve() for own in others}:
+        raise FileError(f"{masks} is given as images and as masks: keep them apart.")
+    if (paths, others) != ([data.path], [masks]):
+        others = pair_by_name(*({p: stem_of(p).casefold() for p in own} for own in (paths, others)))
+    X, y = Frames(), Frames()
+    for path, other in zip(paths, others, strict=True):
+        frames, stack = (
+            open_frames(path, data, ndim),
+            open_stack(other, data.max_image_pixels, True),
+        )
+        if data.axes and type(stack) is type(frames[0].stack):
+            stack = stack.with_axes(data.axes)
+        image, *_ = frames
+        mask, *_ = labelled = stack.frames(ndim)
+        if len(frames) != len(labelled):
+            raise FileError(
+                f"{path} has {len(frames)} time point(s), but {other} has {len(labelled)}. If that "
+                f"axis holds channels, say so with --axes."
+            )
+        if image.shape[:ndim] != mask.shape[:ndim]:
+            shapes = image.shape[:ndim], mask.shape[:ndim]
+            raise FileError(describe_mismatch(str(path), shapes[0], f"mask {other}", shapes[1]))
+        check_same_place(image, mask, f"{path} and {other}")
+        X += frames
+        y += labelled
+    return X, y
+
+
+def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
     """With a fitted model, the files are read as those that it learned from were."""
     refuse_options("to images", target=data.target, weights=data.weights)
     if data.masks is None:
         raise FileError(f"{data.path} needs --masks to name the folder of its masks.")
-    images, masks = pair_files(data.path, data.masks)
-    check_sizes(images, masks)
-    like, limit = model and convention_of(model), data.max_image_pixels
-    files = MaskFiles(masks, like=like, max_image_pixels=limit)
-    ignored = model and model.ignore_label
-    if data.ignore is not None:
-        with about(data.masks):
-            ignored = files.label_of(data.ignore)
-    return Pairs(open_images(images, data, model), files, ignored)
+    ndim, like = len(model.spacing_) if model else ndim, model and convention_of(model)
+    paths = list_inputs(data.path, ndim)
+    if reads_stack(paths[0], data, ndim):
+        X, y = _read_frames(data, paths, data.masks, ndim)
+        own = getattr(y[0].stack, "files", None)
+        pairs = Pairs(X, y, None, own._convention if own else Convention("grey"), ndim)
+    else:
+        images, masks = pair_files(data.path, data.masks)
+        check_sizes(images, masks)
+        files = MaskFiles(masks, like=like, max_image_pixels=data.max_image_pixels)
+        pairs = Pairs(open_images(images, data, model), files, None, files._convention, ndim)
+    if data.ignore is None:
+        return replace(pairs, ignore_label=model and model.ignore_label)
+    with about(data.masks):
+        return replace(pairs, ignore_label=pairs.convention.label_of(data.ignore))
+
+
+def reads_stack(path: Path, data: Data, ndim: int) -> bool:
+    return ndim == 3 or data.axes is not None or is_stack(path)
 
 
 def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool) -> None:
-    counted = count_classes(pairs.y, pairs.ignore_label, max_classes, _COUNTING_SIDE)
-    convention = pairs.y._convention
+    counted = count_classes(pairs.y, pairs.ignore_label, max_classes, _COUNTING_SIDES[pairs.ndim])
+    convention = pairs.convention
     shapes = [mask.shape for mask in pairs.y]
-    counts, total = counted.totals, sum(height * width for height, width in shapes)
+    counts, total = counted.totals, sum(map(math.prod, shapes))
     if data.ignore is not None and counts.sum() == total:
         warnings.warn(
             f"No mask in {data.masks} has the value {data.ignore} to ignore.", stacklevel=1
         )
     if is_quiet:
         return
-    first = np.atleast_3d(pairs.X[0])
-    sizes = [f"{width} x {height} ({n})" for (height, width), n in Counter(shapes).most_common()]
-    title = f"{data.path}: {len(shapes):,} image(s), {first.shape[2]} channel(s) of {first.dtype}"
-    first_pair = f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"
-    tell(title, [["sizes", some_of(sizes, 4)], ["first pair", first_pair]])
+    first, kind = pairs.X[0], "image" if pairs.ndim == 2 else "volume"
+    sizes = [f"{' x '.join(map(str, own[::-1]))} ({n})" for own, n in Counter(shapes).most_common()]
+    n_channels = math.prod(first.shape[pairs.ndim :])
+    title = f"{data.path}: {len(shapes):,} {kind}(s), {n_channels} channel(s) of {first.dtype}"
+    lines = [["sizes", some_of(sizes, 4)]]
+    if pairs.ndim == 3:
+        lines.append(["spacing in Z, Y, X", str(Spacing.stated_by(first) or "not stated")])
+    tell(title, [*lines, ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"]])
     named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
     named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()
     lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]
@@ -120,118 +177,36 @@ def score(model: Any, pairs: Pairs, is_quiet: bool) -> dict[str, Any]:
     model.ignore_label = pairs.ignore_label
     with progress_bar("Scoring", len(pairs.X), not is_quiet) as report:
         found = model._scores(pairs.X, pairs.y, report)
-    name_of, totals = pairs.y._convention.name_of, found.confusion.sum(axis=1)
+    name_of, totals = pairs.convention.name_of, found.confusion.sum(axis=1)
     if strange := list(map(name_of, np.setdiff1d(found.classes, model.classes_).tolist())):
         folder = pairs.y.paths[0].parent
         problem = f"{folder} has labels that the model does not know: {some_of(strange, 5)}"
         if len(strange) == np.count_nonzero(totals):
             raise FileError(f"{problem}.")
         warnings.warn(f"{problem}. Their pixels count as wrong.", stacklevel=1)
-    columns = found.classes, totals, found.accuracy_per_class, found.jaccard_per_class
+    columns = (
+        found.classes,
+        totals,
+        found.accuracy_per_class,
+        found.jaccard_per_class,
+        found.dice_per_class,
+    )
     return {
         "global": found.global_accuracy,
         "class_average": found.class_average,
         "jaccard": found.jaccard,
+        "dice": found.dice,
         "images": len(pairs.X),
         "classes": {
-            name_of(label): {"pixels": total, "accuracy": accuracy, "jaccard": jaccard}
-            for label, total, accuracy, jaccard in zip(
+            name_of(label): {
+                "pixels": total,
+                "accuracy": accuracy,
+                "jaccard": jaccard,
+                "dice": dice,
+            }
+            for label, total, accuracy, jaccard, dice in zip(
                 *(own.tolist() for own in columns), strict=True
             )
             if total
         },
     }
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Labels image files, and writes the results to one folder."""
-
-    model: Any
-    data: Data
-    folder: Path
-    with_overlays: bool
-    with_probabilities: bool
-
-    def outputs(self, image: Path) -> dict[str, Path]:
-        convention = convention_of(self.model) or Convention("grey")
-        paths = {
-            "mask": self.folder
-            / f"{image.stem}{mask_suffix(image, self.model.classes_, convention)}"
-        }
-        if self.with_overlays:
-            paths["overlay"] = self.folder / "overlays" / f"{image.stem}.png"
-        if self.with_probabilities:
-            paths["probabilities"] = self.folder / "probabilities" / f"{image.stem}.npy"
-        return paths
-
-    def run(self, model_path: Path, skips_existing: bool, is_quiet: bool) -> int:
-        """Return the number of images that failed."""
-        images, stems = list_files(self.data.path), dict[str, Path]()
-        for image in images:
-            if stems.setdefault(image.stem.casefold(), image) != image:
-                raise FileError(
-                    f"{stems[image.stem.casefold()]} and {image} would have one output."
-                )
-        outputs = {image: self.outputs(image) for image in images}
-        check_outputs(
-            (path for own in outputs.values() for path in own.values()), [*images, model_path]
-        )
-        if self.folder.exists() and self.folder.samefile(images[0].parent):
-            raise FileError(f"{self.folder} holds the images: choose another folder for the masks.")
-        due = [
-            i for i in images if not (skips_existing and all(map(Path.exists, outputs[i].values())))
-        ]
-        if self.folder.suffix.lower() in SUFFIXES:
-            raise FileError(f"{self.folder} is the name of a file, but -o needs a folder.")
-        for mask in filter(is_foreign_mask, (outputs[image]["mask"] for image in due)):
-            raise FileError(
-                f"{mask} was not written by ndftree, and is kept: choose another folder."
-            )
-        for path in outputs[images[0]].values():
-            path.parent.mkdir(parents=True, exist_ok=True)
-        n_failed = 0
-        with progress_bar("Labelling", len(due), not is_quiet) as report:
-            for done, image in enumerate(due, 1):
-                try:
-                    with about(image):
-                        self._label(image, outputs[image])
-                except (ValueError, OSError, MemoryError) as error:
-                    cause = explain(error).replace("Image 0", "The image")
-                    say(f"Error: {cause}" if str(image) in cause else f"Error: {image}: {cause}")
-                    n_failed += 1
-                report(done)
-        if n_failed or not is_quiet:
-            say(
-                f"{self.folder}: {len(due) - n_failed} labelled, {len(images) - len(due)} skipped, "
-                f"{n_failed} failed."
-            )
-        return n_failed
-
-    def _label(self, path: Path, outputs: dict[str, Path]) -> None:
-        model, image = self.model, open_images([path], self.data, self.model)[0]
-        if self.with_probabilities:
-            with replace_atomically(outputs["probabilities"]) as temporary:
-                shares = np.lib.format.open_memmap(
-                    temporary, "w+", np.float32, (*image.shape[:2], len(model.classes_))
-                )
-                rows = model.predict_proba(image, out=shares)
-                labels = np.array([model.classes_[row.argmax(axis=1)] for row in rows])
-                shares.flush()
-        else:
-            labels = model.predict(image)
-        if self.with_overlays:
-            self._write_overlay(image, labels, outputs["overlay"])
-        convention = convention_of(model) or Convention("grey")
-        write_mask(labels, outputs["mask"], path, model.classes_, convention)
-
-    def _write_overlay(self, image: Array, labels: Array, path: Path) -> None:
-        step = -(-max(labels.shape) // _LONGEST_OVERLAY_SIDE)
-        image, labels = image[::step, ::step], labels[::step, ::step]
-        with own_figures():
-            axes: Any = plot_overlay(
-                image, labels, classes=self.model.classes_, class_names=class_names(self.model)
-            )
-        with open_atomically(path) as file:
-            dpi = max(max(labels.shape) / _OVERLAY_INCHES, 100)
-            axes.figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight")

@@ -39,6 +39,7 @@ def explain(error: Any) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
     text = re.sub(r" \(in Python, \w+\)", "", " ".join(str(error).splitlines()))
+    text = re.sub(r"(?<!--set )\b(spatial_ndim=\d|normalize=True)", r"--set \1", text)
     return re.sub(
         rf"(?<![\w'/])({'|'.join(_OPTIONS)})\b(?!['/])", lambda found: _OPTIONS[found[1]], text
     )

@@ -16,10 +16,20 @@ from ..io._containers import STANDARD_INPUT
 from ..io._errors import FileError
 from ..io._images import MAX_IMAGE_PIXELS, SUFFIXES
 from ..io._source import MAX_COLUMNS
+from ..io._stacks._hdf5 import holding_file
 from ..io._typed import parquet_parts
 
+
+class _DataPath(click.Path):
+    """It may go on within an HDF5 file."""
+
+    def convert(self, value: Any, *context: Any, **named: Any) -> Any:
+        super().convert(str(holding_file(Path(value))), *context, **named)
+        return Path(value)
+
+
 INPUT = click.Path(exists=True, path_type=Path)
-DATA = click.Path(exists=True, allow_dash=True, path_type=Path)
+DATA = _DataPath(exists=True, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
 Decorator = Callable[[Any], Any]
 _TABLE_SUFFIXES = (
@@ -43,6 +53,7 @@ class Data:
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+    axes: str | None = None
     max_columns: int = MAX_COLUMNS
     max_image_pixels: int = MAX_IMAGE_PIXELS
 
@@ -105,12 +116,17 @@ reading = _together(
     ),
     click.option("--date-format", metavar="FORM", help="How dates are written, such as %d/%m/%Y."),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number from 1."),
+    click.option(
+        "--axes", metavar="ORDER", help="A volume's axes, such as CZYX, if it lacks them."
+    ),
     _limit("--max-columns", MAX_COLUMNS, "The limit on a table's columns."),
     _limit("--max-image-pixels", MAX_IMAGE_PIXELS, "The limit on one image's pixels."),
 )
 labelled = _together(
     click.option("--target", metavar="COLUMN", help="A table's column of labels or numbers."),
-    click.option("--masks", type=INPUT, help="The folder of the images' masks, or one mask."),
+    click.option(
+        "--masks", type=_DataPath(exists=True), help="The folder of the images' masks, or one mask."
+    ),
     click.option(
         "--ignore",
         metavar="VALUE",
@@ -192,7 +208,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> Non
         status = path.stat()
         return status.st_dev, status.st_ino
 
-    taken = {identity(path): path for path in inputs if path is not None and path.exists()}
+    files = (holding_file(path) for path in inputs if path is not None)
+    taken = {identity(path): path for path in files if path.exists()}
     for path in outputs:
         if path.exists() and identity(path) in taken:
             raise FileError(f"{path} is an input, and is not written over: choose another output.")
@@ -210,5 +227,11 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 def check_model_output(path: Path, *inputs: Path | None) -> None:
     check_output(path, *inputs)
-    if path.exists() and path.suffix.lower() in (*_TABLE_SUFFIXES, *SUFFIXES):
+    if path.exists() and path.suffix.lower() in (
+        *_TABLE_SUFFIXES,
+        *SUFFIXES,
+        ".nii",
+        ".h5",
+        ".hdf5",
+    ):
         raise FileError(f"{path} seems to hold data, and is not replaced by a model.")

@@ -17,7 +17,7 @@ from .._image._class_counts import count_classes
 from .._image._copies import with_copies
 from .._image._drawing import TrainingImages
 from .._image._samples import Folds, read_pixels
-from .._image._training import patch_side
+from .._image._training import patch_sides
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
 from .._utils._typing import Array
 from .._view import view_of
@@ -59,15 +59,17 @@ def read_images(
 
 def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:
     check_same_length(pairs.images, pairs.masks, "images and masks")
-    side, classes = patch_side(model.n_channels_in_), model.classes_
-    counted = count_classes(pairs.masks, model.ignore_label, model.max_classes, side)
+    bank, classes = view_of(model).inputs.filter_bank, model.classes_
+    sides = patch_sides(model.n_channels_in_, bank.spacing)
+    counted = count_classes(pairs.masks, model.ignore_label, model.max_classes, sides)
     if new := np.setdiff1d(counted.classes, classes).tolist():
         raise ValueError(f"The masks hold the labels {new}, which the fitted model does not have.")
     counts = np.zeros((len(counted.patches), len(classes)), counted.counts.dtype)
     counts[:, np.searchsorted(classes, counted.classes)] = counted.counts
     counted = replace(counted, classes=classes, counts=counts)
-    intensities = view_of(model).inputs.filter_bank.intensities
-    training = TrainingImages(pairs.images, pairs.masks, intensities, counted, model.check_scale)
+    training = TrainingImages(
+        pairs.images, pairs.masks, bank.intensities, bank.spacing, counted, model.check_scale
+    )
     return with_copies(training, model.lighting_jitter_, model.mirror, ctx.rng)
 
 
@@ -79,10 +81,10 @@ def _validation_fold(
 
     def part(is_held: bool) -> ImageSet:
         def mask_of(index: int) -> Array:
-            mask = np.asarray(read_mask(training.masks, index))
-            rows, columns = np.indices(mask.shape).reshape(2, -1)
-            is_own = (folds(index, mask.shape, rows, columns) == 0).reshape(mask.shape) == is_held
-            is_own &= np.isin(mask, model.classes_)
+            mask = np.asarray(read_mask(training.masks, index, training.spacing.ndim))
+            rows, columns = np.indices(mask.shape[-2:], sparse=True)
+            fold = folds(index, mask.shape, rows, columns)
+            is_own = ((fold == 0) == is_held) & np.isin(mask, model.classes_)
             return np.where(is_own, np.searchsorted(model.classes_, mask), _UNLABELLED)
 
         own = labelled
@@ -95,6 +97,7 @@ def _validation_fold(
         if not any((own.masks[i] != _UNLABELLED).any() for i in range(len(own.masks))):
             return None
     other = clone(model).set_params(
+        spatial_ndim=training.spacing.ndim,
         radius=model.radius_,
         channels=model.channels_,
         use_position=False,

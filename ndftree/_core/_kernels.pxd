@@ -199,6 +199,7 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct Probe "ndf_probe":
         int64_t corner
+        int64_t deep
         int64_t down
         int64_t across
         float per_pixel

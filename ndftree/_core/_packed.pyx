@@ -7,12 +7,13 @@ pixel whose logit is within the bound gets the stored network instead. So the le
 cimport cython
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs, floor, rint
-from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
 
+from ._boxes cimport Boxes
 from ._kernels cimport (
     GROUP, LEVEL, PACKED_PROBES, PACKED_UNITS, PIXEL_BATCH, TO_HIDDEN, TO_PERCEPTRON, TO_THRESHOLD,
-    PackedLayer, PackedSplit, PackedThreshold, PackedTree, Probe, Rule, TreeNode, TreeView, kernels,
+    PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, TreeView, kernels,
 )
 from ._openmp cimport thread_number
 from ._rule cimport LEAF, NETWORK
@@ -20,13 +21,10 @@ from ._tree cimport Tree
 
 import numpy as np
 
-from ._boxes import locate_probes
 from ._kernels import aligned_floats
 
 cdef double GREATEST_WEIGHT = 32_000
 cdef int32_t MOST_FEATURES = 256 * GROUP, MOST_INPUTS = 4096
-# Pixels are taken square by square, since neighbours share most of their paths.
-cdef int32_t SQUARE_SIDE = 32
 # Twice float32's rounding, and far more than the kernels' sigmoid departs from the true one.
 cdef double ROUNDING = 2.0 ** -23, SIGMOID_ERROR = 1e-5
 
@@ -188,17 +186,11 @@ cdef class PackedTrees:
                     max(floor(<double>tree.thresholds[node.index] / LEVEL), -1e5), 1e5)
         return 0
 
-    def predict(self, const uint32_t[:, :, ::1] integral, rows, columns, probes, int n_threads):
-        """Return the mean of the trees' probabilities at some pixels of an integral image."""
-        cdef const int64_t[::1] origins
-        cdef const Probe[::1] located
-        squares = rows // SQUARE_SIDE * 256 + columns // SQUARE_SIDE
-        order = np.argsort(squares.astype(np.uint16), kind="stable")  # a radix sort
-        origins, located = locate_probes(np.asarray(integral), rows[order], columns[order], probes,
-                                         GROUP)
-        if located.shape[0] * GROUP != self.n_features:
+    def predict(self, Boxes boxes not None, int n_threads):
+        """Return the mean of the trees' probabilities at the boxes' pixels."""
+        if boxes.n_probes * GROUP != self.n_features:
             raise ValueError("The probes do not match the trees.")
-        cdef Py_ssize_t n = origins.shape[0], n_batches = (n - 1) // PIXEL_BATCH + 1, batch
+        cdef Py_ssize_t n = boxes.n_pixels, n_batches = (n - 1) // PIXEL_BATCH + 1, batch
         cdef float[:, ::1] out = np.empty((n, self.n_classes), np.float32)
         cdef int64_t size = self.scratch_size + PIXEL_BATCH * (
             2 * self.n_classes + self._stride() // 2)
@@ -206,19 +198,17 @@ cdef class PackedTrees:
         cdef float[::1] memory = aligned_floats(n_threads * size)
         for batch in prange(n_batches, nogil=True, num_threads=n_threads, schedule="dynamic",
                             chunksize=4):
-            self._predict_batch(&integral[0, 0, 0], &origins[batch * PIXEL_BATCH],
-                                min(<Py_ssize_t>PIXEL_BATCH, n - batch * PIXEL_BATCH), &located[0],
+            self._predict_batch(boxes, batch * PIXEL_BATCH,
+                                min(<Py_ssize_t>PIXEL_BATCH, n - batch * PIXEL_BATCH),
                                 &memory[thread_number() * size], &out[batch * PIXEL_BATCH, 0])
-        result = np.empty_like(out)
-        result[order] = out
-        return result
+        return np.asarray(out)
 
     cdef inline int64_t _stride(self) noexcept nogil:
         """An odd number of cache lines, so that the pixels share no cache set."""
         return ((self.n_features + 31) // 32 | 1) * 32
 
-    cdef void _predict_batch(self, const uint32_t* integral, const int64_t* origins, int32_t n,
-                             const Probe* probes, float* scratch, float* out) noexcept nogil:
+    cdef void _predict_batch(self, Boxes boxes, Py_ssize_t first, int32_t n, float* scratch,
+                             float* out) noexcept nogil:
         cdef int64_t width = self.n_classes, stride = self._stride(), i, entry
         cdef double* votes = <double*>(scratch + self.scratch_size)
         cdef int16_t* levels = <int16_t*>(votes + PIXEL_BATCH * width)
@@ -227,7 +217,7 @@ cdef class PackedTrees:
         cdef const TreeView* tree
         cdef int32_t t
         for i in range(self.n_features // GROUP):
-            kernels().boxes.pool(integral, origins, n, probes[i], levels + i * GROUP, stride)
+            boxes.read(i, first, n, levels + i * GROUP, stride)
         for i in range(n):
             sizes[i] = kernels().descent.greatest_level(levels + i * stride, self.n_features)
         memset(votes, 0, n * width * sizeof(double))

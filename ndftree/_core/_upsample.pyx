@@ -5,28 +5,47 @@ from libc.stdint cimport uint8_t
 import numpy as np
 
 
-def upsample(const float[:, :, ::1] coarse, float least_lead):
+def upsample(coarse, is_halved, float least_lead):
     """Return the finer grid, and a mask of its new points whose best class leads by too little.
 
-    A new point is the mean of the two or four old ones around it.
+    `is_halved` marks the axes that get new points. Each is the mean of the old ones around it.
     """
-    cdef Py_ssize_t height = 2 * coarse.shape[0] - 1, width = 2 * coarse.shape[1] - 1
-    cdef Py_ssize_t n_classes = coarse.shape[2], row, column, c
-    cdef float[:, :, ::1] fine = np.empty((height, width, n_classes), np.float32)
-    cdef uint8_t[:, ::1] in_doubt = np.empty((height, width), np.uint8)
-    cdef const float* corners[4]
+    shape = [2 * n - 1 if own else n for n, own in zip(coarse.shape, is_halved)]
+    fine, in_doubt = np.empty((*shape, coarse.shape[len(shape)]), np.float32), np.empty(shape, np.uint8)
+    if len(shape) == 2:
+        _fill(coarse[None], (0, *is_halved), least_lead, fine[None], in_doubt[None])
+    else:
+        _fill(coarse, tuple(is_halved), least_lead, fine, in_doubt)
+    return fine, in_doubt.view(bool)
+
+
+cdef int _fill(const float[:, :, :, ::1] coarse, (int, int, int) is_halved, float least_lead,
+               float[:, :, :, ::1] fine, uint8_t[:, :, ::1] in_doubt) except -1:
+    cdef Py_ssize_t n_classes = coarse.shape[3], z, y, x, c, left, right
+    cdef int deep, down, across, is_new
+    cdef const float* rows[4]
     cdef float* out
     cdef float top, second
+    deep, down, across = is_halved
     with nogil:
-        for row in range(height):
-            for column in range(width):
+        for z in range(fine.shape[0]):
+            for y in range(fine.shape[1]):
                 for c in range(4):
-                    corners[c] = &coarse[(row + c // 2) // 2, (column + c % 2) // 2, 0]
-                out, top, second = &fine[row, column, 0], 0, 0
-                for c in range(n_classes):
-                    out[c] = ((corners[0][c] + corners[1][c])
-                              + (corners[2][c] + corners[3][c])) * <float>0.25
-                for c in range(n_classes):
-                    second, top = max(second, min(top, out[c])), max(top, out[c])
-                in_doubt[row, column] = (row | column) & (top - second < least_lead)
-    return np.asarray(fine), np.asarray(in_doubt).view(bool)
+                    rows[c] = &coarse[(z + (c // 2 & deep)) >> deep, (y + (c & down)) >> down, 0, 0]
+                for x in range(fine.shape[2]):
+                    left, right = (x >> across) * n_classes, ((x + across) >> across) * n_classes
+                    out, top, second = &fine[z, y, x, 0], 0, 0
+                    for c in range(n_classes):
+                        out[c] = _mean(rows, left + c, right + c)
+                    if z & deep:
+                        for c in range(n_classes):
+                            out[c] = (out[c] + _mean(rows + 2, left + c, right + c)) * <float>0.5
+                    for c in range(n_classes):
+                        second, top = max(second, min(top, out[c])), max(top, out[c])
+                    is_new = z & deep | y & down | x & across
+                    in_doubt[z, y, x] = is_new & (top - second < least_lead)
+    return 0
+
+
+cdef inline float _mean(const float** rows, Py_ssize_t left, Py_ssize_t right) noexcept nogil:
+    return ((rows[0][left] + rows[0][right]) + (rows[1][left] + rows[1][right])) * <float>0.25

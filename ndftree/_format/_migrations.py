@@ -39,24 +39,19 @@ def _to_probability_power(state: State) -> State:
     return state
 
 
-def _to_least_lead(state: State) -> State:
-    """A fitted segmenter goes on refining its grid cell by cell."""
-    if state["fitted"] is not None and state["estimator"] == "segmenter":
-        state["fitted"]["least_lead"] = 0.0
-    return state
+def _to_volumes(state: State) -> State:
+    """A fitted segmenter has square pixels on one scale.
 
-
-def _to_display_colours(state: State) -> State:
-    """A fitted segmenter goes on being given the colours of ImageJ's display tables."""
+    It goes on refining its grid cell by cell, and reading the colours of ImageJ's display tables.
+    """
     if state["fitted"] is not None and state["estimator"] == "segmenter":
-        state["fitted"]["display_colours"] = True
+        state["fitted"] |= {"spacing": np.ones(2), "unit": "", "normalizes": False}
+        state["fitted"] |= {"magnitudes": np.empty(0), "least_lead": 0.0, "display_colours": True}
     return state
 
 
 def _to_version_2(state: State) -> State:
-    for change in (_to_several_outputs, _to_probability_power, _to_least_lead, _to_display_colours):
-        state = change(state)
-    return state
+    return _to_volumes(_to_probability_power(_to_several_outputs(state)))
 
 
 # The first step leads from version 1 to version 2. A released step never changes.

@@ -1,41 +1,36 @@
 """A fitted segmenter's stages, and the class probabilities that they give to pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._core._boxes import (
-    GROUP_SIZE,
-    BoxSource,
-    PooledSource,
-    empty_integral,
-    integrate,
-    pool,
-    quantize,
-)
+from .._core._boxes import quantize
 from .._core._packed import PackedTrees, can_pack
 from .._core._predict import predict_mean
-from .._core._source import FeatureSource
 from .._core._tree import Tree, make_tree
-from .._utils._sequences import Window
 from .._utils._typing import Array
+from .._utils._windows import Sizes, Window, added, crossings
 from .._view import TreeView
 from ._channels import FilterBank
-from ._filters import margin_for
 from ._pictures import Picture
-from ._probes import count_groups, reach_of
+from ._probes import Probes
+from ._pyramid import Channels, Pyramid
+from ._spacing import Spacing
 
 MAX_STAGES, MAX_STEP = 16, 64
 N_FOLDS = 3
-# Takes rows and columns, and gives each pixel's fold.
-FoldMap = Callable[[Array, Array], Array]
+# Takes places, and gives each one's fold.
+FoldMap = Callable[[Array], Array]
 
 LEVELS_OF_CERTAINTY = 2**13
-_CELLS_PER_TILE = 2**24
+# A volume's tiles are larger, since more of each is spent on its halo.
+_CELLS_PER_TILE = {2: 2**24, 3: 2**25}
 _PIXELS_PER_THREAD = 6144
+# Pixels are taken block by block, since neighbours share most of their paths.
+_BLOCK_BITS = {2: (5, 5), 3: (3, 3, 4)}
 
 
 @dataclass(frozen=True)
@@ -51,60 +46,37 @@ class Stage:
     )
 
     @cached_property
-    def reach(self) -> int:
-        return reach_of(self.probes)
+    def boxes(self) -> Probes:
+        return Probes(self.probes)
 
-    def predict(
-        self, integral: "Integral", rows: Array, columns: Array, fold: int | None, n_threads: int
-    ) -> Array:
+    def predict(self, pyramid: Pyramid, places: Array, fold: int | None, n_threads: int) -> Array:
         """Return the mean probabilities of all trees, or of those that never saw a fold."""
         trees = list(self.trees if fold is None else self.trees[fold::N_FOLDS])
+        votes = np.empty((places.shape[1], trees[0].n_classes), np.float32)
         if fold not in self._packed:
             is_packed = self.group_size > 1 and can_pack(trees)
             self._packed[fold] = PackedTrees(trees) if is_packed else None
-        if (packed := self._packed[fold]) and len(rows):
-            top, left, _, _ = integral.window
-            return packed.predict(integral.sums, rows - top, columns - left, self.probes, n_threads)
-        votes, size = np.empty((len(rows), trees[0].n_classes)), _PIXELS_PER_THREAD * n_threads
-        for start in range(0, len(rows), size):
-            part = slice(start, start + size)
-            source = integral.source(self, rows[part], columns[part], n_threads)
-            predict_mean(trees, source, votes[part], n_threads)
-        return votes.astype(np.float32)
+        if (packed := self._packed[fold]) and len(votes):
+            order = _by_block(places)
+            votes[order] = packed.predict(pyramid.boxes(places.take(order, axis=1)), n_threads)
+            return votes
+        for start in range(0, len(votes), _PIXELS_PER_THREAD * n_threads):
+            part = slice(start, start + _PIXELS_PER_THREAD * n_threads)
+            means = np.empty(votes[part].shape)
+            predict_mean(trees, pyramid.source(places[:, part], n_threads), means, n_threads)
+            votes[part] = means
+        return votes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stage, (self.probes, self.group_size, self.trees)
 
 
-@dataclass(frozen=True)
-class Integral:
-    """The channels' integral image over a window, which may reach beyond the picture."""
-
-    sums: Array
-    window: Window
-
-    def source(self, stage: Stage, rows: Array, columns: Array, n_threads: int) -> FeatureSource:
-        if stage.group_size == 1:
-            rows, columns = rows - self.window.top, columns - self.window.left
-            return BoxSource(self.sums, rows, columns, stage.probes)
-        levels = np.empty((len(stage.probes), len(rows), GROUP_SIZE), np.int16)
-        self.pool(stage.probes, rows, columns, levels, n_threads)
-        return PooledSource(levels)
-
-    def pool(self, probes: Array, rows: Array, columns: Array, out: Array, n_threads: int) -> None:
-        pool(self.sums, rows - self.window.top, columns - self.window.left, probes, out, n_threads)
-
-
-@dataclass(frozen=True)
-class Filtered:
-    """The filter bank's levels over a window within a picture. Every stage reads them."""
-
-    levels: Array
-    window: Window
-    picture_shape: tuple[int, int]
-
-    def over(self, part: Window) -> Array:
-        return self.levels[:, *part.moved(-self.window.top, -self.window.left).slices]
+def _by_block(places: Array) -> Array:
+    """Only 16 bits of a block's number count, which NumPy sorts by radix."""
+    blocks = np.zeros(places.shape[1], np.uint16)
+    for own, bits in zip(places, _BLOCK_BITS[len(places)], strict=True):
+        blocks = (blocks << 16 // len(places)) + (own >> bits).astype(np.uint16)
+    return np.argsort(blocks, kind="stable")
 
 
 @dataclass(frozen=True)
@@ -113,42 +85,30 @@ class Cascade:
 
     filter_bank: FilterBank
     n_classes: int
-    # Those probabilities are computed at one pixel of each square of this side.
+    # Those probabilities are computed at one pixel of each square or cube of this side.
     context_step: int
     stages: tuple[Stage, ...] = ()
+
+    @property
+    def spacing(self) -> Spacing:
+        return self.filter_bank.spacing
 
     def n_channels(self, stage: int) -> int:
         return len(self.filter_bank.names) + (self.n_classes if stage else 0)
 
+    def _reaches(self, stages: Sequence[Stage]) -> list[Sizes]:
+        return [added(own.boxes.reach, self.spacing.steps(self.context_step)) for own in stages]
+
     @property
-    def halo(self) -> int:
+    def halo(self) -> Sizes:
         """How far from a pixel the image can matter to it."""
-        filters = margin_for(max(channel.scale for channel in self.filter_bank.channels))
-        return filters + sum(stage.reach + self.context_step for stage in self.stages)
+        return added(self.filter_bank.margins, *self._reaches(self.stages))
 
-    def tile_side(self) -> int:
-        """The side of a tile whose channels and probabilities take bounded memory."""
-        return max(64, int(np.sqrt(_CELLS_PER_TILE / max(self.n_channels(1), 32))))
+    def tile_sides(self) -> Sizes:
+        """The sides of a tile whose channels and probabilities take bounded memory."""
+        return self.spacing.sides(_CELLS_PER_TILE[self.spacing.ndim] / max(self.n_channels(1), 32))
 
-    def _context(
-        self, stage: int, filtered: Filtered, window: Window, n_threads: int, folds: FoldMap | None
-    ) -> Array:
-        """Return the levels of a stage's probabilities over a window within the picture."""
-        step = self.context_step
-        squares = [np.mgrid[span] // step for span in window.slices]
-        rows, columns = (
-            np.minimum(np.arange(own[0], own[-1] + 1) * step + step // 2, length - 1)
-            for own, length in zip(squares, filtered.picture_shape, strict=True)
-        )
-        grid = np.repeat(rows, len(columns)), np.tile(columns, len(rows))
-        area = bounds(*grid)
-        integral = self._integrate(stage, self.stages[stage], filtered, area, n_threads, folds)
-        coarse = self.probabilities(stage, integral, *grid, n_threads, folds)
-        levels = np.empty((self.n_classes, len(rows), len(columns)), np.int16)
-        quantize(coarse.T.copy(), 0.0, LEVELS_OF_CERTAINTY, levels.reshape(self.n_classes, -1))
-        return levels.take(squares[1] - squares[1][0], 2).take(squares[0] - squares[0][0], 1)
-
-    def integral(
+    def pyramid(
         self,
         number: int,
         stage: Stage,
@@ -156,59 +116,55 @@ class Cascade:
         window: Window,
         n_threads: int,
         folds: FoldMap | None = None,
-    ) -> Integral:
-        """Integrate all that a stage's probes can read from the pixels of a window."""
-        earlier = sum(own.reach + self.context_step for own in self.stages[:number])
-        widest = window.grown(stage.reach + earlier).within(picture.shape)
-        levels = np.empty((self.n_channels(0), *widest.shape), np.int16)
-        self.filter_bank.write_levels(picture, widest, levels)
-        filtered = Filtered(levels, widest, picture.shape)
-        return self._integrate(number, stage, filtered, window, n_threads, folds)
+    ) -> Pyramid:
+        """Integrate all that a stage's probes can read from the pixels of a window.
 
-    def _integrate(
-        self,
-        number: int,
-        stage: Stage,
-        filtered: Filtered,
-        window: Window,
-        n_threads: int,
-        folds: FoldMap | None,
-    ) -> Integral:
-        window = window.grown(stage.reach)
-        inside, depth = window.within(filtered.picture_shape), self.n_channels(number)
-        if stage.group_size > 1:
-            depth = count_groups(depth) * GROUP_SIZE
-        levels = filtered.over(inside)
-        if number:
-            context = self._context(number - 1, filtered, inside, n_threads, folds)
-            levels = np.concatenate([levels, context])
-        sums = empty_integral(*window.shape, depth)
-        integrate(levels, inside.top - window.top, inside.left - window.left, sums)
-        return Integral(sums, window)
+        With `folds`, a pixel's earlier probabilities come from trees that never saw its fold.
+        """
+        widest = window.grown(added(stage.boxes.reach, *self._reaches(self.stages[:number])))
+        widest = widest.within(picture.shape)
+        filtered = Channels(self.filter_bank.levels(picture, widest), widest)
+        stages, steps = (*self.stages[:number], stage), self.spacing.steps(self.context_step)
+        return _Passes(filtered, picture.shape, steps, folds, n_threads).pyramid(stages, window)
 
-    def probabilities(
-        self,
-        number: int,
-        integral: Integral,
-        rows: Array,
-        columns: Array,
-        n_threads: int,
-        folds: FoldMap | None = None,
-    ) -> Array:
-        """Return a row for each pixel. With folds, it comes from trees that never saw its fold."""
-        stage = self.stages[number]
-        if not folds:
-            return stage.predict(integral, rows, columns, None, n_threads)
-        out, each_fold = np.empty((len(rows), self.n_classes), np.float32), folds(rows, columns)
-        for fold in np.unique(each_fold).tolist():
-            own = each_fold == fold
-            out[own] = stage.predict(integral, rows[own], columns[own], fold, n_threads)
+
+@dataclass(frozen=True)
+class _Passes:
+    """The stages' passes over one part of a picture, whose channels they all read."""
+
+    filtered: Channels
+    shape: Sizes
+    steps: Sizes
+    folds: FoldMap | None
+    n_threads: int
+
+    def pyramid(self, stages: Sequence[Stage], window: Window) -> Pyramid:
+        """Return that of the last stage."""
+        (*earlier, stage), parts = stages, [self.filtered]
+        if earlier:
+            parts.append(self._context(earlier, window.grown(stage.boxes.reach).within(self.shape)))
+        return Pyramid.build(stage.boxes, stage.group_size, parts, window, self.shape)
+
+    def _context(self, stages: Sequence[Stage], window: Window) -> Channels:
+        cells = window.in_cells(self.steps)
+        spans = zip(cells.slices, self.steps, self.shape, strict=True)
+        places = crossings([np.minimum(np.mgrid[s] * k + k // 2, n - 1) for s, k, n in spans])
+        coarse = self._predict(stages[-1], self.pyramid(stages, Window.around(places)), places)
+        levels = np.empty((coarse.shape[1], *cells.shape), np.int16)
+        quantize(coarse.T.copy(), 0.0, LEVELS_OF_CERTAINTY, levels.reshape(len(levels), -1))
+        for axis in range(len(self.steps), 0, -1):
+            levels = levels.repeat(self.steps[axis - 1], axis)
+        return Channels(levels, cells.in_pixels(self.steps))
+
+    def _predict(self, stage: Stage, pyramid: Pyramid, places: Array) -> Array:
+        if not self.folds:
+            return stage.predict(pyramid, places, None, self.n_threads)
+        folds = self.folds(places)
+        out = np.empty((len(folds), stage.trees[0].n_classes), np.float32)
+        for fold in np.unique(folds).tolist():
+            own = folds == fold
+            out[own] = stage.predict(pyramid, places[:, own], fold, self.n_threads)
         return out
-
-
-def bounds(rows: Array, columns: Array) -> Window:
-    """The smallest window that holds these pixels."""
-    return Window(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
 
 
 def without_unused_probes(stage: Stage) -> Stage:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage, sparse
 
-from .._utils._sequences import Window, index_labels, name_of, read_mask, spread, tiles
+from .._utils._sequences import index_labels, name_of, read_mask, spread
 from .._utils._typing import Array
+from .._utils._windows import Sizes, Window, tiles
 from ._pictures import Lighting
 
 _USUAL_MOST_CLASSES = 100
@@ -48,6 +49,13 @@ class ClassCounts:
     def totals(self) -> Array:
         return self.counts.sum(axis=0)
 
+    def windows_to_sample(self, image: int) -> list[Window]:
+        """Of a volume only labelled parts are read. An empty list stands for all of an image."""
+        if len(self.patches[0].window.shape) == 2:
+            return []
+        own = sorted({patch.window for patch in self.patches if patch.image == image})
+        return spread(own, _MOST_PATCHES_TO_JUDGE) if own else [Window.whole((1, 1, 1))]
+
     def select(self, chosen: Sequence[int]) -> "ClassCounts":
         patches = [self.patches[i] for i in chosen]
         return replace(self, patches=patches, counts=self.counts[list(chosen)])
@@ -59,16 +67,16 @@ class ClassCounts:
 
 
 def count_classes(
-    masks: Sequence[Any], ignore_label: int | None, max_classes: int | None, tile_side: int
+    masks: Sequence[Any], ignore_label: int | None, max_classes: int | None, sides: Sizes
 ) -> ClassCounts:
     patches: list[Patch] = []
     entries, dtypes, areas = [], set(), {}
     totals: Counter[Any] = Counter()
     inner: Counter[Any] = Counter()
     for index in range(len(masks)):
-        mask, name = read_mask(masks, index), name_of(masks, index, "Mask")
+        mask, name = read_mask(masks, index, len(sides)), name_of(masks, index, "Mask")
         dtypes.add(mask.dtype)
-        for window in tiles(mask.shape, tile_side):
+        for window in tiles(mask.shape, sides):
             values, codes = index_labels(mask[window.slices], name)
             is_used = np.array([value != ignore_label for value in values.tolist()])
             if not is_used.any():
@@ -105,10 +113,12 @@ def warn_of_strokes(masks: Sequence[Any], counted: ClassCounts) -> None:
     painted = np.flatnonzero(counted.counts.sum(axis=1) > counted.counts[:, blank])
     area = perimeter = n_strokes = 0
     for patch in spread(counted.select(painted.tolist()).patches, _MOST_PATCHES_TO_JUDGE):
-        paint = np.pad(np.asarray(read_mask(masks, patch.image)[patch.window.slices]) != label, 1)
-        area += int(paint.sum())
-        perimeter += sum(int(np.diff(paint, axis=axis).sum()) for axis in (0, 1))
-        n_strokes += ndimage.label(paint, np.ones((3, 3)))[1]
+        mask = read_mask(masks, patch.image, len(patch.window.shape))
+        slices = np.reshape(mask[patch.window.slices], (-1, *patch.window.shape[-2:])) != label
+        for paint in (np.pad(own, 1) for own in slices):
+            area += int(paint.sum())
+            perimeter += sum(int(np.diff(paint, axis=axis).sum()) for axis in (0, 1))
+            n_strokes += ndimage.label(paint, np.ones((3, 3)))[1]
     if perimeter**2 >= _LEAST_ELONGATION * area * n_strokes:
         warnings.warn(
             f"The label {int(label)} fills {share:.0%} of the masks, and the rest is thin strokes. "
@@ -129,9 +139,9 @@ def _check_class_count(count: int, max_classes: int | None, name: str) -> None:
 
 def _count_inner(codes: Array, is_used: Array) -> Array:
     """Count each label's pixels that meet no other label to their right or below."""
-    own, is_free = codes[:-1, :-1], ~is_used[codes]
-    is_inner = (own == codes[1:, :-1]) | is_free[1:, :-1]
-    is_inner &= (own == codes[:-1, 1:]) | is_free[:-1, 1:]
+    own, is_free = codes[..., :-1, :-1], ~is_used[codes]
+    is_inner = (own == codes[..., 1:, :-1]) | is_free[..., 1:, :-1]
+    is_inner &= (own == codes[..., :-1, 1:]) | is_free[..., :-1, 1:]
     return np.bincount(own[is_inner], minlength=len(is_used))[is_used]
 
 

@@ -27,11 +27,11 @@ def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
     intensities, by_class = training.intensities, defaultdict(list)
     for index in indices:
         picture, mask = training.load(index)
-        grid = picture.coarse_grid
-        values = np.atleast_3d(picture.pixels[grid])[..., : intensities.n_channels]
-        shares = (values - intensities.blacks) / (intensities.whites - intensities.blacks)
-        greys = shares.mean(axis=2)
-        labels = np.asarray(mask[grid])
+        windows = training.counted.windows_to_sample(index)
+        grid = picture.coarse_grid(windows[len(windows) // 2] if windows else None)
+        labels, (blacks, whites) = np.asarray(mask[grid]), intensities.range_of(picture)
+        values = np.reshape(picture.pixels[grid], (*labels.shape, -1))[..., : len(blacks)]
+        greys = ((values - blacks) / (whites - blacks)).mean(axis=-1)
         for label in training.counted.classes.tolist():
             own = greys[(labels == label) & np.isfinite(greys)]
             if len(own) >= _LEAST_PIXELS:

@@ -1,7 +1,7 @@
 """Draws training pixels from the masks, by class."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -11,8 +11,11 @@ import numpy as np
 from .._input._targets import share_out
 from .._utils._sequences import name_of, read_mask
 from .._utils._typing import Array
+from .._utils._windows import describe_mismatch
 from ._class_counts import ClassCounts
-from ._pictures import Intensities, Picture, read_picture
+from ._intensities import Intensities
+from ._pictures import Picture, read_picture
+from ._spacing import Spacing, check_same_place
 
 
 def class_shares(totals: Array, balance: float) -> Array:
@@ -39,8 +42,7 @@ class Drawn(NamedTuple):
 
     image: int
     picture: Picture
-    rows: Array
-    columns: Array
+    places: Array
     labels: Array
     start: int
 
@@ -50,17 +52,25 @@ class TrainingImages:
     images: Sequence[Any]
     masks: Sequence[Any]
     intensities: Intensities
+    spacing: Spacing
     counted: ClassCounts
     check_scale: bool
+    # Each takes a pass over a whole image.
+    _own_ranges: dict[int, Any] = field(default_factory=dict)
 
     def load(self, index: int) -> tuple[Picture, Array]:
-        picture, mask = read_picture(self.images, index), read_mask(self.masks, index)
+        ndim = self.spacing.ndim
+        picture, mask = read_picture(self.images, index, ndim), read_mask(self.masks, index, ndim)
+        name = name_of(self.masks, index, "mask")
         if picture.shape != mask.shape:
-            raise ValueError(
-                f"{picture.name} has {picture.shape[0]} rows and {picture.shape[1]} columns, but "
-                f"{name_of(self.masks, index, 'mask')} has {mask.shape[0]} and {mask.shape[1]}."
-            )
-        self.intensities.check(picture, self.check_scale)
+            raise ValueError(describe_mismatch(picture.name, picture.shape, name, mask.shape))
+        check_same_place(picture.pixels, mask, f"{picture.name} and {name}")
+        if own_range := self._own_ranges.get(index):
+            return replace(picture, own_range=own_range), mask
+        picture.check_spacing(self.spacing)
+        windows = self.counted.windows_to_sample(index)
+        picture = self.intensities.accept(picture, self.check_scale, windows)
+        self._own_ranges[index] = picture.own_range
         return picture, mask
 
     def draw(self, quotas: Array, seed: int) -> Iterator[Callable[[], Drawn]]:
@@ -69,7 +79,8 @@ class TrainingImages:
         patches = self.counted.patches
         for index, numbers in groupby(range(len(patches)), lambda number: patches[number].image):
             picture, mask = self.load(index)
-            if type(picture.pixels) is np.ndarray:  # the next image may be decoded into it
+            if type(picture.pixels) is np.ndarray and not isinstance(self.images, list | tuple):
+                # The next image may be decoded into the same array.
                 picture = replace(picture, pixels=picture.pixels.copy())
             for number in filter(lambda number: quotas[number].any(), numbers):
                 labels = np.array(mask[patches[number].window.slices])
@@ -94,10 +105,10 @@ class TrainingImages:
                 name = name_of(self.masks, patch.image, "Mask")
                 raise ValueError(f"{name} changed during the fit.")
             chosen.append(np.sort(rng.choice(places, quota[c], replace=False)))
-        rows, columns = np.divmod(np.concatenate(chosen), mask.shape[1])
-        rows, columns = rows + patch.window.top, columns + patch.window.left
+        places = np.array(np.unravel_index(np.concatenate(chosen), mask.shape))
+        places += np.transpose([patch.window.start])
         picture = replace(picture, lighting=patch.lighting)
         if patch.is_mirrored:
-            picture, columns = picture.mirrored(), picture.shape[1] - 1 - columns
+            picture, places[-1] = picture.mirrored(), picture.shape[-1] - 1 - places[-1]
         labels = np.repeat(np.arange(len(quota)), quota)
-        return Drawn(patch.image, picture, rows, columns, labels, start)
+        return Drawn(patch.image, picture, places, labels, start)

@@ -1,24 +1,25 @@
 """Chooses how coarse a grid of predictions the training images allow."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby, product
 
 import numpy as np
 
-from .._utils._sequences import Window, read_mask, spread, tiles
+from .._utils._sequences import read_mask, spread
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
+from .._utils._windows import Sizes, Window, added, tiles
 from ._drawing import TrainingImages
 from ._labelling import Labeller
 from ._pictures import Picture
+from ._refinement import enclose, on_grid, refine_by_halves
 
 # Between the grid's points, a label is in doubt if its probability leads by less than this for
 # each pixel of distance.
 LEAST_LEAD = 0.07
 
 _STEPS = (1, 2, 4)
-_TILE_SIDE = 160
+_PIXELS_PER_TILE = {2: 160**2, 3: 40**3}
 _N_SPREAD_TILES, _MOST_THIN_TILES = 6, 10
 # Of the mean Jaccard score, and of any class's that has enough pixels to judge it.
 _MOST_MEAN_LOSS, _MOST_CLASS_LOSS, _LEAST_PIXELS = 0.003, 0.02, 50
@@ -32,7 +33,8 @@ Place = tuple[int, Window]
 def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
     """Return the largest step that labels some tiles about as well as predicting every pixel."""
     classes, (chosen, missed) = training.counted.classes, _choose_tiles(training)
-    margin = labeller.cascade.halo + _STEPS[-1]
+    each_steps = list(map(training.spacing.steps, _STEPS))
+    margin = added(labeller.cascade.halo, each_steps[-1])
 
     def load() -> Iterator[tuple[Picture, Window, Array]]:
         for index, places in groupby(chosen, lambda place: place[0]):
@@ -42,8 +44,17 @@ def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
 
     def count(item: tuple[Picture, Window, Array]) -> list[Array]:
         picture, tile, mask = item
-        each = (replace(labeller, grid_step=step) for step in _STEPS)
-        return [_count(mask, own.predict(picture, tile, False, 1), classes) for own in each]
+        window = enclose(tile, each_steps[-1]).within(picture.shape)
+        exact = on_grid(labeller.prepare(picture, window, 1), list(map(np.arange, *window)))
+
+        def look_up(places: Array) -> Array:
+            return exact[*(places - np.transpose([window.start]))]
+
+        grids = (
+            refine_by_halves(look_up, tile, picture.shape, steps, labeller.least_lead)
+            for steps in each_steps
+        )
+        return [_count(mask, own.argmax(axis=-1), classes) for own in grids]
 
     counts = np.sum(list(map_in_threads(count, load(), labeller.n_threads)), axis=0)
     is_judged = counts[0, 1] >= _LEAST_PIXELS
@@ -71,27 +82,32 @@ def _choose_tiles(training: TrainingImages) -> tuple[list[Place], Array]:
     Also return the share of each class that the coarsest grid misses in all the masks.
     """
     counted, places, missed = training.counted, [], []
+    spacing = training.spacing
+    sides, steps = spacing.sides(_PIXELS_PER_TILE[spacing.ndim]), spacing.steps(_STEPS[-1])
     for index, patches in groupby(counted.patches, lambda patch: patch.image):
-        mask = read_mask(training.masks, index)
+        mask = read_mask(training.masks, index, spacing.ndim)
         for patch in patches:
-            for part in tiles(patch.window.shape, _TILE_SIDE):
-                tile = part.moved(*patch.window[:2])
+            for part in tiles(patch.window.shape, sides):
+                tile = part.moved(patch.window.start)
                 places.append((index, tile))
                 own = np.asarray(mask[tile.slices])
-                missed.append(_count_missed(own, counted.classes, _STEPS[-1]))
+                missed.append(_count_missed(own, counted.classes, steps))
     shares = np.sum(missed, axis=0) / np.maximum(counted.totals, 1)
     thinnest = np.argsort(-shares, kind="stable")[:_MOST_THIN_TILES]
     worst = np.argmax(missed, axis=0)[thinnest[shares[thinnest] > 0]]
     return sorted({*spread(places, _N_SPREAD_TILES), *(places[at] for at in worst)}), shares
 
 
-def _count_missed(mask: Array, classes: Array, step: int) -> Array:
+def _count_missed(mask: Array, classes: Array, steps: Sizes) -> Array:
     """Count each class's pixels whose class is at none of the corners of their cell of the grid."""
-    grid = mask[::step, ::step].repeat(step, axis=0).repeat(step, axis=1)
-    height, width = len(grid) - step, grid.shape[1] - step
-    inner, is_missed = mask[:height, :width], np.ones((height, width), bool)
-    for top, left in product((0, step), repeat=2):
-        is_missed &= inner != grid[top : top + height, left : left + width]
+    grid = mask[tuple(slice(None, None, step) for step in steps)]
+    for axis, step in enumerate(steps):
+        grid = grid.repeat(step, axis)
+    ends = [(0, step) if step > 1 else (0,) for step in steps]
+    whole = Window.whole([n - own[-1] for n, own in zip(grid.shape, ends, strict=True)])
+    inner, is_missed = mask[whole.slices], np.ones(whole.shape, bool)
+    for corner in product(*ends):
+        is_missed &= inner != grid[whole.moved(corner).slices]
     labels = inner[is_missed]
     places = np.searchsorted(classes, labels[np.isin(labels, classes)])
     return np.bincount(places, minlength=len(classes))

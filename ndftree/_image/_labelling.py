@@ -2,37 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core._upsample import upsample
-from .._utils._sequences import Window, tiles
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
-from ._cascade import Cascade, Integral, bounds
+from .._utils._windows import Sizes, Window, added, tiles
+from ._cascade import Cascade
+from ._checkpoint import Checkpoint
 from ._pictures import Picture
-
-
-class _Axis(NamedTuple):
-    """The grid lines that surround a tile's rows or columns."""
-
-    lines: Array
-    # For each row or column: the lines at or before it and at or after it, and its place between.
-    before: Array
-    after: Array
-    share: Array
-
-    @classmethod
-    def cover(cls, span: slice, length: int, step: int) -> "_Axis":
-        places = np.mgrid[span]
-        lines = np.arange(span.start - span.start % step, span.stop - 1 + step, step)
-        lines = np.minimum(lines, length - 1)
-        before, after = np.searchsorted(lines, places, "right") - 1, np.searchsorted(lines, places)
-        share = (places - lines[before]) / np.maximum(lines[after] - lines[before], 1)
-        return cls(lines, before, after, share.astype(np.float32))
+from ._pyramid import Pyramid
+from ._refinement import Evaluate, enclose, refine_by_halves, refine_cells
 
 
 class Request(NamedTuple):
@@ -51,6 +34,9 @@ class _Tile(NamedTuple):
     part: Window
     share: float
     is_last: bool
+    # Its name in a checkpoint, and whether the array holds its result already.
+    key: bytes = b""
+    is_done: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,11 +45,17 @@ class Labeller:
     # Multiplies the forest's probabilities, to undo some of the sampling's balance.
     class_factors: Array
     grid_step: int
-    # Above 0, the step is halved again and again. A new point is interpolated, unless its label
-    # would lead by less than this times the new step.
-    # At 0, all pixels are predicted whose cell of the grid has different labels at its corners.
+    # Above 0 the grid is refined by halves, and at 0 cell by cell.
     least_lead: float
     n_threads: int
+
+    @property
+    def steps(self) -> Sizes:
+        return self.cascade.spacing.steps(self.grid_step)
+
+    @property
+    def halo(self) -> Sizes:
+        return added(self.cascade.halo, self.steps)
 
     def fill(
         self,
@@ -71,110 +63,75 @@ class Labeller:
         classes: Array | None,
         tile_size: int | None = None,
         report: Callable[[float], None] = lambda done: None,
+        checkpoint: Checkpoint | None = None,
     ) -> Iterator[Array]:
         """Yield each request's labels, or without `classes` its probabilities.
 
         The threads take a tile each. If there are too few, they share the tiles' pixels instead.
         """
-        waiting = self._cut(requests, classes, tile_size or self.cascade.tile_side())
+        sides = (tile_size,) * len(self.steps) if tile_size else self.cascade.tile_sides()
+        waiting = self._cut(requests, classes, sides)
+        if checkpoint:
+            waiting = map(partial(_look_up, checkpoint), waiting)
         first = list(islice(waiting, self.n_threads))
 
-        def work(tile: _Tile) -> tuple[_Tile, Array]:
+        def work(tile: _Tile) -> tuple[_Tile, Array | None]:
+            if tile.is_done:
+                return tile, None
             n_threads = self.n_threads // len(first)
             result = self.predict(tile.picture, tile.place, classes is None, n_threads)
             return tile, result if classes is None else classes[result]
 
         done = 0.0
         for tile, result in map_in_threads(work, chain(first, waiting), len(first)):
-            tile.out[tile.part.slices] = result
+            if result is not None:
+                tile.out[tile.part.slices] = result
+                if checkpoint:
+                    checkpoint.add(tile.key, result.astype(tile.out.dtype, copy=False))
             report(done := done + tile.share)
             if tile.is_last:
                 yield tile.out
 
     def _cut(
-        self, requests: Iterable[Request], classes: Array | None, side: int
+        self, requests: Iterable[Request], classes: Array | None, sides: Sizes
     ) -> Iterator[_Tile]:
+        halo = self.halo
         for picture, window, out in requests:
             if out is None and classes is not None:
                 out = np.empty(window.shape, classes.dtype)
             elif out is None:
                 out = np.empty((*window.shape, self.cascade.n_classes), np.float32)
-            parts = list(tiles(window.shape, side))
+            parts = list(tiles(window.shape, sides))
             for part in parts:
-                place = part.moved(*window[:2])
-                own = picture.copied(place.grown(self.cascade.halo + self.grid_step))
+                place = part.moved(window.start)
+                own = picture.copied(place.grown(halo))
                 yield _Tile(own, place, out, part, 1 / len(parts), part is parts[-1])
 
     def predict(
         self, picture: Picture, tile: Window, with_probabilities: bool, n_threads: int
     ) -> Array:
         """Return the pixels' probabilities, or the positions of their most probable classes."""
+        shape, steps = picture.shape, self.steps
+        evaluate = self.prepare(picture, enclose(tile, steps).within(shape), n_threads)
         if self.least_lead or self.grid_step == 1:
-            grid = self._refine_by_halves(picture, tile, n_threads)
-            return grid if with_probabilities else grid.argmax(axis=2)
-        return self._refine_cells(picture, tile, with_probabilities, n_threads)
+            grid = refine_by_halves(evaluate, tile, shape, steps, self.least_lead)
+            return grid if with_probabilities else grid.argmax(axis=-1)
+        return refine_cells(evaluate, tile, shape, steps, with_probabilities)
 
-    def _refine_by_halves(self, picture: Picture, tile: Window, n_threads: int) -> Array:
-        """The grid goes on past the picture, where it repeats the last row and column."""
-        step = self.grid_step
-        top, left = (start - start % step for start in tile[:2])
-
-        def lines(step: int) -> list[Array]:
-            ends = (end - 1 + -(end - 1) % self.grid_step for end in tile[2:])
-            spans = zip((top, left), ends, picture.shape, strict=True)
-            return [np.minimum(np.arange(a, b + 1, step), length - 1) for a, b, length in spans]
-
-        rows, columns = lines(step)
-        integral, grid = self.predict_grid(picture, rows, columns, n_threads)
-        while step := step // 2:
-            rows, columns = lines(step)
-            grid, in_doubt = upsample(grid, self.least_lead * step)
-            down, across = np.nonzero(in_doubt)
-            grid[down, across] = self._evaluate(integral, rows[down], columns[across], n_threads)
-        return grid[tile.moved(-top, -left).slices]
-
-    def _refine_cells(
-        self, picture: Picture, tile: Window, with_probabilities: bool, n_threads: int
-    ) -> Array:
-        down, across = (
-            _Axis.cover(span, length, self.grid_step)
-            for span, length in zip(tile.slices, picture.shape, strict=True)
-        )
-        integral, grid = self.predict_grid(picture, down.lines, across.lines, n_threads)
-        labels = grid.argmax(axis=2)
-        first, *others = (
-            labels[side][:, edge]
-            for side in (down.before, down.after)
-            for edge in (across.before, across.after)
-        )
-        rows, columns = np.nonzero(np.any([other != first for other in others], axis=0))
-        exact = self._evaluate(integral, rows + tile.top, columns + tile.left, n_threads)
-        out = _interpolate(grid, down, across) if with_probabilities else first
-        out[rows, columns] = exact if with_probabilities else exact.argmax(axis=1)
-        return out
-
-    def predict_grid(
-        self, picture: Picture, rows: Array, columns: Array, n_threads: int
-    ) -> tuple[Integral, Array]:
-        """Return the probabilities where some rows and columns cross, after their integral."""
+    def prepare(self, picture: Picture, window: Window, n_threads: int) -> Evaluate:
+        """Return what predicts any pixels of a window."""
         last = len(self.cascade.stages) - 1
-        stage, window = self.cascade.stages[last], bounds(rows, columns)
-        integral = self.cascade.integral(last, stage, picture, window, n_threads)
-        every = np.repeat(rows, len(columns)), np.tile(columns, len(rows))
-        grid = self._evaluate(integral, *every, n_threads)
-        return integral, grid.reshape(len(rows), len(columns), -1)
+        pyramid = self.cascade.pyramid(last, self.cascade.stages[last], picture, window, n_threads)
+        return partial(self._evaluate, pyramid, n_threads)
 
-    def _evaluate(self, integral: Integral, rows: Array, columns: Array, n_threads: int) -> Array:
-        last = len(self.cascade.stages) - 1
-        votes = self.cascade.probabilities(last, integral, rows, columns, n_threads)
+    def _evaluate(self, pyramid: Pyramid, n_threads: int, places: Array) -> Array:
+        votes = self.cascade.stages[-1].predict(pyramid, places, None, n_threads)
         if (self.class_factors != 1).any():
             votes *= self.class_factors
             votes /= reduce(np.add, votes.T)[:, None]  # in a fixed order, unlike NumPy's sum
         return votes
 
 
-def _interpolate(grid: Array, down: _Axis, across: _Axis) -> Array:
-    share = across.share[:, None]
-    wide = grid[:, across.before] * (1 - share) + grid[:, across.after] * share
-    share = down.share[:, None, None]
-    return wide[down.before] * (1 - share) + wide[down.after] * share
+def _look_up(checkpoint: Checkpoint, tile: _Tile) -> _Tile:
+    key = checkpoint.key(tile.place, tile.out.shape, *tile.picture.contents())
+    return tile._replace(key=key, is_done=checkpoint.has(key, tile.out, tile.part.slices))

@@ -12,7 +12,8 @@ from .._fit._sampling import Sampler, sort_samples
 from .._input._targets import to_unit_mean
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
-from ._cascade import N_FOLDS, Cascade, Integral, Stage, bounds
+from .._utils._windows import Sizes, Window
+from ._cascade import N_FOLDS, Cascade, Stage
 from ._drawing import Drawn, TrainingImages, class_shares, draw_quotas
 
 _BLOCKS_PER_SIDE = 4
@@ -27,17 +28,19 @@ class Folds:
 
     images: list[int]
 
-    def __call__(self, image: int, shape: tuple[int, int], rows: Array, columns: Array) -> Array:
+    def __call__(self, image: int, shape: Sizes, rows: Array, columns: Array) -> Array:
+        """In a volume, a block runs through all the slices."""
         rank = np.searchsorted(self.images, image)
         if len(self.images) >= N_FOLDS:
-            return np.full(len(rows), rank % N_FOLDS)
-        down, across = rows * _BLOCKS_PER_SIDE // shape[0], columns * _BLOCKS_PER_SIDE // shape[1]
+            return np.full(np.broadcast_shapes(rows.shape, columns.shape), rank % N_FOLDS)
+        down, across = rows * _BLOCKS_PER_SIDE // shape[-2], columns * _BLOCKS_PER_SIDE // shape[-1]
         return (rank + down + across) % N_FOLDS
 
-    def of(self, drawn: Drawn, rows: Array, columns: Array) -> Array:
+    def of(self, drawn: Drawn, places: Array) -> Array:
+        (rows, columns), shape = places[-2:], drawn.picture.shape
         if drawn.picture.is_mirrored:
-            columns = drawn.picture.shape[1] - 1 - columns
-        return self(drawn.image, drawn.picture.shape, rows, columns)
+            columns = shape[-1] - 1 - columns
+        return self(drawn.image, shape, rows, columns)
 
 
 @dataclass(frozen=True)
@@ -80,25 +83,27 @@ def read_pixels(
             "Lower n_boxes or max_pixels."
         ) from error
 
-    def read(draw: Callable[[], Drawn]) -> tuple[Drawn, Integral]:
+    def read(draw: Callable[[], Drawn]) -> tuple[int, tuple[Array, Array] | None]:
         drawn = draw()
-        part = slice(drawn.start, drawn.start + len(drawn.rows))
-        labels[part], sample_folds[part] = drawn.labels, folds.of(drawn, drawn.rows, drawn.columns)
-        window = bounds(drawn.rows, drawn.columns)
-        integral = cascade.integral(
+        part, window = (
+            slice(drawn.start, drawn.start + len(drawn.labels)),
+            Window.around(drawn.places),
+        )
+        labels[part], sample_folds[part] = drawn.labels, folds.of(drawn, drawn.places)
+        pyramid = cascade.pyramid(
             len(cascade.stages), stage, drawn.picture, window, 1, partial(folds.of, drawn)
         )
-        if is_pooled:
-            integral.pool(stage.probes, drawn.rows, drawn.columns, levels[:, part], 1)
-        return drawn, integral
+        if not is_pooled:
+            return part.stop, (pyramid.integrals[0], pyramid.locate(drawn.places)[0])
+        pyramid.boxes(drawn.places).pool(levels[:, part], 1)
+        return part.stop, None
 
     kept = []
     jobs = training.draw(quotas, int(rng.integers(2**31)))
-    for drawn, integral in map_in_threads(read, jobs, n_threads):
-        report((drawn.start + len(drawn.rows)) / n_samples)
-        if not is_pooled:
-            top, left, _, _ = integral.window
-            kept.append((integral.sums, drawn.rows - top, drawn.columns - left))
+    for n_read, integral in map_in_threads(read, jobs, n_threads):
+        report(n_read / n_samples)
+        if integral:
+            kept.append(integral)
 
     # Weights make up for the classes that had too few pixels to fill their share.
     shares = class_shares(training.counted.totals, balance)
@@ -107,14 +112,15 @@ def read_pixels(
     return Pixels(source, samples, sample_folds[samples["row"]])
 
 
-def _stack(parts: list[tuple[Array, Array, Array]], probes: Array) -> FeatureSource:
+def _stack(parts: list[tuple[Array, Array]], probes: Array) -> FeatureSource:
     """Put integral images one below the other, freeing each on the way."""
-    tops = np.cumsum([0, *(len(sums) for sums, _, _ in parts)])
-    rows = np.concatenate([top + part[1] for top, part in zip(tops, parts, strict=False)])
-    columns = np.concatenate([part[2] for part in parts])
-    width, depth = max(sums.shape[1] for sums, _, _ in parts), parts[0][0].shape[2]
+    tops = np.cumsum([0, *(len(sums) for sums, _ in parts)])
+    places = np.hstack(
+        [np.add(own, [[top], [0]]) for top, (_, own) in zip(tops, parts, strict=False)]
+    )
+    width, depth = max(sums.shape[1] for sums, _ in parts), parts[0][0].shape[2]
     stack = np.zeros((tops[-1], width, depth), np.uint32)
     while parts:
         sums = parts.pop()[0]
         stack[tops[len(parts)] : tops[len(parts) + 1], : sums.shape[1]] = sums
-    return BoxSource(stack, rows, columns, probes)
+    return BoxSource(stack, places, probes)

@@ -16,11 +16,14 @@ from ._cascade import N_FOLDS, Cascade, Stage
 from ._channels import POSITION
 from ._defaults import measure_size_factor
 from ._drawing import TrainingImages
-from ._probes import draw_pool
+from ._probes import Probes, draw_pool
 from ._samples import Pixels, read_pixels
+from ._spacing import Spacing
 
 _RADII = (4, 8, 16, 32, 64, 128)
 _MOST_PATCHES = 48
+# A tile's halo grows as the cube of the radius. This is the greatest radius in cubic voxels.
+_MOST_VOLUME_RADIUS = 20
 _PILOT_PIXELS = 8_000, 48_000
 _PILOT_BOXES = 24
 _PILOTS_PER_FOLD = 4
@@ -36,10 +39,13 @@ _PILOT_PARAMETERS = {
 }
 
 
-def candidate_radii(longest_side: int, size_factor: float) -> list[int]:
+def candidate_radii(longest_side: float, size_factor: float, spacing: Spacing) -> list[int]:
     """Far probes memorise where a few strokes are, and beyond the image they see only its edge."""
     radii = _RADII[:4] if size_factor < 0.5 else _RADII[1:]
-    return [radius for radius in radii if radius <= longest_side / 3] or [max(1, longest_side // 6)]
+    limit = longest_side / 3
+    if spacing.ndim == 3:
+        limit = min(limit, _MOST_VOLUME_RADIUS * np.cbrt(np.prod(spacing.ratios)))
+    return [radius for radius in radii if radius <= limit] or [max(1, int(longest_side // 6))]
 
 
 def search(
@@ -59,8 +65,9 @@ def search(
         training = replace(training, counted=counted.select(chosen))
     # One pattern of boxes and one set of seeds for all, so that chance favours none.
     pattern, *seeds = rng.integers(2**31, size=1 + _PILOTS_PER_FOLD).tolist()
+    n_channels, spacing = cascade.n_channels(0), cascade.spacing
     pools = [
-        draw_pool(_PILOT_BOXES, radius, cascade.n_channels(0), np.random.default_rng(pattern))
+        draw_pool(_PILOT_BOXES, radius, n_channels, spacing, np.random.default_rng(pattern))
         for radius in radii
     ]
     pixels = read_pixels(
@@ -81,7 +88,9 @@ def search(
     for i, table in enumerate(np.split(pixels.source.levels, len(radii))):
         for j, position in reversed(list(enumerate(positions))):
             if position != positions[-1]:
-                table *= ~is_position[pools[i][:, 4, None, None] + np.arange(GROUP_SIZE)]
+                table *= ~is_position[
+                    Probes(pools[i]).channels[:, None, None] + np.arange(GROUP_SIZE)
+                ]
             trial = replace(pixels, source=PooledSource(table))
             losses[i, j] = _held_out_loss(trial, settings, cascade.n_classes, seeds, n_threads)
         report((1 + 2 * (i + 1) / len(radii)) / 3)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
 from .._fit._growth import GROWTH_RULES
+from .._format._files import to_bytes
 from .._format._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
 from .._utils._parameters import (
     BOOLEAN,
@@ -26,17 +27,19 @@ from .._utils._parameters import (
     one_of,
 )
 from .._utils._progress import progress_bar
-from .._utils._sequences import Computed, Window, as_sequence, check_same_length, is_single
+from .._utils._sequences import Computed, as_sequence, check_same_length, is_single
 from .._utils._threads import count_threads
-from .._utils._typing import Array, Images, Seed
+from .._utils._typing import Array, Images, PathLike, Seed
+from .._utils._windows import Window
 from .._view import ModelView
 from ..metrics import SegmentationScores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
+from ._checkpoint import Checkpoint, digest
 from ._labelling import Labeller, Request
 from ._outputs import check_no_overlap, check_output
 from ._paper import VARIANTS
-from ._pictures import read_picture
 from ._probes import MAX_RADIUS
+from ._spacing import SPACING
 from ._storage import pack_cascade, unpack_cascade
 from ._training import SegmenterTrainer
 
@@ -47,6 +50,9 @@ _RULES: Rules = {
     **RUN_RULES,
     **GROWTH_RULES,
     "n_estimators": [one_of("auto"), N_TREES],
+    "spatial_ndim": [integer(2, 3)],
+    "spacing": [NONE, SPACING],
+    "normalize": [BOOLEAN],
     "channels": [one_of("auto", "raw", "derived"), NAMES],
     "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
     "use_position": [one_of("auto"), BOOLEAN],
@@ -69,7 +75,7 @@ _RULES: Rules = {
 
 
 class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
-    """Labels every pixel of an image, learning from dense masks or from a few strokes.
+    """Labels every pixel of an image or a volume, learning from dense masks or from a few strokes.
 
     A pixel's features are the means of its image's channels over boxes around it. Parameters that
     are not listed here are those of `NeuralDecisionTreeClassifier`, with pixels as rows and
@@ -82,6 +88,14 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     n_estimators : "auto" or int, default="auto"
         The trees in a stage: 32 or 12. In all stages but the last it is rounded up to a multiple
         of 3, for the three folds.
+    spatial_ndim : {2, 3}, default=2
+        With 3, each array is a volume of shape (Z, Y, X) or (Z, Y, X, channels).
+    spacing : sequence of float, default=None
+        The distance between pixels along each axis, in any one unit. Boxes and filters follow it,
+        and lengths such as `radius` count pixels of the finest axis. None takes that of the first
+        image if `ndftree.io.read_volume` read it, and otherwise equal distances.
+    normalize : bool, default=False
+        Whether each image is scaled by its own values, as MRI scans need.
     channels : {"auto", "raw", "derived"} or list of str, default="auto"
         "auto" is intensity, colour, edges and curvature at several scales. "raw" is the image's
         own channels, which may be features that you computed. "derived" is the paper's stack. A
@@ -90,12 +104,12 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         How far from the pixel a box's centre may lie. "auto" tries several with pilot trees, on
         held-out images or blocks.
     use_position : "auto" or bool, default="auto"
-        Whether the row and column, as shares of the image, are channels. "auto" tries both if
-        there are three labelled images or more, and is otherwise False.
+        Whether the coordinates, as shares of the image, are channels. "auto" tries both
+        if there are three labelled images or more, and is otherwise False.
     n_boxes : int or None, default=64
         The size of the pool of boxes that nodes draw from. A box reads 16 channels, and takes 32
         bytes for each training pixel. With None, each node draws new boxes of one channel each, as
-        in the paper, and every training image stays in memory.
+        in the paper, and every training image stays in memory. Volumes need a number.
     n_stages : "auto" or int, default="auto"
         Each stage after the first also reads the class probabilities of the one before, which is
         called auto-context. "auto" is 1 or 2.
@@ -147,7 +161,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     radius_ : int
     lighting_jitter_ : float
     grid_step_ : int
-        The three values in use.
+    spacing_ : tuple of float
+        The four values in use.
     n_channels_in_ : int
         The number of channels in each image.
     trees_ : list of Tree
@@ -174,6 +189,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self,
         n_estimators: int | str = "auto",
         *,
+        spatial_ndim: int = 2,
+        spacing: Sequence[float] | None = None,
+        normalize: bool = False,
         channels: str | Sequence[str] = "auto",
         radius: int | str = "auto",
         use_position: bool | str = "auto",
@@ -213,6 +231,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
+        self.spatial_ndim = spatial_ndim
+        self.spacing = spacing
+        self.normalize = normalize
         self.channels = channels
         self.radius = radius
         self.use_position = use_position
@@ -276,10 +297,10 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         Parameters
         ----------
         images : array, or a sequence of arrays
-            Each is (height, width) or (height, width, channels). Sizes may differ, but not the
-            type or the channels. A sequence may load an image each time that it is indexed.
+            Each has `spatial_ndim` axes, and perhaps a last one of channels. Sizes may differ, but
+            not the type or the channels. A sequence may load an image each time that it is indexed.
         masks : array, or a sequence of arrays
-            Each is (height, width), with a whole number for each pixel.
+            Each has a whole number for each pixel of its image.
 
         Returns
         -------
@@ -340,6 +361,11 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         return list(self._cascade.filter_bank.names)
 
     @property
+    def spacing_(self) -> tuple[float, ...]:
+        check_is_fitted(self)
+        return self._cascade.spacing.sizes
+
+    @property
     def grid_step_(self) -> int:
         check_is_fitted(self)
         check_parameters({"grid_step": self.grid_step}, _RULES)
@@ -356,31 +382,44 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         return [tree for stage in self._cascade.stages for tree in stage.trees]
 
     def predict(
-        self, images: Images, *, out: Images = None, tile_size: int | None = None
+        self,
+        images: Images,
+        *,
+        out: Images = None,
+        tile_size: int | None = None,
+        checkpoint: PathLike | None = None,
     ) -> Images:
         """Label every pixel.
 
         Parameters
         ----------
         images : array, or a sequence of arrays
-            An array is always one image. A memory map is read tile by tile.
+            An array is always one image. A memory map, Zarr or HDF5 array is read tile by tile.
         out : array, or a sequence of arrays, default=None
             Where to write each result, such as a memory map.
         tile_size : int, default=None
             The longest side of a tile. It changes memory and time, but never the result.
+        checkpoint : str or path, default=None
+            A file that lists the finished tiles, and is removed at the end. After an interruption,
+            the same call skips those that `out` still holds.
 
         Returns
         -------
-        labels : array of shape (height, width), or a list of them
+        labels : array of a mask's shape, or a list of them
             The values are those of the training masks.
         """
-        return self._predict_all(images, out, tile_size, with_probabilities=False)
+        return self._predict_all(images, out, tile_size, checkpoint, with_probabilities=False)
 
     def predict_proba(
-        self, images: Images, *, out: Images = None, tile_size: int | None = None
+        self,
+        images: Images,
+        *,
+        out: Images = None,
+        tile_size: int | None = None,
+        checkpoint: PathLike | None = None,
     ) -> Images:
-        """Like `predict`, but return float32 arrays of shape (height, width, n_classes)."""
-        return self._predict_all(images, out, tile_size, with_probabilities=True)
+        """Like `predict`, but return float32 arrays with a last axis of classes."""
+        return self._predict_all(images, out, tile_size, checkpoint, with_probabilities=True)
 
     def score(self, images: Images, masks: Images) -> float:
         """Return the mean Jaccard score over the classes, from 0 to 1."""
@@ -393,7 +432,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         check_same_length(images, masks, "images and masks")
         each = self._predict_each(images, [None] * len(images), None, False, report)
         predictions = Computed(lambda index: next(each), len(images))  # which are read in order
-        return segmentation_scores(masks, predictions, ignore_label=self.ignore_label)
+        return segmentation_scores(
+            masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
+        )
 
     def _labeller(self, tile_size: int | None) -> Labeller:
         check_is_fitted(self)
@@ -403,7 +444,12 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         return Labeller(self._cascade, self._class_factors, self.grid_step_, least_lead, n_threads)
 
     def _predict_all(
-        self, images: Images, out: Images, tile_size: int | None, with_probabilities: bool
+        self,
+        images: Images,
+        out: Images,
+        tile_size: int | None,
+        checkpoint: PathLike | None,
+        with_probabilities: bool,
     ) -> Images:
         check_is_fitted(self)
         sequence = as_sequence(images, "images")
@@ -411,11 +457,20 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         check_same_length(sequence, outs, "images and outputs")
         if out is not None and isinstance(sequence, list | tuple):
             check_no_overlap(outs, sequence)
+        if checkpoint is not None and out is None:
+            raise ValueError("checkpoint needs out, an array that outlasts the interruption.")
+        tiles = None if checkpoint is None else Checkpoint(checkpoint, self._digest())
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
             results = list(
-                self._predict_each(sequence, outs, tile_size, with_probabilities, report)
+                self._predict_each(sequence, outs, tile_size, with_probabilities, report, tiles)
             )
+        if tiles:
+            tiles.remove()
         return results[0] if is_single(images) else results
+
+    def _digest(self) -> bytes:
+        plain = self._with_stages(self._cascade.stages).set_params(n_jobs=None, verbose=0)
+        return digest(np.frombuffer(to_bytes(plain), np.uint8))
 
     def _predict_each(
         self,
@@ -424,20 +479,24 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         tile_size: int | None,
         with_probabilities: bool,
         report: Callable[[float], None],
+        checkpoint: Checkpoint | None = None,
     ) -> Iterator[Array]:
         """Images are loaded on this thread, and only a few ahead."""
         labeller = self._labeller(tile_size)
         classes = None if with_probabilities else self.classes_
 
         def request(index: int) -> Request:
-            picture, out = read_picture(images, index), outs[index]
-            self._cascade.filter_bank.intensities.check(picture, self.check_scale)
+            picture, out = (
+                self._cascade.filter_bank.accept(images, index, self.check_scale),
+                outs[index],
+            )
             if out is not None:
                 last_axis = (len(self.classes_),) if with_probabilities else ()
                 check_output(out, picture, (*picture.shape, *last_axis), classes)
-            return Request(picture, Window(0, 0, *picture.shape), out)
+            return Request(picture, Window.whole(picture.shape), out)
 
-        return labeller.fill(map(request, range(len(images))), classes, tile_size, report)
+        requests = map(request, range(len(images)))
+        return labeller.fill(requests, classes, tile_size, report, checkpoint)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_cascade")

@@ -1,13 +1,17 @@
 """A cascade as plain data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE, MAX_BOX_AREA
 from .._format._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
 from ._channels import FilterBank
-from ._pictures import PIXEL_TYPES, Intensities
-from ._probes import MAX_RADIUS, count_groups
+from ._intensities import Intensities
+from ._pictures import PIXEL_TYPES
+from ._probes import MAX_RADIUS, Probes, count_groups
+from ._spacing import MAX_RATIO, METRES, Spacing
 
 
 def pack_cascade(cascade: Cascade) -> State:
@@ -17,6 +21,10 @@ def pack_cascade(cascade: Cascade) -> State:
         "blacks": intensities.blacks,
         "whites": intensities.whites,
         "display_colours": intensities.has_display_colours,
+        "normalizes": intensities.normalizes,
+        "magnitudes": np.array(intensities.magnitudes, np.float64),
+        "spacing": np.array(cascade.spacing.sizes),
+        "unit": cascade.spacing.unit,
         "channels": list(filter_bank.names),
         "centres": filter_bank.centres,
         "factors": filter_bank.factors,
@@ -32,35 +40,57 @@ def pack_cascade(cascade: Cascade) -> State:
     }
 
 
-def unpack_cascade(state: State, n_classes: int) -> Cascade:
+def _unpack_intensities(state: State) -> Intensities:
     blacks = get_array(state, "blacks", np.float64, None)
     whites = get_array(state, "whites", np.float64, len(blacks))
     require(len(blacks) and (blacks < whites).all(), "its intensity scale is invalid")
     require(state["pixel_type"] in PIXEL_TYPES, "its pixel type is unknown")
-    has_display_colours = get(state, "display_colours", bool)
-    intensities = Intensities(state["pixel_type"], blacks, whites, has_display_colours)
+    magnitudes = tuple(get_array(state, "magnitudes", np.float64, None).tolist())
+    require(len(magnitudes) in (0, 2), "its magnitudes are invalid")
+    flags = get(state, "display_colours", bool), get(state, "normalizes", bool)
+    return Intensities(state["pixel_type"], blacks, whites, *flags, magnitudes)
 
+
+def _unpack_spacing(state: State) -> Spacing:
+    sizes = get_array(state, "spacing", np.float64, None).tolist()
+    require(len(sizes) in (2, 3) and state["unit"] in ("", *METRES), "its spacing is invalid")
+    require(0 < max(sizes) <= MAX_RATIO * min(sizes), "its spacing is out of range")
+    return Spacing(tuple(sizes), state["unit"])
+
+
+def unpack_cascade(state: State, n_classes: int) -> Cascade:
     names = tuple(get_texts(state, "channels"))
     centres = get_array(state, "centres", np.float32, len(names))
     factors = get_array(state, "factors", np.float32, len(names))
-    filter_bank = FilterBank(intensities, names, centres, factors)
+    filter_bank = FilterBank(
+        _unpack_intensities(state), _unpack_spacing(state), names, centres, factors
+    )
     require(filter_bank.channels and factors.min() > 0, "its channels are invalid")
     step, stages = get(state, "context_step", int), get(state, "stages", list)
     require(1 <= step <= MAX_STEP and 1 <= len(stages) <= MAX_STAGES, "its stages are invalid")
-    n_channels = Cascade(filter_bank, n_classes, step).n_channels
-    unpacked = (_unpack_stage(stage, n_channels(s), n_classes) for s, stage in enumerate(stages))
-    return Cascade(filter_bank, n_classes, step, tuple(unpacked))
+    bare = Cascade(filter_bank, n_classes, step)
+    return replace(bare, stages=tuple(_unpack_stage(own, bare, s) for s, own in enumerate(stages)))
 
 
-def _unpack_stage(state: State, n_channels: int, n_classes: int) -> Stage:
-    probes, size = get_array(state, "probes", np.int32, None, 5), get(state, "group_size", int)
-    require(len(probes) and size in (1, GROUP_SIZE), "a stage has no probes")
-    boxes, channels = probes[:, :4].astype(np.int64), probes[:, 4].astype(np.int64)
-    sides, depth = boxes[:, 2:] - boxes[:, :2], n_channels
+def _unpack_stage(state: State, cascade: Cascade, number: int) -> Stage:
+    is_flat, n_channels = cascade.spacing.ndim == 2, cascade.n_channels(number)
+    probes = get_array(state, "probes", np.int32, None, 5 if is_flat else 10)
+    size, wide = get(state, "group_size", int), Probes(probes.astype(np.int64))
+    require(
+        len(probes) and (size == GROUP_SIZE or (size == 1 and is_flat)), "a stage has no probes"
+    )
+    require(np.isin(wide.cells, 2 ** np.arange(10)).all(), "a box's cells are invalid")
+    boxes, channels, sides, depth = (
+        wide.corners,
+        wide.channels,
+        wide.stops - wide.starts,
+        n_channels,
+    )
     if size > 1:
         depth = count_groups(n_channels) * size
-    require(np.abs(boxes).max() <= 2 * MAX_RADIUS and sides.min() > 0, "a box is out of range")
+    require(np.abs(boxes).max() <= 3 * MAX_RADIUS and sides.min() > 0, "a box is out of range")
     require(sides.prod(axis=1).max() <= MAX_BOX_AREA, "a box is too large")
     is_within = channels.min() >= 0 and channels.max() + size <= depth
     require(is_within, "a box's channel is out of range")
-    return Stage(probes, size, tuple(unpack_trees(state["trees"], len(probes) * size, n_classes)))
+    trees = unpack_trees(state["trees"], len(probes) * size, cascade.n_classes)
+    return Stage(probes, size, tuple(trees))

@@ -14,8 +14,9 @@ from .._fit._growth import GrowthJob, core_settings
 from .._fit._sampling import Sampler
 from .._utils._parameters import draw_seeds
 from .._utils._progress import progress_bar
-from .._utils._sequences import Window, spread
+from .._utils._sequences import spread
 from .._utils._typing import Array
+from .._utils._windows import Sizes, Window, added
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_filter_bank, name_channels
 from ._class_counts import count_classes, warn_of_strokes
@@ -23,14 +24,16 @@ from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
 from ._drawing import TrainingImages
 from ._grid import LEAST_LEAD, choose_grid_step
+from ._intensities import fit_intensities
 from ._labelling import Labeller
-from ._pictures import Picture, fit_intensities, read_picture
+from ._pictures import Picture, read_picture
 from ._probes import draw_pool, draw_singles
 from ._samples import Pixels, read_pixels
 from ._search import candidate_radii, search
+from ._spacing import Spacing, choose_spacing
 
 _MOST_IMAGES_FOR_SCALES = 16
-_SCALE_WINDOW_SIDE = 256
+_PIXELS_FOR_SCALES = 2**16
 _CELLS_PER_PATCH = 2**24
 _MOST_CONTEXT_STEP = 4
 _RADIUS_PER_CONTEXT_STEP = 12
@@ -46,8 +49,8 @@ class Fitted(NamedTuple):
     least_lead: float
 
 
-def patch_side(n_channels: int) -> int:
-    return max(64, int(np.sqrt(_CELLS_PER_PATCH / (n_channels + 2 * GROUP_SIZE))))
+def patch_sides(n_channels: int, spacing: Spacing) -> Sizes:
+    return spacing.sides(_CELLS_PER_PATCH / (n_channels + 2 * GROUP_SIZE))
 
 
 class SegmenterTrainer:
@@ -60,14 +63,22 @@ class SegmenterTrainer:
     ) -> None:
         self.n_threads = n_threads
         self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
-        side = patch_side(read_picture(images, 0).n_channels)
-        counted = count_classes(masks, parameters["ignore_label"], parameters["max_classes"], side)
+        ndim = parameters["spatial_ndim"]
+        if ndim == 3 and parameters["n_boxes"] is None:
+            raise ValueError("n_boxes=None keeps every image in memory, and needs spatial_ndim=2.")
+        first = read_picture(images, 0, ndim)
+        spacing = choose_spacing(parameters["spacing"], first.pixels, ndim)
+        sides = patch_sides(first.n_channels, spacing)
+        counted = count_classes(masks, parameters["ignore_label"], parameters["max_classes"], sides)
         if parameters["ignore_label"] is None and parameters["max_classes"] is None:
             warn_of_strokes(masks, counted)
-        some = spread(counted.images, _MOST_IMAGES_FOR_SCALES)
+        some = (
+            (read_picture(images, index, ndim), counted.windows_to_sample(index))
+            for index in spread(counted.images, _MOST_IMAGES_FOR_SCALES)
+        )
         check_scale = parameters["check_scale"]
-        intensities = fit_intensities(images, some, check_scale)
-        self.training = TrainingImages(images, masks, intensities, counted, check_scale)
+        intensities = fit_intensities(some, check_scale, parameters["normalize"])
+        self.training = TrainingImages(images, masks, intensities, spacing, counted, check_scale)
         self.size_factor = measure_size_factor(int(counted.counts.sum()))
         self.parameters = choose_defaults(parameters, self.size_factor)
         for unlabelled in sorted(set(range(len(images))) - set(counted.images)):
@@ -99,29 +110,29 @@ class SegmenterTrainer:
         return measure_jitter(self.training, spread(counted.images, _MOST_IMAGES_FOR_SCALES))
 
     def _scale_windows(self) -> Iterator[tuple[Picture, Window]]:
-        loaded, picture = -1, None
+        loaded, picture, sides = -1, None, self.training.spacing.sides(_PIXELS_FOR_SCALES)
         for patch in spread(self.training.counted.patches, _MOST_IMAGES_FOR_SCALES):
             if picture is None or patch.image != loaded:
                 loaded, (picture, _) = patch.image, self.training.load(patch.image)
-            top, left = (
-                (start + stop - _SCALE_WINDOW_SIDE) // 2
-                for start, stop in zip(patch.window[:2], patch.window[2:], strict=True)
+            start = tuple(
+                (own - n) // 2 for own, n in zip(added(*patch.window), sides, strict=True)
             )
-            window = Window(top, left, top + _SCALE_WINDOW_SIDE, left + _SCALE_WINDOW_SIDE)
-            yield picture, window.within(picture.shape)
+            yield picture, Window.whole(sides).moved(start).within(picture.shape)
 
     def _new_cascade(self, position: bool) -> Cascade:
-        intensities = self.training.intensities
-        names = name_channels(self.parameters["channels"], intensities.n_channels, position)
-        filter_bank = fit_filter_bank(names, intensities, self._scale_windows())
+        intensities, spacing = self.training.intensities, self.training.spacing
+        preset = self.parameters["channels"]
+        names = name_channels(preset, intensities.n_channels, position, spacing.ndim)
+        filter_bank = fit_filter_bank(names, intensities, spacing, self._scale_windows())
         return Cascade(filter_bank, len(self.training.counted.classes), 1)
 
     def _choose_channels_and_radius(self) -> tuple[Cascade, int]:
         p, counted = self.parameters, self.training.counted
         radii, positions = [p["radius"]], [p["use_position"]]
         if p["radius"] == "auto":
-            longest_side = max(max(patch.window[2:]) for patch in counted.patches)
-            radii = candidate_radii(longest_side, self.size_factor)
+            spacing = self.training.spacing
+            sides = np.multiply([patch.window.stop for patch in counted.patches], spacing.ratios)
+            radii = candidate_radii(sides.max(), self.size_factor, spacing)
         if p["use_position"] == "auto":
             # Within one image position always helps, so only whole images can judge it.
             positions = [False, True] if len(counted.images) >= N_FOLDS else [False]
@@ -136,11 +147,12 @@ class SegmenterTrainer:
 
     def _fit_stage(self, cascade: Cascade, radius: int) -> Stage:
         p, number = self.parameters, len(cascade.stages)
-        n_channels = cascade.n_channels(number)
+        n_channels, spacing = cascade.n_channels(number), cascade.spacing
         if p["n_boxes"] is None:
-            stage = Stage(draw_singles(radius, n_channels, self.rng), 1, ())
+            stage = Stage(draw_singles(radius, n_channels, spacing, self.rng), 1, ())
         else:
-            stage = Stage(draw_pool(p["n_boxes"], radius, n_channels, self.rng), GROUP_SIZE, ())
+            probes = draw_pool(p["n_boxes"], radius, n_channels, spacing, self.rng)
+            stage = Stage(probes, GROUP_SIZE, ())
         title = f"Stage {number + 1} of {p['n_stages']}: " if p["n_stages"] > 1 else ""
         with progress_bar(f"{title}Reading images", 1, p["verbose"]) as report:
             pixels = read_pixels(

@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all."""
+"""Writes a file or a folder whole or not at all."""
 
 import os
 import secrets
@@ -11,13 +11,17 @@ from typing import BinaryIO
 from ._typing import PathLike
 
 
+def _beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+
+
 @contextmanager
 def replace_atomically(path: PathLike) -> Iterator[Path]:
     """Yield a new, empty file that takes the place of `path` if the block ends without error."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise OSError(f"{os.fspath(path)} exists, and is not a regular file.")
-    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    temporary = _beside(target)
     try:
         with open(temporary, "xb") as file:
             yield temporary
@@ -38,3 +42,19 @@ def replace_atomically(path: PathLike) -> Iterator[Path]:
 def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
     with replace_atomically(path) as temporary, open(temporary, "wb") as file:
         yield file
+
+
+@contextmanager
+def replace_folder(path: PathLike) -> Iterator[Path]:
+    """Like `replace_atomically`, but with a moment in which neither folder has the name."""
+    target = Path(os.path.realpath(path))
+    new, old = _beside(target), _beside(target)
+    new.mkdir()
+    try:
+        yield new
+        if target.is_dir():
+            target.rename(old)
+        new.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(new, ignore_errors=True)

@@ -1,51 +1,11 @@
-"""Reads one image or mask, or a sequence of them, and divides large ones into windows."""
+"""Reads one image or mask, or a sequence of them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from ._typing import Array, Images
-
-
-class Window(NamedTuple):
-    """A rectangle of pixels. The bottom row and the right column lie outside it."""
-
-    top: int
-    left: int
-    bottom: int
-    right: int
-
-    @property
-    def slices(self) -> tuple[slice, slice]:
-        return slice(self.top, self.bottom), slice(self.left, self.right)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.bottom - self.top, self.right - self.left
-
-    def grown(self, margin: int) -> "Window":
-        return Window(
-            self.top - margin, self.left - margin, self.bottom + margin, self.right + margin
-        )
-
-    def moved(self, down: int, across: int) -> "Window":
-        return Window(self.top + down, self.left + across, self.bottom + down, self.right + across)
-
-    def within(self, shape: Sequence[int]) -> "Window":
-        bottom, right = min(self.bottom, shape[0]), min(self.right, shape[1])
-        return Window(max(self.top, 0), max(self.left, 0), bottom, right)
-
-
-def tiles(shape: Sequence[int], side: int) -> Iterator[Window]:
-    """Cover an image with windows of nearly equal size, none longer than `side`."""
-    spans = []
-    for length in shape[:2]:
-        count = -(-length // side)
-        spans.append([(length * i // count, length * (i + 1) // count) for i in range(count)])
-    for (top, bottom), (left, right) in product(*spans):
-        yield Window(top, left, bottom, right)
 
 
 def is_single(images: Images) -> bool:
@@ -85,17 +45,22 @@ def check_same_length(first: Sequence[Any], second: Sequence[Any], names: str) -
         raise ValueError(f"The numbers of {names} differ: {len(first)} and {len(second)}.")
 
 
-def read_mask(masks: Sequence[Any], index: int, kind: str = "Mask") -> Array:
+def read_mask(masks: Sequence[Any], index: int, ndim: int, kind: str = "Mask") -> Array:
     name = name_of(masks, index, kind)
     mask = as_array(masks[index], name)
-    if mask.ndim == 3 and mask.shape[2] == 1:
-        mask = mask[:, :, 0]
-    if mask.ndim != 2 or mask.dtype.kind not in "biuf":
+    if mask.shape[ndim:] == (1,):
+        mask = mask[..., 0]
+    if mask.ndim != ndim or mask.dtype.kind not in "biuf":
+        advice = f" {advise_ndim(ndim)}" if {mask.ndim, ndim} == {2, 3} else ""
         raise ValueError(
             f"{name} must have one number for each pixel, but it has shape {mask.shape} and "
-            f"type {mask.dtype}."
+            f"type {mask.dtype}.{advice}"
         )
     return mask
+
+
+def advise_ndim(ndim: int) -> str:
+    return "A volume needs spatial_ndim=3." if ndim == 2 else "A flat image needs spatial_ndim=2."
 
 
 def index_labels(labels: Array, name: str) -> tuple[Array, Array]:

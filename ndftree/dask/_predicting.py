@@ -11,12 +11,12 @@ from dask.delayed import delayed
 
 from .._image._labelling import Request
 from .._image._pictures import Excerpt, Picture, read_picture
-from .._utils._sequences import Window
 from .._utils._typing import Array
+from .._utils._windows import Sizes, Window, name_place
 from .._view import view_of
 from ._sampling import row_blocks
 
-_USUAL_CHUNK_SIDE = 2048
+_USUAL_CHUNK_SIDES = {2: 2048, 3: 256}
 
 
 def predict(model: Any, X: Any) -> Any:
@@ -27,8 +27,8 @@ def predict(model: Any, X: Any) -> Any:
     model : a fitted ndftree estimator
         Each task runs it on one thread, unless its ``n_jobs`` is set.
     X : Dask array or DataFrame
-        For a segmenter, one image as a Dask or Zarr array. Each chunk is read with a margin of its
-        neighbours, so there are no seams.
+        For a segmenter, one image or volume as a Dask or Zarr array. Each chunk is read with a
+        margin of its neighbours, so there are no seams.
 
     Returns
     -------
@@ -91,28 +91,40 @@ def _no_rows(model: Any) -> Array:
 
 
 def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) -> Any:
-    read_picture([image], 0)
+    bank = view_of(model).inputs.filter_bank
+    ndim, side = bank.spacing.ndim, _USUAL_CHUNK_SIDES[bank.spacing.ndim]
+    read_picture([image], 0, ndim).check_spacing(bank.spacing)
     if not isinstance(image, da.Array):
-        sides = getattr(image, "chunks", None) or (_USUAL_CHUNK_SIDE,) * 2
-        sides = [n * max(_USUAL_CHUNK_SIDE // n, 1) for n in sides[:2]]
+        stored = getattr(image, "chunks", None) or (side,) * ndim
+        sides = [n * max(side // n, 1) for n in stored[:ndim]]
         image = da.from_array(image, [*sides, -1][: image.ndim])
     if np.isnan(image.shape).any():
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
-    halo = view_of(model).inputs.halo + model.grid_step_
+    # One sample of the whole, by which every chunk is normalised or judged.
+    picture, own_range = Picture(image, "The image", ndim), None
+    if bank.intensities.normalizes or (model.check_scale and bank.intensities.magnitudes):
+        own_range = delayed(_own_range)(sent, image[picture.coarse_grid()])
+    halo = model._labeller(None).halo
     spatial = [
-        own if len(own) == 1 or min(own) >= halo else _even_chunks(n, max(*own, halo))
-        for own, n in zip(image.chunks[:2], image.shape, strict=False)
+        own if len(own) == 1 or min(own) >= least else _even_chunks(n, max(*own, least))
+        for own, n, least in zip(image.chunks, image.shape, halo, strict=False)
     ]
-    image = image.rechunk((*spatial, *image.shape[2:]))
-    depths = {axis: halo * (len(own) > 1) for axis, own in enumerate(spatial)}
+    image = image.rechunk((*spatial, *image.shape[ndim:]))
+    depths = {axis: halo[axis] * (len(own) > 1) for axis, own in enumerate(spatial)}
     padded = da.overlap.overlap(image, depths, boundary="none", allow_rechunk=False)
     edges = [np.cumsum([0, *own]).tolist() for own in spatial]
-    axes: dict[str, Any] = {"drop_axis": 2} if image.ndim == 3 else {}
+    axes: dict[str, Any] = {"drop_axis": ndim} if image.ndim > ndim else {}
     if with_probabilities:
-        axes, spatial = {} if axes else {"new_axis": 2}, [*spatial, (len(model.classes_),)]
+        axes, spatial = {} if axes else {"new_axis": ndim}, [*spatial, (len(model.classes_),)]
     meta = np.empty((0,) * len(spatial), np.float32 if with_probabilities else model.classes_.dtype)
     layout = {"chunks": tuple(spatial), "meta": meta, "dtype": meta.dtype, **axes}
-    return padded.map_blocks(_label_chunk, sent, edges, halo, with_probabilities, **layout)
+    return padded.map_blocks(
+        _label_chunk, sent, own_range, edges, halo, with_probabilities, **layout
+    )
+
+
+def _own_range(model: Any, coarse: Array) -> Any:
+    return view_of(model).inputs.filter_bank.accept([coarse], 0, model.check_scale).own_range
 
 
 def _even_chunks(length: int, least: int) -> tuple[int, ...]:
@@ -123,19 +135,22 @@ def _even_chunks(length: int, least: int) -> tuple[int, ...]:
 def _label_chunk(
     pixels: Array,
     model: Any,
+    own_range: Any,
     edges: list[list[int]],
-    halo: int,
+    halo: Sizes,
     with_probabilities: bool,
     block_id: Any = None,
 ) -> Array:
-    top, bottom = edges[0][block_id[0] : block_id[0] + 2]
-    left, right = edges[1][block_id[1] : block_id[1] + 2]
-    name = f"The chunk at row {top}, column {left}"
+    spans = [own[at : at + 2] for own, at in zip(edges, block_id, strict=False)]
+    window, shape = Window(*zip(*spans, strict=True)), tuple(own[-1] for own in edges)
+    chunk = Picture(pixels, f"The chunk at {name_place(window.start)}", len(edges))
     intensities = view_of(model).inputs.filter_bank.intensities
-    intensities.check(Picture(pixels, name), model.check_scale, is_whole=False)
-    shape = edges[0][-1], edges[1][-1], *pixels.shape[2:]
-    piece: Any = Excerpt(pixels, max(top - halo, 0), max(left - halo, 0), shape)
-    window = Window(top, left, bottom, right)
+    intensities.check_kind(chunk)
+    if model.check_scale and intensities.has_scale and not intensities.normalizes:
+        intensities.check_scale(chunk.sample(), chunk.name, is_whole=False)
+    origin = window.grown(halo).within(shape).start
+    piece: Any = Excerpt(pixels, origin, (*shape, *pixels.shape[len(edges) :]))
+    picture = Picture(piece, "The image", len(edges), own_range=own_range)
     classes = None if with_probabilities else model.classes_
-    (result,) = model._labeller(None).fill([Request(Picture(piece, "The image"), window)], classes)
+    (result,) = model._labeller(None).fill([Request(picture, window)], classes)
     return result

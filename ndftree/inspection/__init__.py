@@ -3,16 +3,11 @@
 Every function also takes the scikit-learn models that `ndftree.from_sklearn` converts.
 """
 
+from ._box_plots import plot_boxes, plot_offset_importances
 from ._comparison import Comparison, compare
 from ._description import Description, describe
 from ._export import export_graphviz, export_text
-from ._image_plots import (
-    plot_boxes,
-    plot_hidden_units,
-    plot_offset_importances,
-    plot_overlay,
-    plot_uncertainty,
-)
+from ._image_plots import plot_hidden_units, plot_overlay, plot_uncertainty
 from ._importances import importances
 from ._node import Node, get_node
 from ._report import write_report

@@ -155,8 +155,10 @@ def _count_zeros(tree: TreeView) -> tuple[int, int]:
 def _describe_inputs(view: ModelView[Any]) -> str:
     model = view.estimator
     if view.has_images:
+        spacing = view.inputs.spacing
+        source = f"the volume, spacing {spacing}" if spacing.ndim == 3 else "the image"
         return (
-            f"{len(model.channels_)} channels from {model.n_channels_in_} in the image, radius "
+            f"{len(model.channels_)} channels from {model.n_channels_in_} in {source}, radius "
             f"{model.radius_}, {len(view.stages)} stage(s), grid step {model.grid_step_}"
         )
     encoder = view.inputs.encoder

@@ -1,6 +1,7 @@
 """How much each column, channel or offset matters."""
 
 from collections import Counter
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -65,15 +66,21 @@ def importances(model: Any) -> dict[str, float]:
 
 
 def offset_importances(view: ModelView[Cascade]) -> Array:
-    """Return a square map, centred on the pixel, with each box's share spread over its area."""
+    """Return a map that is centred on the pixel, with each box's share spread over the box."""
     stage_of_tree = [stage for stage in view.inputs.stages for _ in stage.trees]
-    reach = max(stage.reach for stage in stage_of_tree)
-    corners = np.zeros((2 * reach + 2, 2 * reach + 2))
+    ratios = np.array(view.inputs.spacing.ratios)
+    farthest = max((ratios * own.boxes.reach).max() for own in stage_of_tree)
+    reach = np.ceil(farthest / ratios).astype(int)
+    heat = np.zeros(2 * reach + 2)
     for stage, gains in zip(stage_of_tree, _feature_gains(view), strict=True):
-        top, left, bottom, right = stage.probes[:, :4].T + reach
-        density = gains.reshape(-1, stage.group_size).sum(axis=1) / (bottom - top) / (right - left)
-        for rows, signed in (top, density), (bottom, -density):
-            np.add.at(corners, (rows, left), signed)
-            np.add.at(corners, (rows, right), -signed)
-    heat = corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].clip(0)
+        ends = stage.boxes.corners.reshape(-1, 2, len(reach)) + reach
+        sizes = (ends[:, 1] - ends[:, 0]).prod(axis=1)
+        density = gains.reshape(-1, stage.group_size).sum(axis=1) / sizes
+        for corner in product((0, 1), repeat=len(reach)):
+            np.add.at(
+                heat, tuple(ends[:, corner, range(len(reach))].T), (-1) ** sum(corner) * density
+            )
+    for axis in range(heat.ndim):
+        heat = np.delete(heat.cumsum(axis), -1, axis)
+    heat = heat.clip(0)
     return heat / (heat.sum() or 1)

@@ -15,7 +15,8 @@ from .._utils._typing import Array
 from .._view import ModelView
 from ._text import printable, some_of
 
-Box = tuple[int, int, int, int]
+# The start on each axis, and then the stop on each.
+Box = tuple[int, ...]
 _NAME_LIMIT = 40
 _COUNT = "count"
 
@@ -142,17 +143,16 @@ class ImageInputs(Inputs):
         self.cascade, self.number, self.stage = cascade, number, cascade.stages[number]
         context = [f"P({label})" for label in view.classes.tolist()] if number else []
         self.sources = [*cascade.filter_bank.names, *context]
-        channels = (self.stage.probes[:, 4, None] + np.arange(self.stage.group_size)).ravel()
+        channels = (self.stage.boxes.channels[:, None] + np.arange(self.stage.group_size)).ravel()
         # The channels that fill up a group are constant, and no grown tree reads them.
         self.feature_sources = np.minimum(channels, len(self.sources) - 1)
 
     def box(self, feature: int) -> Box:
-        top, left, bottom, right, _ = self.stage.probes[feature // self.stage.group_size].tolist()
-        return top, left, bottom, right
+        return tuple(self.stage.boxes.corners[feature // self.stage.group_size].tolist())
 
     def name(self, feature: int) -> str:
-        top, left, bottom, right = self.box(feature)
-        return f"{self.sources[self.feature_sources[feature]]}[{top}:{bottom}, {left}:{right}]"
+        spans = (f"{start}:{stop}" for start, stop in np.reshape(self.box(feature), (2, -1)).T)
+        return f"{self.sources[self.feature_sources[feature]]}[{', '.join(spans)}]"
 
     def value(self, feature: int, encoded: float) -> float:
         channel, filter_bank = self.feature_sources[feature], self.cascade.filter_bank

@@ -37,6 +37,7 @@ class Node:
         The columns that it reads, or for a segmenter ``channel[top:bottom, left:right]``.
     boxes : tuple of (top, left, bottom, right)
         For a segmenter, each input's box as offsets from the pixel. The last two are exclusive.
+        A volume's cuboid has its three starts, and then its three stops.
     threshold : float or None
         In the column's or channel's own unit. None unless a threshold tests a number, a count or
         a target statistic.

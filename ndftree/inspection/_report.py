@@ -16,6 +16,7 @@ from .._utils._sequences import as_sequence
 from .._utils._typing import PathLike
 from .._view import ModelView, family_of, view_of
 from ..metrics import SegmentationScores
+from . import _box_plots as on_boxes
 from . import _image_plots as on_images
 from ._description import describe
 from ._export import export_text
@@ -180,7 +181,8 @@ def _errors(model: Any, X: Any, y: Any) -> Iterator[str]:
 
 
 def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[str]:
-    overlay = partial(on_images.plot_overlay, image, classes=model.classes_, class_names=names)
+    style = {"classes": model.classes_, "class_names": names, "spacing": model.spacing_}
+    overlay = partial(on_images.plot_overlay, image, spatial_ndim=len(model.spacing_), **style)
     yield "<h2>The first image</h2>"
     yield _figure(partial(overlay, model.predict([image])[0]), "The predicted labels.")
     if mask is not None:
@@ -215,7 +217,7 @@ def _attention(view: ModelView[Any]) -> Iterator[str]:
     yield "<h2>What the model reads</h2>"
     yield _figure(partial(plot_importances, view.estimator), caption)
     if view.has_images:
-        draw = partial(on_images.plot_offset_importances, view.estimator)
+        draw = partial(on_boxes.plot_offset_importances, view.estimator)
         yield _figure(draw, "The same gain, spread over each box's area.")
 
 
@@ -233,7 +235,7 @@ def _first_tree(view: ModelView[Any], image: Any) -> Iterator[str]:
     yield f"<h2>Inside its node {node}</h2>"
     yield _figure(partial(plot_network, model, node), "A wider line is a larger weight.")
     if view.has_images:
-        boxes = partial(on_images.plot_boxes, model, node, image=image)
+        boxes = partial(on_boxes.plot_boxes, model, node, image=image)
         yield _figure(boxes, "Each box is named by its strongest channel.")
     if image is not None:
         units = partial(on_images.plot_hidden_units, model, image, node)

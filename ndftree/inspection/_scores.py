@@ -44,7 +44,8 @@ def paired_labels(y: Any, predictions: Array) -> list[tuple[Any, Array]]:
 def main_scores(model: Any, y: Any, predictions: Any) -> dict[str, float]:
     if family_of(model) == "segmenter":
         masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
-        found = segmentation_scores(masks, predictions, ignore_label=model.ignore_label)
+        options = {"ignore_label": model.ignore_label, "spatial_ndim": len(model.spacing_)}
+        found = segmentation_scores(masks, predictions, **options)
         return {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
     if is_regressor(model):
         pair = paired_numbers(y, predictions)

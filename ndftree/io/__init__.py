@@ -1,8 +1,17 @@
-"""Readers for the files that the command line takes: tables, images and masks."""
+"""Readers for the files that the command line takes: tables, images, volumes and masks."""
 
 from ._folders import ImageFiles, MaskFiles
 from ._images import read_image
 from ._pairing import pair_files
 from ._tables import read_table
+from ._volumes import read_volume, write_volume
 
-__all__ = ["ImageFiles", "MaskFiles", "pair_files", "read_image", "read_table"]
+__all__ = [
+    "ImageFiles",
+    "MaskFiles",
+    "pair_files",
+    "read_image",
+    "read_table",
+    "read_volume",
+    "write_volume",
+]

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
+from .._utils._windows import describe_mismatch
 from ._errors import FileError
 from ._folders import Paths, list_files
 from ._images import read_header
@@ -76,7 +77,7 @@ def _matches(images: Stems, masks: Stems) -> Iterator[Matches]:
             yield _without_roles(split, stems, masks)
 
 
-def _pair_by_name(images: Stems, masks: Stems) -> list[Path]:
+def pair_by_name(images: Stems, masks: Stems) -> list[Path]:
     found = max(_matches(images, masks), key=len)
     owners: dict[Path, Path] = {}
     for image, stem in images.items():
@@ -127,10 +128,7 @@ def check_sizes(images: list[Path], masks: list[Path]) -> None:
         first, second = read_header(image).shape, read_header(mask).shape
         # A PNG may state its orientation after its pixels, so rows and columns may yet swap.
         if sorted(first) != sorted(second):
-            raise FileError(
-                f"{image} has {first[0]:,} rows and {first[1]:,} columns, but mask {mask} has "
-                f"{second[0]:,} and {second[1]:,}."
-            )
+            raise FileError(describe_mismatch(str(image), first, f"mask {mask}", second))
 
 
 def pair_files(images: Paths, masks: Paths) -> tuple[list[Path], list[Path]]:
@@ -158,6 +156,6 @@ def pair_files(images: Paths, masks: Paths) -> tuple[list[Path], list[Path]]:
         raise FileError(f"{max(images, key=images.count)} is given twice.")
     if not are_files:
         stems = [{path: path.stem.casefold() for path in own} for own in (images, masks)]
-        masks = _pair_by_name(*stems)
+        masks = pair_by_name(*stems)
     _warn_of_turns(images, masks)
     return images, masks

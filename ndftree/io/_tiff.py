@@ -35,7 +35,7 @@ _ROUGHEST_DISPLAY_TABLE = 20
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, list[Any]]]:
+def open_series(path: Path) -> Iterator[tuple[Any, list[Any]]]:
     """Yield the file, and the series of its image: one, or one for each plain page."""
     with tifffile.TiffFile(path) as tiff:
         if tiff.is_bigtiff or not tiff.is_scanimage:  # whose pages tifffile only extrapolates
@@ -108,13 +108,14 @@ def _planes(path: Path, tiff: Any, series: Any) -> tuple[list[int] | None, dict[
         if len(own) == 1:
             chosen = np.flatnonzero((places == own).all(axis=1)).tolist()
             return chosen, {at: axis for at, axis in axes.items() if at not in stacked}
-    raise FileError(
-        f"{path} is a stack of {series.shape[stacked[0]]} {_STACKS[axes[stacked[0]]]}: save each "
-        "as a file of its own."
-    )
+    axis = axes[stacked[0]]
+    advice = "save each as a file of its own"
+    if axis == "Z":
+        advice = "it needs spatial_ndim=3 (in Python, read_volume)"
+    raise FileError(f"{path} is a stack of {series.shape[stacked[0]]} {_STACKS[axis]}: {advice}.")
 
 
-def _check_data(path: Path, tiff: Any, pages: list[Any]) -> None:
+def check_data(path: Path, tiff: Any, pages: list[Any]) -> None:
     """tifffile fills missing planes, strips and tiles with zeros."""
     for number, page in enumerate(pages, 1):
         problem = f"{path} is incomplete: plane {number} of {len(pages)}"
@@ -138,7 +139,7 @@ def _check_data(path: Path, tiff: Any, pages: list[Any]) -> None:
 def _decode(path: Path, tiff: Any, series: Any) -> Array:
     """Return rows by columns by channels."""
     chosen, axes = _planes(path, tiff, series)
-    _check_data(path, tiff, list(series) if chosen is None else [series[at] for at in chosen])
+    check_data(path, tiff, list(series) if chosen is None else [series[at] for at in chosen])
     is_plain = series.dataoffset is not None and series.keyframe.is_memmappable
     is_mapped = chosen is None and is_plain and series.nbytes > _LEAST_MAPPED_BYTES
     pixels = series.asarray(key=chosen, out="memmap" if is_mapped else None)
@@ -152,7 +153,7 @@ def _header(page: Any) -> Header:
 
 
 def read_tiff_header(path: Path) -> Header:
-    with _opened(path) as (_, parts):
+    with open_series(path) as (_, parts):
         return _header(parts[0].keyframe)
 
 
@@ -166,7 +167,7 @@ def _is_smooth(colours: Array) -> bool:
 
 
 def read_tiff(path: Path, limit: int) -> Raster:
-    with _opened(path) as (tiff, parts):
+    with open_series(path) as (tiff, parts):
         page = parts[0].keyframe
         header, codec = _header(page), _CODECS.get(page.compression, "")
         header.check_size(path, limit)
@@ -208,7 +209,7 @@ def read_geometry(path: Path) -> dict[str, Any]:
     with open(path, "rb") as file:
         if not file.read(4).startswith(TIFF_STARTS):
             return {}
-    with _opened(path) as (tiff, parts):
+    with open_series(path) as (tiff, parts):
         page = parts[0].keyframe
         tags, step = page.tags, -1 if _header(page).is_sideways else 1
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
@@ -29,10 +30,15 @@ def _stored_pixels(labels: Array, classes: Array, convention: Convention) -> Arr
         return colours[np.searchsorted(classes, labels)]
     if convention.style == "1-bit" or classes.dtype == bool:
         return labels.astype(bool)
+    return labels.astype(narrowest_type(classes), copy=False)
+
+
+def narrowest_type(classes: Array) -> Any:
+    """Labels of 16 bits stay so."""
     kinds = (np.uint8, np.uint16, np.int32, np.int64)[classes.dtype == np.uint16 :]
     low, high = classes.min(), classes.max()
     fitting = (kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max)
-    return labels.astype(next(fitting, labels.dtype), copy=False)
+    return next(fitting, classes.dtype) if (classes % 1 == 0).all() else classes.dtype
 
 
 def is_foreign_mask(path: Path) -> bool:

@@ -20,14 +20,21 @@ INLINE vfloat rounded_mean(vuint sum, float per_pixel)
     return (__builtin_convertvector((vint)sum, vfloat) * per_pixel + rounder) - rounder;
 }
 
-static void pool(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
-                 int16_t *out, int64_t stride)
+INLINE vuint rectangle_sum(const uint32_t *at, ndf_probe probe)
+{
+    return load_sums(at + probe.down + probe.across) - load_sums(at + probe.down) -
+           load_sums(at + probe.across) + load_sums(at);
+}
+
+INLINE void pool_boxes(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
+                       const int is_cuboid, int16_t *out, int64_t stride)
 {
     for (int32_t i = 0; i < n; i++, out += stride)
         UNROLL for (int c = 0; c < NDF_GROUP; c += LANES) {
             const uint32_t *at = integral + origins[i] + probe.corner + c;
-            vuint sum = load_sums(at + probe.down + probe.across) - load_sums(at + probe.down) -
-                        load_sums(at + probe.across) + load_sums(at);
+            vuint sum = rectangle_sum(at, probe);
+            if (is_cuboid)
+                sum = rectangle_sum(at + probe.deep, probe) - sum;
 #if LANES == 8 && defined(__AVX2__)
             /* The conversion rounds just as `rounded_mean` does, and no mean needs saturating. */
             vfloat total = __builtin_convertvector((vint)sum, vfloat);
@@ -40,6 +47,15 @@ static void pool(const uint32_t *integral, const int64_t *origins, int32_t n, nd
 #endif
             memcpy(out + c, &narrow, sizeof narrow);
         }
+}
+
+static void pool(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
+                 int16_t *out, int64_t stride)
+{
+    if (probe.deep)
+        pool_boxes(integral, origins, n, probe, 1, out, stride);
+    else
+        pool_boxes(integral, origins, n, probe, 0, out, stride);
 }
 
 static void read_probe(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,

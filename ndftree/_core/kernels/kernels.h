@@ -219,9 +219,10 @@ typedef struct {
     void (*marked_totals)(const ndf_terms *terms, int32_t n, const uint8_t *marks, double *sums);
 } ndf_histograms;
 
-/* A box in an integral image: its first corner from the pixel, and the others from there. */
+/* A box in an integral image: its first corner from the pixel, and the others from there.
+ * `deep` is 0 for a rectangle. */
 typedef struct {
-    int64_t corner, down, across;
+    int64_t corner, deep, down, across;
     float per_pixel;
 } ndf_probe;
 
@@ -230,7 +231,7 @@ typedef struct {
     /* out[i * stride + c] = the mean of channel c of a group, for the pixel at origins[i] */
     void (*pool)(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
                  int16_t *out, int64_t stride);
-    /* One channel's means, as a row of a block. */
+    /* One channel's means over a rectangle, as a row of a block. */
     void (*read_probe)(const uint32_t *integral, const int64_t *origins, int32_t n, ndf_probe probe,
                        float *out);
     /* channels[c][i] = table[rows[i]][c] as a feature, for each channels[c] that is not NULL */

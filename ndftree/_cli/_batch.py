@@ -1,0 +1,234 @@
+"""Labels files of images or volumes, and writes the results to one folder."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._image._checkpoint import Checkpoint
+from .._utils._atomic import open_atomically, replace_atomically
+from .._utils._progress import progress_bar
+from .._utils._windows import tiles
+from ..inspection import plot_overlay
+from ..inspection._style import own_figures
+from ..io._errors import FileError
+from ..io._images import SUFFIXES
+from ..io._masks import Convention
+from ..io._stacks._hdf5 import holding_file
+from ..io._stacks._numpy import Scratch
+from ..io._stacks._stack import Volume
+from ..io._table_writing import write_table
+from ..io._volumes import is_container, list_inputs, open_stack, stem_of
+from ..io._writing import is_foreign_mask, mask_suffix, narrowest_type, write_mask
+from ._images import class_names, convention_of, open_frames, open_images, reads_stack
+from ._messages import about, explain, say
+from ._objects import tabulate_objects
+from ._options import Data, check_outputs
+
+_LONGEST_OVERLAY_SIDE = 2000
+_OVERLAY_INCHES = 6
+_ARGMAX_SIDE = 128
+_FAILURES = ValueError, OSError, MemoryError
+
+Report = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class _Job:
+    path: Path
+    # Each kind of output's file. Overlays and objects are left out unless they are wanted.
+    outputs: dict[str, Path]
+    # What tells whether another program wrote the mask's file.
+    is_foreign: Callable[[Path], bool]
+    label: Callable[["_Job", Report], None]
+
+
+@dataclass(frozen=True)
+class Batch:
+    model: Any
+    data: Data
+    folder: Path
+    with_overlays: bool
+    with_probabilities: bool
+    with_objects: bool
+
+    @cached_property
+    def _ndim(self) -> int:
+        return len(self.model.spacing_)
+
+    @cached_property
+    def _convention(self) -> Convention:
+        return convention_of(self.model) or Convention("grey")
+
+    def _stem(self, path: Path) -> str:
+        return stem_of(path) if reads_stack(path, self.data, self._ndim) else path.stem
+
+    def _plan(self, path: Path) -> _Job:
+        stem = self._stem(path)
+        if reads_stack(path, self.data, self._ndim):
+            stack = open_stack(path, self.data.max_image_pixels)
+            suffix = shares_suffix = stack.suffix
+            is_foreign, label = stack.is_foreign, self._label_stack
+        else:
+            suffix, shares_suffix = mask_suffix(path, self.model.classes_, self._convention), ".npy"
+            is_foreign, label = is_foreign_mask, self._label_image
+        outputs = {"mask": self.folder / f"{stem}{suffix}"}
+        for kind, is_wanted, own in (
+            ("overlays", self.with_overlays, ".png"),
+            ("probabilities", self.with_probabilities, shares_suffix),
+            ("objects", self.with_objects, ".csv"),
+        ):
+            if is_wanted:
+                outputs[kind] = self.folder / kind / f"{stem}{own}"
+        return _Job(path, outputs, is_foreign, label)
+
+    def _check_folder(self, paths: Sequence[Path]) -> None:
+        stems = dict[str, Path]()
+        for path in paths:
+            if (other := stems.setdefault(self._stem(path).casefold(), path)) != path:
+                raise FileError(f"{other} and {path} would have one output.")
+        first = holding_file(paths[0]).resolve()
+        # A folder of slices may lie beside its mask.
+        taken = [first] if first.is_dir() and not is_container(first) else [first, first.parent]
+        if self.folder.resolve() in taken:
+            raise FileError(f"{self.folder} holds the images: choose another folder for the masks.")
+        if self.folder.suffix.lower() in (*SUFFIXES, ".gz", ".nii", ".h5", ".zarr"):
+            raise FileError(f"{self.folder} is the name of a file, but -o needs a folder.")
+
+    def run(self, model_path: Path, skips_existing: bool, is_quiet: bool) -> int:
+        """Return the number of files that failed."""
+        paths, jobs, n_failed = list_inputs(self.data.path, self._ndim), [], 0
+        for path in paths:
+            try:
+                jobs.append(self._plan(path))
+            except _FAILURES as error:
+                n_failed += _complain(path, error)
+        files = (own for job in jobs for own in job.outputs.values() if own.suffix != ".zarr")
+        check_outputs(files, [*map(holding_file, paths), model_path])
+        self._check_folder(paths)
+        due = [
+            job
+            for job in jobs
+            if not (skips_existing and all(map(Path.exists, job.outputs.values())))
+        ]
+        for job in due:
+            kept = [job.outputs["mask"], *(o for o in job.outputs.values() if o.suffix == ".zarr")]
+            for own in filter(job.is_foreign, filter(Path.exists, kept)):
+                raise FileError(
+                    f"{own} was not written by ndftree, and is kept: choose another folder."
+                )
+        n_skipped = len(jobs) - len(due)
+        with progress_bar("Labelling", len(due), not is_quiet) as report:
+            for done, job in enumerate(due):
+                for own in job.outputs.values():
+                    own.parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    with about(job.path):
+                        job.label(job, partial(_report_within, report, done))
+                except _FAILURES as error:
+                    n_failed += _complain(job.path, error)
+                report(done + 1)
+        if n_failed or not is_quiet:
+            n_done = len(paths) - n_skipped - n_failed
+            say(f"{self.folder}: {n_done} labelled, {n_skipped} skipped, {n_failed} failed.")
+        return n_failed
+
+    def _label_image(self, job: _Job, report: Report) -> None:
+        model, image = self.model, open_images([job.path], self.data, self.model)[0]
+        if self.with_probabilities:
+            with replace_atomically(job.outputs["probabilities"]) as temporary:
+                shares = np.lib.format.open_memmap(
+                    temporary, "w+", np.float32, (*image.shape[:2], len(model.classes_))
+                )
+                rows = model.predict_proba(image, out=shares)
+                labels = np.array([model.classes_[row.argmax(axis=1)] for row in rows])
+                shares.flush()
+        else:
+            labels = model.predict(image)
+        located = None
+        if self.with_objects:
+            with suppress(FileError):  # only some formats state a scale
+                located = open_stack(job.path, self.data.max_image_pixels).frames(2)[0]
+        self._write_extras(job, [image], [labels], located)
+        write_mask(labels, job.outputs["mask"], job.path, model.classes_, self._convention)
+
+    def _label_stack(self, job: _Job, report: Report) -> None:
+        """Results gather in hidden files, from which a later run goes on."""
+        frames, classes = open_frames(job.path, self.data, self._ndim), self.model.classes_
+        stack, name = frames[0].stack, job.outputs["mask"].name
+        flat = (0,) * (3 - self._ndim)
+
+        def scratch(kind: str, depth: int, dtype: Any) -> tuple[Scratch, list[Scratch]]:
+            shape = *map(stack.length, "TZYX"), depth
+            whole = Scratch.keep_or_create(self.folder / f".{name}.{kind}.npy", shape, dtype)
+            end = (..., 0) * (kind == "labels")
+            return whole, [Scratch(whole.path, (t, *flat, *end)) for t in range(len(frames))]
+
+        results = {"mask": scratch("labels", 1, narrowest_type(classes))}
+        if self.with_probabilities:
+            results["probabilities"] = scratch("shares", len(classes), np.float32)
+        masks, outs = results["mask"][1], [*results.values()][-1][1]
+        checkpoint = Checkpoint(self.folder / f".{name}.checkpoint", self.model._digest())
+        hidden = [checkpoint.path, *(whole.path for whole, _ in results.values())]
+        try:
+            for _ in self.model._predict_each(
+                frames,
+                outs,
+                None,
+                self.with_probabilities,
+                lambda n: report(n / len(frames)),
+                checkpoint,
+            ):
+                pass
+        except ValueError:
+            _remove(hidden)
+            raise
+        for mask, shares in zip(masks, outs, strict=True) if self.with_probabilities else ():
+            for tile in tiles(mask.shape, (_ARGMAX_SIDE,) * self._ndim):
+                mask[tile.slices] = classes[shares[tile.slices].argmax(axis=-1)]
+        self._write_extras(job, frames, masks, frames[0])
+        for kind, (whole, _) in reversed(results.items()):
+            stack.write(job.outputs[kind], whole.map())
+        _remove(hidden)
+
+    def _write_extras(
+        self, job: _Job, images: Sequence[Any], masks: Sequence[Any], located: Volume | None
+    ) -> None:
+        if self.with_objects:
+            blocks = tabulate_objects(self.model, images, masks, located, class_names(self.model))
+            write_table(blocks, job.outputs["objects"])
+        if self.with_overlays:
+            self._write_overlay(images[0], masks[0], job.outputs["overlays"])
+
+    def _write_overlay(self, image: Any, labels: Any, path: Path) -> None:
+        spacing = getattr(image, "spacing", None) or self.model.spacing_
+        if self._ndim == 2:
+            step = -(-max(labels.shape) // _LONGEST_OVERLAY_SIDE)
+            image, labels = image[::step, ::step], labels[::step, ::step]
+        style = {"classes": self.model.classes_, "class_names": class_names(self.model)}
+        with own_figures():
+            axes: Any = plot_overlay(
+                image, labels, spatial_ndim=self._ndim, spacing=spacing, **style
+            )
+        with open_atomically(path) as file:
+            dpi = max(min(max(labels.shape), _LONGEST_OVERLAY_SIDE) / _OVERLAY_INCHES, 100)
+            axes.figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight")
+
+
+def _report_within(report: Report, done: int, share: float) -> None:
+    report(done + share)
+
+
+def _remove(paths: Sequence[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+def _complain(path: Path, error: Exception) -> int:
+    cause = explain(error).replace("Image 0", "The image")
+    say(f"Error: {cause}" if str(path) in cause else f"Error: {path}: {cause}")
+    return 1

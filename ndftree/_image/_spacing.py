@@ -1,0 +1,108 @@
+"""The distances between pixels, and the steps and tiles that follow from them."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._utils._parameters import Allowed, number
+from .._utils._windows import Sizes
+
+METRES = {"Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
+MAX_RATIO = 10**6
+_TOLERANCE, _MOST_SHIFT = 0.1, 0.5
+_LEAST_SIDES, _MOST_TILE_RATIO = {2: 64, 3: 4}, 32
+
+
+def _is_spacing(value: Any) -> bool:
+    sizes = value.tolist() if isinstance(value, np.ndarray) else value
+    are_numbers = isinstance(sizes, list | tuple) and sizes and all(map(number(0).accepts, sizes))
+    return bool(are_numbers and 0 < max(sizes) <= MAX_RATIO * min(sizes))
+
+
+SPACING = Allowed("a positive number for each axis, within a factor of a million", _is_spacing)
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """Lengths such as a radius are counted in pixels of the finest axis."""
+
+    sizes: tuple[float, ...]
+    # One of METRES, or "" if it is unknown.
+    unit: str = ""
+
+    @classmethod
+    def stated_by(cls, image: Any) -> "Spacing | None":
+        """A volume that is read from a file knows its spacing."""
+        sizes: Any = getattr(image, "spacing", None)
+        unit = getattr(image, "unit", "")
+        if not _is_spacing(sizes):
+            return None
+        return cls(tuple(map(float, sizes)), unit if unit in tuple(METRES) else "")
+
+    def __str__(self) -> str:
+        return f"{' x '.join(f'{size:.4g}' for size in self.sizes)} {self.unit}".strip()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def ratios(self) -> tuple[float, ...]:
+        """They are rounded, so that one spacing gives one model in any unit."""
+        return tuple(round(size / min(self.sizes), 2) for size in self.sizes)
+
+    def steps(self, step: int) -> Sizes:
+        """Shorten a step along each thick axis, by a power of two."""
+        return tuple(max(step >> round(ratio).bit_length() - 1, 1) for ratio in self.ratios)
+
+    def sides(self, n_pixels: float) -> Sizes:
+        """The sides of a tile of so many pixels that is about a square or a cube in space."""
+        ratios = [min(ratio, _MOST_TILE_RATIO) for ratio in self.ratios]
+        side = (n_pixels * math.prod(ratios)) ** (1 / self.ndim) + 1e-9
+        return tuple(max(int(side / ratio), _LEAST_SIDES[self.ndim]) for ratio in ratios)
+
+    def warn_if_unlike(self, other: "Spacing", name: str) -> None:
+        """Without both units, only the proportions can be compared."""
+        factors = np.divide(other.ratios, self.ratios)
+        if self.unit and other.unit:
+            factors = np.divide(other.sizes, self.sizes) * METRES[other.unit] / METRES[self.unit]
+        if np.abs(np.log(factors)).max() > math.log1p(_TOLERANCE):
+            warnings.warn(
+                f"{name} has a spacing of {other}, but the model's is {self}. Its labels may be "
+                "poor unless it is resampled.",
+                stacklevel=2,
+            )
+
+
+def choose_spacing(given: Sequence[float] | None, image: Any, ndim: int) -> Spacing:
+    if given is None:
+        stated = Spacing.stated_by(image)
+        return stated if stated and stated.ndim == ndim else Spacing((1.0,) * ndim)
+    if len(given) != ndim:
+        raise ValueError(
+            f"spacing has {len(given)} numbers, but spatial_ndim is {ndim}. Each axis of space "
+            "needs one."
+        )
+    return Spacing(tuple(map(float, given)))
+
+
+def check_same_place(image: Any, mask: Any, names: str) -> None:
+    """Scans are turned by their affines, so a mask with a wrong one would be mirrored unnoticed."""
+    first, second = (getattr(own, "affine", None) for own in (image, mask))
+    if first is None or second is None or not hasattr(image, "spatial_ndim"):
+        return
+    corners = (
+        np.pad(np.diag((1, *image.shape[: image.spatial_ndim])[-3:]), [(0, 1), (0, 1)])
+        + np.eye(4)[:, 3:]
+    )
+    shifts = np.linalg.solve(first, (second - first) @ corners)
+    if np.abs(shifts).max() > _MOST_SHIFT:
+        raise ValueError(
+            f"{names} lie up to {np.abs(shifts).max():.3g} voxels apart in space. Save the mask "
+            "with its scan's affine."
+        )

@@ -1,0 +1,77 @@
+"""Arrays in .npy files, which are mapped only while they are read or written."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..._utils._atomic import open_atomically
+from ..._utils._typing import Array
+from ._stack import UNNAMED, Stack
+
+
+@dataclass(frozen=True, eq=False)
+class Numpy(Stack):
+    @classmethod
+    def open(cls, path: Path, limit: int) -> Self:
+        data = np.load(path, mmap_mode="r")
+        return cls(path, data.shape, data.dtype, UNNAMED * data.ndim)
+
+    @property
+    def suffix(self) -> str:
+        return ".npy"
+
+    def name_axes(self, ndim: int) -> Self:
+        """As in Python, any channels come last."""
+        if self.axes == UNNAMED * (ndim + 1):
+            return self.with_axes("ZYXC"[-ndim - 1 :])
+        return super().name_axes(ndim)
+
+    def read(self, key: tuple[slice, ...]) -> Array:
+        return np.load(self.path, mmap_mode="r")[key]
+
+    def write(self, path: Path, result: Array) -> None:
+        axes = self.axes_for(result)
+        with open_atomically(path) as file:
+            np.save(
+                file, self.arrange(result, axes if result.shape[-1] > 1 else axes.replace("C", ""))
+            )
+
+    def is_foreign(self, path: Path) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Part of an array in a file. A lasting map would count all that it touched as used memory."""
+
+    path: Path
+    part: tuple[Any, ...] = ()
+
+    @classmethod
+    def keep_or_create(cls, path: Path, shape: tuple[int, ...], dtype: Any) -> Self:
+        try:
+            is_kept = (cls(path).shape, cls(path).dtype) == (shape, dtype)
+        except (OSError, ValueError, EOFError):
+            is_kept = False
+        if not is_kept:
+            np.lib.format.open_memmap(path, "w+", dtype, shape)
+        return cls(path)
+
+    def map(self) -> Array:
+        return np.load(self.path, mmap_mode="r+")[self.part]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.map().shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.map().dtype
+
+    def __getitem__(self, key: Any) -> Array:
+        return np.array(self.map()[key])
+
+    def __setitem__(self, key: Any, values: Array) -> None:
+        self.map()[key] = values

@@ -1,0 +1,180 @@
+"""Finds, opens and writes volumes, whatever their format."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._utils._sequences import as_sequence
+from .._utils._typing import Images, PathLike
+from ._errors import FileError, decoding
+from ._folders import list_files
+from ._images import MAX_IMAGE_PIXELS, SUFFIXES
+from ._stacks import _hdf5, _nifti, _planes
+from ._stacks._numpy import Numpy
+from ._stacks._stack import UNNAMED, Stack, Volume
+from ._stacks._zarr import Zarr, is_zarr
+from ._writing import narrowest_type
+
+_FORMATS: dict[str, Any] = {
+    **dict.fromkeys(_nifti.SUFFIXES, _nifti.Nifti),
+    **dict.fromkeys(_hdf5.SUFFIXES, _hdf5.Hdf5),
+    **dict.fromkeys(_planes.SUFFIXES, _planes.Tiff),
+    ".npy": Numpy,
+}
+
+
+def _format_of(path: Path) -> Any:
+    if path.is_dir():
+        return Zarr if is_zarr(path) else None
+    name = _hdf5.holding_file(path).name.lower()
+    return next((own for suffix, own in _FORMATS.items() if name.endswith(suffix)), None)
+
+
+def is_container(path: Path) -> bool:
+    """Whether it is of a format that only this module reads."""
+    return _format_of(path) in (Zarr, _nifti.Nifti, _hdf5.Hdf5)
+
+
+def stem_of(path: Path) -> str:
+    name = (path := _hdf5.holding_file(path).absolute()).name
+    if path.is_dir() and not is_zarr(path):
+        return name
+    for suffixes in ((".gz",), (*_FORMATS, *SUFFIXES, ".zarr"), (".ome",)):
+        name = next((name[: -len(own)] for own in suffixes if name.lower().endswith(own)), name)
+    return name
+
+
+def open_stack(path: Path, limit: int, is_mask: bool = False) -> Stack:
+    with decoding(path, "a volume"):
+        if kind := _format_of(path):
+            stack: Stack = kind.open(path, limit)
+        elif path.is_dir():
+            stack = _planes.Slices.open(path, limit, is_mask)
+        else:
+            path.stat()
+            raise FileError(
+                f"{path} is no NIfTI, TIFF, Zarr, HDF5 or .npy file, nor a folder of slices. A "
+                "flat image needs spatial_ndim=2."
+            )
+    if is_mask and getattr(stack, "is_lossy", False):
+        raise FileError(f"{path} is a JPEG, which blurs labels: save the original mask again.")
+    return stack
+
+
+def _peek(path: Path) -> Stack | None:
+    with suppress(FileError, OSError):  # it is raised when the file is read
+        if _format_of(path):
+            stack = open_stack(path, np.iinfo(np.int64).max)
+            # Each file of such a set has always been read as one flat image.
+            return None if getattr(stack, "is_spread_over_files", False) else stack
+    return None
+
+
+def states_volume(path: Path) -> bool:
+    stack = _peek(path)
+    if stack and is_container(path) and stack.axes == UNNAMED * 3:
+        return True
+    return stack is not None and stack.length("Z") > 1
+
+
+def is_stack(path: Path) -> bool:
+    """Whether a segmenter of flat images needs this module to read it."""
+    if path.suffix.lower() not in _planes.SUFFIXES:
+        return is_container(path)
+    return (stack := _peek(path)) is not None and stack.length("T") * stack.length("Z") > 1
+
+
+def _is_slice(path: Path) -> bool:
+    stack = _peek(path)
+    if isinstance(stack, Numpy):
+        return len(stack.shape) == 2
+    return stack is None or not ({UNNAMED, "Z", "T"} & set(stack.axes))
+
+
+def list_inputs(path: Path, ndim: int) -> list[Path]:
+    """Return the images or the volumes that a path stands for."""
+    if not path.is_dir() or is_zarr(path):
+        return [path]
+    entries = sorted(own for own in path.iterdir() if not own.name.startswith("."))
+    plain = [own for own in entries if own.suffix.lower() in SUFFIXES and not own.is_dir()]
+    containers = list(filter(is_container, entries))
+    if ndim == 2:
+        return plain or containers or list_files(path)
+    if plain and not containers and _is_slice(plain[0]):
+        return [path]
+    found = sorted([*containers, *filter(_format_of, plain)])
+    found = found or [own for own in entries if own.is_dir()]
+    if not found:
+        raise FileError(f"{path} holds no volume, no slices and no folder of slices.")
+    return found
+
+
+class Frames(list[Volume]):
+    @property
+    def names(self) -> list[str]:
+        return [own.name for own in self]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [_hdf5.holding_file(own.stack.path) for own in self]
+
+
+def read_volume(
+    path: PathLike, *, axes: str | None = None, max_image_pixels: int = MAX_IMAGE_PIXELS
+) -> Any:
+    """Open a NIfTI, TIFF, OME-Zarr, HDF5 or .npy volume, or a folder of slices.
+
+    Parameters
+    ----------
+    path : str or path
+        A dataset within an HDF5 file may follow the file's name, as in ``"scan.h5/raw"``.
+    axes : str, default=None
+        What the stored axes are, such as ``"CZYX"``, if the file does not say or says it wrongly.
+    max_image_pixels : int, default=10**9
+        The limit on what is unpacked at once: a TIFF's plane, or all of a gzipped NIfTI file.
+
+    Returns
+    -------
+    volume : array-like of shape (Z, Y, X) or (Z, Y, X, channels), or a list of them
+        It is read when it is sliced, or by `numpy.asarray`. Its `spacing` is None if the file
+        states none, and is in its `unit`. A time series is a list, with a volume for each frame.
+    """
+    stack = open_stack(Path(path), max_image_pixels)
+    frames = (stack if axes is None else stack.with_axes(axes)).frames(3)
+    return frames[0] if len(frames) == 1 else Frames(frames)
+
+
+def write_volume(path: PathLike, labels: Images, *, like: Any) -> None:
+    """Write labels or probabilities so that they lie on their scan in a viewer.
+
+    Parameters
+    ----------
+    path : str or path
+        Its ending must be that of the scan's format. For a folder of slices it is a TIFF's.
+    labels : array of shape (Z, Y, X) or (Z, Y, X, classes), or a list of them
+    like : what `read_volume` returned for the scan
+        The file gets its format, axes, spacing and orientation.
+    """
+    frames: Sequence[Any] = as_sequence(like, "like")
+    if not isinstance(frames[0], Volume):
+        raise TypeError(f"like must come from read_volume, but is a {type(like).__name__}.")
+    path, stack, each = Path(path), frames[0].stack, as_sequence(labels, "labels")
+    result = np.asarray(each[0])[None] if len(each) == 1 else np.stack(list(each))
+    shape = tuple(map(stack.length, "TZYX"))
+    if result.shape[:4] != shape or result.ndim > 5:
+        raise ValueError(
+            f"{stack.path} has {shape[0]} frame(s) of shape {shape[1:]}, but labels has "
+            f"{len(result)} of {result.shape[1:]}."
+        )
+    kind = Zarr if path.suffix.lower() == ".zarr" else _format_of(path)
+    if kind is not (_planes.Tiff if isinstance(stack, _planes.Slices) else type(stack)):
+        raise ValueError(f"{path} must end in {stack.suffix}, to have the format of {stack.path}.")
+    source = _hdf5.holding_file(stack.path).resolve()
+    if source.is_relative_to(path.resolve()) or (path.is_dir() and stack.is_foreign(path)):
+        raise ValueError(f"{path} holds other data, and is not written over.")
+    if result.ndim == 4:
+        result = result.astype(narrowest_type(np.array([result.min(), result.max()])), copy=False)
+    stack.write(path, result.reshape(*shape, -1))
