@@ -72,10 +72,11 @@ class Pyramid:
 
     def locate(self, places: Array) -> list[Array]:
         """Return where some pixels lie in each integral image."""
-        return [
-            (places >> np.log2([sides]).T.astype(int)) - np.transpose([origin])
-            for (sides, _), origin in zip(self.probes.resolutions, self.origins, strict=True)
-        ]
+        each = []
+        for (sides, _), origin in zip(self.probes.resolutions, self.origins, strict=True):
+            cells = places if max(sides) == 1 else places >> np.log2([sides]).T.astype(int)
+            each.append(cells - np.transpose([origin]))
+        return each
 
     def boxes(self, places: Array) -> Boxes:
         return Boxes(self.integrals, self.locate(places), self.probes.table, self.probes.levels)

@@ -27,6 +27,7 @@ from ._grid import LEAST_LEAD, choose_grid_step
 from ._intensities import fit_intensities
 from ._labelling import Labeller
 from ._pictures import Picture, read_picture
+from ._priors import tune_class_factors
 from ._probes import draw_pool, draw_singles
 from ._samples import Pixels, read_pixels
 from ._search import candidate_radii, search
@@ -93,10 +94,20 @@ class SegmenterTrainer:
         is_dense = self.size_factor == 1 and counted.is_dense
         jitter, originals = self._choose_jitter(is_dense), self.training
         self.training = with_copies(originals, jitter, p["mirror"], self.rng)
-        for _ in range(p["n_stages"]):
-            cascade = replace(cascade, stages=(*cascade.stages, self._fit_stage(cascade, radius)))
+        factors = choose_class_factors(counted, p, is_dense)
+        # How sure the trees are of a rare class differs widely between kinds of volume.
+        is_tuned = is_dense and cascade.spacing.ndim == 3 and p["prior_correction"] == "auto"
+        for number in range(1, p["n_stages"] + 1):
+            is_last = number == p["n_stages"]
+            stage, pixels = self._fit_stage(cascade, radius, by_fold=is_tuned or not is_last)
+            cascade = replace(cascade, stages=(*cascade.stages, without_unused_probes(stage)))
+            if is_tuned and is_last:
+                exact = choose_class_factors(counted, p | {"prior_correction": 1}, is_dense)
+                judges = stage.trees, pixels, counted.totals, self.n_threads
+                factors = tune_class_factors(factors, exact, *judges)
+            del pixels  # the next stage's take as much memory
 
-        factors = choose_class_factors(counted, p, is_dense).astype(np.float32)
+        factors = factors.astype(np.float32)
         labeller = Labeller(cascade, factors, 1, LEAST_LEAD, self.n_threads)
         grid_step = choose_grid_step(originals, labeller) if is_dense else 1
         return Fitted(cascade, counted.classes, factors, radius, jitter, grid_step, LEAST_LEAD)
@@ -145,7 +156,7 @@ class SegmenterTrainer:
             )
         return cascade if position == positions[-1] else self._new_cascade(position), int(radius)
 
-    def _fit_stage(self, cascade: Cascade, radius: int) -> Stage:
+    def _fit_stage(self, cascade: Cascade, radius: int, by_fold: bool) -> tuple[Stage, Pixels]:
         p, number = self.parameters, len(cascade.stages)
         n_channels, spacing = cascade.n_channels(number), cascade.spacing
         if p["n_boxes"] is None:
@@ -170,8 +181,8 @@ class SegmenterTrainer:
         n_inputs = min(-(-n_inputs // size), len(stage.probes)) * size
         settings = core_settings(p | {"max_features": n_inputs}, len(pixels.samples), size)
         job = partial(GrowthJob, settings, pixels.source, Likelihood(cascade.n_classes))
-        trees = self._grow(job, pixels, number + 1 < p["n_stages"], f"{title}Growing trees")
-        return without_unused_probes(replace(stage, trees=trees))
+        trees = self._grow(job, pixels, by_fold, f"{title}Growing trees")
+        return replace(stage, trees=trees), pixels
 
     def _grow(
         self, job: Callable[..., GrowthJob], pixels: Pixels, by_fold: bool, title: str
