@@ -26,6 +26,22 @@ def scenes(count=4, shape=(32, 32), first=0, noise=25):
     return list(images), list(masks)
 
 
+def phantom(shape=(12, 20, 24), seed=0, noise=0.3, spacing=(1, 1, 1)):
+    """A volume with a bright ball and a dark one, and its mask."""
+    rng, mask = np.random.default_rng(seed), np.zeros(shape, np.uint8)
+    lengths = np.multiply(shape, spacing)
+    for label, across in (1, 0.28), (2, 0.72):
+        centre = lengths * rng.uniform(-0.1, 0.1, 3) + lengths * (0.5, 0.5, across)
+        offsets = np.moveaxis(np.indices(shape), 0, -1) * spacing - centre
+        mask[np.linalg.norm(offsets, axis=-1) < lengths[2] / 5] = label
+    return rng.normal(np.array([2, 3, 1])[mask], noise).astype(np.float32), mask
+
+
+def phantoms(count=3, first=0, **options):
+    volumes, masks = zip(*(phantom(seed=first + i, **options) for i in range(count)), strict=True)
+    return list(volumes), list(masks)
+
+
 def segmenter(n_estimators=3, **parameters):
     settings = {"radius": 4, "use_position": False, "n_boxes": 12, "random_state": 0}
     settings |= {"n_stages": 1, "max_features": 80, "min_samples_split": 64, "weight_price": 0.1}

@@ -19,7 +19,7 @@ from helpers import (
     tree,
     tree_regressor,
 )
-from pictures import scene, scenes, segmenter
+from pictures import phantoms, scene, scenes, segmenter
 from sklearn.base import is_regressor
 from sklearn.ensemble import RandomForestClassifier
 
@@ -132,6 +132,9 @@ def fit_format_2():
         "poisson": forest_regressor(2, criterion="poisson", **rising, **small).fit(frame, y**2),
         "several_numbers": forest_regressor(6, **bagged).fit(frame, np.c_[y, 1e6 * numbers[:, 2]]),
         "several_labels": forest(6, **bagged).fit(frame, np.c_[labels, labels == "low"]),
+        "volumes": segmenter(
+            spatial_ndim=3, spacing=(1.7, 1, 1), normalize=True, radius=16, n_stages=2, max_depth=2
+        ).fit(*phantoms(noise=1)),
         "sharpened": forest(3, probability_power=2.75, **small).fit(frame, labels),
         "balanced": forest(2, bootstrap="balanced", **rising, **small).fit(frame, labels == "low"),
     }
@@ -142,6 +145,8 @@ def input_for(name, numbers, image):
         return numbers
     if name == "boosting_pairs":
         return with_shops(numbers)
+    if name == "volumes":
+        return np.stack([image[..., c] for c in (0, 1, 2, 1)])
     if name == "paper":
         return image / 255
     return image if name.endswith("segmenter") else as_frame(numbers)

@@ -31,10 +31,12 @@ def choose_defaults(parameters: Mapping[str, Any], size_factor: float) -> dict[s
     def between(few: float, many: float) -> float:
         return few * (many / few) ** size_factor
 
+    # A volume has more to look at around each voxel, so its trees differ more.
+    is_volume = parameters["spatial_ndim"] == 3
     automatic = {
-        "n_estimators": round(between(32, 12)),
+        "n_estimators": round(between(32, 18 if is_volume else 12)),
         "n_stages": 2 if size_factor == 1 else 1,
-        "min_samples_split": round(between(8, 96)),
+        "min_samples_split": round(between(8, 48 if is_volume else 96)),
         "weight_price": between(5, 0.3),
     }
     if parameters["n_boxes"] is not None:

@@ -14,6 +14,8 @@ MAX_RADIUS = 1024
 _GREATEST_HALF_SIDE = 127
 _N_SINGLE_PROBES = 2**16
 _CENTRED_SHARE = 0.2
+# Of a box's distance. Smaller cuboids do as well, and need less of a halo.
+_HALF_SIDE_SHARES = {2: 0.8, 3: 0.5}
 # A cuboid that reaches this many cells from its voxel is read from cells of twice the size.
 _MOST_CELLS = 8
 
@@ -112,7 +114,7 @@ def draw_pool(
     steps = (np.arange(n_drawn) + rng.random(n_drawn)) / max(n_drawn, 1)
     extents, directions = radius * steps[:, None] ** 1.5, _directions(n_drawn, ndim, rng)
     centres = extents * (rng.random((n_drawn, 1)) > _CENTRED_SHARE) * directions
-    halves = (0.8 * extents + 1) * rng.random((n_drawn, ndim))
+    halves = (_HALF_SIDE_SHARES[ndim] * extents + 1) * rng.random((n_drawn, ndim))
     groups = rng.permuted(np.tile(np.arange(n_groups), (n_drawn // n_groups + 1, 1)), axis=1)
     own = np.zeros((n_groups, ndim))
     channels = GROUP_SIZE * np.concatenate([np.arange(n_groups), groups.ravel()[:n_drawn]])

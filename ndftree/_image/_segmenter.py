@@ -86,8 +86,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     Parameters
     ----------
     n_estimators : "auto" or int, default="auto"
-        The trees in a stage: 32 or 12. In all stages but the last it is rounded up to a multiple
-        of 3, for the three folds.
+        The trees in a stage: 32 or 12, and for volumes 32 or 18. A stage that is grown on three
+        folds rounds it up to a multiple of 3.
     spatial_ndim : {2, 3}, default=2
         With 3, each array is a volume of shape (Z, Y, X) or (Z, Y, X, channels).
     spacing : sequence of float, default=None
@@ -122,7 +122,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     prior_correction : "auto" or float, default="auto"
         How far predictions undo that balance, from 0 to 1. "auto" undoes it between common
         classes and keeps it for rare ones, which suits the mean Jaccard score. After under 160
-        densely labelled images, it favours rare classes by up to twice as much again.
+        densely labelled images, it favours rare classes by up to twice as much again. For dense
+        volumes it then goes as far towards 1 as gives held-out voxels the best score.
     mirror : bool, default=False
         Whether pixels are also drawn from copies of the images with left and right swapped.
     lighting_jitter : "auto" or float, default="auto"
@@ -148,7 +149,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         The inputs that a node reads, rounded up to whole boxes. "auto" is 16 or 80, and with
         ``n_boxes=None`` five for each channel.
     min_samples_split : "auto", int or float, default="auto"
-        "auto" is 8 or 96.
+        "auto" is 8 or 96, and for volumes 8 or 48.
     weight_price : "auto", float, pair of floats or None, default="auto"
         "auto" is 5 or 0.3.
 

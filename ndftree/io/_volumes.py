@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._sequences import as_sequence
+from .._utils._sequences import as_sequence, spread
 from .._utils._typing import Images, PathLike
 from ._errors import FileError, decoding
 from ._folders import list_files
@@ -87,11 +87,11 @@ def is_stack(path: Path) -> bool:
     return (stack := _peek(path)) is not None and stack.length("T") * stack.length("Z") > 1
 
 
-def _is_slice(path: Path) -> bool:
+def _is_deep(path: Path) -> bool:
     stack = _peek(path)
     if isinstance(stack, Numpy):
-        return len(stack.shape) == 2
-    return stack is None or not ({UNNAMED, "Z", "T"} & set(stack.axes))
+        return len(stack.shape) > 2
+    return stack is not None and bool({UNNAMED, "Z", "T"} & set(stack.axes))
 
 
 def list_inputs(path: Path, ndim: int) -> list[Path]:
@@ -103,9 +103,10 @@ def list_inputs(path: Path, ndim: int) -> list[Path]:
     containers = list(filter(is_container, entries))
     if ndim == 2:
         return plain or containers or list_files(path)
-    if plain and not containers and _is_slice(plain[0]):
+    stacks = list(filter(_format_of, plain))
+    if plain and not containers and not any(map(_is_deep, spread(stacks, min(len(stacks), 3)))):
         return [path]
-    found = sorted([*containers, *filter(_format_of, plain)])
+    found = sorted([*containers, *stacks])
     found = found or [own for own in entries if own.is_dir()]
     if not found:
         raise FileError(f"{path} holds no volume, no slices and no folder of slices.")

@@ -67,6 +67,10 @@ class Scratch:
         return self.map().shape
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def dtype(self) -> Any:
         return self.map().dtype
 
