@@ -4,13 +4,10 @@ import json
 import sys
 from itertools import permutations
 
-import h5py
-import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-import zarr
 from files import fail, run, succeed
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,6 +20,8 @@ import ndftree
 from ndftree._image._labelling import Labeller
 from ndftree.io import read_volume, write_volume
 from ndftree.io._stacks import _planes
+
+h5py, nibabel, zarr = map(pytest.importorskip, ["h5py", "nibabel", "zarr"])
 
 SPACING = (2.0, 0.5, 0.5)
 _FLOATS, MASK = phantom((6, 20, 24), spacing=SPACING, noise=0.1)

@@ -2,10 +2,8 @@
 
 import pickle
 
-import dask.array as da
 import numpy as np
 import pytest
-import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import phantom, phantoms, scene, scenes, segmenter
 from scipy.stats import entropy
@@ -13,12 +11,14 @@ from skimage import measure
 from sklearn.metrics import f1_score
 
 import ndftree
-import ndftree.dask
 from ndftree import NeuralDecisionForestSegmenter, inspection
 from ndftree._image import _objects, _training
 from ndftree._image._labelling import Labeller
 from ndftree.inspection._style import own_figures
 from ndftree.metrics import segmentation_scores
+
+da, zarr = pytest.importorskip("dask.array"), pytest.importorskip("zarr")
+pytest.importorskip("ndftree.dask")
 
 VOLUME, MASK = phantom((13, 27, 30), seed=9)
 
