@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core._boxes import quantize
+from .._core._boxes import GROUP_SIZE, quantize
 from .._core._packed import PackedTrees, can_pack
 from .._core._predict import predict_mean
 from .._core._tree import Tree, make_tree
@@ -16,7 +16,7 @@ from .._utils._windows import Sizes, Window, added, crossings
 from .._view import TreeView
 from ._channels import FilterBank
 from ._pictures import Picture
-from ._probes import Probes
+from ._probes import Probes, count_groups
 from ._pyramid import Channels, Pyramid
 from ._spacing import Spacing
 
@@ -28,7 +28,9 @@ FoldMap = Callable[[Array], Array]
 LEVELS_OF_CERTAINTY = 2**13
 # A volume's tiles are larger, since more of each is spent on its halo.
 _CELLS_PER_TILE = {2: 2**24, 3: 2**25}
-_PIXELS_PER_THREAD = 6144
+# A wide halo shrinks them again, but only so far, since the time would then grow steeply.
+_BYTES_PER_VOLUME_TILE, _TILE_SHARES = 360e6, (1, 0.8, 0.6, 0.45, 0.35, 0.25)
+_PIXELS_PER_THREAD, _PACKED_PIXELS_PER_THREAD = 6144, 2**15
 # Pixels are taken block by block, since neighbours share most of their paths.
 _BLOCK_BITS = {2: (5, 5), 3: (3, 3, 4)}
 
@@ -56,9 +58,10 @@ class Stage:
         if fold not in self._packed:
             is_packed = self.group_size > 1 and can_pack(trees)
             self._packed[fold] = PackedTrees(trees) if is_packed else None
-        if (packed := self._packed[fold]) and len(votes):
-            order = _by_block(places)
-            votes[order] = packed.predict(pyramid.boxes(places.take(order, axis=1)), n_threads)
+        if packed := self._packed[fold]:
+            order, size = _by_block(places), _PACKED_PIXELS_PER_THREAD * n_threads
+            for own in (order[start : start + size] for start in range(0, len(order), size)):
+                votes[own] = packed.predict(pyramid.boxes(places.take(own, axis=1)), n_threads)
             return votes
         for start in range(0, len(votes), _PIXELS_PER_THREAD * n_threads):
             part = slice(start, start + _PIXELS_PER_THREAD * n_threads)
@@ -104,9 +107,23 @@ class Cascade:
         """How far from a pixel the image can matter to it."""
         return added(self.filter_bank.margins, *self._reaches(self.stages))
 
-    def tile_sides(self) -> Sizes:
+    def tile_sides(self, shape: Sizes) -> Sizes:
         """The sides of a tile whose channels and probabilities take bounded memory."""
-        return self.spacing.sides(_CELLS_PER_TILE[self.spacing.ndim] / max(self.n_channels(1), 32))
+        n_pixels = _CELLS_PER_TILE[len(shape)] / max(self.n_channels(1), 32)
+        for share in _TILE_SHARES:
+            sides = self.spacing.sides(share * n_pixels)
+            if len(shape) == 2 or self._count_bytes(sides, shape) <= _BYTES_PER_VOLUME_TILE:
+                break
+        return sides
+
+    def _count_bytes(self, sides: Sizes, shape: Sizes) -> int:
+        """About the most that a tile holds: its channels, and one stage's finest integral."""
+        most, reaches = 0, self._reaches(self.stages)
+        for number, stage in enumerate(self.stages):
+            inside = np.minimum(added(sides, *2 * reaches[number + 1 :]), shape)
+            n_cells = np.prod(inside + 2 * np.array(stage.boxes.resolutions[0][1]))
+            most = max(most, n_cells * 4 * GROUP_SIZE * count_groups(self.n_channels(number)))
+        return most + 2 * self.n_channels(0) * np.minimum(added(sides, *2 * reaches), shape).prod()
 
     def pyramid(
         self,

@@ -69,8 +69,7 @@ class Labeller:
 
         The threads take a tile each. If there are too few, they share the tiles' pixels instead.
         """
-        sides = (tile_size,) * len(self.steps) if tile_size else self.cascade.tile_sides()
-        waiting = self._cut(requests, classes, sides)
+        waiting = self._cut(requests, classes, tile_size)
         if checkpoint:
             waiting = map(partial(_look_up, checkpoint), waiting)
         first = list(islice(waiting, self.n_threads))
@@ -93,7 +92,7 @@ class Labeller:
                 yield tile.out
 
     def _cut(
-        self, requests: Iterable[Request], classes: Array | None, sides: Sizes
+        self, requests: Iterable[Request], classes: Array | None, side: int | None
     ) -> Iterator[_Tile]:
         halo = self.halo
         for picture, window, out in requests:
@@ -101,6 +100,7 @@ class Labeller:
                 out = np.empty(window.shape, classes.dtype)
             elif out is None:
                 out = np.empty((*window.shape, self.cascade.n_classes), np.float32)
+            sides = (side,) * picture.ndim if side else self.cascade.tile_sides(picture.shape)
             parts = list(tiles(window.shape, sides))
             for part in parts:
                 place = part.moved(window.start)

@@ -37,7 +37,7 @@ _MOST_IMAGES_FOR_SCALES = 16
 _PIXELS_FOR_SCALES = 2**16
 _CELLS_PER_PATCH = 2**24
 _MOST_CONTEXT_STEP = 4
-_RADIUS_PER_CONTEXT_STEP = 12
+_RADIUS_PER_CONTEXT_STEP = {2: 12, 3: 8}
 
 
 class Fitted(NamedTuple):
@@ -88,8 +88,8 @@ class SegmenterTrainer:
     def fit(self) -> Fitted:
         p, counted = self.parameters, self.training.counted
         cascade, radius = self._choose_channels_and_radius()
-        step = min(max(radius // _RADIUS_PER_CONTEXT_STEP, 1), _MOST_CONTEXT_STEP)
-        cascade = replace(cascade, context_step=step)
+        step = radius // _RADIUS_PER_CONTEXT_STEP[cascade.spacing.ndim]
+        cascade = replace(cascade, context_step=min(max(step, 1), _MOST_CONTEXT_STEP))
         # Strokes show neither how thin the things are that they mark, nor how they are lit.
         is_dense = self.size_factor == 1 and counted.is_dense
         jitter, originals = self._choose_jitter(is_dense), self.training

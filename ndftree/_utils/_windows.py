@@ -88,4 +88,6 @@ def tiles(shape: Sequence[int], sides: Sizes) -> Iterator[Window]:
 
 def crossings(lines: Sequence[Array]) -> Array:
     """Return the places where lines cross, with a row for each axis."""
-    return np.reshape(np.meshgrid(*lines, indexing="ij", copy=False), (len(lines), -1))
+    return np.array(np.meshgrid(*lines, indexing="ij", copy=False), np.int32).reshape(
+        len(lines), -1
+    )

@@ -20,7 +20,8 @@ MISSING = frozenset(
     {"", "?", "-", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "#n/a"}
     | {"nan", "null", "none", "<na>", "nat"}
 )
-_USUAL_MISSING = pa.array([*MISSING, *map(str.upper, MISSING), "NaN", "None", "NaT"])
+# A list, since Arrow's first array reserves a gigabyte of addresses, which images do not need.
+_USUAL_MISSING = [*MISSING, *map(str.upper, MISSING), "NaN", "None", "NaT"]
 _MANY_VALUES = 20
 
 
@@ -71,7 +72,7 @@ class Cells:
 
         def attempt(texts: Any, has_gaps: bool) -> Any:
             if has_gaps:
-                texts = pc.if_else(pc.is_in(texts, _USUAL_MISSING), None, texts)
+                texts = pc.if_else(pc.is_in(texts, pa.array(_USUAL_MISSING)), None, texts)
             return (texts if decimal == "." else pc.replace_substring(texts, decimal, ".")).cast(
                 kind
             )
