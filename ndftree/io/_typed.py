@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from .._utils._typing import Array
@@ -79,6 +78,8 @@ def parquet_parts(folder: Path) -> list[Path]:
 
 def open_parts(folder: Path) -> TypedFile:
     """A subfolder such as year=2024 gives its rows a column."""
+    import pyarrow.dataset as ds  # which reserves a gigabyte of addresses
+
     if not (paths := parquet_parts(folder)):
         raise FileError(f"{folder} is a folder with no Parquet files, but a table is needed.")
     with decoding(folder, "Parquet"):
