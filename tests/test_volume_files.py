@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from files import fail, run, succeed
+from files import PALETTE, fail, paletted, run, succeed
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,6 +20,7 @@ import ndftree
 from ndftree._image._labelling import Labeller
 from ndftree.io import read_volume, write_volume
 from ndftree.io._stacks import _planes
+from ndftree.io._volumes import states_volume
 
 h5py, nibabel, zarr = map(pytest.importorskip, ["h5py", "nibabel", "zarr"])
 
@@ -197,6 +198,9 @@ def test_scaled_nifti_values(tmp_path):
     assert_allclose(volume, VOLUME / 7, atol=0.01)
     write_volume(tmp_path / "b.nii", MASK, like=volume)
     assert_array_equal(nibabel.load(tmp_path / "b.nii").get_fdata().T, MASK)
+    nibabel.save(nibabel.Nifti1Image(MASK.T / 1, AFFINE, dtype=np.int16), tmp_path / "b.nii")
+    succeed("fit", tmp_path / "a.nii", "--masks", tmp_path / "b.nii", *QUICK, "-o", tmp_path / "m")
+    assert ndftree.load(tmp_path / "m").classes_.tolist() == [0, 1, 2]
 
 
 def test_a_mask_that_lost_its_affine_is_refused(tmp_path):
@@ -204,6 +208,8 @@ def test_a_mask_that_lost_its_affine_is_refused(tmp_path):
     nibabel.save(nibabel.Nifti1Image(MASK.T[::-1], np.eye(4)), tmp_path / "b.nii")
     arguments = tmp_path / "a.nii", "--masks", tmp_path / "b.nii", "-o", tmp_path / "m"
     assert "apart in space" in fail("fit", *arguments)
+    np.save(tmp_path / "b.npy", MASK[..., ::-1])
+    assert "only one says how it is turned" in fail("fit", *arguments, "--masks", tmp_path / "b.npy")
     with pytest.raises(ValueError, match="apart in space"):
         segmenter(spatial_ndim=3).fit(*(read_volume(tmp_path / own) for own in ("a.nii", "b.nii")))
 
@@ -357,9 +363,97 @@ def test_the_command_goes_on_after_an_interruption(model, tmp_path, monkeypatch)
     monkeypatch.setattr(Labeller, "predict", predict)
     command = "predict", model, tmp_path / "a.tif", "-o", tmp_path / "out", "--jobs", 1
     assert run(*command).status != 0
+    (tmp_path / "out/.a.tif.shares.npy").touch()
     assert not (tmp_path / "out/a.tif").exists()
     succeed(*command)
     assert len(calls) == 4
     assert [own.name for own in (tmp_path / "out").iterdir()] == ["a.tif"]
     expected = ndftree.load(model).predict([VOLUME, VOLUME[::-1], VOLUME])
     assert_array_equal(tifffile.imread(tmp_path / "out/a.tif"), expected)
+
+
+@pytest.mark.parametrize(
+    "names", ["z0um z0.25um z0.5um z0.75um", "z-2 z-1 z0 z1", "s1.8 s1.9 s1.10 s1.11", "a-9 a-10"]
+)
+def test_slices_are_ordered_by_their_number(names, tmp_path):
+    for name, plane in zip(names.split(), VOLUME, strict=False):
+        Image.fromarray(plane).save(tmp_path / f"{name}.png")
+    assert_array_equal(read_volume(tmp_path), VOLUME[: len(names.split())])
+
+
+def test_slices_without_an_order_or_with_a_gap(model, tmp_path):
+    save_slices(tmp_path / "a", VOLUME)
+    assert "holds the images" in fail("predict", model, tmp_path, "-o", tmp_path)
+    (tmp_path / "a/slice9.png").rename(tmp_path / "a/preview.png")
+    with pytest.raises(ValueError, match=r"preview\.png .* give no order"):
+        read_volume(tmp_path / "a")
+    assert "spatial_ndim=2" in fail("predict", model, tmp_path / "a/preview.png", "-o", tmp_path)
+    (tmp_path / "a/preview.png").unlink()
+    with pytest.warns(UserWarning, match=r"missing after .*slice8\.png"):
+        read_volume(tmp_path / "a")
+    save_hdf5(tmp_path / "a/shares.h5", VOLUME)
+    assert "5 flat images" in fail("predict", model, tmp_path / "a", "-o", tmp_path / "out")
+    for name in "z0_c0", "z0_c1", "z1_c0", "z1_c1":
+        Image.fromarray(VOLUME[0]).save(tmp_path / f"{name}.png")
+    with pytest.raises(ValueError, match="give no order"):
+        read_volume(tmp_path)
+
+
+def test_folders_of_masks_share_their_labels(tmp_path):
+    (tmp_path / "images").mkdir()
+    for name, order in ("a", [0, 1, 2]), ("b", [1, 0, 2]):
+        save_slices(tmp_path / "images" / name, VOLUME)
+        (tmp_path / "masks" / name).mkdir(parents=True)
+        for z, plane in enumerate(np.array(order, np.uint8)[MASK]):
+            paletted(plane, PALETTE[order]).save(tmp_path / "masks" / name / f"{z}.png")
+    a, b = ([tmp_path / "images" / own, "--masks", tmp_path / "masks" / own] for own in "ab")
+    succeed("fit", *a, *QUICK, "--set", "spatial_ndim=3", "-o", tmp_path / "m")
+    assert json.loads(succeed("score", tmp_path / "m", *b, "--json").out)["jaccard"] > 0.95
+
+
+def test_arrays_of_one_container_have_outputs_of_their_own(model, tmp_path):
+    save_hdf5(tmp_path / "a.h5", VOLUME, name="one"), save_hdf5(tmp_path / "a.h5", VOLUME, name="g/2")
+    save_zarr(tmp_path / "b.ome.zarr", VOLUME)
+    for name in "a.h5/one", "a.h5/g/2", "b.ome.zarr/s0":
+        succeed("predict", model, tmp_path / name, "-o", tmp_path / "out")
+    assert {own.name for own in (tmp_path / "out").iterdir()} == {"a_one.h5", "a_g_2.h5", "b_s0.zarr"}
+
+
+def test_a_flat_nifti_file_beside_a_preview(tmp_path):
+    save_nifti(tmp_path / "deep.nii", VOLUME), save_nifti(tmp_path / "deep2.nii", VOLUME)
+    Image.fromarray(MASK[0]).save(tmp_path / "preview.png")
+    assert states_volume(tmp_path)
+    nibabel.save(nibabel.Nifti1Image(VOLUME[3].T, np.eye(4)), tmp_path / "a.nii")
+    ndftree.save(flat := segmenter().fit(VOLUME[3], MASK[3]), tmp_path / "m")
+    succeed("predict", tmp_path / "m", tmp_path / "a.nii", "-o", tmp_path / "out", "--proba")
+    shares = nibabel.load(tmp_path / "out/probabilities/a.nii").get_fdata()
+    assert_array_equal(shares, flat.predict_proba(VOLUME[3]).swapaxes(0, 1)[:, :, None, None])
+
+
+def test_a_tiffs_calibration_is_carried_on(tmp_path):
+    notes = {"axes": "TZYX", "unit": "inch", "finterval": 2.5}
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([MASK, MASK]), imagej=True, metadata=notes)
+    write_volume(tmp_path / "b.tif", [MASK, MASK], like=read_volume(tmp_path / "a.tif"))
+    with tifffile.TiffFile(tmp_path / "b.tif") as tiff:
+        assert {"unit": "inch", "finterval": 2.5}.items() <= tiff.imagej_metadata.items()
+    tifffile.imwrite(tmp_path / "a.tif", MASK, resolution=(2000, 2000), resolutionunit="CENTIMETER")
+    write_volume(tmp_path / "b.tif", MASK, like=read_volume(tmp_path / "a.tif"))
+    with tifffile.TiffFile(tmp_path / "b.tif") as tiff:
+        assert (tiff.imagej_metadata["unit"], tiff.pages.first.resolution) == ("cm", (2000, 2000))
+    with pytest.raises(ValueError, match="cannot move them"):
+        read_volume(tmp_path / "a.tif", axes="XYZ")
+
+
+def test_an_ome_set_with_a_file_for_each_channel(tmp_path):
+    parts = "".join(
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="6"><UUID FileName="{c}.ome.tif">urn:uuid:{c}'
+        "</UUID></TiffData>"
+        for c in (0, 1)
+    )
+    pixels = 'DimensionOrder="XYZCT" Type="uint16" SizeX="24" SizeY="20" SizeZ="6" SizeC="2" SizeT="1"'
+    for c in 0, 1:
+        xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{c}"><Image><Pixels {pixels}>{parts}'
+        xml += "</Pixels></Image></OME>"
+        tifffile.imwrite(tmp_path / f"{c}.ome.tif", VOLUME + c, description=xml, metadata=None)
+    assert states_volume(tmp_path)
+    assert_array_equal(read_volume(tmp_path / "1.ome.tif"), np.stack([VOLUME, VOLUME + 1], axis=3))

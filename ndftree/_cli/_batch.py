@@ -94,7 +94,7 @@ class Batch:
         first = holding_file(paths[0]).resolve()
         # A folder of slices may lie beside its mask.
         taken = [first] if first.is_dir() and not is_container(first) else [first, first.parent]
-        if self.folder.resolve() in taken:
+        if self.folder.resolve() in (*taken, self.data.path.resolve()):
             raise FileError(f"{self.folder} holds the images: choose another folder for the masks.")
         if self.folder.suffix.lower() in (*SUFFIXES, ".gz", ".nii", ".h5", ".zarr"):
             raise FileError(f"{self.folder} is the name of a file, but -o needs a folder.")
@@ -173,17 +173,12 @@ class Batch:
             results["probabilities"] = scratch("shares", len(classes), np.float32)
         masks, outs = results["mask"][1], [*results.values()][-1][1]
         checkpoint = Checkpoint(self.folder / f".{name}.checkpoint", self.model._digest())
-        hidden = [checkpoint.path, *(whole.path for whole, _ in results.values())]
+        hidden = [checkpoint.path, *(self.folder / f".{name}.{own}.npy" for own in ("labels", "shares"))]
+        each = self.model._predict_each(
+            frames, outs, None, self.with_probabilities, lambda n: report(n / len(frames)), checkpoint
+        )
         try:
-            for _ in self.model._predict_each(
-                frames,
-                outs,
-                None,
-                self.with_probabilities,
-                lambda n: report(n / len(frames)),
-                checkpoint,
-            ):
-                pass
+            list(each)
         except ValueError:
             _remove(hidden)
             raise

@@ -21,6 +21,7 @@ from ..io import ImageFiles, MaskFiles, pair_files
 from ..io._errors import FileError
 from ..io._masks import Convention
 from ..io._pairing import check_sizes, pair_by_name
+from ..io._stacks._slices import Slices
 from ..io._volumes import Frames, is_stack, list_inputs, open_stack, states_volume, stem_of
 from ._messages import about, tell
 from ._options import Data, refuse_options
@@ -89,21 +90,28 @@ def count_stated_axes(data: Data) -> int:
     """Return 3 if the first file says that it is a volume."""
     if data.axes:
         return 2 + ("Z" in data.axes.upper())
-    return 2 + states_volume(list_inputs(data.path, 2)[0])
+    return 2 + states_volume(data.path)
 
 
-def _read_frames(data: Data, paths: list[Path], masks: Path, ndim: int) -> tuple[Frames, Frames]:
+def _find_masks(data: Data, paths: list[Path], masks: Path, ndim: int) -> list[Path]:
     others = list_inputs(masks, ndim)
     if {own.resolve() for own in paths} & {own.resolve() for own in others}:
         raise FileError(f"{masks} is given as images and as masks: keep them apart.")
-    if (paths, others) != ([data.path], [masks]):
-        others = pair_by_name(*({p: stem_of(p).casefold() for p in own} for own in (paths, others)))
+    if others != [masks]:
+        return pair_by_name(*({p: stem_of(p).casefold() for p in own} for own in (paths, others)))
+    if len(paths) > 1:
+        raise FileError(f"{masks} is one mask, or its slices, but {data.path} holds {len(paths)}.")
+    return others
+
+
+def _read_frames(data: Data, paths: list[Path], masks: list[Path], like: Any, ndim: int) -> Pairs:
+    limit = data.max_image_pixels
+    stacks = [open_stack(own, limit) for own in masks]
+    slices = [one for own in stacks if isinstance(own, Slices) for one in own.files.paths]
+    convention = MaskFiles(slices, like=like, max_image_pixels=limit)._convention
     X, y = Frames(), Frames()
-    for path, other in zip(paths, others, strict=True):
-        frames, stack = (
-            open_frames(path, data, ndim),
-            open_stack(other, data.max_image_pixels, True),
-        )
+    for path, other, stack in zip(paths, masks, stacks, strict=True):
+        frames, stack = open_frames(path, data, ndim), stack.as_mask(convention)
         if data.axes and type(stack) is type(frames[0].stack):
             stack = stack.with_axes(data.axes)
         image, *_ = frames
@@ -119,7 +127,7 @@ def _read_frames(data: Data, paths: list[Path], masks: Path, ndim: int) -> tuple
         check_same_place(image, mask, f"{path} and {other}")
         X += frames
         y += labelled
-    return X, y
+    return Pairs(X, y, None, convention, ndim)
 
 
 def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
@@ -130,9 +138,7 @@ def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
     ndim, like = len(model.spacing_) if model else ndim, model and convention_of(model)
     paths = list_inputs(data.path, ndim)
     if reads_stack(paths[0], data, ndim):
-        X, y = _read_frames(data, paths, data.masks, ndim)
-        own = getattr(y[0].stack, "files", None)
-        pairs = Pairs(X, y, None, own._convention if own else Convention("grey"), ndim)
+        pairs = _read_frames(data, paths, _find_masks(data, paths, data.masks, ndim), like, ndim)
     else:
         images, masks = pair_files(data.path, data.masks)
         check_sizes(images, masks)

@@ -60,7 +60,7 @@ def read_mask(masks: Sequence[Any], index: int, ndim: int, kind: str = "Mask") -
 
 
 def advise_ndim(ndim: int) -> str:
-    return "A volume needs spatial_ndim=3." if ndim == 2 else "A flat image needs spatial_ndim=2."
+    return f"A {'volume' if ndim == 2 else 'flat image'} needs a fit with spatial_ndim={5 - ndim}."
 
 
 def index_labels(labels: Array, name: str) -> tuple[Array, Array]:

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._sequences import as_sequence, spread
+from .._utils._sequences import advise_ndim, as_sequence, spread
 from .._utils._typing import Images, PathLike
 from ._errors import FileError, decoding
 from ._folders import list_files
 from ._images import MAX_IMAGE_PIXELS, SUFFIXES
 from ._stacks import _hdf5, _nifti, _planes
 from ._stacks._numpy import Numpy
+from ._stacks._slices import Slices
 from ._stacks._stack import UNNAMED, Stack, Volume
 from ._stacks._zarr import Zarr, is_zarr
 from ._writing import narrowest_type
@@ -39,41 +40,39 @@ def is_container(path: Path) -> bool:
 
 
 def stem_of(path: Path) -> str:
-    name = (path := _hdf5.holding_file(path).absolute()).name
-    if path.is_dir() and not is_zarr(path):
+    """An array within a Zarr or HDF5 container is named after both."""
+    path = path.absolute()
+    inside = (own for own in path.parents if own.suffix.lower() == ".zarr" and is_zarr(own))
+    outer = next(inside, _hdf5.holding_file(path))
+    name = outer.name
+    if outer.is_dir() and not is_zarr(outer):
         return name
     for suffixes in ((".gz",), (*_FORMATS, *SUFFIXES, ".zarr"), (".ome",)):
         name = next((name[: -len(own)] for own in suffixes if name.lower().endswith(own)), name)
-    return name
+    return "_".join([name, *path.relative_to(outer).parts])
 
 
-def open_stack(path: Path, limit: int, is_mask: bool = False) -> Stack:
+def open_stack(path: Path, limit: int) -> Stack:
     with decoding(path, "a volume"):
-        if kind := _format_of(path):
-            stack: Stack = kind.open(path, limit)
-        elif path.is_dir():
-            stack = _planes.Slices.open(path, limit, is_mask)
-        else:
-            path.stat()
-            raise FileError(
-                f"{path} is no NIfTI, TIFF, Zarr, HDF5 or .npy file, nor a folder of slices. A "
-                "flat image needs spatial_ndim=2."
-            )
-    if is_mask and getattr(stack, "is_lossy", False):
-        raise FileError(f"{path} is a JPEG, which blurs labels: save the original mask again.")
-    return stack
+        if kind := _format_of(path) or (path.is_dir() and Slices):
+            return kind.open(path, limit)
+    path.stat()
+    raise FileError(f"{path} is no NIfTI, TIFF, Zarr, HDF5 or .npy file, nor a folder of slices.")
 
 
 def _peek(path: Path) -> Stack | None:
     with suppress(FileError, OSError):  # it is raised when the file is read
         if _format_of(path):
             stack = open_stack(path, np.iinfo(np.int64).max)
-            # Each file of such a set has always been read as one flat image.
-            return None if getattr(stack, "is_spread_over_files", False) else stack
+            return None if isinstance(stack, _planes.Tiff) and stack.is_one_plane else stack
     return None
 
 
 def states_volume(path: Path) -> bool:
+    """Whether a file, or the first of the commonest kind in a folder, says that it is a volume."""
+    if path.is_dir() and not is_zarr(path):
+        _, plain, containers = _entries(path)
+        return any(map(states_volume, max(plain, containers, key=len)[:1]))
     stack = _peek(path)
     if stack and is_container(path) and stack.axes == UNNAMED * 3:
         return True
@@ -94,20 +93,31 @@ def _is_deep(path: Path) -> bool:
     return stack is not None and bool({UNNAMED, "Z", "T"} & set(stack.axes))
 
 
+def _entries(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
+    """Return its subfolders, its files that may be flat images, and its containers."""
+    entries = sorted(own for own in folder.iterdir() if not own.name.startswith("."))
+    plain = [own for own in entries if own.suffix.lower() in SUFFIXES and not own.is_dir()]
+    return list(filter(Path.is_dir, entries)), plain, list(filter(is_container, entries))
+
+
 def list_inputs(path: Path, ndim: int) -> list[Path]:
     """Return the images or the volumes that a path stands for."""
     if not path.is_dir() or is_zarr(path):
+        if ndim == 3 and path.suffix.lower() in SUFFIXES and not _format_of(path):
+            raise FileError(f"{path} is one flat image. {advise_ndim(ndim)}")
         return [path]
-    entries = sorted(own for own in path.iterdir() if not own.name.startswith("."))
-    plain = [own for own in entries if own.suffix.lower() in SUFFIXES and not own.is_dir()]
-    containers = list(filter(is_container, entries))
+    folders, plain, containers = _entries(path)
     if ndim == 2:
         return plain or containers or list_files(path)
     stacks = list(filter(_format_of, plain))
-    if plain and not containers and not any(map(_is_deep, spread(stacks, min(len(stacks), 3)))):
-        return [path]
-    found = sorted([*containers, *stacks])
-    found = found or [own for own in entries if own.is_dir()]
+    found = sorted(containers + stacks * any(map(_is_deep, spread(stacks, min(len(stacks), 3)))))
+    n_flat = len(set(plain) - set(found))
+    if n_flat > len(found) > 0:
+        raise FileError(
+            f"{path} holds {n_flat} flat images, and volumes such as {found[0].name}: keep slices "
+            "in a folder of their own."
+        )
+    found = found or ([path] if plain else folders)
     if not found:
         raise FileError(f"{path} holds no volume, no slices and no folder of slices.")
     return found
@@ -171,7 +181,7 @@ def write_volume(path: PathLike, labels: Images, *, like: Any) -> None:
             f"{len(result)} of {result.shape[1:]}."
         )
     kind = Zarr if path.suffix.lower() == ".zarr" else _format_of(path)
-    if kind is not (_planes.Tiff if isinstance(stack, _planes.Slices) else type(stack)):
+    if kind is not (_planes.Tiff if isinstance(stack, Slices) else type(stack)):
         raise ValueError(f"{path} must end in {stack.suffix}, to have the format of {stack.path}.")
     source = _hdf5.holding_file(stack.path).resolve()
     if source.is_relative_to(path.resolve()) or (path.is_dir() and stack.is_foreign(path)):

@@ -12,15 +12,18 @@ import numpy as np
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import Array
 from .._errors import FileError, option
-from ._stack import IDLE, SOFTWARE, UNNAMED, Scale, Stack, import_extra, read_whole
+from .._masks import Convention
+from ._stack import SOFTWARE, UNNAMED, Scale, Stack, import_extra, read_whole
 
 SUFFIXES = (".nii", ".nii.gz")
+_COARSEST_SLOPE = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Nifti(Stack):
     image: Any
     turned_affine: Array
+    is_mask: bool = False
 
     @classmethod
     def open(cls, path: Path, limit: int) -> Self:
@@ -54,6 +57,13 @@ class Nifti(Stack):
     def affine(self) -> Array:
         return self.turned_affine
 
+    @property
+    def is_turned(self) -> bool:
+        return bool(self.flipped) or not "XYZ".startswith(self.axes[:3])
+
+    def as_mask(self, convention: Convention) -> Self:
+        return replace(self, is_mask=True)
+
     def with_axes(self, axes: str) -> Self:
         """The affine alone says what the first three are."""
         return replace(self, axes=self.axes[:3] + super().with_axes(axes).axes[3:])
@@ -62,12 +72,18 @@ class Nifti(Stack):
         return np.asarray(self.image.dataobj).astype(self.dtype, copy=False)
 
     def read(self, key: tuple[slice, ...]) -> Array:
-        return (read_whole(self) if _is_gzipped(self.path) else self.image.dataobj)[key]
+        proxy = self.image.dataobj
+        values = (read_whole(self) if _is_gzipped(self.path) else proxy)[key]
+        # Labels that were scaled to fill an integer type come back a little off.
+        if self.is_mask and abs(proxy.slope) < _COARSEST_SLOPE:
+            return np.where(np.abs(values - values.round()) <= abs(proxy.slope), values.round(), values)
+        return values
 
     def write(self, path: Path, result: Array) -> None:
         n_frames, *_, n_channels = result.shape
         more = "TC" if n_channels > 1 else "T" * (n_frames > 1)
-        stored = self.arrange(result, self.axes[:3].replace(IDLE, "") + more)
+        space = "".join(dict.fromkeys(self.axes[:3] + "XYZ" * bool(more)))
+        stored = self.arrange(result, space + more)
         header = self.image.header.copy()
         header.extensions.clear()
         header.set_data_dtype(stored.dtype)

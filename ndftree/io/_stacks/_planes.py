@@ -1,10 +1,8 @@
-"""Stacks that are stored plane by plane: TIFF files, and folders of slices."""
+"""Stacks that are stored plane by plane, as in a TIFF."""
 
 import math
-import re
 from abc import abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 from xml.etree import ElementTree
@@ -14,8 +12,8 @@ import tifffile
 
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import Array
-from .._errors import FileError
-from .._folders import ImageFiles, MaskFiles, list_files
+from .._errors import FileError, option
+from .._masks import Convention
 from .._raster import Header
 from .._tiff import check_data, open_series
 from .._writing import is_foreign_mask
@@ -25,14 +23,18 @@ SUFFIXES = (".tif", ".tiff")
 _MOST_KEPT_BYTES, _MOST_IMAGEJ_BYTES = 2**28, 2**31
 _LETTERS = {**{axis: axis for axis in ORDER}, "S": "C", "Q": UNNAMED, "I": UNNAMED}
 _IMAGEJ_TYPES = (np.uint8, np.uint16, np.float32)
-_IMAGEJ_UNITS = {"µm": "um", "Å": "angstrom"}
+_TIMING = ("finterval", "tunit", "TimeIncrement", "TimeIncrementUnit")
+_IMAGEJ_UNITS = {"µm": "um", "Å": "angstrom", "": "unit"}
+_OME_UNITS = {"inch": "in", "": "pixel"}
 
 
 @dataclass(frozen=True, eq=False)
-class _Planes(Stack):
+class Planes(Stack):
     """Results are one TIFF, in ImageJ's layout if that can hold them."""
 
     is_ome: bool = False
+    # The metadata on the time between frames.
+    timing: dict[str, Any] = field(default_factory=dict)
 
     @abstractmethod
     def read_part(self, key: tuple[slice, ...]) -> Array: ...
@@ -50,16 +52,16 @@ class _Planes(Stack):
 
     def write(self, path: Path, result: Array) -> None:
         stored, steps, unit = self.arrange(result, "TZCYX"), self.scale.steps, self.scale.unit
-        metadata, options = dict[str, Any](axes="TZCYX"), dict[str, Any]()
+        metadata, options = {"axes": "TZCYX", **self.timing}, dict[str, Any]()
         if self.is_ome or stored.dtype not in _IMAGEJ_TYPES or stored.nbytes > _MOST_IMAGEJ_BYTES:
             options |= {"ome": True, "bigtiff": stored.nbytes > _MOST_IMAGEJ_BYTES}
             for axis, step in steps.items():
                 metadata[f"PhysicalSize{axis}"] = step
-                metadata[f"PhysicalSize{axis}Unit"] = unit or "pixel"
+                metadata[f"PhysicalSize{axis}Unit"] = _OME_UNITS.get(unit, unit)
         else:
             options["imagej"] = True
             if steps:
-                metadata["unit"] = _IMAGEJ_UNITS.get(unit, unit or "unit")
+                metadata["unit"] = _IMAGEJ_UNITS.get(unit, unit)
                 options["resolution"] = 1 / steps.get("X", 1), 1 / steps.get("Y", 1)
             if "Z" in steps:
                 metadata["spacing"] = steps["Z"]
@@ -76,14 +78,22 @@ class _Planes(Stack):
         return is_foreign_mask(path)
 
 
-def _read_scale(tiff: Any, series: Any) -> Scale:
+def _read_notes(tiff: Any, series: Any) -> dict[str, Any]:
+    if not tiff.is_ome:
+        return tiff.imagej_metadata or {}
+    every = ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")
+    width = str(series.keyframe.imagewidth)
+    return next((one.attrib for one in every if one.get("SizeX") == width), {})
+
+
+def read_scale(tiff: Any, series: Any) -> Scale:
+    notes = _read_notes(tiff, series)
     if tiff.is_ome:
-        every = ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")
-        width = str(series.keyframe.imagewidth)
-        own = next((one.attrib for one in every if one.get("SizeX") == width), {})
-        sizes = {a: own.get(f"PhysicalSize{a}") for a in "ZYX"}
-        return Scale.of({a: (n, own.get(f"PhysicalSize{a}Unit", "µm")) for a, n in sizes.items()})
-    notes = tiff.imagej_metadata or {}
+        sizes = {a: notes.get(f"PhysicalSize{a}") for a in "ZYX"}
+        return Scale.of({a: (n, notes.get(f"PhysicalSize{a}Unit", "µm")) for a, n in sizes.items()})
+    # Dots per inch are for printing, and are no scale.
+    if series.keyframe.resolutionunit == tifffile.RESUNIT.CENTIMETER:
+        notes = {"unit": "cm", **notes}
     if notes.get("unit", "pixel") in ("pixel", "pixels") and "spacing" not in notes:
         return Scale()
     steps = {}
@@ -98,8 +108,9 @@ def _read_scale(tiff: Any, series: Any) -> Scale:
 
 
 @dataclass(frozen=True, eq=False)
-class Tiff(_Planes):
-    is_spread_over_files: bool = False
+class Tiff(Planes):
+    # Whether the other slices or frames are in other files.
+    is_one_plane: bool = False
     is_lossy: bool = False
 
     @classmethod
@@ -121,8 +132,24 @@ class Tiff(_Planes):
             # tifffile stores an array of 3 or 4 planes as colours, unless it is told otherwise.
             if series.kind == "shaped" and codes == "SYX":
                 axes = f"{UNNAMED}YX"
-            details = tiff.is_ome, series.is_multifile, page.compression in (6, 7)
-            return cls(path, shape, series.dtype, axes, _read_scale(tiff, series), "", *details)
+            timing = {k: own for k, own in _read_notes(tiff, series).items() if k in _TIMING}
+            is_one_plane = series.is_multifile and len(tiff.pages) <= series.sizes.get("channel", 1)
+            details = tiff.is_ome, timing, is_one_plane, page.compression in (6, 7)
+            return cls(path, shape, series.dtype, axes, read_scale(tiff, series), "", *details)
+
+    def with_axes(self, axes: str) -> Self:
+        other = super().with_axes(axes)
+        if any(other.axes.find(axis) != self.axes.find(axis) for axis in "YX"):
+            raise FileError(
+                f"{self.path} has the axes {self.axes}. A TIFF's rows and columns are Y and X, and "
+                f"{option('axes')} cannot move them."
+            )
+        return other
+
+    def as_mask(self, convention: Convention) -> Self:
+        if self.is_lossy:
+            raise FileError(f"{self.path} is a JPEG, which blurs labels: save the original again.")
+        return self
 
     def read_part(self, key: tuple[slice, ...]) -> Array:
         with open_series(self.path) as (tiff, parts):
@@ -136,45 +163,9 @@ class Tiff(_Planes):
             numbers = np.arange(math.prod(self.shape[:n_outer])).reshape(self.shape[:n_outer])
             numbers = numbers[key[:n_outer]]
 
-            def crop() -> Iterator[Array]:
-                for part, number in np.transpose(
-                    np.divmod(np.ravel(numbers), len(series))
-                ).tolist():
-                    plane = parts[part].asarray(key=number).reshape(self.shape[n_outer:])
-                    yield plane[key[n_outer:]].copy()
+            def crop(number: int) -> Array:
+                plane = parts[number // len(series)].asarray(key=[number % len(series)])
+                return plane.reshape(self.shape[n_outer:])[key[n_outer:]].copy()
 
-            planes = np.array(list(crop()))
+            planes = np.array(list(map(crop, np.ravel(numbers).tolist())))
             return planes.reshape(*np.shape(numbers), *planes.shape[1:])
-
-
-def _by_number(path: Path) -> list[str | int]:
-    parts = re.split(r"(\d+)", path.stem.casefold())
-    return [int(own) if own.isdecimal() else own for own in parts]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Slices(_Planes):
-    files: ImageFiles
-
-    @classmethod
-    def open(cls, path: Path, limit: int, are_masks: bool) -> Self:
-        paths, scale = sorted(list_files(path), key=_by_number), Scale()
-        if paths[0].suffix.lower() in SUFFIXES:
-            with open_series(paths[0]) as (tiff, parts):
-                scale = _read_scale(tiff, parts[0])
-        files = (MaskFiles if are_masks else ImageFiles)(paths, max_image_pixels=limit)
-        first = files[0]
-        shape = len(paths), *first.shape
-        return cls(path, shape, first.dtype, "ZYXC"[: len(shape)], scale, files=files)
-
-    def read_part(self, key: tuple[slice, ...]) -> Array:
-        planes = []
-        for number in range(len(self.files))[key[0]]:
-            plane = self.files[number]
-            if (plane.shape, plane.dtype) != (self.shape[1:], self.dtype):
-                raise FileError(
-                    f"{self.files.paths[number]} is {plane.shape} of {plane.dtype}, but the first "
-                    f"slice is {self.shape[1:]} of {self.dtype}."
-                )
-            planes.append(plane[key[1:]].copy())
-        return np.array(planes)

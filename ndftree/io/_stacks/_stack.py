@@ -16,6 +16,7 @@ from ..._utils._sequences import advise_ndim
 from ..._utils._typing import Array
 from ..._utils._windows import Sizes
 from .._errors import FileError, decoding, option
+from .._masks import Convention
 
 ORDER = "TZYXC"
 # An axis without a name, and one of a single entry whose meaning does not matter.
@@ -26,6 +27,7 @@ _UNITS = {
     **dict.fromkeys(("um", "micron", "micrometer", "micrometre", "\\u00b5m"), "µm"),
     **{f"{name}meter": f"{name[:1]}m" for name in ("nano", "milli", "centi", "")},
     "angstrom": "Å",
+    "in": "inch",
 }
 
 
@@ -94,6 +96,14 @@ class Stack(ABC):
         """It takes (z, y, x, 1) to that order in space, where a file may be turned or mirrored."""
         return None
 
+    @property
+    def is_turned(self) -> bool:
+        """Whether its affine reorders or reverses the voxels."""
+        return False
+
+    def as_mask(self, convention: Convention) -> Self:
+        return self
+
     def length(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
@@ -118,7 +128,8 @@ class Stack(ABC):
         if len(unknown) > len(lacking) or 0 < len(unknown) < len(lacking):
             raise FileError(
                 f"{self.path} has shape {self.shape}, and does not say what its axes are: set "
-                f"{option('axes')}, such as CZYX or TYX. {advise_ndim(ndim)}"
+                f"{option('axes')}, such as CZYX or TYX."
+                + f" {advise_ndim(ndim)}" * (len(self.shape) == 5 - ndim)
             )
         names = dict(zip(unknown, lacking, strict=False))
         axes = "".join(names.get(at, axis) for at, axis in enumerate(self.axes))
