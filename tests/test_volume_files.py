@@ -209,7 +209,9 @@ def test_a_mask_that_lost_its_affine_is_refused(tmp_path):
     arguments = tmp_path / "a.nii", "--masks", tmp_path / "b.nii", "-o", tmp_path / "m"
     assert "apart in space" in fail("fit", *arguments)
     np.save(tmp_path / "b.npy", MASK[..., ::-1])
-    assert "only one says how it is turned" in fail("fit", *arguments, "--masks", tmp_path / "b.npy")
+    assert "only one says how it is turned" in fail(
+        "fit", *arguments, "--masks", tmp_path / "b.npy"
+    )
     with pytest.raises(ValueError, match="apart in space"):
         segmenter(spatial_ndim=3).fit(*(read_volume(tmp_path / own) for own in ("a.nii", "b.nii")))
 
@@ -412,11 +414,18 @@ def test_folders_of_masks_share_their_labels(tmp_path):
 
 
 def test_arrays_of_one_container_have_outputs_of_their_own(model, tmp_path):
-    save_hdf5(tmp_path / "a.h5", VOLUME, name="one"), save_hdf5(tmp_path / "a.h5", VOLUME, name="g/2")
+    (
+        save_hdf5(tmp_path / "a.h5", VOLUME, name="one"),
+        save_hdf5(tmp_path / "a.h5", VOLUME, name="g/2"),
+    )
     save_zarr(tmp_path / "b.ome.zarr", VOLUME)
     for name in "a.h5/one", "a.h5/g/2", "b.ome.zarr/s0":
         succeed("predict", model, tmp_path / name, "-o", tmp_path / "out")
-    assert {own.name for own in (tmp_path / "out").iterdir()} == {"a_one.h5", "a_g_2.h5", "b_s0.zarr"}
+    assert {own.name for own in (tmp_path / "out").iterdir()} == {
+        "a_one.h5",
+        "a_g_2.h5",
+        "b_s0.zarr",
+    }
 
 
 def test_a_flat_nifti_file_beside_a_preview(tmp_path):
@@ -450,7 +459,9 @@ def test_an_ome_set_with_a_file_for_each_channel(tmp_path):
         "</UUID></TiffData>"
         for c in (0, 1)
     )
-    pixels = 'DimensionOrder="XYZCT" Type="uint16" SizeX="24" SizeY="20" SizeZ="6" SizeC="2" SizeT="1"'
+    pixels = (
+        'DimensionOrder="XYZCT" Type="uint16" SizeX="24" SizeY="20" SizeZ="6" SizeC="2" SizeT="1"'
+    )
     for c in 0, 1:
         xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{c}"><Image><Pixels {pixels}>{parts}'
         xml += "</Pixels></Image></OME>"

@@ -173,9 +173,17 @@ class Batch:
             results["probabilities"] = scratch("shares", len(classes), np.float32)
         masks, outs = results["mask"][1], [*results.values()][-1][1]
         checkpoint = Checkpoint(self.folder / f".{name}.checkpoint", self.model._digest())
-        hidden = [checkpoint.path, *(self.folder / f".{name}.{own}.npy" for own in ("labels", "shares"))]
+        hidden = [
+            checkpoint.path,
+            *(self.folder / f".{name}.{own}.npy" for own in ("labels", "shares")),
+        ]
         each = self.model._predict_each(
-            frames, outs, None, self.with_probabilities, lambda n: report(n / len(frames)), checkpoint
+            frames,
+            outs,
+            None,
+            self.with_probabilities,
+            lambda n: report(n / len(frames)),
+            checkpoint,
         )
         try:
             list(each)

@@ -82,7 +82,7 @@ def _validation_fold(
     def part(is_held: bool) -> ImageSet:
         def mask_of(index: int) -> Array:
             mask = np.asarray(read_mask(training.masks, index, training.spacing.ndim))
-            rows, columns = np.indices(mask.shape[-2:], sparse=True)
+            rows, columns = np.arange(mask.shape[-2])[:, None], np.arange(mask.shape[-1])
             fold = folds(index, mask.shape, rows, columns)
             is_own = ((fold == 0) == is_held) & np.isin(mask, model.classes_)
             return np.where(is_own, np.searchsorted(model.classes_, mask), _UNLABELLED)

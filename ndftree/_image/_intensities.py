@@ -63,7 +63,8 @@ class Intensities:
             raise ValueError(
                 f"{picture.name} has {picture.n_channels} channel(s), but the model's images have "
                 f"{count}. Its shape is {picture.pixels.shape}, and channels go last."
-                + f" {advise_ndim(2)}" * (picture.ndim == 2 < picture.pixels.ndim)
+                + f" {advise_ndim(2)}"
+                * (picture.ndim == 2 < picture.pixels.ndim)
             )
         # Scans of one study come in several types, and a volume's scale is checked closely.
         takes_any = self.normalizes or (picture.ndim == 3 and self.has_scale)

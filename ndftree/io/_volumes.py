@@ -54,7 +54,7 @@ def stem_of(path: Path) -> str:
 
 def open_stack(path: Path, limit: int) -> Stack:
     with decoding(path, "a volume"):
-        if kind := _format_of(path) or (path.is_dir() and Slices):
+        if kind := _format_of(path) or (Slices if path.is_dir() else None):
             return kind.open(path, limit)
     path.stat()
     raise FileError(f"{path} is no NIfTI, TIFF, Zarr, HDF5 or .npy file, nor a folder of slices.")

@@ -76,7 +76,9 @@ class Nifti(Stack):
         values = (read_whole(self) if _is_gzipped(self.path) else proxy)[key]
         # Labels that were scaled to fill an integer type come back a little off.
         if self.is_mask and abs(proxy.slope) < _COARSEST_SLOPE:
-            return np.where(np.abs(values - values.round()) <= abs(proxy.slope), values.round(), values)
+            return np.where(
+                np.abs(values - values.round()) <= abs(proxy.slope), values.round(), values
+            )
         return values
 
     def write(self, path: Path, result: Array) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -164,7 +165,10 @@ class Tiff(Planes):
             numbers = numbers[key[:n_outer]]
 
             def crop(number: int) -> Array:
-                plane = parts[number // len(series)].asarray(key=[number % len(series)])
+                page = parts[number // len(series)][number % len(series)]
+                with nullcontext() if page.parent is tiff else closing(page.parent.filehandle):
+                    page.parent.filehandle.open()  # the other files of a set are left closed
+                    plane = page.asarray()
                 return plane.reshape(self.shape[n_outer:])[key[n_outer:]].copy()
 
             planes = np.array(list(map(crop, np.ravel(numbers).tolist())))

@@ -33,7 +33,9 @@ def _in_order(folder: Path, paths: list[Path]) -> list[Path]:
         ordered = [paths[at] for at in places[0].argsort()]
         gaps = min((np.diff(np.sort(own)) for own in places), key=lambda own: own.max() / own.min())
         if gaps.max() > 1.5 * gaps.min():
-            warnings.warn(f"A slice seems to be missing after {ordered[gaps.argmax()]}.", stacklevel=1)
+            warnings.warn(
+                f"A slice seems to be missing after {ordered[gaps.argmax()]}.", stacklevel=1
+            )
         return ordered
     if len(paths) > 1:
         raise FileError(

@@ -129,7 +129,8 @@ class Stack(ABC):
             raise FileError(
                 f"{self.path} has shape {self.shape}, and does not say what its axes are: set "
                 f"{option('axes')}, such as CZYX or TYX."
-                + f" {advise_ndim(ndim)}" * (len(self.shape) == 5 - ndim)
+                + f" {advise_ndim(ndim)}"
+                * (len(self.shape) == 5 - ndim)
             )
         names = dict(zip(unknown, lacking, strict=False))
         axes = "".join(names.get(at, axis) for at, axis in enumerate(self.axes))
