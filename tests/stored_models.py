@@ -115,6 +115,13 @@ def fit_with_pairs():
     return model
 
 
+def fit_with_grid():
+    """Only far larger masks would choose a grid by themselves."""
+    model = segmenter(n_estimators=9, n_stages=1, max_depth=3).fit(*scenes(noise=120))
+    model._automatic_step = 4
+    return model
+
+
 def fit_format_2():
     """The kinds of model that format 1 cannot hold."""
     numbers = draw_numbers(0)
@@ -135,6 +142,7 @@ def fit_format_2():
         "volumes": segmenter(
             spatial_ndim=3, spacing=(1.7, 1, 1), normalize=True, radius=16, n_stages=2, max_depth=2
         ).fit(*phantoms(noise=1)),
+        "grid_segmenter": fit_with_grid(),
         "sharpened": forest(3, probability_power=2.75, **small).fit(frame, labels),
         "balanced": forest(2, bootstrap="balanced", **rising, **small).fit(frame, labels == "low"),
     }

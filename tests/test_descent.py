@@ -109,6 +109,24 @@ def test_packed_trees_give_the_bits_of_the_stored_ones(weights, greatest_level, 
             assert_array_equal(result, expected)
 
 
+def test_a_pixel_stops_at_the_first_tree_that_gives_it_a_lead_of_three_votes(rng):
+    planes = rng.integers(-3000, 3000, (16, 20, 20)).astype(np.int16)
+    sums = np.empty((21, 21, 16), np.uint32)
+    integrate(planes, (0, 0), sums)
+    pixels = Boxes([sums], [np.indices((20, 20)).reshape(2, -1)], [[0, 0, 1, 1, 0]], [0])
+    trees = [random_tree(rng, 3, 16, rng.standard_normal) for _ in range(40)]
+    factors, counts = np.float32([1, 1.25, 0.8]), np.arange(1, 41)[:, None]
+
+    source = PooledSource(planes.reshape(1, 16, -1).transpose(0, 2, 1).copy())
+    means = np.cumsum([means_of([tree], source) for tree in trees], axis=0) / counts[..., None]
+    ranked = np.sort(means * factors)
+    is_settled = counts * (ranked[..., -1] - ranked[..., -2]) / ranked.sum(axis=-1) >= 3
+    is_settled[-1] = True
+    stops = is_settled.argmax(axis=0)
+    assert len(set(stops)) > 5
+    assert_allclose(PackedTrees(trees).predict(pixels, 2, factors), means[stops, range(400)], 1e-6)
+
+
 @pytest.mark.parametrize("hidden", [(9,), (2, 2)])
 def test_larger_networks_are_not_packed(hidden, rng):
     trees = [random_tree(rng, 5, 16, rng.standard_normal, hidden=[hidden])]

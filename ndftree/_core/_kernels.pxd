@@ -244,7 +244,7 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
         void (*descend_levels)(
             const PackedTree* tree, const int16_t* levels, int64_t stride, const float* sizes,
-            int32_t n, float* scratch, int32_t* leaves,
+            const int32_t* pixels, int32_t n, float* scratch, int32_t* leaves,
         ) noexcept nogil
         float (*greatest_level)(const int16_t* levels, int64_t n) noexcept nogil
 

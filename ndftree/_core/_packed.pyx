@@ -27,6 +27,8 @@ cdef double GREATEST_WEIGHT = 32_000
 cdef int32_t MOST_FEATURES = 256 * GROUP, MOST_INPUTS = 4096
 # Twice float32's rounding, and far more than the kernels' sigmoid departs from the true one.
 cdef double ROUNDING = 2.0 ** -23, SIGMOID_ERROR = 1e-5
+# In whole votes of a tree. Stored models' predictions depend on it.
+cdef double SETTLED_LEAD = 3
 
 
 # A unit's sum is `scale` times the packed sum plus its bias, give or take the two errors.
@@ -116,6 +118,18 @@ cdef bint _can_pack(Tree tree):
         [_measure(&tree.view.networks[j]) for j in range(n_networks)])
 
 
+cdef inline bint _is_settled(const double* votes, const float* factors, int64_t n_classes,
+                             int32_t n_trees) noexcept nogil:
+    cdef double best = 0, second = 0, total = 0, own
+    cdef int64_t c
+    if n_trees < SETTLED_LEAD:
+        return False
+    for c in range(n_classes):
+        own = votes[c] * factors[c]
+        second, best, total = max(second, min(best, own)), max(best, own), total + own
+    return (best - second) * n_trees >= SETTLED_LEAD * total
+
+
 def can_pack(trees):
     return all([_can_pack(tree) for tree in trees])
 
@@ -186,8 +200,14 @@ cdef class PackedTrees:
                     max(floor(<double>tree.thresholds[node.index] / LEVEL), -1e5), 1e5)
         return 0
 
-    def predict(self, Boxes boxes not None, int n_threads):
-        """Return the mean of the trees' probabilities at the boxes' pixels."""
+    def predict(self, Boxes boxes not None, int n_threads, const float[::1] factors=None):
+        """Return the mean of the trees' probabilities at the boxes' pixels.
+
+        With `factors` to weigh the classes, a pixel skips the other trees once one is well ahead.
+        """
+        if factors is not None and len(factors) != self.n_classes:
+            raise ValueError("The factors do not match the classes.")
+        cdef const float* weights = NULL if factors is None else &factors[0]
         if boxes.n_probes * GROUP != self.n_features:
             raise ValueError("The probes do not match the trees.")
         cdef Py_ssize_t n = boxes.n_pixels, n_batches = (n - 1) // PIXEL_BATCH + 1, batch
@@ -199,7 +219,7 @@ cdef class PackedTrees:
         for batch in prange(n_batches, nogil=True, num_threads=n_threads, schedule="dynamic",
                             chunksize=4):
             self._predict_batch(boxes, batch * PIXEL_BATCH,
-                                min(<Py_ssize_t>PIXEL_BATCH, n - batch * PIXEL_BATCH),
+                                min(<Py_ssize_t>PIXEL_BATCH, n - batch * PIXEL_BATCH), weights,
                                 &memory[thread_number() * size], &out[batch * PIXEL_BATCH, 0])
         return np.asarray(out)
 
@@ -207,26 +227,34 @@ cdef class PackedTrees:
         """An odd number of cache lines, so that the pixels share no cache set."""
         return ((self.n_features + 31) // 32 | 1) * 32
 
-    cdef void _predict_batch(self, Boxes boxes, Py_ssize_t first, int32_t n, float* scratch,
-                             float* out) noexcept nogil:
+    cdef void _predict_batch(self, Boxes boxes, Py_ssize_t first, int32_t n, const float* factors,
+                             float* scratch, float* out) noexcept nogil:
         cdef int64_t width = self.n_classes, stride = self._stride(), i, entry
         cdef double* votes = <double*>(scratch + self.scratch_size)
         cdef int16_t* levels = <int16_t*>(votes + PIXEL_BATCH * width)
         cdef float sizes[PIXEL_BATCH]
         cdef int32_t leaves[PIXEL_BATCH]
         cdef const TreeView* tree
-        cdef int32_t t
+        cdef int32_t pixels[PIXEL_BATCH]
+        cdef int32_t n_votes[PIXEL_BATCH]
+        cdef int32_t t, k, n_left = n, n_kept
         for i in range(self.n_features // GROUP):
             boxes.read(i, first, n, levels + i * GROUP, stride)
         for i in range(n):
             sizes[i] = kernels().descent.greatest_level(levels + i * stride, self.n_features)
+            pixels[i] = i
         memset(votes, 0, n * width * sizeof(double))
         for t in range(self.n_trees):
-            kernels().descent.descend_levels(&self.packed[t], levels, stride, sizes, n, scratch,
-                                             leaves)
-            tree = self.views[t]
-            for i in range(n):
+            kernels().descent.descend_levels(&self.packed[t], levels, stride, sizes, pixels,
+                                             n_left, scratch, leaves)
+            tree, n_kept = self.views[t], 0
+            for k in range(n_left):
+                i = pixels[k]
                 for entry in range(tree.vote_starts[leaves[i]], tree.vote_starts[leaves[i] + 1]):
                     votes[i * width + tree.vote_columns[entry]] += tree.votes[entry]
-        for i in range(n * width):
-            out[i] = votes[i] / self.n_trees
+                n_votes[i], pixels[n_kept] = t + 1, i
+                n_kept += not factors or not _is_settled(votes + i * width, factors, width, t + 1)
+            n_left = n_kept
+        for i in range(n):
+            for entry in range(i * width, (i + 1) * width):
+                out[entry] = votes[entry] / n_votes[i]

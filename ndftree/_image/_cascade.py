@@ -51,8 +51,18 @@ class Stage:
     def boxes(self) -> Probes:
         return Probes(self.probes)
 
-    def predict(self, pyramid: Pyramid, places: Array, fold: int | None, n_threads: int) -> Array:
-        """Return the mean probabilities of all trees, or of those that never saw a fold."""
+    def predict(
+        self,
+        pyramid: Pyramid,
+        places: Array,
+        fold: int | None,
+        n_threads: int,
+        settle_by: Array | None = None,
+    ) -> Array:
+        """Return the mean probabilities of all trees, or of those that never saw a fold.
+
+        `settle_by` has a factor for each class, and lets a pixel with a clear label skip trees.
+        """
         trees = list(self.trees if fold is None else self.trees[fold::N_FOLDS])
         votes = np.empty((places.shape[1], trees[0].n_classes), np.float32)
         if fold not in self._packed:
@@ -61,7 +71,8 @@ class Stage:
         if packed := self._packed[fold]:
             order, size = _by_block(places), _PACKED_PIXELS_PER_THREAD * n_threads
             for own in (order[start : start + size] for start in range(0, len(order), size)):
-                votes[own] = packed.predict(pyramid.boxes(places.take(own, axis=1)), n_threads)
+                boxes = pyramid.boxes(places.take(own, axis=1))
+                votes[own] = packed.predict(boxes, n_threads, settle_by)
             return votes
         for start in range(0, len(votes), _PIXELS_PER_THREAD * n_threads):
             part = slice(start, start + _PIXELS_PER_THREAD * n_threads)

@@ -45,7 +45,7 @@ class Labeller:
     # Multiplies the forest's probabilities, to undo some of the sampling's balance.
     class_factors: Array
     grid_step: int
-    # Above 0 the grid is refined by halves, and at 0 cell by cell.
+    # Above 0 the grid is refined by halves, and settled pixels skip trees. At 0 it is cell by cell.
     least_lead: float
     n_threads: int
 
@@ -125,7 +125,8 @@ class Labeller:
         return partial(self._evaluate, pyramid, n_threads)
 
     def _evaluate(self, pyramid: Pyramid, n_threads: int, places: Array) -> Array:
-        votes = self.cascade.stages[-1].predict(pyramid, places, None, n_threads)
+        settle_by = self.class_factors if self.least_lead and self.grid_step > 1 else None
+        votes = self.cascade.stages[-1].predict(pyramid, places, None, n_threads, settle_by)
         if (self.class_factors != 1).any():
             votes *= self.class_factors
             votes /= reduce(np.add, votes.T)[:, None]  # in a fixed order, unlike NumPy's sum

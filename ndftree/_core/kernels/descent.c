@@ -151,14 +151,39 @@ INLINE const ndf_packed_split *split_at(const descent *d, walker at)
     return (const ndf_packed_split *)(d->tree.networks + (int64_t)at.place * NDF_GROUP);
 }
 
-INLINE void leave_network(descent *d, walker at, float logit)
+INLINE int is_in_doubt(const descent *d, walker at, float logit)
 {
     const ndf_packed_split *split = split_at(d, at);
-    float error = split->error_per_level * d->sizes[at.pixel] + split->error;
-    if (__builtin_expect(!(fabsf(logit) > error), 0))
-        logit = exact_logit(d->tree.rules + split->rule, d->levels + at.pixel * d->stride,
-                            d->scratch);
-    arrive(d, at.pixel, split->links[!(logit >= 0)]);
+    return !(fabsf(logit) > split->error_per_level * d->sizes[at.pixel] + split->error);
+}
+
+INLINE void leave_network(descent *d, walker at, float logit)
+{
+    arrive(d, at.pixel, split_at(d, at)->links[!(logit >= 0)]);
+}
+
+/* A sum in routing's order is one long chain, so pixels at the same perceptron take a lane each.
+ * Returns how many of the listed walkers it has done. */
+INLINE int32_t exact_perceptrons(const descent *d, const walker *walkers, const int32_t *listed,
+                                 int32_t n, float *logits)
+{
+    walker first = walkers[listed[0]];
+    const ndf_rule *rule = d->tree.rules + split_at(d, first)->rule;
+    int32_t n_inputs = rule->shape.widths[0], count = 1;
+    while (count < lesser(n, 4) && walkers[listed[count]].place == first.place)
+        count++;
+    const int16_t *pixels[4];
+    UNROLL for (int k = 0; k < 4; k++)
+        pixels[k] = d->levels + walkers[listed[lesser(k, count - 1)]].pixel * d->stride;
+    quad sums = rule->weights[n_inputs] - (quad){0};
+    for (int32_t j = 0; j < n_inputs; j++) {
+        int32_t at = rule->inputs[j];
+        int_quad levels = {pixels[0][at], pixels[1][at], pixels[2][at], pixels[3][at]};
+        sums += rule->weights[j] * (__builtin_convertvector(levels, quad) * NDF_LEVEL);
+    }
+    for (int k = 0; k < count; k++)
+        logits[listed[k]] = sums[k];
+    return count;
 }
 
 INLINE void pass_thresholds(descent *d, const walker *at, const walker *end)
@@ -173,6 +198,7 @@ INLINE void pass_thresholds(descent *d, const walker *at, const walker *end)
 INLINE void pass_perceptrons(descent *d, const walker *walkers, int32_t n)
 {
     float logits[NDF_PIXEL_BATCH];
+    int32_t doubts[NDF_PIXEL_BATCH], n_doubts = 0;
     for (int32_t i = 0; i < n; i++) {
         const ndf_packed_split *split = split_at(d, walkers[i]);
         quad sums;
@@ -180,6 +206,11 @@ INLINE void pass_perceptrons(descent *d, const walker *walkers, int32_t n)
                         (const int16_t *)(split + 1), &sums);
         logits[i] = sum_quad(sums) * split->scale + split->bias;
     }
+    for (int32_t i = 0; i < n; i++)
+        if (__builtin_expect(is_in_doubt(d, walkers[i], logits[i]), 0))
+            doubts[n_doubts++] = i;
+    for (int32_t i = 0; i < n_doubts;)
+        i += exact_perceptrons(d, walkers, doubts + i, n_doubts - i, logits);
     for (int32_t i = 0; i < n; i++)
         leave_network(d, walkers[i], logits[i]);
 }
@@ -205,18 +236,23 @@ INLINE void pass_hidden_layers(descent *d, const walker *walkers, int32_t n)
         const float *out = ((const ndf_packed_layer *)(split + 1))->outgoing;
         const float *in = units + i * UNITS;
         quad sums = load_quad(in) * load_quad(out) + load_quad(in + 4) * load_quad(out + 4);
-        leave_network(d, walkers[i], sum_quad(sums) + split->bias);
+        float logit = sum_quad(sums) + split->bias;
+        if (__builtin_expect(is_in_doubt(d, walkers[i], logit), 0))
+            logit = exact_logit(d->tree.rules + split->rule,
+                                d->levels + walkers[i].pixel * d->stride, d->scratch);
+        leave_network(d, walkers[i], logit);
     }
 }
 
 static void descend_levels(const ndf_packed_tree *tree, const int16_t *levels, int64_t stride,
-                           const float *sizes, int32_t n, float *scratch, int32_t *leaves)
+                           const float *sizes, const int32_t *pixels, int32_t n, float *scratch,
+                           int32_t *leaves)
 {
     walker lists[2][3][NDF_PIXEL_BATCH + 1];
     descent d = {*tree, levels, stride, sizes, scratch, leaves,
                  lists[0][0], lists[0][1], lists[0][2]};
     for (int32_t i = 0; i < n; i++)
-        arrive(&d, i, tree->root);
+        arrive(&d, pixels[i], tree->root);
     for (int side = 0;; side = !side) {
         int32_t n_thresholds = d.thresholds - lists[side][0];
         int32_t n_perceptrons = d.perceptrons - lists[side][1];

@@ -271,9 +271,11 @@ typedef struct {
      * the features, with NDF_TILE_STRIDE floats to a row, and `zeroed` has 0 for NaN. */
     void (*sweep)(const ndf_tree *tree, const float *block, const float *zeroed, int32_t n,
                   float *scratch, int32_t *leaves);
-    /* `levels` has a row for each of at most NDF_PIXEL_BATCH pixels, and `sizes` the greatest. */
+    /* `levels` has a row for each of at most NDF_PIXEL_BATCH pixels, and `sizes` the greatest.
+     * Only the `n` listed pixels descend. */
     void (*descend_levels)(const ndf_packed_tree *tree, const int16_t *levels, int64_t stride,
-                           const float *sizes, int32_t n, float *scratch, int32_t *leaves);
+                           const float *sizes, const int32_t *pixels, int32_t n, float *scratch,
+                           int32_t *leaves);
     float (*greatest_level)(const int16_t *levels, int64_t n);
 } ndf_descent;
 
