@@ -125,7 +125,9 @@ class Labeller:
         return partial(self._evaluate, pyramid, n_threads)
 
     def _evaluate(self, pyramid: Pyramid, n_threads: int, places: Array) -> Array:
-        settle_by = self.class_factors if self.least_lead and self.grid_step > 1 else None
+        # In volumes, skipping trees costs more accuracy and saves less time.
+        may_skip = self.least_lead > 0 and self.grid_step > 1 and len(places) == 2
+        settle_by = self.class_factors if may_skip else None
         votes = self.cascade.stages[-1].predict(pyramid, places, None, n_threads, settle_by)
         if (self.class_factors != 1).any():
             votes *= self.class_factors
