@@ -122,7 +122,8 @@ def test_the_cells_of_a_sheet(read):
         [1.234, "1.234,5", "01", datetime.time(15, 18), 1],
         [5.678, "2,5", 1, datetime.timedelta(hours=25), 2.5],
     ]
-    assert read(workbook(data=rows), categorical=["label"]).to_dict("list") == {
+    frame = read(workbook(data=rows), categorical=["label"])
+    assert {name: list(own) for name, own in frame.items()} == {
         "typed": [1.234, 5.678],
         "text": [1234.5, 2.5],
         "code": ["01", "1"],

@@ -65,7 +65,7 @@ def save_zarr(path, array, axes="zyx", form=3):
     group = zarr.create_group(
         path, zarr_format=form, attributes={"ome": notes} if form == 3 else notes
     )
-    group.create_array("s0", data=array)
+    group.create_array("s0", shape=array.shape, dtype=array.dtype)[...] = array
 
 
 def save_hdf5(path, array, axes="zyx", name="group/raw"):

@@ -55,7 +55,7 @@ def read_with_numbers(
     if pa.types.is_temporal(stored) or pa.types.is_binary(stored):
         raise FileError(f"{table.path}: the target {name!r} holds {stored}, not numbers.")
     frame = table.frame(block, {**kinds, name: Kind.NUMBER})
-    values = frame.pop(name).astype(np.float64).to_numpy()
+    values = frame.pop(name).to_numpy(np.float64, na_value=np.nan)
     target = f"the target in column {name!r}"
     _refuse_rows(table, block, np.isnan(values), f"{target} is missing")
     _refuse_rows(table, block, np.abs(values) > GREATEST_VALUE, f"{target} is too large")

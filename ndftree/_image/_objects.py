@@ -53,7 +53,7 @@ def measure_objects(mask: Any, image: Any, classes: Array) -> Objects:
         kinds.append(own)
         n_parts, last_labels, last_parts = n_parts + len(own), labels[-1], last
 
-    ends = np.hstack(links)
+    ends = np.hstack(links).astype(np.int32)  # as SciPy 1.11 needs
     graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (n_parts, n_parts))
     _, objects = sparse.csgraph.connected_components(graph, directed=False)
     kind = np.concatenate(kinds)[np.unique(objects, return_index=True)[1]]
