@@ -12,7 +12,8 @@ if [ ! -d "$packages/sklearn" ]; then
     --platform linux-aarch64 --channel conda-forge --no-pyc python=3.11 libstdcxx
   pip install --quiet --target "$packages" --only-binary :all: --python-version 3.11 \
     --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-    hypothesis pandas pytest scikit-image scikit-learn tqdm
+    click hypothesis imagecodecs matplotlib netpbmfile pandas pyarrow pytest python-calamine \
+    scikit-image scikit-learn tqdm
 fi
 
 cat > "$work/run-python" <<END
@@ -44,6 +45,6 @@ mkdir -p "$packages/ndftree-0.dist-info"
 printf 'Metadata-Version: 2.1\nName: ndftree\nVersion: 0\n' > "$packages/ndftree-0.dist-info/METADATA"
 
 if [ $# -eq 0 ]; then
-  set -- tests/test_{kernels,boxes,method,files,stored_models}.py
+  set -- tests/test_{kernels,boxes,descent,method,files,stored_models}.py
 fi
 "$work/run-python" -P -m pytest "$@"

@@ -41,7 +41,7 @@ class Simulated:
         return record(lambda: fit(1)).speed_up(32)
 
 
-def time_fits_when_told(model: str) -> None:
+def report_fit_times(model: str) -> None:
     fit = make_fit("regression/generated", model)
     print("ready", flush=True)
     sys.stdin.read()
@@ -50,7 +50,7 @@ def time_fits_when_told(model: str) -> None:
 
 def _time_at_once(model: str, n_processes: int) -> float:
     """In new interpreters, since a forked child gets one thread."""
-    code = f"from benchmarks import scaling; scaling.time_fits_when_told({model!r})"
+    code = f"from benchmarks import scaling; scaling.report_fit_times({model!r})"
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     children: list[Any] = [
         subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parents[1], **pipes)

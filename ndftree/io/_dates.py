@@ -211,8 +211,8 @@ class Dates:
         if is_late.any() and (is_late := is_late & ~self.cells.matches(r".*20[3-6]\d.*")).any():
             year = moments[self.cells.first(is_late)].astype("M8[Y]")
             warnings.warn(
-                f"{self.cells.describe(is_late)} is read as in {year}. If it is in {year - 100}, "
-                "write the years in full.",
+                f"{self.cells.describe(is_late)} is read as in {year}. If it is in "
+                f"{year - np.timedelta64(100, 'Y')}, write the years in full.",
                 stacklevel=1,
             )
 
