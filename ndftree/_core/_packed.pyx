@@ -203,7 +203,7 @@ cdef class PackedTrees:
     def predict(self, Boxes boxes not None, int n_threads, const float[::1] factors=None):
         """Return the mean of the trees' probabilities at the boxes' pixels.
 
-        With `factors` to weigh the classes, a pixel skips the other trees once one is well ahead.
+        With `factors` to weigh the classes, a pixel stops once a class leads by `SETTLED_LEAD`.
         """
         if factors is not None and len(factors) != self.n_classes:
             raise ValueError("The factors do not match the classes.")

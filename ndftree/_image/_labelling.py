@@ -45,7 +45,7 @@ class Labeller:
     # Multiplies the forest's probabilities, to undo some of the sampling's balance.
     class_factors: Array
     grid_step: int
-    # Above 0 the grid is refined by halves, and settled pixels skip trees. At 0 it is cell by cell.
+    # Above 0 the grid is refined by halves, and at 0 cell by cell.
     least_lead: float
     n_threads: int
 

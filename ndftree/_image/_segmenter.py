@@ -144,7 +144,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         Elsewhere probabilities are interpolated. It is faster, but can miss what is thinner than
         the step. "auto" is 1, or for dense masks 2 or 4 if that costs no accuracy on tiles of the
         training images. It then predicts between the lines wherever the label is in doubt, and
-        uses fewer trees where it is clear. It may be changed after `fit`.
+        in flat images uses fewer trees where it is clear. It may be changed after `fit`.
     max_features : "auto" or int, default="auto"
         The inputs that a node reads, rounded up to whole boxes. "auto" is 16 or 80, and with
         ``n_boxes=None`` five for each channel.
