@@ -1,4 +1,4 @@
-"""Checks the arrays that a user gives for predictions to be written to."""
+"""Checks which part of an image a user wants predicted, and the arrays to write it to."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,24 @@ from typing import Any
 import numpy as np
 
 from .._utils._typing import Array
+from .._utils._windows import Window
 from ._pictures import Picture
+
+
+def read_region(region: Any, picture: Picture) -> Window:
+    if region is None:
+        return Window.whole(picture.shape)
+    are_slices = isinstance(region, tuple | list) and all(isinstance(s, slice) for s in region)
+    if not are_slices or len(region) != picture.ndim or {s.step for s in region} - {None, 1}:
+        raise ValueError(
+            f"region must be {picture.ndim} slices without steps, but it is {region!r}."
+        )
+    starts, stops, _ = zip(*map(slice.indices, region, picture.shape), strict=True)
+    if min((window := Window(starts, stops)).shape) < 1:
+        raise ValueError(
+            f"{picture.name} has shape {picture.shape}, and no pixel in the region {region!r}."
+        )
+    return window
 
 
 def check_output(out: Any, picture: Picture, shape: tuple[int, ...], labels: Array | None) -> None:

@@ -30,13 +30,12 @@ from .._utils._progress import progress_bar
 from .._utils._sequences import Computed, as_sequence, check_same_length, is_single
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Images, PathLike, Seed
-from .._utils._windows import Window
 from .._view import ModelView
 from ..metrics import SegmentationScores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
 from ._checkpoint import Checkpoint, digest
 from ._labelling import Labeller, Request
-from ._outputs import check_no_overlap, check_output
+from ._outputs import check_no_overlap, check_output, read_region
 from ._paper import VARIANTS
 from ._probes import MAX_RADIUS
 from ._spacing import SPACING
@@ -386,6 +385,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self,
         images: Images,
         *,
+        region: Sequence[slice] | None = None,
         out: Images = None,
         tile_size: int | None = None,
         checkpoint: PathLike | None = None,
@@ -396,6 +396,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         ----------
         images : array, or a sequence of arrays
             An array is always one image. A memory map, Zarr or HDF5 array is read tile by tile.
+        region : tuple of slices, default=None
+            Label only this part of each image, such as ``np.s_[:100, 50:]``. The result is that
+            part of the whole result, which a cropped image would not give.
         out : array, or a sequence of arrays, default=None
             Where to write each result, such as a memory map.
         tile_size : int, default=None
@@ -409,18 +412,19 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         labels : array of a mask's shape, or a list of them
             The values are those of the training masks.
         """
-        return self._predict_all(images, out, tile_size, checkpoint, with_probabilities=False)
+        return self._predict_all(images, region, out, tile_size, checkpoint, False)
 
     def predict_proba(
         self,
         images: Images,
         *,
+        region: Sequence[slice] | None = None,
         out: Images = None,
         tile_size: int | None = None,
         checkpoint: PathLike | None = None,
     ) -> Images:
         """Like `predict`, but return float32 arrays with a last axis of classes."""
-        return self._predict_all(images, out, tile_size, checkpoint, with_probabilities=True)
+        return self._predict_all(images, region, out, tile_size, checkpoint, True)
 
     def score(self, images: Images, masks: Images) -> float:
         """Return the mean Jaccard score over the classes, from 0 to 1."""
@@ -447,6 +451,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     def _predict_all(
         self,
         images: Images,
+        region: Sequence[slice] | None,
         out: Images,
         tile_size: int | None,
         checkpoint: PathLike | None,
@@ -462,9 +467,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             raise ValueError("checkpoint needs out, an array that outlasts the interruption.")
         tiles = None if checkpoint is None else Checkpoint(checkpoint, self._digest())
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
-            results = list(
-                self._predict_each(sequence, outs, tile_size, with_probabilities, report, tiles)
-            )
+            options = tile_size, with_probabilities, report, tiles, region
+            results = list(self._predict_each(sequence, outs, *options))
         if tiles:
             tiles.remove()
         return results[0] if is_single(images) else results
@@ -481,20 +485,19 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         with_probabilities: bool,
         report: Callable[[float], None],
         checkpoint: Checkpoint | None = None,
+        region: Sequence[slice] | None = None,
     ) -> Iterator[Array]:
         """Images are loaded on this thread, and only a few ahead."""
         labeller = self._labeller(tile_size)
         classes = None if with_probabilities else self.classes_
 
         def request(index: int) -> Request:
-            picture, out = (
-                self._cascade.filter_bank.accept(images, index, self.check_scale),
-                outs[index],
-            )
+            picture = self._cascade.filter_bank.accept(images, index, self.check_scale)
+            window, out = read_region(region, picture), outs[index]
             if out is not None:
                 last_axis = (len(self.classes_),) if with_probabilities else ()
-                check_output(out, picture, (*picture.shape, *last_axis), classes)
-            return Request(picture, Window.whole(picture.shape), out)
+                check_output(out, picture, (*window.shape, *last_axis), classes)
+            return Request(picture, window, out)
 
         requests = map(request, range(len(images)))
         return labeller.fill(requests, classes, tile_size, report, checkpoint)
