@@ -27,6 +27,7 @@ import ndftree
 from ndftree._format._migrations import format_version
 
 FIXTURES = Path(__file__).parent / "fixtures"
+BACKBONE = FIXTURES / "backbone"
 NODE_ARRAYS = ("children_right", "n_node_samples", "weighted_n_node_samples", "value", "impurity")
 
 
@@ -148,6 +149,15 @@ def fit_format_2():
     }
 
 
+def fit_format_3():
+    """Its backbone is the fixtures' own, which the file names without this clone's path."""
+    model = segmenter(backbone=BACKBONE, n_stages=2, max_depth=3).fit(*scenes(noise=120))
+    state = model._export()
+    state["head"]["backbone"]["name"] = model.backbone = BACKBONE.name
+    model._restore(state)
+    return {"backbone_segmenter": model}
+
+
 def input_for(name, numbers, image):
     if name.startswith("converted"):
         return numbers
@@ -162,6 +172,8 @@ def input_for(name, numbers, image):
 
 def results_of(name, model, X):
     """Return all that a model predicts, under the names in `expected.npz`."""
+    if name.startswith("backbone"):
+        model.set_params(backbone=BACKBONE)
     predicted = model.predict(X)
     if not is_regressor(model):
         shares = model.predict_proba(X)
@@ -176,7 +188,7 @@ def results_of(name, model, X):
 
 def store(folder):
     inputs = {"numbers": draw_numbers(1, 60), "image": scene((14, 17), 5, noise=90)[0]}
-    models, results = fit_all() | fit_format_2(), {}
+    models, results = fit_all() | fit_format_2() | fit_format_3(), {}
     for name, model in models.items():
         ndftree.save(model, folder / f"{name}.ndf")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))

@@ -20,7 +20,7 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_pages(page, tmp_path, monkeypatch, capsys):
-    if extra := {"soft.md": "torch", "dask.md": "dask"}.get(page):
+    if extra := {"soft.md": "torch", "dask.md": "dask", "backbones.md": "transformers"}.get(page):
         pytest.importorskip(extra)
     monkeypatch.chdir(tmp_path)
     exec("\n".join(EXAMPLES[page]), {})

@@ -366,3 +366,23 @@ def test_rare_classes_are_favoured_more_after_few_images():
         for n in (10, 200)
     )
     assert_allclose(few / many, [(1 + 0.1 / 0.895) ** 0.4, 2**0.4, 2])
+
+
+@pytest.mark.parametrize("grid_step", [1, 3])
+@pytest.mark.parametrize("region", [np.s_[:, :], np.s_[5:6, -9:], np.s_[20:99, 3:30]])
+def test_a_region_is_that_part_of_the_whole_result(region, grid_step):
+    model = segmenter(n_stages=2, use_position=True, grid_step=grid_step).fit(*scenes(noise=120))
+    image = scene((40, 50), 7, noise=120)[0]
+    expected = model.predict_proba(image)[region]
+    assert_array_equal(model.predict_proba(image, region=region, tile_size=16), expected)
+    out = np.empty(expected.shape[:2], int)
+    assert_array_equal(model.predict(image, region=region, out=out), model.predict(image)[region])
+
+
+@pytest.mark.parametrize("region", [np.s_[:3], np.s_[:, 2], np.s_[::2, :], np.s_[:, :, :], 7])
+def test_a_region_must_be_plain_slices(region):
+    model = segmenter().fit(*scene())
+    with pytest.raises(ValueError, match="region must be 2 slices without steps"):
+        model.predict(scene()[0], region=region)
+    with pytest.raises(ValueError, match="no pixel in the region"):
+        model.predict(scene()[0], region=np.s_[40:, :])

@@ -35,11 +35,15 @@ both_forms = pytest.mark.parametrize("suffix", [".ndf", ".pickle"])
 @both_forms
 def test_models_predict_the_same_bits(instruction_set, path, suffix):
     model, name = opened(path.with_suffix(suffix)), path.stem
+    if name.startswith("backbone"):
+        pytest.importorskip("transformers")
     with np.load(path.with_name("expected.npz")) as expected:
         X = input_for(name, expected["numbers"], expected["image"])
         results = results_of(name, model, X)
         assert results.keys() == expected.keys() & {name, f"{name}_labels", f"{name}_quantiles"}
         tolerance = 1e-5 if name.endswith("soft") else 0  # it goes through BLAS
+        if name.startswith("backbone"):  # and through PyTorch, into channels of 13 bits
+            tolerance = 1e-3
         assert_allclose(results.pop(name), expected[name], rtol=0, atol=tolerance)
         for key, result in results.items():
             assert_array_equal(result, expected[key])

@@ -122,6 +122,8 @@ class Batch:
                     f"{own} was not written by ndftree, and is kept: choose another folder."
                 )
         n_skipped = len(jobs) - len(due)
+        if due and (head := self.model._located_cascade().head):
+            _ = head.embedding.backbone.network  # or every file would fail in the same way
         with progress_bar("Labelling", len(due), not is_quiet) as report:
             for done, job in enumerate(due):
                 for own in job.outputs.values():

@@ -29,6 +29,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except click.ClickException as error:
             say(f"Error: {error.format_message()}")
             return error.exit_code
-        except (ValueError, OSError, MemoryError) as error:
+        except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
             say(f"Error: {explain(error)}")
             return _FAILED

@@ -190,7 +190,7 @@ def parse_settings(_: object, __: object, texts: Sequence[str]) -> dict[str, Any
     return settings
 
 
-CHANGEABLE = ("check_scale", "grid_step", "routing")
+CHANGEABLE = ("backbone", "check_scale", "grid_step", "routing")
 changes = click.option(
     "--set",
     "settings",

@@ -96,8 +96,10 @@ def _validation_fold(
     for own in seen, held:
         if not any((own.masks[i] != _UNLABELLED).any() for i in range(len(own.masks))):
             return None
+    head = model._located_cascade().head
     other = clone(model).set_params(
         spatial_ndim=training.spacing.ndim,
+        backbone=head and head.embedding.backbone.name,
         radius=model.radius_,
         channels=model.channels_,
         use_position=False,
@@ -118,7 +120,7 @@ class SegmenterCompressor:
 
     def __init__(self, model: Segmenter, training: TrainingImages, ctx: Context) -> None:
         self.model, self.training, self.ctx = model, training, ctx
-        self.cascade = view_of(model).inputs
+        self.cascade = model._located_cascade().keeping_logits()
         self._last_read: tuple[list[Stage], Dataset] | None = None
 
     def dataset(self, earlier: list[Stage]) -> Dataset:

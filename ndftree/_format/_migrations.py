@@ -54,8 +54,14 @@ def _to_version_2(state: State) -> State:
     return _to_volumes(_to_probability_power(_to_several_outputs(state)))
 
 
+def _to_backbones(state: State) -> State:
+    if state["fitted"] is not None and state["estimator"] == "segmenter":
+        state["fitted"]["head"] = None
+    return state
+
+
 # The first step leads from version 1 to version 2. A released step never changes.
-STEPS = [Step(_to_version_2)]
+STEPS = [Step(_to_version_2), Step(_to_backbones)]
 
 
 def format_version() -> int:

@@ -3,6 +3,7 @@
 Whatever reads a state checks it, since it may be damaged. doc/files.md describes the contents.
 """
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -104,6 +105,8 @@ def pack_parameter(value: Any) -> Any:
         return pack_parameter(value.item())
     if isinstance(value, list | range) or hasattr(value, "__array__"):
         return list(map(pack_parameter, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, str | int | float):
         return value
     return True if callable(value) else None

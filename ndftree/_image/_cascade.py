@@ -1,7 +1,8 @@
 """A fitted segmenter's stages, and the class probabilities that they give to pixels."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +12,12 @@ from .._core._boxes import GROUP_SIZE, quantize
 from .._core._packed import PackedTrees, can_pack
 from .._core._predict import predict_mean
 from .._core._tree import Tree, make_tree
-from .._utils._typing import Array
-from .._utils._windows import Sizes, Window, added, crossings
+from .._utils._typing import Array, PathLike
+from .._utils._windows import Sizes, Window, added
 from .._view import TreeView
 from ._channels import FilterBank
+from ._embedding import Cache
+from ._head import LEVELS_OF_CERTAINTY, FoldMap, Head
 from ._pictures import Picture
 from ._probes import Probes, count_groups
 from ._pyramid import Channels, Pyramid
@@ -22,10 +25,6 @@ from ._spacing import Spacing
 
 MAX_STAGES, MAX_STEP = 16, 64
 N_FOLDS = 3
-# Takes places, and gives each one's fold.
-FoldMap = Callable[[Array], Array]
-
-LEVELS_OF_CERTAINTY = 2**13
 # A volume's tiles are larger, since more of each is spent on its halo.
 _CELLS_PER_TILE = {2: 2**24, 3: 2**25}
 # A wide halo shrinks them again, but only so far, since the time would then grow steeply.
@@ -102,13 +101,27 @@ class Cascade:
     # Those probabilities are computed at one pixel of each square or cube of this side.
     context_step: int
     stages: tuple[Stage, ...] = ()
+    # Its channels follow the filter bank's.
+    head: Head | None = None
 
     @property
     def spacing(self) -> Spacing:
         return self.filter_bank.spacing
 
     def n_channels(self, stage: int) -> int:
-        return len(self.filter_bank.names) + (self.n_classes if stage else 0)
+        return len(self.filter_bank.names) + self.n_classes * (bool(self.head) + (stage > 0))
+
+    def with_weights_in(self, folder: PathLike) -> "Cascade":
+        """Return one that looks for its backbone's weights in a folder."""
+        if not self.head:
+            return self
+        embedding = self.head.embedding
+        embedding = replace(embedding, backbone=embedding.backbone.in_folder(folder))
+        return replace(self, head=replace(self.head, embedding=embedding))
+
+    def keeping_logits(self, most_bytes: float = math.inf) -> "Cascade":
+        """Return one that runs its backbone only once on a window, however often that is read."""
+        return replace(self, head=self.head and replace(self.head, kept=Cache(most_bytes)))
 
     def _reaches(self, stages: Sequence[Stage]) -> list[Sizes]:
         return [added(own.boxes.reach, self.spacing.steps(self.context_step)) for own in stages]
@@ -116,7 +129,18 @@ class Cascade:
     @property
     def halo(self) -> Sizes:
         """How far from a pixel the image can matter to it."""
-        return added(self.filter_bank.margins, *self._reaches(self.stages))
+        margins = self.filter_bank.margins
+        if self.head:
+            margins = tuple(map(max, margins, self.head.embedding.halo))
+        return added(margins, *self._reaches(self.stages))
+
+    def extent(self, shape: Sizes, window: Window) -> Window:
+        """Return the pixels that can matter to a window. They lie within its halo."""
+        read = window.grown(added(*self._reaches(self.stages))).within(shape)
+        corners = [*read.grown(self.filter_bank.margins)]
+        if self.head:
+            corners += self.head.embedding.extent(shape, read)
+        return Window(tuple(map(min, *corners)), tuple(map(max, *corners)))
 
     def tile_sides(self, shape: Sizes) -> Sizes:
         """The sides of a tile whose channels and probabilities take bounded memory."""
@@ -136,7 +160,7 @@ class Cascade:
             most = max(most, n_cells * 4 * GROUP_SIZE * count_groups(self.n_channels(number)))
         return most + 2 * self.n_channels(0) * np.minimum(added(sides, *2 * reaches), shape).prod()
 
-    def pyramid(
+    def prepare(
         self,
         number: int,
         stage: Stage,
@@ -144,23 +168,27 @@ class Cascade:
         window: Window,
         n_threads: int,
         folds: FoldMap | None = None,
-    ) -> Pyramid:
+    ) -> tuple[Pyramid, Channels]:
         """Integrate all that a stage's probes can read from the pixels of a window.
 
-        With `folds`, a pixel's earlier probabilities come from trees that never saw its fold.
+        Also return the last channels, which are the head's if there is one. With `folds`, a pixel's
+        earlier probabilities come from trees and weights that never saw its fold.
         """
         widest = window.grown(added(stage.boxes.reach, *self._reaches(self.stages[:number])))
         widest = widest.within(picture.shape)
-        filtered = Channels(self.filter_bank.levels(picture, widest), widest)
+        parts = [Channels(self.filter_bank.levels(picture, widest), widest)]
+        if self.head:
+            parts.append(Channels(self.head.levels(picture, widest, n_threads, folds), widest))
         stages, steps = (*self.stages[:number], stage), self.spacing.steps(self.context_step)
-        return _Passes(filtered, picture.shape, steps, folds, n_threads).pyramid(stages, window)
+        passes = _Passes(parts, picture.shape, steps, folds, n_threads)
+        return passes.pyramid(stages, window), parts[-1]
 
 
 @dataclass(frozen=True)
 class _Passes:
     """The stages' passes over one part of a picture, whose channels they all read."""
 
-    filtered: Channels
+    channels: Sequence[Channels]
     shape: Sizes
     steps: Sizes
     folds: FoldMap | None
@@ -168,15 +196,14 @@ class _Passes:
 
     def pyramid(self, stages: Sequence[Stage], window: Window) -> Pyramid:
         """Return that of the last stage."""
-        (*earlier, stage), parts = stages, [self.filtered]
+        (*earlier, stage), parts = stages, list(self.channels)
         if earlier:
             parts.append(self._context(earlier, window.grown(stage.boxes.reach).within(self.shape)))
         return Pyramid.build(stage.boxes, stage.group_size, parts, window, self.shape)
 
     def _context(self, stages: Sequence[Stage], window: Window) -> Channels:
         cells = window.in_cells(self.steps)
-        spans = zip(cells.slices, self.steps, self.shape, strict=True)
-        places = crossings([np.minimum(np.mgrid[s] * k + k // 2, n - 1) for s, k, n in spans])
+        places = cells.centres(self.steps, self.shape)
         coarse = self._predict(stages[-1], self.pyramid(stages, Window.around(places)), places)
         levels = np.empty((coarse.shape[1], *cells.shape), np.int16)
         quantize(coarse.T.copy(), 0.0, LEVELS_OF_CERTAINTY, levels.reshape(len(levels), -1))

@@ -40,7 +40,9 @@ def choose_defaults(parameters: Mapping[str, Any], size_factor: float) -> dict[s
         "weight_price": between(5, 0.3),
     }
     if parameters["n_boxes"] is not None:
-        automatic["max_features"] = GROUP_SIZE * round(between(1, BOXES_PER_NODE))
+        # With a backbone a node should see both kinds of channel, which lie in different boxes.
+        fewest = 1 if parameters["backbone"] is None else 2
+        automatic["max_features"] = GROUP_SIZE * round(between(fewest, BOXES_PER_NODE))
     return {**parameters, **{k: v for k, v in automatic.items() if parameters[k] == "auto"}}
 
 

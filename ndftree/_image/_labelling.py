@@ -14,7 +14,7 @@ from .._utils._windows import Sizes, Window, added, tiles
 from ._cascade import Cascade
 from ._checkpoint import Checkpoint
 from ._pictures import Picture
-from ._pyramid import Pyramid
+from ._pyramid import Channels, Pyramid
 from ._refinement import Evaluate, enclose, refine_by_halves, refine_cells
 
 
@@ -94,7 +94,6 @@ class Labeller:
     def _cut(
         self, requests: Iterable[Request], classes: Array | None, side: int | None
     ) -> Iterator[_Tile]:
-        halo = self.halo
         for picture, window, out in requests:
             if out is None and classes is not None:
                 out = np.empty(window.shape, classes.dtype)
@@ -104,7 +103,7 @@ class Labeller:
             parts = list(tiles(window.shape, sides))
             for part in parts:
                 place = part.moved(window.start)
-                own = picture.copied(place.grown(halo))
+                own = picture.copied(self.cascade.extent(picture.shape, place.grown(self.steps)))
                 yield _Tile(own, place, out, part, 1 / len(parts), part is parts[-1])
 
     def predict(
@@ -120,16 +119,19 @@ class Labeller:
 
     def prepare(self, picture: Picture, window: Window, n_threads: int) -> Evaluate:
         """Return what predicts any pixels of a window."""
-        last = len(self.cascade.stages) - 1
-        pyramid = self.cascade.pyramid(last, self.cascade.stages[last], picture, window, n_threads)
-        return partial(self._evaluate, pyramid, n_threads)
+        *earlier, last = self.cascade.stages
+        read = self.cascade.prepare(len(earlier), last, picture, window, n_threads)
+        return partial(self._evaluate, *read, n_threads)
 
-    def _evaluate(self, pyramid: Pyramid, n_threads: int, places: Array) -> Array:
+    def _evaluate(self, pyramid: Pyramid, scores: Channels, n_threads: int, places: Array) -> Array:
         # In volumes, skipping trees costs more accuracy and saves less time.
         may_skip = self.least_lead > 0 and self.grid_step > 1 and len(places) == 2
         settle_by = self.class_factors if may_skip else None
         votes = self.cascade.stages[-1].predict(pyramid, places, None, n_threads, settle_by)
-        if (self.class_factors != 1).any():
+        head = self.cascade.head
+        if head and head.power:
+            votes = head.multiply(votes, scores.at(places))
+        if (head and head.power) or (self.class_factors != 1).any():
             votes *= self.class_factors
             votes /= reduce(np.add, votes.T)[:, None]  # in a fixed order, unlike NumPy's sum
         return votes

@@ -82,7 +82,7 @@ class Picture:
     def mirrored(self) -> "Picture":
         return replace(self, is_mirrored=True)
 
-    def _as_stored(self, window: Window) -> Window:
+    def as_stored(self, window: Window) -> Window:
         (*start, left), (*stop, right), width = *window, self.shape[-1]
         return (
             Window((*start, width - right), (*stop, width - left)) if self.is_mirrored else window
@@ -93,7 +93,7 @@ class Picture:
 
         The user's reader may not be thread-safe, or may decode its next image into the same array.
         """
-        window = self._as_stored(window.within(self.shape))
+        window = self.as_stored(window.within(self.shape))
         excerpt: Any = Excerpt(
             np.array(self.pixels[window.slices]), window.start, self.pixels.shape
         )
@@ -106,7 +106,7 @@ class Picture:
 
     def read(self, window: Window) -> Array:
         """Return a window with a last axis of channels. NaN and infinity are refused."""
-        window = self._as_stored(window)
+        window = self.as_stored(window)
         values = np.asarray(self.pixels[window.slices]).reshape(*window.shape, -1)
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             first = np.argwhere(~np.isfinite(values))[0]

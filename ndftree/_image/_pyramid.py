@@ -19,6 +19,10 @@ class Channels(NamedTuple):
     levels: Array
     window: Window
 
+    def at(self, places: Array) -> Array:
+        """Return a row with the levels for each of some pixels."""
+        return self.levels[:, *(places - np.transpose([self.window.start]))].T
+
     def in_cells(self, part: Window, sides: Sizes) -> Array:
         """Return the means over cells. The part holds whole ones, but at the picture's edge."""
         levels = self.levels[:, *part.relative_to(self.window.start).slices]

@@ -90,7 +90,7 @@ def read_pixels(
             Window.around(drawn.places),
         )
         labels[part], sample_folds[part] = drawn.labels, folds.of(drawn, drawn.places)
-        pyramid = cascade.pyramid(
+        pyramid, _ = cascade.prepare(
             len(cascade.stages), stage, drawn.picture, window, 1, partial(folds.of, drawn)
         )
         if not is_pooled:

@@ -56,8 +56,11 @@ def search(
     rng: np.random.Generator,
     n_threads: int,
     report: Callable[[float], None],
-) -> tuple[int, bool]:
-    """Return the best radius and use of position. If that may be True, `cascade` must have it."""
+) -> tuple[int, bool, float]:
+    """Return the best radius and use of position, and a typical pilot's Brier score.
+
+    If the use of position may be True, `cascade` must have it.
+    """
     (radii, positions), counted = candidates, training.counted
     size_factor = measure_size_factor(int(counted.counts.sum()))
     if len(counted.patches) > _MOST_PATCHES:
@@ -101,7 +104,7 @@ def search(
     # The real forest has many times the pilots' pixels, and can use wider surroundings.
     if min(counted.counts.sum(), parameters["max_pixels"]) > 5 * _PILOT_PIXELS[1]:
         i = min(i + 1, len(radii) - 1)
-    return radii[i], positions[j]
+    return radii[i], positions[j], float(losses[:, 0].mean())
 
 
 def _held_out_loss(

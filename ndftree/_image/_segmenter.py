@@ -1,5 +1,6 @@
 """The estimator that labels every pixel of an image."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -20,6 +21,7 @@ from .._utils._parameters import (
     NAMES,
     NONE,
     RUN_RULES,
+    Allowed,
     Rules,
     check_parameters,
     integer,
@@ -44,6 +46,9 @@ from ._training import SegmenterTrainer
 
 _GREATEST_JITTER = 0.5
 _MOST_BOXES = 100_000
+_NAME_OR_FOLDER = Allowed(
+    "a name on the Hugging Face hub or a folder", lambda v: isinstance(v, str | os.PathLike) and v
+)
 
 _RULES: Rules = {
     **RUN_RULES,
@@ -52,6 +57,7 @@ _RULES: Rules = {
     "spatial_ndim": [integer(2, 3)],
     "spacing": [NONE, SPACING],
     "normalize": [BOOLEAN],
+    "backbone": [NONE, _NAME_OR_FOLDER],
     "channels": [one_of("auto", "raw", "derived"), NAMES],
     "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
     "use_position": [one_of("auto"), BOOLEAN],
@@ -95,6 +101,10 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         image if `ndftree.io.read_volume` read it, and otherwise equal distances.
     normalize : bool, default=False
         Whether each image is scaled by its own values, as MRI scans need.
+    backbone : str or path, default=None
+        A pretrained network whose features the forest also learns from: a name on the Hugging Face
+        hub, such as ``"facebook/dinov2-small"``, or a folder. It needs the extra ``backbone``.
+        After `fit` it may be changed to a folder that holds the same weights.
     channels : {"auto", "raw", "derived"} or list of str, default="auto"
         "auto" is intensity, colour, edges and curvature at several scales. "raw" is the image's
         own channels, which may be features that you computed. "derived" is the paper's stack. A
@@ -192,6 +202,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         spatial_ndim: int = 2,
         spacing: Sequence[float] | None = None,
         normalize: bool = False,
+        backbone: PathLike | None = None,
         channels: str | Sequence[str] = "auto",
         radius: int | str = "auto",
         use_position: bool | str = "auto",
@@ -234,6 +245,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self.spatial_ndim = spatial_ndim
         self.spacing = spacing
         self.normalize = normalize
+        self.backbone = backbone
         self.channels = channels
         self.radius = radius
         self.use_position = use_position
@@ -441,12 +453,19 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
         )
 
+    def _located_cascade(self) -> Cascade:
+        check_parameters({"backbone": self.backbone}, _RULES)
+        if self.backbone and os.path.isdir(self.backbone):
+            return self._cascade.with_weights_in(self.backbone)
+        return self._cascade
+
     def _labeller(self, tile_size: int | None) -> Labeller:
         check_is_fitted(self)
         check_parameters({"n_jobs": self.n_jobs, "tile_size": tile_size}, _RULES)
         n_threads = count_threads(self.n_jobs)
         least_lead = self._least_lead if self.grid_step == "auto" else 0
-        return Labeller(self._cascade, self._class_factors, self.grid_step_, least_lead, n_threads)
+        cascade = self._located_cascade()
+        return Labeller(cascade, self._class_factors, self.grid_step_, least_lead, n_threads)
 
     def _predict_all(
         self,

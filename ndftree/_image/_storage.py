@@ -1,13 +1,17 @@
 """A cascade as plain data."""
 
-from dataclasses import replace
+import re
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE, MAX_BOX_AREA
 from .._format._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
-from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
+from ._backbone import MAX_STRIDE, Backbone
+from ._cascade import MAX_STAGES, MAX_STEP, N_FOLDS, Cascade, Stage
 from ._channels import FilterBank
+from ._embedding import Embedding
+from ._head import Head
 from ._intensities import Intensities
 from ._pictures import PIXEL_TYPES
 from ._probes import MAX_RADIUS, Probes, count_groups
@@ -29,6 +33,7 @@ def pack_cascade(cascade: Cascade) -> State:
         "centres": filter_bank.centres,
         "factors": filter_bank.factors,
         "context_step": cascade.context_step,
+        "head": cascade.head and _pack_head(cascade.head),
         "stages": [
             {
                 "probes": stage.probes,
@@ -38,6 +43,28 @@ def pack_cascade(cascade: Cascade) -> State:
             for stage in cascade.stages
         ],
     }
+
+
+def _pack_head(head: Head) -> State:
+    backbone = asdict(head.embedding.backbone)
+    backbone |= {name: np.array(backbone[name]) for name in ("means", "deviations")}
+    return {"backbone": backbone, "weights": head.weights, "power": head.power}
+
+
+def _unpack_head(state: State, bank: FilterBank, n_classes: int) -> Head:
+    own = get(state, "backbone", dict)
+    name, revision, checksum = (get(own, key, str) for key in ("name", "revision", "checksum"))
+    stride, width = get(own, "stride", int), get(own, "width", int)
+    means, deviations = (
+        tuple(get_array(own, key, np.float64, 3).tolist()) for key in ("means", "deviations")
+    )
+    is_valid = name and re.fullmatch("([0-9a-f]{40})?", revision) and min(deviations) > 0
+    require(is_valid and 1 <= stride <= MAX_STRIDE and width > 0, "its backbone is invalid")
+    weights = get_array(state, "weights", np.float32, None, width + 1, n_classes)
+    power = get(state, "power", float)
+    require(len(weights) in (1, 1 + N_FOLDS) and 0 <= power <= 1, "its backbone's head is invalid")
+    backbone = Backbone(name, revision, checksum, stride, width, means, deviations)
+    return Head(Embedding(backbone, bank.intensities, bank.spacing.ndim), weights, power)
 
 
 def _unpack_intensities(state: State) -> Intensities:
@@ -68,7 +95,8 @@ def unpack_cascade(state: State, n_classes: int) -> Cascade:
     require(filter_bank.channels and factors.min() > 0, "its channels are invalid")
     step, stages = get(state, "context_step", int), get(state, "stages", list)
     require(1 <= step <= MAX_STEP and 1 <= len(stages) <= MAX_STAGES, "its stages are invalid")
-    bare = Cascade(filter_bank, n_classes, step)
+    head = None if state["head"] is None else _unpack_head(state["head"], filter_bank, n_classes)
+    bare = Cascade(filter_bank, n_classes, step, head=head)
     return replace(bare, stages=tuple(_unpack_stage(own, bare, s) for s, own in enumerate(stages)))
 
 

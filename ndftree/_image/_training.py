@@ -17,6 +17,7 @@ from .._utils._progress import progress_bar
 from .._utils._sequences import spread
 from .._utils._typing import Array
 from .._utils._windows import Sizes, Window, added
+from ._backbone import Backbone, open_backbone
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_filter_bank, name_channels
 from ._class_counts import count_classes, warn_of_strokes
@@ -24,6 +25,8 @@ from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
 from ._drawing import TrainingImages
 from ._grid import LEAST_LEAD, choose_grid_step
+from ._head import Head
+from ._head_training import fit_head
 from ._intensities import fit_intensities
 from ._labelling import Labeller
 from ._pictures import Picture, read_picture
@@ -87,7 +90,10 @@ class SegmenterTrainer:
 
     def fit(self) -> Fitted:
         p, counted = self.parameters, self.training.counted
-        cascade, radius = self._choose_channels_and_radius()
+        backbone = None if p["backbone"] is None else open_backbone(p["backbone"])
+        cascade, radius, pilot_loss = self._choose_channels_and_radius()
+        if backbone:
+            cascade = replace(cascade, head=self._fit_head(backbone, pilot_loss)).keeping_logits()
         step = radius // _RADIUS_PER_CONTEXT_STEP[cascade.spacing.ndim]
         cascade = replace(cascade, context_step=min(max(step, 1), _MOST_CONTEXT_STEP))
         # Strokes show neither how thin the things are that they mark, nor how they are lit.
@@ -110,7 +116,21 @@ class SegmenterTrainer:
         factors = factors.astype(np.float32)
         labeller = Labeller(cascade, factors, 1, LEAST_LEAD, self.n_threads)
         grid_step = choose_grid_step(originals, labeller) if is_dense else 1
+        cascade = cascade.keeping_logits(0)
         return Fitted(cascade, counted.classes, factors, radius, jitter, grid_step, LEAST_LEAD)
+
+    def _fit_head(self, backbone: Backbone, pilot_loss: float) -> Head:
+        p = self.parameters
+        with progress_bar("Running the backbone", 1, p["verbose"]) as report:
+            return fit_head(
+                self.training,
+                backbone,
+                balance=p["class_balance"],
+                pilot_loss=pilot_loss,
+                rng=self.rng,
+                n_threads=self.n_threads,
+                report=report,
+            )
 
     def _choose_jitter(self, is_dense: bool) -> float:
         p, counted = self.parameters, self.training.counted
@@ -137,7 +157,8 @@ class SegmenterTrainer:
         filter_bank = fit_filter_bank(names, intensities, spacing, self._scale_windows())
         return Cascade(filter_bank, len(self.training.counted.classes), 1)
 
-    def _choose_channels_and_radius(self) -> tuple[Cascade, int]:
+    def _choose_channels_and_radius(self) -> tuple[Cascade, int, float]:
+        """Also return the pilot trees' loss, which a backbone's is compared with."""
         p, counted = self.parameters, self.training.counted
         radii, positions = [p["radius"]], [p["use_position"]]
         if p["radius"] == "auto":
@@ -148,13 +169,15 @@ class SegmenterTrainer:
             # Within one image position always helps, so only whole images can judge it.
             positions = [False, True] if len(counted.images) >= N_FOLDS else [False]
         cascade = self._new_cascade(positions[-1])
-        if len(radii) == len(positions) == 1:
-            return cascade, int(radii[0])
+        if len(radii) == len(positions) == 1 and p["backbone"] is None:
+            return cascade, int(radii[0]), np.nan
         with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
-            radius, position = search(
+            radius, position, loss = search(
                 self.training, cascade, (radii, positions), p, self.rng, self.n_threads, report
             )
-        return cascade if position == positions[-1] else self._new_cascade(position), int(radius)
+        if position != positions[-1]:
+            cascade = self._new_cascade(position)
+        return cascade, int(radius), loss
 
     def _fit_stage(self, cascade: Cascade, radius: int, by_fold: bool) -> tuple[Stage, Pixels]:
         p, number = self.parameters, len(cascade.stages)

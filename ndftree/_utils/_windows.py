@@ -74,6 +74,11 @@ class Window(NamedTuple):
         stop = (-(-at // side) for at, side in zip(self.stop, sides, strict=True))
         return Window(tuple(map(operator.floordiv, self.start, sides)), tuple(stop))
 
+    def centres(self, sides: Sizes, shape: Sizes) -> Array:
+        """Return the places in the middle of these cells, or the nearest within a shape."""
+        spans = zip(self.slices, sides, shape, strict=True)
+        return crossings([np.minimum(np.mgrid[s] * k + k // 2, n - 1) for s, k, n in spans])
+
     def in_pixels(self, sides: Sizes) -> "Window":
         return Window(*(tuple(map(operator.mul, corner, sides)) for corner in self))
 

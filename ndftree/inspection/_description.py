@@ -157,6 +157,8 @@ def _describe_inputs(view: ModelView[Any]) -> str:
     if view.has_images:
         spacing = view.inputs.spacing
         source = f"the volume, spacing {spacing}" if spacing.ndim == 3 else "the image"
+        if head := view.inputs.head:
+            source += f", backbone {printable(head.embedding.backbone.name)}"
         return (
             f"{len(model.channels_)} channels from {model.n_channels_in_} in {source}, radius "
             f"{model.radius_}, {len(view.stages)} stage(s), grid step {model.grid_step_}"

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from .._core._boxes import FEATURE_PER_LEVEL
-from .._image._cascade import LEVELS_OF_CERTAINTY, Cascade
+from .._image._cascade import Cascade
+from .._image._head import LEVELS_OF_CERTAINTY
 from .._input import Columns, Kind
 from .._input._statistics import scale_counts
 from .._utils._typing import Array
@@ -142,7 +143,8 @@ class ImageInputs(Inputs):
         cascade = view.inputs
         self.cascade, self.number, self.stage = cascade, number, cascade.stages[number]
         context = [f"P({label})" for label in view.classes.tolist()] if number else []
-        self.sources = [*cascade.filter_bank.names, *context]
+        head = [f"backbone P({label})" for label in view.classes.tolist()] if cascade.head else []
+        self.sources = [*cascade.filter_bank.names, *head, *context]
         channels = (self.stage.boxes.channels[:, None] + np.arange(self.stage.group_size)).ravel()
         # The channels that fill up a group are constant, and no grown tree reads them.
         self.feature_sources = np.minimum(channels, len(self.sources) - 1)
