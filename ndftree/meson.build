@@ -4,8 +4,8 @@ py.install_sources(
   subdir: 'ndftree',
 )
 foreach package : [
-  '_base', '_cli', '_compression', '_fit', '_format', '_image', '_input', '_interop', '_soft', '_utils',
-  'dask', 'inspection', 'io',
+  '_base', '_cli', '_compression', '_fit', '_format', '_image', '_input', '_interop', '_napari',
+  '_soft', '_utils', 'dask', 'inspection', 'io',
 ]
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', install_tag: 'python-runtime',

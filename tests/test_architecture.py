@@ -19,7 +19,7 @@ LAYERS = [
     "_base _boosting _forest _image _soft _tree torch",
     "_interop",
     "_compression dask inspection io",
-    "_cli",
+    "_cli _napari",
     "__init__ __main__",
 ]
 LAYER_OF = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}

@@ -1,0 +1,1 @@
+"""The napari plugin, which napari finds through napari.yaml."""

@@ -1,0 +1,39 @@
+"""Errors and warnings as text for the window."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_this_thread = threading.local()
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+class _ShowWarning:
+    def __init__(self, previous: Callable[..., None]) -> None:
+        self.previous = previous
+
+    def __call__(self, message: Warning | str, *details: Any, **options: Any) -> None:
+        if report := getattr(_this_thread, "report", None):
+            report(str(message))
+        else:
+            self.previous(message, *details, **options)
+
+
+@contextmanager
+def reporting_warnings(report: Callable[[str], None]) -> Iterator[None]:
+    """Report this thread's warnings. `catch_warnings` would take those of napari's threads too."""
+    # napari sets its own hook when its event loop starts, so ours may have been replaced.
+    if not isinstance(warnings.showwarning, _ShowWarning):
+        warnings.showwarning = _ShowWarning(warnings.showwarning)
+    _this_thread.report = report
+    try:
+        yield
+    finally:
+        _this_thread.report = None

@@ -1,0 +1,216 @@
+"""The panel in napari's window."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QEvent, Qt, QTimer
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QWidget,
+)
+
+from ._controller import Controller
+from ._messages import describe
+
+_POLL_MILLISECONDS = 15
+_NO_BACKBONE = "off"
+_BACKBONES = [_NO_BACKBONE, "facebook/dinov2-small"]
+_FILTERS = {"npz": "Strokes (*.npz)", "ndf": "Models (*.ndf)"}
+
+
+def _plain_label(style: str = "") -> QLabel:
+    label = QLabel()
+    label.setTextFormat(Qt.TextFormat.PlainText)  # names of layers and files may look like HTML
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    label.setWordWrap(True)
+    label.setMinimumWidth(1)  # or a long path would widen the panel
+    label.setStyleSheet(style)
+    return label
+
+
+def _row(*widgets: QWidget) -> QHBoxLayout:
+    layout = QHBoxLayout()
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
+
+
+class _LayerBox(QComboBox):
+    """Chooses a layer, or None."""
+
+    def __init__(self, choose: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._layers: Sequence[Any] = []
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(12)
+        self.activated.connect(lambda index: choose(self._layers[index]))
+
+    def offer(self, layers: Sequence[Any], chosen: Any) -> None:
+        names = ["none" if layer is None else layer.name for layer in layers]
+        if names != [self.itemText(index) for index in range(self.count())]:
+            self.clear()
+            self.addItems(names)
+        self._layers = layers
+        self.setCurrentIndex(layers.index(chosen) if chosen in layers else -1)
+
+
+class _LayerList(QListWidget):
+    """Ticks any number of layers."""
+
+    def __init__(self, choose: Callable[[list[Any]], None]) -> None:
+        super().__init__()
+        self._choose = choose
+        self._entries: list[tuple[Any, str, bool]] = []
+        self.setMaximumHeight(80)
+        self.itemChanged.connect(self._on_ticked)
+
+    def _on_ticked(self) -> None:
+        states = (self.item(index).checkState() for index in range(self.count()))
+        rows = zip(self._entries, states, strict=True)
+        self._choose([entry[0] for entry, state in rows if state == Qt.CheckState.Checked])
+
+    def offer(self, layers: Sequence[Any], chosen: Sequence[Any]) -> None:
+        entries = [(layer, layer.name, layer in chosen) for layer in layers]
+        if entries != self._entries:
+            self._entries = entries
+            self.clear()
+            for _, name, is_chosen in entries:
+                item = QListWidgetItem(name)
+                item.setCheckState(Qt.CheckState.Checked if is_chosen else Qt.CheckState.Unchecked)
+                self.addItem(item)
+
+
+class SegmenterWidget(QWidget):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self._timer = QTimer(self)
+        self._timer.setInterval(_POLL_MILLISECONDS)
+        self._timer.timeout.connect(self._poll)
+        # napari's proxy swaps the warning filters at every access, which is unsafe among threads.
+        viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.controller = controller = Controller(viewer, self._wake)
+        self.destroyed.connect(partial(Controller.close, controller))
+
+        self.image = _LayerBox(self._choose_image)
+        self.channels = _LayerList(controller.choose_channels)
+        self.channel_axis = QCheckBox("First axis holds channels")
+        self.channel_axis.clicked.connect(controller.choose_channel_axis)
+        self.strokes = _LayerBox(controller.choose_strokes)
+        self.backbone = QComboBox()
+        self.backbone.setEditable(True)
+        self.backbone.addItems(_BACKBONES)
+        self.backbone.setToolTip("A pretrained network: its name on Hugging Face, or its folder")
+        self.backbone.activated.connect(self._choose_backbone)
+        self.backbone.lineEdit().editingFinished.connect(self._choose_backbone)
+        self.buttons: dict[str, QPushButton] = {}
+        self.status, self.warnings = _plain_label(), _plain_label("color: #d08a00")
+        self.error = _plain_label("color: #f0564a")
+
+        self._form = form = QFormLayout(self)
+        form.addRow("Image", self.image)
+        form.addRow("More channels", self.channels)
+        form.addRow(self.channel_axis)
+        form.addRow("Strokes", _row(self.strokes, self._button("New", controller.add_strokes)))
+        form.addRow("Backbone", self.backbone)
+        form.addRow(self._files("strokes", "npz", controller.open_strokes, controller.save_strokes))
+        form.addRow(self._files("model", "ndf", controller.open_model, controller.save_model))
+        for label in (self.status, self.warnings, self.error):
+            form.addRow(label)
+        self._poll()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._timer.isActive()
+
+    def changeEvent(self, event: Any) -> None:
+        # napari closes a panel by taking it out of its dock.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.controller.close()
+            self._timer.stop()
+        super().changeEvent(event)
+
+    def _button(self, text: str, action: Callable[[], None]) -> QPushButton:
+        def run() -> None:
+            try:
+                action()
+            except (ValueError, MemoryError) as error:
+                self.controller.action_error = describe(error)
+            self._wake()
+
+        self.buttons[text] = button = QPushButton(text)
+        button.clicked.connect(run)
+        return button
+
+    def _files(
+        self, what: str, suffix: str, read: Callable[[Path], None], write: Callable[[Path], None]
+    ) -> QHBoxLayout:
+        def ask(title: str, action: Callable[[Path], None]) -> None:
+            dialog = QFileDialog(self, title, "", _FILTERS[suffix])
+            if action is write:
+                dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+                dialog.setDefaultSuffix(suffix)  # added before it asks about replacing a file
+            else:
+                dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+            if dialog.exec():
+                action(Path(dialog.selectedFiles()[0]))
+            dialog.deleteLater()
+
+        actions = {f"Open {what}…": read, f"Save {what}…": write}
+        return _row(*(self._button(text, partial(ask, text, own)) for text, own in actions.items()))
+
+    def _choose_image(self, image: Any) -> None:
+        self.controller.choose_image(image)
+        self.controller.show_only_current()
+
+    def _choose_backbone(self) -> None:
+        text = self.backbone.currentText().strip()
+        self.controller.choose_backbone("" if text == _NO_BACKBONE else text)
+
+    def _wake(self) -> None:
+        if not self._timer.isActive():
+            self._timer.start()
+
+    def _poll(self) -> None:
+        controller = self.controller
+        # This waits for the timer, so that all of an image's channels have been added.
+        if controller.current is None and (images := controller.image_choices()):
+            controller.choose_image(images[0])
+        controller.poll()
+        self._show_choices()
+        status = controller.status
+        for label, lines in [
+            (
+                self.status,
+                [status.text if controller.current else "Open an image.", controller.note],
+            ),
+            (self.warnings, list(status.warnings)),
+            (self.error, [controller.layer_error, status.error, controller.action_error]),
+        ]:
+            label.setText("\n".join(filter(None, lines)))
+        self.buttons["Save model…"].setEnabled(status.model is not None)
+        if not controller.is_busy:
+            self._timer.stop()
+
+    def _show_choices(self) -> None:
+        controller, current = self.controller, self.controller.current
+        first, *further = current.images if current else [None]
+        self.image.offer(controller.image_choices(), first)
+        self.channels.offer(choices := controller.channel_choices(), further)
+        for widget in (self.channels, self._form.labelForField(self.channels)):
+            widget.setVisible(bool(choices))
+        has_axis = bool(current and current.first_axis_holds_channels)
+        self.channel_axis.setChecked(has_axis)
+        self.channel_axis.setVisible(has_axis or bool(first and first.ndim > 2 and not first.rgb))
+        self.strokes.offer([None, *controller.strokes_choices()], current and current.strokes)
+        for widget in (self.strokes, self.buttons["New"]):
+            widget.setEnabled(current is not None)
