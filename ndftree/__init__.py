@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from . import inspection, metrics
+from . import _napari, inspection, metrics  # noqa: F401 (_napari makes its manifest findable)
 from ._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from ._compression import compress, refine
 from ._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor

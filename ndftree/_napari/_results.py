@@ -36,8 +36,9 @@ class ResultLayers:
     def align(self, selection: Selection) -> None:
         """Give the results and the strokes the image's transform, and both the same colours."""
         transform, strokes = selection.transform(), selection.strokes
+        shape = selection.channels().spatial_shape
         for layer in [*self.layers.values(), strokes]:
-            if layer is not None and layer.ndim == len(transform["scale"]):
+            if layer is not None and layer.data.shape == shape:
                 for name, value in transform.items():
                     setattr(layer, name, value)
         if strokes is not None and "prediction" in self.layers:

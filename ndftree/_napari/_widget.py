@@ -13,6 +13,7 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QHBoxLayout,
     QLabel,
+    QLineEdit,
     QListWidget,
     QListWidgetItem,
     QPushButton,
@@ -75,9 +76,9 @@ class _LayerList(QListWidget):
         self.itemChanged.connect(self._on_ticked)
 
     def _on_ticked(self) -> None:
-        states = (self.item(index).checkState() for index in range(self.count()))
-        rows = zip(self._entries, states, strict=True)
-        self._choose([entry[0] for entry, state in rows if state == Qt.CheckState.Checked])
+        ticked = Qt.CheckState.Checked
+        rows = ((entry[0], self.item(index)) for index, entry in enumerate(self._entries))
+        self._choose([layer for layer, item in rows if item and item.checkState() == ticked])
 
     def offer(self, layers: Sequence[Any], chosen: Sequence[Any]) -> None:
         entries = [(layer, layer.name, layer in chosen) for layer in layers]
@@ -99,26 +100,28 @@ class SegmenterWidget(QWidget):
         # napari's proxy swaps the warning filters at every access, which is unsafe among threads.
         viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.controller = controller = Controller(viewer, self._wake)
-        self.destroyed.connect(partial(Controller.close, controller))
+        self.destroyed.connect(lambda: controller.close())
 
         self.image = _LayerBox(self._choose_image)
         self.channels = _LayerList(controller.choose_channels)
+        self._channels_label = QLabel("More channels")
         self.channel_axis = QCheckBox("First axis holds channels")
         self.channel_axis.clicked.connect(controller.choose_channel_axis)
         self.strokes = _LayerBox(controller.choose_strokes)
         self.backbone = QComboBox()
-        self.backbone.setEditable(True)
+        self.backbone.setLineEdit(typed := QLineEdit())
+        self.backbone.setCompleter(None)  # it would finish a name that begins like another
         self.backbone.addItems(_BACKBONES)
         self.backbone.setToolTip("A pretrained network: its name on Hugging Face, or its folder")
         self.backbone.activated.connect(self._choose_backbone)
-        self.backbone.lineEdit().editingFinished.connect(self._choose_backbone)
+        typed.editingFinished.connect(self._choose_backbone)
         self.buttons: dict[str, QPushButton] = {}
         self.status, self.warnings = _plain_label(), _plain_label("color: #d08a00")
         self.error = _plain_label("color: #f0564a")
 
-        self._form = form = QFormLayout(self)
+        form = QFormLayout(self)
         form.addRow("Image", self.image)
-        form.addRow("More channels", self.channels)
+        form.addRow(self._channels_label, self.channels)
         form.addRow(self.channel_axis)
         form.addRow("Strokes", _row(self.strokes, self._button("New", controller.add_strokes)))
         form.addRow("Backbone", self.backbone)
@@ -137,10 +140,12 @@ class SegmenterWidget(QWidget):
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.controller.close()
             self._timer.stop()
+            self.deleteLater()
         super().changeEvent(event)
 
     def _button(self, text: str, action: Callable[[], None]) -> QPushButton:
         def run() -> None:
+            self.controller.action_error = ""
             try:
                 action()
             except (ValueError, MemoryError) as error:
@@ -196,7 +201,7 @@ class SegmenterWidget(QWidget):
             (self.warnings, list(status.warnings)),
             (self.error, [controller.layer_error, status.error, controller.action_error]),
         ]:
-            label.setText("\n".join(filter(None, lines)))
+            label.setText("\n".join(dict.fromkeys(filter(None, lines))))
         self.buttons["Save model…"].setEnabled(status.model is not None)
         if not controller.is_busy:
             self._timer.stop()
@@ -206,7 +211,7 @@ class SegmenterWidget(QWidget):
         first, *further = current.images if current else [None]
         self.image.offer(controller.image_choices(), first)
         self.channels.offer(choices := controller.channel_choices(), further)
-        for widget in (self.channels, self._form.labelForField(self.channels)):
+        for widget in (self.channels, self._channels_label):
             widget.setVisible(bool(choices))
         has_axis = bool(current and current.first_axis_holds_channels)
         self.channel_axis.setChecked(has_axis)

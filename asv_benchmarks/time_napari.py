@@ -1,0 +1,79 @@
+"""Time a stroke in real napari, up to the drawn view. Without a screen, run it with xvfb-run."""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import napari
+import numpy as np
+from benchmarks.images import SETS
+from benchmarks.painting import read_painted
+from qtpy.QtWidgets import QApplication
+
+from ndftree.metrics import segmentation_scores
+
+
+def wait_until(condition: Callable[[], bool]) -> float:
+    """Return the longest time for which the window did not respond."""
+    longest = 0.0
+    while not condition():
+        start = time.perf_counter()
+        QApplication.processEvents()
+        longest = max(longest, time.perf_counter() - start)
+        time.sleep(0.002)
+    return longest
+
+
+def measure(viewer: napari.Viewer, name: str, backbone: str, n_strokes: int) -> None:
+    image, mask, painted = read_painted(name)
+    dock, panel = viewer.window.add_plugin_dock_widget("ndftree")
+    controller = panel.controller
+    controller.choose_backbone(backbone)
+    controller.choose_image(viewer.add_image(image))
+    controller.choose_strokes(strokes := viewer.add_labels(painted))
+    wait_until(lambda: not panel.is_busy)
+    if panel.error.text():
+        raise SystemExit(panel.error.text())
+    prediction, redraws, rows = viewer.layers["prediction"], [], []
+    prediction.events.set_data.connect(lambda event: redraws.append(event))
+
+    def score() -> float:
+        return 100 * segmentation_scores(mask, prediction.data, ignore_label=0).jaccard
+
+    for place in np.random.default_rng(0).choice(np.argwhere((mask > 0) & (painted == 0)), n_strokes):
+        redraws.clear()
+        start = time.perf_counter()
+        strokes.paint(place, mask[*place])
+        busy = wait_until(lambda: bool(redraws))
+        in_layer = time.perf_counter() - start
+        QApplication.processEvents()  # draws the canvas
+        drawn, draft_score = time.perf_counter() - start, score()
+        busy = max(busy, wait_until(lambda: not panel.is_busy))
+        rows.append([in_layer, drawn, time.perf_counter() - start, busy, draft_score, score()])
+    seconds = " | ".join(f"{value:.2f}" for value in np.median(rows, axis=0)[:4])
+    scores = " | ".join(f"{value:.1f}" for value in np.mean(rows, axis=0)[4:])
+    print(f"| {name} | {np.count_nonzero(painted):,} | {seconds} | {scores} |", flush=True)
+    viewer.window.remove_dock_widget(dock)
+    viewer.layers.clear()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--backbone", default="")
+    parser.add_argument("--strokes", type=int, default=7)
+    options = parser.parse_args()
+    viewer = napari.Viewer()
+    viewer.window.resize(1200, 800)
+    print(
+        "| data | painted pixels | draft in its layer (s) | draft drawn (s) | final (s) "
+        "| longest pause of the window (s) | draft's Jaccard | final Jaccard |"
+    )
+    print("|---" * 8 + "|")
+    for name in options.sets:
+        measure(viewer, name, options.backbone, options.strokes)
+    viewer.close()
+
+
+if __name__ == "__main__":
+    main()
