@@ -40,7 +40,9 @@ def measure(viewer: napari.Viewer, name: str, backbone: str, n_strokes: int) -> 
     def score() -> float:
         return 100 * segmentation_scores(mask, prediction.data, ignore_label=0).jaccard
 
-    for place in np.random.default_rng(0).choice(np.argwhere((mask > 0) & (painted == 0)), n_strokes):
+    for place in np.random.default_rng(0).choice(
+        np.argwhere((mask > 0) & (painted == 0)), n_strokes
+    ):
         redraws.clear()
         start = time.perf_counter()
         strokes.paint(place, mask[*place])

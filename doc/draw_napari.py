@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib
 import napari
+from PIL import Image
 from qtpy.QtWidgets import QApplication
 
 HERE = Path(__file__).parent
@@ -25,5 +26,6 @@ while panel.is_busy:
     QApplication.processEvents()
     time.sleep(0.01)
 viewer.reset_view()
-viewer.screenshot(str(HERE / "pictures" / "napari.jpg"), canvas_only=False, flash=False)
+screenshot = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False))
+screenshot.convert("RGB").save(HERE / "pictures" / "napari.jpg", quality=80)
 viewer.close()

@@ -3,6 +3,7 @@
 To run some of it: xvfb-run -a pytest tests/in_napari.py -k name
 """
 
+import gc
 import sys
 import threading
 import time
@@ -112,6 +113,8 @@ class User:
 @pytest.fixture(scope="module")
 def viewer():
     viewer = napari.Viewer()
+    viewer.window.resize(900, 600)
+    gc.freeze()  # napari collects garbage whenever a layer is removed
     yield viewer
     viewer.close()
 
@@ -326,6 +329,7 @@ def test_several_images_train_one_model_and_lose_no_strokes(user, viewer, tmp_pa
     user.choose(user.panel.image, "b")
     assert not first.visible
     assert (user.prediction[:, :32] == 2).mean() > 0.9
+    assert viewer.layers.index("prediction") == viewer.layers.index("b") + 1
     painted.append(user.new_strokes())
     painted[1].paint((24, 50), 3)
     assert user.model.classes_.tolist() == [1, 2, 3]

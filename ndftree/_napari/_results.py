@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.utils import Colormap
 
-from ._selection import Selection
+from ._selection import Selection, transform_of
 from ._worker import Result
 
 # Clear where the model is sure, so that the image shows through.
@@ -19,15 +20,18 @@ class ResultLayers:
         self.layers: dict[str, Layer] = {}
 
     def show(self, result: Result, selection: Selection) -> None:
+        is_new = False
         for name, data in [("prediction", result.labels), ("uncertainty", result.uncertainty)]:
             layer = self.layers.get(name)
             if layer is None or layer not in self._viewer.layers or layer.ndim != data.ndim:
                 self._add(name, data, selection)
-            elif layer.data is data:
-                layer.refresh(extent=False)
+                is_new = True
+            elif layer.data is not data:
+                layer.data, is_new = data, True
             else:
-                layer.data = data
-                self.align(selection)
+                layer.refresh(extent=False)
+        if is_new:
+            self._place(selection)
 
     def clear(self) -> None:
         for name in list(self.layers):
@@ -39,10 +43,13 @@ class ResultLayers:
         shape = selection.channels().spatial_shape
         for layer in [*self.layers.values(), strokes]:
             if layer is not None and layer.data.shape == shape:
+                own = transform_of(layer)
                 for name, value in transform.items():
-                    setattr(layer, name, value)
-        if strokes is not None and "prediction" in self.layers:
-            self.layers["prediction"].colormap = strokes.colormap
+                    if not np.array_equal(own[name], value):  # each change redraws the layer
+                        setattr(layer, name, value)
+        prediction = self.layers.get("prediction")
+        if strokes and prediction and prediction.colormap is not strokes.colormap:
+            prediction.colormap = strokes.colormap
 
     def _remove(self, name: str) -> None:
         if name in self.layers and (layer := self.layers.pop(name)) in self._viewer.layers:
@@ -60,11 +67,16 @@ class ResultLayers:
             options |= {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.7}
             layer = Image(data, rgb=False, **options)
         self.layers[name] = layer
-        images = (i for i, own in enumerate(layers) if isinstance(own, Image))
-        above = [*images, *(i for i, own in enumerate(layers) if own in self.layers.values())]
         # A new layer becomes the active one, which would take the brush from the user.
         selected = list(layers.selection)
-        layers.insert(max(above) + 1, layer)
+        layers.append(layer)
+        layers.selection = selected
+
+    def _place(self, selection: Selection) -> None:
+        """Put the results just above their image, and so below its strokes."""
+        layers, selected = self._viewer.layers, list(self._viewer.layers.selection)
+        above = max(map(layers.index, selection.images)) + 1
+        layers.move_multiple([layers.index(own) for own in self.layers.values()], above)
         layers.selection = selected
         self.align(selection)
 

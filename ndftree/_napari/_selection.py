@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels
+from napari.layers import Image, Labels, Layer
 
 from ._examples import Channels, Example, Source
 from ._regions import Region
@@ -22,6 +22,22 @@ def source_of(layer: Image, first_axis_holds_channels: bool = False) -> Source:
         raise ValueError(f"{layer.name!r} is RGB, so its first axis cannot hold channels too.")
     axis = -1 if layer.rgb else 0 if first_axis_holds_channels else None
     return Source(layer.name, layer.data, axis)
+
+
+def transform_of(layer: Layer, axes: slice = slice(None)) -> dict[str, Any]:
+    shear = np.eye(layer.ndim)
+    if np.ndim(layer.shear) == 2:
+        shear = layer.shear
+    else:
+        shear[np.triu_indices(layer.ndim, 1)] = layer.shear
+    return {
+        "scale": layer.scale[axes],
+        "translate": layer.translate[axes],
+        "rotate": layer.rotate[axes, axes],
+        "shear": shear[axes, axes],
+        "affine": layer.affine.affine_matrix[axes, axes],
+        "units": layer.units[axes],
+    }
 
 
 @dataclass(eq=False)
@@ -72,20 +88,7 @@ class Selection:
 
     def transform(self) -> dict[str, Any]:
         """Return the attributes that put a layer without channels on top of the image."""
-        layer, axes = self.images[0], self._axes
-        shear = np.eye(layer.ndim)
-        if np.ndim(layer.shear) == 2:
-            shear = layer.shear
-        else:
-            shear[np.triu_indices(layer.ndim, 1)] = layer.shear
-        return {
-            "scale": layer.scale[axes],
-            "translate": layer.translate[axes],
-            "rotate": layer.rotate[axes, axes],
-            "shear": shear[axes, axes],
-            "affine": layer.affine.affine_matrix[axes, axes],
-            "units": layer.units[axes],
-        }
+        return transform_of(self.images[0], self._axes)
 
     def view(self, dims: Any) -> Region:
         """Return the pixels on the screen, or the nearest ones if the image is off it."""

@@ -19,6 +19,8 @@ _FIRST_RADIUS = {2: 16, 3: 8}
 # None of these is left to grow with the painted area, so neither does a draft's time.
 _DRAFT = {
     "n_estimators": 16,
+    "n_boxes": 32,
+    "topology": "perceptron",
     "max_pixels": 4000,
     "grid_step": 4,
     "n_stages": 1,

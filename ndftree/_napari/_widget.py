@@ -129,6 +129,7 @@ class SegmenterWidget(QWidget):
         form.addRow(self._files("model", "ndf", controller.open_model, controller.save_model))
         for label in (self.status, self.warnings, self.error):
             form.addRow(label)
+        self._wake()
         self._poll()
 
     @property
@@ -182,6 +183,7 @@ class SegmenterWidget(QWidget):
         self.controller.choose_backbone("" if text == _NO_BACKBONE else text)
 
     def _wake(self) -> None:
+        self._are_choices_stale = True
         if not self._timer.isActive():
             self._timer.start()
 
@@ -191,7 +193,9 @@ class SegmenterWidget(QWidget):
         if controller.current is None and (images := controller.image_choices()):
             controller.choose_image(images[0])
         controller.poll()
-        self._show_choices()
+        if self._are_choices_stale:
+            self._are_choices_stale = False
+            self._show_choices()
         status = controller.status
         for label, lines in [
             (

@@ -1,0 +1,130 @@
+"""The napari plugin: its parts that need no window, and then in_napari.py."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import run_script
+
+from ndftree._napari._archive import Archive, read_records
+from ndftree._napari._examples import Channels, Example, Source, Strokes
+from ndftree._napari._regions import Regions
+from ndftree._napari._training import TrainingSet
+
+
+def example(pixels, label=1, name="image"):
+    labels = np.zeros(pixels.shape, np.uint8)
+    labels[2, 2:6], labels[-2, 2:6] = label, label + 1
+    return Example(Channels([Source(name, pixels, None)]), (1, 1), labels, "strokes")
+
+
+def test_in_real_napari(tmp_path):
+    """Qt, OpenGL and napari's global settings would stay for all later tests, which also fork."""
+    if not find_spec("napari"):
+        pytest.skip("napari is not installed")
+    command = [sys.executable, "-m", "pytest", "--tb=short", f"--basetemp={tmp_path / 'tests'}"]
+    command += ["-p", "no:cacheprovider", str(Path(__file__).with_name("in_napari.py"))]
+    own = {name: str(tmp_path) for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")}
+    own["NAPARI_CONFIG"] = str(tmp_path / "settings.yaml")
+    own["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or pytest recompiles all of napari
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        if not shutil.which("xvfb-run"):
+            pytest.skip("there is neither a display nor xvfb-run")
+        command = ["xvfb-run", "--auto-servernum", "-s", "-screen 0 1280x900x24", *command]
+        own["QT_QPA_PLATFORM"] = "xcb"
+    result = subprocess.run(command, env=os.environ | own, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_manifest_is_found_without_importing_napari_or_qt():
+    script = """
+        import importlib.util, pathlib, sys
+        folders = importlib.util.find_spec("ndftree._napari").submodule_search_locations
+        assert any(pathlib.Path(folder, "napari.yaml").exists() for folder in folders)
+        import ndftree._napari._archive, ndftree._napari._worker
+        print([name for name in sys.modules if name.startswith(("napari", "qtpy", "PyQt"))])
+    """
+    assert run_script(script) == "[]"
+
+
+@pytest.mark.parametrize(
+    ("shape", "view"),
+    [
+        ((1300, 1100), np.s_[600:1250, 900:1000]),
+        ((70, 600, 140), np.s_[50:51, 0:600, 10:140]),
+        ((40, 130, 10), np.s_[0:40, 0:130, 0:10]),
+    ],
+)
+def test_regions_cover_the_view_and_then_the_rest(shape, view):
+    regions, counts = Regions(shape), np.zeros(shape, np.uint8)
+    while region := regions.next_in_view(view):
+        counts[region] += 1
+        regions.finish(region)
+    assert counts[view].all()
+    assert counts.sum() == counts[view].size
+    while region := regions.next_block(view):
+        counts[region] += 1
+        regions.finish(region)
+    assert counts.all()
+    assert regions.share_done == 1
+    assert regions.next_in_view((slice(0, 5),) * len(shape)) is None
+
+
+def test_strokes_are_copied_exactly(rng, monkeypatch):
+    monkeypatch.setattr("ndftree._napari._examples._VALUES_PER_READ", 50)
+    labels = rng.choice([0, 0, 0, -3, 70_000], (7, 5, 4)).T
+    strokes = Strokes.read(labels)
+    np.testing.assert_array_equal(strokes.to_array(), labels, strict=True)
+    assert strokes.classes == {-3, 70_000}
+
+
+def test_a_draft_reuses_the_final_models_radius(rng):
+    painted, blank = example(rng.random((30, 30))), example(rng.random((9, 9)))
+    blank.labels[:] = 0
+    training = TrainingSet.read([blank, painted], None)
+    assert training == TrainingSet.read([painted], None)
+    final = training.fit(lambda: None)
+    assert training.fit_draft(None, lambda: None).radius_ != final.radius_
+    assert training.fit_draft(final, lambda: None).radius == final.radius_
+
+
+def test_strokes_find_their_image_by_pixels_and_only_then_by_name(rng, tmp_path):
+    pixels, other = rng.random((2, 9, 9))
+    in_use = {1: example(pixels, 1, "a"), 2: example(pixels, 3, "b"), 3: example(other, 5, "a")}
+    Archive().save(tmp_path / "s.npz", in_use)
+    archive = Archive()
+    archive.open(tmp_path / "s.npz", {})
+    images = [Source("b", pixels, None), Source("a", pixels, None), Source("c", other, None)]
+    found = {min(record.strokes.classes): at for record, at in archive.match(images)}
+    assert found == {1: [1], 3: [0], 5: [2]}
+
+
+def test_a_failed_save_leaves_the_older_file(rng, tmp_path, monkeypatch):
+    def fail(file, **arrays):
+        file.write(b"half")
+        raise OSError("The disk is full.")
+
+    archive, path, painted = Archive(), tmp_path / "s.npz", example(rng.random((9, 9)))
+    with pytest.raises(ValueError, match="no strokes to save"):
+        archive.save(path, {})
+    archive.save(path, {1: painted})
+    monkeypatch.setattr(np, "savez_compressed", fail)
+    with pytest.raises(OSError, match="full"):
+        archive.save(path, {1: example(rng.random((9, 9)), 3)})
+    assert [record.strokes for record in read_records(path)] == [Strokes.read(painted.labels)]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_other_files_are_refused(rng, tmp_path):
+    Archive().save(path := tmp_path / "s.npz", {1: example(rng.random((9, 9)))})
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ValueError, match="damaged"):
+        read_records(path)
+    np.savez(path, index='{"version": 2}')
+    with pytest.raises(ValueError, match="newer version"):
+        read_records(path)
