@@ -111,12 +111,24 @@ class User:
 
 
 @pytest.fixture(scope="module")
-def viewer():
-    viewer = napari.Viewer()
-    viewer.window.resize(900, 600)
+def hidden_viewer():
+    viewer = napari.Viewer(show=False)
     gc.freeze()  # napari collects garbage whenever a layer is removed
     yield viewer
     viewer.close()
+
+
+@pytest.fixture
+def viewer(request, hidden_viewer):
+    """A window that draws is not reused: under Mesa, napari can crash once it has been cleared."""
+    if not hasattr(request, "param"):
+        yield hidden_viewer
+    else:
+        yield (shown := napari.Viewer())
+        shown.close()
+
+
+on_screen = pytest.mark.parametrize("viewer", ["shown"], indirect=True)
 
 
 @pytest.fixture
@@ -128,7 +140,6 @@ def user(viewer, monkeypatch):
     yield user
     user.close_panel()
     viewer.layers.clear()
-    viewer.dims.ndisplay = 2
     if escaped:
         raise escaped[0]
 
@@ -146,8 +157,11 @@ def fits(monkeypatch):
     return calls
 
 
+@on_screen
 def test_strokes_of_the_mouse_give_the_librarys_own_prediction(user, viewer, fits):
     image = viewer.add_image(noisy(), name="cells")
+    menu = [action.text() for action in viewer.window.plugins_menu.actions()]
+    assert "Segment from strokes (ndftree)" in menu
     strokes = user.new_strokes()
     assert (strokes.name, strokes.mode) == ("cells strokes", "paint")
     assert user.panel.status.text() == "Paint with at least two labels."
@@ -220,6 +234,7 @@ def test_a_stroke_cancels_a_fit_and_does_not_wait_for_it(user, viewer, monkeypat
     assert outcomes == ["cancelled"]
 
 
+@on_screen
 def test_a_volume_is_predicted_from_the_view_outwards(user, viewer, fits, monkeypatch):
     regions, predict = [], Segmenter.predict_proba
 
