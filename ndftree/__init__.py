@@ -1,9 +1,10 @@
 """Neural decision forests: decision trees whose splits are small neural networks."""
 
 from importlib import import_module
+from os.path import dirname as _dirname
 from types import ModuleType
 
-from . import _napari, inspection, metrics  # noqa: F401 (_napari makes its manifest findable)
+from . import inspection, metrics
 from ._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from ._compression import compress, refine
 from ._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
@@ -35,6 +36,10 @@ __all__ = [
     "save",
     "show_versions",
 ]
+
+# napari looks for its manifest along this path, where an editable install puts no real folder.
+if _dirname(__file__) not in __path__:
+    __path__.append(_dirname(__file__))
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,6 +1,6 @@
 py.install_sources(
   '__init__.py', '__main__.py', '_boosting.py', '_forest.py', '_tree.py', '_view.py',
-  'metrics.py', 'py.typed', 'torch.py',
+  'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
 foreach package : [

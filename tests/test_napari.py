@@ -44,9 +44,9 @@ def test_in_real_napari(tmp_path):
 def test_the_manifest_is_found_without_importing_napari_or_qt():
     script = """
         import importlib.util, pathlib, sys
-        folders = importlib.util.find_spec("ndftree._napari").submodule_search_locations
-        assert any(pathlib.Path(folder, "napari.yaml").exists() for folder in folders)
         import ndftree._napari._archive, ndftree._napari._worker
+        folders = importlib.util.find_spec("ndftree").submodule_search_locations
+        assert any(pathlib.Path(folder, "napari.yaml").exists() for folder in folders)
         print([name for name in sys.modules if name.startswith(("napari", "qtpy", "PyQt"))])
     """
     assert run_script(script) == "[]"

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from .data import sized
-from .image_data import IGNORED, as_strokes, generated, read_split
-from .images import CLASSES, FOLDER, SETS
+from .data import FOLDER, sized
+from .image_data import CLASSES, IGNORED, as_strokes, generated, read_split
+from .images import SETS
 
 
 def read_painted(name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:

@@ -8,7 +8,7 @@ from .._utils._typing import Array
 
 Region: TypeAlias = tuple[slice, ...]
 
-# A prediction cannot be cancelled within a region, so each is under a second's work.
+# A prediction cannot be cancelled within a region, so regions are kept small.
 _BLOCK_SIDES = {2: (512, 512), 3: (32, 128, 128)}
 # A slice needs the filters of all the slices around it, so it is best not cut into small parts.
 _SLICE_SIDE = 512

@@ -221,5 +221,5 @@ class SegmenterWidget(QWidget):
         self.channel_axis.setChecked(has_axis)
         self.channel_axis.setVisible(has_axis or bool(first and first.ndim > 2 and not first.rgb))
         self.strokes.offer([None, *controller.strokes_choices()], current and current.strokes)
-        for widget in (self.strokes, self.buttons["New"]):
-            widget.setEnabled(current is not None)
+        for control in (self.strokes, self.buttons["New"]):
+            control.setEnabled(current is not None)
