@@ -1,11 +1,11 @@
 py.install_sources(
   '__init__.py', '__main__.py', '_boosting.py', '_forest.py', '_tree.py', '_view.py',
-  'metrics.py', 'py.typed', 'torch.py',
+  'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
 foreach package : [
-  '_base', '_cli', '_compression', '_fit', '_format', '_image', '_input', '_interop', '_soft', '_utils',
-  'dask', 'inspection', 'io',
+  '_base', '_cli', '_compression', '_fit', '_format', '_image', '_input', '_interop', '_napari',
+  '_soft', '_utils', 'dask', 'inspection', 'io',
 ]
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', install_tag: 'python-runtime',
