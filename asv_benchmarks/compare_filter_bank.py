@@ -4,19 +4,10 @@ import argparse
 import time
 from pathlib import Path
 
-import numpy as np
-from benchmarks.image_data import CLASSES, IGNORED, Images, as_strokes, read_split
+from benchmarks.image_data import CLASSES, IGNORED, Images, read_task
 from benchmarks.images import MODELS, make_segmenter
 
 from ndftree.metrics import segmentation_scores
-
-N_PAINTED, N_SCORED = 3, 10
-
-
-def spread(split: tuple[Images, Images], count: int) -> tuple[Images, Images]:
-    images, masks = split
-    chosen = np.linspace(0, len(images) - 1, count).astype(int)
-    return [images[i] for i in chosen], [masks[i] for i in chosen]
 
 
 def measure(name: str, train: tuple[Images, Images], test: tuple[Images, Images]) -> list[str]:
@@ -45,12 +36,7 @@ def main() -> None:
     print("| set | global | class average | Jaccard | fit, s | predict, s an image |")
     print("|---|---|---|---|---|---|")
     for name in names:
-        train, test = (
-            read_split(arguments.folder / name, split, CLASSES[name]) for split in ("train", "test")
-        )
-        if arguments.strokes:
-            (images, masks), rng = spread(train, N_PAINTED), np.random.default_rng(0)
-            train, test = (images, [as_strokes(m, rng) for m in masks]), spread(test, N_SCORED)
+        train, test = read_task(arguments.folder / name, arguments.strokes)
         columns = zip(*(measure(model, train, test) for model in MODELS), strict=True)
         print(f"| {name} | {' | '.join(map(' / '.join, columns))} |", flush=True)
 

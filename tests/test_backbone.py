@@ -20,13 +20,14 @@ from sklearn.linear_model import Ridge
 import ndftree
 from ndftree._format._container import encode
 from ndftree._format._state import pack_parameters
-from ndftree._image import _backbone, _embedding, _head_training
+from ndftree._image import _backbone, _embedding, _head, _head_training
 from ndftree._image._pictures import Picture
 from ndftree._utils._windows import Window
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 hub = pytest.importorskip("huggingface_hub")
+F = torch.nn.functional
 
 COMMIT = "c0ffee" * 6 + "0123"
 
@@ -68,20 +69,27 @@ def head_shares(model, picture, window=None, folds=None):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_head_is_a_softmax_of_interpolated_features(kind, tmp_path):
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_the_head_is_a_softmax_of_interpolated_features(kind, zoom, tmp_path, monkeypatch):
+    side = max(scenes()[1][0].shape)
+    monkeypatch.setattr(_embedding, "_WINDOW_SIDE", 2 * side - (zoom == 1))
     save_backbone(tmp_path, kind)
     stated = {"image_mean": [0.5, 0.4, 0.3], "image_std": 0.25}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(stated))
     model, (image, _) = segmenter(backbone=tmp_path).fit(*scenes()), scene((24, 40), 7)
+    monkeypatch.undo()
 
     pixels = torch.tensor((image / 255 - stated["image_mean"]) / 0.25).float().permute(2, 0, 1)
     options = {"interpolate_pos_encoding": True} if kind == "vit" else {}
     with torch.no_grad():
         network = transformers.AutoModel.from_pretrained(tmp_path)
-        grid = network(pixels[None], **options).last_hidden_state
+        pixels = F.interpolate(pixels[None], scale_factor=zoom, mode="bilinear")
+        grid = network(pixels, **options).last_hidden_state
         if kind != "resnet":
-            grid = grid[:, 1:].reshape(1, 6, 10, 12).permute(0, 3, 1, 2)
-        features = torch.nn.functional.interpolate(grid, (24, 40), mode="bilinear")[0]
+            grid = grid[:, 1:].reshape(1, 6 * zoom, 10 * zoom, 12).permute(0, 3, 1, 2)
+        kernel = torch.outer(*torch.tensor([[1, 6, 1]] * 2) / 8).expand(12, 1, 3, 3)
+        grid = F.conv2d(F.pad(grid, [1] * 4, "replicate"), kernel, groups=12)
+        features = F.interpolate(grid, (24, 40), mode="bilinear")[0]
     weights = torch.tensor(model._cascade.head.weights[0])
     expected = (features.permute(1, 2, 0) @ weights[:-1] + weights[-1]).softmax(-1)
     assert_allclose(head_shares(model, Picture(image, "", 2)), expected, atol=2e-3)
@@ -97,7 +105,10 @@ def test_the_regression_is_scikit_learns_ridge(rng):
         assert_allclose(found, np.vstack([peer.coef_.T, peer.intercept_]), atol=1e-3)
 
 
-def test_the_head_learns_from_the_features_that_it_predicts_from(model, small_windows, rng):
+def test_the_head_learns_from_the_features_that_it_predicts_from(
+    model, small_windows, rng, monkeypatch
+):
+    monkeypatch.setattr(_head, "_SMOOTHING", [1])
     head, picture = model._cascade.head, Picture(scene((70, 45))[0], "", 2)
     places = rng.integers([[70], [45]], size=(2, 300))
     drawn = _head_training.Drawn(0, picture, places, None, 0)
@@ -373,7 +384,8 @@ def test_without_the_extra(folder, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "change", [{"stride": 0}, {"width": 11}, {"revision": "../x"}, {"deviations": np.zeros(3)}]
+    "change",
+    [{"stride": 0}, {"zoom": 99}, {"width": 11}, {"revision": "../x"}, {"deviations": np.zeros(3)}],
 )
 def test_a_damaged_description_is_refused(model, tmp_path, change):
     fitted, parameters = model._export(), pack_parameters(model.get_params())
@@ -390,8 +402,8 @@ def test_refining_compressing_and_inspecting(model, folder, tmp_path):
     for other in smaller, ndftree.refine(model, *pairs, random_state=0):
         assert other.score(*new) > model.score(*new) - 0.1
     assert f"backbone {folder}" in str(ndftree.inspection.describe(model))
-    assert "backbone P(2)" in ndftree.inspection.export_text(model)
-    ndftree.inspection.report(model, tmp_path / "r.html", *pairs)
+    assert "backbone P(" in ndftree.inspection.export_text(model)
+    ndftree.inspection.write_report(model, tmp_path / "r.html", *pairs)
     assert "backbone P(" in (tmp_path / "r.html").read_text("utf-8")
 
 

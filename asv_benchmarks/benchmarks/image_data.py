@@ -12,7 +12,9 @@ from scipy import ndimage
 from .data import sized
 
 IGNORED = 255
+N_PAINTED, N_SCORED = 3, 10
 Images = list[NDArray[Any]]
+Split = tuple[Images, Images]
 
 # Each set's stored value or colour of each class. Anything else is ignored.
 CLASSES: dict[str, list[Any]] = {
@@ -49,6 +51,21 @@ def as_strokes(mask: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
             ImageDraw.Draw(canvas).line([*(middle - half), *(middle + half)], 1, width=2)
         kept |= np.asarray(canvas) & (mask == label)
     return np.where(kept, mask, IGNORED)
+
+
+def _spread(split: Split, count: int) -> Split:
+    images, masks = split
+    chosen = np.linspace(0, len(images) - 1, count).astype(int)
+    return [images[i] for i in chosen], [masks[i] for i in chosen]
+
+
+def read_task(folder: Path, is_painted: bool) -> tuple[Split, Split]:
+    """Return the training and test splits, or a few painted images and a few to score."""
+    train, test = (read_split(folder, split, CLASSES[folder.name]) for split in ("train", "test"))
+    if not is_painted:
+        return train, test
+    (images, masks), rng = _spread(train, N_PAINTED), np.random.default_rng(0)
+    return (images, [as_strokes(mask, rng) for mask in masks]), _spread(test, N_SCORED)
 
 
 def generated(seeds: range) -> tuple[Images, Images]:

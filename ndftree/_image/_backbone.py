@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from .._utils._extras import import_extra
 from .._utils._typing import Array, PathLike
@@ -46,6 +47,14 @@ class Backbone:
     # How it expects red, green and blue to be standardised.
     means: tuple[float, ...]
     deviations: tuple[float, ...]
+    # The network sees images enlarged by this factor. The stride is in the image's own pixels.
+    zoom: int = 1
+
+    def zoomed(self) -> "Backbone":
+        """Return one whose cells are half as wide, if that is whole pixels."""
+        if self.stride % 2:
+            return self
+        return replace(self, stride=self.stride // 2, zoom=2 * self.zoom)
 
     def in_folder(self, folder: PathLike) -> "Backbone":
         return replace(self, name=os.path.abspath(folder), revision="")
@@ -80,7 +89,11 @@ class Backbone:
     def run(self, colours: Array) -> Array:
         """Take three planes from 0 to 1, of whole cells. Return (rows, columns, width)."""
         means, deviations = np.reshape([self.means, self.deviations], (2, 3, 1, 1))
-        features = _run(self.network, ((colours - means) / deviations).astype(np.float32))
+        planes = ((colours - means) / deviations).astype(np.float32)
+        if self.zoom > 1:
+            options = {"order": 1, "mode": "nearest", "grid_mode": True}
+            planes = np.stack([ndimage.zoom(own, self.zoom, **options) for own in planes])
+        features = _run(self.network, planes)
         if features.shape != (*(n // self.stride for n in colours.shape[1:]), self.width):
             raise ValueError(f"The backbone {self.name!r} gives features of an unexpected shape.")
         with np.errstate(over="ignore"):

@@ -17,7 +17,7 @@ from ._checkpoint import digest
 from ._intensities import Intensities
 from ._pictures import Picture
 
-# In pixels: a window's longest side, and the rim that only gives context to the rest.
+# In the network's pixels: a window's longest side, and the rim that only gives context to the rest.
 _WINDOW_SIDE, _RIM = 728, 56
 _CACHE_BYTES = 2**30
 
@@ -89,15 +89,16 @@ class Embedding:
 
     @property
     def halo(self) -> Sizes:
-        return self._sizes(_WINDOW_SIDE + 2 * self.backbone.stride, 0)
+        return self._sizes(_WINDOW_SIDE // self.backbone.zoom + 3 * self.backbone.stride, 0)
 
     def cells(self, shape: Sizes, window: Window) -> Window:
-        """Return those between which a window's pixels are interpolated."""
+        """Return those between which a window's pixels are interpolated, and their neighbours."""
         grid = Window.whole(shape).in_cells(self.strides).shape
-        return window.in_cells(self.strides).grown(self._sizes(1, 0)).within(grid)
+        return window.in_cells(self.strides).grown(self._sizes(2, 0)).within(grid)
 
     def parts(self, shape: Sizes, cells: Window) -> list[Part]:
-        stride, grid = self.backbone.stride, Window.whole(shape).in_cells(self.strides).shape
+        stride = self.backbone.stride * self.backbone.zoom
+        grid = Window.whole(shape).in_cells(self.strides).shape
         limits = self._sizes(_WINDOW_SIDE // stride, 1), self._sizes(-(-_RIM // stride), 0)
         corners = (
             list(zip(*spans, strict=True))
@@ -117,12 +118,18 @@ class Embedding:
         planes = self.intensities.read(original, part.seen.in_pixels(self.strides))
         colours = _to_colours(planes.reshape(-1, *planes.shape[-2:])).clip(0, 1)
         backbone, used = self.backbone, part.used.relative_to(part.seen.start)
-        key = digest(backbone.checksum, backbone.means, backbone.deviations, used, colours)
+        settings = backbone.checksum, backbone.means, backbone.deviations, backbone.zoom
+        key = digest(*settings, used, colours)
 
         def compute() -> Array:
             return backbone.run(colours).reshape(*part.seen.shape, -1)[used.slices].copy()
 
         return key, lambda: FEATURES.get(key, compute)
+
+
+def is_small(shape: Sizes) -> bool:
+    """Whether a picture would fit one window at twice its size."""
+    return 2 * max(shape[-2:]) <= _WINDOW_SIDE
 
 
 def _to_colours(planes: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 
 import numpy as np
+from scipy import ndimage
 
 from .._core._boxes import quantize
 from .._utils._threads import map_in_threads, single_threaded_blas
@@ -19,6 +20,8 @@ FoldMap = Callable[[Array], Array]
 
 # Added to both probabilities in a product, so that neither alone rules a class out.
 _LEAST_PROBABILITY = np.float32(1e-3)
+# A cell's logits are noisy, so those of its neighbours are mixed in.
+_SMOOTHING = (0.125, 0.75, 0.125)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,10 @@ class Head:
         """Return a plane of each class's probability, over a window within the picture."""
         stored, stride = picture.as_stored(window), self.embedding.backbone.stride
         cells = self.embedding.cells(picture.shape, stored)
-        logits, *by_fold = self._logits(picture, cells, n_threads)
+        sets = self._logits(picture, cells, n_threads)
+        for axis in (-1, -2):
+            sets = ndimage.correlate1d(sets, _SMOOTHING, axis, mode="nearest")
+        logits, *by_fold = sets
         if folds and by_fold:
             centres = cells.centres(self.embedding.strides, picture.shape)
             if picture.is_mirrored:

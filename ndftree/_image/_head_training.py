@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from scipy import linalg, optimize, special
 
+from .._utils._sequences import read_mask
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from .._utils._windows import Window
@@ -14,7 +15,7 @@ from ._backbone import Backbone
 from ._cascade import N_FOLDS
 from ._defaults import measure_size_factor
 from ._drawing import Drawn, TrainingImages, class_shares, draw_quotas
-from ._embedding import Embedding
+from ._embedding import Embedding, is_small
 from ._head import Head, between
 from ._samples import Folds
 
@@ -84,7 +85,11 @@ def fit_head(
 ) -> Head:
     """`pilot_loss` is the held-out Brier score of trees on the filter bank's channels alone."""
     counted, fold_map = training.counted, Folds(training.counted.images)
-    embedding = Embedding(backbone, training.intensities, training.spacing.ndim)
+    ndim = training.spacing.ndim
+    # A small image has too few cells to outline its objects.
+    if all(is_small(read_mask(training.masks, index, ndim).shape) for index in counted.images):
+        backbone = backbone.zoomed()
+    embedding = Embedding(backbone, training.intensities, ndim)
     n_labelled = int(counted.totals.sum())
     count = min(max(n_labelled // _PIXELS_PER_SAMPLE, _FEWEST_SAMPLES), _MOST_SAMPLES)
     quotas = draw_quotas(counted, count, balance, rng)

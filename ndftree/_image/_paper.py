@@ -20,7 +20,8 @@ _CHOSEN = {
     "max_pixels": 300_000,
     "class_balance": 1.0,
     "prior_correction": 0.25,
-    "min_samples_split": 2,
+    # A network parts any few pixels perfectly, so full-grown trees end in leaves of noise.
+    "min_samples_split": 80,
     "n_draws": 2,
     "n_steps": 45,
 }

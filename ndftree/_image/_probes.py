@@ -16,6 +16,8 @@ _N_SINGLE_PROBES = 2**16
 _CENTRED_SHARE = 0.2
 # Of a box's distance. Smaller cuboids do as well, and need less of a halo.
 _HALF_SIDE_SHARES = {2: 0.8, 3: 0.5}
+# The paper bounds a box's offset, but not its size. Networks gain from the context of wide ones.
+_SINGLE_HALF_SIDE_SHARE = 2
 # A cuboid that reaches this many cells from its voxel is read from cells of twice the size.
 _MOST_CELLS = 8
 
@@ -126,5 +128,5 @@ def draw_singles(radius: int, n_channels: int, spacing: Spacing, rng: np.random.
     size = _N_SINGLE_PROBES, 2
     limits = radius * rng.random((_N_SINGLE_PROBES, 1))
     centres = limits * rng.uniform(-1, 1, size)
-    halves = (limits / 2 + min(radius, 1)) * rng.random(size)
+    halves = (_SINGLE_HALF_SIDE_SHARE * limits + min(radius, 1)) * rng.random(size)
     return _around(centres, halves, rng.integers(n_channels, size=_N_SINGLE_PROBES), spacing)

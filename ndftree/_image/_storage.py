@@ -54,16 +54,17 @@ def _pack_head(head: Head) -> State:
 def _unpack_head(state: State, bank: FilterBank, n_classes: int) -> Head:
     own = get(state, "backbone", dict)
     name, revision, checksum = (get(own, key, str) for key in ("name", "revision", "checksum"))
-    stride, width = get(own, "stride", int), get(own, "width", int)
+    stride, width, zoom = (get(own, name, int) for name in ("stride", "width", "zoom"))
     means, deviations = (
         tuple(get_array(own, key, np.float64, 3).tolist()) for key in ("means", "deviations")
     )
     is_valid = name and re.fullmatch("([0-9a-f]{40})?", revision) and min(deviations) > 0
+    is_valid = is_valid and zoom in (1, 2)
     require(is_valid and 1 <= stride <= MAX_STRIDE and width > 0, "its backbone is invalid")
     weights = get_array(state, "weights", np.float32, None, width + 1, n_classes)
     power = get(state, "power", float)
     require(len(weights) in (1, 1 + N_FOLDS) and 0 <= power <= 1, "its backbone's head is invalid")
-    backbone = Backbone(name, revision, checksum, stride, width, means, deviations)
+    backbone = Backbone(name, revision, checksum, stride, width, means, deviations, zoom)
     return Head(Embedding(backbone, bank.intensities, bank.spacing.ndim), weights, power)
 
 
