@@ -19,7 +19,7 @@ def measure(backbone: str, train: Split, test: Split) -> list[float]:
     # Image by image, so that the head alone finds the features in the cache.
     for image in test[0]:
         by_model.append(model.predict(image))
-        picture = model._cascade.bank.intensities.accept(Picture(image, "The image", 2), False)
+        picture = Picture(image, "The image", 2)
         levels = model._cascade.head.levels(picture, Window.whole(picture.shape), 1)
         by_head.append(model.classes_[levels.argmax(axis=0)])
     per_image = (time.process_time() - fitted) / len(by_model)

@@ -155,8 +155,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         training images. It then predicts between the lines wherever the label is in doubt, and
         in flat images uses fewer trees where it is clear. It may be changed after `fit`.
     max_features : "auto" or int, default="auto"
-        The inputs that a node reads, rounded up to whole boxes. "auto" is 16 or 80, and with
-        ``n_boxes=None`` five for each channel.
+        The inputs that a node reads, rounded up to whole boxes. "auto" is 16 (with a backbone 32)
+        or 80, and with ``n_boxes=None`` five for each channel.
     min_samples_split : "auto", int or float, default="auto"
         "auto" is 8 or 96, and for volumes 8 or 48.
     weight_price : "auto", float, pair of floats or None, default="auto"
