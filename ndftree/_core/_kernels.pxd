@@ -1,6 +1,6 @@
 # The vector kernels, as Cython sees them. kernels/kernels.h documents each one.
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -248,6 +248,25 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
         float (*greatest_level)(const int16_t* levels, int64_t n) noexcept nogil
 
+    ctypedef struct Game "ndf_game":
+        const float* row
+        const float* reference
+        const float* crossed
+        const int32_t* first_columns
+        const int32_t* second_columns
+        const int32_t* players
+        const uint64_t* members
+        double* worths
+        int32_t first_paired
+        int32_t n_players
+        int32_t n_words
+
+    ctypedef struct CoalitionKernels "ndf_coalitions":
+        void (*add_tree)(
+            const TreeView* tree, const Game* game, uint64_t* reach, int32_t* waiting,
+            float* scratch,
+        ) noexcept nogil
+
     ctypedef struct Branches "ndf_branches":
         int32_t n_splits
         const int32_t* children
@@ -289,6 +308,7 @@ cdef extern from "kernels.h" nogil:
         const BoxKernels* boxes
         const DescentKernels* descent
         const SoftKernels* soft
+        const CoalitionKernels* coalitions
 
 
 # A row for each input and a column for each sample.

@@ -64,13 +64,24 @@ class Encoder:
         own = [[j, *islice(free, c.features.shape[1] - 1)] for j, c in self.categories.items()]
         return own + [list(islice(free, pair.features.shape[1])) for pair in self.pairs]
 
-    def sum_by_column(self, amounts: Array) -> Array:
-        """Add up an amount for each feature. A pair gives half to each of its columns."""
-        seconds = self.feature_columns.copy()
+    @cached_property
+    def feature_column_pairs(self) -> Array:
+        """A row of `feature_columns`, and one that has a pair's second column instead."""
+        both = np.tile(self.feature_columns, (2, 1))
         paired = self.category_features[len(self.categories) :]
         for pair, features in zip(self.pairs, paired, strict=True):
-            seconds[features] = pair.columns[1]
-        return (np.bincount(self.feature_columns, amounts) + np.bincount(seconds, amounts)) / 2
+            both[1, features] = pair.columns[1]
+        return both
+
+    @property
+    def first_paired(self) -> int:
+        """The number of features that come before those of the pairs."""
+        return len(self.feature_columns) - sum(pair.features.shape[1] for pair in self.pairs)
+
+    def sum_by_column(self, amounts: Array) -> Array:
+        """Add up an amount for each feature. A pair gives half to each of its columns."""
+        firsts, seconds = self.feature_column_pairs
+        return (np.bincount(firsts, amounts) + np.bincount(seconds, amounts)) / 2
 
     @cached_property
     def fingerprint(self) -> str:
@@ -120,17 +131,23 @@ class Encoder:
             out[:, places] = features
         return has_missing
 
-    def _encode_categories(self, table: Table) -> list[tuple[list[int], Array]]:
-        """Return `category_features`, each with its values."""
-        rows = {
+    def find_categories(self, table: Table) -> dict[int, Array]:
+        """Return each categorical column's rows of its `features`."""
+        return {
             j: codes.find(as_coded(table.column(j)), table.describe(j))
             for j, codes in self.categories.items()
         }
+
+    def encode_pair(self, pair: CategoryPair, rows: dict[int, Array]) -> Array:
+        first, second = pair.columns
+        keys = rows[first] * len(self.categories[second].features) + rows[second]
+        return pair.features[pair.find(keys)]
+
+    def _encode_categories(self, table: Table) -> list[tuple[list[int], Array]]:
+        """Return `category_features`, each with its values."""
+        rows = self.find_categories(table)
         values = [codes.features[rows[j]] for j, codes in self.categories.items()]
-        for pair in self.pairs:
-            first, second = pair.columns
-            keys = rows[first] * len(self.categories[second].features) + rows[second]
-            values.append(pair.features[pair.find(keys)])
+        values += [self.encode_pair(pair, rows) for pair in self.pairs]
         return list(zip(self.category_features, values, strict=True))
 
     def _encode_sparse(self, table: Table) -> FeatureSource:

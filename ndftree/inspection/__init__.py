@@ -6,6 +6,7 @@ Every function also takes the scikit-learn models that `ndftree.from_sklearn` co
 from ._box_plots import plot_boxes, plot_offset_importances
 from ._comparison import Comparison, compare
 from ._description import Description, describe
+from ._explanation import Explanation, explain
 from ._export import export_graphviz, export_text
 from ._image_plots import plot_hidden_units, plot_overlay, plot_uncertainty
 from ._importances import importances
@@ -17,9 +18,11 @@ from ._tree_plots import plot_network, plot_tree
 __all__ = [
     "Comparison",
     "Description",
+    "Explanation",
     "Node",
     "compare",
     "describe",
+    "explain",
     "export_graphviz",
     "export_text",
     "get_node",

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._core._tree import Tree
 from .._image._cascade import Cascade
+from .._input import Columns
 from .._interop._sklearn import CONVERTIBLE, from_sklearn
 from .._utils._parameters import check_parameters, integer
 from .._view import ModelView, TreeView, view_of
@@ -37,6 +38,12 @@ def grown_view(model: Any) -> ModelView[Any]:
     model = from_sklearn(model) if isinstance(model, CONVERTIBLE) else model
     refusal = "A grown tree, a grown forest, a boosted model or a segmenter is needed, not a {}."
     return view_of(model, ["grown", "boosted", "segmenter"], refusal)
+
+
+def table_view(model: Any) -> ModelView[Columns]:
+    model = from_sklearn(model) if isinstance(model, CONVERTIBLE) else model
+    refusal = "A grown tree, a grown forest or a boosted model is needed, not a {}."
+    return view_of(model, ["grown", "boosted"], refusal)
 
 
 def segmenter_view(model: Any) -> ModelView[Cascade]:

@@ -279,6 +279,27 @@ typedef struct {
     float (*greatest_level)(const int16_t *levels, int64_t n);
 } ndf_descent;
 
+/* A row against a reference. A coalition is the reference with some columns taken from the row. A
+ * set of coalitions has a bit for each, in `n_words` words. */
+typedef struct {
+    const float *row, *reference;
+    /* The features from `first_paired` on come from two columns. For each of them, `crossed` has
+     * its value with only the first column from the row, and then with only the second. */
+    const float *crossed;
+    const int32_t *first_columns, *second_columns;
+    const int32_t *players;  /* each column's number from 1, or 0 if it changes nothing */
+    const uint64_t *members; /* for each such number, the set of coalitions that include it */
+    double *worths;          /* a row for each output, and a column for each bit */
+    int32_t first_paired, n_players, n_words;
+} ndf_game;
+
+typedef struct {
+    /* Add each coalition's leaf to its worth. `reach` holds a set for each level of the tree, and
+     * `waiting` a node. */
+    void (*add_tree)(const ndf_tree *tree, const ndf_game *game, uint64_t *reach, int32_t *waiting,
+                     float *scratch);
+} ndf_coalitions;
+
 /* A tree of any shape. Split s has the children children[2s], on the left, and children[2s + 1].
  * Both are above s, and the leaves are numbered on from the splits. */
 typedef struct {
@@ -318,6 +339,7 @@ typedef struct {
     const ndf_boxes *boxes;
     const ndf_descent *descent;
     const ndf_soft *soft;
+    const ndf_coalitions *coalitions;
 } ndf_kernels;
 
 /* The instruction sets that this processor runs, slowest first; NULL past the last. */

@@ -19,7 +19,7 @@ kernels = [
 ]
 contractions = {
   'routing': 'off', 'boxes': 'off', 'descent': 'off', 'training': 'fast', 'cutting': 'fast',
-  'histograms': 'fast', 'soft': 'fast',
+  'histograms': 'fast', 'soft': 'fast', 'coalitions': 'off',
 }
 foreach name, flags : instruction_sets
   foreach source, contraction : contractions

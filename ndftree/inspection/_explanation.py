@@ -1,0 +1,180 @@
+"""Why a row got its prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core._shapley import Explainer
+from .._input import Table
+from .._input._columns import Coded
+from .._input._table import MatrixTable
+from .._utils._extras import import_extra
+from .._utils._parameters import NONE, RUN_RULES, check_parameters, draw_seeds, integer
+from .._utils._threads import count_threads, map_in_threads
+from .._utils._typing import Array, Seed, TableLike
+from .._view import ModelView
+from ._features import EncodedRows
+from ._model import table_view
+
+_RULES = {"n_permutations": [NONE, integer(4, 10**5)], **RUN_RULES}
+_CELLS_PER_BLOCK = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """What `explain` returns. The shapes are those of shap.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_outputs)
+        What each column adds to each row's output. The last axis is there if the model gives a row
+        several numbers: a forest's classes, or the scores of a boosted model of three or more.
+    base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The mean output on the background. With a row's `values`, it sums to that row's output.
+    standard_errors : ndarray shaped as `values`
+        The error that comes from sampling orders of the columns. It is 0 where a value is exact.
+    data : ndarray of shape (n_rows, n_columns)
+        The rows that were explained.
+    feature_names : list of str
+    output_names : list of str, or None if `values` has two axes
+    """
+
+    values: Array
+    base_values: Array
+    standard_errors: Array
+    data: Array
+    feature_names: list[str]
+    output_names: list[str] | None
+
+    def __repr__(self) -> str:
+        return f"<Explanation with values of shape {self.values.shape}>"
+
+    def to_shap(self) -> Any:
+        """Return a ``shap.Explanation``, which shap's plots take. It needs the extra ``shap``."""
+        return import_extra("shap", "shap", "to_shap").Explanation(
+            self.values,
+            self.base_values,
+            self.data,
+            feature_names=self.feature_names,
+            output_names=self.output_names,
+            error_std=self.standard_errors,
+        )
+
+
+def explain(
+    model: Any,
+    X: TableLike,
+    *,
+    background: TableLike,
+    n_permutations: int | None = None,
+    random_state: Seed = 0,
+) -> Explanation:
+    """Return each column's contribution to each row's output, as interventional Shapley values.
+
+    The output is a regressor's prediction, a tree's or forest's probabilities, or a boosted model's
+    raw score: its ``decision_function``, or with ``loss="poisson"`` the logarithm of the prediction.
+
+    The values are exact for up to ten columns, and for trees that hold only thresholds (unless a
+    forest has a ``probability_power``). Otherwise they are unbiased estimates. They always add up.
+
+    Parameters
+    ----------
+    model : a fitted tree, forest or boosted model
+        Its ``n_jobs`` sets the threads.
+    X : array-like, sparse matrix or DataFrame
+        The rows to explain.
+    background : array-like, sparse matrix or DataFrame
+        The rows to compare them with, such as 100 random training rows. The time is in proportion
+        to their number.
+    n_permutations : int, default=None
+        The random orders of the columns, for each background row. Four times as many halve the
+        standard errors. None is 256 over the number of columns, and at least 4.
+    random_state : int, generator or None, default=0
+        With one seed, a row's values do not depend on the other rows of X, or on the threads.
+
+    Returns
+    -------
+    Explanation
+    """
+    check_parameters({"n_permutations": n_permutations, "random_state": random_state}, _RULES)
+    view = table_view(model)
+    estimator, encoder = view.estimator, view.inputs.encoder
+    table = estimator._read(X)
+    try:
+        others = estimator._read(background)
+        references = EncodedRows.of(encoder, others)
+    except ValueError as error:
+        raise ValueError(f"In background, which is read as X is: {error}") from None
+    predict = estimator._write_scores if view.boosting else estimator._write_outputs
+    width = view.trees[0].width
+    base = estimator._fill_by_block(others, np.empty((others.shape[0], width)), predict).mean(0)
+
+    explainer = Explainer(
+        view.output_trees,
+        references.features,
+        encoder.feature_column_pairs.astype(np.int32),
+        view.features_read.astype(np.int32),
+        encoder.first_paired,
+        view.power,
+        -(-(n_permutations or 0) // 2),
+        draw_seeds(random_state, 1)[0],
+    )
+    sums = _explain_rows(explainer, table, references, width, count_threads(estimator.n_jobs))
+    np.sqrt(sums[1], out=sums[1])
+    is_mean = not view.boosting and view.power == 1
+    sums /= others.shape[0] * (len(view.trees) if is_mean else 1)
+    bases, names = np.tile(base, (table.shape[0], 1)), _name_outputs(view, width)
+    if names is None:
+        sums, bases = sums[..., 0], bases[:, 0]
+    return Explanation(sums[0], bases, sums[1], cells_of(table), view.inputs.titles, names)
+
+
+def _explain_rows(
+    explainer: Any, table: Table, references: EncodedRows, width: int, n_threads: int
+) -> Array:
+    """Return the sums of the games' values and variances, as (2, rows, columns, width)."""
+    out, (n_games, n_features) = np.empty((2, *table.shape, width)), references.features.shape
+
+    def explain_row(item: tuple[EncodedRows, int]) -> Array:
+        rows, row = item
+        crossed = rows.crossed(row, references).reshape(n_games, -1)
+        return explainer.explain(rows.features[row], crossed)
+
+    blocks = (own for _, own in table.blocks(_CELLS_PER_BLOCK // n_features + 1))
+    encoded = (EncodedRows.of(references.encoder, block) for block in blocks)
+    items = ((rows, row) for rows in encoded for row in range(len(rows.features)))
+    for row, sums in enumerate(map_in_threads(explain_row, items, n_threads)):
+        out[:, row] = sums
+    return out
+
+
+def _name_outputs(view: ModelView[Any], width: int) -> list[str] | None:
+    if view.classes is None or (view.boosting and width == 1):
+        return None if width == 1 else [f"output {k}" for k in range(width)]
+    each = view.output_classes
+    return [
+        f"output {k}: " * (len(each) > 1) + str(label)
+        for k, classes in enumerate(each)
+        for label in classes.tolist()
+    ]
+
+
+def cells_of(table: Table) -> Array:
+    """Return floats if every column holds numbers, and else objects. Missing is NaN or NaT."""
+    if isinstance(table, MatrixTable):
+        return np.array(table.matrix) if type(table.matrix) is np.ndarray else table.matrix.toarray()
+    columns = [_cells_of_column(table, j) for j in range(table.shape[1])]
+    cells = np.empty(table.shape, np.result_type(float, *{own.dtype for own in columns}))
+    for j, own in enumerate(columns):
+        cells[:, j] = own
+    return cells
+
+
+def _cells_of_column(table: Table, index: int) -> Array:
+    column = table.column(index)
+    if isinstance(column, Coded):
+        return np.fromiter([*column.values, np.nan], object)[column.codes]
+    if isinstance(column, np.ma.MaskedArray):
+        return column.astype(object).filled(np.nan)
+    return column if column.dtype.kind in "biuf" else np.fromiter(column, object)
