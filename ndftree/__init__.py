@@ -11,6 +11,7 @@ from ._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegress
 from ._format._files import load, save
 from ._image import NeuralDecisionForestSegmenter
 from ._interop._c import export_c
+from ._interop._onnx import export_onnx
 from ._interop._sklearn import from_sklearn
 from ._soft import SoftDecisionForestClassifier
 from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
@@ -28,6 +29,7 @@ __all__ = [
     "__version__",
     "compress",
     "export_c",
+    "export_onnx",
     "from_sklearn",
     "inspection",
     "load",

@@ -128,12 +128,18 @@ class Splits:
 
     def layers(self, split: int) -> Iterator[tuple[Array, Array]]:
         """Yield each layer of a network: a matrix of units by inputs, and the biases."""
-        start = self.n_parameters[:split][self.is_network[:split]].sum()
-        weights = self.arrays["network_weights"][start:]
-        for n_inputs, n_units in zip(self.widths[split], self.units[split], strict=True):
+        for matrices, biases in self.stacked_layers(np.array([split])):
+            yield matrices[0], biases[0]
+
+    def stacked_layers(self, splits: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield the layers of networks that have equal widths, with a first axis for them."""
+        first = splits[0]
+        places = starts(self.n_parameters * self.is_network)[splits, None]
+        weights = self.arrays["network_weights"][places + np.arange(self.n_parameters[first])]
+        for n_inputs, n_units in zip(self.widths[first], self.units[first], strict=True):
             if n_units:
-                matrix, biases, weights = np.split(weights, np.cumsum([n_inputs, 1]) * n_units)
-                yield matrix.reshape(n_units, n_inputs), biases
+                matrices, biases, weights = np.split(weights, np.cumsum([n_inputs, 1]) * n_units, 1)
+                yield matrices.reshape(-1, n_units, n_inputs), biases
 
 
 class TreeView:

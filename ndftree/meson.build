@@ -9,7 +9,9 @@ foreach package : [
 ]
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', install_tag: 'python-runtime',
-    exclude_directories: ['__pycache__', '_boosted/__pycache__', '_c/__pycache__'],
+    exclude_directories: [
+      '__pycache__', '_boosted/__pycache__', '_c/__pycache__', '_onnx/__pycache__',
+    ],
   )
 endforeach
 

@@ -12,6 +12,7 @@ from .. import _compression, inspection
 from .._format._files import load
 from .._image._paper import VARIANTS
 from .._interop._c import export_c
+from .._interop._onnx import export_onnx
 from .._utils._versions import __version__
 from .._view import family_of, view_of
 from ..io._table_writing import write_table
@@ -291,13 +292,19 @@ def refine(**arguments: Any) -> None:
 
 @ndftree.command()
 @click.argument("model_path", metavar="MODEL", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT, required=True, help="The C file to write.")
-@click.option("--prefix", default="model", show_default=True, help="What starts each name in it.")
-def export(model_path: Path, *, output: Path, prefix: str) -> None:
-    """Write a model of tables as one C99 file."""
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The .c or .onnx file to write.")
+@click.option("--prefix", help="What starts each name in a C file.  [default: model]")
+def export(model_path: Path, *, output: Path, prefix: str | None) -> None:
+    """Write a model of tables as ONNX if the output's name ends in .onnx, or else as C99."""
+    is_onnx = output.name.lower().endswith(".onnx")
+    if is_onnx:
+        refuse_options("to ONNX", prefix=prefix)
     check_output(output, model_path)
     with about(model_path):
-        export_c(load(model_path), output, prefix=prefix)
+        if is_onnx:
+            export_onnx(load(model_path), output)
+        else:
+            export_c(load(model_path), output, prefix="model" if prefix is None else prefix)
 
 
 @ndftree.command()

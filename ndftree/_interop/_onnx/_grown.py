@@ -1,0 +1,135 @@
+"""Takes every pair of a tree and a row down one level at a time, and adds up the leaves."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ..._core._layout import LEAF, NETWORK, THRESHOLD_MISSING_LEFT
+from ..._utils._typing import Array
+from ..._view import TreeView, starts
+from ._blocks import map_blocks, rows_per_block
+from ._graph import Graph, Tensor, concatenate, count_to
+from ._networks import NetworkGroup, group_networks
+
+
+def sum_of_trees(features: Tensor, trees: Sequence[TreeView]) -> Tensor:
+    """Return a row of doubles for each row of features."""
+    descent = _Descent(features.graph, trees)
+    add_leaves = _add_values if trees[0].has_values else _add_votes
+    widest = max([trees[0].width, *(own[0].size for g in descent.groups for own in g.layers)])
+    most_rows = rows_per_block(len(trees), len(trees) * widest + 3 * descent.n_features)
+    return map_blocks(features, most_rows, lambda block: add_leaves(descent.leaves(block), trees))
+
+
+class _Descent:
+    """Nodes are renumbered as leaves, thresholds, and then each group of networks.
+
+    So a node's number tells its kind. A leaf is its own child, and waits for the deeper paths.
+    """
+
+    def __init__(self, graph: Graph, trees: Sequence[TreeView]) -> None:
+        def joined(name: str) -> Array:
+            return np.concatenate([tree.arrays[name] for tree in trees])
+
+        self.graph, self.groups = graph, group_networks(trees)
+        self.n_features = trees[0].tree.n_features
+        self.depth = max(int(tree.depths.max()) for tree in trees)
+
+        kinds, firsts = joined("kinds"), starts([len(tree.right) for tree in trees])[:-1]
+        leaves, networks = np.flatnonzero(kinds == LEAF), np.flatnonzero(kinds == NETWORK)
+        thresholds = np.flatnonzero((kinds != LEAF) & (kinds != NETWORK))
+        runs = [leaves, thresholds, *(networks[group.members] for group in self.groups)]
+        self.n_leaves, *self.group_starts = starts(list(map(len, runs)))[1:].tolist()
+        order = np.concatenate(runs)
+        numbers, splits = np.argsort(order), order[len(leaves) :]
+        rights = np.concatenate([own.right + at for own, at in zip(trees, firsts, strict=True)])
+
+        self.roots = graph.constant(numbers[firsts, None], np.int32)
+        # A node's right child, and then its left. The file need not hold the leaves' entries.
+        own = (count_to(graph.constant([2 * len(leaves)], np.int64)) / 2).cast(np.int32)
+        children = numbers[np.column_stack([rights[splits], splits + 1])].ravel()
+        self.children = concatenate([own, own.like(children)])
+
+        def by_node(values: Array, dtype: type) -> Tensor:
+            padding = [len(leaves), len(networks)]
+            if not len(values):
+                values, padding = np.zeros(1), [len(kinds) - 1, 0]
+            return graph.constant(values, dtype).apply("Pad", padding)
+
+        copies = np.where(kinds[thresholds] == THRESHOLD_MISSING_LEFT, 2, 1)
+        self.inputs = by_node(joined("threshold_inputs") + copies * self.n_features, np.int32)
+        self.thresholds = by_node(joined("thresholds"), np.float32)
+
+    def leaves(self, block: Tensor) -> Tensor:
+        """Return the leaves' numbers, with a row for each tree."""
+        # Three copies, in which a missing value is 0 for a network, goes right, and goes left.
+        missing = block.is_nan()
+        copies = [block.replace(missing, 0), block, block.replace(missing, -np.inf)]
+        features = concatenate(copies, axis=1).reshape(-1)
+        row_starts = count_to(block.size()).cast(np.int32) * (3 * self.n_features)
+        shape = concatenate([self.roots.size(), block.size()])
+        roots, offsets = (
+            own.apply("Expand", shape).reshape(-1) for own in (self.roots, row_starts)
+        )
+
+        def step(nodes: Tensor) -> tuple[Tensor, Tensor]:
+            go_left = features[self.inputs[nodes] + offsets] <= self.thresholds[nodes]
+            choices = nodes + nodes + go_left.cast(np.int32)
+            if self.groups:
+                run = partial(self._run_networks, nodes, features, offsets, choices)
+                choices = self.graph.choose(nodes.max() >= self.group_starts[0], run, choices)
+            nodes = self.children[choices]
+            return nodes.max() >= self.n_leaves, nodes
+
+        return self.graph.repeat(roots, self.depth, step).apply("Reshape", shape)
+
+    def _run_networks(
+        self, nodes: Tensor, features: Tensor, offsets: Tensor, choices: Tensor
+    ) -> Tensor:
+        """Correct the choices of the pairs that are at a network."""
+        pairs = (nodes >= self.group_starts[0]).nonzero()
+        nodes, offsets = nodes[pairs], offsets[pairs]
+
+        def run(group: NetworkGroup, first: int, own: Tensor, so_far: Tensor) -> Tensor:
+            go_left = group.go_left(nodes[own] - first, features, offsets[own])
+            return so_far.apply("ScatterElements", own, go_left.cast(np.int32))
+
+        go_left = nodes * 0
+        for group, first in zip(self.groups, self.group_starts, strict=False):
+            own = ((nodes >= first) & (nodes < first + len(group.members))).nonzero()
+            go_left = self.graph.choose(
+                own.size() > 0, partial(run, group, first, own, go_left), go_left
+            )
+        return choices.apply("ScatterElements", pairs, nodes + nodes + go_left)
+
+
+def _add_values(leaves: Tensor, trees: Sequence[TreeView]) -> Tensor:
+    table = np.concatenate([tree.leaf_table() for tree in trees])
+    return leaves.graph.constant(table, np.float64).take(leaves).ordered_sum()
+
+
+def _add_votes(leaves: Tensor, trees: Sequence[TreeView]) -> Tensor:
+    """A leaf lists only its own classes, so that many classes do not inflate the file."""
+    graph, width, n_rows = leaves.graph, trees[0].width, leaves.size(1)
+    vote_starts, classes, votes = zip(*(tree.leaf_votes() for tree in trees), strict=True)
+    all_sizes = graph.constant(np.concatenate(list(map(np.diff, vote_starts))), np.int64)
+    shares, share_of_vote = np.unique(np.concatenate(votes), return_inverse=True)
+
+    def zeros(length: Tensor, dtype: type) -> Tensor:
+        return graph.constant(0, dtype).apply("Expand", length)
+
+    # List the votes of all the pairs, each with the number of its pair.
+    leaves = leaves.reshape(-1)
+    sizes = all_sizes[leaves]
+    ends = sizes.apply("CumSum", 0)
+    n_votes = ends.take([-1])
+    marks = zeros(n_votes + 1, np.int64)
+    marks = marks.apply("ScatterElements", ends, sizes * 0 + 1, reduction="add")
+    pairs = marks.apply("CumSum", 0).apply("Slice", [0], n_votes)
+    entries = (all_sizes.apply("CumSum", 0)[leaves] - ends)[pairs] + count_to(n_votes)
+
+    cells = pairs.apply("Mod", n_rows) * width + pairs.like(np.concatenate(classes))[entries]
+    amounts = graph.constant(shares, np.float64)[graph.constant(share_of_vote, np.int32)[entries]]
+    sums = zeros(n_rows * width, np.float64)
+    return sums.apply("ScatterElements", cells, amounts, reduction="add").reshape(-1, width)

@@ -1,0 +1,53 @@
+"""Joins the inputs, the encoder, the trees and the outputs."""
+
+import json
+from typing import Any
+
+from ..._utils._atomic import open_atomically
+from ..._utils._parameters import check_parameters
+from ..._utils._typing import PathLike
+from ..._utils._versions import __version__
+from ..._view import view_of
+from ._encoding import encode
+from ._graph import Graph
+from ._grown import sum_of_trees
+from ._inputs import Inputs, input_names
+from ._names import distinct_names
+from ._outputs import add_outputs, as_labels, output_names
+from ._soft import sum_of_soft_trees
+
+
+def export_onnx(model: Any, path: PathLike) -> None:
+    """Write a fitted classifier or regressor as an ONNX file, which takes the raw columns.
+
+    A model fitted on a DataFrame has an input of shape (rows, 1) for each column, under the
+    column's name. It is a string for a category, with "" for a missing value, and otherwise a
+    double, with NaN. A model fitted on an array has the single input ``X``.
+
+    The last output holds the probabilities or the predicted numbers, and a classifier's labels
+    come before it. A forest's quantiles are not exported. This needs the ``onnx`` extra.
+
+    Parameters
+    ----------
+    model : a fitted ndftree classifier or regressor
+    path : str or path
+    """
+    refusal = "export_onnx takes ndftree's regressors and classifiers of tables, not a {}."
+    view = view_of(model, ["grown", "boosted", "soft"], refusal)
+    if view.soft:
+        check_parameters({"routing": model.routing}, model._rules)
+    inputs = input_names(view.inputs)
+    outputs = distinct_names(output_names(view), inputs)
+    graph = Graph(inputs + outputs)
+    features = encode(Inputs.declare(graph, view.inputs), view.inputs)
+    sums = (
+        sum_of_soft_trees(features, view.soft) if view.soft else sum_of_trees(features, view.trees)
+    )
+    add_outputs(sums, view, outputs)
+
+    metadata = {"estimator": type(model).__name__}
+    if classes := [as_labels(own).tolist() for own in view.output_classes]:
+        metadata["classes"] = json.dumps(classes if view.n_outputs > 1 else classes[0])
+    content = graph.serialize(metadata, producer_name="ndftree", producer_version=__version__)
+    with open_atomically(path) as file:
+        file.write(content)
