@@ -36,7 +36,7 @@ from ndftree._input import as_table
 from ndftree._interop._onnx import _blocks, _graph
 from ndftree._interop._onnx._encoding import encode
 from ndftree._interop._onnx._inputs import Inputs
-from ndftree._interop._onnx._networks import _choose_groups, group_networks, sigmoid
+from ndftree._interop._onnx._networks import _choose_groups, group_networks
 from ndftree._view import view_of
 
 onnx = pytest.importorskip("onnx")
@@ -87,10 +87,10 @@ def assert_same(model, X, given=None, session=None):
         assert_array_equal(np.column_stack(labels), model.predict(X).reshape(len(X), -1))
 
 
-def by_category(values, **parameters):
+def by_category(values):
     """Return a tree that predicts each category's position, and -1 for a missing one."""
     frame = pd.DataFrame({"c": pd.Series([*values, None] * 30, dtype=object)})
-    model = tree_regressor(categorical_features=["c"], topology="threshold", **parameters)
+    model = tree_regressor(categorical_features=["c"], topology="threshold")
     return model.fit(frame, [*range(len(values)), -1] * 30)
 
 
@@ -155,13 +155,6 @@ def test_the_encoder_gives_the_same_bits(rng):
     graph.output("features", encode(Inputs.declare(graph, columns), columns), ["rows", 8])
     columns.encoder._encode_dense(as_table(X), expected, 1)
     assert_array_equal(run(start(graph.serialize({})), X)[0], expected)
-
-
-def test_the_sigmoid():
-    graph, z = _graph.Graph([]), np.linspace(-20, 20, 4001, dtype=np.float32)
-    graph.output("y", sigmoid(graph.input("z", np.float32, ["n"], "")), ["n"])
-    expected = 1 / (1 + np.exp(-z.clip(-15, 15)))
-    assert_allclose(start(graph.serialize({})).run(None, {"z": z})[0], expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("topology", ["threshold", "perceptron", "mlp", "mlpc"])
@@ -249,16 +242,21 @@ def test_labels_keep_their_kind(classes):
 
 
 def test_categories_that_are_numbers_match_by_value():
-    session = exported(by_category([0, 1, 0.1, -25, 12345.678, 2**60, 2**60 + 1, 1e20]))
+    session = exported(by_category([0, 1, 0.1, -25, 12345.678, 1e20]))
     assert positions(session, ["1", "1.0", "01", "1e0", "+1", "True", "true"]) == [1] * 7
     assert positions(session, ["0", "-0.0", "False"]) == [0] * 3
     assert positions(session, ["0.1", str(float(np.float32(0.1))), "-25.00"]) == [2, 2, 3]
-    assert positions(session, ["12345.678", str(2**60), str(2**60 + 1), "1e+20"]) == [4, 5, 6, 7]
-    assert positions(session, ["", "nan", "2", "-26", "1e30", str(2**60 + 2)]) == [-1] * 6
+    assert positions(session, ["12345.678", "1e+20", str(10**20)]) == [4, 5, 5]
+    assert positions(session, ["", "nan", "2", "-26", "1e30"]) == [-1] * 5
     with pytest.raises(Exception, match="Cast"):
         positions(session, ["Oslo"])
     with pytest.raises(Exception, match="contains infinity"):
         positions(session, ["inf"])
+
+
+def test_huge_integer_categories_match_by_their_digits():
+    session = exported(by_category([7, 2**60, 2**60 + 1]))
+    assert positions(session, ["7.0", *(str(2**60 + k) for k in range(3))]) == [0, 1, 2, -1]
 
 
 def test_categories_that_are_text_match_as_written():

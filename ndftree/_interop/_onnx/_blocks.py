@@ -14,7 +14,7 @@ def rows_per_block(usual_cells: int, most_cells: int) -> int:
 
 
 def map_blocks(features: Tensor, most_rows: int, run: Callable[[Tensor], Tensor]) -> Tensor:
-    """A loop's results must have one shape, so rows of zeros fill the last block, or an empty one."""
+    """A loop's results must have one shape, so rows of zeros fill up the last block."""
     n_rows = features.size()
     at_least_one = n_rows.apply("Max", [1])
     n_blocks = (at_least_one + (most_rows - 1)) / most_rows

@@ -63,7 +63,7 @@ class Tensor:
         return self.apply("Gather", indices, axis=axis)
 
     def __getitem__(self, indices: "Tensor") -> "Tensor":
-        """Index a vector by a vector, which onnxruntime does faster this way than by `take`."""
+        """Index a vector by a vector."""
         return self.apply("GatherElements", indices)
 
     def replace(self, condition: "Tensor", value: Any) -> "Tensor":
@@ -214,7 +214,7 @@ class Graph:
 def _narrowed(array: Array) -> Array:
     for dtype in _NARROWER.get(array.dtype.kind, []) if array.size >= _LEAST_TO_NARROW else []:
         with np.errstate(over="ignore"):
-            narrow = array.astype(dtype)
+            narrow: Array = array.astype(dtype)
         if narrow.itemsize < array.itemsize and (narrow == array).all():
             return narrow
     return array

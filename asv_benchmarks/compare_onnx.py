@@ -1,0 +1,91 @@
+"""Print the documentation's table of exported ONNX models: agreement, file size and time.
+
+Usage: NDFTREE_DATA=folder python compare_onnx.py [set ...]
+
+Without sets, it takes every one in `frames/classification` and `frames/regression`. Times are
+process times on one thread, for all the test rows in one batch.
+"""
+
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+from benchmarks import frame_data
+from benchmarks.frames import Model
+from compare_frames import print_row
+from scipy.stats import gmean
+
+import ndftree
+
+MODELS = ["forest", "boosting"]
+TOLERANCE = 1e-4
+
+
+def as_input(column: pd.Series) -> Any:
+    if column.dtype == "category":
+        return np.array([["" if pd.isna(cell) else str(cell)] for cell in column], object)
+    return column.to_numpy(float)[:, None]
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    return min(timeit.repeat(call, timer=time.process_time, repeat=2, number=1))
+
+
+def measure(model_name: str, name: str) -> list[float]:
+    """A gap is in probability, or in standard deviations of the target."""
+    X, X_test, y, _ = frame_data.frame(name)
+    model = Model(model_name, frame_data.has_classes(name))
+    model.estimator.set_params(n_jobs=1)
+    model.fit(X, y)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    with tempfile.TemporaryDirectory() as folder:
+        ndftree.export_onnx(model.estimator, exported := Path(folder, "model.onnx"))
+        ndftree.save(model.estimator, saved := Path(folder, "model.ndf"))
+        size, saved_size = exported.stat().st_size, saved.stat().st_size
+        session = onnxruntime.InferenceSession(exported, options)
+
+    feed = {label: as_input(column) for label, column in X_test.items()}
+    gaps = np.abs(session.run(None, feed)[-1] - model.predict(X_test).reshape(len(X_test), -1))
+    gaps = gaps.max(axis=1) / (1 if frame_data.has_classes(name) else y.std())
+    seconds = seconds_of(lambda: session.run(None, feed))
+    ratios = size / saved_size, seconds / seconds_of(lambda: model.predict(X_test))
+    return [100 * np.mean(gaps <= TOLERANCE), gaps.max(), size / 1e6, *ratios, seconds / len(gaps)]
+
+
+def print_figures(title: str, *figures: float) -> None:
+    agree, gap, size, size_ratio, time_ratio, seconds = figures
+    sizes = f"{size:.2f}", f"{size_ratio:.1f}"
+    print_row(
+        title, f"{agree:.2f}", f"{gap:.0e}", *sizes, f"{time_ratio:.1f}", f"{seconds * 1e6:.0f}"
+    )
+
+
+def main() -> None:
+    names = frame_data.real_frames("classification") + frame_data.real_frames("regression")
+    names = names or frame_data.GENERATED
+    if sys.argv[1:]:
+        names = [name for name in names if name.partition("/")[2] in sys.argv[1:]]
+    if not names:
+        sys.exit(__doc__)
+    titles = "rows that agree, %", "largest gap", "MB", "size / saved model's", "time / library's"
+    print_row("model", *titles, "µs per row")
+    for model in MODELS:
+        rows = []
+        for name in names:
+            rows.append(measure(model, name))
+            print_figures(f"{model}, {name.partition('/')[2]}", *rows[-1])
+        agree, gaps, *others = np.transpose(rows)
+        summary = agree.min(), gaps.max(), *map(gmean, others)
+        print_figures(f"{model}: the worst agreement, then geometric means", *summary)
+
+
+if __name__ == "__main__":
+    main()
