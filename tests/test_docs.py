@@ -20,7 +20,8 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_pages(page, tmp_path, monkeypatch, capsys):
-    if extra := {"soft.md": "torch", "dask.md": "dask", "backbones.md": "transformers"}.get(page):
+    extras = {"soft": "torch", "dask": "dask", "backbones": "transformers", "onnx": "onnxruntime"}
+    if extra := extras.get(page.removesuffix(".md")):
         pytest.importorskip(extra)
     monkeypatch.chdir(tmp_path)
     exec("\n".join(EXAMPLES[page]), {})

@@ -410,10 +410,12 @@ def test_importing_ndftree_does_not_import_onnx():
 
 def test_the_command():
     frame, y = with_pairs(300)
-    frame.assign(y=y > 0).to_csv("train.csv", index=False)
-    succeed("fit", "train.csv", "--target", "y", "--set", "n_estimators=3", "-o", "m.ndf")
+    table = frame.assign(shop=frame["shop"].astype(int).astype(str))
+    table.assign(y=y > 0).to_csv("train.csv", index=False)
+    succeed("fit", "train.csv", "--target", "y", "--categorical", "shop", "-o", "m.ndf")
     succeed("export", "m.ndf", "-o", "m.ONNX")
-    assert_same(ndftree.load("m.ndf"), frame, session=start(Path("m.ONNX").read_bytes()))
+    for given in (table, frame):  # the shop 10 is also 10.0
+        assert_same(ndftree.load("m.ndf"), table, given, start("m.ONNX"))
     assert "--prefix does not apply" in fail("export", "m.ndf", "-o", "p.onnx", "--prefix", "a")
     ndftree.save(segmenter().fit(*scene()), "s.ndf")
     assert "s.ndf: export_onnx takes" in fail("export", "s.ndf", "-o", "s.onnx")

@@ -1,9 +1,8 @@
 """Reads a table's columns as a fitted model expects them."""
 
-import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .._input import Kind
+from .._input._categories import by_whole_number
 from .._utils._threads import count_threads
 from .._utils._typing import Array
 from .._view import view_of
@@ -32,23 +32,6 @@ def _loosely(text: str) -> str | float:
         return float(text)
     except ValueError:
         return loosely(text)
-
-
-def _without_point(text: str) -> str:
-    """One missing value makes pandas write a column's whole numbers as 1.0, 2.0 and so on."""
-    return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
-
-
-def _by_whole_number(texts: Iterable[Any]) -> dict[str, str]:
-    """Map 1 to 1.0 and the reverse, unless both are among the texts."""
-    known = {text for text in texts if isinstance(text, str)}
-    others = {
-        other: text
-        for text in known
-        if re.fullmatch(r"-?\d+", whole := _without_point(text))
-        for other in (whole, f"{whole}.0", f"{whole},0")
-    }
-    return {other: text for other, text in others.items() if other not in known}
 
 
 def _one_ahead(items: Iterator[Item], executor: Executor) -> Iterator[Item]:
@@ -91,7 +74,7 @@ class ModelReader:
                 self.kinds[names[column]] = Kind.NUMBER
             else:
                 self._spellings[column] = {_loosely(str(own)): own for own in codes.categories}
-                if self._is_lenient and (aliases := _by_whole_number(codes.categories)):
+                if self._is_lenient and (aliases := by_whole_number(codes.categories)):
                     self._aliases[column] = aliases
         self.names = {*names, *filter(None, others)}
         fitted = dict(zip(names, self.columns.titles, strict=True))
@@ -154,7 +137,7 @@ class ModelReader:
         classes = self.model.classes_.tolist()
         known = {str(label): label for label in classes} | {label: label for label in classes}
         if self._is_lenient:
-            known |= _by_whole_number(classes)
+            known |= by_whole_number(classes)
         if self.model.classes_.dtype == bool:
             known |= {
                 spell(str(label)): label for label in classes for spell in (str.lower, str.upper)

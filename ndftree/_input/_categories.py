@@ -1,6 +1,8 @@
 """Replaces a column's categories by a few numbers that describe their targets."""
 
 import datetime
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -86,6 +88,23 @@ def as_category(value: Any) -> Category:
             return int(number)
         return float(np.float32(number)) if abs(number) < _ROUNDED_BELOW else number
     return str(value)
+
+
+def without_point(text: str) -> str:
+    """One missing value makes pandas write a column's whole numbers as 1.0, 2.0 and so on."""
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
+
+
+def by_whole_number(texts: Iterable[Any]) -> dict[str, str]:
+    """Map 1 to 1.0 and the reverse, unless both are among the texts."""
+    known = {text for text in texts if isinstance(text, str)}
+    others = {
+        other: text
+        for text in known
+        if re.fullmatch(r"-?\d+", whole := without_point(text))
+        for other in (whole, f"{whole}.0", f"{whole},0")
+    }
+    return {other: text for other, text in others.items() if other not in known}
 
 
 def _contents(values: list[Category]) -> str | None:

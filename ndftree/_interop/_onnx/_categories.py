@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from ..._input._categories import _ROUNDED_BELOW, Category, CategoryCodes
+from ..._input._categories import _ROUNDED_BELOW, Category, CategoryCodes, by_whole_number
 from ..._input._columns import EXACT_INTEGERS
 from ._graph import Tensor
 from ._names import checked_text
@@ -26,8 +26,8 @@ def read_numbers(cells: Tensor) -> Tensor:
     return cells.replace(places >= 0, spelled).cast(np.float64)
 
 
-def find_texts(cells: Tensor, codes: CategoryCodes, title: str) -> Tensor:
-    """Match strings as they are, in a column that holds any text."""
+def find_texts(cells: Tensor, codes: CategoryCodes, title: str, is_lenient: bool) -> Tensor:
+    """Match strings as they are, in a column that holds any text. If lenient, 1.0 is also 1."""
     rows: dict[str, int] = {}
     for row, category in enumerate(codes.categories):
         for text in _spellings(category):
@@ -43,6 +43,8 @@ def find_texts(cells: Tensor, codes: CategoryCodes, title: str) -> Tensor:
             "missing value, give the ONNX model any string that is none of the categories.",
             stacklevel=2,
         )
+    if is_lenient:
+        rows |= {other: rows[text] for other, text in by_whole_number(rows).items()}
     if all(_DATE.fullmatch(text) for text in rows):
         rows = {own: row for text, row in rows.items() for own in _date_spellings(text)}
     return cells.look_up(rows, len(codes.categories))

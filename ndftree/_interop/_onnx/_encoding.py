@@ -11,9 +11,12 @@ from ._graph import Tensor, concatenate
 from ._inputs import Inputs, holds_text
 
 
-def encode(inputs: Inputs, columns: Columns) -> Tensor:
+def encode(inputs: Inputs, columns: Columns, is_lenient: bool = False) -> Tensor:
     """Return a row of float32 features for each row."""
-    parts = [*_encode_numbers(inputs, columns.encoder), *_encode_categories(inputs, columns)]
+    parts = [
+        *_encode_numbers(inputs, columns.encoder),
+        *_encode_categories(inputs, columns, is_lenient),
+    ]
     order = np.argsort(np.concatenate([places for places, _ in parts]))
     return _in_order([features for _, features in parts], order)
 
@@ -73,12 +76,14 @@ def _compress_tails(scaled: Tensor) -> Tensor:
     return scaled.replace(size > 1, tail * scaled.apply("Sign"))
 
 
-def _encode_categories(inputs: Inputs, columns: Columns) -> Iterator[tuple[Array, Tensor]]:
+def _encode_categories(
+    inputs: Inputs, columns: Columns, is_lenient: bool
+) -> Iterator[tuple[Array, Tensor]]:
     encoder, titles, rows = columns.encoder, columns.titles, {}
     for j, codes in encoder.categories.items():
         cells = inputs.cells(j)
         if holds_text(codes) and cells.dtype == object:
-            rows[j] = find_texts(cells, codes, titles[j])
+            rows[j] = find_texts(cells, codes, titles[j], is_lenient)
         else:
             rows[j] = find_numbers(cells, _without_infinity(read_numbers(cells)), codes)
     tables = [(codes.features, rows[j]) for j, codes in encoder.categories.items()]

@@ -39,7 +39,8 @@ def export_onnx(model: Any, path: PathLike) -> None:
     inputs = input_names(view.inputs)
     outputs = distinct_names(output_names(view), inputs)
     graph = Graph(inputs + outputs)
-    features = encode(Inputs.declare(graph, view.inputs), view.inputs)
+    # The command line reads codes as text, and takes 1.0 for the category 1.
+    features = encode(Inputs.declare(graph, view.inputs), view.inputs, "spelling" in model._notes)
     sums = (
         sum_of_soft_trees(features, view.soft) if view.soft else sum_of_trees(features, view.trees)
     )
