@@ -136,6 +136,7 @@ class Splits:
         first = splits[0]
         places = starts(self.n_parameters * self.is_network)[splits, None]
         weights = self.arrays["network_weights"][places + np.arange(self.n_parameters[first])]
+        weights.flags.writeable = False
         for n_inputs, n_units in zip(self.widths[first], self.units[first], strict=True):
             if n_units:
                 matrices, biases, weights = np.split(weights, np.cumsum([n_inputs, 1]) * n_units, 1)

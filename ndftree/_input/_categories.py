@@ -90,7 +90,7 @@ def as_category(value: Any) -> Category:
     return str(value)
 
 
-def without_point(text: str) -> str:
+def _without_point(text: str) -> str:
     """One missing value makes pandas write a column's whole numbers as 1.0, 2.0 and so on."""
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
 
@@ -101,7 +101,7 @@ def by_whole_number(texts: Iterable[Any]) -> dict[str, str]:
     others = {
         other: text
         for text in known
-        if re.fullmatch(r"-?\d+", whole := without_point(text))
+        if re.fullmatch(r"-?\d+", whole := _without_point(text))
         for other in (whole, f"{whole}.0", f"{whole},0")
     }
     return {other: text for other, text in others.items() if other not in known}
