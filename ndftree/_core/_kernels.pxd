@@ -14,6 +14,7 @@ cdef extern from "kernels.h" nogil:
         PIXEL_BATCH "NDF_PIXEL_BATCH"
         PACKED_UNITS "NDF_PACKED_UNITS"
         PACKED_PROBES "NDF_PACKED_PROBES"
+        COALITIONS "NDF_COALITIONS"
         TO_THRESHOLD "NDF_TO_THRESHOLD"
         TO_PERCEPTRON "NDF_TO_PERCEPTRON"
         TO_HIDDEN "NDF_TO_HIDDEN"
@@ -255,15 +256,19 @@ cdef extern from "kernels.h" nogil:
         const int32_t* first_columns
         const int32_t* second_columns
         const int32_t* players
-        const uint64_t* members
-        double* worths
         int32_t first_paired
         int32_t n_players
-        int32_t n_words
 
-    ctypedef struct CoalitionKernels "ndf_coalitions":
+    ctypedef struct Coalitions "ndf_coalitions":
+        Game game
+        const uint64_t* members
+        double* worths
+        int64_t n_outputs
+        int64_t stride
+
+    ctypedef struct GameKernels "ndf_games":
         void (*add_tree)(
-            const TreeView* tree, const Game* game, uint64_t* reach, int32_t* waiting,
+            const TreeView* tree, const Coalitions* parts, int32_t n_parts, uint64_t* memory,
             float* scratch,
         ) noexcept nogil
 
@@ -308,7 +313,7 @@ cdef extern from "kernels.h" nogil:
         const BoxKernels* boxes
         const DescentKernels* descent
         const SoftKernels* soft
-        const CoalitionKernels* coalitions
+        const GameKernels* games
 
 
 # A row for each input and a column for each sample.

@@ -10,7 +10,7 @@ from libc.math cimport pow
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from ._kernels cimport Game, TreeNode, TreeView, kernels
+from ._kernels cimport COALITIONS, Coalitions, Game, TreeNode, TreeView, kernels
 from ._random cimport random_below, random_bits
 from ._rule cimport LEAF, THRESHOLD
 from ._tree cimport Tree
@@ -21,10 +21,8 @@ from ._kernels import aligned_floats
 
 cdef enum:
     MOST_ENUMERATED = 10  # players, of whom every coalition is evaluated
-    USUAL_COALITIONS = 256
-    # Games take each tree together, while it is in the cache.
-    MOST_GAMES = 16
-    BYTES_OF_GAMES = 1 << 17
+    WORDS = COALITIONS // 64
+    PARTS_AT_ONCE = 16  # which take each tree together
 
 cdef enum Side:
     FREE, FROM_REFERENCE, FROM_ROW
@@ -103,26 +101,30 @@ cdef void _add_paths(const Path* path, int32_t at, int32_t a, int32_t b,
                 share * path.tree.votes[entry])
 
 
-cdef inline void _set_bits(uint64_t* words, int64_t start, int64_t stop) noexcept nogil:
-    cdef int64_t count
+cdef inline void _join(uint64_t* members, int64_t n_players, int64_t player, int64_t start,
+                       int64_t stop) noexcept nogil:
+    """Put a player in a range of a game's coalitions, whose parts lie one after another."""
+    cdef int64_t count, word
     while start < stop:
-        count = min(64 - start % 64, stop - start)
-        words[start // 64] |= ~<uint64_t>0 >> (64 - count) << (start % 64)
+        count, word = min(64 - start % 64, stop - start), start // 64
+        members[(word // WORDS * (n_players + 1) + player) * WORDS + word % WORDS] |= (
+            ~<uint64_t>0 >> (64 - count) << (start % 64))
         start += count
 
 
-cdef void _sharpen(double* worths, int64_t n, int64_t width, double power) noexcept nogil:
+cdef void _sharpen(double* worths, int64_t n, int64_t stride, int64_t width,
+                   double power) noexcept nogil:
     cdef int64_t i, c
     cdef double top, total
     for i in range(n):
         top = total = 0
         for c in range(width):
-            top = max(top, worths[c * n + i])
+            top = max(top, worths[c * stride + i])
         for c in range(width):
-            worths[c * n + i] = pow(worths[c * n + i] / top, power)
-            total += worths[c * n + i]
+            worths[c * stride + i] = pow(worths[c * stride + i] / top, power)
+            total += worths[c * stride + i]
         for c in range(width):
-            worths[c * n + i] /= total
+            worths[c * stride + i] /= total
 
 
 @cython.final
@@ -139,7 +141,7 @@ cdef class Explainer:
     cdef const float[:, ::1] background
     cdef const int32_t[:, ::1] columns
     cdef const int32_t[::1] read
-    cdef Py_ssize_t n_exact, n_columns, width, first_paired, max_depth, scratch_size, n_pairs
+    cdef Py_ssize_t n_exact, n_columns, width, first_paired, scratch_size, n_pairs
     cdef double power
     cdef uint64_t seed
 
@@ -152,7 +154,6 @@ cdef class Explainer:
                 raise ValueError("A tree does not match the background or the other trees.")
             is_exact = power == 1 and not len(tree.arrays["network_widths"])
             (exact if is_exact else others).append(<Py_ssize_t>&tree.view)
-            self.max_depth = max(self.max_depth, tree.max_depth)
             self.scratch_size = max(self.scratch_size, tree.view.scratch_size)
         self.views, self.n_exact = np.array(exact + others, np.intp), len(exact)
         self.background, self.columns, self.read = background, columns, read
@@ -203,16 +204,16 @@ cdef class Explainer:
         for i in range(self.n_columns):
             game.n_players += players[i]
             players[i] *= game.n_players
-        game.n_words = (self._count_coalitions(game.n_players) + 63) // 64
 
     cdef inline int64_t _count_pairs(self, int64_t k) noexcept nogil:
         """Two pairs are the fewest that show their own error."""
         if k <= MOST_ENUMERATED:
             return 0
-        return self.n_pairs or max(USUAL_COALITIONS // (2 * k + 2), 2)
+        return self.n_pairs or max(COALITIONS // (2 * k + 2), 2)
 
-    cdef inline int64_t _count_coalitions(self, int64_t k) noexcept nogil:
-        return 1 << k if k <= MOST_ENUMERATED else 2 * self._count_pairs(k) * (k + 1)
+    cdef inline int64_t _count_parts(self, int64_t k) noexcept nogil:
+        cdef int64_t n = 1 << k if k <= MOST_ENUMERATED else 2 * self._count_pairs(k) * (k + 1)
+        return (n - 1) // COALITIONS + 1
 
     cdef int _solve_exactly(self, const Game* games, Py_ssize_t n_games, double* sums) except -1:
         cdef int8_t[::1] sides = np.zeros(self.n_columns, np.int8)
@@ -226,55 +227,68 @@ cdef class Explainer:
                     _add_paths(&path, 0, 0, 0, 1)
         return 0
 
-    cdef int _solve_by_coalitions(self, Game* games, Py_ssize_t n_games, double* sums,
+    cdef int _solve_by_coalitions(self, const Game* games, Py_ssize_t n_games, double* sums,
                                   double* variances) except -1:
-        cdef int64_t k = 0, n_words = 0, n_ranks = 1, first = 0, last, g, t
+        cdef int64_t k = 0, n_parts = 0, n_ranks = 1, first = 0, last, n, g, i
         for g in range(n_games):
-            k, n_words = max(k, games[g].n_players), max(n_words, games[g].n_words)
-            n_ranks = max(n_ranks, self._count_pairs(games[g].n_players) * games[g].n_players)
-        cdef int64_t n_worths = 64 * n_words * self.width
-        cdef int64_t step = min(BYTES_OF_GAMES // (8 * (n_worths + k * n_words)) + 1, MOST_GAMES)
-        cdef float[::1] worths = aligned_floats(2 * step * n_worths)
-        cdef float[::1] scratch = aligned_floats(self.scratch_size + 1)
-        cdef uint64_t[:, ::1] members = np.empty((step, (k + 1) * n_words), np.uint64)
+            n = games[g].n_players
+            k, n_parts = max(k, n), max(n_parts, self._count_parts(n))
+            n_ranks = max(n_ranks, self._count_pairs(n) * n)
+        cdef int64_t step = max(PARTS_AT_ONCE // n_parts, 1), stride = n_parts * COALITIONS
+        n = 2 * step * self.width * stride
+        cdef double[:, ::1] worths = aligned_floats(n)[:n].view(np.float64).reshape(step, -1)
+        cdef uint64_t[:, ::1] members = np.empty((step, n_parts * (k + 1) * WORDS), np.uint64)
         cdef int32_t[:, ::1] ranks = np.empty((step, n_ranks), np.int32)
-        cdef uint64_t[::1] reach = np.empty((self.max_depth + 1) * n_words, np.uint64)
-        cdef int32_t[::1] waiting = np.empty(self.max_depth + 1, np.int32)
+        cdef char[::1] listed = np.empty(step * n_parts * sizeof(Coalitions), np.int8)
+        cdef Coalitions* parts = <Coalitions*>&listed[0]
+        cdef float[::1] memory = aligned_floats(44 * (PARTS_AT_ONCE * COALITIONS + 1))
+        cdef float[::1] scratch = aligned_floats(self.scratch_size + 1)
         with nogil:
             while first < n_games:
-                last = min(first + step, n_games)
-                memset(&worths[0], 0, step * n_worths * sizeof(double))
-                for g in range(first, last):
-                    games[g].worths = <double*>&worths[0] + (g - first) * n_worths
-                    self._draw_coalitions(&games[g], g, &members[g - first, 0],
-                                          &ranks[g - first, 0])
-                for t in range(self.n_exact, self.views.shape[0]):
-                    for g in range(first, last):
-                        kernels().coalitions.add_tree(<const TreeView*>self.views[t], &games[g],
-                                                      &reach[0], &waiting[0], &scratch[0])
-                for g in range(first, last):
+                last, n = min(first + step, n_games), 0
+                worths[:, :], members[:, :] = 0, 0
+                for g in range(last - first):
+                    k = games[first + g].n_players
+                    self._draw_coalitions(k, first + g, &members[g, 0], &ranks[g, 0])
+                    for i in range(self._count_parts(k)):
+                        parts[n] = Coalitions(games[first + g], &members[g, i * (k + 1) * WORDS],
+                                              &worths[g, i * COALITIONS], self.width, stride)
+                        n += 1
+                self._add_trees(parts, n, <uint64_t*>&memory[0], &scratch[0])
+                for g in range(last - first):
+                    k = games[first + g].n_players
                     if self.power != 1:
-                        _sharpen(games[g].worths, 64 * games[g].n_words, self.width, self.power)
-                    if games[g].n_players <= MOST_ENUMERATED:
-                        self._add_enumerated(&games[g], sums)
+                        _sharpen(&worths[g, 0], self._count_parts(k) * COALITIONS, stride,
+                                 self.width, self.power)
+                    if k <= MOST_ENUMERATED:
+                        self._add_enumerated(&games[first + g], &worths[g, 0], stride, sums)
                     else:
-                        self._add_sampled(&games[g], &ranks[g - first, 0], sums, variances)
+                        self._add_sampled(&games[first + g], &worths[g, 0], stride, &ranks[g, 0],
+                                          sums, variances)
                 first = last
         return 0
 
-    cdef void _draw_coalitions(self, Game* game, uint64_t number, uint64_t* members,
+    cdef void _add_trees(self, const Coalitions* parts, int64_t n, uint64_t* memory,
+                         float* scratch) noexcept nogil:
+        cdef Py_ssize_t t
+        while n > 0:
+            for t in range(self.n_exact, self.views.shape[0]):
+                kernels().games.add_tree(<const TreeView*>self.views[t], parts,
+                                         min(n, <int64_t>PARTS_AT_ONCE), memory, scratch)
+            parts, n = parts + <int64_t>PARTS_AT_ONCE, n - PARTS_AT_ONCE
+
+    cdef void _draw_coalitions(self, int64_t k, uint64_t game, uint64_t* members,
                                int32_t* ranks) noexcept nogil:
         """Enumerated, a coalition's number has a bit for each player. Sampled, each order of the
         k players has k + 1 coalitions, which are its first 0, 1 and up to k players.
         """
-        cdef int64_t k = game.n_players, n_words = game.n_words, pair, i, j, start
-        cdef uint64_t state = self.seed << 32 | number
+        cdef int64_t pair, i, j, start
+        cdef uint64_t state = self.seed << 32 | game
         state = random_bits(&state)
-        game.members = <uint64_t*>memset(members, 0, (k + 1) * n_words * sizeof(uint64_t))
         if k <= MOST_ENUMERATED:
             for i in range(k):
                 for j in range(1 << (k - i - 1)):
-                    _set_bits(members + (i + 1) * n_words, (2 * j + 1) << i, (2 * j + 2) << i)
+                    _join(members, k, i + 1, (2 * j + 1) << i, (2 * j + 2) << i)
         for pair in range(self._count_pairs(k)):
             start = 2 * pair * (k + 1)
             for i in range(k):
@@ -282,12 +296,12 @@ cdef class Explainer:
                 ranks[i] = ranks[j]
                 ranks[j] = i
             for i in range(k):
-                _set_bits(members + (i + 1) * n_words, start + ranks[i] + 1, start + k + 1)
-                _set_bits(members + (i + 1) * n_words, start + 2 * k + 1 - ranks[i],
-                          start + 2 * k + 2)
+                _join(members, k, i + 1, start + ranks[i] + 1, start + k + 1)
+                _join(members, k, i + 1, start + 2 * k + 1 - ranks[i], start + 2 * k + 2)
             ranks += k
 
-    cdef void _add_enumerated(self, const Game* game, double* sums) noexcept nogil:
+    cdef void _add_enumerated(self, const Game* game, const double* table, int64_t stride,
+                              double* sums) noexcept nogil:
         cdef int64_t k = game.n_players, column, bit, c, i, without
         cdef int8_t sizes[1 << MOST_ENUMERATED]
         cdef double weights[MOST_ENUMERATED + 1]
@@ -303,14 +317,14 @@ cdef class Explainer:
                 continue
             bit = 1 << (game.players[column] - 1)
             for c in range(self.width):
-                worths, total = game.worths + c * 64 * game.n_words, 0
+                worths, total = table + c * stride, 0
                 for i in range(1 << (k - 1)):
                     without = i + (i & -bit)
                     total += weights[sizes[i]] * (worths[without + bit] - worths[without])
                 sums[column * self.width + c] += total
 
-    cdef void _add_sampled(self, const Game* game, const int32_t* ranks, double* sums,
-                           double* variances) noexcept nogil:
+    cdef void _add_sampled(self, const Game* game, const double* table, int64_t stride,
+                           const int32_t* ranks, double* sums, double* variances) noexcept nogil:
         cdef int64_t k = game.n_players, n_pairs = self._count_pairs(k), column, c, pair, rank
         cdef const double* worths
         cdef double gain, step, mean, squares
@@ -318,7 +332,7 @@ cdef class Explainer:
             if not game.players[column]:
                 continue
             for c in range(self.width):
-                worths, mean, squares = game.worths + c * 64 * game.n_words, 0, 0
+                worths, mean, squares = table + c * stride, 0, 0
                 for pair in range(n_pairs):
                     rank = ranks[pair * k + game.players[column] - 1]
                     gain = ((worths[rank + 1] - worths[rank])

@@ -82,8 +82,8 @@ class Head:
             each = map_in_threads(self._apply, reads, min(n_threads, len(parts)))
             for part, own in zip(parts, each, strict=True):
                 place = part.used.relative_to(whole.start)
-                out[..., *place.slices] = own.reshape(*own.shape[:2], *place.shape)
-        return out[..., *cells.relative_to(whole.start).slices]
+                out[:, :, *place.slices] = own.reshape(*own.shape[:2], *place.shape)
+        return out[:, :, *cells.relative_to(whole.start).slices]
 
     def _apply(self, read: tuple[bytes, Callable[[], Array]]) -> Array:
         key, features = read

@@ -53,7 +53,7 @@ def _regress(inputs: Array, targets: Array, weights: Array, folds: Array) -> Arr
     for own in folds == np.arange(N_FOLDS)[:, None]:
         sums.append((inputs[own].T * weights[own]) @ np.hstack([inputs[own], targets[own]]))
     penalties = np.diag(np.append(np.full(n_inputs - 1, _PENALTY), 1))
-    total = np.sum(sums, axis=0, dtype=np.float64)
+    total = np.array(sums, np.float64).sum(axis=0)
     return np.array(
         [
             linalg.cho_solve(linalg.cho_factor(own[:, :n_inputs] + penalties), own[:, n_inputs:])

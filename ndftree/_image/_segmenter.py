@@ -47,7 +47,8 @@ from ._training import SegmenterTrainer
 _GREATEST_JITTER = 0.5
 _MOST_BOXES = 100_000
 _NAME_OR_FOLDER = Allowed(
-    "a name on the Hugging Face hub or a folder", lambda v: isinstance(v, str | os.PathLike) and v
+    "a name on the Hugging Face hub or a folder",
+    lambda v: isinstance(v, str | os.PathLike) and bool(v),
 )
 
 _RULES: Rules = {

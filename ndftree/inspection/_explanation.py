@@ -163,7 +163,9 @@ def _name_outputs(view: ModelView[Any], width: int) -> list[str] | None:
 def cells_of(table: Table) -> Array:
     """Return floats if every column holds numbers, and else objects. Missing is NaN or NaT."""
     if isinstance(table, MatrixTable):
-        return np.array(table.matrix) if type(table.matrix) is np.ndarray else table.matrix.toarray()
+        return (
+            np.array(table.matrix) if type(table.matrix) is np.ndarray else table.matrix.toarray()
+        )
     columns = [_cells_of_column(table, j) for j in range(table.shape[1])]
     cells = np.empty(table.shape, np.result_type(float, *{own.dtype for own in columns}))
     for j, own in enumerate(columns):
@@ -176,5 +178,5 @@ def _cells_of_column(table: Table, index: int) -> Array:
     if isinstance(column, Coded):
         return np.fromiter([*column.values, np.nan], object)[column.codes]
     if isinstance(column, np.ma.MaskedArray):
-        return column.astype(object).filled(np.nan)
+        return np.where(column.mask, np.nan, column.data.astype(object))
     return column if column.dtype.kind in "biuf" else np.fromiter(column, object)

@@ -122,7 +122,7 @@ def unit_activations(model: Any, picture: Picture, window: Window, node: Node) -
     planes = np.empty((*window.shape, n_hidden + 1), np.float32)
     for part in tiles(window.shape, (256,) * picture.ndim):
         tile = part.moved(window.start)
-        pyramid = inputs.cascade.pyramid(inputs.number, inputs.stage, picture, tile, n_threads)
+        pyramid, _ = inputs.cascade.prepare(inputs.number, inputs.stage, picture, tile, n_threads)
         source = pyramid.source(crossings(list(map(np.arange, *tile))), n_threads)
         signals = [source.read(node._features, np.arange(source.n_samples))]
         for matrix, biases in zip(node.weights, node.biases, strict=True):

@@ -11,11 +11,11 @@
     extern const ndf_boxes ndf_boxes_##isa;                                        \
     extern const ndf_descent ndf_descent_##isa;                                    \
     extern const ndf_soft ndf_soft_##isa;                                          \
-    extern const ndf_coalitions ndf_coalitions_##isa;                              \
+    extern const ndf_games ndf_games_##isa;                                        \
     static const ndf_kernels isa = {#isa, &ndf_routing_##isa, &ndf_training_##isa, \
                                     &ndf_cutting_##isa, &ndf_histograms_##isa,     \
                                     &ndf_boxes_##isa, &ndf_descent_##isa,          \
-                                    &ndf_soft_##isa, &ndf_coalitions_##isa}
+                                    &ndf_soft_##isa, &ndf_games_##isa}
 
 DECLARE(baseline);
 #ifdef NDF_X86

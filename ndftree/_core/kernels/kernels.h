@@ -21,6 +21,7 @@ enum {
     NDF_PIXEL_BATCH = 64, /* pixels that descend a packed tree together */
     NDF_PACKED_UNITS = 8,
     NDF_PACKED_PROBES = 32,
+    NDF_COALITIONS = 256, /* that make one set of bits */
     NDF_SAMPLE_STRIDE = 3, /* integers from one sample's row to the next one's */
 };
 
@@ -279,26 +280,31 @@ typedef struct {
     float (*greatest_level)(const int16_t *levels, int64_t n);
 } ndf_descent;
 
-/* A row against a reference. A coalition is the reference with some columns taken from the row. A
- * set of coalitions has a bit for each, in `n_words` words. */
+/* A row against a reference. A coalition is the reference with some columns taken from the row. */
 typedef struct {
     const float *row, *reference;
     /* The features from `first_paired` on come from two columns. For each of them, `crossed` has
      * its value with only the first column from the row, and then with only the second. */
     const float *crossed;
     const int32_t *first_columns, *second_columns;
-    const int32_t *players;  /* each column's number from 1, or 0 if it changes nothing */
-    const uint64_t *members; /* for each such number, the set of coalitions that include it */
-    double *worths;          /* a row for each output, and a column for each bit */
-    int32_t first_paired, n_players, n_words;
+    const int32_t *players; /* each column's number from 1, or 0 if it changes nothing */
+    int32_t first_paired, n_players;
 } ndf_game;
 
+/* A part of a game's coalitions, NDF_COALITIONS of them. */
 typedef struct {
-    /* Add each coalition's leaf to its worth. `reach` holds a set for each level of the tree, and
-     * `waiting` a node. */
-    void (*add_tree)(const ndf_tree *tree, const ndf_game *game, uint64_t *reach, int32_t *waiting,
-                     float *scratch);
+    ndf_game game;
+    const uint64_t *members; /* for each player's number, a bit for each coalition that it is in */
+    double *worths;          /* a row for each output, and a column for each coalition */
+    int64_t n_outputs, stride; /* the same in all parts */
 } ndf_coalitions;
+
+typedef struct {
+    /* Add each coalition's leaf to its worth. There are fewer than 128 parts, and `memory` has 176
+     * bytes for each coalition, and for one more. */
+    void (*add_tree)(const ndf_tree *tree, const ndf_coalitions *parts, int32_t n_parts,
+                     uint64_t *memory, float *scratch);
+} ndf_games;
 
 /* A tree of any shape. Split s has the children children[2s], on the left, and children[2s + 1].
  * Both are above s, and the leaves are numbered on from the splits. */
@@ -339,7 +345,7 @@ typedef struct {
     const ndf_boxes *boxes;
     const ndf_descent *descent;
     const ndf_soft *soft;
-    const ndf_coalitions *coalitions;
+    const ndf_games *games;
 } ndf_kernels;
 
 /* The instruction sets that this processor runs, slowest first; NULL past the last. */
