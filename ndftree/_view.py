@@ -322,12 +322,6 @@ class ModelView(Generic[Inputs]):
         """The trees whose mean is the model's output, or whose sum gives its scores."""
         return self.stages[-1]
 
-    @cached_property
-    def features_read(self) -> Array:
-        """The features that any split of a table's model reads, in order."""
-        names = "threshold_inputs", "network_inputs"
-        return np.unique(np.concatenate([own.arrays[name] for own in self.trees for name in names]))
-
     def column_importances(self) -> Array:
         """Return each column's share of the impurity that a table's splits removed."""
         gains = sum(tree.feature_gains() for tree in self.trees)

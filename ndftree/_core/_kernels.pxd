@@ -1,6 +1,6 @@
 # The vector kernels, as Cython sees them. kernels/kernels.h documents each one.
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -253,9 +253,8 @@ cdef extern from "kernels.h" nogil:
         const float* row
         const float* reference
         const float* crossed
-        const int32_t* first_columns
-        const int32_t* second_columns
-        const int32_t* players
+        const int32_t* first_players
+        const int32_t* second_players
         int32_t first_paired
         int32_t n_players
 
@@ -263,12 +262,29 @@ cdef extern from "kernels.h" nogil:
         Game game
         const uint64_t* members
         double* worths
-        int64_t n_outputs
         int64_t stride
+
+    enum:
+        PLAIN_THRESHOLDS "NDF_PLAIN_THRESHOLDS"
+        OTHER_SPLITS "NDF_OTHER_SPLITS"
+        LEAVES "NDF_LEAVES"
+
+    ctypedef struct GameNode "ndf_game_node":
+        int32_t right
+        int32_t index
+        float threshold
+        int8_t missing_left
+        uint8_t is_network
+        uint8_t lists[2]
+
+    ctypedef struct GameTree "ndf_game_tree":
+        TreeView view
+        const GameNode* nodes
+        int32_t root_list
 
     ctypedef struct GameKernels "ndf_games":
         void (*add_tree)(
-            const TreeView* tree, const Coalitions* parts, int32_t n_parts, uint64_t* memory,
+            const GameTree* tree, const Coalitions* parts, int32_t n_parts, uint64_t* memory,
             float* scratch,
         ) noexcept nogil
 

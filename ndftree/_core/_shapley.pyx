@@ -7,158 +7,141 @@ the row. The row's values are the mean of its games' Shapley values.
 
 cimport cython
 from libc.math cimport pow
-from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from ._kernels cimport COALITIONS, Coalitions, Game, TreeNode, TreeView, kernels
-from ._random cimport random_below, random_bits
-from ._rule cimport LEAF, THRESHOLD
+from ._coalitions cimport WORDS, Design, draw_design, plan_design, value_of
+from ._kernels cimport (
+    COALITIONS, LEAVES, OTHER_SPLITS, PLAIN_THRESHOLDS, Coalitions, Game, GameNode, GameTree, Rule,
+    TreeNode, TreeView, kernels,
+)
+from ._paths cimport Path, add_exact_values
+from ._rule cimport LEAF, NETWORK, THRESHOLD_MISSING_LEFT
 from ._tree cimport Tree
 
 import numpy as np
 
 from ._kernels import aligned_floats
 
-cdef enum:
-    MOST_ENUMERATED = 10  # players, of whom every coalition is evaluated
-    WORDS = COALITIONS // 64
-    PARTS_AT_ONCE = 16  # which take each tree together
-
-cdef enum Side:
-    FREE, FROM_REFERENCE, FROM_ROW
-
-
-# A path down a tree of thresholds, with the columns that it has had to take from either side.
-cdef struct Path:
-    const TreeView* tree
-    const Game* game
-    int8_t* sides  # of each column
-    int32_t* taken
-    double* sums  # a row for each column
-    int64_t width
+cdef int64_t PARTS_AT_ONCE = 16  # which take each tree together
 
 
 cdef inline bint _differ(float a, float b) noexcept nogil:
     return a != b and (a == a or b == b)
 
 
-cdef inline bint _goes_left(const TreeView* tree, TreeNode node, float x) noexcept nogil:
-    cdef float threshold = tree.thresholds[node.index]
-    return x <= threshold if node.kind == THRESHOLD else not x > threshold
+cdef void* _allocate(list owner, int64_t n_bytes) except NULL:
+    """Return aligned memory that lives as long as the list."""
+    cdef float[::1] memory = aligned_floats(n_bytes // 4 + 1)
+    owner.append(memory)
+    return &memory[0]
 
 
-cdef int32_t _descend(const Path* path, int32_t* at) noexcept nogil:
-    """Go down until a split depends on a free column, and return that, or -1 at a leaf."""
-    cdef const Game* game = path.game
-    cdef TreeNode node = path.tree.nodes[at[0]]
-    cdef int32_t feature, column, second
-    cdef float own, other
-    cdef bint goes_left
-    while node.kind != LEAF:
-        feature = path.tree.threshold_inputs[node.index]
-        column = game.first_columns[feature]
-        own, other = game.row[feature], game.reference[feature]
-        if feature >= game.first_paired:
-            second = game.second_columns[feature]
-            if game.players[second] and path.sides[second] == FREE:
-                return second
-            if path.sides[second] == FROM_ROW:
-                other = game.crossed[2 * (feature - game.first_paired) + 1]
-            else:
-                own = game.crossed[2 * (feature - game.first_paired)]
-        goes_left = _goes_left(path.tree, node, other)
-        if goes_left != _goes_left(path.tree, node, own):
-            if path.sides[column] == FREE:
-                return column
-            goes_left ^= path.sides[column] == FROM_ROW
-        at[0] = at[0] + 1 if goes_left else node.right
-        node = path.tree.nodes[at[0]]
-    return -1
+cdef uint8_t _list_of(const TreeView* tree, int32_t at, int32_t first_paired) noexcept nogil:
+    cdef TreeNode node = tree.nodes[at]
+    if node.kind == LEAF:
+        return LEAVES
+    if node.kind == NETWORK or tree.threshold_inputs[node.index] >= first_paired:
+        return OTHER_SPLITS
+    return PLAIN_THRESHOLDS
 
 
-cdef void _add_paths(const Path* path, int32_t at, int32_t a, int32_t b,
-                     double weight) noexcept nogil:
-    """Add the exact values of the leaves below a node, as in Lundberg et al. (2020).
-
-    The path has `a` columns from the row and `b` from the reference. `weight` is a! b! / (a + b)!.
-    """
-    cdef int32_t column = _descend(path, &at), leaf, i
-    cdef int64_t entry
-    cdef double share
-    if column >= 0:
-        path.taken[a + b], path.sides[column] = column, FROM_ROW
-        _add_paths(path, at, a + 1, b, weight * (a + 1) / (a + b + 1))
-        path.sides[column] = FROM_REFERENCE
-        _add_paths(path, at, a, b + 1, weight * (b + 1) / (a + b + 1))
-        path.sides[column] = FREE
-        return
-    leaf = path.tree.nodes[at].index
-    for i in range(a + b):
-        column = path.taken[i]
-        share = weight / (a if path.sides[column] == FROM_ROW else -b)
-        for entry in range(path.tree.vote_starts[leaf], path.tree.vote_starts[leaf + 1]):
-            path.sums[column * path.width + path.tree.vote_columns[entry]] += (
-                share * path.tree.votes[entry])
+cdef GameTree _pack(const TreeView* tree, int32_t first_paired, GameNode* nodes) noexcept nogil:
+    cdef int32_t at
+    cdef TreeNode node
+    for at in range(tree.n_nodes):
+        node = tree.nodes[at]
+        nodes[at].right, nodes[at].index = node.right, node.index
+        if node.kind == LEAF:
+            continue
+        nodes[at].is_network = node.kind == NETWORK
+        nodes[at].lists[0] = _list_of(tree, at + 1, first_paired)
+        nodes[at].lists[1] = _list_of(tree, node.right, first_paired)
+        if node.kind != NETWORK:
+            nodes[at].index = tree.threshold_inputs[node.index]
+            nodes[at].threshold = tree.thresholds[node.index]
+            nodes[at].missing_left = -(node.kind == THRESHOLD_MISSING_LEFT)
+    return GameTree(tree[0], nodes, _list_of(tree, 0, first_paired))
 
 
-cdef inline void _join(uint64_t* members, int64_t n_players, int64_t player, int64_t start,
-                       int64_t stop) noexcept nogil:
-    """Put a player in a range of a game's coalitions, whose parts lie one after another."""
-    cdef int64_t count, word
-    while start < stop:
-        count, word = min(64 - start % 64, stop - start), start // 64
-        members[(word // WORDS * (n_players + 1) + player) * WORDS + word % WORDS] |= (
-            ~<uint64_t>0 >> (64 - count) << (start % 64))
-        start += count
+cdef void _count_uses(const TreeView* tree, double[::1] shares, double[::1] uses) noexcept nogil:
+    """Add how often each feature is read, if every split halves its rows. None read gets 0."""
+    cdef int32_t at, j
+    cdef TreeNode node
+    cdef const Rule* rule
+    shares[0] = 1
+    for at in range(tree.n_nodes):
+        node = tree.nodes[at]
+        if node.kind == LEAF:
+            continue
+        shares[at + 1] = shares[node.right] = shares[at] / 2 + 1e-9
+        if node.kind != NETWORK:
+            uses[tree.threshold_inputs[node.index]] += shares[at]
+            continue
+        rule = &tree.networks[node.index]
+        for j in range(rule.shape.widths[0]):
+            uses[rule.inputs[j]] += shares[at] / rule.shape.widths[0]
 
 
-cdef void _sharpen(double* worths, int64_t n, int64_t stride, int64_t width,
-                   double power) noexcept nogil:
+cdef void _sharpen(double* worths, int64_t n, int64_t width, double power) noexcept nogil:
     cdef int64_t i, c
     cdef double top, total
     for i in range(n):
         top = total = 0
         for c in range(width):
-            top = max(top, worths[c * stride + i])
+            top = max(top, worths[c * n + i])
         for c in range(width):
-            worths[c * stride + i] = pow(worths[c * stride + i] / top, power)
-            total += worths[c * stride + i]
+            worths[c * n + i] = pow(worths[c * n + i] / top, power)
+            total += worths[c * n + i]
         for c in range(width):
-            worths[c * stride + i] /= total
+            worths[c * n + i] /= total
 
 
 @cython.final
 cdef class Explainer:
     """Explains the sum of some trees, or with a `power` their sharpened mean. Threads may share it.
 
-    `columns` has each feature's first and second column. `read` lists the features that matter.
-    Sampled orders of the players come in pairs, of which one is the other reversed. An `n_pairs`
-    of 0 chooses their number.
+    `columns` has each feature's first and second column. `n_pairs` is that of a `Design`.
     """
 
-    cdef tuple held
-    cdef const Py_ssize_t[::1] views  # addresses, first those of the `n_exact` trees
+    cdef list held
+    # Those of thresholds alone, if they add up, and the others.
+    cdef const TreeView** exact
+    cdef GameTree* packed
     cdef const float[:, ::1] background
-    cdef const int32_t[:, ::1] columns
-    cdef const int32_t[::1] read
-    cdef Py_ssize_t n_exact, n_columns, width, first_paired, scratch_size, n_pairs
+    cdef const Py_ssize_t[:, ::1] columns
+    # The features that are read, and the columns from the least read to the most.
+    cdef const Py_ssize_t[::1] read, order
+    cdef int64_t n_exact, n_packed, width, first_paired, scratch_size, n_pairs
     cdef double power
     cdef uint64_t seed
 
-    def __init__(self, trees, background, columns, read, first_paired, power, n_pairs, seed):
-        cdef Tree tree
-        exact, others = [], []
-        self.held, self.width = tuple(trees), trees[0]._width
-        for tree in self.held:
-            if (tree.n_features, tree._width) != (background.shape[1], self.width):
-                raise ValueError("A tree does not match the background or the other trees.")
-            is_exact = power == 1 and not len(tree.arrays["network_widths"])
-            (exact if is_exact else others).append(<Py_ssize_t>&tree.view)
-            self.scratch_size = max(self.scratch_size, tree.view.scratch_size)
-        self.views, self.n_exact = np.array(exact + others, np.intp), len(exact)
-        self.background, self.columns, self.read = background, columns, read
-        self.n_columns, self.first_paired = columns.max() + 1, first_paired
+    def __init__(self, trees, background, columns, first_paired, power, n_pairs, seed):
+        self.background, self.columns, self.first_paired = background, columns, first_paired
         self.power, self.n_pairs, self.seed = power, n_pairs, seed
+        self.held, self.width = list(trees), trees[0]._width
+        sizes = [own.node_count for own in trees]
+        self.exact = <const TreeView**>_allocate(self.held, len(trees) * sizeof(TreeView*))
+        self.packed = <GameTree*>_allocate(self.held, len(trees) * sizeof(GameTree))
+        cdef GameNode* nodes = <GameNode*>_allocate(self.held, sum(sizes) * sizeof(GameNode))
+        cdef double[::1] shares = np.empty(max(sizes)), uses = np.zeros(background.shape[1])
+        cdef Tree tree
+        for tree in trees:
+            if (tree.n_features, tree._width) != (len(uses), self.width):
+                raise ValueError("A tree does not match the background or the other trees.")
+            _count_uses(&tree.view, shares, uses)
+            if power == 1 and not len(tree.arrays["network_widths"]):
+                self.exact[self.n_exact] = &tree.view
+                self.n_exact += 1
+                continue
+            self.packed[self.n_packed] = _pack(&tree.view, first_paired, nodes)
+            if self.width == 1:
+                self.packed[self.n_packed].view.vote_starts = NULL
+            self.scratch_size = max(self.scratch_size, tree.view.scratch_size)
+            self.n_packed, nodes = self.n_packed + 1, nodes + tree.node_count
+        self.read = np.flatnonzero(uses)
+        # The last players choose a set's word, so a split on one of them leaves words empty.
+        self.order = np.argsort(np.bincount(columns[0], uses), kind="stable")
 
     def explain(self, const float[::1] row, const float[:, ::1] crossed):
         """Return the sums over a row's games of each column's values, and of their variances.
@@ -169,177 +152,121 @@ cdef class Explainer:
         if (len(row), len(crossed), crossed.shape[1]) != (
                 n_features, n_games, 2 * (n_features - self.first_paired)):
             raise ValueError("The row does not match the background.")
-        cdef double[:, :, ::1] out = np.zeros((2, self.n_columns, self.width))
-        cdef int32_t[:, ::1] players = np.zeros((n_games, self.n_columns), np.int32)
-        cdef char[::1] memory = np.zeros(n_games * sizeof(Game), np.int8)
-        cdef Game* games = <Game*>&memory[0]
+        memory = []
+        cdef double[:, :, ::1] out = np.zeros((2, len(self.order), self.width))
+        cdef int32_t[:, ::1] numbers = np.zeros((n_games, len(self.order)), np.int32)
+        cdef int32_t[:, :, ::1] players = np.empty((n_games, 2, n_features), np.int32)
+        cdef Game* games = <Game*>_allocate(memory, n_games * sizeof(Game))
         with nogil:
             for g in range(n_games):
-                games[g].row, games[g].reference = &row[0], &self.background[g, 0]
-                games[g].crossed = &crossed[g, 0] if crossed.shape[1] else NULL
-                self._find_players(&games[g], &players[g, 0])
-        self._solve_exactly(games, n_games, &out[0, 0, 0])
-        if self.n_exact < len(self.views):
-            self._solve_by_coalitions(games, n_games, &out[0, 0, 0], &out[1, 0, 0])
+                games[g] = Game(&row[0], &self.background[g, 0], NULL, &players[g, 0, 0],
+                                &players[g, 1, 0], self.first_paired, 0)
+                if crossed.shape[1]:
+                    games[g].crossed = &crossed[g, 0]
+                self._find_players(&games[g], &numbers[g, 0], &players[g, 0, 0])
+        if self.n_exact:
+            self._solve_by_paths(games, numbers, out[0])
+        if self.n_packed:
+            self._solve_by_coalitions(games, numbers, out)
         return np.asarray(out)
 
-    cdef void _find_players(self, Game* game, int32_t* players) noexcept nogil:
-        cdef int32_t feature
-        cdef Py_ssize_t i
-        cdef float other
+    cdef void _find_players(self, Game* game, int32_t* numbers, int32_t* players) noexcept nogil:
+        """Write each column's number, and those of each feature's two columns."""
+        cdef Py_ssize_t i, feature
+        cdef float own, other
         cdef const float* crossed
-        game.players, game.first_paired = players, self.first_paired
-        game.first_columns, game.second_columns = &self.columns[0, 0], &self.columns[1, 0]
         for i in range(self.read.shape[0]):
             feature = self.read[i]
-            other = game.reference[feature]
+            own, other = game.row[feature], game.reference[feature]
             if feature < self.first_paired:
-                players[self.columns[0, feature]] |= _differ(game.row[feature], other)
+                numbers[self.columns[0, feature]] |= _differ(own, other)
                 continue
             crossed = game.crossed + 2 * (feature - self.first_paired)
-            players[self.columns[0, feature]] |= (
-                _differ(crossed[0], other) or _differ(crossed[1], game.row[feature]))
-            players[self.columns[1, feature]] |= (
-                _differ(crossed[1], other) or _differ(crossed[0], game.row[feature]))
-        for i in range(self.n_columns):
-            game.n_players += players[i]
-            players[i] *= game.n_players
+            numbers[self.columns[0, feature]] |= (
+                _differ(crossed[0], other) or _differ(crossed[1], own))
+            numbers[self.columns[1, feature]] |= (
+                _differ(crossed[1], other) or _differ(crossed[0], own))
+        for i in range(self.order.shape[0]):
+            game.n_players += numbers[self.order[i]]
+            numbers[self.order[i]] *= game.n_players
+        for i in range(self.read.shape[0]):
+            feature = self.read[i]
+            players[feature] = numbers[self.columns[0, feature]]
+            players[self.columns.shape[1] + feature] = numbers[self.columns[1, feature]]
 
-    cdef inline int64_t _count_pairs(self, int64_t k) noexcept nogil:
-        """Two pairs are the fewest that show their own error."""
-        if k <= MOST_ENUMERATED:
-            return 0
-        return self.n_pairs or max(COALITIONS // (2 * k + 2), 2)
-
-    cdef inline int64_t _count_parts(self, int64_t k) noexcept nogil:
-        cdef int64_t n = 1 << k if k <= MOST_ENUMERATED else 2 * self._count_pairs(k) * (k + 1)
-        return (n - 1) // COALITIONS + 1
-
-    cdef int _solve_exactly(self, const Game* games, Py_ssize_t n_games, double* sums) except -1:
-        cdef int8_t[::1] sides = np.zeros(self.n_columns, np.int8)
-        cdef int32_t[::1] taken = np.empty(self.n_columns, np.int32)
-        cdef Path path = Path(NULL, NULL, &sides[0], &taken[0], sums, self.width)
-        cdef Py_ssize_t t, g
+    cdef int _solve_by_paths(self, const Game* games, const int32_t[:, ::1] numbers,
+                             double[:, ::1] out) except -1:
+        cdef Py_ssize_t n_columns = len(out), t, g, column, c
+        cdef int8_t[::1] sides = np.zeros(n_columns + 1, np.int8)
+        cdef int32_t[::1] taken = np.empty(n_columns, np.int32)
+        cdef double[:, ::1] sums = np.zeros((n_columns + 1, self.width))
+        cdef Path path = Path(NULL, NULL, &sides[0], &taken[0], &sums[0, 0], self.width)
         with nogil:
-            for t in range(self.n_exact):
-                for g in range(n_games):
-                    path.tree, path.game = <const TreeView*>self.views[t], &games[g]
-                    _add_paths(&path, 0, 0, 0, 1)
+            for g in range(numbers.shape[0]):
+                memset(path.sums, 0, (games[g].n_players + 1) * self.width * sizeof(double))
+                for t in range(self.n_exact):
+                    path.tree, path.game = self.exact[t], &games[g]
+                    add_exact_values(&path)
+                for column in range(n_columns):
+                    for c in range(self.width):
+                        out[column, c] += sums[numbers[g, column], c]
         return 0
 
-    cdef int _solve_by_coalitions(self, const Game* games, Py_ssize_t n_games, double* sums,
-                                  double* variances) except -1:
-        cdef int64_t k = 0, n_parts = 0, n_ranks = 1, first = 0, last, n, g, i
+    cdef int _solve_by_coalitions(self, const Game* games, const int32_t[:, ::1] numbers,
+                                  double[:, :, ::1] out) except -1:
+        cdef int64_t n_games = len(numbers), n_parts = 0, n_ranks = 0, k = 0, first = 0, n, g, i
+        cdef list memory = []
+        cdef Design* designs = <Design*>_allocate(memory, n_games * sizeof(Design))
         for g in range(n_games):
-            n = games[g].n_players
-            k, n_parts = max(k, n), max(n_parts, self._count_parts(n))
-            n_ranks = max(n_ranks, self._count_pairs(n) * n)
-        cdef int64_t step = max(PARTS_AT_ONCE // n_parts, 1), stride = n_parts * COALITIONS
-        n = 2 * step * self.width * stride
-        cdef double[:, ::1] worths = aligned_floats(n)[:n].view(np.float64).reshape(step, -1)
-        cdef uint64_t[:, ::1] members = np.empty((step, n_parts * (k + 1) * WORDS), np.uint64)
-        cdef int32_t[:, ::1] ranks = np.empty((step, n_ranks), np.int32)
-        cdef char[::1] listed = np.empty(step * n_parts * sizeof(Coalitions), np.int8)
-        cdef Coalitions* parts = <Coalitions*>&listed[0]
-        cdef float[::1] memory = aligned_floats(44 * (PARTS_AT_ONCE * COALITIONS + 1))
-        cdef float[::1] scratch = aligned_floats(self.scratch_size + 1)
+            designs[g] = plan_design(games[g].n_players, self.n_pairs)
+            k, n_parts = max(k, designs[g].k), max(n_parts, designs[g].n_parts)
+            n_ranks = max(n_ranks, designs[g].n_pairs * designs[g].k)
+        cdef int64_t step = max(PARTS_AT_ONCE // n_parts, 1), n_members = n_parts * (k + 1) * WORDS
+        cdef int64_t n_worths = self.width * n_parts * COALITIONS
+        cdef double* worths = <double*>_allocate(memory, 8 * step * n_worths)
+        cdef uint64_t* members = <uint64_t*>_allocate(memory, 8 * step * n_members)
+        cdef int32_t* ranks = <int32_t*>_allocate(memory, 4 * step * n_ranks)
+        cdef Coalitions* parts = <Coalitions*>_allocate(memory, step * n_parts * sizeof(Coalitions))
+        cdef uint64_t* walkers = <uint64_t*>_allocate(memory, 256 * PARTS_AT_ONCE * COALITIONS)
+        cdef float* scratch = <float*>_allocate(memory, 4 * self.scratch_size)
+        cdef Design* own
         with nogil:
             while first < n_games:
-                last, n = min(first + step, n_games), 0
-                worths[:, :], members[:, :] = 0, 0
-                for g in range(last - first):
-                    k = games[first + g].n_players
-                    self._draw_coalitions(k, first + g, &members[g, 0], &ranks[g, 0])
-                    for i in range(self._count_parts(k)):
-                        parts[n] = Coalitions(games[first + g], &members[g, i * (k + 1) * WORDS],
-                                              &worths[g, i * COALITIONS], self.width, stride)
-                        n += 1
-                self._add_trees(parts, n, <uint64_t*>&memory[0], &scratch[0])
-                for g in range(last - first):
-                    k = games[first + g].n_players
-                    if self.power != 1:
-                        _sharpen(&worths[g, 0], self._count_parts(k) * COALITIONS, stride,
-                                 self.width, self.power)
-                    if k <= MOST_ENUMERATED:
-                        self._add_enumerated(&games[first + g], &worths[g, 0], stride, sums)
-                    else:
-                        self._add_sampled(&games[first + g], &worths[g, 0], stride, &ranks[g, 0],
-                                          sums, variances)
-                first = last
+                step, n = min(step, n_games - first), 0
+                memset(worths, 0, 8 * step * n_worths)
+                for g in range(step):
+                    own = &designs[first + g]
+                    own.members, own.ranks = members + g * n_members, ranks + g * n_ranks
+                    draw_design(own, self.seed << 32 | <uint64_t>(first + g))
+                    for i in range(own.n_parts):
+                        parts[n + i] = Coalitions(
+                            games[first + g], own.members + i * (own.k + 1) * WORDS,
+                            worths + g * n_worths + i * COALITIONS, own.n_parts * COALITIONS)
+                    n += own.n_parts
+                self._add_trees(parts, n, walkers, scratch)
+                for g in range(step):
+                    self._add_values(&designs[first + g], worths + g * n_worths,
+                                     &numbers[first + g, 0], &out[0, 0, 0], &out[1, 0, 0])
+                first += step
         return 0
 
-    cdef void _add_trees(self, const Coalitions* parts, int64_t n, uint64_t* memory,
+    cdef void _add_trees(self, const Coalitions* parts, int64_t n, uint64_t* walkers,
                          float* scratch) noexcept nogil:
-        cdef Py_ssize_t t
+        cdef int64_t t
         while n > 0:
-            for t in range(self.n_exact, self.views.shape[0]):
-                kernels().games.add_tree(<const TreeView*>self.views[t], parts,
-                                         min(n, <int64_t>PARTS_AT_ONCE), memory, scratch)
-            parts, n = parts + <int64_t>PARTS_AT_ONCE, n - PARTS_AT_ONCE
+            for t in range(self.n_packed):
+                kernels().games.add_tree(&self.packed[t], parts, min(n, PARTS_AT_ONCE), walkers,
+                                         scratch)
+            parts, n = parts + PARTS_AT_ONCE, n - PARTS_AT_ONCE
 
-    cdef void _draw_coalitions(self, int64_t k, uint64_t game, uint64_t* members,
-                               int32_t* ranks) noexcept nogil:
-        """Enumerated, a coalition's number has a bit for each player. Sampled, each order of the
-        k players has k + 1 coalitions, which are its first 0, 1 and up to k players.
-        """
-        cdef int64_t pair, i, j, start
-        cdef uint64_t state = self.seed << 32 | game
-        state = random_bits(&state)
-        if k <= MOST_ENUMERATED:
-            for i in range(k):
-                for j in range(1 << (k - i - 1)):
-                    _join(members, k, i + 1, (2 * j + 1) << i, (2 * j + 2) << i)
-        for pair in range(self._count_pairs(k)):
-            start = 2 * pair * (k + 1)
-            for i in range(k):
-                j = random_below(&state, i + 1)
-                ranks[i] = ranks[j]
-                ranks[j] = i
-            for i in range(k):
-                _join(members, k, i + 1, start + ranks[i] + 1, start + k + 1)
-                _join(members, k, i + 1, start + 2 * k + 1 - ranks[i], start + 2 * k + 2)
-            ranks += k
-
-    cdef void _add_enumerated(self, const Game* game, const double* table, int64_t stride,
-                              double* sums) noexcept nogil:
-        cdef int64_t k = game.n_players, column, bit, c, i, without
-        cdef int8_t sizes[1 << MOST_ENUMERATED]
-        cdef double weights[MOST_ENUMERATED + 1]
-        cdef const double* worths
-        cdef double total
-        sizes[0], weights[0] = 0, 1.0 / max(k, 1)
-        for i in range(1, k):
-            weights[i] = weights[i - 1] * i / (k - i)
-        for i in range(1, 1 << k):
-            sizes[i] = sizes[i >> 1] + (i & 1)
-        for column in range(self.n_columns):
-            if not game.players[column]:
-                continue
-            bit = 1 << (game.players[column] - 1)
-            for c in range(self.width):
-                worths, total = table + c * stride, 0
-                for i in range(1 << (k - 1)):
-                    without = i + (i & -bit)
-                    total += weights[sizes[i]] * (worths[without + bit] - worths[without])
-                sums[column * self.width + c] += total
-
-    cdef void _add_sampled(self, const Game* game, const double* table, int64_t stride,
-                           const int32_t* ranks, double* sums, double* variances) noexcept nogil:
-        cdef int64_t k = game.n_players, n_pairs = self._count_pairs(k), column, c, pair, rank
-        cdef const double* worths
-        cdef double gain, step, mean, squares
-        for column in range(self.n_columns):
-            if not game.players[column]:
-                continue
-            for c in range(self.width):
-                worths, mean, squares = table + c * stride, 0, 0
-                for pair in range(n_pairs):
-                    rank = ranks[pair * k + game.players[column] - 1]
-                    gain = ((worths[rank + 1] - worths[rank])
-                            + (worths[2 * k + 1 - rank] - worths[2 * k - rank])) / 2
-                    step = gain - mean
-                    mean += step / (pair + 1)
-                    squares += step * (gain - mean)
-                    worths += 2 * k + 2
-                sums[column * self.width + c] += mean
-                variances[column * self.width + c] += squares / (n_pairs * (n_pairs - 1))
+    cdef void _add_values(self, const Design* design, double* worths, const int32_t* numbers,
+                          double* sums, double* variances) noexcept nogil:
+        cdef int64_t stride = design.n_parts * COALITIONS, column, c
+        cdef double variance = 0
+        if self.power != 1:
+            _sharpen(worths, stride, self.width, self.power)
+        for column in range(self.order.shape[0]):
+            for c in range(self.width if numbers[column] else 0):
+                sums[column * self.width + c] += value_of(design, worths + c * stride,
+                                                          numbers[column], &variance)
+                variances[column * self.width + c] += variance

@@ -113,8 +113,7 @@ def explain(
     explainer = Explainer(
         view.output_trees,
         references.features,
-        encoder.feature_column_pairs.astype(np.int32),
-        view.features_read.astype(np.int32),
+        encoder.feature_column_pairs,
         encoder.first_paired,
         view.power,
         -(-(n_permutations or 0) // 2),

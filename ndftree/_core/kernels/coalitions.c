@@ -2,10 +2,12 @@
  * coalition reaches the leaf that routing.c would find. */
 #include "layers.h"
 
-enum { WORDS = NDF_COALITIONS / 64, LEFT = 1, RIGHT = 2, BOTH = LEFT | RIGHT, NOBODY = 4 };
+enum { WORDS = NDF_COALITIONS / 64, LEFT = 1, RIGHT = 2, BOTH = LEFT | RIGHT };
+enum { NOBODY = 3 }; /* the list of a child that no coalition reaches */
 
 typedef double double_quad __attribute__((vector_size(32)));
 typedef int64_t long_quad __attribute__((vector_size(32)));
+typedef float float_set __attribute__((vector_size(8 * WORDS)));
 typedef uint64_t set __attribute__((vector_size(8 * WORDS), aligned(8)));
 
 #define SPREAD(n) {-((n) & 1), -((n) >> 1 & 1), -((n) >> 2 & 1), -((n) >> 3 & 1)}
@@ -15,28 +17,23 @@ static const long_quad masks_of_nibbles[16] = {SPREAD_4(0), SPREAD_4(4), SPREAD_
 static const uint32_t single_bits[32] = {BITS_4(0),  BITS_4(4),  BITS_4(8),  BITS_4(12),
                                          BITS_4(16), BITS_4(20), BITS_4(24), BITS_4(28)};
 
-/* Some of one part's coalitions, at one node. */
-typedef struct {
-    int32_t node;
-    uint16_t part, set;
-} walker;
+/* Some of one part's coalitions, at one node: that is the low half, then come the part and the set. */
+typedef uint64_t walker;
 
-/* A word of a set that has reached a leaf. */
-typedef struct {
-    uint64_t bits;
-    double *sums;
-    int64_t entry, end;
-} arrival;
+INLINE uint32_t node_of(walker at) { return (uint32_t)at; }
+INLINE uint32_t part_of(walker at) { return (uint16_t)(at >> 32); }
+INLINE uint32_t set_of(walker at) { return at >> 48; }
 
-/* One level of a tree. Each split writes a walker and a set for both children, whether or not any
- * coalition goes there. So no branch and no address depends on the rows. */
+/* One level of a tree. Each split adds both children to the next level's lists, whether or not any
+ * coalition goes there. So no branch depends on the rows. */
 typedef struct {
-    ndf_tree tree;
+    const ndf_game_node *nodes;
     const ndf_coalitions *parts;
     const set *sets;
     set *next_sets;
-    walker *children;
-    int32_t *kinds; /* of the children's nodes, or NOBODY */
+    walker *lists;   /* interleaved, an entry of each in turn */
+    uint64_t counts; /* 16 bits for each list */
+    uint64_t n_sets;
 } level;
 
 INLINE int is_empty(const set *bits)
@@ -48,49 +45,55 @@ INLINE int is_empty(const set *bits)
 #endif
 }
 
-INLINE void divide(const level *d, walker at, const set *goes_left, int32_t place)
+INLINE void add_child(level *d, walker at, uint32_t node, uint64_t list, const set *bits)
 {
-    set left = d->sets[at.set] & *goes_left, right = d->sets[at.set] ^ left;
-    int32_t right_node = d->tree.nodes[at.node].right;
-    d->next_sets[place] = left, d->next_sets[place + 1] = right;
-    d->children[place] = (walker){at.node + 1, at.part, place};
-    d->children[place + 1] = (walker){right_node, at.part, place + 1};
-    d->kinds[place] = d->tree.nodes[at.node + 1].kind | NOBODY * is_empty(&left);
-    d->kinds[place + 1] = d->tree.nodes[right_node].kind | NOBODY * is_empty(&right);
+    list |= NOBODY & -is_empty(bits);
+    d->next_sets[d->n_sets] = *bits;
+    d->lists[4 * (uint64_t)(uint16_t)(d->counts >> 16 * list) + list] =
+        node | (at & (uint64_t)UINT16_MAX << 32) | d->n_sets++ << 48;
+    d->counts += (uint64_t)1 << 16 * list;
 }
 
-INLINE const set *members_of(const ndf_coalitions *part, int32_t column)
+INLINE void divide(level *d, walker at, const set *goes_left)
 {
-    return (const set *)part->members + part->game.players[column];
+    ndf_game_node node = d->nodes[node_of(at)];
+    set left = d->sets[set_of(at)] & *goes_left, right = d->sets[set_of(at)] ^ left;
+    add_child(d, at, node_of(at) + 1, node.lists[0], &left);
+    add_child(d, at, node.right, node.lists[1], &right);
 }
 
-INLINE uint64_t all_if_left(int kind, float x, float threshold)
+INLINE const set *members_of(const ndf_coalitions *part, int32_t feature)
 {
-    return -(uint64_t)((x <= threshold) | ((x != x) & (kind == NDF_NOT_ABOVE)));
+    return (const set *)part->members + part->game.first_players[feature];
 }
 
+INLINE const set *second_members_of(const ndf_coalitions *part, int32_t feature)
+{
+    return (const set *)part->members + part->game.second_players[feature];
+}
+
+/* All bits or none. */
+#define ALL_IF_LEFT(node, value)                                                              \
+    ({                                                                                        \
+        float_set x = (value) - (float_set){0};                                               \
+        (set)((x <= (node).threshold) | ((x != x) & (int32_t)(node).missing_left));           \
+    })
 #define CHOOSE_BITS(mask, yes, no) ((((yes) ^ (no)) & (mask)) ^ (no))
 
-INLINE void pass_threshold(const level *d, walker at, int32_t place)
+INLINE void pass_threshold(level *d, walker at, const int is_paired)
 {
-    const ndf_coalitions *part = d->parts + at.part;
-    const ndf_game *game = &part->game;
-    ndf_node node = d->tree.nodes[at.node];
-    int32_t feature = d->tree.threshold_inputs[node.index];
-    float threshold = d->tree.thresholds[node.index];
-    uint64_t yes = all_if_left(node.kind, game->row[feature], threshold);
-    uint64_t no = all_if_left(node.kind, game->reference[feature], threshold);
-    set firsts = *members_of(part, game->first_columns[feature]);
-    set goes_left = CHOOSE_BITS(firsts, yes, no);
-    if (__builtin_expect(feature >= game->first_paired, 0)) {
-        const float *crossed = game->crossed + 2 * (feature - game->first_paired);
-        uint64_t by_first = all_if_left(node.kind, crossed[0], threshold);
-        uint64_t by_second = all_if_left(node.kind, crossed[1], threshold);
-        goes_left = CHOOSE_BITS(*members_of(part, game->second_columns[feature]),
-                                CHOOSE_BITS(firsts, yes, by_second),
-                                CHOOSE_BITS(firsts, by_first, no));
+    const ndf_coalitions *part = d->parts + part_of(at);
+    ndf_game_node node = d->nodes[node_of(at)];
+    set yes = ALL_IF_LEFT(node, part->game.row[node.index]);
+    set no = ALL_IF_LEFT(node, part->game.reference[node.index]);
+    if (is_paired) {
+        const float *crossed = part->game.crossed + 2 * (node.index - part->game.first_paired);
+        set seconds = *second_members_of(part, node.index);
+        yes = CHOOSE_BITS(seconds, yes, ALL_IF_LEFT(node, crossed[0]));
+        no = CHOOSE_BITS(seconds, ALL_IF_LEFT(node, crossed[1]), no);
     }
-    divide(d, at, &goes_left, place);
+    set goes_left = CHOOSE_BITS(*members_of(part, node.index), yes, no);
+    divide(d, at, &goes_left);
 }
 
 INLINE float zeroed(float x) { return x == x ? x : 0.0f; }
@@ -119,8 +122,8 @@ INLINE uint64_t bits_of_lefts(const float *logits)
 INLINE void fill_word(const ndf_coalitions *part, int32_t feature, int word, float *out)
 {
     const ndf_game *game = &part->game;
-    uint64_t firsts = (*members_of(part, game->first_columns[feature]))[word];
-    uint64_t seconds = (*members_of(part, game->second_columns[feature]))[word];
+    uint64_t firsts = (*members_of(part, feature))[word];
+    uint64_t seconds = (*second_members_of(part, feature))[word];
     vfloat yes = splat(zeroed(game->row[feature])), no = splat(zeroed(game->reference[feature]));
     vfloat by_first = yes, by_second = no;
     if (feature >= game->first_paired) {
@@ -157,22 +160,21 @@ INLINE void sum_word(const ndf_coalitions *part, const ndf_rule *rule, const flo
     vfloat sums[64 / LANES];
     UNROLL for (int v = 0; v < 64 / LANES; v++) sums[v] = splat(rule->weights[rule->shape.widths[0]]);
     for (int32_t j = 0; j < rule->shape.widths[0]; j++) {
-        uint64_t bits = (*members_of(part, part->game.first_columns[rule->inputs[j]]))[word];
+        uint64_t bits = (*members_of(part, rule->inputs[j]))[word];
         vfloat yes = splat(products[2 * j]), no = splat(products[2 * j + 1]);
         UNROLL for (int v = 0; v < 64 / LANES; v++) sums[v] += choose_lanes(bits, v * LANES, yes, no);
     }
     UNROLL for (int v = 0; v < 64 / LANES; v++) store(logits + v * LANES, sums[v]);
 }
 
-INLINE void pass_network(const level *d, walker at, int32_t place, float *scratch)
+INLINE void pass_network(level *d, walker at, const ndf_rule *rule, float *scratch)
 {
-    const ndf_coalitions *part = d->parts + at.part;
-    const ndf_rule *rule = d->tree.networks + d->tree.nodes[at.node].index;
+    const ndf_coalitions *part = d->parts + part_of(at);
     float *logits = scratch + (int64_t)rule->shape.widths[0] * NDF_TILE_STRIDE;
     int sides = BOTH, is_plain = bound_perceptron(&part->game, rule, scratch, &sides);
     set goes_left = (set){0} - (sides == LEFT);
     for (int word = 0; sides == BOTH && word < WORDS; word++) {
-        if (!d->sets[at.set][word])
+        if (!d->sets[set_of(at)][word])
             continue;
         if (is_plain) {
             sum_word(part, rule, scratch, word, logits);
@@ -183,7 +185,7 @@ INLINE void pass_network(const level *d, walker at, int32_t place, float *scratc
         }
         goes_left[word] = bits_of_lefts(logits);
     }
-    divide(d, at, &goes_left, place);
+    divide(d, at, &goes_left);
 }
 
 INLINE void add_word(uint64_t bits, double vote, double *sums)
@@ -198,61 +200,54 @@ INLINE void add_word(uint64_t bits, double vote, double *sums)
 }
 
 /* Most words of a deep leaf's set are empty, so the others are listed first. */
-INLINE void add_leaves(const level *d, const walker *leaves, int32_t n)
+INLINE void add_leaves(const level *d, const ndf_tree *tree, const walker *leaves, uint32_t n,
+                       uint32_t *listed)
 {
-    enum { BATCH = 64 };
-    arrival words[BATCH * WORDS];
-    uint16_t listed[BATCH * WORDS + 1];
-    for (; n > 0; n -= BATCH, leaves += BATCH) {
-        int32_t n_listed = 0;
-        for (int32_t i = 0; i < lesser(n, BATCH); i++) {
-            walker at = leaves[i];
-            const int64_t *entries = d->tree.vote_starts + d->tree.nodes[at.node].index;
-            UNROLL for (int w = 0; w < WORDS; w++)
-                words[i * WORDS + w] = (arrival){
-                    d->sets[at.set][w], d->parts[at.part].worths + 64 * w, entries[0], entries[1]};
-            __builtin_prefetch(d->tree.votes + entries[0]);
-        }
-        for (int32_t i = 0; i < lesser(n, BATCH) * WORDS; i++)
-            listed[n_listed] = i, n_listed += words[i].bits != 0;
-        for (int32_t i = 0; i < n_listed; i++) {
-            arrival own = words[listed[i]];
-            if (d->parts->n_outputs == 1)
-                add_word(own.bits, d->tree.votes[own.entry], own.sums);
-            else
-                for (; own.entry < own.end; own.entry++)
-                    add_word(own.bits, d->tree.votes[own.entry],
-                             own.sums + d->tree.vote_columns[own.entry] * d->parts->stride);
-        }
+    uint32_t n_listed = 0;
+    for (uint32_t i = 0; i < n; i++) {
+        const uint64_t *words = (const uint64_t *)(d->sets + set_of(leaves[4 * i]));
+        __builtin_prefetch(tree->votes + d->nodes[node_of(leaves[4 * i])].index);
+        UNROLL for (int w = 0; w < WORDS; w++) listed[n_listed] = 4 * i + w, n_listed += !!words[w];
+    }
+    for (uint32_t i = 0; i < n_listed; i++) {
+        walker at = leaves[listed[i] & ~3u];
+        const ndf_coalitions *part = d->parts + part_of(at);
+        uint64_t bits = d->sets[set_of(at)][listed[i] & 3];
+        double *sums = part->worths + 64 * (listed[i] & 3);
+        int32_t leaf = d->nodes[node_of(at)].index;
+        if (tree->vote_starts == NULL)
+            add_word(bits, tree->votes[leaf], sums);
+        else
+            for (int64_t e = tree->vote_starts[leaf]; e < tree->vote_starts[leaf + 1]; e++)
+                add_word(bits, tree->votes[e], sums + tree->vote_columns[e] * part->stride);
     }
 }
 
-static void add_tree(const ndf_tree *tree, const ndf_coalitions *parts, int32_t n_parts,
+static void add_tree(const ndf_game_tree *tree, const ndf_coalitions *parts, int32_t n_parts,
                      uint64_t *memory, float *scratch)
 {
-    /* No walker's set is empty and none overlap, so there are no more walkers than coalitions. */
-    int32_t most = n_parts * NDF_COALITIONS + 1, n = n_parts;
-    set *sets = (set *)memory, *next_sets = sets + 2 * most, *spare;
-    walker *children = (walker *)(next_sets + 2 * most), *thresholds = children + 2 * most;
-    walker *networks = thresholds + most, *leaves = networks + most;
-    int32_t *kinds = (int32_t *)(leaves + most);
-    for (int32_t i = 0; i < n; i++)
-        sets[i] = ~(set){0}, children[i] = (walker){0, i, i}, kinds[i] = tree->nodes[0].kind;
-    for (; n; spare = sets, sets = next_sets, next_sets = spare) {
-        const level d = {*tree, parts, sets, next_sets, children, kinds};
-        int32_t n_thresholds = 0, n_networks = 0, n_leaves = 0;
-        for (int32_t i = 0; i < n; i++) {
-            int32_t kind = kinds[i];
-            thresholds[n_thresholds] = networks[n_networks] = leaves[n_leaves] = children[i];
-            n_thresholds += (kind == NDF_AT_MOST) | (kind == NDF_NOT_ABOVE);
-            n_networks += kind == NDF_AT_LEAST, n_leaves += kind == NDF_LEAF;
+    /* Walkers' sets do not overlap, so a level has at most two children for each coalition. */
+    int64_t most = 2 * n_parts * NDF_COALITIONS;
+    set *sets = (set *)memory, *next_sets = sets + most;
+    walker *lists = (walker *)(next_sets + most), *next_lists = lists + 4 * most;
+    uint64_t counts = (uint64_t)n_parts << 16 * tree->root_list;
+    for (uint64_t i = 0; i < (uint64_t)n_parts; i++)
+        sets[i] = ~(set){0}, lists[4 * i + tree->root_list] = i << 32 | i << 48;
+    while (counts << 16) {
+        level d = {tree->nodes, parts, sets, next_sets, next_lists, 0, 0};
+        add_leaves(&d, &tree->view, lists + NDF_LEAVES, (uint16_t)(counts >> 16 * NDF_LEAVES),
+                   (uint32_t *)next_lists);
+        for (int64_t i = 0; i < (uint16_t)(counts >> 16 * NDF_PLAIN_THRESHOLDS); i++)
+            pass_threshold(&d, lists[4 * i + NDF_PLAIN_THRESHOLDS], 0);
+        for (int64_t i = 0; i < (uint16_t)(counts >> 16 * NDF_OTHER_SPLITS); i++) {
+            walker at = lists[4 * i + NDF_OTHER_SPLITS];
+            ndf_game_node node = d.nodes[node_of(at)];
+            if (node.is_network)
+                pass_network(&d, at, tree->view.networks + node.index, scratch);
+            else
+                pass_threshold(&d, at, 1);
         }
-        add_leaves(&d, leaves, n_leaves);
-        n = 0;
-        for (int32_t i = 0; i < n_thresholds; i++, n += 2)
-            pass_threshold(&d, thresholds[i], n);
-        for (int32_t i = 0; i < n_networks; i++, n += 2)
-            pass_network(&d, networks[i], n, scratch);
+        next_sets = sets, sets = d.next_sets, next_lists = lists, lists = d.lists, counts = d.counts;
     }
 }
 

@@ -286,8 +286,9 @@ typedef struct {
     /* The features from `first_paired` on come from two columns. For each of them, `crossed` has
      * its value with only the first column from the row, and then with only the second. */
     const float *crossed;
-    const int32_t *first_columns, *second_columns;
-    const int32_t *players; /* each column's number from 1, or 0 if it changes nothing */
+    /* The columns that change anything are players, numbered from 1. Each feature has the numbers of
+     * its two columns, or 0. */
+    const int32_t *first_players, *second_players;
     int32_t first_paired, n_players;
 } ndf_game;
 
@@ -296,13 +297,30 @@ typedef struct {
     ndf_game game;
     const uint64_t *members; /* for each player's number, a bit for each coalition that it is in */
     double *worths;          /* a row for each output, and a column for each coalition */
-    int64_t n_outputs, stride; /* the same in all parts */
+    int64_t stride;
 } ndf_coalitions;
 
+/* The lists that nodes are worked through in. A plain threshold's feature is not paired. */
+enum { NDF_PLAIN_THRESHOLDS, NDF_OTHER_SPLITS, NDF_LEAVES };
+
 typedef struct {
-    /* Add each coalition's leaf to its worth. There are fewer than 128 parts, and `memory` has 176
-     * bytes for each coalition, and for one more. */
-    void (*add_tree)(const ndf_tree *tree, const ndf_coalitions *parts, int32_t n_parts,
+    int32_t right;
+    int32_t index; /* of a threshold's feature, or among the networks or leaves */
+    float threshold;
+    int8_t missing_left; /* -1 or 0 */
+    uint8_t is_network, lists[2]; /* of its children */
+} ndf_game_node;
+
+typedef struct {
+    ndf_tree view; /* without `vote_starts` if a leaf has one vote */
+    const ndf_game_node *nodes;
+    int32_t root_list;
+} ndf_game_tree;
+
+typedef struct {
+    /* Add each coalition's leaf to its worth. There are fewer than 128 parts, and `memory` has 256
+     * bytes for each coalition. */
+    void (*add_tree)(const ndf_game_tree *tree, const ndf_coalitions *parts, int32_t n_parts,
                      uint64_t *memory, float *scratch);
 } ndf_games;
 
