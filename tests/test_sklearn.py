@@ -33,13 +33,16 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
+from ndftree.inspection import HeldOutImportances
+
+HELD_OUT = [HeldOutImportances(make(8), cv=2, n_repeats=1) for make in (forest, forest_regressor)]
 REGRESSORS = [tree_regressor(), forest_regressor()]
 BOOSTED = [boosting(), boosting_regressor()]
 BOOSTED += [boosting_regressor(loss=loss) for loss in ("absolute_error", "poisson")]
 
 
 def expected_failures(estimator):
-    if is_regressor(estimator) or estimator in BOOSTED:
+    if estimator in REGRESSORS + BOOSTED:
         return {}
     reason = "weights are rescaled, and stopping rules count rows"
     return {
@@ -50,7 +53,8 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 @parametrize_with_checks(
-    [tree(), forest(8), soft(), *REGRESSORS, *BOOSTED], expected_failed_checks=expected_failures
+    [tree(), forest(8), soft(), *REGRESSORS, *BOOSTED, *HELD_OUT],
+    expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

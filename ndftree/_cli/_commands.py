@@ -25,6 +25,7 @@ from ._model_reader import labelled_blocks, read_rows
 from ._models import is_regressor, load_model, save_model
 from ._options import DATA, INPUT, OUTPUT, Data, check_output, check_outputs, refuse_options
 from ._predictions import Outputs, predictions
+from ._reasons import Reasons
 from ._scores import score_rows
 from ._targets import TASKS
 
@@ -110,6 +111,13 @@ def fit(data_path: Path, **others: Any) -> None:
     callback=options.parse_quantiles,
     help="Also write these quantiles of a regression's target, such as 0.05,0.95.",
 )
+@click.option("--explain", is_flag=True, help="Also write each prediction's three leading reasons.")
+@click.option(
+    "--background",
+    type=DATA,
+    metavar="TABLE",
+    help="The rows that --explain compares with, such as the training table.  [default: DATA]",
+)
 @click.option(
     "--id",
     "identifiers",
@@ -130,6 +138,8 @@ def predict(
     output: Path | None,
     proba: bool,
     quantiles: Sequence[float],
+    explain: bool,
+    background: Path | None,
     identifiers: Sequence[str],
     overlay: bool,
     objects: bool,
@@ -152,16 +162,21 @@ def predict(
         )
     else:
         refuse_options("to a model that predicts numbers: try --quantiles", proba=proba)
+    if not explain:
+        refuse_options("without --explain", background=background)
     if view_of(model).has_images:
-        refuse_options("to images", id=identifiers)
+        refuse_options("to images", id=identifiers, explain=explain)
         if output is None:
             raise click.UsageError("Images need -o to name a folder for their masks.")
         batch = Batch(model, data, output, overlay, proba, objects)
         return int(batch.run(model_path, skip_existing, quiet) > 0)
     refuse_options("to a table", overlay=overlay, objects=objects, skip_existing=skip_existing)
+    reference = None if background is None else replace(data, path=background)
     if output is not None:
-        check_output(output, model_path, data.path, *data.parts)
-    outputs = Outputs(model, model_path, proba, quantiles)
+        for table in filter(None, [data, reference]):
+            check_output(output, model_path, table.path, *table.parts)
+    reasons = Reasons(model, data, reference, identifiers, quiet) if explain else None
+    outputs = Outputs(model, model_path, proba, quantiles, reasons)
     with about(data.path):
         write_table(predictions(outputs, data, identifiers), output)
     if output is not None and not quiet:

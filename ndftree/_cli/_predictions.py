@@ -16,6 +16,7 @@ from ..io._tables import Block
 from ._messages import about
 from ._model_reader import ModelReader
 from ._options import Data
+from ._reasons import Reasons
 from ._tables import open_table
 
 
@@ -27,6 +28,7 @@ class Outputs:
     model_path: Path
     with_probabilities: bool
     quantiles: Sequence[float]
+    reasons: Reasons | None = None
 
     def names(self, identifiers: Sequence[str]) -> list[str]:
         target, classes = str(self.model._notes.get("target", "prediction")), self._classes()
@@ -35,6 +37,7 @@ class Outputs:
             details = [f"quantile_{level}" for level in self.quantiles]
             if self.with_probabilities:
                 details = [f"proba_{label}" for label in classes[output].tolist()]
+            details += self.reasons.names if self.reasons else []
             if self.model.n_outputs_ > 1:
                 own = f"{target}_{output + 1}"
                 names += [own, *(f"{own}_{detail}" for detail in details)]
@@ -48,19 +51,23 @@ class Outputs:
         return classes if self.model.n_outputs_ > 1 else [classes]
 
     def columns(self, X: pd.DataFrame) -> list[Array]:
-        n_outputs, columns = self.model.n_outputs_, []
+        each = self._predict(X)
+        if self.reasons:
+            each = [own + more for own, more in zip(each, self.reasons.columns(X), strict=True)]
+        return [column for own in each for column in own]
+
+    def _predict(self, X: pd.DataFrame) -> list[list[Array]]:
+        n_outputs = self.model.n_outputs_
         if self.with_probabilities:
             shares = self.model.predict_proba(X)
-            each = shares if n_outputs > 1 else [shares]
-            for classes, own in zip(self._classes(), each, strict=True):
-                columns += [classes[own.argmax(axis=1)], *own.T]
-            return columns
+            pairs = zip(self._classes(), shares if n_outputs > 1 else [shares], strict=True)
+            return [[classes[own.argmax(axis=1)], *own.T] for classes, own in pairs]
         predicted = self.model.predict(X).reshape(len(X), n_outputs, 1)
         if self.quantiles:
             with about(self.model_path):
                 quantiles = self.model.predict_quantiles(X, list(self.quantiles))
             predicted = np.dstack([predicted, quantiles.reshape(len(X), n_outputs, -1)])
-        return list(predicted.reshape(len(X), -1).T)
+        return [list(own) for own in predicted.transpose(1, 2, 0)]
 
 
 def predictions(

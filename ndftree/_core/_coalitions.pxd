@@ -9,13 +9,13 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from ._kernels cimport COALITIONS
 
 cdef enum:
-    MOST_ENUMERATED = 10  # players
+    MOST_ENUMERATED = 16  # players
     WORDS = COALITIONS // 64
 
 
 cdef struct Design:
-    int64_t k, n_pairs, n_parts
-    uint64_t* members  # for each part, a set for each player's number
+    int64_t k, n_pairs, size, n_parts
+    uint64_t* members  # for each part, an empty set, then one for each player, and the whole set
     int32_t* ranks  # of the players, in each pair's first order
 
 

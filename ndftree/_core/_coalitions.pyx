@@ -1,20 +1,23 @@
 """Enumerates or samples the coalitions of a game."""
 
-from libc.stdint cimport int8_t
 from libc.string cimport memset
 
 from ._random cimport random_below, random_bits
 
-cdef int8_t SIZES[1 << MOST_ENUMERATED]
-SIZES = [number.bit_count() for number in range(1 << MOST_ENUMERATED)]
+cdef extern from * nogil:
+    int count_bits "__builtin_popcount"(unsigned number)
+
+cdef int64_t USUAL_SIZE = 64
 
 
 cdef Design plan_design(int64_t k, int64_t n_pairs) noexcept nogil:
-    if k <= MOST_ENUMERATED:
-        return Design(k, 0, ((1 << k) - 1) // COALITIONS + 1, NULL, NULL)
     # Two pairs are the fewest that show their own error.
-    n_pairs = n_pairs or max(COALITIONS // (2 * k + 2), 2)
-    return Design(k, n_pairs, (2 * n_pairs * (k + 1) - 1) // COALITIONS + 1, NULL, NULL)
+    n_pairs = n_pairs or max(USUAL_SIZE // (2 * k + 2), 2)
+    cdef int64_t size = 2 * n_pairs * (k + 1)
+    # Enumerated coalitions cost less each, since they share more of their paths.
+    if k <= MOST_ENUMERATED and 1 << k <= 2 * size:
+        n_pairs, size = 0, 1 << k
+    return Design(k, n_pairs, size, (size - 1) // COALITIONS + 1, NULL, NULL)
 
 
 cdef inline void _join(const Design* design, int64_t player, int64_t start,
@@ -23,7 +26,7 @@ cdef inline void _join(const Design* design, int64_t player, int64_t start,
     cdef int64_t count, word
     while start < stop:
         count, word = min(64 - start % 64, stop - start), start // 64
-        design.members[(word // WORDS * (design.k + 1) + player) * WORDS + word % WORDS] |= (
+        design.members[(word // WORDS * (design.k + 2) + player) * WORDS + word % WORDS] |= (
             ~<uint64_t>0 >> (64 - count) << (start % 64))
         start += count
 
@@ -32,7 +35,8 @@ cdef void draw_design(const Design* design, uint64_t seed) noexcept nogil:
     cdef int64_t k = design.k, pair, i, j, start
     cdef int32_t* ranks = design.ranks
     cdef uint64_t state = random_bits(&seed)
-    memset(design.members, 0, design.n_parts * (k + 1) * WORDS * sizeof(uint64_t))
+    memset(design.members, 0, design.n_parts * (k + 2) * WORDS * sizeof(uint64_t))
+    _join(design, k + 1, 0, design.size)
     if not design.n_pairs:
         for i in range(k):
             for j in range(1 << (k - i - 1)):
@@ -58,7 +62,7 @@ cdef double _exact_value(int64_t k, const double* worths, int64_t bit) noexcept 
         weights[i] = weights[i - 1] * i / (k - i)
     for i in range(1 << (k - 1)):
         without = i + (i & -bit)
-        total += weights[SIZES[i]] * (worths[without + bit] - worths[without])
+        total += weights[count_bits(i)] * (worths[without + bit] - worths[without])
     return total
 
 

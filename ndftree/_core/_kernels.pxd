@@ -261,6 +261,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Coalitions "ndf_coalitions":
         Game game
         const uint64_t* members
+        const uint64_t* everyone
         double* worths
         int64_t stride
 

@@ -83,18 +83,19 @@ cdef void _count_uses(const TreeView* tree, double[::1] shares, double[::1] uses
             uses[rule.inputs[j]] += shares[at] / rule.shape.widths[0]
 
 
-cdef void _sharpen(double* worths, int64_t n, int64_t width, double power) noexcept nogil:
+cdef void _sharpen(double* worths, int64_t n, int64_t stride, int64_t width,
+                   double power) noexcept nogil:
     cdef int64_t i, c
     cdef double top, total
     for i in range(n):
         top = total = 0
         for c in range(width):
-            top = max(top, worths[c * n + i])
+            top = max(top, worths[c * stride + i])
         for c in range(width):
-            worths[c * n + i] = pow(worths[c * n + i] / top, power)
-            total += worths[c * n + i]
+            worths[c * stride + i] = pow(worths[c * stride + i] / top, power)
+            total += worths[c * stride + i]
         for c in range(width):
-            worths[c * n + i] /= total
+            worths[c * stride + i] /= total
 
 
 @cython.final
@@ -221,7 +222,7 @@ cdef class Explainer:
             designs[g] = plan_design(games[g].n_players, self.n_pairs)
             k, n_parts = max(k, designs[g].k), max(n_parts, designs[g].n_parts)
             n_ranks = max(n_ranks, designs[g].n_pairs * designs[g].k)
-        cdef int64_t step = max(PARTS_AT_ONCE // n_parts, 1), n_members = n_parts * (k + 1) * WORDS
+        cdef int64_t step = max(PARTS_AT_ONCE // n_parts, 1), n_members = n_parts * (k + 2) * WORDS
         cdef int64_t n_worths = self.width * n_parts * COALITIONS
         cdef double* worths = <double*>_allocate(memory, 8 * step * n_worths)
         cdef uint64_t* members = <uint64_t*>_allocate(memory, 8 * step * n_members)
@@ -240,7 +241,8 @@ cdef class Explainer:
                     draw_design(own, self.seed << 32 | <uint64_t>(first + g))
                     for i in range(own.n_parts):
                         parts[n + i] = Coalitions(
-                            games[first + g], own.members + i * (own.k + 1) * WORDS,
+                            games[first + g], own.members + i * (own.k + 2) * WORDS,
+                            own.members + ((i + 1) * (own.k + 2) - 1) * WORDS,
                             worths + g * n_worths + i * COALITIONS, own.n_parts * COALITIONS)
                     n += own.n_parts
                 self._add_trees(parts, n, walkers, scratch)
@@ -264,7 +266,7 @@ cdef class Explainer:
         cdef int64_t stride = design.n_parts * COALITIONS, column, c
         cdef double variance = 0
         if self.power != 1:
-            _sharpen(worths, stride, self.width, self.power)
+            _sharpen(worths, design.size, stride, self.width, self.power)
         for column in range(self.order.shape[0]):
             for c in range(self.width if numbers[column] else 0):
                 sums[column * self.width + c] += value_of(design, worths + c * stride,

@@ -8,6 +8,7 @@ from ._comparison import Comparison, compare
 from ._description import Description, describe
 from ._explanation import Explanation, explain
 from ._export import export_graphviz, export_text
+from ._held_out import HeldOutImportances
 from ._image_plots import plot_hidden_units, plot_overlay, plot_uncertainty
 from ._importances import importances
 from ._node import Node, get_node
@@ -19,6 +20,7 @@ __all__ = [
     "Comparison",
     "Description",
     "Explanation",
+    "HeldOutImportances",
     "Node",
     "compare",
     "describe",

@@ -7,13 +7,12 @@ import numpy as np
 
 from .._core._shapley import Explainer
 from .._input import Table
-from .._input._columns import Coded
-from .._input._table import MatrixTable
 from .._utils._extras import import_extra
 from .._utils._parameters import NONE, RUN_RULES, check_parameters, draw_seeds, integer
 from .._utils._threads import count_threads, map_in_threads
 from .._utils._typing import Array, Seed, TableLike
 from .._view import ModelView
+from ._cells import cells_of
 from ._features import EncodedRows
 from ._model import table_view
 
@@ -73,10 +72,10 @@ def explain(
     """Return each column's contribution to each row's output, as interventional Shapley values.
 
     The output is a regressor's prediction, a tree's or forest's probabilities, or a boosted model's
-    raw score: its ``decision_function``, or with ``loss="poisson"`` the logarithm of the prediction.
+    raw score: its ``decision_function``, or with ``loss="poisson"`` the prediction's logarithm.
 
-    The values are exact for up to ten columns, and for trees that hold only thresholds (unless a
-    forest has a ``probability_power``). Otherwise they are unbiased estimates. They always add up.
+    The values are exact for trees that hold only thresholds, unless a forest has a
+    ``probability_power``. Otherwise they are unbiased estimates. They always add up.
 
     Parameters
     ----------
@@ -89,7 +88,8 @@ def explain(
         to their number.
     n_permutations : int, default=None
         The random orders of the columns, for each background row. Four times as many halve the
-        standard errors. None is 256 over the number of columns, and at least 4.
+        standard errors. None is 64 over the number of columns, and at least 4. If trying every
+        subset of up to 16 columns costs no more, that is done, and the values are exact.
     random_state : int, generator or None, default=0
         With one seed, a row's values do not depend on the other rows of X, or on the threads.
 
@@ -99,53 +99,68 @@ def explain(
     """
     check_parameters({"n_permutations": n_permutations, "random_state": random_state}, _RULES)
     view = table_view(model)
-    estimator, encoder = view.estimator, view.inputs.encoder
-    table = estimator._read(X)
+    table = view.estimator._read(X)
     try:
-        others = estimator._read(background)
-        references = EncodedRows.of(encoder, others)
+        others = view.estimator._read(background)
+        explainer = TableExplainer(view, others, n_permutations, random_state)
     except ValueError as error:
         raise ValueError(f"In background, which is read as X is: {error}") from None
-    predict = estimator._write_scores if view.boosting else estimator._write_outputs
-    width = view.trees[0].width
-    base = estimator._fill_by_block(others, np.empty((others.shape[0], width)), predict).mean(0)
-
-    explainer = Explainer(
-        view.output_trees,
-        references.features,
-        encoder.feature_column_pairs,
-        encoder.first_paired,
-        view.power,
-        -(-(n_permutations or 0) // 2),
-        draw_seeds(random_state, 1)[0],
-    )
-    sums = _explain_rows(explainer, table, references, width, count_threads(estimator.n_jobs))
-    np.sqrt(sums[1], out=sums[1])
-    is_mean = not view.boosting and view.power == 1
-    sums /= others.shape[0] * (len(view.trees) if is_mean else 1)
-    bases, names = np.tile(base, (table.shape[0], 1)), _name_outputs(view, width)
-    if names is None:
-        sums, bases = sums[..., 0], bases[:, 0]
-    return Explanation(sums[0], bases, sums[1], cells_of(table), view.inputs.titles, names)
+    return explainer.explain(table)
 
 
-def _explain_rows(
-    explainer: Any, table: Table, references: EncodedRows, width: int, n_threads: int
-) -> Array:
-    """Return the sums of the games' values and variances, as (2, rows, columns, width)."""
-    out, (n_games, n_features) = np.empty((2, *table.shape, width)), references.features.shape
+class TableExplainer:
+    """Explains a model's outputs against one background."""
 
-    def explain_row(item: tuple[EncodedRows, int]) -> Array:
-        rows, row = item
-        crossed = rows.crossed(row, references).reshape(n_games, -1)
-        return explainer.explain(rows.features[row], crossed)
+    def __init__(
+        self,
+        view: ModelView[Any],
+        background: Table,
+        n_permutations: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.view, self.width = view, view.trees[0].width
+        model, encoder = view.estimator, view.inputs.encoder
+        self.references = EncodedRows.of(encoder, background)
+        predict = model._write_scores if view.boosting else model._write_outputs
+        outputs = np.empty((background.shape[0], self.width))
+        self.base = model._fill_by_block(background, outputs, predict).mean(axis=0)
+        self.core = Explainer(
+            view.output_trees,
+            self.references.features,
+            encoder.feature_column_pairs,
+            encoder.first_paired,
+            view.power,
+            -(-(n_permutations or 0) // 2),
+            draw_seeds(random_state, 1)[0],
+        )
 
-    blocks = (own for _, own in table.blocks(_CELLS_PER_BLOCK // n_features + 1))
-    encoded = (EncodedRows.of(references.encoder, block) for block in blocks)
-    items = ((rows, row) for rows in encoded for row in range(len(rows.features)))
-    for row, sums in enumerate(map_in_threads(explain_row, items, n_threads)):
-        out[:, row] = sums
-    return out
+    def explain(self, table: Table) -> Explanation:
+        view, sums = self.view, self._sum_games(table)
+        np.sqrt(sums[1], out=sums[1])
+        is_mean = not view.boosting and view.power == 1
+        sums /= len(self.references.features) * (len(view.trees) if is_mean else 1)
+        bases, names = np.tile(self.base, (table.shape[0], 1)), _name_outputs(view, self.width)
+        if names is None:
+            sums, bases = sums[..., 0], bases[:, 0]
+        return Explanation(sums[0], bases, sums[1], cells_of(table), view.inputs.titles, names)
+
+    def _sum_games(self, table: Table) -> Array:
+        """Return the sums of the games' values and variances, as (2, rows, columns, width)."""
+        references, out = self.references, np.empty((2, *table.shape, self.width))
+        n_games, n_features = references.features.shape
+
+        def explain_row(item: tuple[EncodedRows, int]) -> Array:
+            rows, row = item
+            crossed = rows.crossed(row, references).reshape(n_games, -1)
+            return self.core.explain(rows.features[row], crossed)
+
+        blocks = (own for _, own in table.blocks(_CELLS_PER_BLOCK // n_features + 1))
+        encoded = (EncodedRows.of(references.encoder, block) for block in blocks)
+        items = ((rows, row) for rows in encoded for row in range(len(rows.features)))
+        n_threads = count_threads(self.view.estimator.n_jobs)
+        for row, sums in enumerate(map_in_threads(explain_row, items, n_threads)):
+            out[:, row] = sums
+        return out
 
 
 def _name_outputs(view: ModelView[Any], width: int) -> list[str] | None:
@@ -157,25 +172,3 @@ def _name_outputs(view: ModelView[Any], width: int) -> list[str] | None:
         for k, classes in enumerate(each)
         for label in classes.tolist()
     ]
-
-
-def cells_of(table: Table) -> Array:
-    """Return floats if every column holds numbers, and else objects. Missing is NaN or NaT."""
-    if isinstance(table, MatrixTable):
-        return (
-            np.array(table.matrix) if type(table.matrix) is np.ndarray else table.matrix.toarray()
-        )
-    columns = [_cells_of_column(table, j) for j in range(table.shape[1])]
-    cells = np.empty(table.shape, np.result_type(float, *{own.dtype for own in columns}))
-    for j, own in enumerate(columns):
-        cells[:, j] = own
-    return cells
-
-
-def _cells_of_column(table: Table, index: int) -> Array:
-    column = table.column(index)
-    if isinstance(column, Coded):
-        return np.fromiter([*column.values, np.nan], object)[column.codes]
-    if isinstance(column, np.ma.MaskedArray):
-        return np.where(column.mask, np.nan, column.data.astype(object))
-    return column if column.dtype.kind in "biuf" else np.fromiter(column, object)

@@ -8,11 +8,13 @@ from .._image._cascade import Cascade
 from .._input import Columns
 from .._interop._sklearn import CONVERTIBLE, from_sklearn
 from .._utils._parameters import check_parameters, integer
-from .._view import ModelView, TreeView, view_of
+from .._view import ModelView, TreeView, family_of, view_of
 from ._inputs import ImageInputs, Inputs, TableInputs
 from ._outputs import outputs_of
 
 Models = Mapping[str, Any] | Sequence[Any]
+
+TABLES_ONLY = "A grown tree, a grown forest or a boosted model is needed, not a {}."
 
 
 class AnnotatedTree(TreeView):
@@ -42,8 +44,12 @@ def grown_view(model: Any) -> ModelView[Any]:
 
 def table_view(model: Any) -> ModelView[Columns]:
     model = from_sklearn(model) if isinstance(model, CONVERTIBLE) else model
-    refusal = "A grown tree, a grown forest or a boosted model is needed, not a {}."
-    return view_of(model, ["grown", "boosted"], refusal)
+    return view_of(model, ["grown", "boosted"], TABLES_ONLY)
+
+
+def has_tables(model: Any) -> bool:
+    """Whether `table_view` will take an estimator once it is fitted."""
+    return isinstance(model, CONVERTIBLE) or family_of(model) in ("grown", "boosted")
 
 
 def segmenter_view(model: Any) -> ModelView[Cascade]:

@@ -1,8 +1,6 @@
 """One HTML page that shows a model."""
 
-import base64
-import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from html import escape
@@ -21,8 +19,9 @@ from . import _image_plots as on_images
 from ._description import describe
 from ._export import export_text
 from ._model import Models, by_name, grown_view
+from ._report_columns import column_sections
 from ._scores import count_confusions, paired_numbers
-from ._style import Axes, ClassNames, own_figures
+from ._style import ClassNames, html_figure
 from ._summary_plots import (
     draw_confusion,
     draw_errors,
@@ -33,7 +32,6 @@ from ._summary_plots import (
 from ._text import html_table, printable
 from ._tree_plots import plot_network, plot_tree
 
-_DOTS_PER_INCH = 144
 _MOST_DRAWN_OUTPUTS = 6
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -83,7 +81,8 @@ def write_report(
     path : str or path
     X, y : default=None
         Test rows and targets, or images and masks. With both, the report shows the errors. A
-        segmenter's plots use the first image.
+        sample of the rows shows how the columns move the predictions. A segmenter's plots use the
+        first image.
     others : dict of names and models, default=None
         Further models for the plot of the leaves.
     class_names : dict, default=None
@@ -105,25 +104,13 @@ def write_report(
     if view.boosting:
         parts += _learning(model)
     if not view.soft:
-        parts += [*_attention(view), *_first_tree(view, image), *_leaves(view, others)]
+        parts += _attention(view)
+        if X is not None and not view.has_images:
+            parts += column_sections(view, X, y, class_names)
+        parts += [*_first_tree(view, image), *_leaves(view, others)]
     heading = escape(printable(title or type(model).__name__))
     with open_atomically(path) as file:
         file.write(_PAGE.format(title=heading, body="\n".join(parts)).encode())
-
-
-def _figure(draw: Callable[[], Axes], caption: str) -> str:
-    with own_figures():
-        figure: Any = draw().figure
-    picture = io.BytesIO()
-    figure.savefig(
-        picture, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight", metadata={"Software": None}
-    )
-    n_dots = int.from_bytes(picture.getvalue()[16:20])  # from the PNG's header
-    source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
-    return (
-        f'<figure><img src="{source}" width="{n_dots * 90 // _DOTS_PER_INCH}" '
-        f'alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
-    )
 
 
 def _score_table(count: str, figures: list[dict[str, str]]) -> str:
@@ -154,7 +141,7 @@ def _mistakes(view: ModelView[Any], X: Any, y: Any, names: ClassNames) -> Iterat
     for k, scores in enumerate(each[:_MOST_DRAWN_OUTPUTS]):
         draw = partial(draw_confusion, scores.classes, scores.confusion, names, None)
         caption = "Each row shows what a true class was predicted as."
-        yield _figure(draw, _of_output(k, len(each)) + caption)
+        yield html_figure(draw, _of_output(k, len(each)) + caption)
 
 
 def _errors(model: Any, X: Any, y: Any) -> Iterator[str]:
@@ -177,17 +164,21 @@ def _errors(model: Any, X: Any, y: Any) -> Iterator[str]:
     yield _score_table(f"{len(truth):,} rows", figures)
     for k, pair in enumerate(pairs[:_MOST_DRAWN_OUTPUTS]):
         caption = "A row on the dashed line was predicted exactly."
-        yield _figure(partial(draw_errors, *pair), _of_output(k, len(pairs)) + caption)
+        yield html_figure(partial(draw_errors, *pair), _of_output(k, len(pairs)) + caption)
 
 
 def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[str]:
     style = {"classes": model.classes_, "class_names": names, "spacing": model.spacing_}
     overlay = partial(on_images.plot_overlay, image, spatial_ndim=len(model.spacing_), **style)
     yield "<h2>The first image</h2>"
-    yield _figure(partial(overlay, model.predict([image])[0]), "The predicted labels.")
+    yield html_figure(partial(overlay, model.predict([image])[0]), "The predicted labels.")
     if mask is not None:
-        yield _figure(partial(overlay, mask, ignore_label=model.ignore_label), "The true labels.")
-    yield _figure(partial(on_images.plot_uncertainty, model, image), "Bright pixels are uncertain.")
+        yield html_figure(
+            partial(overlay, mask, ignore_label=model.ignore_label), "The true labels."
+        )
+    yield html_figure(
+        partial(on_images.plot_uncertainty, model, image), "Bright pixels are uncertain."
+    )
 
 
 def _learning(model: Any) -> Iterator[str]:
@@ -196,7 +187,7 @@ def _learning(model: Any) -> Iterator[str]:
         if any(map(len, model.validation_score_)):
             caption += " It then went back to its best round."
         yield "<h2>How it learned</h2>"
-        yield _figure(partial(draw_learning_curves, model), caption)
+        yield html_figure(partial(draw_learning_curves, model), caption)
 
 
 def _leaves(view: ModelView[Any], others: Models | None) -> Iterator[str]:
@@ -207,7 +198,7 @@ def _leaves(view: ModelView[Any], others: Models | None) -> Iterator[str]:
     if view.boosting:
         caption = "A leaf's score shrinks with the learning rate, and with more bags."
     yield "<h2>Leaves</h2>"
-    yield _figure(partial(plot_leaf_statistics, models), caption)
+    yield html_figure(partial(plot_leaf_statistics, models), caption)
 
 
 def _attention(view: ModelView[Any]) -> Iterator[str]:
@@ -215,16 +206,18 @@ def _attention(view: ModelView[Any]) -> Iterator[str]:
     if view.boosting:
         caption = "How much the splits on each column move the scores."
     yield "<h2>What the model reads</h2>"
-    yield _figure(partial(plot_importances, view.estimator), caption)
+    yield html_figure(partial(plot_importances, view.estimator), caption)
     if view.has_images:
         draw = partial(on_boxes.plot_offset_importances, view.estimator)
-        yield _figure(draw, "The same gain, spread over each box's area.")
+        yield html_figure(draw, "The same gain, spread over each box's area.")
 
 
 def _first_tree(view: ModelView[Any], image: Any) -> Iterator[str]:
     model, tree = view.estimator, view.trees[0]
     yield "<h2>The first tree</h2>"
-    yield _figure(partial(plot_tree, model), "Blue nodes are networks, and orange ones thresholds.")
+    yield html_figure(
+        partial(plot_tree, model), "Blue nodes are networks, and orange ones thresholds."
+    )
     outline = escape(export_text(model, max_depth=6))
     yield f"<details><summary>Six levels as text</summary><pre>{outline}</pre></details>"
     splits = tree.splits
@@ -233,10 +226,10 @@ def _first_tree(view: ModelView[Any], image: Any) -> Iterator[str]:
     order = np.lexsort((tree.n_samples[splits.nodes], splits.widths[:, 1] > 0, splits.is_network))
     node = int(splits.nodes[order[-1]])
     yield f"<h2>Inside its node {node}</h2>"
-    yield _figure(partial(plot_network, model, node), "A wider line is a larger weight.")
+    yield html_figure(partial(plot_network, model, node), "A wider line is a larger weight.")
     if view.has_images:
         boxes = partial(on_boxes.plot_boxes, model, node, image=image)
-        yield _figure(boxes, "Each box is named by its strongest channel.")
+        yield html_figure(boxes, "Each box is named by its strongest channel.")
     if image is not None:
         units = partial(on_images.plot_hidden_units, model, image, node)
-        yield _figure(units, "What the node's units respond to.")
+        yield html_figure(units, "What the node's units respond to.")

@@ -1,8 +1,11 @@
 """What the plots share. matplotlib is imported only when something is drawn."""
 
-from collections.abc import Iterator, Mapping
+import base64
+import io
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from html import escape
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -24,6 +27,7 @@ _PALETTE = (
     "#0072b2", "#ffffff", "#000000", "#999933",
 )  # fmt: skip
 
+_DOTS_PER_INCH = 144
 _without_pyplot = ContextVar("without_pyplot", default=False)
 
 
@@ -35,6 +39,21 @@ def own_figures() -> Iterator[None]:
         yield
     finally:
         _without_pyplot.reset(token)
+
+
+def html_figure(draw: Callable[[], Axes], caption: str) -> str:
+    with own_figures():
+        figure: Any = draw().figure
+    picture = io.BytesIO()
+    figure.savefig(
+        picture, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight", metadata={"Software": None}
+    )
+    n_dots = int.from_bytes(picture.getvalue()[16:20])  # from the PNG's header
+    source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+    return (
+        f'<figure><img src="{source}" width="{n_dots * 90 // _DOTS_PER_INCH}" '
+        f'alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
+    )
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:

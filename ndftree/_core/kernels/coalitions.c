@@ -232,7 +232,7 @@ static void add_tree(const ndf_game_tree *tree, const ndf_coalitions *parts, int
     walker *lists = (walker *)(next_sets + most), *next_lists = lists + 4 * most;
     uint64_t counts = (uint64_t)n_parts << 16 * tree->root_list;
     for (uint64_t i = 0; i < (uint64_t)n_parts; i++)
-        sets[i] = ~(set){0}, lists[4 * i + tree->root_list] = i << 32 | i << 48;
+        sets[i] = *(const set *)parts[i].everyone, lists[4 * i + tree->root_list] = i << 32 | i << 48;
     while (counts << 16) {
         level d = {tree->nodes, parts, sets, next_sets, next_lists, 0, 0};
         add_leaves(&d, &tree->view, lists + NDF_LEAVES, (uint16_t)(counts >> 16 * NDF_LEAVES),

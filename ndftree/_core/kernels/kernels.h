@@ -292,10 +292,11 @@ typedef struct {
     int32_t first_paired, n_players;
 } ndf_game;
 
-/* A part of a game's coalitions, NDF_COALITIONS of them. */
+/* A part of a game's coalitions, at most NDF_COALITIONS of them. */
 typedef struct {
     ndf_game game;
     const uint64_t *members; /* for each player's number, a bit for each coalition that it is in */
+    const uint64_t *everyone; /* the bits that are in use */
     double *worths;          /* a row for each output, and a column for each coalition */
     int64_t stride;
 } ndf_coalitions;

@@ -1,0 +1,49 @@
+"""The mean prediction of some rows, as one column is set to each of several values."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from sklearn.inspection import partial_dependence
+
+from .._input import Kind
+from .._input._columns import is_missing
+from .._utils._typing import Array
+from .._view import ModelView
+from ._cells import as_quantities
+
+_MOST_NUMBERS, _MOST_CATEGORIES = 20, 12
+
+
+def dependence_on(view: ModelView[Any], cells: Array, column: int) -> tuple[Array, Array]:
+    """Return the column's values, and a curve for each class or for the one prediction.
+
+    Two classes have only the second's. Both arrays are empty if no row has a value.
+    """
+    import pandas as pd
+
+    grid = _choose_grid(cells[:, column], view.inputs.encoder.kinds[column] == Kind.CATEGORY)
+    if not len(grid):
+        return grid, np.empty((0, 0))
+    # scikit-learn's own grid fails on missing values, but that of a category is its values.
+    frame = pd.DataFrame(cells, columns=view.inputs.names, copy=True).infer_objects()
+    frame.isetitem(column, np.resize(grid, len(cells)))
+    found = partial_dependence(
+        view.estimator, frame, [column], categorical_features=[column], method="brute"
+    )
+    return found["grid_values"][0], found["average"]
+
+
+def _choose_grid(cells: Array, is_category: bool) -> Array:
+    known = cells[[not is_missing(cell) for cell in cells]]
+    if not len(known):
+        return np.empty(0)
+    if is_category:
+        common = [cell for cell, _ in Counter(known).most_common(_MOST_CATEGORIES)]
+        # They get sorted, so text cannot stand beside numbers.
+        is_text = isinstance(common[0], str)
+        return np.fromiter((own for own in common if isinstance(own, str) == is_text), object)
+    values = np.sort(as_quantities(known))
+    if len(distinct := np.unique(values)) <= _MOST_NUMBERS:
+        return distinct
+    return np.unique(values[(len(values) * np.linspace(0.02, 0.98, _MOST_NUMBERS)).astype(int)])
