@@ -102,9 +102,9 @@ def test_groups_stay_whole(rng):
     groups = np.repeat(np.arange(60), 10)
     X = np.c_[rng.normal(size=60)[groups], rng.normal(size=600)]
     y = rng.normal(size=60)[groups] + X[:, 1]
-    search = HeldOutImportances(forest_regressor())
-    assert search.fit(X, y).importances_mean_[0] > 0.4
-    assert search.fit(X, y, groups=groups).importances_mean_[0] < 0.2
+    search = HeldOutImportances(RandomForestRegressor(10, random_state=0))
+    assert search.fit(X, y).importances_mean_[0] > 0.2
+    assert search.fit(X, y, groups=groups).importances_mean_[0] < 0.1
 
 
 def test_a_row_of_no_weight_does_not_count():

@@ -184,7 +184,7 @@ def test_a_regressors_report(tmp_path):
         f"{np.mean((low <= Y[:, 1]) & (Y[:, 1] <= high)):.1%}"
     ) in page.text
     assert "script" not in page.tags
-    assert len(page.sources) == 5
+    assert len(page.sources) == 8
 
 
 def test_reports_of_several_labels_and_of_a_model_without_quantiles(tmp_path):

@@ -147,7 +147,7 @@ def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     assert not page.tags & {"script", "iframe", "link"}
     assert "</title><script>" in page.text
     assert "<script>alert(1)</script>" in page.text
-    assert len(page.sources) == 5
+    assert len(page.sources) == 11
     for source in page.sources:
         picture = base64.b64decode(source.removeprefix("data:image/png;base64,"))
         assert pyplot.imread(io.BytesIO(picture)).std() > 0

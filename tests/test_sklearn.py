@@ -15,7 +15,6 @@ from helpers import (
     tree,
     tree_regressor,
 )
-from sklearn.base import is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
@@ -42,7 +41,7 @@ BOOSTED += [boosting_regressor(loss=loss) for loss in ("absolute_error", "poisso
 
 
 def expected_failures(estimator):
-    if estimator in REGRESSORS + BOOSTED:
+    if estimator in REGRESSORS + BOOSTED + HELD_OUT:
         return {}
     reason = "weights are rescaled, and stopping rules count rows"
     return {

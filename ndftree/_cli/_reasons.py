@@ -84,10 +84,11 @@ class Reasons:
 
 def _sample_rows(model: Any, data: Data, identifiers: Sequence[str]) -> pd.DataFrame:
     """Keep the rows with the lowest random keys, so that a file of any length can be read."""
-    rng, keys, kept = np.random.default_rng(0), np.empty(0), []
+    rng, keys = np.random.default_rng(0), np.empty(0)
+    kept: list[pd.DataFrame] = []
     with open_table(data) as table:
         # Only a model without names must be told which columns are not its own.
-        others = [] if view_of(model).inputs.names else list(map(table.find, identifiers))
+        others = list(map(table.find, identifiers)) if view_of(model).inputs.names is None else []
         reader = ModelReader(model, table, others)
         with reader.stream(reader.X) as blocks:
             for X in blocks:

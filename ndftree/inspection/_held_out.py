@@ -85,11 +85,12 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         table = view.estimator._read(X)
         weights = read_weights(sample_weight, table.shape[0])
         shuffles = Shuffles(view, y, weights, self.n_repeats, seed)
+        every = np.arange(table.shape[0])
         if is_prefit:
-            shuffles.add(view, table, np.arange(table.shape[0]))
+            shuffles.add(view, table, every)
         else:
             for fitted, rows in self._fit_folds(X, y, groups, given, fold_seed):
-                shuffles.add(table_view(fitted), table, rows)
+                shuffles.add(table_view(fitted), table, every[rows])
         self.importances_mean_, self.standard_errors_ = shuffles.summarise()
         # RFE and SelectFromModel would drop the sign of a negative one.
         self.feature_importances_ = (self.importances_mean_ - 2 * self.standard_errors_).clip(0)
@@ -105,7 +106,7 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         for split in check_cv(cv).split(X, y, groups):
             options = {"scoring": lambda *_: 0, "error_score": "raise", "return_estimator": True}
             found = cross_validate(self.estimator, X, y, cv=[split], params=given, **options)
-            yield found["estimator"][0], np.arange(np.shape(y)[0])[split[1]]
+            yield found["estimator"][0], split[1]
 
     def _fitted(self) -> Any:
         check_is_fitted(self)
