@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint doc test-checked test-aarch64 bench bench-check bench-compare bench-site clean
+.PHONY: demo test lint doc test-checked test-aarch64 bench bench-check bench-compare bench-history bench-site clean
 
 demo: $(VENV)/ndftree
 	$(VENV)/bin/ndftree demo
@@ -42,9 +42,16 @@ bench-check: export NDFTREE_TINY = 1
 bench-check: $(VENV)/ndftree $(VENV)/group-bench
 	$(ASV) run --python=same --quick --dry-run --launch-method forkserver --show-stderr
 
+# Unlike the targets above, these build each commit in an environment of its own.
+BENCH ?= ^estimators
 BASE ?= HEAD~1
 bench-compare: $(VENV)/group-bench
-	$(ASV) continuous $(ARGS) $(BASE) HEAD
+	$(ASV) continuous --bench '$(BENCH)' --interleave-rounds --factor 1.1 $(ARGS) $(BASE) HEAD
+
+bench-history: $(VENV)/group-bench
+	$(ASV) run --bench '$(BENCH)' --skip-existing-successful $(ARGS) HASHFILE:releases.txt
+	$(ASV) run --bench '$(BENCH)' --skip-existing-successful $(ARGS) 'HEAD^!'
+	$(ASV) publish
 
 bench-site: $(VENV)/group-bench
 	$(ASV) publish

@@ -1,6 +1,5 @@
 """Forests and boosting on mixed tables, for classes and for numbers."""
 
-from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 
 from . import frame_data
+from .features import require
 from .peers import THREADS
 
 SETS = [*frame_data.GENERATED, *frame_data.real_frames()]
@@ -38,10 +38,7 @@ class Model:
     def __init__(self, model: str, has_classes: bool, **settings: Any) -> None:
         self.module, stem, usual = MODELS[model]
         task = "Classifier" if has_classes else "Regressor"
-        try:
-            self.estimator = getattr(import_module(self.module), stem + task)(**usual, **settings)
-        except ModuleNotFoundError as error:
-            raise NotImplementedError(f"{model} is not installed") from error  # asv skips it
+        self.estimator = require(f"{self.module}:{stem}{task}")(**usual, **settings)
         self.method = "predict_proba" if has_classes else "predict"
 
     def _read(self, X: Any) -> Any:

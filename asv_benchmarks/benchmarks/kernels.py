@@ -5,12 +5,8 @@ import timeit
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ndftree._core._kernels import supported_instruction_sets, use_instruction_set
-from ndftree._core._source import DenseSource
-from ndftree._core._testing import Block
-from ndftree._fit._sampling import sort_samples
-
 from . import data
+from .features import require
 from .tables import make_model
 
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"]
@@ -18,9 +14,9 @@ _WIDTHS, _MATRIX_SIDE = (80, 8, 1), 1000
 
 
 def _use(name: str) -> None:
-    if name not in supported_instruction_sets():
+    if name not in require("ndftree._core._kernels:supported_instruction_sets")():
         raise NotImplementedError
-    use_instruction_set(name)
+    require("ndftree._core._kernels:use_instruction_set")(name)
 
 
 class OneNode:
@@ -32,8 +28,12 @@ class OneNode:
     def setup(self, name: str) -> None:
         _use(name)
         rng, self.n = np.random.default_rng(0), data.sized(30_000)
-        source = DenseSource(rng.standard_normal((self.n, _WIDTHS[0]), np.float32), False)
-        self.block = Block(source, sort_samples(rng.integers(2, size=self.n), np.ones(self.n)))
+        features = rng.standard_normal((self.n, _WIDTHS[0]), np.float32)
+        sort_samples = require("ndftree._fit._sampling:sort_samples")
+        self.block = require("ndftree._core._testing:Block")(
+            require("ndftree._core._source:DenseSource")(features, False),
+            sort_samples(rng.integers(2, size=self.n), np.ones(self.n)),
+        )
         self.weights = 0.1 * rng.standard_normal(81 * 8 + 9, np.float32)
 
     def time_gradient(self, name: str) -> None:

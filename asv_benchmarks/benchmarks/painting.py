@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from .data import FOLDER, sized
+from .features import require
 from .image_data import CLASSES, IGNORED, as_strokes, generated, read_split
 from .images import SETS
 
@@ -36,15 +37,11 @@ class Stroke:
     number, repeat, warmup_time, timeout = 1, 5, 0, 300
 
     def setup(self, name: str) -> None:
-        try:
-            from ndftree._napari._examples import Channels, Example, Source
-            from ndftree._napari._worker import Job, Worker
-        except ImportError as error:
-            raise NotImplementedError("There is no napari plugin") from error  # asv skips it
+        examples, worker = require("ndftree._napari._examples"), require("ndftree._napari._worker")
         pixels, _, self.strokes = read_painted(name)
-        image = Channels([Source(name, pixels, -1 if pixels.ndim == 3 else None)])
-        self.job = Job((Example(image, (1, 1), self.strokes, name),), image)
-        self.worker = Worker()
+        image = examples.Channels([examples.Source(name, pixels, -1 if pixels.ndim == 3 else None)])
+        self.job = worker.Job((examples.Example(image, (1, 1), self.strokes, name),), image)
+        self.worker = worker.Worker()
         self.worker.submit(self.job)
         self._wait(math.inf)
 

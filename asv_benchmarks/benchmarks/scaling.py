@@ -13,8 +13,8 @@ import numpy as np
 from ndftree.inspection import describe
 
 from . import data, frame_data, images
+from .features import require
 from .frames import Model
-from .simulation import record
 
 LARGE = frame_data.real_frames("large_*") or frame_data.GENERATED
 TABLE_MODELS = ["forest", "boosting", "one bag"]
@@ -36,7 +36,12 @@ class Simulated:
     param_names = ("data",)
     timeout = 1200
 
+    def setup(self, name: str) -> None:
+        require("ndftree._core._scheduler")
+
     def track_simulated_speed_up_on_32_workers(self, name: str) -> float:
+        from .simulation import record
+
         fit = make_fit(name)
         return record(lambda: fit(1)).speed_up(32)
 
@@ -71,6 +76,9 @@ class BusyMachine:
     param_names = ("model",)
     timeout = 600
 
+    def setup(self, model: str) -> None:
+        Model(model, False)
+
     def track_two_fits_over_one(self, model: str) -> float:
         """Each fit is a process that uses all the processors."""
         return _time_at_once(model, 2) / _time_at_once(model, 1)
@@ -98,6 +106,9 @@ class Rows:
     params = (TABLE_MODELS[:2], [300_000, 3_000_000])
     param_names = ("model", "rows")
     timeout = 1800
+
+    def setup(self, model: str, n_rows: int) -> None:
+        Model(model, True)
 
     def track_seconds(self, model: str, n_rows: int) -> float:
         return measure_growth(model, data.sized(n_rows))[0]

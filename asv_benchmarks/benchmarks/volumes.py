@@ -8,6 +8,7 @@ from scipy import ndimage
 from ndftree import NeuralDecisionForestSegmenter
 
 from .data import FOLDER, sized
+from .features import require
 from .image_data import IGNORED, Images
 from .peers import THREADS
 
@@ -48,6 +49,7 @@ class Fit:
     timeout = 600
 
     def setup(self, name: str, model: str) -> None:
+        require("ndftree.io:read_volume")
         self.training = read(name, "train", model)
 
     def time_fit(self, name: str, model: str) -> None:
@@ -61,6 +63,7 @@ class Fitted:
     params, param_names, timeout = Fit.params, Fit.param_names, Fit.timeout
 
     def setup(self, name: str, model: str) -> None:
+        require("ndftree.io:read_volume")
         self.model, self.test = fit(*read(name, "train", model)), read(name, "test", model)[:2]
 
     def time_predict(self, name: str, model: str) -> None:
