@@ -77,7 +77,8 @@ def draw_waterfall(explanation: Explanation, row: int, unit: str) -> Axes:
     starts, end = base + np.cumsum(steps) - steps, base + steps.sum()
     ax = _with_rows(names)
     bars = ax.barh(range(len(steps)), steps, left=starts, color=np.where(steps > 0, ORANGE, BLUE))
-    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=2, fontsize=8)
+    behind = {"color": "white", "pad": 0}  # hides the vertical lines
+    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize=8, bbox=behind)
     ax.axvline(base, color="0.6", linewidth=1, zorder=0)
     ax.axvline(end, color="0.3", linewidth=1, linestyle="--", zorder=0)
     ax.use_sticky_edges = False
