@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 # Hides every installed distribution but those named, and those that they require.
 ONLY = """
 import sys
-from importlib import metadata
+from importlib import machinery, metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -24,9 +24,18 @@ def with_requirements(name):
             yield from with_requirements(own.name)
 
 kept = {"ndftree", *(own for name in KEPT for own in with_requirements(Requirement(name).name))}
-for module, owners in metadata.packages_distributions().items():
-    if kept.isdisjoint(map(canonicalize_name, owners)) and module not in sys.stdlib_module_names:
-        sys.modules[module] = None
+owners = metadata.packages_distributions()
+hidden = {name for name in owners if kept.isdisjoint(map(canonicalize_name, owners[name]))}
+hidden -= sys.stdlib_module_names
+
+class Finder(machinery.PathFinder):
+    @classmethod
+    def find_spec(cls, name, *others):
+        return None if name in hidden else super().find_spec(name, *others)
+
+sys.meta_path[sys.meta_path.index(machinery.PathFinder)] = Finder
+for name in [name for name in sys.modules if name.partition(".")[0] in hidden]:
+    del sys.modules[name]
 
 import numpy as np
 import ndftree
@@ -70,7 +79,8 @@ np.savetxt("t.csv", np.c_[X, y], delimiter=",", header="a,b,c,y", comments="")
 for command in "fit t.csv --target y -o m.ndf", "inspect m.ndf t.csv --html r.html":
     assert main(command.split()) == 0
 model, image = ndftree.NeuralDecisionTreeClassifier().fit(X, y), np.eye(20)
-open("v.nii", "wb").close()
+for name in "v.nii", "config.json", "model.safetensors":
+    open(name, "wb").close()
 for call in [
     lambda: import_module("ndftree.dask"),
     lambda: import_module("ndftree.torch"),
