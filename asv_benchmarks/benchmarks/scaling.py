@@ -15,6 +15,7 @@ from ndftree.inspection import describe
 from . import data, frame_data, images
 from .features import require
 from .frames import Model
+from .simulation import record
 
 LARGE = frame_data.real_frames("large_*") or frame_data.GENERATED
 TABLE_MODELS = ["forest", "boosting", "one bag"]
@@ -40,8 +41,6 @@ class Simulated:
         require("ndftree._core._scheduler")
 
     def track_simulated_speed_up_on_32_workers(self, name: str) -> float:
-        from .simulation import record
-
         fit = make_fit(name)
         return record(lambda: fit(1)).speed_up(32)
 

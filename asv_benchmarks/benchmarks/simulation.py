@@ -15,8 +15,9 @@ from time import perf_counter
 from typing import Any, Protocol
 from unittest import mock
 
-from ndftree._core import _scheduler
-from ndftree._utils._threads import map_in_threads
+from .features import require
+
+_SCHEDULER = "ndftree._core._scheduler"
 
 
 class Phase(Protocol):
@@ -46,13 +47,14 @@ class Growth:
     def __init__(self, marks: list[tuple[float, int, float]]) -> None:
         times, links, self.sizes = zip(*marks, strict=True)
         self.seconds = [end - start for start, end in pairwise(times)]
-        self.starts = [at for at, link in enumerate(links) if link == _scheduler.JOB_STARTS]
+        scheduler = require(_SCHEDULER)
+        self.starts = [at for at, link in enumerate(links) if link == scheduler.JOB_STARTS]
         self.queued: dict[int, list[int]] = defaultdict(list)
         self.ends, self.tree_of, tree = {}, [], 0
         for at, link in enumerate(links[:-1]):
-            tree = at if link == _scheduler.JOB_STARTS else tree
+            tree = at if link == scheduler.JOB_STARTS else tree
             self.tree_of.append(tree)
-            if link == _scheduler.JOB_RESUMES:
+            if link == scheduler.JOB_RESUMES:
                 self.ends[tree] = at
             elif link >= 0:
                 self.queued[link].append(at)
@@ -111,7 +113,7 @@ class Recording:
 def record(fit: Callable[[], object]) -> Recording:
     """`fit` must use one thread."""
     loops: list[Loop] = []
-    depth = 0
+    depth, map_in_threads = 0, require("ndftree._utils._threads:map_in_threads")
 
     def timed_map(work: Callable[[Any], Any], items: Iterable[Any], _: int) -> Iterator[Any]:
         nonlocal depth
@@ -128,7 +130,7 @@ def record(fit: Callable[[], object]) -> Recording:
             asked = perf_counter()
 
     with ExitStack() as stack:
-        traces: Any = stack.enter_context(mock.patch.object(_scheduler, "traces", []))
+        traces: Any = stack.enter_context(mock.patch.object(require(_SCHEDULER), "traces", []))
         for name, module in list(sys.modules.items()):
             if name.startswith("ndftree") and vars(module).get("map_in_threads") is map_in_threads:
                 stack.enter_context(mock.patch.object(module, "map_in_threads", timed_map))
