@@ -21,9 +21,7 @@ from ndftree import (
     SoftDecisionForestClassifier,
 )
 from ndftree._core import _kernels
-from ndftree._core._monitor import has_openmp
 
-needs_openmp = pytest.mark.skipif(not has_openmp(), reason="built without OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or forks")
 not_sanitized = pytest.mark.skipif(
     "asan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer has its own allocator"
@@ -70,7 +68,7 @@ def soft(**parameters):
 @contextmanager
 def interrupted_soon():
     """Press Ctrl-C shortly, and expect the block to stop for it."""
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:

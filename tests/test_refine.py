@@ -9,7 +9,6 @@ from helpers import (
     diagonal,
     forest,
     interrupted_soon,
-    needs_linux,
     noisy_classes,
     soft,
     tree,
@@ -237,7 +236,6 @@ def test_bad_arguments():
             ndftree.refine(*arguments, **options)
 
 
-@needs_linux
 def test_ctrl_c(monkeypatch):
     X, y = diagonal()
     model = forest(2).fit(X, y)

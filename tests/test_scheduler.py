@@ -4,7 +4,7 @@ import threading
 from collections import deque
 
 import pytest
-from helpers import assert_same_trees, forest, needs_openmp, noisy_classes
+from helpers import assert_same_trees, forest, noisy_classes
 
 from ndftree._core import _scheduler
 from ndftree._core._monitor import Monitor
@@ -25,7 +25,6 @@ def test_every_job_runs_once_also_if_it_is_added_later(n_workers):
     assert {worker for _, worker in done} <= set(range(n_workers))
 
 
-@needs_openmp
 def test_jobs_run_at_the_same_time():
     barrier, arrivals = threading.Barrier(3, timeout=60), []
     Scheduler(Monitor(), 3).run(lambda *_: arrivals.append(barrier.wait()), deque(range(3)))

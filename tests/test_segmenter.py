@@ -8,7 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import needs_linux, on_each_instruction_set
+from helpers import on_each_instruction_set
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import Lazy, regions, scene, scenes, segmenter
 from sklearn.base import clone
@@ -222,7 +222,6 @@ def test_grid_search_over_lists_of_images():
     assert search.best_score_ > 0.8
 
 
-@needs_linux
 def test_ctrl_c_while_reading_leaves_the_earlier_fit():
     images, masks = scenes(30)
     model = segmenter().fit(images[:2], masks[:2])
@@ -230,7 +229,7 @@ def test_ctrl_c_while_reading_leaves_the_earlier_fit():
 
     def load(index):
         if index == 20:
-            os.kill(os.getpid(), signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         return images[index]
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import diagonal, interrupted_soon, needs_linux, noisy_classes, soft
+from helpers import diagonal, interrupted_soon, noisy_classes, soft
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -290,7 +290,6 @@ def test_bad_settings(settings, message):
         soft(**settings).fit(*diagonal())
 
 
-@needs_linux
 def test_ctrl_c_leaves_the_earlier_fit():
     X, y = diagonal()
     model = soft().fit(X, y)
@@ -314,6 +313,6 @@ def test_inspection(tmp_path, capsys):
     )
     assert compare([model], X, y).rows[0]["accuracy"] == model.score(X, y)
     write_report(model, tmp_path / "report.html", X, y)
-    assert "On the test data" in (tmp_path / "report.html").read_text()
+    assert "On the test data" in (tmp_path / "report.html").read_text("utf-8")
     with pytest.raises(TypeError, match="grown"):
         plot_tree(model)

@@ -15,7 +15,6 @@ from helpers import (
     forest_regressor,
     interrupted_soon,
     needs_linux,
-    needs_openmp,
     noisy_classes,
     noisy_numbers,
     not_sanitized,
@@ -146,7 +145,6 @@ def test_fit_in_a_forked_child(estimator):
     assert run_script(script) == "True"
 
 
-@needs_openmp
 def test_the_default_obeys_threadpoolctl_and_the_cpu_quota(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(_threads, "_usable_cpus", lambda: 4)
@@ -156,7 +154,6 @@ def test_the_default_obeys_threadpoolctl_and_the_cpu_quota(monkeypatch):
         assert [count_threads(n) for n in (None, -1, -2)] == [4, 4, 3]
 
 
-@needs_openmp
 def test_the_default_obeys_the_environment():
     script = "from ndftree._utils._threads import count_threads; print(count_threads(None))"
     assert run_script(script, OMP_NUM_THREADS="3") == "3"
@@ -164,7 +161,7 @@ def test_the_default_obeys_the_environment():
 
 
 @needs_linux
-def test_a_limit_of_one_starts_no_openmp_thread():
+def test_a_limit_of_one_starts_no_thread():
     script = """
         import os, numpy as np, ndftree, threadpoolctl
         X = np.random.default_rng(0).normal(size=(50000, 8))
@@ -182,7 +179,6 @@ def here_and_in_a_thread(count):
         return count(), executor.submit(count).result()
 
 
-@needs_openmp
 def test_joblib_sets_the_default_in_the_same_threads_as_for_a_random_forest():
     usual = count_threads(None)
     with joblib.parallel_config(n_jobs=usual + 1):
@@ -191,7 +187,6 @@ def test_joblib_sets_the_default_in_the_same_threads_as_for_a_random_forest():
         assert (count_threads(1), count_threads(-1)) == (1, usual)
 
 
-@needs_openmp
 def test_threadpool_limits_reach_the_same_threads_as_for_histogram_boosting(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "4")  # or the two would count processors differently
     with threadpool_limits(1):
@@ -208,7 +203,6 @@ def test_a_grid_search_shares_the_processors(monkeypatch):
     assert search.fit(*diagonal()).best_score_ <= max(1, _threads._usable_cpus() // 2)
 
 
-@needs_linux
 @pytest.mark.parametrize("make", [tree, forest])
 @pytest.mark.parametrize("endless", ["n_steps", "n_draws"])
 def test_ctrl_c_stops_a_fit_that_would_never_end(make, endless):
@@ -221,7 +215,6 @@ def test_ctrl_c_stops_a_fit_that_would_never_end(make, endless):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("ndftree")]
 
 
-@needs_linux
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize("endless", [{"n_steps": 10**9}, {"max_iter": 10**7}], ids=str)
 def test_ctrl_c_stops_boosting(endless, n_jobs):

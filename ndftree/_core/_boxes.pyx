@@ -5,11 +5,11 @@ channel. A grouped probe reads that channel and the next 15. `places` have a row
 """
 
 cimport cython
-from cython.parallel cimport prange
 from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
 from ._kernels cimport GROUP, LEVEL, MAX_LANES, kernels
+from ._parallel cimport STATIC, parallel_for
 from ._source cimport FeatureSource
 
 import math
@@ -164,12 +164,24 @@ cdef class Boxes:
 
     def pool(self, int16_t[:, :, :] out, int n_threads):
         """Write each grouped probe's means at each pixel to `out[probe, pixel]`."""
-        cdef Py_ssize_t probe
         if not (out.shape[0] == self.n_probes and out.shape[1] == self.n_pixels
                 and out.shape[2] == GROUP and np.asarray(out[0]).flags.c_contiguous):
             raise ValueError("The output has the wrong shape.")
-        for probe in prange(self.n_probes, nogil=True, num_threads=n_threads, schedule="static"):
-            self.read(probe, 0, self.n_pixels, &out[probe, 0, 0], GROUP)
+        cdef Pooling pooling = Pooling(<void*>self, &out[0, 0, 0], out.strides[0] // 2)
+        with nogil:
+            parallel_for(_pool_probe, &pooling, self.n_probes, n_threads, STATIC)
+
+
+cdef struct Pooling:
+    void* boxes
+    int16_t* out
+    int64_t stride
+
+
+cdef void _pool_probe(void* context, int64_t probe, int thread) noexcept nogil:
+    cdef Pooling* own = <Pooling*>context
+    (<Boxes>own.boxes).read(probe, 0, (<Boxes>own.boxes).n_pixels, own.out + probe * own.stride,
+                            GROUP)
 
 
 cdef class PooledSource(FeatureSource):

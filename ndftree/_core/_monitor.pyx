@@ -1,6 +1,6 @@
 """The link between compiled threads and the Python thread that waits for them."""
 
-from ._openmp cimport HAS_OPENMP, atomic_add, atomic_read, max_threads
+from ._atomics cimport atomic_add, atomic_read
 
 cdef double STEPS_PER_TREE = 2.0 ** 36
 
@@ -21,12 +21,3 @@ cdef class Monitor:
 
     cdef void advance(self, double n_trees) noexcept nogil:
         atomic_add(&self._progress, <int64_t>(n_trees * STEPS_PER_TREE))
-
-
-def has_openmp():
-    return HAS_OPENMP
-
-
-def openmp_thread_limit():
-    """Return OpenMP's limit for the calling thread, which threadpoolctl can change."""
-    return max_threads()

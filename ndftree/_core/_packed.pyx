@@ -5,7 +5,6 @@ pixel whose logit is within the bound gets the stored network instead. So the le
 """
 
 cimport cython
-from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs, floor, rint
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
@@ -15,7 +14,7 @@ from ._kernels cimport (
     GROUP, LEVEL, PACKED_PROBES, PACKED_UNITS, PIXEL_BATCH, TO_HIDDEN, TO_PERCEPTRON, TO_THRESHOLD,
     PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, TreeView, kernels,
 )
-from ._openmp cimport thread_number
+from ._parallel cimport DYNAMIC, parallel_for
 from ._rule cimport LEAF, NETWORK
 from ._tree cimport Tree
 
@@ -130,6 +129,29 @@ cdef inline bint _is_settled(const double* votes, const float* factors, int64_t 
     return (best - second) * n_trees >= SETTLED_LEAD * total
 
 
+cdef enum:
+    PIXELS_PER_PART = 4 * PIXEL_BATCH
+
+cdef struct Job:
+    void* trees
+    void* boxes
+    const float* factors
+    float* scratch
+    int64_t per_thread
+    float* out
+
+
+cdef void _predict_part(void* context, int64_t part, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int64_t first = part * PIXELS_PER_PART, width = (<PackedTrees>job.trees).n_classes
+    cdef int64_t stop = min(first + PIXELS_PER_PART, (<Boxes>job.boxes).n_pixels)
+    while first < stop:
+        (<PackedTrees>job.trees)._predict_batch(
+            <Boxes>job.boxes, first, min(<int64_t>PIXEL_BATCH, stop - first), job.factors,
+            job.scratch + thread * job.per_thread, job.out + first * width)
+        first += PIXEL_BATCH
+
+
 def can_pack(trees):
     return all([_can_pack(tree) for tree in trees])
 
@@ -210,17 +232,16 @@ cdef class PackedTrees:
         cdef const float* weights = NULL if factors is None else &factors[0]
         if boxes.n_probes * GROUP != self.n_features:
             raise ValueError("The probes do not match the trees.")
-        cdef Py_ssize_t n = boxes.n_pixels, n_batches = (n - 1) // PIXEL_BATCH + 1, batch
+        cdef Py_ssize_t n = boxes.n_pixels, n_batches = (n - 1) // PIXEL_BATCH + 1
         cdef float[:, ::1] out = np.empty((n, self.n_classes), np.float32)
         cdef int64_t size = self.scratch_size + PIXEL_BATCH * (
             2 * self.n_classes + self._stride() // 2)
         n_threads = min(n_threads, n_batches // 8 + 1)
         cdef float[::1] memory = aligned_floats(n_threads * size)
-        for batch in prange(n_batches, nogil=True, num_threads=n_threads, schedule="dynamic",
-                            chunksize=4):
-            self._predict_batch(boxes, batch * PIXEL_BATCH,
-                                min(<Py_ssize_t>PIXEL_BATCH, n - batch * PIXEL_BATCH), weights,
-                                &memory[thread_number() * size], &out[batch * PIXEL_BATCH, 0])
+        cdef Job job = Job(<void*>self, <void*>boxes, weights, &memory[0], size, &out[0, 0])
+        with nogil:
+            parallel_for(_predict_part, &job, (n + PIXELS_PER_PART - 1) // PIXELS_PER_PART,
+                         n_threads, DYNAMIC)
         return np.asarray(out)
 
     cdef inline int64_t _stride(self) noexcept nogil:

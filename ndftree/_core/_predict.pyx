@@ -1,13 +1,12 @@
 """Adds up what trees say of each sample, a block of rows at a time."""
 
-from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from ._descent cimport Tally, Visit, Walker, Workspace, descend, descend_alone
 from ._kernels cimport TILE, TILE_STRIDE, TreeView, kernels
-from ._openmp cimport thread_number
+from ._parallel cimport DYNAMIC, parallel_for
 from ._source cimport FeatureSource
 from ._tree cimport Tree
 
@@ -30,6 +29,8 @@ cdef struct Job:
     int32_t n_trees, width, block_size
     int32_t n_swept_features  # or 0 if the trees are not swept
     int64_t scratch_size
+    void* source
+    char* memory  # a workspace for each thread
     double divisor  # of the sums, which gives `means`
     # Exactly one of these three is given.
     double* means
@@ -80,12 +81,11 @@ cdef Job _plan(list trees, FeatureSource source, Py_ssize_t n_rows) except *:
 
 cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -1:
     cdef tuple held = tuple(trees)  # alive even if another thread empties the list
-    cdef int32_t n = source.n_samples, t, block
+    cdef int32_t n = source.n_samples, t
     cdef int64_t most = max(CELLS_PER_BLOCK // source.cells_per_sample, <int64_t>MIN_FULL_BLOCK)
-    cdef int64_t n_rounds = (n - 1) // (min(most, <int64_t>MAX_BLOCK) * n_threads) + 1, per_thread
+    cdef int64_t n_rounds = (n - 1) // (min(most, <int64_t>MAX_BLOCK) * n_threads) + 1
     job.block_size = min(max(<int64_t>MIN_BLOCK, (n - 1) // (n_rounds * n_threads) + 1), n)
     cdef int32_t n_blocks = (n - 1) // job.block_size + 1
-    cdef char* memory = NULL
     cdef Tree tree
     cdef int64_t n_nodes = 0
     n_threads = min(n_threads, n_blocks)
@@ -106,19 +106,13 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
                 and source.n_features <= min(<int64_t>SWEPT_FEATURES_PER_TREE * job.n_trees,
                                              <int64_t>MOST_SWEPT_FEATURES)):
             job.n_swept_features = source.n_features
-        per_thread = _workspace_bytes(&job)
-        memory = <char*>malloc(n_threads * per_thread)
-        if memory == NULL:
+        job.source, job.memory = <void*>source, <char*>malloc(n_threads * _workspace_bytes(&job))
+        if job.memory == NULL:
             raise MemoryError
         with nogil:
-            if n_threads == 1:
-                for block in range(n_blocks):
-                    _visit_block(&job, source, block, memory)
-            else:
-                for block in prange(n_blocks, num_threads=n_threads, schedule="dynamic"):
-                    _visit_block(&job, source, block, memory + thread_number() * per_thread)
+            parallel_for(_run_block, &job, n_blocks, n_threads, DYNAMIC)
     finally:
-        free(memory)
+        free(job.memory)
         free(job.trees)
     return 0
 
@@ -134,6 +128,11 @@ cdef inline int64_t _own_floats(const Job* job) noexcept nogil:
 cdef inline int64_t _workspace_bytes(const Job* job) noexcept nogil:
     return (2 * CACHE_LINE + _own_floats(job) * sizeof(float) + _own_votes(job) * sizeof(double)
             + job.block_size * (2 * sizeof(Walker) + sizeof(Visit) + 3 * sizeof(int32_t)))
+
+
+cdef void _run_block(void* context, int64_t block, int thread) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    _visit_block(job, <FeatureSource>job.source, block, job.memory + thread * _workspace_bytes(job))
 
 
 cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,

@@ -1,15 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from ._locks cimport Changes, Lock
 from ._monitor cimport Monitor
-
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_mutex_t:
-        pass
-    ctypedef struct pthread_cond_t:
-        pass
-
 
 ctypedef int (*Work)(void* context, void* item, int worker) except -1 nogil
 ctypedef void (*Part)(void* context, int32_t part, int32_t n_parts) noexcept nogil
@@ -32,11 +25,11 @@ cdef class Scheduler:
     cdef list errors, trace
 
     # The lock guards all that follows.
-    cdef pthread_mutex_t lock
-    cdef pthread_cond_t changed
+    cdef Lock lock
+    cdef Changes changes
     cdef Task* tasks
     cdef Py_ssize_t n_tasks, capacity
-    cdef int64_t n_changes, n_idle, n_asleep, n_with_jobs
+    cdef int64_t n_idle, n_with_jobs
 
     # Queue a task, which any worker may run. It may queue others in its own group.
     cdef int submit(self, Work work, void* context, void* item, double priority,
@@ -56,8 +49,6 @@ cdef class Scheduler:
     cdef bint _take(self, const int64_t* group, Task* task) noexcept nogil
     cdef void _serve(self, int64_t* group, const int64_t* n_left, int worker) noexcept nogil
     cdef void _execute(self, Task task, int worker) noexcept nogil
-    cdef void _await_change(self) noexcept nogil
-    cdef void _announce(self) noexcept nogil
     cdef void _mark(self, Py_ssize_t after, double priority=*) noexcept nogil
 
 

@@ -7,27 +7,15 @@ proportion.
 """
 
 cimport cython
-from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdlib cimport free, realloc
 
-from ._openmp cimport atomic_add, atomic_read
+from ._atomics cimport atomic_add, atomic_read
+from ._locks cimport acquire, announce, await_change, create_lock, destroy_lock, release
+from ._parallel cimport STATIC, parallel_for
 
 from time import perf_counter
 
-
-cdef extern from "<pthread.h>" nogil:
-    int pthread_mutex_init(pthread_mutex_t* lock, const void* attributes)
-    int pthread_mutex_destroy(pthread_mutex_t* lock)
-    int pthread_mutex_lock(pthread_mutex_t* lock)
-    int pthread_mutex_unlock(pthread_mutex_t* lock)
-    int pthread_cond_init(pthread_cond_t* condition, const void* attributes)
-    int pthread_cond_destroy(pthread_cond_t* condition)
-    int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* lock)
-    int pthread_cond_broadcast(pthread_cond_t* condition)
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
 
 # Cython has no `try` without the GIL, so a task's error is left pending and then raised with it.
 cdef extern from *:
@@ -38,9 +26,6 @@ cdef extern from *:
     int call_unchecked "ndf_call_unchecked"(Work work, void* context, void* item,
                                             int worker) noexcept nogil
     int raise_pending "ndf_raise_pending"() except -1
-
-# Waking a thread takes longer than many tasks do, so an idle one first yields this often.
-cdef int POLLS_BEFORE_SLEEP = 1000
 
 # A benchmark may set this to a list. Each run on one thread then adds a list of marks: when a
 # stretch of work began, the number of the stretch that queued it or else one of the values below,
@@ -63,34 +48,36 @@ cdef int _run_part(void* loop, void* part, int worker) except -1 nogil:
     return 0
 
 
+cdef void _run_worker(void* arguments, int64_t worker, int thread) noexcept with gil:
+    scheduler, do_job, jobs = <tuple>arguments
+    (<Scheduler>scheduler)._work(do_job, jobs, worker)
+
+
 @cython.final
 cdef class Scheduler:
     def __cinit__(self, Monitor monitor not None, int n_workers):
         self.monitor, self.n_workers, self.errors = monitor, n_workers, []
-        pthread_mutex_init(&self.lock, NULL)
-        pthread_cond_init(&self.changed, NULL)
+        create_lock(&self.lock)
 
     def __dealloc__(self):
-        pthread_cond_destroy(&self.changed)
-        pthread_mutex_destroy(&self.lock)
+        destroy_lock(&self.lock)
         free(self.tasks)
 
     def run(self, do_job, jobs):
         """Call `do_job(job, worker)` until the deque is empty. A job may add another to it."""
-        cdef int worker
+        cdef tuple arguments = (self, do_job, jobs)
         if traces is not None and self.n_workers == 1:
             self.trace = []
             traces.append(self.trace)
         self.wants_tasks = self.n_workers > 1 or self.trace is not None
-        for worker in prange(self.n_workers, nogil=True, num_threads=self.n_workers):
-            with gil:
-                self._work(do_job, jobs, worker)
+        with nogil:
+            parallel_for(_run_worker, <void*>arguments, self.n_workers, self.n_workers, STATIC)
         self._mark(RUN_ENDS)
         if self.errors:
             raise self.errors.pop(0)
 
     cdef void _work(self, do_job, jobs, int worker) noexcept:
-        # Counting from here lets OpenMP give fewer threads than were asked for.
+        # Counting from here allows for fewer threads than were asked for.
         atomic_add(&self.n_with_jobs, 1)
         try:
             while jobs and not self.monitor.should_stop():
@@ -100,10 +87,10 @@ cdef class Scheduler:
         except BaseException as error:
             self._fail(error)
         with nogil:
-            pthread_mutex_lock(&self.lock)
+            acquire(&self.lock)
             atomic_add(&self.n_with_jobs, -1)
-            self._announce()
-            pthread_mutex_unlock(&self.lock)
+            announce(&self.changes, &self.lock)
+            release(&self.lock)
             self._serve(NULL, &self.n_with_jobs, worker)
 
     cdef void _fail(self, error) noexcept:
@@ -140,7 +127,7 @@ cdef class Scheduler:
 
     cdef bint _push(self, Task task) noexcept nogil:
         cdef Task* larger
-        pthread_mutex_lock(&self.lock)
+        acquire(&self.lock)
         if self.n_tasks == self.capacity:
             larger = <Task*>realloc(self.tasks, (2 * self.capacity + 64) * sizeof(Task))
             if larger != NULL:
@@ -150,8 +137,8 @@ cdef class Scheduler:
             self.tasks[self.n_tasks] = task
             self.n_tasks += 1
             task.n_unfinished[0] += 1
-            self._announce()
-        pthread_mutex_unlock(&self.lock)
+            announce(&self.changes, &self.lock)
+        release(&self.lock)
         return has_room
 
     cdef bint _take(self, const int64_t* group, Task* task) noexcept nogil:
@@ -169,20 +156,20 @@ cdef class Scheduler:
     cdef void _serve(self, int64_t* group, const int64_t* n_left, int worker) noexcept nogil:
         """Run the tasks of one group, or of any, until a count falls to 0."""
         cdef Task task
-        pthread_mutex_lock(&self.lock)
+        acquire(&self.lock)
         while atomic_read(<int64_t*>n_left):
             if self._take(group, &task):
-                pthread_mutex_unlock(&self.lock)
+                release(&self.lock)
                 self._execute(task, worker)
-                pthread_mutex_lock(&self.lock)
+                acquire(&self.lock)
                 task.n_unfinished[0] -= 1
                 if not task.n_unfinished[0]:
-                    self._announce()
+                    announce(&self.changes, &self.lock)
             else:
                 atomic_add(&self.n_idle, group == NULL)
-                self._await_change()
+                await_change(&self.changes, &self.lock)
                 atomic_add(&self.n_idle, -(group == NULL))
-        pthread_mutex_unlock(&self.lock)
+        release(&self.lock)
 
     cdef void _execute(self, Task task, int worker) noexcept nogil:
         self._mark(task.after, task.priority)
@@ -192,25 +179,6 @@ cdef class Scheduler:
                     raise_pending()
                 except BaseException as error:
                     self._fail(error)
-
-    cdef void _await_change(self) noexcept nogil:
-        """It is entered and left with the lock."""
-        cdef int64_t seen = self.n_changes
-        pthread_mutex_unlock(&self.lock)
-        for _ in range(POLLS_BEFORE_SLEEP):
-            if atomic_read(&self.n_changes) != seen:
-                break
-            sched_yield()
-        pthread_mutex_lock(&self.lock)
-        self.n_asleep += 1
-        while self.n_changes == seen:
-            pthread_cond_wait(&self.changed, &self.lock)
-        self.n_asleep -= 1
-
-    cdef void _announce(self) noexcept nogil:
-        atomic_add(&self.n_changes, 1)
-        if self.n_asleep:
-            pthread_cond_broadcast(&self.changed)
 
     cdef void _mark(self, Py_ssize_t after, double priority=0) noexcept nogil:
         if self.trace is not None:

@@ -1,9 +1,10 @@
 """The column transform: centre and scale in float64, then compress the tails."""
 
-from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
+from ._atomics cimport atomic_add
 from ._kernels cimport SAW_INFINITY, SAW_NAN, Scaling, kernels
+from ._parallel cimport STATIC, parallel_for
 
 ctypedef fused real:
     float
@@ -12,23 +13,45 @@ ctypedef fused real:
 cdef enum:
     CELLS_PER_THREAD = 1 << 15
 
+cdef struct Job:
+    const char* values
+    char* out
+    Scaling scaling
+    bint is_double
+    int64_t n_rows, n_columns, stride, out_stride, n_parts  # the strides in bytes
+    int64_t n_with_nan, n_with_infinity  # of the parts
+
 
 def squash(const real[:, ::1] values, const double[::1] centres, const double[::1] factors,
            const float[::1] offsets, float[:, :] out, int n_threads=1):
     """Transform each column into `out`. Return whether NaN, and whether infinity, was seen."""
-    cdef int64_t n_rows = values.shape[0], n_columns = values.shape[1], row
-    cdef int seen = 0
+    cdef int64_t n_rows = values.shape[0], n_columns = values.shape[1]
     if not (out.shape[0] == n_rows and out.shape[1] == centres.shape[0] == factors.shape[0]
             == offsets.shape[0] == n_columns
             and (n_columns < 2 or out.strides[1] == sizeof(float))):
         raise ValueError("The arrays' shapes do not match.")
-    if n_columns == 0:
+    if n_rows == 0 or n_columns == 0:
         return False, False
     cdef Scaling scaling = Scaling(&centres[0], &factors[0], &offsets[0])
     n_threads = min(n_threads, 1 + n_rows * n_columns // CELLS_PER_THREAD)
-    for row in prange(n_rows, nogil=True, num_threads=n_threads, schedule="static"):
-        if real is float:
-            seen |= kernels().routing.squash32(&values[row, 0], &scaling, n_columns, &out[row, 0])
+    cdef Job job = Job(<const char*>&values[0, 0], <char*>&out[0, 0], scaling, sizeof(real) == 8,
+                       n_rows, n_columns, values.strides[0], out.strides[0], n_threads, 0, 0)
+    with nogil:
+        parallel_for(_squash_part, &job, n_threads, n_threads, STATIC)
+    return job.n_with_nan > 0, job.n_with_infinity > 0
+
+
+cdef void _squash_part(void* context, int64_t part, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef const char* values
+    cdef float* out
+    cdef int64_t row
+    cdef int seen = 0
+    for row in range(job.n_rows * part // job.n_parts, job.n_rows * (part + 1) // job.n_parts):
+        values, out = job.values + row * job.stride, <float*>(job.out + row * job.out_stride)
+        if job.is_double:
+            seen |= kernels().routing.squash64(<double*>values, &job.scaling, job.n_columns, out)
         else:
-            seen |= kernels().routing.squash64(&values[row, 0], &scaling, n_columns, &out[row, 0])
-    return bool(seen & SAW_NAN), bool(seen & SAW_INFINITY)
+            seen |= kernels().routing.squash32(<float*>values, &job.scaling, job.n_columns, out)
+    atomic_add(&job.n_with_nan, seen & SAW_NAN != 0)
+    atomic_add(&job.n_with_infinity, seen & SAW_INFINITY != 0)

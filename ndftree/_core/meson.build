@@ -7,13 +7,17 @@ cython_args = [
   '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False', '-Xauto_pickle=False',
   '-Xboundscheck=' + checks, '-Xinitializedcheck=' + checks, '--shared=ndftree._core._cyutility',
 ]
-openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
+# _parallel.pyx says why macOS and Windows do without it.
+has_clashing_runtimes = host_machine.system() in ['darwin', 'windows']
+openmp = dependency(
+  'openmp', language: 'c', required: get_option('openmp').disable_auto_if(has_clashing_runtimes),
+)
 libm = cc.find_library('m', required: false)
 
 extension = {
   'cython_args': cython_args,
-  'include_directories': include_directories('kernels'),
-  'dependencies': [openmp, libm, dependency('threads')],
+  'include_directories': include_directories('.', 'kernels'),
+  'dependencies': [libm, dependency('threads')],
   'install': true,
 }
 
@@ -23,6 +27,10 @@ utility = custom_target(
   command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'],
 )
 py.extension_module('_cyutility', utility, install: true, subdir: 'ndftree/_core')
+py.extension_module(
+  '_parallel', '_parallel.pyx', subdir: 'ndftree/_core',
+  kwargs: extension + {'dependencies': extension['dependencies'] + openmp},
+)
 
 foreach name : [
   '_boxes', '_coalitions', '_descent', '_kernels', '_monitor', '_packed', '_paths', '_predict',

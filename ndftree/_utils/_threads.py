@@ -13,7 +13,7 @@ import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
-from .._core._monitor import has_openmp, openmp_thread_limit
+from .._core._parallel import has_openmp, openmp_thread_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,6 +40,19 @@ def _usable_cpus() -> int:
     return joblib.cpu_count()
 
 
+@cache
+def _libraries(user_api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=user_api)
+
+
+def _openmp_limit() -> int:
+    """A build without OpenMP asks scikit-learn's runtime, and so obeys the same settings."""
+    if has_openmp():
+        return openmp_thread_limit()
+    limits = (runtime.num_threads for runtime in _libraries("openmp").lib_controllers)
+    return min(limits, default=_usable_cpus())
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Return the number of threads that `n_jobs` asks for.
 
@@ -47,12 +60,12 @@ def count_threads(n_jobs: int | None) -> int:
     one fewer. Both settings are the calling thread's, so count before starting other threads.
     """
     # A child inherits libgomp's record of its threads, but not the threads, and would hang.
-    if _in_forked_child or not has_openmp():
+    if _in_forked_child:
         return 1
     n_jobs = n_jobs or get_active_backend()[1]
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), _MOST_THREADS_PER_CPU * _usable_cpus())
-    budget = openmp_thread_limit()
+    budget = _openmp_limit()
     if not os.environ.get("OMP_NUM_THREADS"):
         budget = min(budget, _usable_cpus())
     return max(1, budget + 1 + int(n_jobs or -1))
@@ -78,11 +91,6 @@ def map_in_threads(
         executor.shutdown(cancel_futures=True)
 
 
-@cache
-def _blas_libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread while our own threads call it.
@@ -92,7 +100,7 @@ def single_threaded_blas() -> Iterator[None]:
     global _n_blas_users
     with _blas_lock:
         if not _n_blas_users:
-            _blas_limit.enter_context(_blas_libraries().limit(limits=1))
+            _blas_limit.enter_context(_libraries("blas").limit(limits=1))
         _n_blas_users += 1
     try:
         yield

@@ -1,13 +1,12 @@
 """Soft trees of one shape, whose splits are linear in some rows of a block as `_dense` has them."""
 
-from cython.parallel cimport prange
 from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from ._dense cimport Matrix, count_parts, product
 from .._kernels cimport MAX_LANES, Branches, kernels, stride_for
-from .._openmp cimport thread_number
+from .._parallel cimport STATIC, parallel_for
 
 import numpy as np
 
@@ -23,6 +22,29 @@ cdef struct Workspace:
     float* reach
     float* values
     float* factors
+
+# The arrays of one call. Those that it does not use are NULL.
+cdef struct Arrays:
+    const float* block
+    const int32_t* labels
+    const float* sample_weights
+    float* gradient
+    float* block_slopes
+    double* sums
+    double* losses
+
+ctypedef void (*Method)(SoftTrees self, const Arrays* arrays, int64_t item,
+                        int thread) noexcept nogil
+
+cdef struct Call:
+    void* trees
+    Method method
+    const Arrays* arrays
+
+
+cdef void _call(void* context, int64_t item, int thread) noexcept nogil:
+    cdef Call* call = <Call*>context
+    call.method(<SoftTrees>call.trees, call.arrays, item, thread)
 
 
 cdef class SoftTrees:
@@ -77,11 +99,16 @@ cdef class SoftTrees:
                 raise ValueError("A label is out of range.")
         return 0
 
-    cdef Workspace _route(self, int64_t t, const float* block) noexcept nogil:
+    cdef void _for_each(self, Method method, const Arrays* arrays, int64_t n_items) noexcept:
+        cdef Call call = Call(<void*>self, method, arrays)
+        with nogil:
+            parallel_for(_call, &call, n_items, self.n_threads, STATIC)
+
+    cdef Workspace _route(self, int64_t t, const float* block, int thread) noexcept nogil:
         """Find each split's share that goes left, and each node's chance of being reached."""
         cdef int64_t n = self.width, j
         cdef Workspace work
-        work.inputs = &self.scratch[thread_number() * self.per_thread]
+        work.inputs = &self.scratch[thread * self.per_thread]
         work.shares = work.inputs + self.n_inputs * n
         work.reach = work.shares + self.n_splits * n
         work.values = work.reach + (2 * self.n_splits + 1) * n
@@ -94,17 +121,16 @@ cdef class SoftTrees:
         kernels().soft.spread(&self.branches, work.shares, n, work.reach)
         return work
 
-    cdef Workspace _weigh(self, int64_t t, const float* block, const int32_t* labels,
-                          const float* sample_weights) noexcept nogil:
+    cdef Workspace _weigh(self, int64_t t, const Arrays* arrays, int thread) noexcept nogil:
         """Also find each node's probability of the labels, and the weights over the root's."""
         cdef int64_t n = self.width, i
-        cdef Workspace work = self._route(t, block)
-        kernels().routing.gather(&self.leaves[t, 0, 0], 1, self.n_classes, labels, n,
+        cdef Workspace work = self._route(t, arrays.block, thread)
+        kernels().routing.gather(&self.leaves[t, 0, 0], 1, self.n_classes, arrays.labels, n,
                                  &self.counting[0], self.n_splits + 1,
                                  work.values + self.n_splits * n, n)
         kernels().soft.expect(&self.branches, work.shares, n, work.values)
         for i in range(n):
-            work.factors[i] = sample_weights[i] / work.values[i]
+            work.factors[i] = arrays.sample_weights[i] / work.values[i]
         return work
 
     def differentiate(self, const float[:, ::1] block, const int32_t[::1] labels not None,
@@ -114,39 +140,44 @@ cdef class SoftTrees:
 
         Every share of every leaf must be positive.
         """
-        cdef int64_t t, part, n = self.width, m = self.n_inputs, i
         cdef bint with_block = block_slopes is not None
-        cdef Workspace work
         self._check(block, labels, sample_weights)
         if with_block:
             self._check(block_slopes)
         if not (gradient.shape[0] == self.n_trees and gradient.shape[1] == self.n_splits
-                and gradient.shape[2] == m):
+                and gradient.shape[2] == self.n_inputs):
             raise ValueError("The gradient does not match the trees.")
-        for t in prange(self.n_trees, nogil=True, num_threads=self.n_threads, schedule="static"):
-            work = self._weigh(t, &block[0, 0], &labels[0], &sample_weights[0])
-            for i in range(n):
-                work.factors[i] = -work.factors[i]
-            kernels().soft.differentiate(&self.branches, work.reach, work.values, work.factors, n,
-                                         work.shares)
-            product(Matrix(work.shares, n, False), Matrix(work.inputs, n, True), self.n_splits, n,
-                    m, &gradient[t, 0, 0])
-            if with_block:
-                product(Matrix(&self.weights[t, 0, 0], m, True), Matrix(work.shares, n, False), m,
-                        self.n_splits, n, &self.by_tree[t, 0, 0])
+        cdef Arrays arrays = Arrays(&block[0, 0], &labels[0], &sample_weights[0],
+                                    &gradient[0, 0, 0], NULL, NULL, NULL)
         if with_block:
-            memset(&block_slopes[0, 0], 0, block_slopes.shape[0] * n * sizeof(float))
-            for part in prange(count_parts(n, SAMPLES_PER_PART), nogil=True,
-                               num_threads=self.n_threads, schedule="static"):
-                self._add_slopes(part * SAMPLES_PER_PART, &block_slopes[0, 0])
+            arrays.block_slopes = &block_slopes[0, 0]
+        self._for_each(SoftTrees._differentiate, &arrays, self.n_trees)
+        if with_block:
+            memset(arrays.block_slopes, 0, block_slopes.shape[0] * self.width * sizeof(float))
+            self._for_each(SoftTrees._add_slopes, &arrays,
+                           count_parts(self.width, SAMPLES_PER_PART))
 
-    cdef void _add_slopes(self, int64_t first, float* out) noexcept nogil:
+    cdef void _differentiate(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
+        cdef int64_t n = self.width, m = self.n_inputs, i
+        cdef Workspace work = self._weigh(t, arrays, thread)
+        for i in range(n):
+            work.factors[i] = -work.factors[i]
+        kernels().soft.differentiate(&self.branches, work.reach, work.values, work.factors, n,
+                                     work.shares)
+        product(Matrix(work.shares, n, False), Matrix(work.inputs, n, True), self.n_splits, n, m,
+                arrays.gradient + t * self.n_splits * m)
+        if arrays.block_slopes != NULL:
+            product(Matrix(&self.weights[t, 0, 0], m, True), Matrix(work.shares, n, False), m,
+                    self.n_splits, n, &self.by_tree[t, 0, 0])
+
+    cdef void _add_slopes(self, const Arrays* arrays, int64_t part, int thread) noexcept nogil:
+        cdef int64_t first = part * SAMPLES_PER_PART
         cdef int64_t t, j, i, n = min(self.width - first, SAMPLES_PER_PART)
         cdef float* total
         cdef const float* own
         for t in range(self.n_trees):
             for j in range(self.n_inputs):
-                total = out + self.indices[t, j] * self.width + first
+                total = arrays.block_slopes + self.indices[t, j] * self.width + first
                 own = &self.by_tree[t, j, first]
                 for i in range(n):
                     total[i] += own[i]
@@ -154,45 +185,51 @@ cdef class SoftTrees:
     def count(self, const float[:, ::1] block, const int32_t[::1] labels not None,
               const float[::1] sample_weights not None, double[:, :, ::1] sums, double[::1] losses):
         """Add each tree's log loss to `losses`, and the leaf update's sums to `sums[t, leaf]`."""
-        cdef int64_t t, leaf, i, n = self.width
-        cdef const float* reach
-        cdef double* own
-        cdef Workspace work
         self._check(block, labels, sample_weights)
         if not (sums.shape[0] == losses.shape[0] == self.n_trees
                 and sums.shape[1] == self.n_splits + 1 and sums.shape[2] == self.n_classes):
             raise ValueError("The sums do not match the trees.")
-        for t in prange(self.n_trees, nogil=True, num_threads=self.n_threads, schedule="static"):
-            work = self._weigh(t, &block[0, 0], &labels[0], &sample_weights[0])
+        cdef Arrays arrays = Arrays(&block[0, 0], &labels[0], &sample_weights[0], NULL, NULL,
+                                    &sums[0, 0, 0], &losses[0])
+        self._for_each(SoftTrees._count, &arrays, self.n_trees)
+
+    cdef void _count(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
+        cdef int64_t leaf, i, n = self.width
+        cdef const float* reach
+        cdef double* own
+        cdef Workspace work = self._weigh(t, arrays, thread)
+        for i in range(n):
+            arrays.losses[t] -= arrays.sample_weights[i] * log(work.values[i])
+        for leaf in range(self.n_splits + 1):
+            reach = work.reach + (self.n_splits + leaf) * n
+            own = arrays.sums + (t * (self.n_splits + 1) + leaf) * self.n_classes
             for i in range(n):
-                losses[t] -= sample_weights[i] * log(work.values[i])
-            for leaf in range(self.n_splits + 1):
-                reach, own = work.reach + (self.n_splits + leaf) * n, &sums[t, leaf, 0]
-                for i in range(n):
-                    own[labels[i]] += reach[i] * work.factors[i]
+                own[arrays.labels[i]] += reach[i] * work.factors[i]
 
     def predict(self, const float[:, ::1] block, bint is_hard):
         """Return the sum of the trees' class probabilities, with a row for each sample."""
-        cdef int64_t t, n = self.width, k = self.n_classes
-        cdef Workspace work
         self._check(block)
-        for t in prange(self.n_trees, nogil=True, num_threads=self.n_threads, schedule="static"):
-            if is_hard:
-                self._predict_hard(t, &block[0, 0])
-            else:
-                work = self._route(t, &block[0, 0])
-                product(Matrix(&self.leaves[t, 0, 0], k, True),
-                        Matrix(work.reach + self.n_splits * n, n, False), k, self.n_splits + 1, n,
-                        &self.by_tree[t, 0, 0])
-        return np.asarray(self.by_tree)[:, :k].sum(axis=0).T
+        cdef Arrays arrays = Arrays(&block[0, 0], NULL, NULL, NULL, NULL, NULL, NULL)
+        if is_hard:
+            self._for_each(SoftTrees._predict_hard, &arrays, self.n_trees)
+        else:
+            self._for_each(SoftTrees._predict_soft, &arrays, self.n_trees)
+        return np.asarray(self.by_tree)[:, :self.n_classes].sum(axis=0).T
 
-    cdef void _predict_hard(self, int64_t t, const float* block) noexcept nogil:
+    cdef void _predict_soft(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
+        cdef int64_t n = self.width, k = self.n_classes
+        cdef Workspace work = self._route(t, arrays.block, thread)
+        product(Matrix(&self.leaves[t, 0, 0], k, True),
+                Matrix(work.reach + self.n_splits * n, n, False), k, self.n_splits + 1, n,
+                &self.by_tree[t, 0, 0])
+
+    cdef void _predict_hard(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
         cdef int64_t n = self.width, stride = stride_for(self.n_inputs), i, c
-        cdef float* samples = &self.scratch[thread_number() * self.per_thread]
+        cdef float* samples = &self.scratch[thread * self.per_thread]
         cdef int32_t* nodes = <int32_t*>(samples + n * stride)
         # With the roles of rows and columns swapped, this gives each sample a row.
-        kernels().routing.gather(block, n, 1, &self.indices[t, 0], self.n_inputs, &self.counting[0],
-                                 n, samples, stride)
+        kernels().routing.gather(arrays.block, n, 1, &self.indices[t, 0], self.n_inputs,
+                                 &self.counting[0], n, samples, stride)
         kernels().soft.descend(&self.branches, &self.weights[t, 0, 0], self.n_inputs, samples,
                                stride, n, nodes)
         for i in range(n):

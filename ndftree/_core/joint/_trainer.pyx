@@ -5,12 +5,12 @@ that the split's sigmoid gives. Unlike the error of the expected prediction, thi
 splits for staying soft, so little is lost when they are hardened.
 """
 
-from cython.parallel cimport prange
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memset
 
+from .._atomics cimport atomic_add
 from .._kernels cimport (
     MAX_LANES,
     TILE,
@@ -22,7 +22,7 @@ from .._kernels cimport (
     TreeNode,
     kernels,
 )
-from .._openmp cimport thread_number
+from .._parallel cimport DYNAMIC, parallel_for
 from .._rule cimport LEAF, NETWORK, THRESHOLD
 from .._source cimport FeatureSource
 from .._tree cimport Tree
@@ -333,11 +333,36 @@ cdef void _project(float* values, int64_t n) noexcept nogil:
         values[c] = max(values[c] - level, <float>0)
 
 
+cdef struct Job:
+    void** trainers
+    void* source
+    Step* step
+    float* scratch
+    int64_t per_thread
+    float* outputs
+    int64_t per_tree, n_failed
+
+
+cdef void _forward_tree(void* context, int64_t t, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    if not (<JointTrainer>job.trainers[t])._forward(
+            <FeatureSource>job.source, job.step, job.scratch + thread * job.per_thread,
+            job.outputs + t * job.per_tree):
+        atomic_add(&job.n_failed, 1)
+
+
+cdef void _backward_tree(void* context, int64_t t, int thread) noexcept nogil:
+    cdef Job* job = <Job*>context
+    (<JointTrainer>job.trainers[t])._backward(
+        <FeatureSource>job.source, job.step, job.scratch + thread * job.per_thread,
+        job.outputs + t * job.per_tree)
+
+
 def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1] rows,
                 const float[:, ::1] targets, const float[::1] sample_weights, StepSettings settings,
                 AdamStep adam, int n_threads):
     """Take one step towards the rows' targets. Return their residuals before it."""
-    cdef int64_t n = rows.shape[0], k = targets.shape[1], size = 0, t, n_failed = 0
+    cdef int64_t n = rows.shape[0], k = targets.shape[1], size = 0, t
     cdef JointTrainer trainer
     for trainer in trainers:
         if (trainer.tree is None or trainer.tree.n_features != source.n_features
@@ -354,19 +379,18 @@ def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1
     cdef void** each = <void**>malloc(len(trainers) * sizeof(void*))
     if each == NULL:
         raise MemoryError
+    cdef Job job = Job(each, <void*>source, &step, &scratch[0], size, &by_tree[0, 0, 0], n * k, 0)
     try:
         for t in range(step.n_trees):
             each[t] = <void*>trainers[t]
-        for t in prange(step.n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-            n_failed += not (<JointTrainer>each[t])._forward(
-                source, &step, &scratch[thread_number() * size], &by_tree[t, 0, 0])
-        if n_failed:
+        with nogil:
+            parallel_for(_forward_tree, &job, step.n_trees, n_threads, DYNAMIC)
+        if job.n_failed:
             raise MemoryError("There is no memory left for the samples' paths.")
         residuals = np.asarray(targets) - np.mean(by_tree, axis=0)
         step.residuals = &residuals[0, 0]
-        for t in prange(step.n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-            (<JointTrainer>each[t])._backward(source, &step, &scratch[thread_number() * size],
-                                              &by_tree[t, 0, 0])
+        with nogil:
+            parallel_for(_backward_tree, &job, step.n_trees, n_threads, DYNAMIC)
     finally:
         free(each)
     return np.asarray(residuals)

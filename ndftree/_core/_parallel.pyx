@@ -1,0 +1,159 @@
+"""Parallel loops, on OpenMP's threads or on a pool of our own. No other module starts any.
+
+On macOS and Windows the wheels of scikit-learn and PyTorch each bring an OpenMP runtime, and one
+more can crash the process. The pool serves there.
+"""
+
+from cython.parallel cimport prange, threadid
+from libc.stdlib cimport calloc, free
+
+from ._atomics cimport atomic_add
+from ._locks cimport (
+    Changes, Lock, acquire, announce, await_change, create_lock, destroy_lock, release,
+)
+
+
+cdef extern from * nogil:
+    """
+    #ifdef _OPENMP
+    #include <omp.h>
+    #define NDF_HAS_OPENMP 1
+    #else
+    #define NDF_HAS_OPENMP 0
+    #define omp_get_max_threads() 1
+    #endif
+    """
+    bint NDF_HAS_OPENMP
+    int omp_get_max_threads()
+
+cdef extern from "pythread.h":
+    const unsigned long PYTHREAD_INVALID_THREAD_ID
+    unsigned long PyThread_start_new_thread(void (*run)(void*) noexcept nogil, void* argument)
+
+
+cdef struct Loop:
+    Body body
+    void* context
+    int64_t n_items, n_parts, n_taken
+
+# A thread of the pool. It belongs to one loop at a time, so several loops may run at once.
+cdef struct Worker:
+    Worker* next  # among the idle ones, or those of its loop
+    Lock lock  # guards all that follows
+    Changes changes
+    Loop* offered
+    int thread
+    bint is_running
+
+# The last to be used comes first, since it may still be awake.
+cdef Worker* idle = NULL
+cdef Lock idle_lock
+create_lock(&idle_lock)
+
+
+def has_openmp():
+    return NDF_HAS_OPENMP
+
+
+def openmp_thread_limit():
+    """Return OpenMP's limit for the calling thread, which threadpoolctl can change."""
+    return omp_get_max_threads()
+
+
+cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
+                       Schedule schedule) noexcept nogil:
+    cdef int64_t item
+    cdef Loop loop
+    if n_threads <= 1 or n_items <= 1:
+        for item in range(n_items):
+            body(context, item, 0)
+    elif not NDF_HAS_OPENMP:
+        n_threads = min(n_threads, n_items)
+        loop = Loop(body, context, n_items, n_threads if schedule == STATIC else n_items, 0)
+        _run_in_pool(&loop, n_threads)
+    elif schedule == STATIC:
+        for item in prange(n_items, num_threads=n_threads, schedule="static"):
+            body(context, item, threadid())
+    else:
+        for item in prange(n_items, num_threads=n_threads, schedule="dynamic"):
+            body(context, item, threadid())
+
+
+cdef void _run_in_pool(Loop* loop, int n_threads) noexcept nogil:
+    """The caller takes parts too, and does not wait for a worker that has yet to begin."""
+    cdef Worker* team = NULL
+    cdef Worker* worker
+    cdef int thread
+    for thread in range(1, n_threads):
+        worker = _take_worker()
+        if worker == NULL:
+            break
+        worker.next, team = team, worker
+        acquire(&worker.lock)
+        worker.offered, worker.thread = loop, thread
+        announce(&worker.changes, &worker.lock)
+        release(&worker.lock)
+    _run_parts(loop, 0)
+    while team != NULL:
+        worker, team = team, team.next
+        acquire(&worker.lock)
+        worker.offered = NULL
+        while worker.is_running:
+            await_change(&worker.changes, &worker.lock)
+        release(&worker.lock)
+        _return_worker(worker)
+
+
+cdef void _run_parts(Loop* loop, int thread) noexcept nogil:
+    cdef int64_t part = atomic_add(&loop.n_taken, 1), item
+    cdef int64_t length = loop.n_items // loop.n_parts, n_longer = loop.n_items % loop.n_parts
+    while part < loop.n_parts:
+        for item in range(part * length + min(part, n_longer),
+                          (part + 1) * length + min(part + 1, n_longer)):
+            loop.body(loop.context, item, thread)
+        part = atomic_add(&loop.n_taken, 1)
+
+
+cdef void _serve(void* own) noexcept nogil:
+    cdef Worker* worker = <Worker*>own
+    cdef Loop* loop
+    acquire(&worker.lock)
+    while True:
+        while worker.offered == NULL:
+            await_change(&worker.changes, &worker.lock)
+        loop, worker.offered, worker.is_running = worker.offered, NULL, True
+        release(&worker.lock)
+        _run_parts(loop, worker.thread)
+        acquire(&worker.lock)
+        worker.is_running = False
+        announce(&worker.changes, &worker.lock)
+
+
+cdef Worker* _take_worker() noexcept nogil:
+    global idle
+    acquire(&idle_lock)
+    cdef Worker* worker = idle
+    if worker != NULL:
+        idle = worker.next
+    release(&idle_lock)
+    return worker if worker != NULL else _start_worker()
+
+
+cdef void _return_worker(Worker* worker) noexcept nogil:
+    global idle
+    acquire(&idle_lock)
+    worker.next, idle = idle, worker
+    release(&idle_lock)
+
+
+cdef Worker* _start_worker() noexcept with gil:
+    """Return NULL if the system refuses. Python starts the thread, with a stack large enough."""
+    cdef Worker* worker = <Worker*>calloc(1, sizeof(Worker))
+    if worker == NULL:
+        return NULL
+    create_lock(&worker.lock)
+    if PyThread_start_new_thread(_serve, worker) == PYTHREAD_INVALID_THREAD_ID:
+        destroy_lock(&worker.lock)
+        free(worker)
+        return NULL
+    return worker
