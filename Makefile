@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint doc test-checked test-aarch64 bench bench-check bench-compare bench-history bench-site clean
+.PHONY: demo test lint doc test-checked test-aarch64 test-windows check-macos wheel wheel-windows
+.PHONY: bench bench-check bench-compare bench-history bench-site clean
 
 demo: $(VENV)/ndftree
 	$(VENV)/bin/ndftree demo
@@ -32,6 +33,22 @@ test-checked:
 
 test-aarch64: $(VENV)/group-build
 	tools/test_aarch64.sh $(ARGS)
+
+test-windows: $(VENV)/group-cross
+	tools/test_windows.sh $(ARGS)
+
+check-macos: $(VENV)/group-cross
+	tools/check_macos.sh
+
+# A manylinux wheel in dist, for this Python and this system's glibc or a newer one.
+wheel: $(VENV)/group-wheel
+	rm -rf build/wheel
+	$(VENV)/bin/python -m build --wheel --no-isolation --outdir build/wheel \
+		-Csetup-args=-Dopenmp=enabled $(BUILD)
+	$(VENV)/bin/auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+
+wheel-windows: $(VENV)/group-cross
+	tools/windows_wheel.sh $(BUILD)
 
 ASV = cd asv_benchmarks && asv machine --yes > /dev/null && asv
 bench: $(VENV)/ndftree $(VENV)/group-bench $(VENV)/group-peers

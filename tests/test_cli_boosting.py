@@ -146,10 +146,10 @@ def test_the_other_commands_take_a_boosted_model(target, tmp_path):
 
     succeed("export", "m.ndf", "-o", "m.c")
     ndftree.export_c(model, "library.c")
-    assert (tmp_path / "m.c").read_text() == (tmp_path / "library.c").read_text()
+    assert (tmp_path / "m.c").read_text("utf-8") == (tmp_path / "library.c").read_text()
 
 
 def test_the_report_of_a_boosted_model(tmp_path):
     succeed(*fitting("band"))
     succeed("inspect", "m.ndf", "test.csv", "--html", "report.html")
-    assert "NeuralDecisionBoostingClassifier" in (tmp_path / "report.html").read_text()
+    assert "NeuralDecisionBoostingClassifier" in (tmp_path / "report.html").read_text("utf-8")

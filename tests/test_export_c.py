@@ -4,6 +4,7 @@ import ctypes
 import os
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,10 @@ STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
 
 
 class Compiled:
-    def __init__(self, model, folder, compiler=COMPILERS[0], flags=("-O2",)):
+    def __init__(self, model, folder, compiler=None, flags=("-O2",)):
+        if not COMPILERS or sys.platform != "linux":
+            pytest.skip("it builds a library with no C runtime, as compilers for Linux can")
+        compiler = compiler or COMPILERS[0]
         source, self.n_classes = folder / "model.c", np.sum(getattr(model, "n_classes_", 0))
         binary = folder / f"model{len(list(folder.iterdir()))}.so"
         ndftree.export_c(model, source, prefix="m")
@@ -225,6 +229,7 @@ def test_names_stay_text(tmp_path, rng):
     assert_same(model, compiled, frame, rows)
 
 
+@pytest.mark.skipif(not COMPILERS, reason="no C compiler")
 def test_two_models_in_one_program(tmp_path):
     for prefix in "ab":
         ndftree.export_c(tree().fit(*diagonal()), tmp_path / f"{prefix}.c", prefix=prefix)

@@ -173,7 +173,7 @@ def test_report(has_curves, tmp_path):
     model = boosted(max_depth=1, categorical_features=["shop"]).fit(frame, TARGET > 0)
     model = model if has_curves else view_of(model).with_trees(view_of(model).output_trees)
     inspection.write_report(model, tmp_path / "r.html", frame, TARGET > 0)
-    page = (tmp_path / "r.html").read_text()
+    page = (tmp_path / "r.html").read_text("utf-8")
     assert f"{model.score(frame, TARGET > 0):.2%}" in page
     assert ("How it learned" in page) == has_curves
     assert "&lt;script&gt;$" in page

@@ -229,7 +229,7 @@ def test_a_checkpoint_takes_no_other_file(model, tmp_path):
     (tmp_path / "notes").write_text("mine")
     with pytest.raises(ValueError, match="is no checkpoint"):
         model.predict(VOLUME, out=MASK.copy(), checkpoint=tmp_path / "notes")
-    assert (tmp_path / "notes").read_text() == "mine"
+    assert (tmp_path / "notes").read_text("utf-8") == "mine"
     with pytest.raises(ValueError, match="checkpoint needs out"):
         model.predict(VOLUME, checkpoint=tmp_path / "new")
 
@@ -277,7 +277,7 @@ def test_plots_show_three_slices(model, tmp_path):
         with pytest.raises(ValueError, match="outside the shape"):
             inspection.plot_uncertainty(model, VOLUME, pixel=(13, 0, 0))
     inspection.write_report(model, tmp_path / "report.html", VOLUME, MASK)
-    assert "in the volume" in (tmp_path / "report.html").read_text()
+    assert "in the volume" in (tmp_path / "report.html").read_text("utf-8")
     assert inspection.compare({"one": model}, VOLUME, MASK).rows[0]["jaccard"] > 0.7
 
 

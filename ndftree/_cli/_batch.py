@@ -12,6 +12,7 @@ import numpy as np
 from .._image._checkpoint import Checkpoint
 from .._utils._atomic import open_atomically, replace_atomically
 from .._utils._progress import progress_bar
+from .._utils._typing import Array
 from .._utils._windows import tiles
 from ..inspection import plot_overlay
 from ..inspection._style import own_figures
@@ -143,12 +144,12 @@ class Batch:
         model, image = self.model, open_images([job.path], self.data, self.model)[0]
         if self.with_probabilities:
             with replace_atomically(job.outputs["probabilities"]) as temporary:
-                shares = np.lib.format.open_memmap(
-                    temporary, "w+", np.float32, (*image.shape[:2], len(model.classes_))
-                )
-                rows = model.predict_proba(image, out=shares)
-                labels = np.array([model.classes_[row.argmax(axis=1)] for row in rows])
-                shares.flush()
+                # Windows can neither rename nor remove a file while it is mapped.
+                shape = *image.shape[:2], len(model.classes_)
+                shares = Scratch.keep_or_create(temporary, shape, np.float32)
+                model.predict_proba(image, out=shares)
+                labels = np.empty(shape[:2], model.classes_.dtype)
+                _write_likeliest(shares, model.classes_, labels)
         else:
             labels = model.predict(image)
         located = None
@@ -193,8 +194,7 @@ class Batch:
             _remove(hidden)
             raise
         for mask, shares in zip(masks, outs, strict=True) if self.with_probabilities else ():
-            for tile in tiles(mask.shape, (_ARGMAX_SIDE,) * self._ndim):
-                mask[tile.slices] = classes[shares[tile.slices].argmax(axis=-1)]
+            _write_likeliest(shares, classes, mask)
         self._write_extras(job, frames, masks, frames[0])
         for kind, (whole, _) in reversed(results.items()):
             stack.write(job.outputs[kind], whole.map())
@@ -222,6 +222,11 @@ class Batch:
         with open_atomically(path) as file:
             dpi = max(min(max(labels.shape), _LONGEST_OVERLAY_SIDE) / _OVERLAY_INCHES, 100)
             axes.figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight")
+
+
+def _write_likeliest(shares: Scratch, classes: Array, mask: Array | Scratch) -> None:
+    for tile in tiles(mask.shape, (_ARGMAX_SIDE,) * mask.ndim):
+        mask[tile.slices] = classes[shares[tile.slices].argmax(axis=-1)]
 
 
 def _report_within(report: Report, done: int, share: float) -> None:

@@ -1,6 +1,8 @@
 """Runs a command, and turns whatever goes wrong into one sentence and an exit status."""
 
+import io
 import logging
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -12,7 +14,16 @@ from ._messages import explain, say
 _FAILED, _INTERRUPTED = 1, 130
 
 
+def _write_utf8() -> None:
+    """Windows would give a file or a pipe its local code page, and change a cell's line ends."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    if sys.platform == "win32":
+        _write_utf8()
     logging.getLogger("tifffile").addHandler(
         logging.NullHandler()
     )  # the reader raises what matters

@@ -3,8 +3,9 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,6 +36,8 @@ def replace_atomically(path: PathLike) -> Iterator[Path]:
         raise
     finally:
         if temporary.exists():
+            with suppress(OSError):  # Windows cannot remove a read-only file
+                temporary.chmod(stat.S_IWRITE)
             temporary.unlink()
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import imagecodecs
-import netpbmfile
 import numpy as np
 from PIL import Image
 
@@ -61,6 +60,8 @@ def _read_with_pillow(path: Path, start: bytes, limit: int) -> Raster:
         elif image.format == "BMP" and _is_misread_bmp(image.mode, start):
             pixels = np.atleast_3d(imagecodecs.bmp_decode(path.read_bytes(), asrgb=True))[..., 0]
         elif image.format == "PPM" and image.mode in ("L", "I", "RGB"):
+            import netpbmfile  # a conda environment may lack it
+
             pixels = netpbmfile.imread(path)
             pixels = pixels.astype(pixels.dtype.newbyteorder("="))
         else:
