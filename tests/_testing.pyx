@@ -10,6 +10,7 @@ from ndftree._core._kernels cimport (
 )
 from ndftree._core._kernels cimport Block as Rows
 from ndftree._core._monitor cimport Monitor
+from ndftree._core._parallel cimport DYNAMIC, STATIC, run_in_pool
 from ndftree._core._scheduler cimport Scheduler
 from ndftree._core.grow._network cimport Network
 from ndftree._core.grow._settings cimport Settings
@@ -260,3 +261,13 @@ def rprop(weights, gradients, penalized, float l1, float first_step):
         gradient = _padded(values)
         kernels().training.rprop(n, &gradient[0], &mask[0], l1, &moved[0], &steps[0], &signs[0])
     return np.array(moved[:n])
+
+
+cdef void _call(void* function, int64_t item, int thread) noexcept with gil:
+    (<object>function)(item, thread)
+
+
+def loop_in_pool(function, int64_t n_items, int n_threads, bint is_static):
+    """Call `function(item, thread)` for each item."""
+    with nogil:
+        run_in_pool(_call, <void*>function, n_items, n_threads, STATIC if is_static else DYNAMIC)

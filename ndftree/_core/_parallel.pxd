@@ -10,3 +10,7 @@ cdef enum Schedule:
 # Call `body` for each item. The caller must not hold the GIL if `body` takes it.
 cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
                        Schedule schedule) noexcept nogil
+
+# What `parallel_for` does without OpenMP, for one item or more. Every build has it, for the tests.
+cdef void run_in_pool(Body body, void* context, int64_t n_items, int n_threads,
+                      Schedule schedule) noexcept nogil

@@ -63,14 +63,11 @@ def openmp_thread_limit():
 cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
                        Schedule schedule) noexcept nogil:
     cdef int64_t item
-    cdef Loop loop
     if n_threads <= 1 or n_items <= 1:
         for item in range(n_items):
             body(context, item, 0)
     elif not NDF_HAS_OPENMP:
-        n_threads = min(n_threads, n_items)
-        loop = Loop(body, context, n_items, n_threads if schedule == STATIC else n_items, 0)
-        _run_in_pool(&loop, n_threads)
+        run_in_pool(body, context, n_items, min(n_threads, n_items), schedule)
     elif schedule == STATIC:
         for item in prange(n_items, num_threads=n_threads, schedule="static"):
             body(context, item, threadid())
@@ -79,8 +76,10 @@ cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
             body(context, item, threadid())
 
 
-cdef void _run_in_pool(Loop* loop, int n_threads) noexcept nogil:
+cdef void run_in_pool(Body body, void* context, int64_t n_items, int n_threads,
+                      Schedule schedule) noexcept nogil:
     """The caller takes parts too, and does not wait for a worker that has yet to begin."""
+    cdef Loop loop = Loop(body, context, n_items, n_threads if schedule == STATIC else n_items, 0)
     cdef Worker* team = NULL
     cdef Worker* worker
     cdef int thread
@@ -90,10 +89,10 @@ cdef void _run_in_pool(Loop* loop, int n_threads) noexcept nogil:
             break
         worker.next, team = team, worker
         acquire(&worker.lock)
-        worker.offered, worker.thread = loop, thread
+        worker.offered, worker.thread = &loop, thread
         announce(&worker.changes, &worker.lock)
         release(&worker.lock)
-    _run_parts(loop, 0)
+    _run_parts(&loop, 0)
     while team != NULL:
         worker, team = team, team.next
         acquire(&worker.lock)
