@@ -17,11 +17,13 @@ if [ ! -d "$work/python/Lib/site-packages/sklearn" ]; then
     h5py hypothesis nibabel openpyxl polars pytest scikit-image zarr
 fi
 "${install[@]}" --upgrade --no-deps "$work"/wheel/*.whl
+python-zig cc -target x86_64-windows-gnu -shared -O2 -s tools/wine_random.c \
+  -o "$work/python/bcryptprimitives.dll"
 
 # Microsoft's C runtime comes with that Python, and takes the place of Wine's own.
 export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase,vcomp140,msvcp140=n,b'
 wine winecfg -v win10
 if [ $# -eq 0 ]; then
-  set -- tests/test_{kernels,boxes,descent,method,files,stored_models,threads}.py
+  set -- tests/test_{kernels,boxes,descent,method,files,stored_models,pool,threads}.py
 fi
 wine "$work/python/python.exe" -P -m pytest "$@" < /dev/null 2>&1 | cat

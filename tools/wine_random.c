@@ -1,0 +1,9 @@
+/* Packages written in Rust import this function of Windows 10, which Wine 8 lacks. */
+#include <windows.h>
+
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(BYTE *bytes, SIZE_T n_bytes)
+{
+    return RtlGenRandom(bytes, (ULONG)n_bytes);
+}
