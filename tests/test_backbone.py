@@ -260,6 +260,21 @@ def test_a_backbone_that_knows_nothing_does_no_harm(folder, rng):
     assert both > alone - 0.015 > 0.75
 
 
+def test_half_the_trees_ignore_a_head_that_knows_nothing(folder, rng):
+    masks = list((ndimage.gaussian_filter(rng.normal(size=(3, 64, 64)), (0, 1, 1)) > 0) * 1)
+    images = [rng.normal(mask, 0.5) for mask in masks]
+    model = ndftree.NeuralDecisionForestSegmenter(backbone=folder, ignore_label=9, random_state=0)
+    cascade = model.fit(images, [strokes_on(mask) for mask in masks])._cascade
+    (stage,), flipped = cascade.stages, replace(cascade.head, weights=-cascade.head.weights)
+
+    def votes(trees, head):
+        model._cascade = replace(cascade, stages=(replace(stage, trees=trees),), head=head)
+        return model.predict_proba(images[0])
+
+    assert_array_equal(votes(stage.trees[1::2], cascade.head), votes(stage.trees[1::2], flipped))
+    assert not np.allclose(votes(stage.trees[::2], cascade.head), votes(stage.trees[::2], flipped))
+
+
 def test_dinov2_tells_apart_what_filters_cannot():
     """Two photographs, each under new colours in every image."""
     data, rng = pytest.importorskip("skimage.data"), np.random.default_rng(0)

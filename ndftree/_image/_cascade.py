@@ -108,6 +108,10 @@ class Cascade:
     def spacing(self) -> Spacing:
         return self.filter_bank.spacing
 
+    @property
+    def head_channels(self) -> range:
+        return range(len(self.filter_bank.names), self.n_channels(0))
+
     def n_channels(self, stage: int) -> int:
         return len(self.filter_bank.names) + self.n_classes * (bool(self.head) + (stage > 0))
 

@@ -1,6 +1,6 @@
 """Reads the training pixels' features, one patch at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ from .._utils._typing import Array
 from .._utils._windows import Sizes, Window
 from ._cascade import N_FOLDS, Cascade, Stage
 from ._drawing import Drawn, TrainingImages, class_shares, draw_quotas
+from ._probes import Probes
 
 _BLOCKS_PER_SIDE = 4
 
@@ -110,6 +111,11 @@ def read_pixels(
     samples = sort_samples(labels, to_unit_mean(shares[labels] / quotas.sum(axis=0)[labels]))
     source = PooledSource(levels) if is_pooled else _stack(kept, stage.probes)
     return Pixels(source, samples, sample_folds[samples["row"]])
+
+
+def blank_channels(levels: Array, probes: Probes, channels: Sequence[int]) -> None:
+    """Set some channels to 0 in a table of pooled levels, so that no tree learns from them."""
+    levels *= ~np.isin(probes.channels[:, None, None] + np.arange(GROUP_SIZE), channels)
 
 
 def _stack(parts: list[tuple[Array, Array]], probes: Array) -> FeatureSource:

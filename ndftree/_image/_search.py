@@ -17,7 +17,7 @@ from ._channels import POSITION
 from ._defaults import measure_size_factor
 from ._drawing import TrainingImages
 from ._probes import Probes, draw_pool
-from ._samples import Pixels, read_pixels
+from ._samples import Pixels, blank_channels, read_pixels
 from ._spacing import Spacing
 
 _RADII = (4, 8, 16, 32, 64, 128)
@@ -85,15 +85,13 @@ def search(
     )
     pilot = {**parameters, **_PILOT_PARAMETERS, "max_features": GROUP_SIZE * round(1 + size_factor)}
     settings = core_settings(pilot, len(pixels.samples), GROUP_SIZE)
-    is_position = np.pad(np.isin(cascade.filter_bank.names, POSITION), (0, GROUP_SIZE))
+    of_position = [k for k, name in enumerate(cascade.filter_bank.names) if name in POSITION]
 
     losses = np.empty((len(radii), len(positions)))
     for i, table in enumerate(np.split(pixels.source.levels, len(radii))):
         for j, position in reversed(list(enumerate(positions))):
             if position != positions[-1]:
-                table *= ~is_position[
-                    Probes(pools[i]).channels[:, None, None] + np.arange(GROUP_SIZE)
-                ]
+                blank_channels(table, Probes(pools[i]), of_position)
             trial = replace(pixels, source=PooledSource(table))
             losses[i, j] = _held_out_loss(trial, settings, cascade.n_classes, seeds, n_threads)
         report((1 + 2 * (i + 1) / len(radii)) / 3)

@@ -1,6 +1,6 @@
 """Fits a segmenter: the channels, the radius, and then one stage after another."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core._boxes import GROUP_SIZE
-from .._core._tree import Tree
 from .._core.grow._likelihood import Likelihood
 from .._fit._growth import GrowthJob, core_settings
 from .._fit._sampling import Sampler
@@ -32,7 +31,7 @@ from ._labelling import Labeller
 from ._pictures import Picture, read_picture
 from ._priors import tune_class_factors
 from ._probes import draw_pool, draw_singles
-from ._samples import Pixels, read_pixels
+from ._samples import Pixels, blank_channels, read_pixels
 from ._search import candidate_radii, search
 from ._spacing import Spacing, choose_spacing
 
@@ -204,21 +203,34 @@ class SegmenterTrainer:
         n_inputs = min(-(-n_inputs // size), len(stage.probes)) * size
         settings = core_settings(p | {"max_features": n_inputs}, len(pixels.samples), size)
         job = partial(GrowthJob, settings, pixels.source, Likelihood(cascade.n_classes))
-        trees = self._grow(job, pixels, by_fold, f"{title}Growing trees")
-        return replace(stage, trees=trees), pixels
+        grow = job(samplers := self._draw_samplers(pixels, by_fold)).grow
+        seeds, trees = np.array(list(samplers)), np.empty(len(samplers), object)
+        blind = self._choose_trees_without_head(cascade, len(seeds))
+        with progress_bar(f"{title}Growing trees", len(seeds), p["verbose"]) as report:
+            trees[~blind] = grow(seeds[~blind].tolist(), self.n_threads, report)
+            if blind.any():
+                blank_channels(pixels.source.levels, stage.boxes, cascade.head_channels)
+                trees[blind] = grow(
+                    seeds[blind].tolist(), self.n_threads, lambda n: report(n + sum(~blind))
+                )
+        return replace(stage, trees=tuple(trees)), pixels
 
-    def _grow(
-        self, job: Callable[..., GrowthJob], pixels: Pixels, by_fold: bool, title: str
-    ) -> tuple[Tree, ...]:
+    def _choose_trees_without_head(self, cascade: Cascade, n_trees: int) -> Array:
+        """A poor head's channels are so smooth that trees memorise a few strokes by them."""
+        share = 0.0
+        if cascade.head and self.parameters["n_boxes"] is not None:
+            share = (1 - self.size_factor - cascade.head.power) / 2
+        # They are spread out, since a prediction may stop after the first few trees.
+        return np.diff(np.floor(share * np.arange(n_trees + 1))) > 0
+
+    def _draw_samplers(self, pixels: Pixels, by_fold: bool) -> "SamplerBySeed":
         """For a later stage to learn from the forest, tree t must not see fold t % N_FOLDS."""
         p = self.parameters
         n_trees = N_FOLDS * -(-p["n_estimators"] // N_FOLDS) if by_fold else p["n_estimators"]
         seeds = self.rng.choice(2**31, n_trees, replace=False).tolist()
         folds = range(N_FOLDS) if by_fold else [None]
         samplers = [pixels.sampler(p["max_samples"] or 1, fold) for fold in folds]
-        by_seed = {seed: samplers[t % len(samplers)] for t, seed in enumerate(seeds)}
-        with progress_bar(title, n_trees, p["verbose"]) as report:
-            return tuple(job(SamplerBySeed(by_seed)).grow(seeds, self.n_threads, report))
+        return SamplerBySeed({seed: samplers[t % len(samplers)] for t, seed in enumerate(seeds)})
 
 
 class SamplerBySeed(dict[int, Sampler]):
