@@ -1,6 +1,5 @@
 """Labelling images."""
 
-import os
 import pickle
 import signal
 import threading
