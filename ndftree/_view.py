@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
-from scipy.special import entr, expit, softmax
+from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted
 
+from ._core._exp import exp
 from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
 from ._core._tree import Tree, make_tree
 from ._utils._typing import Array
@@ -253,12 +254,17 @@ class TreeView:
         return np.bincount(splits.inputs[order], parts[order], self.tree.n_features).astype(float)
 
 
+def _softmax(scores: Array) -> Array:
+    powers = exp(scores - scores.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
 # From rows of scores to rows of predicted numbers, or of every class's probability.
 LINKS: dict[Link, Callable[[Array], Array]] = {
     "identity": lambda scores: scores,
-    "exp": np.exp,
-    "logistic": lambda scores: expit(scores * [-1, 1]),
-    "softmax": lambda scores: softmax(scores, axis=1),
+    "exp": exp,
+    "logistic": lambda scores: 1 / (1 + exp(scores * [1, -1])),
+    "softmax": _softmax,
 }
 
 

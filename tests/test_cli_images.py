@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 from files import DISPLAY_TABLES, PALETTE, fail, paletted, run, succeed
+from helpers import needs_posix
 from numpy.testing import assert_array_equal
 from pictures import scenes
 from PIL import Image
@@ -233,6 +234,7 @@ def test_one_bad_image_does_not_lose_the_batch():
     assert Path("out/0.png").read_bytes() == b"kept"
 
 
+@needs_posix
 def test_outputs_never_replace_inputs():
     succeed(*FIT, "-o", "m.ndf")
     Path("link").symlink_to("images")

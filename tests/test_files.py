@@ -12,7 +12,7 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_trees, boosting, diagonal, forest, noisy_classes, tree
+from helpers import assert_same_trees, boosting, diagonal, forest, needs_posix, noisy_classes, tree
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -263,6 +263,7 @@ def test_a_failure_while_saving_leaves_the_old_file(models, path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+@needs_posix
 def test_saving_follows_a_link_and_keeps_permissions(models, path):
     path.touch(0o600)
     link = path.with_name("link")
@@ -277,7 +278,7 @@ def test_what_cannot_be_saved(models, path):
         ndftree.save(forest(), path)
     with pytest.raises(TypeError, match="from_sklearn"):
         ndftree.save(DecisionTreeClassifier().fit(*diagonal()), path)
-    with pytest.raises(FileNotFoundError, match=r"nowhere.m\.ndf"):
+    with pytest.raises(FileNotFoundError, match=r"nowhere.+m\.ndf"):
         ndftree.save(models["tree"], path.parent / "nowhere" / "m.ndf")
     with pytest.raises(OSError, match="not a regular file"):
         ndftree.save(models["tree"], path.parent)

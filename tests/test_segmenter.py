@@ -206,7 +206,7 @@ def test_a_later_stage_learns_from_trees_that_did_not_see_its_pixels(rng):
 )
 def test_the_papers_variants(variant, n_layers, channels):
     model = NeuralDecisionForestSegmenter.from_paper(
-        variant, channels=channels, n_estimators=2, max_pixels=2000, random_state=0
+        variant, channels=channels, n_estimators=4, max_pixels=6000, random_state=0
     )
     assert (model.radius, model.max_node_samples) == (30, 30_000)
     assert model.l1 == (3 if variant == "mlpc-l1" else 0)
