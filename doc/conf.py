@@ -17,7 +17,7 @@ extensions = [
 ]
 default_role = "py:obj"
 smartquotes = False
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 
 add_module_names = False
 autodoc_default_options = {
