@@ -18,10 +18,10 @@ _SPACING_TOLERANCE = 0.1
 _FIRST_RADIUS = {2: 16, 3: 8}
 # None of these is left to grow with the painted area, so neither does a draft's time.
 _DRAFT = {
-    "n_estimators": 16,
+    "n_estimators": 12,
     "n_boxes": 32,
     "topology": "perceptron",
-    "max_pixels": 4000,
+    "max_pixels": 3000,
     "grid_step": 4,
     "n_stages": 1,
     "max_features": 16,
