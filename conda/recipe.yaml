@@ -18,9 +18,9 @@ requirements:
     - ${{ compiler("c") }}
     - ${{ stdlib("c") }}
     - ninja
+  host:
     - if: linux
       then: libgomp
-  host:
     - python
     - cython >=3.1
     - meson-python >=0.16

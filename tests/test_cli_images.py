@@ -176,7 +176,7 @@ def test_a_huge_mask_is_refused_from_its_header():
     stored[29:33] = struct.pack(">I", zlib.crc32(stored[12:29]))
     Path("masks/2_mask.png").write_bytes(stored)
     for command in ([*FIT, "-o", "n.ndf"], ["score", "m.ndf", "images", "--masks", "masks"]):
-        assert "mask masks/2_mask.png has 30,000 and 30,000" in fail(*command)
+        assert f"mask {Path('masks/2_mask.png')} has 30,000 and 30,000" in fail(*command)
 
 
 @pytest.mark.filterwarnings("default:The label 0")
@@ -254,7 +254,7 @@ def test_outputs_never_replace_inputs():
     [
         (
             Image.fromarray(MASKS[2][:-1]),
-            "2.png has 32 rows and 40 columns, but mask masks/2_mask.png",
+            f"2.png has 32 rows and 40 columns, but mask {Path('masks/2_mask.png')}",
         ),
         (Image.fromarray(np.arange(1280, dtype=np.uint16).reshape(32, 40)), "2_mask.png brings"),
         (None, "2.png has no mask"),

@@ -290,7 +290,7 @@ def test_a_flat_time_series_is_labelled_frame_by_frame(tmp_path):
 def test_axes_are_never_guessed(model, tmp_path):
     both = np.stack([VOLUME, VOLUME])
     save_hdf5(tmp_path / "a.h5", both, "", "raw"), save_hdf5(tmp_path / "a.h5", MASK, "", "labels")
-    with pytest.raises(ValueError, match=r"2 arrays .* as in .*a\.h5/labels"):
+    with pytest.raises(ValueError, match=r"2 arrays .* as in .*a\.h5.labels"):
         read_volume(tmp_path / "a.h5")
     data = tmp_path / "a.h5/raw", "--masks", tmp_path / "a.h5/labels", *QUICK
     assert "set --axes" in fail("fit", *data, "-o", tmp_path / "m")

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the Windows wheel, and runs tests with a Windows Python under Wine. The stored models among
-# them must predict the bits that they did on Linux.
+# Builds the Windows wheel, and runs the suite with a Windows Python under Wine. The stored
+# models must predict the bits that they did on Linux.
 # Needs micromamba, and Debian's wine and wine64.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -23,7 +23,4 @@ python-zig cc -target x86_64-windows-gnu -shared -O2 -s tools/wine_random.c \
 # Microsoft's C runtime comes with that Python, and takes the place of Wine's own.
 export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase,vcomp140,msvcp140=n,b'
 wine winecfg -v win10
-if [ $# -eq 0 ]; then
-  set -- tests/test_{kernels,boxes,descent,method,files,stored_models,pool,threads}.py
-fi
 wine "$work/python/python.exe" -P -m pytest "$@" < /dev/null 2>&1 | cat
