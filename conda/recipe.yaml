@@ -35,7 +35,7 @@ requirements:
     - ${{ "numpy >=2" if win else "numpy >=1.26" }}
     - pandas >=2.2
     - pillow >=10
-    - pyarrow >=18
+    - pyarrow >=20
     - python-calamine >=0.3.1
     - scikit-learn >=1.6
     - scipy >=1.11
