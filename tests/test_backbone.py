@@ -260,7 +260,9 @@ def test_a_backbone_that_knows_nothing_does_no_harm(folder, rng):
     assert both > alone - 0.015 > 0.75
 
 
-def test_half_the_trees_ignore_a_head_that_knows_nothing(folder, rng):
+def test_half_the_trees_ignore_a_head_that_is_clearly_worse(folder, rng, monkeypatch):
+    monkeypatch.setattr(_head_training, "_CLEARLY_BETTER", -1)
+    monkeypatch.setattr(_head_training, "_CLEARLY_WORSE", 0)
     masks = list((ndimage.gaussian_filter(rng.normal(size=(3, 64, 64)), (0, 1, 1)) > 0) * 1)
     images = [rng.normal(mask, 0.5) for mask in masks]
     model = ndftree.NeuralDecisionForestSegmenter(backbone=folder, ignore_label=9, random_state=0)

@@ -25,13 +25,18 @@ def dependence_on(view: ModelView[Any], cells: Array, column: int) -> tuple[Arra
     grid = _choose_grid(cells[:, column], view.inputs.encoder.kinds[column] == Kind.CATEGORY)
     if not len(grid):
         return grid, np.empty((0, 0))
-    # scikit-learn's own grid fails on missing values, but that of a category is its values.
     frame = pd.DataFrame(cells, columns=view.inputs.names, copy=True).infer_objects()
-    frame.isetitem(column, np.resize(grid, len(cells)))
-    found = partial_dependence(
-        view.estimator, frame, [column], categorical_features=[column], method="brute"
-    )
-    return found["grid_values"][0], found["average"]
+    values, means = [], []
+    # scikit-learn's own grid fails on missing values, but that of a category is its values. They go
+    # one at a time, since version 1.6 mistakes a grid of two for a pair of classes.
+    for value in np.unique(grid)[:, None]:
+        frame.isetitem(column, value.repeat(len(cells)))
+        found = partial_dependence(
+            view.estimator, frame, [column], categorical_features=[column], method="brute"
+        )
+        values.append(found["grid_values"][0])
+        means.append(found["average"])
+    return np.concatenate(values), np.hstack(means)
 
 
 def _choose_grid(cells: Array, is_category: bool) -> Array:
