@@ -57,6 +57,8 @@ class Fit(_Estimator):
 
 
 class Fitted(_Estimator):
+    warmup_time = 0.1  # a first prediction builds tables that later ones reuse
+
     def setup_cache(self) -> dict[str, Any]:
         models = {}
         for name in ESTIMATORS:
