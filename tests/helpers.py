@@ -23,7 +23,7 @@ from ndftree import (
 from ndftree._core import _kernels
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or forks")
-needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="uses links, modes or signals")
+needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="uses links or modes")
 not_sanitized = pytest.mark.skipif(
     "asan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer has its own allocator"
 )

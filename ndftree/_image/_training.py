@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -202,8 +201,8 @@ class SegmenterTrainer:
         size = stage.group_size
         n_inputs = min(-(-n_inputs // size), len(stage.probes)) * size
         settings = core_settings(p | {"max_features": n_inputs}, len(pixels.samples), size)
-        job = partial(GrowthJob, settings, pixels.source, Likelihood(cascade.n_classes))
-        grow = job(samplers := self._draw_samplers(pixels, by_fold)).grow
+        samplers = self._draw_samplers(pixels, by_fold)
+        grow = GrowthJob(settings, pixels.source, Likelihood(cascade.n_classes), samplers).grow
         seeds, trees = np.array(list(samplers)), np.empty(len(samplers), object)
         blind = self._choose_trees_without_head(cascade, len(seeds))
         with progress_bar(f"{title}Growing trees", len(seeds), p["verbose"]) as report:
