@@ -30,7 +30,7 @@ class SplitAlgebra(Splits):
 
     def by_weight(self, of_inputs: Array, otherwise: float) -> Array:
         """Give each first-layer weight its input's value."""
-        return np.append(of_inputs, otherwise)[self.input_of_weight]
+        return np.append(of_inputs, [otherwise])[self.input_of_weight]
 
     def shifted(self, weights: Array, origins: Array) -> Array:
         """Return the weights that do the same on inputs measured from these origins."""

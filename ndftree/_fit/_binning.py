@@ -20,7 +20,7 @@ def choose_edges(values: Array, max_bins: int) -> Array:
         lasts = np.unique(lasts.clip(max=len(distinct) - 2))
     below, above = distinct[lasts], distinct[lasts + 1]
     middles = below / 2 + above / 2
-    return np.append(np.where(middles < above, middles, below), np.inf).astype(np.float32)
+    return np.append(np.where(middles < above, middles, below), [np.inf]).astype(np.float32)
 
 
 def bin_values(values: Array, edges: Array) -> Binned:

@@ -102,7 +102,7 @@ class Draws:
     def counts(self, seed: int) -> Array:
         """Return how often the tree of this seed drew each of the user's rows."""
         counts = _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
-        return np.append(counts, 0)[self.places]
+        return np.append(counts, [0])[self.places]
 
     def _checksum(self) -> int:
         return zlib.crc32(self.counts(0).astype("<i4").tobytes())
