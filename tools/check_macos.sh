@@ -28,5 +28,8 @@ cpu = 'aarch64'
 endian = 'little'
 END
 
-meson setup --reconfigure --cross-file "$work/cross.ini" "$work/build"
-meson compile -C "$work/build" "$@"
+# Zig leaves a file in the working directory when Meson probes it.
+source=$PWD
+cd "$work"
+meson setup --reconfigure --cross-file cross.ini build "$source"
+meson compile -C build "$@"
