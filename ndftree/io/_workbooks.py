@@ -1,6 +1,7 @@
 """Reads a sheet of an Excel or OpenDocument workbook."""
 
 import datetime
+import inspect
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,13 @@ from ._errors import FileError, decoding, option
 from ._layout import SAMPLE_ROWS, find_layout, used
 from ._source import Options, Source
 
+# python-calamine 0.12 warns unless this is given, and earlier versions do not take it.
+_SHEET_OPTIONS = (
+    {"load_merged_cells": False}
+    if "load_merged_cells" in inspect.signature(CalamineWorkbook.get_sheet_by_name).parameters
+    else {}
+)
+
 
 def _choose_sheet(path: Path, workbook: Any, choice: str | int | None) -> Any:
     names = workbook.sheet_names
@@ -25,9 +33,9 @@ def _choose_sheet(path: Path, workbook: Any, choice: str | int | None) -> Any:
         known |= {name.casefold(): name for name in names if isinstance(choice, str)}
         if str(choice).casefold() not in known:
             raise FileError(f"{path} has no sheet {choice!r}: its sheets are {listed}.")
-        return workbook.get_sheet_by_name(known[str(choice).casefold()])
+        return workbook.get_sheet_by_name(known[str(choice).casefold()], **_SHEET_OPTIONS)
     sheets = [
-        workbook.get_sheet_by_name(own.name)
+        workbook.get_sheet_by_name(own.name, **_SHEET_OPTIONS)
         for own in workbook.sheets_metadata
         if own.typ == SheetTypeEnum.WorkSheet and own.visible == SheetVisibleEnum.Visible
     ]
