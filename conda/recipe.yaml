@@ -1,7 +1,7 @@
 # rattler-build build --recipe conda --channel conda-forge
 package:
   name: ndftree
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ..

@@ -60,8 +60,12 @@ def _to_backbones(state: State) -> State:
     return state
 
 
+def _to_version_4(state: State) -> State:
+    return state
+
+
 # The first step leads from version 1 to version 2. A released step never changes.
-STEPS = [Step(_to_version_2), Step(_to_backbones)]
+STEPS = [Step(_to_version_2), Step(_to_backbones), Step(_to_version_4)]
 
 
 def format_version() -> int:
