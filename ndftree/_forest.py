@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import r2_score
@@ -11,12 +11,11 @@ from ._base import TrainingSet
 from ._base._forest import FOREST_RULES, BaseForest
 from ._base._tasks import MAPPINGS, GrownClassifier, GrownRegressor
 from ._core._tree import Tree
-from ._fit._calibration import GREATEST_POWER, out_of_bag_votes, sharpen
+from ._fit._calibration import GREATEST_POWER, Doubt, out_of_bag_votes, sharpen
 from ._fit._growth import GrowthJob
 from ._fit._sampling import Sampler, sort_samples
 from ._format._state import State, get, require
-from ._input import Columns
-from ._input._copies import merge_copies
+from ._input import Columns, Encoder
 from ._input._targets import ClassWeight
 from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from ._utils._parameters import BOOLEAN, MAPPING, NONE, Rules, number, one_of
@@ -109,9 +108,10 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         "class_weight": [NONE, one_of("balanced", "balanced_subsample"), MAPPING, MAPPINGS],
         "probability_power": [one_of("auto"), number(1, GREATEST_POWER)],
     }
-    _fitted_attributes = (*BaseForest._fitted_attributes, "probability_power_")
+    _fitted_attributes = (*BaseForest._fitted_attributes, "probability_power_", "_doubt")
     _kind = "forest"
     _member = NeuralDecisionTreeClassifier
+    _doubt: Doubt | None = None
 
     def __init__(
         self,
@@ -193,15 +193,16 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         n_drawn = self._count_drawn(len(samples), int(sizes.min() * len(sizes)))
         return Sampler(samples, max(n_drawn, len(sizes)), True, reweighs, balances_draw=True)
 
-    def _plan(
-        self, training: TrainingSet, sampler: Sampler, seed: int, n_threads: int
-    ) -> dict[str, Any]:
+    def _plan(self, training: TrainingSet, seed: int, n_threads: int) -> dict[str, Any]:
         if self.n_outputs_ > 1 and self.probability_power not in ("auto", 1):
             raise ValueError("A probability_power above 1 needs y to have one output.")
-        return super()._plan(training, sampler, seed, n_threads)
+        doubt = None
+        if self.probability_power == "auto":
+            doubt = Doubt.of(training.targets, list(map(len, self._each_classes)))
+        return super()._plan(training, seed, n_threads) | {"doubt": doubt}
 
     def _keep_plan(self, parameters: Mapping[str, Any]) -> None:
-        power = parameters["probability_power"]
+        power, self._doubt = parameters["probability_power"], parameters["doubt"]
         self.probability_power_ = 1.0 if power == "auto" else float(power)
 
     def _keep_held_out_rows(
@@ -212,14 +213,9 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         seeds: list[int],
         n_threads: int,
     ) -> None:
-        if self.probability_power != "auto" or sampler.n_drawn is None or self.n_outputs_ > 1:
+        if self.probability_power != "auto" or not sampler.has_judges or self.n_outputs_ > 1:
             return
-        if self._chooses_rows():  # and so pilot trees have chosen the power
-            return
-        table = training.table.take(training.kept)
-        _, originals = merge_copies(table, self._encoder.kinds, training.targets[:, None])
-        has_copy = np.bincount(originals)[originals] > 1
-        votes = out_of_bag_votes(self._trees(), job.source, sampler, seeds, has_copy, n_threads)
+        votes = out_of_bag_votes(self._trees(), job, sampler, seeds, n_threads)
         self.probability_power_ = votes.choose_power(len(seeds))
 
     def _set_trees(self, trees: list[Tree], chosen: Mapping[str, Any]) -> None:
@@ -229,20 +225,28 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         if self.probability_power != "auto":
             self.probability_power = 1.0
 
+    def _with_trees(self, trees: list[Tree], encoder: Encoder | None = None) -> Self:
+        other = super()._with_trees(trees, encoder)
+        other._doubt = self._doubt
+        return other
+
     def _as_probabilities(self, table: Array) -> Any:
-        return super()._as_probabilities(sharpen(table, self.probability_power_))
+        table = sharpen(table, self.probability_power_)
+        return super()._as_probabilities(self._doubt.add_to(table) if self._doubt else table)
 
     def _view(self) -> ModelView[Columns]:
-        return replace(super()._view(), power=self.probability_power_)
+        return replace(super()._view(), power=self.probability_power_, doubt=self._doubt)
 
     def _export(self) -> State:
-        return super()._export() | {"probability_power": self.probability_power_}
+        doubt = self._doubt and self._doubt.pack()
+        return super()._export() | {"probability_power": self.probability_power_, "doubt": doubt}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
         power = self.probability_power_ = get(state, "probability_power", float)
         greatest = GREATEST_POWER if self.n_outputs_ == 1 else 1
         require(1 <= power <= greatest, "its probability_power is out of range")
+        self._doubt = None if state["doubt"] is None else Doubt.unpack(state["doubt"], self._width)
 
     def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any:
         truth, predicted = self._as_labels(targets), self._as_labels(outputs)

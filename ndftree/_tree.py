@@ -106,6 +106,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier, BaseTree):
     """
 
     _kind = "tree"
+    _merges_copies = False
 
     def __init__(
         self,

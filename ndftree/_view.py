@@ -298,6 +298,8 @@ class ModelView(Generic[Inputs]):
     boosting: Boosting | None = None
     # A forest raises its trees' mean probabilities to this power, and rescales them to sum to 1.
     power: float = 1.0
+    # Its `Doubt` is then added to those.
+    doubt: Any = None
 
     @property
     def has_images(self) -> bool:

@@ -141,7 +141,7 @@ def test_squash(dtype, seed, m):
 
     def run():
         out = np.empty((5, m), np.float32)
-        return out, squash(values, centres, factors, offsets, out)
+        return out, squash(values, centres, factors, offsets, None, out)
 
     out, seen = run()
     assert seen == (False, False)

@@ -4,7 +4,6 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,16 +12,14 @@ from numpy.typing import ArrayLike
 from .._core import _predict
 from .._core._source import FeatureSource
 from .._core._tree import Tree
-from .._fit._bags import Fold, draw_bags, given_folds, holding_keys, read_groups
-from .._fit._boosting import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
+from .._fit._bags import Fold, draw_bags, given_folds
+from .._fit._boosting import NO_BAG, BagResult, BoostedBag, BoostingJob, Labelled, boosting_defaults
 from .._fit._cluster import active_client, boost_on_cluster
 from .._fit._growth import GROWTH_RULES
 from .._fit._leaves import read_directions
 from .._fit._objectives import Objective
 from .._format._state import State, get, get_array, pack_trees, require, unpack_trees
-from .._input import Columns, Encoder, Table
-from .._input._copies import merge_copies
-from .._input._statistics import add_statistics
+from .._input import Columns, Encoder
 from .._input._targets import read_weights, to_unit_mean
 from .._utils._parameters import (
     BOOLEAN,
@@ -76,8 +73,6 @@ BOOSTING_RULES: Rules = {
 class Stopping:
     """What the user said of the rows to stop on."""
 
-    # For each row of the training set: a number that the rows of one group share.
-    units: Array | None = None
     folds: list[Fold] | None = None
     # X, y and the weights.
     validation: tuple[Any, Any, Any] | None = None
@@ -86,6 +81,7 @@ class Stopping:
 class BoostedEstimator(TableEstimator):
     _rules: ClassVar[Rules] = {**TableEstimator._rules, **BOOSTING_RULES}
     _family = "boosted"
+    _encodes_in_detail = True
     _trains_by_column = True  # since shallow trees read a few columns of many rows
     _fitted_attributes = (*INPUT_ATTRIBUTES, "_bags", "_boosting", "_oob_scores", "_origin")
 
@@ -149,20 +145,15 @@ class BoostedEstimator(TableEstimator):
             self.__dict__.pop("_notes", None)
             splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
             splits = None if splits is None else list(splits)
-            keys_of = partial(holding_keys, splits, groups)
-            training = self._read_training_set(X, y, sample_weight, n_threads, False, keys_of)
+            training = self._read_training_set(
+                X, y, sample_weight, n_threads, False, groups, splits
+            )
             stopping = Stopping(
-                None
-                if groups is None
-                else read_groups(groups, len(training.positions), training.kept),
                 None if splits is None else given_folds(splits, training.positions),
                 None if X_val is None else (X_val, y_val, sample_weight_val),
             )
             self._fit(training, n_threads, stopping)
         return self
-
-    def _arrange_rows(self, table: Table, kinds: Array, targets: Array) -> tuple[Array, Array]:
-        return merge_copies(table, kinds, targets)
 
     def _read_validation(self, X: TableLike, y: Any, weights: Any, n_threads: int) -> Labelled:
         try:
@@ -186,44 +177,32 @@ class BoostedEstimator(TableEstimator):
                 done = boost_on_cluster(client, job, earlier, report)
             else:
                 done = job.run(range(len(job.folds)), earlier, n_threads, report)
-        self._keep_bags(job, [bag for bag, _ in done], n_threads)
-        self._keep_out_of_bag(job, [scores for _, scores in done], training)
+        self._keep_bags(job, done, n_threads)
+        self._keep_out_of_bag(job, done, training)
         self._origin = origin
 
-    def _keep_bags(self, job: BoostingJob, bags: list[BoostedBag], n_threads: int) -> None:
-        self._bags, self._oob_scores, self._origin = bags, None, None
-        self._boosting = Boosting(job.objective.baseline, job.objective.link)
+    def _keep_bags(self, job: BoostingJob, done: list[BagResult], n_threads: int) -> None:
+        self._bags, self._oob_scores, self._origin = [result.bag for result in done], None, None
+        baseline, residuals = job.objective.baseline, np.hstack([r.residuals for r in done])
+        if len(residuals):
+            weights = np.hstack([result.weights for result in done])
+            baseline = baseline + job.objective.correction(residuals, weights)
+        self._boosting = Boosting(baseline, job.objective.link)
         if job.objective.link == "exp":
             self._match_total(job.training, n_threads)
 
-    def _keep_out_of_bag(self, job: BoostingJob, each: list[Array], training: TrainingSet) -> None:
+    def _keep_out_of_bag(self, job: BoostingJob, done: list[BagResult], training: TrainingSet) -> None:
         # The last row stands for those of zero weight.
         totals = np.zeros((len(training.kept) + 1, len(job.objective.baseline)))
         counts = np.zeros((len(totals), 1))
-        for (_, held), scores in zip(job.folds, each, strict=True):
-            totals[held] += scores
+        for (_, held), result in zip(job.folds, done, strict=True):
+            totals[held] += result.held_scores
             counts[held] += 1
         means = totals / np.where(counts > 0, counts, np.nan)
         self._oob_scores = means[training.positions] if counts.any() else None
 
     def _plan(
         self, training: TrainingSet, stopping: Stopping, seed: int, n_threads: int
-    ) -> BoostingJob:
-        """This also adds the target statistics to the encoder."""
-        rows, source, targets = (
-            training.table.take(training.kept),
-            training.source,
-            training.targets,
-        )
-        self._encoder, statistics = add_statistics(self._encoder, rows, targets, training.weights)
-        if statistics:
-            source = self._encoder.encode(rows, n_threads, by_column=True)
-        return self._make_job(
-            replace(training, source=source), statistics, stopping, seed, n_threads
-        )
-
-    def _make_job(
-        self, training: TrainingSet, statistics: Any, stopping: Stopping, seed: int, n_threads: int
     ) -> BoostingJob:
         source, targets = training.source, training.targets
         labelled = Labelled(source, targets, training.weights)
@@ -235,12 +214,13 @@ class BoostedEstimator(TableEstimator):
         given, validation = self.get_params(deep=False), None
         if stopping.validation:
             validation = self._read_validation(*stopping.validation, n_threads)
-        units = np.arange(len(targets), dtype="i4") if stopping.units is None else stopping.units
+        units = np.arange(len(targets), dtype="i4") if training.groups is None else training.groups
         folds = stopping.folds or draw_bags(given, targets, units, bool(validation), seed)
-        chosen = boosting_defaults(given, source, len(folds), bool(validation or len(folds[0][1])))
+        stops = bool(validation or len(folds[0][1]))
+        chosen = boosting_defaults(given, labelled, objective, len(folds), stops)
         seeds = draw_seeds(seed, len(folds))
         return BoostingJob(
-            chosen, objective, labelled, validation, folds, seeds, statistics, units, directions
+            chosen, objective, labelled, validation, folds, seeds, training.cross_fitter, directions
         )
 
     def _match_total(self, training: Labelled, n_threads: int) -> None:

@@ -1,5 +1,6 @@
 """A forest of grown trees, whatever it predicts."""
 
+import copy
 import math
 import warnings
 import zlib
@@ -13,11 +14,15 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._core import _predict
+from .._core._source import RowSubset
 from .._core._tree import Tree
-from .._fit._automatic import choose_draw, choose_smoothing, forest_defaults
+from .._fit._automatic import forest_defaults
 from .._fit._cluster import active_client, grow_on_cluster
+from .._fit._growth import GrowthJob
+from .._fit._pilots import choose_smoothing, draw_for_noise, draw_for_variety
 from .._fit._sampling import Draws, Fingerprint, Sampler
 from .._format._state import State, get, get_array, pack_parameters, require, unpack_parameters
+from .._input import Table
 from .._utils._parameters import (
     BOOLEAN,
     CALLABLE,
@@ -90,15 +95,22 @@ class BaseForest(GrownEstimator):
     def _continues_fit(self) -> bool:
         return bool(self.warm_start) and hasattr(self, "estimators_")
 
+    def _cover(self, table: Table) -> None:
+        self._trees()  # which checks that they all share the encoder
+        before = self._encoder
+        super()._cover(table)
+        if self._encoder is not before:
+            self.estimators_ = list(map(copy.copy, self.estimators_))
+            for estimator in self.estimators_:
+                estimator._encoder = self._encoder
+
     def _fit(self, training: TrainingSet, n_threads: int) -> None:
         earlier = self.estimators_ if self._continues_fit() else []
         if earlier:
             self._check_warm_start(earlier)
-        sampler = self._make_sampler(training)
         seeds = draw_seeds(self.random_state, self.n_estimators)
-        parameters = self._plan(training, sampler, seeds[0], n_threads)
-        if self._chooses_rows():
-            sampler = choose_draw(sampler, parameters["leaf_smoothing"], self._has_values)
+        parameters = self._plan(training, seeds[0], n_threads)
+        sampler = self._choose_sampler(training, parameters)
         if earlier:
             sampler = self._draw_as_before(sampler, training)
         job, seeds = self._make_job(parameters, training, sampler), seeds[len(earlier) :]
@@ -116,10 +128,19 @@ class BaseForest(GrownEstimator):
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
         if self.oob_score:
-            self._predict_out_of_bag(training, draws, n_threads)
+            self._predict_out_of_bag(training, job, sampler, n_threads)
         if self._draw is not None:
             seeds = [estimator._seed for estimator in self.estimators_]
             self._keep_held_out_rows(training, job, sampler, seeds, n_threads)
+
+    def _choose_sampler(self, training: TrainingSet, parameters: Mapping[str, Any]) -> Sampler:
+        sampler = self._make_sampler(training)
+        if not self._chooses_rows():
+            return sampler
+        n_features = len(training.source.varying_features())
+        if sampler.n_drawn is None:
+            sampler = draw_for_variety(sampler, parameters["max_features"], n_features)
+        return draw_for_noise(sampler, parameters["leaf_smoothing"], training.targets)
 
     def _identify_draw(self, sampler: Sampler, training: TrainingSet) -> Fingerprint:
         draw = sampler.fingerprint()
@@ -147,16 +168,17 @@ class BaseForest(GrownEstimator):
         if wanted is not None and (held is None or (wanted * (wanted != held)).any()):
             raise ValueError("warm_start keeps trees that grew without this monotonic_cst.")
 
-    def _plan(
-        self, training: TrainingSet, sampler: Sampler, seed: int, n_threads: int
-    ) -> dict[str, Any]:
+    def _plan(self, training: TrainingSet, seed: int, n_threads: int) -> dict[str, Any]:
         """Return the parameters, with a choice for every "auto" that the trees need."""
-        given, automatic = self.get_params(), forest_defaults(training.source, training.targets)
+        given = self.get_params()
+        automatic = forest_defaults(training.source, training.targets, training.weights)
         parameters = self._parameters_with(automatic, training)
         if given["leaf_smoothing"] == "auto":
-            pilot = self._make_job(parameters | {"leaf_smoothing": 0}, training, sampler)
+            unsmoothed = parameters | {"leaf_smoothing": 0}
+            sampler = self._choose_sampler(training, unsmoothed)
+            pilot = self._make_job(unsmoothed, training, sampler)
             chosen, votes = choose_smoothing(pilot, sampler, training.targets, seed, n_threads)
-            if votes and sampler.n_drawn is None:  # the pilots draw no rows either
+            if votes and not sampler.has_judges:
                 chosen["probability_power"] = votes.choose_power(self.n_estimators)
             parameters |= {name: own for name, own in chosen.items() if given[name] == "auto"}
         return parameters
@@ -170,7 +192,7 @@ class BaseForest(GrownEstimator):
         if n_drawn > n_rows:
             raise ValueError(
                 f"max_samples is {n_drawn}, but there are only {n_rows} samples. Rows of zero "
-                "weight do not count, and nor do a regressor's copies of a row."
+                "weight do not count, and nor do accidental copies of a row."
             )
         return n_drawn
 
@@ -200,25 +222,32 @@ class BaseForest(GrownEstimator):
             estimator._set_trees([tree], chosen)
         return estimators
 
-    def _predict_out_of_bag(self, training: TrainingSet, draws: Draws, n_threads: int) -> None:
+    def _predict_out_of_bag(
+        self, training: TrainingSet, job: GrowthJob, sampler: Sampler, n_threads: int
+    ) -> None:
         if self._draw is None:
             raise ValueError(
                 "oob_score with warm_start needs the same y, sample_weight, bootstrap and "
                 "max_samples in every call to fit, to know which rows each tree left out."
             )
-        n_rows, source = training.table.shape[0], training.source
-        if not np.array_equal(training.kept, np.arange(n_rows)):
-            source = self._encoder.encode(training.table, n_threads)
-        (totals, votes), n_votes = np.zeros((2, n_rows, self._width)), np.zeros((n_rows, 1))
+        totals, counts = np.zeros((len(training.kept), self._width)), np.zeros(len(training.kept))
         for estimator in self.estimators_:
-            _predict.predict_mean([estimator.tree_], source, votes, n_threads)
-            is_held = draws.counts(estimator._seed)[:, None] == 0
-            totals += votes * is_held
-            n_votes += is_held
-        self._oob_outputs = totals / np.where(n_votes > 0, n_votes, np.nan)
+            rows = sampler.held_out(estimator._seed)
+            if len(rows):
+                votes = np.empty((len(rows), self._width))
+                source = RowSubset(job.source_of(estimator._seed), rows)
+                _predict.predict_mean([estimator.tree_], source, votes, n_threads)
+                totals[rows] += votes
+                counts[rows] += 1
+        means = totals / np.where(counts > 0, counts, np.nan)[:, None]
+        self._oob_outputs, is_weighted = means[training.positions], training.positions >= 0
+        if not is_weighted.all():  # no tree drew those rows
+            others = training.table.take(np.flatnonzero(~is_weighted))
+            out = np.empty((others.shape[0], self._width))
+            self._oob_outputs[~is_weighted] = self._fill_by_block(others, out, self._write_outputs)
 
-        is_scored = (training.positions >= 0) & (n_votes[:, 0] > 0)
-        if n_missed := np.count_nonzero(n_votes == 0):
+        is_scored = is_weighted & (counts[training.positions] > 0)
+        if n_missed := np.count_nonzero(is_weighted & ~is_scored):
             warnings.warn(
                 f"{n_missed} rows were in every tree's sample, and are left out of oob_score_. "
                 "More trees would cover them.",

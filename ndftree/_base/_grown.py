@@ -92,12 +92,15 @@ class GrownEstimator(TableEstimator):
         settings = core_settings(
             parameters, len(training.targets), 1, self._has_values, self._is_thrifty
         )
-        limits = np.ptp(usual_range(training.targets), axis=0) if self._has_values else None
+        spans = np.ptp(usual_range(training.targets), axis=0) if self._has_values else None
         directions = (
             self._directions(self.monotonic_cst) if self._width > 1 or self._has_values else None
         )
-        criterion = self._criterion(training)
-        return GrowthJob(settings, training.source, criterion, sampler, directions, limits)
+        criterion, cross_fitter = self._criterion(training), training.cross_fitter
+        out_of_fold = cross_fitter.out_of_fold if cross_fitter.learned else None
+        return GrowthJob(
+            settings, training.source, criterion, sampler, directions, spans, out_of_fold
+        )
 
     def _keep_held_out_rows(
         self,

@@ -6,8 +6,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .._format._state import State, get, require
-from .._input import Table
-from .._input._copies import merge_copies
 from .._input._numbers import read_numbers
 from .._utils._typing import Array, TableLike
 from ._table import TableEstimator
@@ -32,9 +30,6 @@ class TableRegressor(RegressorMixin, TableEstimator):
         else:
             self.n_outputs_ = values.shape[1]
         return values, weights
-
-    def _arrange_rows(self, table: Table, kinds: Array, targets: Array) -> tuple[Array, Array]:
-        return merge_copies(table, kinds, targets)
 
     def _as_numbers(self, values: Array) -> Array:
         return values[:, 0] if self.n_outputs_ == 1 else values

@@ -3,7 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,8 +12,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core._source import FeatureSource
+from .._fit._bags import holding_keys, read_groups
 from .._format._state import State, Stored
-from .._input import Columns, Table, as_table, find_categorical, fit_encoder, header_of
+from .._input import (
+    Columns,
+    CrossFitter,
+    Table,
+    Targets,
+    as_table,
+    find_categorical,
+    fit_encoder,
+    header_of,
+)
 from .._input._copies import merge_copies
 from .._input._encoder import Encoder
 from .._input._schema import unpack_columns
@@ -63,6 +73,9 @@ class TrainingSet:
     source: FeatureSource
     targets: Array
     weights: Array
+    # A number that the rows of one group share.
+    groups: Array | None
+    cross_fitter: CrossFitter
 
 
 class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
@@ -71,6 +84,9 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
     _rules: ClassVar[Rules] = RUN_RULES
     _trains_by_column: ClassVar[bool] = False
     _takes_several_outputs: ClassVar[bool] = False
+    _encodes_in_detail: ClassVar[bool] = False
+    # Whether it holds rows out, so that an accidental copy of a row would mislead it.
+    _merges_copies: ClassVar[bool] = True
 
     categorical_features: Any
     n_jobs: int | None
@@ -103,15 +119,13 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _write_outputs(self, source: FeatureSource, out: Array, n_threads: int) -> None: ...
 
-    def _arrange_rows(
-        self, table: Table, kinds: Array, targets: Array
-    ) -> tuple[Array, Array] | None:
-        """Return the rows to keep and each row's position among them, or None to keep all."""
-        return None
-
     def _continues_fit(self) -> bool:
         """Whether `fit` adds to the present model, whose outputs and encoding must then stay."""
         return False
+
+    def _cover(self, table: Table) -> None:
+        """Widen the range that numbers are held to, so that new trees can learn from new rows."""
+        self._encoder = self._encoder.widened(table)
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
@@ -135,6 +149,9 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         with all_or_nothing(self):
             self.__dict__.pop("_notes", None)
             continues = self._continues_fit()
+            if continues:
+                table = self._read(X)
+                self._cover(table.take(np.flatnonzero(read_weights(sample_weight, table.shape[0]))))
             self._fit(self._read_training_set(X, y, sample_weight, n_threads, continues), n_threads)
         return self
 
@@ -145,12 +162,10 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         sample_weight: ArrayLike | None,
         n_threads: int,
         continues: bool,
-        keys_of: Callable[[Array], Array] | None = None,
+        groups: ArrayLike | None = None,
+        splits: list[Any] | None = None,
     ) -> TrainingSet:
-        """With `continues`, keep the fitted outputs and encoding, and change nothing.
-
-        `keys_of` takes the rows' positions, and returns keys that copies must share to be merged.
-        """
+        """With `continues`, keep the fitted outputs and encoding, and change nothing."""
         table = as_table(X)
         validate_data(self, header_of(X), skip_check_array=True, reset=not continues)
         weights = read_weights(sample_weight, table.shape[0])
@@ -162,20 +177,41 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         kept, positions = np.flatnonzero(weights), np.full(len(weights), -1, np.int32)
         rows = table if len(kept) == len(weights) else table.take(kept)
         positions[kept], weights = np.arange(len(kept)), weights[kept]
-        arranged = (
-            merge_copies(rows, kinds, all_targets[kept], keys_of(positions))
-            if keys_of
-            else self._arrange_rows(rows, kinds, all_targets[kept])
+        if self._merges_copies:
+            keys = holding_keys(splits, groups, positions)
+            if merged := merge_copies(rows, kinds, all_targets[kept], keys):
+                chosen, positions[kept] = merged
+                kept, weights = kept[chosen], np.bincount(merged[1], weights)
+                rows = table.take(kept)
+        group_codes = None if groups is None else read_groups(groups, len(positions), kept)
+        training = self._encode_rows(
+            rows, all_targets[kept], weights, n_threads, None if continues else kinds, group_codes
         )
-        if arranged:
-            chosen, positions[kept] = arranged
-            kept, weights = kept[chosen], np.bincount(arranged[1], weights)
-            rows = table.take(kept)
-        targets, weights = all_targets[kept], to_unit_mean(weights)
-        if not continues:
-            self._encoder = fit_encoder(rows, kinds, targets, weights, n_threads)
-        source = self._encoder.encode(rows, n_threads, self._trains_by_column)
-        return TrainingSet(table, all_targets, positions, kept, source, targets, weights)
+        return replace(
+            training, table=table, all_targets=all_targets, positions=positions, kept=kept
+        )
+
+    def _encode_rows(
+        self,
+        table: Table,
+        targets: Array,
+        weights: Array,
+        n_threads: int,
+        kinds: Array | None = None,
+        groups: Array | None = None,
+    ) -> TrainingSet:
+        """Encode rows of positive weight. Given the columns' `kinds`, first fit a new encoder."""
+        weights, every = to_unit_mean(weights), np.arange(len(weights), dtype=np.int32)
+        standard = Targets(targets, weights, self._width)
+        if kinds is not None:
+            self._encoder = fit_encoder(
+                table, kinds, standard, groups, self._encodes_in_detail, n_threads
+            )
+        source = self._encoder.encode(table, n_threads, self._trains_by_column)
+        cross_fitter = self._encoder.cross_fitter(table, source, standard, groups)
+        return TrainingSet(
+            table, targets, every, every, source, targets, weights, groups, cross_fitter
+        )
 
     def _check_output_count(self, count: int) -> None:
         if count != self.n_outputs_:

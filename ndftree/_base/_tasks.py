@@ -10,7 +10,7 @@ from .._core._source import FeatureSource
 from .._core.grow._criterion import Criterion
 from .._core.grow._deviance import Poisson, SquaredError
 from .._core.grow._likelihood import Likelihood
-from .._fit._automatic import grow_pilots
+from .._fit._pilots import grow_pilots
 from .._fit._growth import GrowthJob
 from .._fit._held_out import Errors, Reached, reach_leaves
 from .._fit._sampling import Sampler
@@ -93,17 +93,21 @@ class GrownRegressor(GrownEstimator, TableRegressor):
     ) -> None:
         """Keep what `predict_quantiles` needs. If no tree left a row out, pilot trees do."""
         trees = judges = self._trees()
+
+        def judge(number: int) -> Reached:
+            rows = sampler.held_out(seeds[number])
+            step = max(int(len(rows) / (_ENOUGH_HELD_SHARE * len(sampler.samples))), 1)
+            source = job.source_of(seeds[number])
+            return reach_leaves(trees[number], source, rows[number % step :: step])
+
         if sampler.n_drawn is not None:
-            held = list(map_in_threads(sampler.left_out, seeds, n_threads))
-            step = max(int(len(held[0]) / (_ENOUGH_HELD_SHARE * len(sampler.samples))), 1)
-            held = [rows[number % step :: step] for number, rows in enumerate(held)]
-            reached = judged = reach_leaves(trees, job.source, held, n_threads)
+            reached = judged = list(map_in_threads(judge, range(len(trees)), n_threads))
         else:
-            judges, rows = grow_pilots(job, sampler, seeds[0], min(len(trees), 4), n_threads)
-            reached, judged = (
-                reach_leaves(own, job.source, [rows["row"]] * len(own), n_threads)
-                for own in (trees, judges)
-            )
+            count = min(len(trees), 4)
+            pilots = grow_pilots(job, sampler, seeds[0], count, n_threads)
+            judges, rows = pilots.trees, pilots.held["row"]
+            reached = [reach_leaves(tree, job.source, rows) for tree in trees]
+            judged = [reach_leaves(tree, pilots.source, rows) for tree in judges]
         self._quantiles = None
         if any(len(rows) for rows, _ in reached):
             residuals = _residuals(

@@ -1,6 +1,7 @@
 """A single grown tree, whatever it predicts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from scipy import sparse
@@ -34,7 +35,9 @@ class BaseTree(GrownEstimator):
         sampler = Sampler(sort_samples(training.targets, training.weights))
         job, seeds = self._make_job(parameters, training, sampler), draw_seeds(self.random_state, 1)
         with progress_bar("Growing a tree", 1, self.verbose) as report:
-            self._set_trees(job.grow(seeds, n_threads, report), parameters)
+            # No row judges it, and `apply` should send its rows to the leaves that count them.
+            trees = replace(job, out_of_fold=None).grow(seeds, n_threads, report)
+        self._set_trees(trees, parameters)
         self._keep_held_out_rows(training, job, sampler, seeds, n_threads)
 
     def _trees(self) -> list[Tree]:

@@ -69,7 +69,8 @@ class ModelReader:
         # Only a model that knows how its columns were spelt takes 1.0 for the category 1.
         self._is_lenient = "spelling" in model._notes
         self._spellings, self._aliases = {}, {}
-        for column, codes in encoder.categories.items():
+        for column, block in encoder.categories.items():
+            codes = block.vocabulary
             if codes.contents == "numbers":
                 self.kinds[names[column]] = Kind.NUMBER
             else:
@@ -120,7 +121,7 @@ class ModelReader:
 
     def _check_spelling(self, column: int, values: Any) -> None:
         """A new category is no mistake, but another spelling of an old one is."""
-        known = set(self.columns.encoder.categories[column].categories)
+        known = set(self.columns.encoder.categories[column].vocabulary.categories)
         for value in values.cat.categories:
             if value not in known and (like := self._spellings[column].get(_loosely(value))):
                 warnings.warn(

@@ -70,7 +70,8 @@ def labelled_dataset(model: GrownEstimator, training: TrainingSet) -> Dataset:
     width, scale = view.width, value_scale(view, training)
     targets = scale.standardize(training.targets).astype(np.float32) if scale else training.targets
     directions = read_directions(model.monotonic_cst, view.inputs) if scale or width > 1 else None
-    return Dataset(training.source, targets, training.weights, width, None, scale, directions)
+    source = training.cross_fitter.out_of_fold(np.arange(0), 0)
+    return Dataset(source, targets, training.weights, width, None, scale, directions)
 
 
 def sharpened(probabilities: Array, power: int) -> Array:

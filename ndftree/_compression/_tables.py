@@ -14,7 +14,6 @@ from .._base._grown import GrownEstimator
 from .._core._tree import Tree
 from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._format._files import to_bytes
-from .._input import fit_encoder
 from .._view import view_of
 from ._context import Context, check_budget
 from ._distillation import Dataset, distill, labelled_dataset, sharpened
@@ -117,19 +116,19 @@ class ForestCompressor:
         """A full forest of networks, and the rows as it encodes them: the model, if it is one."""
         model, training, ctx = self.model, self.training, self.ctx
         encoder, n_trees = self.view.inputs.encoder, len(self.view.output_trees)
-        if encoder.scaler and n_trees >= _FEWEST_TREES_TO_TEACH and model.topology != "threshold":
+        is_scaled = encoder.numbers.scaler is not None
+        if is_scaled and n_trees >= _FEWEST_TREES_TO_TEACH and model.topology != "threshold":
             return model, training
-        if not encoder.scaler:
-            table = training.table.take(training.kept)
-            encoder = fit_encoder(table, encoder.kinds, training.targets, training.weights)
-            training = part_of(training, np.arange(len(training.targets)), encoder, ctx)
         forest: GrownEstimator = NeuralDecisionForestClassifier()
         if self.has_values:
             forest = NeuralDecisionForestRegressor(criterion=model.get_params()["criterion"])
         forest.set_params(
             monotonic_cst=model.monotonic_cst, random_state=ctx.seeds(1)[0], verbose=ctx.verbose
         )
-        forest._copy_inputs(model, encoder)._fit(training, ctx.n_threads)
+        forest._copy_inputs(model)
+        if not is_scaled:
+            training = part_of(forest, training, np.arange(len(training.kept)), ctx, refits=True)
+        forest._fit(training, ctx.n_threads)
         return forest, training
 
     def build(

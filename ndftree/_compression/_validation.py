@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._base import TableEstimator, TrainingSet
-from .._input import Encoder, Table
-from .._input._targets import hold_out, to_unit_mean
+from .._input import Table
+from .._input._targets import hold_out
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context
@@ -84,26 +84,31 @@ def held_rows(training: TrainingSet, rows: Array, scale: ValueScale | None = Non
     return HeldRows(table, training.targets[rows], training.weights[rows], scale)
 
 
-def part_of(training: TrainingSet, rows: Array, encoder: Encoder, ctx: Context) -> TrainingSet:
-    """Return some of the rows, encoded anew."""
-    table, targets = training.table.take(training.kept[rows]), training.targets[rows]
-    source, weights = encoder.encode(table, ctx.n_threads), training.weights[rows]
-    every = np.arange(len(rows), dtype=np.int32)
-    return TrainingSet(table, targets, every, every, source, targets, to_unit_mean(weights))
+def part_of(
+    model: TableEstimator, training: TrainingSet, rows: Array, ctx: Context, refits: bool
+) -> TrainingSet:
+    """Return some of the rows as the model encodes them. If it `refits`, it gets a new encoder."""
+    table, kinds = training.table.take(training.kept[rows]), model._encoder.kinds
+    targets, weights = training.targets[rows], training.weights[rows]
+    return model._encode_rows(table, targets, weights, ctx.n_threads, kinds if refits else None)
 
 
-def _regrown(model: Model, training: TrainingSet, share: float, ctx: Context) -> Model:
+def _regrown(
+    model: Model, whole: TrainingSet, rows: Array, ctx: Context
+) -> tuple[Model, TrainingSet]:
+    """Return a clone that knows only some rows, and those. Its statistics hold no other label."""
     changes: dict[str, Any] = {"verbose": 0, "random_state": ctx.seeds(1)[0]}
     if hasattr(model, "estimators_"):
         changes |= {"n_estimators": len(model.estimators_), "oob_score": False, "warm_start": False}
         if model.oob_score and model.bootstrap == "auto" and is_classifier(model):
             changes["bootstrap"] = True
         if isinstance(model.max_samples, Integral):
-            n_drawn = max(round(share * int(model.max_samples)), 1)
-            changes["max_samples"] = min(n_drawn, len(training.targets))
+            n_drawn = max(round(len(rows) / len(whole.targets) * int(model.max_samples)), 1)
+            changes["max_samples"] = min(n_drawn, len(rows))
     other = model._blank().set_params(**changes)._copy_inputs(model)
-    other._fit(training, ctx.n_threads)
-    return other
+    part = part_of(other, whole, rows, ctx, refits=bool(model._encoder.categories))
+    other._fit(part, ctx.n_threads)
+    return other, part
 
 
 def validation_folds(
@@ -120,8 +125,7 @@ def validation_folds(
         parts = hold_out(training.targets[some], _HELD_SHARE, ctx.rng)
         seen, unseen = (some[rows] for rows in parts)
         if len(unseen):
-            part = part_of(training, seen, view_of(model).inputs.encoder, ctx)
-            other = _regrown(model, part, len(seen) / n_rows, ctx)
+            other, part = _regrown(model, training, seen, ctx)
             folds.append(Fold(other, part, held_rows(training, unseen, scale)))
     return folds
 

@@ -205,6 +205,7 @@ cdef class Overlay(FeatureSource):
 
     cdef FeatureSource whole
     cdef const int32_t[::1] places  # of each feature among the rows of `values`, or -1
+    cdef const int32_t[::1] replaced
     cdef const float[:, ::1] values
 
     def __init__(self, FeatureSource whole not None, features, values):
@@ -212,8 +213,13 @@ cdef class Overlay(FeatureSource):
         if values.shape != (len(features), whole.n_samples):
             raise ValueError("Each replaced feature needs a value for each sample.")
         places = np.full(whole.n_features, -1, np.int32)
-        places[_indices(features, whole.n_features)] = np.arange(len(features))
+        self.replaced = replaced = _indices(features, whole.n_features)
+        places[replaced] = np.arange(len(features))
         self.whole, self.places, self.values = whole, places, values
+
+    def varying_features(self):
+        """Return the features that vary in the other source."""
+        return self.whole.varying_features()
 
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
                    float* block, int64_t stride) noexcept nogil:
@@ -228,3 +234,11 @@ cdef class Overlay(FeatureSource):
                 kernels().routing.gather(&self.values[0, 0], 1, self.n_samples, rows, n,
                                          &self.places[inputs[j]], 1, block + j * stride, stride)
             j = end
+
+    cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
+        cdef int32_t j
+        if not self.whole.mark_varying(rows, n, marks):
+            return False
+        for j in range(self.replaced.shape[0]):
+            marks[self.replaced[j]] = True
+        return True

@@ -3,30 +3,53 @@
 Each takes the nodes' right children and a row of values for each node, which it changes in place.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int8_t
 
 import numpy as np
 
 
 def smooth(const Py_ssize_t[::1] right, const double[::1] weights, double smoothing,
-           const double[::1] limits, double[:, ::1] values):
-    """Add `smoothing` samples to each node, at its parent's smoothed values.
+           const double[:, ::1] reaches, double[:, ::1] values):
+    """Pull each node's means towards its parent's, as `smoothing` samples would, keeping totals.
 
-    They lie at most `limits` away, so that one wild target cannot spread through the tree.
+    Beyond a node's reach the pull fades, since a value so far away is no noise.
     """
-    cdef Py_ssize_t node, child, side, k
-    cdef double step
-    if not (right.shape[0] == weights.shape[0] == values.shape[0]
-            and limits.shape[0] == values.shape[1]):
+    cdef Py_ssize_t n_nodes = right.shape[0], node, side, k
+    if not (n_nodes == weights.shape[0] == values.shape[0] == reaches.shape[0]
+            and reaches.shape[1] == values.shape[1]):
         raise ValueError("The arrays do not match.")
+    cdef const double[::1] lows = np.min(values, axis=0), highs = np.max(values, axis=0)
+    # The moves are kept apart from the values, in which a wild target would round them away.
+    cdef double[::1] moves = np.zeros(n_nodes)
+    cdef Py_ssize_t children[2]
+    cdef double shares[2]
+    cdef double rooms[2]
+    cdef double gap, reach, lack, room
     with nogil:
-        for node in range(right.shape[0]):
-            for side in range(2 if right[node] >= 0 else 0):
-                child = right[node] if side else node + 1
-                for k in range(values.shape[1]):
-                    step = min(max(values[node, k] - values[child, k], -limits[k]), limits[k])
-                    values[child, k] += step * smoothing / (weights[child] + smoothing)
+        for k in range(values.shape[1]):
+            for node in range(n_nodes):
+                if right[node] < 0:
+                    continue
+                children[0], children[1], lack = node + 1, right[node], moves[node]
+                for side in range(2):
+                    shares[side] = weights[children[side]] / weights[node]
+                    gap = values[node, k] - values[children[side], k] + moves[node]
+                    reach = reaches[children[side], k]
+                    if fabs(gap) > reach:
+                        gap = reach * (reach / gap)
+                    moves[children[side]] = gap * smoothing / (weights[children[side]] + smoothing)
+                    lack -= shares[side] * moves[children[side]]
+
+                # The children make up for what their total lacks, each by its room to move.
+                for side in range(2):
+                    room = (highs[k] if lack > 0 else lows[k]) - values[children[side], k]
+                    rooms[side] = fabs(room - moves[children[side]])
+                room = shares[0] * rooms[0] + shares[1] * rooms[1]
+                for side in range(2 if room > 0 else 0):
+                    moves[children[side]] += lack * (rooms[side] / room)
+            for node in range(n_nodes):
+                values[node, k] = min(max(values[node, k] + moves[node], lows[k]), highs[k])
 
 
 def make_monotonic(const Py_ssize_t[::1] right, const int8_t[::1] directions, double[::1] values):

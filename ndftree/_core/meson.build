@@ -33,9 +33,9 @@ py.extension_module(
 )
 
 foreach name : [
-  '_boxes', '_coalitions', '_descent', '_exp', '_kernels', '_monitor', '_packed', '_paths',
-  '_predict', '_scheduler', '_shapley', '_source', '_squash', '_tree', '_upsample', '_values',
-  '_votes',
+  '_boxes', '_coalitions', '_descent', '_exp', '_kernels', '_monitor', '_out_of_fold', '_packed',
+  '_paths', '_predict', '_scheduler', '_shapley', '_source', '_squash', '_tree', '_upsample',
+  '_values', '_votes',
 ]
   py.extension_module(
     name, name + '.pyx', link_with: name == '_kernels' ? kernels : [], subdir: 'ndftree/_core',

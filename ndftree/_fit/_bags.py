@@ -13,7 +13,7 @@ from .._utils._typing import Array
 Fold = tuple[Array, Array]
 
 _BAGS, _BAGS_IF_LARGE, _LEAST_LARGE_ROWS = 4, 2, 100_000
-_LEAST_ROWS_TO_STOP = 50
+_LEAST_ROWS_TO_STOP, _ENOUGH_HELD_ROWS = 8, 100
 
 
 def is_large(n_rows: int) -> bool:
@@ -33,7 +33,8 @@ def draw_bags(
     if has_validation or not stops or (stops == "auto" and len(units) < _LEAST_ROWS_TO_STOP):
         return whole
     if share == "auto":
-        share = 0.1 if n_bags == 1 or is_large(len(units)) else min(max(1 / n_bags, 0.1), 0.25)
+        share = 0.1 if n_bags == 1 or is_large(len(units)) else max(1 / n_bags, 0.1)
+        share = min(max(share, _ENOUGH_HELD_ROWS / len(units) / n_bags), 0.25)
     folds = _shuffled_folds(targets, units, n_bags, share, np.random.default_rng(seed))
     if usable := [fold for fold in folds if min(map(len, fold))]:
         return [usable[bag % len(usable)] for bag in range(n_bags)]
@@ -73,8 +74,10 @@ def read_groups(groups: Any, n_rows: int, kept: Array) -> Array:
     return number_categories(code_objects(own) if own.dtype == object else as_coded(own))[1]
 
 
-def holding_keys(splits: list[Any] | None, groups: Any, positions: Array) -> Array:
+def holding_keys(splits: list[Any] | None, groups: Any, positions: Array) -> Array | None:
     """Return a key for each row of positive weight. Rows of one key are held out together."""
+    if splits is None and groups is None:
+        return None
     kept = np.flatnonzero(positions >= 0)
     keys = np.zeros(len(kept), np.uint64)
     if groups is not None:

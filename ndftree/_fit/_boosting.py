@@ -9,12 +9,13 @@ import numpy as np
 
 from .._core._monitor import Monitor
 from .._core._predict import predict_sum
-from .._core._source import FeatureSource, Overlay
+from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._core.boost._bag import Bag, boost
 from .._core.boost._rows import Rows
 from .._core.grow._bins import Bins
-from .._input._statistics import Statistic, draw_folds
+from .._input import CrossFitter
+from .._input._numbers import measure_concentration
 from .._utils._progress import run_monitored
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
@@ -60,17 +61,28 @@ class BoostedBag:
     losses: Array
 
 
+class BagResult(NamedTuple):
+    bag: BoostedBag
+    # Those of its held-out rows, at its best round.
+    held_scores: Array
+    # What `Objective.correction` takes, or nothing.
+    residuals: Array
+    weights: Array
+
+
 NO_BAG = BoostedBag([], 0, np.empty((0, 2)))
 
 
 def boosting_defaults(
-    given: Mapping[str, Any], source: FeatureSource, n_bags: int, stops: bool
+    given: Mapping[str, Any], training: Labelled, objective: Objective, n_bags: int, stops: bool
 ) -> dict[str, Any]:
     """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`."""
-    n_rows, n_features = source.n_samples, max(len(source.varying_features()), 1)
+    n_rows, n_features = len(training.targets), max(len(training.source.varying_features()), 1)
     pace = _QUICK if n_bags == 1 or is_large(n_rows) else _CAREFUL
     if given["learning_rate"] != "auto":
         pace = pace._replace(first_rate=given["learning_rate"], last_rate=given["learning_rate"])
+    if objective.level is not None:  # rounds on the held-out rows would spoil its correction
+        pace = pace._replace(finishing_share=0)
     automatic = {
         "max_iter": _ROUNDS_WITH_STOPPING if stops else _ROUNDS_WITHOUT,
         "max_depth": 6,
@@ -84,8 +96,18 @@ def boosting_defaults(
         automatic |= {"max_depth": 10, "min_samples_leaf": 30, "subsample": 0.3}
         automatic["l2_regularization"] = 30.0
         automatic["max_features"] = min(max(1.8 / math.sqrt(n_features), 0.3), 0.8)
+    if objective.predicts_mean:
+        _attend_to_few_rows(automatic, measure_concentration(training.targets, training.weights))
     chosen = {name: own for name, own in automatic.items() if given[name] == "auto"}
     return {**given, **chosen, "learning_rate": pace, "cv": None}
+
+
+def _attend_to_few_rows(automatic: dict[str, Any], concentration: float) -> None:
+    """Where a few huge targets make the mean, let every tree find them and give them a leaf."""
+    extremes = {"min_samples_leaf": 1, "max_features": 1, "subsample": 1, "l2_regularization": 2}
+    for name, extreme in extremes.items():
+        automatic[name] *= (extreme / automatic[name]) ** concentration
+    automatic["min_samples_leaf"] = round(automatic["min_samples_leaf"])
 
 
 def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
@@ -120,9 +142,7 @@ class BoostingJob:
     validation: Labelled | None
     folds: list[Fold]
     seeds: list[int]
-    # The features that a bag replaces by out-of-fold statistics, and the units that share a fold.
-    statistics: Sequence[tuple[list[int], Statistic]]
-    units: Array
+    cross_fitter: CrossFitter
     directions: Array | None
 
     def run(
@@ -131,8 +151,8 @@ class BoostingJob:
         earlier: Sequence[BoostedBag],
         n_threads: int,
         report: Callable[[float], None] = lambda done: None,
-    ) -> list[tuple[BoostedBag, Array]]:
-        """Return some bags, each with its held-out rows' scores. `earlier` has all bags or none."""
+    ) -> list[BagResult]:
+        """Grow some of the bags. `earlier` has all bags or none."""
         source = self.training.source
         rows = np.arange(source.n_samples, dtype=np.int32)
 
@@ -143,7 +163,7 @@ class BoostingJob:
         features = source.varying_features().tolist()
         binned = dict(zip(features, map_in_threads(bin_feature, features, n_threads), strict=True))
 
-        def work(monitor: Monitor) -> list[tuple[BoostedBag, Array]]:
+        def work(monitor: Monitor) -> list[BagResult]:
             runs = [_Run(self, n, earlier[n] if earlier else NO_BAG, binned) for n in numbers]
             boost([run.start() for run in runs], monitor, n_threads)
             boost([bag for run in runs if (bag := run.stop())], monitor, n_threads)
@@ -158,14 +178,14 @@ class _Run:
     def __init__(
         self, job: BoostingJob, number: int, before: BoostedBag, binned: Mapping[int, Binned]
     ) -> None:
-        self.job, self.seed, self.source = job, job.seeds[number], job.training.source
+        self.job, self.seed = job, job.seeds[number]
         self.train, self.held = job.folds[number]
         self.trees, self.losses = before.trees[: before.n_early], before.losses[: before.n_early]
-        if job.statistics:
-            features, values = self._out_of_fold()
-            self.source = Overlay(self.source, features, values)
-            own = {j: row for j, row in zip(features, values, strict=True) if j in binned}
-            binned = {**binned, **{j: bin_values(row, binned[j][0]) for j, row in own.items()}}
+        is_hidden = np.bincount(self.train, minlength=job.training.source.n_samples) == 0
+        self.source = job.cross_fitter.out_of_fold(np.flatnonzero(is_hidden), self.seed)
+        rows, binned = np.arange(len(is_hidden), dtype=np.int32), dict(binned)
+        for j in binned.keys() & job.cross_fitter.features.tolist():
+            binned[j] = bin_values(self.source.read([j], rows)[:, 0], binned[j][0])
         signs = np.zeros(self.source.n_features, int) if job.directions is None else job.directions
         self.bins = Bins(
             [(j, signs[j], *own) for j, own in binned.items()],
@@ -173,13 +193,6 @@ class _Run:
         )
         self.settings = tree_settings(job.parameters, len(self.train), len(binned))
         self.scores = self._sum(self.trees, self.source) + job.objective.start
-
-    def _out_of_fold(self) -> tuple[list[int], Array]:
-        units, statistics = self.job.units, self.job.statistics
-        is_read = np.bincount(self.train, minlength=len(units)) > 0
-        folds = draw_folds(units, is_read, np.random.default_rng(self.seed))
-        rows = [row for _, own in statistics for row in (own.other_rows(), *own.out_of_fold(folds))]
-        return [j for places, _ in statistics for j in places], np.array(rows, np.float32)
 
     def _sum(self, trees: list[Tree], source: FeatureSource) -> Array:
         """Return what some trees add to this bag's own scores, in the core's unit."""
@@ -225,18 +238,37 @@ class _Run:
         self.losses, grown = np.vstack([self.losses, new_losses]), self.trees + self.bag.trees
         n_kept = max(int(self.losses[:, 1].argmin()), 1) if len(self.parts) > 1 else len(grown)
         self.trees, self.bag = grown[:n_kept], None
+        unwanted = grown[n_kept:]
+        if part := self.job.validation:
+            self.judged_scores = self.parts.pop().scores - self._sum(unwanted, part.source)
+        for rows in (self.held, self.train):
+            if len(rows):
+                self.scores[rows] = self.parts.pop().scores
+        self.scores -= self._sum(unwanted, self.source)
         if not len(self.held):
             return None
-        for rows in (self.held, self.train):
-            self.scores[rows] = self.parts.pop().scores
-        self.scores -= self._sum(grown[n_kept:], self.source)
-        every = self._rows(
+        self.every = self._rows(
             self.job.training, self.source, np.union1d(self.train, self.held), self.scores
         )
         n_rounds = round(n_kept * (1 + self.job.parameters["learning_rate"].finishing_share))
-        return self._make_bag(every, None, min(n_rounds, self.job.parameters["max_iter"]))
+        return self._make_bag(self.every, None, min(n_rounds, self.job.parameters["max_iter"]))
 
-    def result(self) -> tuple[BoostedBag, Array]:
+    def result(self) -> BagResult:
         objective, trees = self.job.objective, self.trees + (self.bag.trees if self.bag else [])
+        bag = BoostedBag(trees, len(self.trees), self.losses)
         scores = (self.scores[self.held] - objective.start) * objective.scale + objective.baseline
-        return BoostedBag(trees, len(self.trees), self.losses), scores
+        return BagResult(bag, scores, *self._residuals())
+
+    def _residuals(self) -> tuple[Array, Array]:
+        """A total is that of the rows it trained on. A quantile is judged on the others."""
+        objective, part = self.job.objective, self.job.training
+        rows, scores = self.held, self.scores[self.held]
+        if objective.predicts_mean and objective.link == "identity":
+            rows = np.union1d(self.train, self.held)
+            scores = np.asarray(self.every.scores) if len(self.held) else self.scores[rows]
+        elif objective.level is None:
+            return np.empty(0), np.empty(0)
+        elif self.job.validation:
+            part, scores = self.job.validation, self.judged_scores
+            rows = np.arange(len(scores))
+        return objective.rescale(part.targets[rows]) - scores[:, 0], part.weights[rows]

@@ -1,11 +1,12 @@
-"""The power that makes a forest's probabilities as confident as it is right.
+"""Makes a forest's probabilities as confident as it is right.
 
-A mean of trees is under-confident where classes separate well, since a few trees always dissent.
+A mean of trees is under-confident where classes separate well, since a few trees always dissent,
+so it is raised to a power. Where none dissents it is over-confident, so some doubt is added.
 """
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import reduce
 
 import numpy as np
@@ -13,8 +14,10 @@ import numpy as np
 from .._core._predict import predict_mean
 from .._core._source import FeatureSource, RowSubset
 from .._core._tree import Tree
+from .._format._state import State, get, get_array, require
 from .._input._targets import balance
 from .._utils._typing import Array
+from ._growth import GrowthJob
 from ._sampling import Sampler
 
 GREATEST_POWER = 8
@@ -46,6 +49,38 @@ def sharpen(probabilities: Array, power: float) -> Array:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """The chance that a new row is unlike every training row, and so may have any class.
+
+    Trees that all agree are still no proof, and a probability of 0 would claim one.
+    """
+
+    chance: float
+    # Equal for the classes of an output that have training rows, and 0 for any other.
+    shares: Array
+
+    @classmethod
+    def of(cls, targets: Array, n_classes: list[int]) -> "Doubt":
+        """Take classes' positions, or for several outputs rows of 0 and 1."""
+        totals = np.bincount(targets, None, n_classes[0]) if targets.ndim == 1 else targets.sum(0)
+        by_output = np.split(totals > 0, np.cumsum(n_classes)[:-1])
+        shares = np.concatenate([is_present / is_present.sum() for is_present in by_output])
+        return cls(1 / (len(targets) + 1), shares)
+
+    def add_to(self, probabilities: Array) -> Array:
+        return probabilities + self.chance * (self.shares - probabilities)
+
+    def pack(self) -> State:
+        return {"chance": self.chance, "shares": self.shares}
+
+    @classmethod
+    def unpack(cls, state: State, width: int) -> "Doubt":
+        chance, shares = get(state, "chance", float), get_array(state, "shares", np.float64, width)
+        require(0 < chance < 1 and 0 <= shares.min() <= shares.max() <= 1, "its doubt is invalid")
+        return cls(chance, shares)
+
+
+@dataclass(frozen=True)
 class Votes:
     """What trees said of the rows that they did not grow on. Each array has an entry for a row."""
 
@@ -60,7 +95,7 @@ class Votes:
     def of(
         cls,
         trees: Sequence[Tree],
-        source: FeatureSource,
+        sources: Iterable[FeatureSource],
         samples: Array,
         each_held: Iterable[Array],
         n_threads: int,
@@ -68,7 +103,7 @@ class Votes:
         """`each_held` has the positions in `samples` that each tree left out."""
         totals = np.zeros((len(samples), trees[0].n_classes))
         counts, squares = np.zeros((2, len(samples)))
-        for tree, held in zip(trees, each_held, strict=True):
+        for tree, source, held in zip(trees, sources, each_held, strict=True):
             said = np.empty((len(held), tree.n_classes))
             if len(held):
                 predict_mean([tree], RowSubset(source, samples["row"][held]), said, n_threads)
@@ -83,6 +118,10 @@ class Votes:
             squares / counts,
             ((totals**2).sum(axis=1) - squares) / (counts * (counts - 1)),
         )
+
+    @classmethod
+    def join(cls, parts: Sequence["Votes"]) -> "Votes":
+        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
     def choose_power(self, n_trees: int) -> float:
         """Return the power for a forest of this size. It is 1 unless the evidence is clear.
@@ -103,13 +142,11 @@ class Votes:
 
 def out_of_bag_votes(
     trees: Sequence[Tree],
-    source: FeatureSource,
+    job: GrowthJob,
     sampler: Sampler,
     seeds: list[int],
-    has_copy: Array,
     n_threads: int,
 ) -> Votes:
-    """A row with a copy is not used, since a tree that left it out may have grown on the copy."""
     # The classes weigh what they did in the trees, so that the power does not undo a balance.
     samples = sampler.samples.copy()
     if sampler.balances_weights:
@@ -117,7 +154,6 @@ def out_of_bag_votes(
     elif sampler.balances_draw:
         samples["weight"] /= np.bincount(samples["label"])[samples["label"]]
     n_rows = min(_MOST_ROWS, _MOST_CELLS // trees[0].n_classes + 2)
-    usable = np.flatnonzero(~has_copy[samples["row"]])
-    some = np.sort(np.random.default_rng(seeds[0]).permutation(usable)[:n_rows])
+    some = np.sort(np.random.default_rng(seeds[0]).permutation(len(samples))[:n_rows])
     each_held = (np.flatnonzero(sampler.counts(seed)[some] == 0) for seed in seeds)
-    return Votes.of(trees, source, samples[some], each_held, n_threads)
+    return Votes.of(trees, map(job.source_of, seeds), samples[some], each_held, n_threads)

@@ -12,8 +12,7 @@ from joblib.parallel import get_active_backend
 
 from .._core._tree import Tree
 from .._utils._threads import count_threads
-from .._utils._typing import Array
-from ._boosting import BoostedBag, BoostingJob
+from ._boosting import BagResult, BoostedBag, BoostingJob
 from ._growth import GrowthJob
 
 Result = TypeVar("Result")
@@ -77,7 +76,7 @@ def grow_on_cluster(
 
 def boost_bag(
     number: int, job: BoostingJob, earlier: Sequence[BoostedBag] = ()
-) -> tuple[BoostedBag, Array]:
+) -> BagResult:
     """Bags are too few to fill a cluster, so a task takes `n_jobs` threads if that is set."""
     return job.run([number], earlier, count_threads(job.parameters["n_jobs"] or 1))[0]
 
@@ -88,11 +87,11 @@ def _boost(number: int, bound: Callable[[int], Result]) -> Result:
 
 def boost_on_cluster(
     client: Any, job: BoostingJob, earlier: Sequence[BoostedBag], report: Callable[[float], None]
-) -> list[tuple[BoostedBag, Array]]:
+) -> list[BagResult]:
     """Each bag is a task."""
 
     def count_trees(future: Any) -> int:
-        return len(future.result()[0].trees)
+        return len(future.result().bag.trees)
 
     bound = partial(boost_bag, job=job, earlier=earlier)
     return _run_tasks(client, _boost, bound, range(len(job.folds)), count_trees, report)

@@ -27,6 +27,7 @@ from .._utils._parameters import (
 from .._utils._progress import run_monitored
 from .._utils._typing import Array
 from ._leaves import finish_leaves
+from ._sampling import Sampler
 
 # In the order of the core's enumerations.
 _TOPOLOGIES = ("auto", "threshold", "perceptron", "mlp", "mlpc")
@@ -128,22 +129,35 @@ class GrowthJob:
     sampler: Callable[[int], Array]
     # For each feature: 1 or -1 if the output must rise or fall with it, and otherwise 0.
     directions: Array | None = None
-    # For each output: how far smoothing may look from a node's own value.
-    limits: Array | None = None
+    # For each output: the width of its usual range, beyond which smoothing fades.
+    spans: Array | None = None
+    # Takes the rows to hide and a seed, and returns out-of-fold features in place of `source`.
+    out_of_fold: Callable[[Array, int], FeatureSource] | None = None
 
     def __post_init__(self) -> None:
         needs_networks = _TOPOLOGIES[self.settings["topology"]] != "threshold"
         if self.directions is not None and needs_networks and self.settings["least_price"] < 0:
             raise ValueError("monotonic_cst needs thresholds, but weight_price=None allows none.")
 
+    @property
+    def are_counts(self) -> bool:
+        return isinstance(self.criterion, Poisson)
+
+    def source_of(self, seed: int) -> FeatureSource:
+        """Return the features that one tree grows on, and that its held-out rows have."""
+        if self.out_of_fold is None:
+            return self.source
+        assert isinstance(self.sampler, Sampler)
+        return self.out_of_fold(self.sampler.held_out(seed), seed)
+
     def grow(
         self, seeds: list[int], n_threads: int, report: Callable[[float], None] = lambda done: None
     ) -> list[Tree]:
-        task = self.settings, self.source, self.criterion, self.directions, self.sampler
+        draws = self.sampler, self.out_of_fold and self.source_of
+        task = self.settings, self.source, self.criterion, self.directions, *draws
 
         def finish(tree: Tree) -> Tree:
-            are_counts = isinstance(self.criterion, Poisson)
-            return finish_leaves(tree, self.limits, self.directions, are_counts)
+            return finish_leaves(tree, self.spans, self.directions, self.are_counts)
 
         def work(monitor: Monitor) -> list[Tree]:
             return grow_trees(*task, finish, seeds, monitor, n_threads)

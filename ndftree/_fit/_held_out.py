@@ -1,6 +1,5 @@
 """What trees of values predict for the rows that they did not grow on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,26 +7,17 @@ import numpy as np
 from .._core._predict import apply
 from .._core._source import FeatureSource, RowSubset
 from .._core._tree import Tree
-from .._utils._threads import map_in_threads
 from .._utils._typing import Array
 
 # Some rows, and the leaf that each reaches.
 Reached = tuple[Array, Array]
 
 
-def reach_leaves(
-    trees: Sequence[Tree], source: FeatureSource, each_rows: Sequence[Array], n_threads: int
-) -> list[Reached]:
-    """Send each tree its own rows."""
-
-    def reach(pair: tuple[Tree, Array]) -> Reached:
-        tree, rows = pair
-        leaves = np.empty((len(rows), 1), np.intp)
-        if len(rows):
-            apply([tree], RowSubset(source, rows), leaves, 1)
-        return rows, leaves[:, 0]
-
-    return list(map_in_threads(reach, zip(trees, each_rows, strict=True), n_threads))
+def reach_leaves(tree: Tree, source: FeatureSource, rows: Array) -> Reached:
+    leaves = np.empty((len(rows), 1), np.intp)
+    if len(rows):
+        apply([tree], RowSubset(source, rows), leaves, 1)
+    return rows, leaves[:, 0]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from .._view import TreeView
 
 # Shares on this grid, times a float32 weight, divide back exactly. So no rounding breaks an order.
 _SHARE_GRID = 2.0**24
+# The spread is a share of their mean.
+_LEAST_AGREEING_ROWS, _MOST_AGREEING_SPREAD = 2, 0.3
 
 
 def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
@@ -44,32 +46,42 @@ def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
     return directions if directions.any() else None
 
 
-def smoothed_values(view: TreeView, smoothing: float, limits: Array | None) -> Array:
-    """Return a row for each node. `limits` bounds how far a parent can pull each output."""
+def measure_reaches(view: TreeView, spans: Array | None, are_counts: bool) -> Array:
+    """Return, for each node and output, the distance from its parent beyond which it is no noise.
+
+    `spans` has the width of each output's usual range. One huge count is noise all the same, so
+    for counts only several rows that agree are spared.
+    """
+    reaches = np.full(view.values.shape, np.inf)
+    if spans is not None:
+        is_spared = np.ones(reaches.shape, bool)
+        if are_counts:
+            is_spared = np.sqrt(view.tree.impurity)[:, None] < _MOST_AGREEING_SPREAD * view.values
+            is_spared &= (view.n_samples >= _LEAST_AGREEING_ROWS)[:, None]
+        np.copyto(reaches, spans, where=is_spared)
+    return reaches
+
+
+def smoothed_values(view: TreeView, smoothing: float, reaches: Array) -> Array:
+    """Return a row for each node."""
     values = view.values.copy()
-    if limits is None:
-        limits = np.full(values.shape[1], np.inf)
-    smooth(view.right, view.weights, smoothing, limits, values)
+    smooth(view.right, view.weights, smoothing, reaches, values)
     return values
 
 
 def finish_leaves(
-    tree: Tree, limits: Array | None, directions: Array | None, are_counts: bool = False
+    tree: Tree, spans: Array | None, directions: Array | None, are_counts: bool = False
 ) -> Tree:
     """A tree of classes smooths itself as it predicts. Any other stores what it predicts."""
     if directions is None and not (tree._has_values and tree.smoothing):
         return tree
     view = TreeView(tree)
-    values = smoothed_values(view, tree.smoothing, limits)
+    values = smoothed_values(view, tree.smoothing, measure_reaches(view, spans, are_counts))
     if directions is not None:
         last = values[:, -1].copy()
         make_monotonic(view.right, node_directions(view, directions), last)
         values[:, -1] = last
-    values = values[view.is_leaf]
-    if are_counts:  # smoothing pulls hardest on the small leaves, where rare counts are
-        means = np.average(values, axis=0, weights=view.arrays["leaf_weights"])
-        values *= view.values[0] / np.maximum(means, 1e-300)
-    return with_leaf_values(view, values)
+    return with_leaf_values(view, values[view.is_leaf])
 
 
 def with_leaf_values(view: TreeView, values: Array) -> Tree:

@@ -1,8 +1,7 @@
 """Each loss of boosting in the user's terms: its baseline, its link, and the unit of its scores."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,10 +24,6 @@ _LEAST_CLASS_WEIGHT = 1e-3
 _LEAST_LOSS_UNIT = 1e-290
 # Counts whose range is a smaller share of their mean are boosted by squared error.
 _NEARLY_NORMAL = 1e-4
-# A target is isolated if the gap to the others is this many times their whole range.
-_ISOLATING_GAP = 100
-# More such rows than both of these are no accident, and can be learned.
-_MOST_ISOLATED, _MOST_ISOLATED_SHARE = 5, 0.001
 
 
 @dataclass(frozen=True)
@@ -43,11 +38,33 @@ class Objective:
     origin: float = 0.0
     y_unit: float = 1.0
     loss_unit: float = 1.0
-    # Targets are held between these.
-    ends: tuple[float, float] = (-np.inf, np.inf)
+    # The share of new targets that should lie below the predictions, if the loss promises one.
+    level: float | None = None
+    # Whether the predictions are means, whose total should be that of the targets.
+    predicts_mean: bool = False
 
     def rescale(self, targets: Array) -> Array:
-        return (np.clip(targets.ravel(), *self.ends) - self.origin) / self.y_unit
+        return (targets.ravel() - self.origin) / self.y_unit
+
+    def correction(self, residuals: Array, weights: Array) -> float:
+        """Return what the baseline lacks, given some rows' residuals in the core's unit."""
+        if self.level is None:
+            return self.scale * float(np.average(residuals, weights=weights))
+        if self.level > 0.5:
+            return -self.scale * _low_quantile(-residuals, weights, 1 - self.level)
+        return self.scale * _low_quantile(residuals, weights, self.level)
+
+
+def _low_quantile(values: Array, weights: Array, level: float) -> float:
+    """Return the value that a new one falls below with the chance `level`."""
+    order, count = np.argsort(values), weights.sum() ** 2 / (weights @ weights)
+    values, weights = values[order], weights[order]
+    # For the i-th of n, that chance is i / (n + 1).
+    chances = (count * (weights.cumsum() - weights / 2) / weights.sum() + 0.5) / (count + 1)
+    # Below the least, the tail is taken to be exponential.
+    tail = values[: max(len(values) // 3, 2)]
+    beyond = np.mean(tail[-1] - tail) * max(np.log(chances[0] / level), 0)
+    return float(np.interp(level, chances, values) - beyond)
 
 
 def for_classes(labels: Array, weights: Array, n_classes: int) -> Objective:
@@ -61,26 +78,24 @@ def for_classes(labels: Array, weights: Array, n_classes: int) -> Objective:
 def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Objective:
     y = values[:, 0]
     if loss == "poisson":
-        return _for_counts(values, weights)
-    usual = winsorize(values, usual_range(values))
-    unit = float(deviations(usual, weights)[0])
+        return replace(_for_counts(values, weights), predicts_mean=True)
     if loss == "squared_error":
-        ends = _ends_without_isolated(y, usual)
-        y = np.clip(y, *ends)
         # The origin is one of the targets, since their mean would be rounded if they are huge.
         step = float(np.average(y - y[0], weights=weights))
-        unit = float(deviations(y[:, None], weights)[0])
+        unit = float(deviations(values, weights)[0])
         mean, squared = np.array([y[0] + step]), max(unit**2, _LEAST_LOSS_UNIT)
         return Objective(
-            SquaredLoss, "identity", mean, step / unit, unit, y[0], unit, squared, ends
+            SquaredLoss, "identity", mean, step / unit, unit, y[0], unit, squared, predicts_mean=True
         )
+    unit = float(deviations(winsorize(values, usual_range(values)), weights)[0])
     level = quantile if loss == "quantile" else 0.5
     order = np.argsort(y)
     totals = weights[order].cumsum()
     origin = float(y[order[np.searchsorted(totals, level * totals[-1])]])
     loss_unit = unit if loss == "quantile" else 2 * unit
     make_pinball = partial(PinballLoss, level)
-    return Objective(make_pinball, "identity", np.array([origin]), 0, unit, origin, unit, loss_unit)
+    baseline, promised = np.array([origin]), None if level == 0.5 else level
+    return Objective(make_pinball, "identity", baseline, 0, unit, origin, unit, loss_unit, promised)
 
 
 def _for_counts(values: Array, weights: Array) -> Objective:
@@ -92,27 +107,3 @@ def _for_counts(values: Array, weights: Array) -> Objective:
     unit = float(deviations(values, weights)[0])
     scale = unit / mean
     return Objective(SquaredLoss, "exp", baseline, 0, scale, mean, unit, unit * scale)
-
-
-def _ends_without_isolated(y: Array, usual: Array) -> tuple[float, float]:
-    """A target that is far from all others would take over the squared error of every row."""
-    distinct, (low, high) = np.unique(y), (usual.min(), usual.max())
-    gaps = np.diff(distinct)
-    inner = distinct[(distinct > low) & (distinct < high)]
-    if len(inner) < 2:
-        return -np.inf, np.inf
-    above = (distinct[1:] > high) & (gaps > _ISOLATING_GAP * (distinct[:-1] - inner[0]))
-    below = (distinct[:-1] < low) & (gaps > _ISOLATING_GAP * (inner[-1] - distinct[1:]))
-    least = float(distinct[1:][below].max(initial=-np.inf))
-    most = float(distinct[:-1][above].min(initial=np.inf))
-    limit = max(_MOST_ISOLATED, _MOST_ISOLATED_SHARE * len(y))
-    least = least if np.count_nonzero(y < least) <= limit else -np.inf
-    most = most if np.count_nonzero(y > most) <= limit else np.inf
-    if len(isolated := y[(y < least) | (y > most)]):
-        warnings.warn(
-            f"y holds {len(isolated)} value(s), such as {isolated[0]:g}, that lie over "
-            f"{_ISOLATING_GAP} times the others' range away. Each counts as the nearest other "
-            'value. If they are real, use loss="poisson" or fit the logarithm of y.',
-            stacklevel=8,
-        )
-    return least, most

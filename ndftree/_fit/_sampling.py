@@ -44,6 +44,8 @@ class Sampler:
     # Whether the classes are reweighted after the draw, and whether each gets an equal part of it.
     balances_weights: bool = False
     balances_draw: bool = False
+    # The most rows that judge a tree, or None for all that it did not draw.
+    n_held_out: int | None = None
 
     @property
     def strata(self) -> Array:
@@ -59,8 +61,19 @@ class Sampler:
             return np.ones(len(self.samples), np.intp)
         return _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
 
-    def left_out(self, seed: int) -> Array:
-        return np.flatnonzero(self.counts(seed) == 0)
+    @property
+    def has_judges(self) -> bool:
+        return self.n_drawn is not None and self.n_held_out != 0
+
+    def held_out(self, seed: int) -> Array:
+        """Return the rows that judge a tree."""
+        if not self.has_judges:
+            return np.empty(0, np.int32)
+        rows = self.samples["row"][self.counts(seed) == 0]
+        if self.n_held_out is None or self.n_held_out >= len(rows):
+            return rows
+        chances = np.random.default_rng([seed, 2]).random(len(rows))
+        return rows[chances < self.n_held_out / len(rows)]
 
     def __call__(self, seed: int) -> Array:
         if self.n_drawn is None:

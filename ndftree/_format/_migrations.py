@@ -60,8 +60,32 @@ def _to_backbones(state: State) -> State:
     return state
 
 
-def _to_version_4(state: State) -> State:
+def _to_blocks(state: State) -> State:
+    """An encoder is a list of blocks. Its numbers have no limits, and its texts match exactly."""
+    if state["fitted"] is None or "encoder" not in state["fitted"]:
+        return state
+    encoder = state["fitted"]["encoder"]
+    numbers = {name: encoder[name] for name in ("kinds", "origins", "flagged")}
+    scaler = encoder["scaler"] and encoder["scaler"] | {"limits": None}
+    blocks = [{"type": "numbers", **numbers, "scaler": scaler}]
+    counts = {"n_counted": encoder.get("n_counted")}
+    columns = np.flatnonzero(encoder["kinds"] == 3).tolist()
+    for column, codes in zip(columns, encoder["categories"], strict=True):
+        block = {"type": "categories", "column": column, "is_lenient": False, **codes}
+        blocks.append(block | counts if column in encoder.get("counted", []) else block)
+    blocks += [{"type": "pairs", **pair, **counts} for pair in encoder.get("pairs", [])]
+    state["fitted"]["encoder"] = {"blocks": blocks}
     return state
+
+
+def _to_doubt(state: State) -> State:
+    if state["fitted"] is not None and state["estimator"] == "forest":
+        state["fitted"]["doubt"] = None
+    return state
+
+
+def _to_version_4(state: State) -> State:
+    return _to_doubt(_to_blocks(state))
 
 
 # The first step leads from version 1 to version 2. A released step never changes.

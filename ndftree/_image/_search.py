@@ -9,7 +9,7 @@ import numpy as np
 from .._core._boxes import GROUP_SIZE, PooledSource
 from .._core._source import RowSubset
 from .._core.grow._likelihood import Likelihood
-from .._fit._automatic import forest_losses
+from .._fit._pilots import forest_losses
 from .._fit._growth import GrowthJob, core_settings
 from .._utils._sequences import spread
 from ._cascade import N_FOLDS, Cascade, Stage

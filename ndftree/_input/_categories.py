@@ -1,7 +1,8 @@
-"""Replaces a column's categories by a few numbers that describe their targets."""
+"""What counts as one category, and which categories a model may name."""
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,56 +17,11 @@ from ._columns import Coded, without_zone
 Category: TypeAlias = str | int | float
 
 # Small fractions are rounded, so that 0.1 is one category in float32 and in float64.
-_ROUNDED_BELOW = 1e4
-_MOST_FEATURES = 4
-_MOST_ROWS_OF_RARE = 10
-# Rows of the overall distribution that each category's own is mixed with.
-_PRIOR_ROWS = 10
-# Keeps apart categories with the same targets, which may still matter beside another column.
-_TIE_BREAK = 1e-3
-
-
-@dataclass(frozen=True)
-class CategoryCodes:
-    """A row of features for each category, and a last one for missing, rare and unseen ones."""
-
-    categories: list[Category]
-    features: Array
-    # "text" or "numbers" if the training column held nothing else.
-    contents: str | None
-
-    @cached_property
-    def _rows(self) -> dict[Category, int]:
-        return {category: row for row, category in enumerate(self.categories)}
-
-    def find(self, column: Coded, name: str) -> Array:
-        """Return each cell's row of `features`."""
-        values = [as_category(value) for value in column.values]
-        found = _contents(values)
-        if found and self.contents and found != self.contents:
-            raise ValueError(
-                f"{name} holds {found}, but its categories were {self.contents} when the model "
-                "was fitted."
-            )
-        if np.inf in values or -np.inf in values:
-            raise ValueError(f"{name} contains infinity.")
-        last = len(self.categories)
-        return np.array([*(self._rows.get(value, last) for value in values), last])[column.codes]
-
-
-@dataclass(frozen=True)
-class CategoryPair:
-    """A row of features for each seen pair of two columns' categories, then one for the rest."""
-
-    columns: tuple[int, int]
-    # Sorted. Each is the first column's row times the second's number of rows, plus the second's.
-    keys: Array
-    features: Array
-
-    def find(self, keys: Array) -> Array:
-        places = np.searchsorted(self.keys, keys)
-        is_seen = self.keys[np.minimum(places, len(self.keys) - 1)] == keys
-        return np.where(is_seen, places, len(self.keys))
+ROUNDED_BELOW = 1e4
+# With fewer, a model's file would give away a row's target to anyone who knows its value.
+LEAST_ROWS_TO_NAME = 3
+# Any run of these is one space: Unicode's white space, and two characters without width.
+_SPACES = re.compile(r"[\s\u200b\ufeff]+")
 
 
 def as_category(value: Any) -> Category:
@@ -86,8 +42,108 @@ def as_category(value: Any) -> Category:
         number = float(value)
         if number.is_integer():
             return int(number)
-        return float(np.float32(number)) if abs(number) < _ROUNDED_BELOW else number
+        return float(np.float32(number)) if abs(number) < ROUNDED_BELOW else number
     return str(value)
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that a reader cannot see: in spaces, and in how accents are stored."""
+    return _SPACES.sub(" ", unicodedata.normalize("NFC", text)).strip()
+
+
+def fold(text: str) -> str:
+    """Remove those differences, and that of letter case."""
+    return unicodedata.normalize("NFC", tidy(text).casefold())
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Gives each cell of a column a *level*: its category's position, or the one after the last."""
+
+    # The commonest first. None stands for a missing value.
+    categories: list[Category | None]
+    # "text" or "numbers" if the training column held nothing else.
+    contents: str | None
+    # Whether text that is no category matches one that it equals once tidied, or else folded.
+    is_lenient: bool = True
+
+    @property
+    def unknown(self) -> int:
+        """The level of every value that is not among the categories."""
+        return len(self.categories)
+
+    @cached_property
+    def _levels(self) -> dict[Category | None, int]:
+        return {category: level for level, category in enumerate(self.categories)}
+
+    @cached_property
+    def tidied_levels(self) -> dict[str, int]:
+        return {tidy(text): level for text, level in self._texts_from_rarest()}
+
+    @cached_property
+    def folded_levels(self) -> dict[str, int]:
+        return {fold(text): level for text, level in self._texts_from_rarest()}
+
+    def _texts_from_rarest(self) -> list[tuple[str, int]]:
+        levels = reversed(self._levels.items())
+        return [(category, level) for category, level in levels if isinstance(category, str)]
+
+    def level_of(self, value: Category | None) -> int:
+        level = self._levels.get(value)
+        if level is None and self.is_lenient and isinstance(value, str):
+            level = self.tidied_levels.get(tidy(value))
+            if level is None:
+                level = self.folded_levels.get(fold(value))
+        return self.unknown if level is None else level
+
+    def find(self, column: Coded, name: str) -> Array:
+        """Return each cell's level."""
+        values = [as_category(value) for value in column.values]
+        found = _contents(values)
+        if found and self.contents and found != self.contents:
+            raise ValueError(
+                f"{name} holds {found}, but its categories were {self.contents} when the model "
+                "was fitted."
+            )
+        if np.inf in values or -np.inf in values:
+            raise ValueError(f"{name} contains infinity.")
+        return np.array([self.level_of(value) for value in [*values, None]])[column.codes]
+
+
+def fit_vocabulary(column: Coded, groups: Array | None) -> tuple[Vocabulary, int]:
+    """Return the categories that may be named, and the number of values too rare for that."""
+    values, codes = number_categories(column)
+    spellings: list[Category | None] = [*values, None]
+    counts = np.bincount(codes, minlength=len(spellings))
+
+    # Texts that look the same take the code of their commonest spelling.
+    by_look: dict[Category | None, int] = {}
+    merged = np.empty(len(spellings), np.intp)
+    for code in np.argsort(-counts, kind="stable").tolist():
+        value = spellings[code]
+        merged[code] = by_look.setdefault(tidy(value) if isinstance(value, str) else value, code)
+    codes = merged[codes]
+    counts = np.bincount(codes, minlength=len(spellings))
+    is_named = may_be_named(codes, len(spellings), groups)
+
+    def order(code: int) -> tuple[int, bool, bool, Category]:
+        """Ties go by value, since the order of the rows may follow the target."""
+        value = spellings[code]
+        return -counts[code], value is None, isinstance(value, str), "" if value is None else value
+
+    named = sorted(np.flatnonzero(is_named).tolist(), key=order)
+    vocabulary = Vocabulary([spellings[code] for code in named], _contents(values))
+    return vocabulary, int(np.count_nonzero(counts[~is_named]))
+
+
+def may_be_named(codes: Array, n_codes: int, groups: Array | None) -> Array:
+    """Mark the codes with enough rows. One that a single group has tells nothing of a new group."""
+    is_common = np.bincount(codes, minlength=n_codes) >= LEAST_ROWS_TO_NAME
+    if groups is None:
+        return is_common
+    any_group = np.zeros(n_codes, groups.dtype)
+    any_group[codes] = groups
+    return is_common & (np.bincount(codes, groups != any_group[codes], n_codes) > 0)
 
 
 def _without_point(text: str) -> str:
@@ -112,78 +168,15 @@ def _contents(values: list[Category]) -> str | None:
     return kinds.pop() if len(kinds) == 1 else None
 
 
-def _find_firsts(codes: Array, n_codes: int) -> tuple[Array, Array]:
-    """Return the codes that occur, and the first row of each."""
-    firsts = np.full(n_codes, len(codes))
-    np.minimum.at(firsts, codes, np.arange(len(codes)))
-    present = np.flatnonzero(firsts < len(codes))
-    return present, firsts[present]
-
-
 def number_categories(column: Coded) -> tuple[list[Category], Array]:
-    """Return the categories that occur, and each cell's position. Missing comes after them."""
+    """Return the categories as they first occur, and each cell's position. Missing comes last."""
+    n_rows, n_values = len(column), len(column.values)
+    firsts = np.full(n_values + 1, n_rows)
+    np.minimum.at(firsts, column.codes, np.arange(n_rows))
+    present = np.flatnonzero(firsts[:-1] < n_rows)
     positions: dict[Category, int] = {}
-    present, firsts = _find_firsts(column.codes, len(column.values) + 1)
-    codes = np.full(len(column.values) + 1, -1)
-    for code in present[np.argsort(firsts)].tolist():
-        if code < len(column.values):
-            codes[code] = positions.setdefault(as_category(column.values[code]), len(positions))
+    codes = np.empty(n_values + 1, np.intp)
+    for code in present[np.argsort(firsts[present])].tolist():
+        codes[code] = positions.setdefault(as_category(column.values[code]), len(positions))
     codes[-1] = len(positions)
     return list(positions), codes[column.codes]
-
-
-def fit_categories(column: Coded, targets: Array, weights: Array) -> CategoryCodes:
-    """`targets` has a class for each row, or a row of standardised values."""
-    values, codes = number_categories(column)
-
-    # The statistics of a rare category would give away the labels of its own rows.
-    least_rows = np.clip(np.sqrt(len(codes)) / 4, 2, _MOST_ROWS_OF_RARE)
-    present, firsts = _find_firsts(codes, len(values) + 1)
-    counts = np.bincount(codes)[present]
-    order = np.lexsort((firsts, -counts))
-    common = present[order][(counts[order] >= least_rows) & (present[order] < len(values))]
-    rows = np.full(len(values) + 1, len(common))
-    rows[common] = np.arange(len(common))
-
-    return CategoryCodes(
-        [values[code] for code in common],
-        _describe_groups(rows[codes], len(common) + 1, targets, weights).astype(np.float32),
-        _contents(values),
-    )
-
-
-def _excess(
-    groups: Array, n_groups: int, targets: Array, weights: Array
-) -> tuple[Array, Array, int]:
-    """Return the groups' weights, their targets' standardised sums, and the rank of those."""
-    if targets.ndim == 2:
-        sums = [np.bincount(groups, weights * own, n_groups) for own in targets.T]
-        return np.bincount(groups, weights, n_groups), np.column_stack(sums), len(sums)
-    width = targets.max() + 1
-    table = np.bincount(groups * width + targets, weights, n_groups * width).reshape(-1, width)
-    table = table[:, table.any(axis=0)]
-    sizes, prior = table.sum(axis=1), table.sum(axis=0) / table.sum()
-    return sizes, (table - np.outer(sizes, prior)) / np.sqrt(prior), len(prior) - 1
-
-
-def _describe_groups(groups: Array, n_groups: int, targets: Array, weights: Array) -> Array:
-    """Return the main components of the groups' mean targets, with unit spread."""
-    sizes, excess, rank = _excess(groups, n_groups, targets, weights)
-    ranks = np.arange(n_groups) - np.average(np.arange(n_groups), weights=sizes)
-    ranks[sizes == 0] = 0.25  # typical, yet unlike any category that was seen
-    ranks /= n_groups
-
-    # Pearson's statistic, with each group's variance taken from its own weights.
-    variances = np.bincount(groups, weights**2, n_groups)
-    chi_square = np.sum(excess[sizes > 0] ** 2 / variances[sizes > 0, None])
-    ranks_only = 4 * ranks[:, None]
-    n_features = min(np.count_nonzero(sizes) - 1, rank, _MOST_FEATURES)
-    freedom = (np.count_nonzero(sizes) - 1) * rank
-    if n_features == 0 or chi_square < freedom + 3 * np.sqrt(2 * freedom):
-        return ranks_only  # an order by target would be an order by noise, and trees would fit it
-
-    shares = excess / (sizes + _PRIOR_ROWS)[:, None]
-    _, spreads, axes = np.linalg.svd(shares * np.sqrt(sizes / sizes.sum())[:, None], False)
-    axes = axes[:n_features][spreads[:n_features] > 1e-6 * spreads[0]]
-    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-    return shares @ axes.T * signs / spreads[0] + _TIE_BREAK * ranks[:, None]

@@ -1,46 +1,98 @@
-"""Merges the copies of a row, so that one cannot vouch for another among the held-out rows."""
+"""Finds the copies of a row that are no observations of their own.
 
-import hashlib
+Equal rows usually are: a product is sold again at its price, and new rows will repeat the old ones
+too. But rows that agree in a fine measurement, or that all stand twice, were copied by a join or by
+oversampling. One would then vouch for another among the held-out rows, so they become one row.
+"""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._utils._typing import Array
-from ._categories import as_category
+from ._blocks._numbers import choose_origins
+from ._categories import number_categories
 from ._columns import Kind, as_coded
-from ._encoder import choose_origins
+from ._reading import are_nearly_distinct
 from ._table import Table
 
-# Inputs that recur more often, or with other targets, are a cell that many real rows fall into.
-_MOST_COPIES = 8
 _CELLS_PER_BLOCK = 2**18
+_MOST_JUDGED_ROWS, _MOST_JUDGED_COLUMNS = 1000, 200
+# Where nearly every row has a copy, chance would give one to at most this share of them.
+_MOST_SINGLE_SHARE, _MOST_SHARE_BY_CHANCE = 0.1, 0.01
 
 
 def merge_copies(
-    table: Table, kinds: Array, values: Array, keys: Array | None = None
-) -> tuple[Array, Array]:
-    """Return the rows to keep, and the position among them that stands for each row.
+    table: Table, kinds: Array, targets: Array, keys: Array | None = None
+) -> tuple[Array, Array] | None:
+    """Return the rows to keep and each row's position among them, or None to keep all.
 
-    Their order follows from their contents, so a fit does not depend on the table's own order.
     Rows with different `keys` are no copies.
     """
-    inputs, values = _hash_rows(table, kinds), values.reshape(len(values), -1)
+    originals = _find_originals(table, kinds, targets.reshape(len(targets), -1), keys)
+    is_kept = originals == np.arange(len(originals))
+    kept = np.flatnonzero(is_kept)
+    if is_kept.all() or not _were_copied(table, kinds, kept, np.bincount(originals)[kept]):
+        return None
+    return kept, (is_kept.cumsum() - 1)[originals]
+
+
+def _find_originals(table: Table, kinds: Array, values: Array, keys: Array | None) -> Array:
+    """Return the first copy of each row. Inputs that also occur with another target have none."""
+    originals = np.arange(table.shape[0])
+    suspects = np.flatnonzero(_have_twins(_weigh_numbers(table, kinds)))
+    if not len(suspects):
+        return originals
+    hashes = _hash_rows(table.take(suspects), kinds)
     if keys is not None:
-        inputs += _mix(keys, len(kinds))
-    order = np.lexsort((*values.T, inputs)) if _has_ties(inputs) else np.argsort(inputs)
-    inputs, values = inputs[order], values[order]
-    is_first = np.append(True, inputs[1:] != inputs[:-1])
-    firsts, groups = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-    sizes = np.diff(firsts, append=len(order))
-    are_alike = (values[firsts] == values[firsts + sizes - 1]).all(axis=1)
-    is_kept = is_first | ~(are_alike & (sizes <= _MOST_COPIES))[groups]
-    positions = np.empty(len(order), np.int32)
-    positions[order] = np.cumsum(is_kept) - 1
-    return order[is_kept], positions
+        hashes += _mix(keys[suspects], len(kinds))
+    _, firsts, twins = np.unique(hashes, return_index=True, return_inverse=True)
+    candidates = suspects[firsts][twins]
+    differs = (values[suspects] != values[candidates]).any(axis=1)
+    is_copy = np.bincount(twins, differs)[twins] == 0
+    originals[suspects[is_copy]] = candidates[is_copy]
+    return originals
 
 
-def _has_ties(keys: Array) -> bool:
-    return not np.diff(np.sort(keys)).all()
+def _were_copied(table: Table, kinds: Array, distinct: Array, n_copies: Array) -> bool:
+    """Judge whether the distinct rows are too detailed to have been observed again."""
+    sample = table.take(distinct[:: -(-len(distinct) // _MOST_JUDGED_ROWS)])
+    n_rows, has_measurement, chance_of_twin = sample.shape[0], False, float(len(distinct))
+    categorical = np.flatnonzero(kinds == Kind.CATEGORY)
+    numeric = np.flatnonzero(kinds != Kind.CATEGORY)
+    for column in [*categorical, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
+        counts = np.bincount(as_coded(sample.column(column)).codes + 1)
+        if kinds[column] != Kind.CATEGORY:
+            has_measurement |= are_nearly_distinct(np.count_nonzero(counts), n_rows)
+        elif 2 * np.count_nonzero(counts) > n_rows:
+            return False  # each row describes a thing with a name, which can occur again
+        chance_of_twin *= counts @ counts / n_rows**2
+    are_all_repeated = np.mean(n_copies == 1) <= _MOST_SINGLE_SHARE
+    return has_measurement or bool(are_all_repeated and chance_of_twin <= _MOST_SHARE_BY_CHANCE)
+
+
+def _have_twins(keys: Array) -> Array:
+    ordered = np.sort(keys)
+    return np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]) | np.isnan(keys)
+
+
+def _numbers_by_block(table: Table, kinds: Array) -> Iterator[tuple[slice, Any]]:
+    origins = choose_origins(table, kinds)
+    for rows, block in table.blocks(int(_CELLS_PER_BLOCK / max(table.cells_per_row(), 1)) + 1):
+        yield rows, block.numbers(kinds, origins)
+
+
+def _weigh_numbers(table: Table, kinds: Array) -> Array:
+    """Return a weighted sum of each row's numbers. It is far quicker than a hash."""
+    factors = np.random.default_rng(0).random(len(kinds), np.float32) * (kinds != Kind.CATEGORY)
+    sums = np.empty(table.shape[0])
+    for rows, numbers in _numbers_by_block(table, kinds):
+        # Not by BLAS, which may round two equal rows differently.
+        is_sparse = sparse.issparse(numbers)
+        sums[rows] = numbers @ factors if is_sparse else np.einsum("ij,j->i", numbers, factors)
+    return sums
 
 
 def _scramble(bits: Array) -> Array:
@@ -60,18 +112,14 @@ def _bits(numbers: Array) -> Array:
 
 
 def _hash_rows(table: Table, kinds: Array) -> Array:
-    keys, origins = np.zeros(table.shape[0], np.uint64), choose_origins(table, kinds)
-    is_number = kinds != Kind.CATEGORY
-    for rows, block in table.blocks(int(_CELLS_PER_BLOCK / max(table.cells_per_row(), 1)) + 1):
-        numbers = block.numbers(kinds, origins)
+    keys, is_number = np.zeros(table.shape[0], np.uint64), kinds != Kind.CATEGORY
+    for rows, numbers in _numbers_by_block(table, kinds):
         if sparse.issparse(numbers):
             mixed = _mix(_bits(numbers.data), numbers.indices) * is_number[numbers.indices]
             keys[rows] = np.diff(np.append(np.uint64(0), mixed).cumsum()[numbers.indptr])
         else:
             keys[rows] = _mix(_bits(numbers[:, is_number]), np.flatnonzero(is_number)).sum(axis=1)
     for index in np.flatnonzero(~is_number).tolist():
-        column = as_coded(table.column(index))
-        texts = (ascii(as_category(value)).encode() for value in column.values)
-        digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts)
-        keys += _mix(np.frombuffer(digests + bytes(8), "<u8"), index)[column.codes]
+        values, codes = number_categories(as_coded(table.column(index)))
+        keys += _mix(np.arange(1, len(values) + 2, dtype=np.uint64), index)[codes]
     return keys

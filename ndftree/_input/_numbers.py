@@ -1,4 +1,6 @@
-"""Numeric targets: reading them, and the range that their wild values are held to."""
+"""Numeric targets: reading them, and measuring their spread in spite of wild values."""
+
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +10,9 @@ from .._utils._typing import Array
 from ._columns import is_missing
 from ._targets import as_targets
 
-_TRIMMED_SHARE, _LEAST_TO_TRIM = 0.05, 5
+_TRIMMED_SHARE = 0.05
 _FENCE = 3
+_HANDFUL, _MANY_ROWS = 20, 100
 
 
 def read_numbers(y: ArrayLike | None, n_rows: int) -> Array:
@@ -54,15 +57,30 @@ def check_counts(values: Array, weights: Array, may_be_zeros: bool = False) -> N
 
 
 def usual_range(values: Array) -> Array:
-    """Return each output's low and high, without the extremes of its distinct values.
+    """Return each output's low and high, without the values that are both extreme and rare.
 
-    Distinct values, so that a column of mostly zeros keeps a range.
+    It covers most rows and most distinct values, so a column of mostly zeros keeps a range.
     """
     ends = []
-    for distinct in map(np.unique, values.T):
-        trimmed = int(np.ceil(_TRIMMED_SHARE * len(distinct))) * (len(distinct) >= _LEAST_TO_TRIM)
-        ends.append(distinct[[trimmed, -1 - trimmed]])
+    for column in values.T:
+        ordered = np.sort(column)
+        distinct = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+        n_rows = int(_TRIMMED_SHARE * len(ordered))
+        n_values = math.ceil(_TRIMMED_SHARE * len(distinct)) if len(distinct) > 2 else 0
+        low = min(ordered[n_rows], distinct[n_values])
+        ends.append([low, max(ordered[-1 - n_rows], distinct[-1 - n_values])])
     return np.transpose(ends)
+
+
+def measure_concentration(values: Array, weights: Array) -> float:
+    """Return 1 if a handful of rows hold nearly all the variance, falling to 0 if many share it."""
+    steps = (values - values[0]) / deviations(values, weights)
+    squares = weights[:, None] * (steps - np.average(steps, axis=0, weights=weights)) ** 2
+    squares = squares[:, squares.any(axis=0)]
+    # Kish's effective number, which is a third of the rows if the values are normal.
+    n_rows = np.min(squares.sum(axis=0) ** 2 / (squares**2).sum(axis=0), initial=len(values))
+    many = min(len(values) / 10, _MANY_ROWS)
+    return float(np.clip(np.log(many / n_rows) / np.log(_MANY_ROWS / _HANDFUL), 0, 1))
 
 
 def winsorize(values: Array, usual: Array) -> Array:

@@ -12,7 +12,6 @@ from .._format._state import get_texts, reading, require
 from .._utils._typing import Array, TableLike
 from ._encoder import Encoder
 from ._reading import as_table
-from ._storage import pack_encoder, unpack_encoder
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,14 @@ class Columns:
 
     def pack(self) -> State:
         names = None if self.names is None else list(map(str, self.names))
-        return {"columns": names, "encoder": pack_encoder(self.encoder)}
+        return {"columns": names, "encoder": self.encoder.pack()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickle_columns, (self.pack(), format_version())
 
 
 def unpack_columns(state: State) -> Columns:
-    encoder = unpack_encoder(state["encoder"])
+    encoder = Encoder.unpack(state["encoder"])
     names = None if state["columns"] is None else np.array(get_texts(state, "columns"), object)
     require(names is None or len(names) == len(encoder.kinds), "its names miss some columns")
     return Columns(encoder, names)

@@ -1,174 +1,180 @@
-"""Target statistics for boosting: of categories with many levels, and of pairs of categories.
+"""Target statistics: a few numbers for each level of a column, that describe its rows' targets.
 
-Boosting would find a row's own label inside its category's statistic. So a model predicts from the
-statistics of all training rows, but each bag trains on statistics from other folds of its own rows.
+A row's own target is part of its level's statistic, and trees would learn to read it there. So a
+model predicts from the statistics of all training rows, but a tree or a bag trains on *out-of-fold*
+values: each row gets the statistics of the other folds, and the rows that will judge the tree are
+in none.
 """
 
-from dataclasses import dataclass, replace
-from itertools import combinations
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .._core._out_of_fold import write_out_of_fold
+from .._core._source import FeatureSource, Overlay
+from .._format._state import State, get, get_array, require
 from .._utils._typing import Array
-from ._categories import CategoryCodes, CategoryPair, number_categories
-from ._columns import as_coded
-from ._encoder import Encoder
 from ._numbers import standardize
-from ._table import Table
 
-_MOST_LEVELS_IN_SAMPLE = 30
-_FOLDS = 10
-# The standard errors by which the rows of a group must agree. There are many pairs to choose from.
-_LEAST_EVIDENCE, _LEAST_PAIR_EVIDENCE = 2, 4
-_MOST_PAIRS = 32
-_MOST_TARGETS = 4
-_MOST_PAIRED_COLUMNS = 12
-_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.5, 200
+_N_FOLDS = 5
+_MOST_COMPONENTS = 4
+# The standard errors by which the levels' targets must differ.
+_LEAST_EVIDENCE = 2
+_LEAST_PRIOR, _MOST_PRIOR = 1e-6, 200.0
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The training rows' classes, or their rows of values, as `width` standardised numbers."""
+
+    given: Array
+    weights: Array
+    width: int
+
+    @cached_property
+    def _values(self) -> Array:
+        return standardize(self.given, self.weights)
+
+    @cached_property
+    def _class_shares(self) -> Array:
+        return np.bincount(self.given, self.weights, self.width) / self.weights.sum()
+
+    @cached_property
+    def _class_factors(self) -> Array:
+        shares = self._class_shares
+        return 1 / np.sqrt(np.where(shares > 0, shares, np.inf))
+
+    @cached_property
+    def rank(self) -> int:
+        """The number of directions in which the targets vary. Each has a variance of 1."""
+        if self.given.ndim == 1:
+            return int(np.count_nonzero(self._class_shares)) - 1
+        return int(np.count_nonzero(self._values.any(axis=0)))
+
+    def sums(self, levels: Array, n_levels: int) -> Array:
+        """Return a row for each level: the weighted sums of its rows' numbers."""
+        if self.given.ndim == 2:
+            each = [np.bincount(levels, self.weights * y, n_levels) for y in self._values.T]
+            return np.column_stack(each)
+        cells = levels * self.width + self.given
+        table = np.bincount(cells, self.weights, n_levels * self.width).reshape(n_levels, -1)
+        return (table - np.outer(table.sum(axis=1), self._class_shares)) * self._class_factors
+
+    def project(self, axes: Array) -> Array:
+        """Return each row's numbers along some axes, which are the columns of a matrix."""
+        if self.given.ndim == 2:
+            return np.einsum("ij,jk->ik", self._values, axes)
+        by_class = axes * self._class_factors[:, None]
+        return (by_class - np.einsum("i,ik", self._class_shares, by_class))[self.given]
 
 
 @dataclass(frozen=True)
 class Statistic:
-    """A group's features are its count, and each target's mean, shrunk to 0 by `prior` rows."""
+    """A level's mean target along each of `axes`, as if it had `prior` more rows of average."""
 
-    groups: Array
-    n_groups: int
-    targets: Array
-    weights: Array
+    axes: Array
     prior: float
-    scale: float = 1.0
+
+    def means(self, levels: Array, n_levels: int, targets: Targets) -> Array:
+        """Return a row for each level, from all training rows."""
+        sizes = np.bincount(levels, targets.weights, n_levels)
+        return targets.sums(levels, n_levels) @ self.axes / (sizes + self.prior)[:, None]
+
+    def pack(self) -> State:
+        return {"axes": self.axes, "prior": self.prior}
 
     @classmethod
-    def of(cls, groups: Array, n_groups: int, targets: Array, weights: Array) -> "Statistic":
-        variance = _shared_variance(groups, targets, weights)[0]
-        prior = np.clip((1 - variance) / max(variance, 1e-9), _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS)
-        own = cls(groups, n_groups, targets, weights, float(prior))
-        spread = np.sqrt(np.mean(own.table()[groups, 1:] ** 2))
-        return replace(own, scale=1 / max(float(spread), 1e-6))
-
-    def table(self) -> Array:
-        """Return a row of features for each group, from all rows."""
-        sums = self._sums(self.groups, self.n_groups, self.weights)
-        counts = np.bincount(self.groups, minlength=self.n_groups)
-        return np.column_stack([self._scale_counts(counts), *self._means(sums)]).astype(np.float32)
-
-    def out_of_fold(self, folds: Array) -> Array:
-        """Return a column of means for each row, from the other folds. Fold 0 is never read."""
-        cells = self.groups * (_FOLDS + 1) + folds
-        sums = self._sums(cells, self.n_groups * (_FOLDS + 1), self.weights * (folds > 0))
-        totals = sums.reshape(len(sums), self.n_groups, -1).sum(axis=2)
-        return self._means(totals[:, self.groups] - sums[:, cells])
-
-    def other_rows(self) -> Array:
-        """Return each row's count feature, without the row itself, as for a new row."""
-        return self._scale_counts(np.bincount(self.groups)[self.groups] - 1)
-
-    def _scale_counts(self, counts: Array) -> Array:
-        return scale_counts(counts, len(self.groups))
-
-    def _sums(self, cells: Array, n_cells: int, weights: Array) -> Array:
-        parts = [weights, *(weights * own for own in self.targets)]
-        return np.array([np.bincount(cells, own, n_cells) for own in parts])
-
-    def _means(self, sums: Array) -> Array:
-        return sums[1:] / (np.maximum(sums[0], 0) + self.prior) * self.scale
+    def unpack(cls, state: State, n_components: int) -> "Statistic":
+        prior = get(state, "prior", float)
+        require(0 < prior < np.inf, "a statistic's prior is out of range")
+        return cls(get_array(state, "axes", np.float32, None, n_components), prior)
 
 
-def scale_counts(counts: Array | int, n_rows: int) -> Array:
-    return 4 * np.log1p(counts) / np.log1p(n_rows) - 2
+def fit_statistic(levels: Array, n_levels: int, targets: Targets) -> Statistic | None:
+    """Return the directions in which the levels differ most, or None if they differ by chance."""
+    weights, rank = targets.weights, targets.rank
+    sizes = np.bincount(levels, weights, n_levels)
+    present = np.flatnonzero(sizes)
+    sizes, sums = sizes[present], targets.sums(levels, n_levels)[present]
+    squared_weights = np.bincount(levels, weights**2, n_levels)[present]
+    squares = (sums**2).sum(axis=1)
 
+    # Pearson's statistic, with each level's variance taken from its own weights.
+    freedom = (len(present) - 1) * rank
+    least = freedom + _LEAST_EVIDENCE * np.sqrt(2 * freedom)
+    if not freedom or np.sum(squares / squared_weights) < least:
+        return None
 
-def _shared_variance(groups: Array, targets: Array, weights: Array) -> tuple[float, float]:
-    """Return the covariance of two rows of one group, and its standard errors above 0."""
-
-    def over_pairs(values: Array) -> float:
-        return float(np.sum(np.bincount(groups, values) ** 2) - np.sum(values**2))
-
-    total = sum(over_pairs(weights * own) for own in targets)
-    variance = sum(2 * over_pairs((weights * own) ** 2) for own in targets)
-    n_pairs = max(len(targets) * over_pairs(weights), 1e-9)
-    return total / n_pairs, total / np.sqrt(max(variance, 1e-9))
-
-
-def _as_values(targets: Array, weights: Array) -> Array:
-    """Return standardised rows: one for a number or two classes, else for the commonest classes."""
-    if targets.ndim == 1:
-        totals = np.bincount(targets, weights)
-        n_classes = np.count_nonzero(totals)
-        commonest = np.argsort(-totals, kind="stable")[: min(n_classes, _MOST_TARGETS)]
-        targets = (targets[:, None] == ([targets.max()] if n_classes == 2 else commonest)) * 1.0
-    return np.ascontiguousarray(standardize(targets, weights).T)
-
-
-def draw_folds(units: Array, is_read: Array, rng: np.random.Generator) -> Array:
-    """Return a fold from 1 up for each row that may be read, and 0 for the others.
-
-    The rows of one unit share a fold.
-    """
-    return (rng.permutation(units.max() + 1)[units] % _FOLDS + 1) * is_read
-
-
-def add_statistics(
-    encoder: Encoder, table: Table, targets: Array, weights: Array
-) -> tuple[Encoder, list[tuple[list[int], Statistic]]]:
-    """Return an encoder that has the statistics, and each of them with its features' numbers."""
-    if not encoder.categories:
-        return encoder, []
-    values, categories, singles = _as_values(targets, weights), dict(encoder.categories), {}
-    groups = {}
-    for j, old in encoder.categories.items():
-        levels, own = number_categories(as_coded(table.column(j)))
-        if (
-            len(levels) > _MOST_LEVELS_IN_SAMPLE
-            and _shared_variance(own, values, weights)[1] > _LEAST_EVIDENCE
-        ):
-            singles[j] = Statistic.of(own, len(levels) + 1, values, weights)
-            categories[j] = CategoryCodes(levels, singles[j].table(), old.contents)
-        groups[j] = categories[j].find(as_coded(table.column(j)), table.describe(j))
-    pairs = _choose_pairs(groups, categories, singles, values, weights)
-    encoder = replace(encoder, categories=categories, pairs=tuple(pair for pair, _ in pairs))
-    if singles:
-        encoder = replace(encoder, counted=tuple(singles), n_counted=len(weights))
-    each = [*map(singles.get, categories), *(own for _, own in pairs)]
-    placed = zip(encoder.category_features, each, strict=True)
-    return encoder, [(features, own) for features, own in placed if own]
-
-
-def _choose_pairs(
-    groups: dict[int, Array],
-    categories: dict[int, CategoryCodes],
-    singles: dict[int, Statistic],
-    values: Array,
-    weights: Array,
-) -> list[tuple[CategoryPair, Statistic]]:
-    """Keep the pairs whose rows agree beyond what all the single columns explain."""
-    # Trees find the pairs of two narrow columns by themselves.
-    wide = {j for j, own in categories.items() if len(own.categories) > _MOST_LEVELS_IN_SAMPLE}
-    if not wide or len(categories) < 2:
-        return []
-    n_rows = len(weights)
-    folds = draw_folds(np.arange(n_rows), np.ones(n_rows, bool), np.random.default_rng(0))
-    inputs = np.vstack(
-        [
-            singles[j].out_of_fold(folds) if j in singles else categories[j].features[own].T
-            for j, own in groups.items()
-        ]
+    # An analysis of variance. The best prior is the variance within levels over that between them.
+    total, explained = sizes.sum(), np.sum(squares / sizes) / rank
+    by_chance = np.sum(squared_weights / sizes)
+    within = max(total - explained, 0) / max(total - by_chance, 1e-9)
+    between = (explained - within * by_chance * (1 - 1 / len(present))) / max(
+        total - sizes @ sizes / total, 1e-9
     )
-    ridge = (inputs * weights) @ inputs.T + np.eye(len(inputs))
-    residuals = values - np.linalg.solve(ridge, inputs @ (values * weights).T).T @ inputs
+    prior = float(np.clip(within / max(between, 1e-9), _LEAST_PRIOR, _MOST_PRIOR))
 
-    widest = sorted(groups, key=lambda j: -len(categories[j].categories))[:_MOST_PAIRED_COLUMNS]
-    alone = {j: _shared_variance(groups[j], residuals, weights)[0] for j in widest}
-    found = []
-    for a, b in combinations(widest, 2):
-        if a in wide or b in wide:
-            joint = groups[a] * len(categories[b].features) + groups[b]
-            keys, own = np.unique(joint, return_inverse=True)
-            variance, evidence = _shared_variance(own, residuals, weights)
-            evidence *= 1 - max(alone[a], alone[b], 0) / max(variance, 1e-9)
-            if variance > 0 and evidence > _LEAST_PAIR_EVIDENCE:
-                found.append((evidence, (a, b), keys, own))
-    chosen = []
-    for _, columns, keys, own in sorted(found, key=lambda item: -item[0])[:_MOST_PAIRS]:
-        statistic = Statistic.of(own, len(keys) + 1, values, weights)
-        chosen.append((CategoryPair(columns, keys, statistic.table()), statistic))
-    return chosen
+    means = sums / (sizes + prior)[:, None]
+    _, spreads, axes = np.linalg.svd(means * np.sqrt(sizes / total)[:, None], full_matrices=False)
+    count = min(len(present) - 1, rank, _MOST_COMPONENTS)
+    axes = axes[:count][spreads[:count] > 1e-6 * spreads[0]]
+    # With two classes, the statistic rises with the second.
+    leading = axes[np.arange(len(axes)), -1 if rank == 1 else np.abs(axes).argmax(axis=1)]
+    axes = axes.T * np.where(leading < 0, -1, 1) / spreads[0]
+    return Statistic(axes.astype(np.float32), prior)
+
+
+@dataclass(frozen=True)
+class LearnedFeatures:
+    """One block's features, with all that is needed to learn them again from fewer rows."""
+
+    # The features' numbers.
+    places: Array
+    # Each level's first feature, which does not depend on the target.
+    firsts: Array
+    # For each training row: its level, and its targets along the statistic's axes.
+    levels: Array
+    targets: Array
+    prior: float
+    # The level that stands in for one that the other folds do not have.
+    stand_in: int
+
+
+@dataclass(frozen=True)
+class CrossFitter:
+    """Gives the training rows their out-of-fold features."""
+
+    # The features that the fitted model gives the same rows.
+    source: FeatureSource
+    learned: Sequence[LearnedFeatures] = ()
+    weights: Array | None = None
+    # The rows of one group share a fold.
+    groups: Array | None = None
+
+    @cached_property
+    def features(self) -> Array:
+        """The numbers of the features that it replaces."""
+        return np.concatenate([np.empty(0, np.intp), *(block.places for block in self.learned)])
+
+    def out_of_fold(self, hidden: Array, seed: int) -> FeatureSource:
+        """Return features in which no row meets its own target, nor that of a `hidden` row."""
+        if not self.learned:
+            return self.source
+        n_rows, rng = self.source.n_samples, np.random.default_rng([seed, 1])
+        if self.groups is None:
+            folds = rng.integers(_N_FOLDS, size=n_rows, dtype=np.uint8)
+        else:
+            by_group = rng.permutation(self.groups.max() + 1) % _N_FOLDS
+            folds = by_group.astype(np.uint8)[self.groups]
+        folds[hidden] = _N_FOLDS
+        values, start = np.empty((len(self.features), n_rows), np.float32), 0
+        for block in self.learned:
+            out = values[start : start + len(block.places)]
+            write_out_of_fold(
+                block.levels, folds, _N_FOLDS, self.weights, block.targets, block.prior,
+                block.firsts, block.stand_in, out,
+            )  # fmt: skip
+            start += len(out)
+        return Overlay(self.source, self.features, values)

@@ -173,7 +173,8 @@ class SoftDecisionForestClassifier(TableClassifier):
         self.verbose = verbose
 
     def _fit(self, training: TrainingSet, n_threads: int) -> None:
-        rng = np.random.default_rng(draw_seeds(self.random_state, 1))
+        seed = draw_seeds(self.random_state, 1)[0]
+        rng = np.random.default_rng([seed])
         rows, held = np.arange(len(training.targets)), np.arange(0)
         if self.early_stopping:
             rows, held = hold_out(training.targets, self.validation_fraction, rng)
@@ -182,10 +183,11 @@ class SoftDecisionForestClassifier(TableClassifier):
                     f"early_stopping has no row to hold out of {len(rows)}: each class keeps one. "
                     "Raise validation_fraction, or turn it off."
                 )
+        source = training.cross_fitter.out_of_fold(held, seed)
         with single_threaded_blas():
             forest, descent = prepare(self.get_params(), training, len(self.classes_), rng)
             trainer = SoftTrainer(
-                forest, training.source, training.targets, training.weights, descent, rng, n_threads
+                forest, source, training.targets, training.weights, descent, rng, n_threads
             )
             self._run_epochs(trainer, rows, held)
         self._n_samples = len(rows)

@@ -8,10 +8,9 @@ from sklearn.base import clone
 
 from .._base import INPUT_ATTRIBUTES, TrainingSet
 from .._base._boosted import BoostedEstimator, Stopping
-from .._fit._boosting import BoostedBag, BoostingJob
+from .._fit._boosting import BagResult, BoostingJob
 from .._fit._cluster import boost_bag
 from .._utils._parameters import draw_seeds
-from .._utils._typing import Array
 from ._sampling import N_THREADS, Part, Population
 
 
@@ -46,25 +45,24 @@ def _plan(blank: BoostedEstimator, sample: Part, seed: int) -> _Plan:
 
 
 def _summarise(plan: _Plan) -> tuple[list[int], bool]:
-    return plan.job.seeds, bool(plan.job.statistics)
+    return plan.job.seeds, bool(plan.job.cross_fitter.learned)
 
 
-def _boost(plan: _Plan, number: int, sample: Part | None) -> tuple[BoostedBag, Array]:
+def _boost(plan: _Plan, number: int, sample: Part | None) -> BagResult:
     """Without a sample of its own, the bag trains on the first."""
     job = plan.job
     if sample is not None:
         model = plan.new_model()
-        own = model._make_job(_read(model, sample, True), [], Stopping(), plan.seed, N_THREADS)
-        # Every bag starts from the model's one baseline, but a sample has its own outliers.
-        job = replace(own, objective=replace(job.objective, ends=own.objective.ends))
+        own = model._plan(_read(model, sample, True), Stopping(), plan.seed, N_THREADS)
+        job = replace(own, objective=job.objective)  # every bag starts from the one baseline
     return boost_bag(number, job)
 
 
-def _assemble(plan: _Plan, done: list[tuple[BoostedBag, Array]], is_whole: bool) -> Any:
+def _assemble(plan: _Plan, done: list[BagResult], is_whole: bool) -> Any:
     model = plan.new_model()
-    model._keep_bags(plan.job, [bag for bag, _ in done], N_THREADS)
+    model._keep_bags(plan.job, done, N_THREADS)
     if is_whole:
-        model._keep_out_of_bag(plan.job, [scores for _, scores in done], plan.training)
+        model._keep_out_of_bag(plan.job, done, plan.training)
         model._origin = plan.seed, model._checksum(plan.job)
     return model
 

@@ -29,14 +29,14 @@ def _plan(forest: BaseForest, sample: Part, seed: int) -> tuple[dict[str, Any], 
     forest = clone(forest)
     training = forest._read_training_set(*sample, N_THREADS, continues=False)
     inputs = {name: value for name, value in vars(forest).items() if name in INPUT_ATTRIBUTES}
-    return inputs, forest._plan(training, forest._make_sampler(training), seed, N_THREADS)
+    return inputs, forest._plan(training, seed, N_THREADS)
 
 
 def _prepare(forest: BaseForest, plan: Any, sample: Part) -> tuple[TrainingSet, GrowthJob, Sampler]:
     forest, (inputs, parameters) = clone(forest), plan
     forest.__dict__.update(inputs)
     training = forest._read_training_set(*sample, N_THREADS, continues=True)
-    sampler = forest._make_sampler(training)
+    sampler = forest._choose_sampler(training, parameters)
     return training, forest._make_job(parameters, training, sampler), sampler
 
 

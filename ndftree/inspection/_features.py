@@ -19,7 +19,7 @@ class EncodedRows:
     def of(cls, encoder: Encoder, table: Table) -> "EncodedRows":
         source = encoder.encode(table, 1)
         features = source.read(np.arange(source.n_features), np.arange(source.n_samples))
-        return cls(encoder, np.ascontiguousarray(features), encoder.find_categories(table))
+        return cls(encoder, np.ascontiguousarray(features), encoder.find_levels(table))
 
     def crossed(self, row: int, others: "EncodedRows") -> Array:
         """Return the pairs' features where only the first column, or the second, is this row's.
@@ -29,7 +29,7 @@ class EncodedRows:
         own, parts = {j: places[row] for j, places in self.places.items()}, []
         for pair in self.encoder.pairs:
             mixes = (others.places | {j: own[j]} for j in pair.columns)
-            parts.append(np.dstack([self.encoder.encode_pair(pair, mix) for mix in mixes]))
+            parts.append(np.dstack([pair.transform(mix) for mix in mixes]))
         return np.hstack([np.empty((len(others.features), 0, 2), np.float32), *parts])
 
     def shuffled(self, column: int, order: Array) -> tuple[Array, Array]:
@@ -39,5 +39,5 @@ class EncodedRows:
         parts = [self.features[:, fed[fed < encoder.first_paired]][order]]
         for pair in (own for own in encoder.pairs if column in own.columns):
             places = self.places | {column: self.places[column][order]}
-            parts.append(encoder.encode_pair(pair, places))
+            parts.append(pair.transform(places))
         return fed, np.hstack(parts)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,8 @@ from .._core._boxes import FEATURE_PER_LEVEL
 from .._image._cascade import Cascade
 from .._image._head import LEVELS_OF_CERTAINTY
 from .._input import Columns, Kind
-from .._input._statistics import scale_counts
+from .._input._blocks import Block, CategoryBlock, LevelBlock
+from .._input._blocks._levels import scale_counts
 from .._utils._typing import Array
 from .._view import ModelView
 from ._text import printable, some_of
@@ -19,7 +19,6 @@ from ._text import printable, some_of
 # The start on each axis, and then the stop on each.
 Box = tuple[int, ...]
 _NAME_LIMIT = 40
-_COUNT = "count"
 
 
 class Inputs(ABC):
@@ -53,89 +52,70 @@ class TableInputs(Inputs):
         return self.encoder.sum_by_column(amounts)
 
     @cached_property
-    def _statistics(self) -> dict[int, tuple[str, tuple[int, ...]]]:
-        """For each feature that is a count or a target statistic: which, and of what columns."""
-        encoder, found = self.encoder, {}
-        owners = [*((j,) for j in encoder.categories), *(pair.columns for pair in encoder.pairs)]
-        for columns, (count, *means) in zip(owners, encoder.category_features, strict=True):
-            if len(columns) > 1 or columns[0] in encoder.counted:
-                found[count] = _COUNT, columns
-                for k, feature in enumerate(means, 1):
-                    found[feature] = "target statistic" + f" {k}" * (len(means) > 1), columns
-        return found
-
-    def _name_statistic(self, feature: int, show: Callable[[str], str]) -> str:
-        what, columns = self._statistics[feature]
-        names = ", ".join(show(self.sources[j]) for j in columns)
-        return f"{what} of {names if len(columns) == 1 else f'({names})'}"
-
-    def _is_flag(self, feature: int) -> bool:
-        return 0 <= feature - len(self.sources) < len(self.encoder.flagged)
-
-    def _component(self, feature: int) -> int:
-        columns = self.feature_sources
-        return int(np.count_nonzero(columns[:feature] == columns[feature]))
+    def _owners(self) -> dict[int, tuple[Block, int]]:
+        """For each feature: its block, and its position there."""
+        return {
+            feature: (block, position)
+            for block, places in self.encoder.placed()
+            for position, feature in enumerate(places.tolist())
+        }
 
     def name(self, feature: int) -> str:
-        if feature in self._statistics:
-            return self._name_statistic(feature, str)
-        name = self.sources[self.feature_sources[feature]]
-        if self._is_flag(feature):
-            return f"{name} is missing"
-        return name if feature < len(self.sources) else f"{name} ({self._component(feature) + 1})"
+        block, position = self._owners[feature]
+        return block.name(position, self.sources)
 
     def value(self, feature: int, encoded: float) -> float | None:
-        if feature in self._statistics:
-            is_count = self._statistics[feature][0] == _COUNT
-            return float(self._largest_count(encoded)) if is_count else encoded
-        if feature >= len(self.sources) or feature in self.encoder.categories:
+        block, position = self._owners[feature]
+        if isinstance(block, LevelBlock):
+            if not block.n_counted:
+                return None
+            return encoded if position else float(_largest_count(encoded, block.n_counted))
+        if position >= block.n_leading:
             return None
-        scaler = self.encoder.scaler
-        value = encoded if scaler is None else scaler.unscale(feature, encoded)
-        return float(value + self.encoder.origins[feature])
+        numbers = self.encoder.numbers
+        value = encoded if numbers.scaler is None else numbers.scaler.unscale(feature, encoded)
+        return float(value + numbers.origins[feature])
 
     def condition(self, feature: int, threshold: float, missing_left: bool) -> str:
-        column, value = int(self.feature_sources[feature]), self.value(feature, threshold)
-        if feature in self._statistics:
-            name = self._name_statistic(feature, lambda own: printable(own, _NAME_LIMIT))
-            is_count = self._statistics[feature][0] == _COUNT
-            return f"{name} <= {value:{'.0f' if is_count else '.4g'}}"
-        name = printable(self.sources[column], _NAME_LIMIT)
-        if self._is_flag(feature) or threshold == np.inf:
-            return f"{name} is not missing"
-        if value is None:
-            return f"{name} {self._membership(feature, threshold)}"
-        kind = self.encoder.kinds[column]
+        (block, position), value = self._owners[feature], self.value(feature, threshold)
+        titles = {j: printable(self.sources[j], _NAME_LIMIT) for j in block.sources[:, position]}
+        if isinstance(block, LevelBlock) and block.n_counted:
+            return f"{block.name(position, titles)} <= {value:{'.4g' if position else '.0f'}}"
+        column, numbers = int(self.feature_sources[feature]), self.encoder.numbers
+        if isinstance(block, CategoryBlock):
+            return f"{titles[column]} {_membership(block, position, threshold)}"
+        if value is None or threshold == np.inf:
+            return f"{titles[column]} is not missing"
+        kind = numbers.kinds[column]
         if kind == Kind.TIME and abs(value) < 1e12:
             text = str(np.datetime_as_string(np.datetime64(round(value * 1000), "ms"), "auto"))
         else:
             text = self._format(feature, threshold, value) + " s" * int(kind != Kind.NUMBER)
-        was_missing = missing_left and (column in self.encoder.flagged or not self.encoder.scaler)
-        return f"{name} <= {text}" + (" or missing" if was_missing else "")
-
-    def _largest_count(self, threshold: float) -> int:
-        n = self.encoder.n_counted
-
-        def encode(count: int) -> float:
-            return float(np.float32(scale_counts(count, n)))
-
-        return bisect_right(range(n + 1), threshold, key=encode) - 1
+        was_missing = missing_left and (column in numbers.flagged or not numbers.scaler)
+        return f"{titles[column]} <= {text}" + (" or missing" if was_missing else "")
 
     def _format(self, feature: int, threshold: float, value: float) -> str:
         """Return the shortest number that the encoding cannot tell from the threshold."""
-        step = 2e-7 * (abs(threshold) + 4 * bool(self.encoder.scaler))
+        step = 2e-7 * (abs(threshold) + 4 * bool(self.encoder.numbers.scaler))
         tolerance = abs((self.value(feature, threshold + step) or 0) - value)
         roundings = (float(f"{value:.{digits}g}") for digits in range(1, 18))
         shortest = next((r for r in roundings if abs(r - value) <= tolerance), value)
         return repr(shortest).removesuffix(".0")
 
-    def _membership(self, feature: int, threshold: float) -> str:
-        codes = self.encoder.categories[int(self.feature_sources[feature])]
-        goes_left = codes.features[:, self._component(feature)] <= np.float32(threshold)
-        # Name the side without the missing and unseen categories, which has no other members.
-        named = np.flatnonzero(goes_left != goes_left[-1])
-        names = [printable(codes.categories[row], _NAME_LIMIT) for row in named]
-        return f"{'not in' if goes_left[-1] else 'in'} {{{some_of(names, 6)}}}"
+
+def _largest_count(threshold: float, n_rows: int) -> int:
+    def encode(count: int) -> float:
+        return float(np.float32(scale_counts(count, n_rows)))
+
+    return bisect_right(range(n_rows + 1), threshold, key=encode) - 1
+
+
+def _membership(block: CategoryBlock, position: int, threshold: float) -> str:
+    goes_left = block.features[:, position] <= np.float32(threshold)
+    # Name the side without the unknown values, which has no other members.
+    named = [block.vocabulary.categories[at] for at in np.flatnonzero(goes_left != goes_left[-1])]
+    names = ["(missing)" if name is None else printable(name, _NAME_LIMIT) for name in named]
+    return f"{'not in' if goes_left[-1] else 'in'} {{{some_of(names, 6)}}}"
 
 
 class ImageInputs(Inputs):

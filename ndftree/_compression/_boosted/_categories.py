@@ -1,8 +1,6 @@
 """Makes an encoder smaller, by rounding its categories' features and forgetting some categories."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,9 +8,7 @@ import numpy as np
 from ..._core._tree import Tree, make_tree
 from ..._format._container import encode
 from ..._input import Encoder, Table
-from ..._input._categories import CategoryPair
-from ..._input._columns import as_coded
-from ..._input._storage import pack_encoder
+from ..._input._blocks import Block, CategoryBlock, PairBlock
 from ..._utils._typing import Array
 from ..._view import ModelView, TreeView
 from .._rounding import BITS_IN_HALF, power_of_two, round_to
@@ -25,7 +21,7 @@ _N_BISECTIONS = 14
 
 
 def encoder_bytes(encoder: Encoder) -> int:
-    return len(encode(pack_encoder(encoder)))
+    return len(encode(encoder.pack()))
 
 
 class _Levels:
@@ -55,54 +51,42 @@ class CategoryPruner:
 
     def __init__(self, view: ModelView[Any], table: Table, weights: Array) -> None:
         self.encoder: Encoder = view.inputs.encoder
-        categories, pairs = self.encoder.categories, self.encoder.pairs
-        gains = sum(tree.feature_gains() for tree in view.trees) if categories else 0
-        gains = np.asarray(gains) / (np.sum(gains) or 1)
-        own_gains = (gains[places] for places in self.encoder.category_features)
-        self.columns, self.pairs, rows = {}, [], {}
-        for j, codes in categories.items():
-            rows[j] = codes.find(as_coded(table.column(j)), table.describe(j))
-            self.columns[j] = _Levels(codes.features, rows[j], weights, next(own_gains))
-        for pair in pairs:
-            first, second = pair.columns
-            found = pair.find(rows[first] * len(categories[second].features) + rows[second])
-            self.pairs.append(_Levels(pair.features, found, weights, next(own_gains)))
-
-    def _members(self, pair: CategoryPair) -> tuple[Array, Array]:
-        """Return the rows of each key's two categories."""
-        return np.divmod(pair.keys, len(self.encoder.categories[pair.columns[1]].features))
+        gains = sum(tree.feature_gains() for tree in view.trees) if self.encoder.categories else 0
+        gains, levels = np.asarray(gains) / (np.sum(gains) or 1), self.encoder.find_levels(table)
+        each = [
+            _Levels(block.features, block.find(levels), weights, gains[places])
+            for block, places in self.encoder.level_blocks()
+        ]
+        self.columns = dict(zip(self.encoder.categories, each, strict=False))
+        self.pairs = each[len(self.columns) :]
 
     def prune(self, price: float) -> Encoder:
         """Keep what is worth this price for each byte. A category is also worth its pairs."""
         old, surplus, pair_surplus = self.encoder, {}, []
-        for j, codes in old.categories.items():
-            sizes = _BYTES_PER_CHARACTER * np.array([len(str(c)) + 2 for c in codes.categories])
-            sizes += _BYTES_PER_FEATURE * codes.features.shape[1]
+        for j, block in old.categories.items():
+            lengths = np.array([len(str(name)) + 2 for name in block.vocabulary.categories])
+            sizes = _BYTES_PER_CHARACTER * lengths + _BYTES_PER_FEATURE * block.width
             surplus[j] = np.append(self.columns[j].worth - price * sizes, 0)
         for pair, levels in zip(old.pairs, self.pairs, strict=True):
-            size = _BYTES_PER_KEY + _BYTES_PER_FEATURE * pair.features.shape[1]
+            size = _BYTES_PER_KEY + _BYTES_PER_FEATURE * pair.width
             pair_surplus.append(levels.worth - price * size)
-            for j, rows in zip(pair.columns, self._members(pair), strict=True):
+            for j, rows in zip(pair.columns, pair.members(), strict=True):
                 surplus[j] += np.bincount(rows, pair_surplus[-1].clip(0) / 2, len(surplus[j]))
 
-        categories, new_rows, pairs = {}, {}, []
-        for j, codes in old.categories.items():
+        blocks: list[Block] = [old.numbers]
+        new_levels = {}
+        for j, block in old.categories.items():
             is_kept = surplus[j][:-1] >= 0
-            names = list(compress(codes.categories, is_kept))
-            features = self.columns[j].keep(np.flatnonzero(is_kept))
-            categories[j] = replace(codes, categories=names, features=features)
-            new_rows[j] = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), len(names))
-        for pair, levels, own in zip(old.pairs, self.pairs, pair_surplus, strict=True):
+            blocks.append(block.prune(is_kept, self.columns[j].keep(np.flatnonzero(is_kept))))
+            new_levels[j] = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), is_kept.sum())
+        for pair, levels, excess in zip(old.pairs, self.pairs, pair_surplus, strict=True):
             first, second = (
-                new_rows[j][rows] for j, rows in zip(pair.columns, self._members(pair), strict=True)
+                new_levels[j][rows] for j, rows in zip(pair.columns, pair.members(), strict=True)
             )
-            kept = np.flatnonzero((own >= 0) & (first >= 0) & (second >= 0))
-            keys = first[kept] * len(categories[pair.columns[1]].features) + second[kept]
-            features = levels.keep(kept)
-            if not len(kept):  # a pair needs a key, so one gets the features of all the others
-                keys, features = np.zeros(1), np.tile(features, (2, 1))
-            pairs.append(CategoryPair(pair.columns, keys.astype(np.int64), features))
-        return replace(old, categories=categories, pairs=tuple(pairs))
+            kept = np.flatnonzero((excess >= 0) & (first >= 0) & (second >= 0))
+            stride = int(new_levels[pair.columns[1]][-1]) + 1
+            blocks.append(pair.prune((first[kept], second[kept]), stride, levels.keep(kept)))
+        return Encoder(tuple(blocks))
 
     def prune_to_fit(self, n_bytes: float) -> Encoder:
         """Return the least pruned encoder within so many bytes, or else one without categories."""
@@ -125,19 +109,22 @@ def without_unread(trees: Sequence[Tree], encoder: Encoder) -> tuple[list[Tree],
     names, each = ("threshold_inputs", "network_inputs"), [TreeView(tree) for tree in trees]
     is_read = np.zeros(len(encoder.feature_columns), bool)
     is_read[np.concatenate([view.arrays[name] for view in each for name in names])] = True
-    is_kept, pairs, n_columns = np.ones_like(is_read), [], len(encoder.categories)
-    for pair, places in zip(encoder.pairs, encoder.category_features[n_columns:], strict=True):
-        is_kept[places] = is_read[places].any()
-        if is_read[places].any():
-            pairs.append(pair)
-    paired, categories = {j for pair in pairs for j in pair.columns}, dict(encoder.categories)
-    for (j, codes), places in zip(categories.items(), encoder.category_features, strict=False):
-        if j not in paired and not is_read[places].any():
-            categories[j] = replace(
-                codes, categories=[], features=np.zeros_like(codes.features[:1])
-            )
+    is_kept, pairs = np.ones_like(is_read), []
+    for block, places in encoder.placed():
+        if isinstance(block, PairBlock):
+            is_kept[places] = is_read[places].any()
+            if is_read[places].any():
+                pairs.append(block)
+    paired, blocks = {j for pair in pairs for j in pair.columns}, []
+    for block, places in encoder.placed():
+        is_needed = is_read[places].any()
+        if isinstance(block, CategoryBlock) and not is_needed and block.column not in paired:
+            nothing = np.zeros(block.vocabulary.unknown, bool)
+            blocks.append(block.prune(nothing, np.zeros_like(block.features[:1])))
+        elif is_needed or not isinstance(block, PairBlock):
+            blocks.append(block)
     if not is_kept.all():
         numbers = (is_kept.cumsum() - 1).astype(np.int32)
         changed = [v.arrays | {name: numbers[v.arrays[name]] for name in names} for v in each]
         trees = [make_tree(int(is_kept.sum()), each[0].width, arrays) for arrays in changed]
-    return list(trees), replace(encoder, categories=categories, pairs=tuple(pairs))
+    return list(trees), Encoder(tuple(blocks))

@@ -14,7 +14,7 @@ from ..._fit._boosting import NO_BAG, BoostedBag, BoostingJob, Labelled, boostin
 from ..._fit._leaves import read_directions
 from ..._fit._objectives import Objective
 from ..._format._leaves import value_leaf_arrays
-from ..._input import Encoder
+from ..._input import CrossFitter, Encoder
 from ..._input._targets import to_unit_mean
 from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
@@ -97,20 +97,20 @@ class Imitation:
             unit = self.spread or 1.0
             objective = Objective(SquaredLoss, "identity", np.zeros(1), scale=unit, y_unit=unit)
         given = {**parameters, "max_iter": len(trees) + count}
+        training = Labelled(self.source, targets, weights)
         job = BoostingJob(
-            parameters=boosting_defaults(given, self.source, 1, False),
+            parameters=boosting_defaults(given, training, objective, 1, False),
             objective=objective,
-            training=Labelled(self.source, targets, weights),
+            training=training,
             validation=None,
             folds=[(np.arange(n), np.arange(0))],
             seeds=self.ctx.seeds(1),
-            statistics=[],
-            units=np.arange(n),
+            cross_fitter=CrossFitter(self.source),
             directions=self.directions,
         )
         earlier = BoostedBag(trees, len(trees), NO_BAG.losses)
-        ((bag, _),) = job.run([0], [earlier], self.ctx.n_threads)
-        return bag.trees[len(trees) :]
+        (result,) = job.run([0], [earlier], self.ctx.n_threads)
+        return result.bag.trees[len(trees) :]
 
     def round_splits(self, trees: Sequence[Tree]) -> list[Tree]:
         def work(tree: Tree) -> Tree:

@@ -14,7 +14,7 @@ from ..._base._boosted import BoostedEstimator
 from ..._boosting import NeuralDecisionBoostingRegressor
 from ..._core._tree import Tree
 from ..._format._files import to_bytes
-from ..._input import Encoder, fit_encoder
+from ..._input import Encoder
 from ..._input._targets import hold_out
 from ..._utils._typing import Array
 from ..._view import TreeView, view_of
@@ -168,15 +168,12 @@ def _refitted_fold(model: Any, training: TrainingSet, ctx: Context) -> Fold | No
     """The clone has an encoder of its own, since categories' statistics hold the rows' labels."""
     some = np.sort(ctx.rng.permutation(len(training.targets))[:_MOST_ROWS_TO_REFIT])
     seen, unseen = (some[rows] for rows in hold_out(training.targets[some], _HELD_SHARE, ctx.rng))
-    targets, weights = training.targets[seen], training.weights[seen]
-    if not len(unseen) or not np.ptp(targets):
+    if not len(unseen) or not np.ptp(training.targets[seen]):
         return None
-    table, kinds = training.table.take(training.kept[seen]), view_of(model).inputs.encoder.kinds
-    encoder = fit_encoder(table, kinds, targets, weights, ctx.n_threads)
-    part, clone = part_of(training, seen, encoder, ctx), model._blank()._copy_inputs(model, encoder)
+    clone = model._blank()._copy_inputs(model)
+    part = part_of(clone, training, seen, ctx, refits=True)
     clone.set_params(verbose=ctx.verbose, random_state=ctx.seeds(1)[0], warm_start=False)
     clone.set_params(early_stopping=model.early_stopping and "auto")._fit(part, ctx.n_threads)
-    part = part_of(training, seen, view_of(clone).inputs.encoder, ctx)
     return Fold(clone, part, held_rows(training, unseen))
 
 

@@ -218,15 +218,20 @@ cdef int _check(const Sample[::1] samples, FeatureSource source, Criterion crite
 
 
 def grow_trees(Settings settings, FeatureSource source, Criterion criterion, directions,
-               draw_samples, finish, list seeds, Monitor monitor, int n_threads):
+               draw_samples, draw_source, finish, list seeds, Monitor monitor, int n_threads):
     """Return `finish(tree)` for each seed, whose tree grows on ``draw_samples(seed)``.
 
+    Each reads ``draw_source(seed)``, or `source` if that function is None.
     `directions` is None, or has 1 or -1 for each feature with which the target must rise or fall.
     """
     scheduler, trees = Scheduler(monitor, n_threads), [None] * len(seeds)
-    builder = TreeBuilder(settings, source, criterion, directions, scheduler)
+    shared = TreeBuilder(settings, source, criterion, directions, scheduler)
 
     def grow_tree(number, worker):
+        builder = shared
+        if draw_source is not None:
+            builder = TreeBuilder(settings, draw_source(seeds[number]), criterion, directions,
+                                  scheduler)
         tree = builder.build(draw_samples(seeds[number]), seeds[number], worker)
         trees[number] = tree and finish(tree)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core._layout import LEAF, NETWORK
 from ..._input import Encoder
-from ..._input._categories import CategoryCodes
+from ..._input._categories import Vocabulary
 from ..._input._columns import EXACT_INTEGERS
 from ..._soft._model import SoftView
 from ..._utils._typing import Array
@@ -20,32 +20,37 @@ def _joined(parts: Sequence[Any], dtype: type) -> Array:
     return np.concatenate([np.empty(0, dtype), *(np.ravel(part).astype(dtype) for part in parts)])
 
 
-def is_by_value(codes: CategoryCodes) -> bool:
+def is_by_value(codes: Vocabulary) -> bool:
     """Whether a double can stand for each category. Otherwise its position does."""
-    exact = (not isinstance(v, str) and abs(v) <= EXACT_INTEGERS for v in codes.categories)
+    exact = (not isinstance(v, str) and abs(v or 0) <= EXACT_INTEGERS for v in codes.categories)
     return codes.contents != "text" and all(exact)
 
 
 def encoder_tables(encoder: Encoder) -> tuple[Tables, list[str]]:
     """Also return the categories' texts."""
-    n, scaler, all_codes = len(encoder.kinds), encoder.scaler, list(encoder.categories.values())
+    numbers, n = encoder.numbers, len(encoder.kinds)
+    scaler, all_codes = numbers.scaler, list(encoder.categories.values())
     knots = scaler.knots if scaler else {}
     keys = [
-        codes.categories if is_by_value(codes) else range(len(codes.categories))
-        for codes in all_codes
+        [
+            np.inf if category is None else category if is_by_value(codes) else level
+            for level, category in enumerate(codes.categories)
+        ]
+        for codes in (block.vocabulary for block in all_codes)
     ]
     orders = [np.argsort(np.array(own, float)) for own in keys]
     ordered = list(zip(all_codes, orders, strict=True))
     features = [codes.features[[*order, -1]] for codes, order in ordered]
     pair_tables, pair_features = _pair_tables(encoder, orders)
     tables = {
-        "origins": encoder.origins if encoder.origins.any() else np.zeros(n, int),
+        "origins": numbers.origins if numbers.origins.any() else np.zeros(n, int),
         "centres": scaler.centres if scaler else [],
         "factors": scaler.factors if scaler else [],
         "offsets": scaler.offsets if scaler else [],
+        "limits": scaler.limits.T if scaler and scaler.limits is not None else [],
         "knot_starts": starts([knots[j].size if j in knots else 0 for j in range(n)]),
         "knots": _joined([knots[j].T for j in sorted(knots)], np.float64),
-        "flagged": encoder.flagged,
+        "flagged": numbers.flagged,
         "category_columns": list(encoder.categories),
         "category_starts": starts(list(map(len, keys))),
         "category_keys": _joined([np.sort(np.array(own, float)) for own in keys], np.float64),
@@ -53,7 +58,9 @@ def encoder_tables(encoder: Encoder) -> tuple[Tables, list[str]]:
         "category_features": _joined(features + pair_features, np.float32),
         **pair_tables,
     }
-    return tables, [str(codes.categories[at]) for codes, order in ordered for at in order]
+    return tables, [
+        str(block.vocabulary.categories[at]) for block, order in ordered for at in order
+    ]
 
 
 def _pair_tables(encoder: Encoder, orders: list[Array]) -> tuple[Tables, list[Array]]:

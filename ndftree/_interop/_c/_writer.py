@@ -46,10 +46,11 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
         "N_CLASSES": sum(map(len, view.output_classes)),
         "N_VOTES": view.width,
         "N_FEATURES": len(encoder.feature_columns),
-        "N_FLAGS": len(encoder.flagged),
+        "N_FLAGS": len(encoder.numbers.flagged),
         "N_CATEGORICAL": len(encoder.categories),
         "N_PAIRS": len(encoder.pairs),
-        "IS_SCALED": encoder.scaler is not None,
+        "IS_SCALED": encoder.numbers.scaler is not None,
+        "IS_LIMITED": len(input_tables["limits"]) > 0,
     }
     enum = ",\n".join(f"    {prefix}_{name} = {int(value)}" for name, value in constants.items())
 

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from ..._input._categories import _ROUNDED_BELOW, Category, CategoryCodes, by_whole_number
+from ..._input._categories import ROUNDED_BELOW, Category, Vocabulary, by_whole_number
 from ..._input._columns import EXACT_INTEGERS
 from ._graph import Tensor
 from ._names import checked_text
@@ -26,11 +26,11 @@ def read_numbers(cells: Tensor) -> Tensor:
     return cells.replace(places >= 0, spelled).cast(np.float64)
 
 
-def find_texts(cells: Tensor, codes: CategoryCodes, title: str, is_lenient: bool) -> Tensor:
+def find_texts(cells: Tensor, codes: Vocabulary, title: str, is_lenient: bool) -> Tensor:
     """Match strings as they are, in a column that holds any text. If lenient, 1.0 is also 1."""
     rows: dict[str, int] = {}
     for row, category in enumerate(codes.categories):
-        for text in _spellings(category):
+        for text in [] if category is None else _spellings(category):
             if (other := rows.setdefault(text, row)) != row:
                 raise ValueError(
                     f"Column {title!r} has the categories {codes.categories[other]!r} and "
@@ -47,7 +47,7 @@ def find_texts(cells: Tensor, codes: CategoryCodes, title: str, is_lenient: bool
         rows |= {other: rows[text] for other, text in by_whole_number(rows).items()}
     if all(_DATE.fullmatch(text) for text in rows):
         rows = {own: row for text, row in rows.items() for own in _date_spellings(text)}
-    return cells.look_up(rows, len(codes.categories))
+    return cells.look_up({"": codes.level_of(None)} | rows, codes.unknown)
 
 
 def _spellings(category: Category) -> list[str]:
@@ -58,7 +58,7 @@ def _spellings(category: Category) -> list[str]:
         return [str(category), f"{category}.0", *words]
     return [
         str(category),
-        str(np.float32(category) if abs(category) < _ROUNDED_BELOW else category),
+        str(np.float32(category) if abs(category) < ROUNDED_BELOW else category),
     ]
 
 
@@ -78,13 +78,14 @@ def _is_double(number: int) -> bool:
     return abs(number) <= sys.float_info.max and float(number) == number
 
 
-def find_numbers(cells: Tensor, numbers: Tensor, codes: CategoryCodes) -> Tensor:
+def find_numbers(cells: Tensor, numbers: Tensor, codes: Vocabulary) -> Tensor:
     """Match by value, so that 1, 1.0 and True are one category. Huge integers match by digits."""
-    last, listed = len(codes.categories), list(enumerate(codes.categories))
+    last = codes.unknown
+    listed = [(row, value) for row, value in enumerate(codes.categories) if value is not None]
     by_value = sorted((float(own), row) for row, own in listed if is_exact(own))
     # The negations keep onnxruntime from dropping the two casts as a round trip.
     rounded = numbers.apply("Neg").cast(np.float32).apply("Neg").cast(np.float64)
-    numbers = numbers.replace(numbers.apply("Abs") < _ROUNDED_BELOW, rounded)
+    numbers = numbers.replace(numbers.apply("Abs") < ROUNDED_BELOW, rounded)
 
     # A binary search. NaN is below every key, and the keys' padding is above every number.
     n_steps = len(by_value).bit_length()
@@ -99,4 +100,4 @@ def find_numbers(cells: Tensor, numbers: Tensor, codes: CategoryCodes) -> Tensor
     if huge := {str(own): row for row, own in listed if not is_exact(own)}:
         huge |= {repr(float(text)): row for text, row in huge.items() if _is_double(int(text))}
         rows = rows.apply("Min", cells.look_up(huge, last))
-    return rows
+    return rows.replace(numbers.is_nan(), codes.level_of(None))

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._input import Columns, Encoder, Kind
+from ..._input import Columns, Kind
+from ..._input._blocks import NumberBlock
 from ..._utils._typing import Array
 from ._categories import find_numbers, find_texts, read_numbers
 from ._graph import Tensor, concatenate
@@ -14,7 +15,7 @@ from ._inputs import Inputs, holds_text
 def encode(inputs: Inputs, columns: Columns, is_lenient: bool = False) -> Tensor:
     """Return a row of float32 features for each row."""
     parts = [
-        *_encode_numbers(inputs, columns.encoder),
+        *_encode_numbers(inputs, columns.encoder.numbers),
         *_encode_categories(inputs, columns, is_lenient),
     ]
     order = np.argsort(np.concatenate([places for places, _ in parts]))
@@ -34,7 +35,7 @@ def _without_infinity(values: Tensor) -> Tensor:
     return values.apply("Reshape", shape, allowzero=1, name=name)
 
 
-def _encode_numbers(inputs: Inputs, encoder: Encoder) -> Iterator[tuple[Array, Tensor]]:
+def _encode_numbers(inputs: Inputs, encoder: NumberBlock) -> Iterator[tuple[Array, Tensor]]:
     """Yield the numbers of some features, and their values."""
     own = np.flatnonzero(encoder.kinds != Kind.CATEGORY)
     if not len(own):
@@ -54,7 +55,11 @@ def _encode_numbers(inputs: Inputs, encoder: Encoder) -> Iterator[tuple[Array, T
         order[place] = len(own) + len(parts) - 1
         parts.append(_close_gaps(values.take([place], axis=1), *scaler.knots[own[place]]))
     scaled = (_in_order(parts, order) - scaler.centres[own]) * scaler.factors[own]
-    yield own, _compress_tails(scaled.cast(np.float32)) - scaler.offsets[own]
+    features = _compress_tails(scaled.cast(np.float32)) - scaler.offsets[own]
+    if scaler.limits is not None:
+        lows, highs = scaler.limits[:, own]
+        features = features.replace(features < lows, lows).replace(features > highs, highs)
+    yield own, features
 
 
 def _close_gaps(column: Tensor, ends: Array, moved: Array) -> Tensor:
@@ -80,8 +85,8 @@ def _encode_categories(
     inputs: Inputs, columns: Columns, is_lenient: bool
 ) -> Iterator[tuple[Array, Tensor]]:
     encoder, titles, rows = columns.encoder, columns.titles, {}
-    for j, codes in encoder.categories.items():
-        cells = inputs.cells(j)
+    for j, block in encoder.categories.items():
+        cells, codes = inputs.cells(j), block.vocabulary
         if holds_text(codes) and cells.dtype == object:
             rows[j] = find_texts(cells, codes, titles[j], is_lenient)
         else:
@@ -92,5 +97,5 @@ def _encode_categories(
         keys = rows[first] * len(encoder.categories[second].features) + rows[second]
         places = {key: place for place, key in enumerate(pair.keys.tolist())}
         tables.append((pair.features, keys.look_up(places, len(places))))
-    for features, (table, found) in zip(encoder.category_features, tables, strict=True):
-        yield np.array(features), found.graph.constant(table).take(found)
+    for (_, features), (table, found) in zip(encoder.level_blocks(), tables, strict=True):
+        yield features, found.graph.constant(table).take(found)

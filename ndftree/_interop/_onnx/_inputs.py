@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._input import Columns, Kind
-from ..._input._categories import CategoryCodes
+from ..._input._categories import Vocabulary
 from ._categories import is_exact, read_numbers
 from ._graph import Graph, Tensor, concatenate
 from ._names import distinct_names
@@ -19,7 +19,7 @@ _DOCS = {
 }
 
 
-def holds_text(codes: CategoryCodes) -> bool:
+def holds_text(codes: Vocabulary) -> bool:
     """A column of mixed types counts, even if only its numbers are common enough to be kept."""
     return codes.contents != "numbers"
 
@@ -42,8 +42,8 @@ class Inputs:
             each = zip(names, dtypes, kinds, strict=True)
             return cls([graph.input(a, b, ["rows", 1], _DOCS[kind]) for a, b, kind in each])
         has_strings = any(
-            codes.contents == "text" or not all(map(is_exact, codes.categories))
-            for codes in columns.encoder.categories.values()
+            codes.contents == "text" or not all(map(is_exact, filter(None, codes.categories)))
+            for codes in (block.vocabulary for block in columns.encoder.categories.values())
         )
         dtype, missing = (object, '""') if has_strings else (np.float64, "NaN")
         doc = f"The columns in their order at fitting. {missing} is missing."

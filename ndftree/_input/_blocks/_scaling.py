@@ -1,15 +1,16 @@
 """Brings numeric columns to one scale in float64, so that float32 can hold what matters."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._core._squash import squash
-from .._utils._threads import map_in_threads
-from .._utils._typing import Array
+from ..._core._squash import squash
+from ..._format._state import State, get, get_array, require
+from ..._utils._threads import map_in_threads
+from ..._utils._typing import Array
 
 _CELLS_PER_BLOCK = 2**17
 _LEAST_SCALE = 1e-300
@@ -26,6 +27,8 @@ class Scaler:
 
     The compression is nearly a logarithm. So a positive, skewed column is centred on 0 instead,
     divided by a small value of its own, and has its median subtracted afterwards as an offset.
+
+    The result is held within the training range, since a network would carry a trend beyond it.
     """
 
     centres: Array
@@ -33,11 +36,13 @@ class Scaler:
     offsets: Array
     # For the rare column with gaps: the ends of its clusters, and where they move to.
     knots: dict[int, Array]
+    # A row of the least scaled values, and one of the greatest.
+    limits: Array | None = None
 
     def scale_dense(self, values: Array, out: Array, n_threads: int) -> tuple[bool, bool]:
         """Write to `out`, and return whether NaN, and whether infinity, was seen."""
         rows = np.ascontiguousarray(values)
-        seen = squash(rows, self.centres, self.factors, self.offsets, out, n_threads)
+        seen = squash(rows, self.centres, self.factors, self.offsets, self.limits, out, n_threads)
         for column in self.knots:
             closed = _close_gaps(values[:, column], self.knots[column])
             out[:, column] = self._squash_entries(closed, np.full(len(closed), column))
@@ -67,10 +72,55 @@ class Scaler:
 
     def _squash_entries(self, values: Array, columns: Array) -> Array:
         out = np.empty((1, len(values)), np.float32)
-        squash(
-            values[None], self.centres[columns], self.factors[columns], self.offsets[columns], out
-        )
+        limits = None if self.limits is None else self.limits.take(columns, axis=1)
+        scaling = self.centres[columns], self.factors[columns], self.offsets[columns]
+        squash(values[None], *scaling, limits, out)
         return out[0]
+
+    def limited_to(self, lows: Array, highs: Array) -> "Scaler":
+        """Return a scaler that holds each column between two of its values."""
+        ends = np.empty((2, len(lows)), np.float32)
+        replace(self, limits=None).scale_dense(np.array([lows, highs]), ends, 1)
+        # Outwards to 16 bits, which take little room and give away no row's value.
+        limits = np.nan_to_num(ends).astype(np.float16)
+        outwards = np.float16([[-np.inf], [np.inf]])
+        is_inside = [limits[0] > ends[0], limits[1] < ends[1]]
+        limits = np.where(is_inside, np.nextafter(limits, outwards), limits)
+        return replace(self, limits=limits.astype(np.float32))
+
+    def widened(self, lows: Array, highs: Array) -> "Scaler":
+        """Return a scaler whose limits also let these values through."""
+        if self.limits is None:
+            return self
+        both = np.vstack([self.limits, self.limited_to(lows, highs).limits])
+        return replace(self, limits=np.array([both.min(axis=0), both.max(axis=0)]))
+
+    def pack(self) -> State:
+        return {
+            "centres": self.centres,
+            "factors": self.factors,
+            "offsets": self.offsets,
+            "gaps": [{"column": column, "knots": knots} for column, knots in self.knots.items()],
+            "limits": self.limits,
+        }
+
+    @classmethod
+    def unpack(cls, state: State, n_columns: int) -> "Scaler":
+        knots = {}
+        for gap in get(state, "gaps", list):
+            column, ends = get(gap, "column", int), get_array(gap, "knots", np.float64, 2, None)
+            require(0 <= column < n_columns, "a gap's column is out of range")
+            are_sorted = ends.size and (ends[:, 1:] >= ends[:, :-1]).all()
+            require(are_sorted, "a gap's knots are not in order")
+            knots[column] = ends
+        factors = get_array(state, "factors", np.float64, n_columns)
+        require(factors.min() > 0, "a column's factor is not positive")
+        centres = get_array(state, "centres", np.float64, n_columns)
+        offsets, limits = get_array(state, "offsets", np.float32, n_columns), None
+        if state["limits"] is not None:
+            limits = get_array(state, "limits", np.float32, 2, n_columns)
+            require((limits[0] <= limits[1]).all(), "a column's limits are not in order")
+        return cls(centres, factors, offsets, knots, limits)
 
 
 def fit_scaler(sample: Any, lows: Array, highs: Array, n_threads: int) -> Scaler:
@@ -98,8 +148,9 @@ def fit_scaler(sample: Any, lows: Array, highs: Array, n_threads: int) -> Scaler
         scales = np.where(scales > 0, scales, np.fmax(highs - centres, centres - lows))
     scales = np.clip(np.where(scales > 0, scales, 1), _LEAST_SCALE, 1 / _LEAST_SCALE)
     offsets = np.zeros((1, len(lows)), np.float32)
-    squash(medians[None], 0 * medians, 1 / scales, offsets[0].copy(), offsets)
-    return Scaler(centres, 1 / scales, offsets[0], dict(sorted(knots.items())))
+    squash(medians[None], 0 * medians, 1 / scales, offsets[0].copy(), None, offsets)
+    scaler = Scaler(centres, 1 / scales, offsets[0], dict(sorted(knots.items())))
+    return scaler.limited_to(lows, highs)
 
 
 def _column_blocks(sample: Any) -> Iterator[tuple[Array, Array]]:

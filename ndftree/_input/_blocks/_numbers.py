@@ -1,0 +1,168 @@
+"""The block of all numeric columns, dates and durations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ..._format._state import State, get_array, require
+from ..._utils._typing import Array
+from .._columns import Coded, Kind, choose_origin
+from .._table import Table
+from ._base import Block, Levels, Titles
+from ._scaling import Scaler, fit_scaler
+
+_SAMPLE_ROWS = 4096
+_CELLS_PER_BLOCK = 2**22
+
+
+@dataclass(frozen=True)
+class NumberBlock(Block):
+    """A scaled feature for each of its columns, and then a flag for each that was ever missing.
+
+    NaN stays NaN. The arrays have an entry for every column of the table, categorical ones too, so
+    that a matrix is scaled in one pass. The later blocks write over what that leaves in theirs.
+    """
+
+    kinds: Array
+    origins: Array
+    # Without one, numbers are only rounded to float32.
+    scaler: Scaler | None
+    flagged: Array
+
+    type_name = "numbers"
+
+    @classmethod
+    def fit(cls, table: Table, kinds: Array, n_threads: int) -> Self:
+        origins, n_rows = choose_origins(table, kinds), table.shape[0]
+        lows, highs, has_missing = _measure_ranges(table, kinds, origins)
+        if n_rows > _SAMPLE_ROWS:
+            rows = np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False)
+            table = table.take(np.sort(rows))
+        scaler = fit_scaler(table.numbers(kinds, origins), lows, highs, n_threads)
+        return cls(kinds, origins, scaler, np.flatnonzero(has_missing & (kinds != Kind.CATEGORY)))
+
+    def widened(self, table: Table) -> Self:
+        """Return a block whose range also covers some more training rows."""
+        if self.scaler is None:
+            return self
+        lows, highs, _ = _measure_ranges(table, self.kinds, self.origins)
+        return replace(self, scaler=self.scaler.widened(lows, highs))
+
+    @cached_property
+    def columns(self) -> Array:
+        return np.flatnonzero(self.kinds != Kind.CATEGORY)
+
+    @property
+    def sources(self) -> Array:
+        return np.tile(np.concatenate([self.columns, self.flagged]), (2, 1))
+
+    @property
+    def n_leading(self) -> int:
+        return len(self.columns)
+
+    def name(self, feature: int, titles: Titles) -> str:
+        if feature < len(self.columns):
+            return titles[self.columns[feature]]
+        return f"{titles[self.flagged[feature - len(self.columns)]]} is missing"
+
+    def write(
+        self, table: Table, levels: Levels, out: Array, places: Array, n_threads: int
+    ) -> bool:
+        values, scaled = table.numbers(self.kinds, self.origins), out[:, : len(self.kinds)]
+        if not isinstance(values, np.ndarray):
+            values = values.toarray()
+        if self.scaler is None:
+            scaled[:] = values = _round_to_float32(values)
+            has_missing, has_infinity = bool(np.isnan(values).any()), bool(np.isinf(values).any())
+        else:
+            has_missing, has_infinity = self.scaler.scale_dense(values, scaled, n_threads)
+        if has_infinity:
+            raise _infinity_error(table, np.isinf(values).any(axis=0).argmax())
+        if len(self.flagged):
+            out[:, places[len(self.columns) :]] = np.isnan(values[:, self.flagged])
+        return has_missing
+
+    def scale_sparse(self, table: Table) -> tuple[Any, Array]:
+        """Return a sparse table's scaled entries in CSR form, and each column's scaled zero."""
+        values, n_columns = table.numbers(self.kinds, self.origins), len(self.kinds)
+        if self.scaler is None:
+            entries = checked = _round_to_float32(values.data)
+            zeros = np.zeros(n_columns, np.float32)
+        else:
+            entries, checked = self.scaler.scale_entries(values.data, values.indices), values.data
+            zeros = self.scaler.scale_entries(np.zeros(n_columns), np.arange(n_columns))
+        if np.isinf(checked).any():
+            raise _infinity_error(table, values.indices[np.isinf(checked).argmax()])
+        return sparse.csr_array((entries, values.indices, values.indptr), values.shape), zeros
+
+    def pack(self) -> State:
+        return {
+            "kinds": self.kinds,
+            "origins": self.origins,
+            "flagged": self.flagged.astype(np.int32),
+            "scaler": self.scaler and self.scaler.pack(),
+        }
+
+    @classmethod
+    def unpack(cls, state: State, earlier: Sequence[Block]) -> Self:
+        require(not earlier, "its blocks are out of order")
+        kinds = get_array(state, "kinds", np.uint8, None)
+        require(len(kinds) and kinds.max() <= max(Kind), "its columns' kinds are invalid")
+        flagged = get_array(state, "flagged", np.int32, None).astype(np.intp)
+        require((np.diff([-1, *flagged, len(kinds)]) > 0).all(), "a flag's column is out of range")
+        scaler = None if state["scaler"] is None else Scaler.unpack(state["scaler"], len(kinds))
+        require(scaler or not (kinds.any() or len(flagged)), "it lacks its scaling")
+        return cls(kinds, get_array(state, "origins", np.float64, len(kinds)), scaler, flagged)
+
+
+def choose_origins(table: Table, kinds: Array) -> Array:
+    origins = np.zeros(table.shape[1])
+    for index in table.wide_columns():
+        column = table.column(index)
+        if kinds[index] != Kind.CATEGORY and not isinstance(column, Coded):
+            origins[index] = choose_origin(column)
+    return origins
+
+
+def _round_to_float32(values: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
+
+
+def _infinity_error(table: Table, column: Any) -> ValueError:
+    return ValueError(
+        f"{table.describe(column)} contains infinity or a value too large. "
+        "Use NaN for a missing value."
+    )
+
+
+def _measure_ranges(table: Table, kinds: Array, origins: Array) -> tuple[Array, Array, Array]:
+    """Return each column's least and greatest value, and whether it holds NaN."""
+    lows, highs = np.full((2, table.shape[1]), np.nan)
+    has_missing = np.zeros(table.shape[1], bool)
+    for _, part in table.blocks(max(1, int(_CELLS_PER_BLOCK / max(table.cells_per_row(), 1)))):
+        low, high, missing = _column_ranges(part.numbers(kinds, origins))
+        lows, highs, has_missing = np.fmin(lows, low), np.fmax(highs, high), has_missing | missing
+    is_infinite = np.isinf(lows) | np.isinf(highs)
+    if is_infinite.any():
+        raise _infinity_error(table, is_infinite.argmax())
+    return lows, highs, has_missing
+
+
+def _column_ranges(values: Any) -> tuple[Array, Array, Array]:
+    if sparse.issparse(values):
+        n_rows, n_columns = values.shape
+        has_zeros = np.bincount(values.indices, minlength=n_columns) < n_rows
+        low, high = np.where(has_zeros, 0, np.nan), np.where(has_zeros, 0, np.nan)
+        np.fmin.at(low, values.indices, values.data)
+        np.fmax.at(high, values.indices, values.data)
+        return low, high, np.bincount(values.indices, np.isnan(values.data), n_columns) > 0
+    low, high = values.min(axis=0), values.max(axis=0)
+    missing = np.isnan(low)
+    if missing.any():
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return low, high, missing
