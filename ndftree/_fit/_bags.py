@@ -7,6 +7,7 @@ import numpy as np
 
 from .._input._categories import number_categories
 from .._input._columns import as_coded, code_objects
+from .._input._frames import as_array
 from .._utils._typing import Array
 
 # The rows to train on, and those held out.
@@ -67,11 +68,12 @@ def _shuffled_folds(
 
 def read_groups(groups: Any, n_rows: int, kept: Array) -> Array:
     """Return a number for each kept row's group. Missing groups count as one."""
-    groups = np.asarray(groups)
+    groups = as_array(groups, "groups")
     if groups.shape != (n_rows,):
         raise ValueError(f"groups has shape {groups.shape}, but X has {n_rows} rows.")
     own = groups[kept]
-    return number_categories(code_objects(own) if own.dtype == object else as_coded(own))[1]
+    coded = code_objects(own, "groups") if own.dtype == object else as_coded(own)
+    return number_categories(coded)[1]
 
 
 def holding_keys(splits: list[Any] | None, groups: Any, positions: Array) -> Array | None:

@@ -1,7 +1,9 @@
 """Single columns, free of the library that they came from."""
 
 import datetime
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Number
@@ -47,12 +49,16 @@ def is_missing(value: object) -> bool:
     return value is None or same is value or same is False or same is np.False_
 
 
-def code_objects(objects: Iterable[Any]) -> Coded:
+def code_objects(objects: Iterable[Any], name: str = "A column") -> Coded:
     positions: dict[Any, int] = {}
     try:
         codes = [-1 if is_missing(v) else positions.setdefault(v, len(positions)) for v in objects]
     except TypeError as error:
-        raise TypeError(f"Each cell's argument must be a string or a number: {error}.") from None
+        # The last words are those that scikit-learn's checks expect.
+        raise TypeError(
+            f"{name} has a cell that is not one value ({error}). Each cell's argument must be a "
+            "string or a number."
+        ) from None
     return Coded(np.array(codes, np.intp), list(positions))
 
 
@@ -67,22 +73,68 @@ def as_coded(column: Column) -> Coded:
     return Coded(codes, list(values))
 
 
-def uncode(column: Coded) -> Column:
+def read_objects(objects: Iterable[Any], name: str) -> Column:
+    return unbox(code_objects(objects, name), name)
+
+
+def unbox(column: Coded, name: str = "A column") -> Column:
     """Return a column of objects as numbers or times if that is all it holds."""
     values = column.values
-    if all(isinstance(value, Number | np.bool_) for value in values):
-        numbers = np.array(values)
-        if numbers.dtype.kind in "iu":
-            return with_gaps(numbers[column.codes], column.codes < 0)
-        return np.array([*values, np.nan], np.float64)[column.codes]
-    if all(isinstance(value, datetime.date) for value in values):
-        return np.array([*map(without_zone, values), "NaT"], "M8[us]")[column.codes]
-    if all(isinstance(value, datetime.time) for value in values):
+    if values and all(isinstance(value, datetime.time) for value in values):
         start = datetime.datetime.min
         values = [datetime.datetime.combine(start, value, None) - start for value in values]
-    if all(isinstance(value, datetime.timedelta) for value in values):
+    # Before the numbers, since NumPy's durations are integers.
+    if values and all(isinstance(value, datetime.timedelta | np.timedelta64) for value in values):
         return np.array([*values, "NaT"], "m8[us]")[column.codes]
+    if all(isinstance(value, Number | np.bool_) for value in values):
+        return _unbox_numbers(column, name)
+    if all(isinstance(value, datetime.date | np.datetime64) for value in values):
+        return np.array([*map(without_zone, values), "NaT"], "M8[us]")[column.codes]
     return column
+
+
+def _unbox_numbers(column: Coded, name: str) -> Array:
+    values, numbers = column.values, np.array(column.values)
+    if numbers.dtype.kind in "iu":
+        return with_gaps(numbers[column.codes], column.codes < 0)
+    if numbers.dtype.kind == "b" and (column.codes >= 0).all():
+        return numbers[column.codes]
+    if numbers.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is complex.")
+    if all(type(value) is int for value in values) and values:
+        if min(values) >= 0 and max(values) < 2**64:
+            return with_gaps(np.array(values, np.uint64)[column.codes], column.codes < 0)
+        if max(map(abs, values)) > sys.float_info.max or len(set(map(float, values))) < len(values):
+            raise ValueError(
+                f"{name} holds integers beyond 64 bits, which floats cannot tell apart. Subtract "
+                "a constant from them, or convert them to text if they are ids."
+            )
+    return np.array([*values, np.nan], np.float64)[column.codes]
+
+
+def uncode(column: Coded) -> Column:
+    """Return a column as numbers or times if that is all it holds, as objects or in print.
+
+    Dask turns a column of objects into text, such as "True" or "2024-01-30".
+    """
+    objects = []
+    for value in column.values:
+        objects.append(_unprint(value) if isinstance(value, str) else value)
+        if isinstance(objects[-1], str):
+            return column
+    plain = unbox(Coded(column.codes, objects))
+    return column if isinstance(plain, Coded) else plain
+
+
+def _unprint(text: str) -> Any:
+    """Return the boolean, date or time that Python prints as this very text, or else the text."""
+    if text in ("True", "False"):
+        return text == "True"
+    for kind in (datetime.date, datetime.time, datetime.datetime):
+        with suppress(ValueError):
+            if str(value := kind.fromisoformat(text)) == text:
+                return value
+    return text
 
 
 def with_gaps(integers: Array, missing: Array) -> Array:

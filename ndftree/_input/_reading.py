@@ -1,6 +1,5 @@
 """Reads arrays, sparse matrices and data frames as tables."""
 
-import sys
 import warnings
 from typing import Any
 
@@ -10,7 +9,17 @@ from sklearn.utils import check_array
 
 from .._core._source import MAX_INDEX
 from .._utils._typing import Array, TableLike
-from ._columns import Coded, Column, Kind, as_coded, code_objects, uncode, with_gaps
+from ._columns import Coded, Kind, as_coded, read_objects
+from ._frames import (
+    as_array,
+    column_names,
+    is_foreign_series,
+    is_frame,
+    is_pandas_frame,
+    read_series,
+    refuse_lazy,
+    split_frame,
+)
 from ._table import ColumnTable, MatrixTable, Table
 
 _LEAST_MEASUREMENTS, _MOST_STRAY_WORDS = 30, 3
@@ -21,32 +30,20 @@ def as_table(X: TableLike) -> Table:
     """Wrap `X`, copying as little as possible and changing nothing."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return MatrixTable(X)
-    if _is_frame(X, "pandas"):
-        return _read_pandas(X)
-    if _is_frame(X, "polars"):
-        return _read_polars(X)
-    if _is_arrow(X):
-        return _read_arrow(X)
-    return _read_array(X)
+    if is_frame(X) and all(X.shape):
+        return _read_frame(X)
+    refuse_lazy(X, "X")
+    # An empty frame or a series is left to scikit-learn, which has the words for it.
+    return _read_array(as_array(X, "X") if is_frame(X) or is_foreign_series(X) else X)
 
 
 def header_of(X: TableLike) -> TableLike:
     """Return what shows scikit-learn the columns. Older versions see none in a new polars frame."""
-    if not (_is_frame(X, "polars") or _is_arrow(X)):
+    if is_pandas_frame(X) or not is_frame(X):
         return X
     import pandas
 
-    return pandas.DataFrame(columns=X.column_names if _is_arrow(X) else X.columns)
-
-
-def _is_frame(X: TableLike, library: str) -> bool:
-    """An empty frame is left to scikit-learn, which has the words for it."""
-    return library in sys.modules and isinstance(X, sys.modules[library].DataFrame) and all(X.shape)
-
-
-def _is_arrow(X: TableLike) -> bool:
-    arrow = sys.modules.get("pyarrow")
-    return arrow is not None and isinstance(X, arrow.Table | arrow.RecordBatch) and all(X.shape)
+    return pandas.DataFrame(columns=column_names(X))
 
 
 def _read_array(X: TableLike) -> Table:
@@ -69,90 +66,28 @@ def _read_array(X: TableLike) -> Table:
         return ColumnTable(list(matrix.T), None, [False] * matrix.shape[1])
     # From X again, since NumPy spells out the numbers in a list that also holds text.
     objects = np.array(X, object) if isinstance(X, list | tuple) else matrix
-    columns = [uncode(code_objects(column.tolist())) for column in objects.T]
+    columns = [
+        read_objects(column.tolist(), f"Column {index} of X")
+        for index, column in enumerate(objects.T)
+    ]
     return ColumnTable(columns, None, [False] * len(columns))
 
 
-def _frame_table(columns: list[Column], names: list[Any]) -> Table:
+def _read_frame(frame: Any) -> Table:
+    names = column_names(frame)
+    if is_pandas_frame(frame):
+        dtypes = set(frame.dtypes.tolist())
+        if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes):
+            return MatrixTable(frame.to_numpy(), names)
+    columns = [
+        read_series(series, f"Column {name!r} of X")
+        for name, series in zip(names, split_frame(frame), strict=True)
+    ]
     table = ColumnTable(columns, names, [True] * len(columns))
     for index, column in enumerate(columns):
         if not isinstance(column, Coded) and column.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: {table.describe(index)} is complex.")
     return table
-
-
-def _read_pandas(frame: Any) -> Table:
-    names, dtypes = frame.columns.to_numpy(object).tolist(), set(frame.dtypes.tolist())
-    if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in dtypes):
-        return MatrixTable(frame.to_numpy(), names)
-    return _frame_table([_pandas_column(column) for _, column in frame.items()], names)
-
-
-def _pandas_column(series: Any) -> Column:
-    dtype = series.dtype
-    if dtype.name.startswith("period"):
-        return series.dt.start_time.to_numpy()
-    if dtype.kind == "M" and not isinstance(dtype, np.dtype):
-        moments = sys.modules["pandas"].to_datetime(series, utc=True).dt.tz_localize(None)
-        unit = moments.dt.unit
-        return moments.to_numpy(f"M8[{unit}]", na_value=np.datetime64("NaT", unit))
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiubmMc":
-        return series.to_numpy()
-    if dtype.kind in "iu":
-        return with_gaps(series.fillna(0).to_numpy(f"{dtype.kind}8"), series.isna().to_numpy(bool))
-    if dtype.kind in "fiub":
-        return series.to_numpy(np.float64, na_value=np.nan)
-    if dtype.name == "category":
-        return _read_categorical(series.array)
-    try:
-        codes, values = series.factorize()
-    except TypeError:
-        return code_objects(series)
-    column = Coded(codes, values.tolist())
-    return column if dtype.name.startswith("dictionary") else uncode(column)
-
-
-def _read_categorical(categorical: Any) -> Coded:
-    """Its own codes serve, which is far quicker than `factorize`. Unused categories are dropped."""
-    codes, categories = categorical.codes.astype(np.intp), categorical.categories
-    is_used = np.zeros(len(categories) + 1, bool)
-    is_used[codes] = True
-    used = np.flatnonzero(is_used[:-1])
-    if len(used) < len(categories):
-        codes, categories = np.append(np.cumsum(is_used[:-1]) - 1, -1)[codes], categories.take(used)
-    return Coded(codes, categories.to_numpy(object).tolist())
-
-
-def _read_arrow(table: Any) -> Table:
-    import pandas
-
-    def exact_type(kind: Any) -> Any:
-        """Beside a missing value, pandas would round integers to floats."""
-        return pandas.ArrowDtype(kind) if sys.modules["pyarrow"].types.is_integer(kind) else None
-
-    return _read_pandas(table.to_pandas(types_mapper=exact_type, ignore_metadata=True))
-
-
-def _read_polars(frame: Any) -> Table:
-    return _frame_table([_polars_column(column) for column in frame.get_columns()], frame.columns)
-
-
-def _polars_column(series: Any) -> Column:
-    polars, dtype = sys.modules["polars"], series.dtype
-    if dtype in (polars.String, polars.Categorical, polars.Enum):
-        text = series.cast(polars.String)
-        values = text.drop_nulls().unique(maintain_order=True)
-        codes = text.cast(polars.Enum(values)).to_physical().cast(polars.Int64).fill_null(-1)
-        return Coded(codes.to_numpy(), values.to_list())
-    if dtype == polars.Time:
-        return series.to_physical().cast(polars.Duration("ns")).to_numpy()
-    if dtype.is_integer():
-        return with_gaps(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    if dtype.is_temporal():
-        return series.to_numpy()
-    if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
-        return series.cast(polars.Float64).to_numpy()
-    return uncode(code_objects(series.to_list()))
 
 
 def find_categorical(table: Table, categorical_features: Any) -> Array:

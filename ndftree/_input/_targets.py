@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._utils._typing import Array
 from ._columns import is_missing
+from ._frames import as_array, is_frame, split_frame
 
 ClassWeight = Mapping[Any, float] | list[Mapping[Any, float]] | str | None
 
@@ -27,7 +28,7 @@ def as_targets(y: ArrayLike | None) -> Array:
     if hasattr(y, "tocsr"):
         raise ValueError("y must be dense, but it is a sparse matrix. Call its toarray first.")
     # Through NumPy first, since scikit-learn turns pandas' nullable labels into floats.
-    targets = np.asarray(y)
+    targets = as_array(y, "y")
     if targets.dtype.kind in "mMV":
         raise ValueError(f"Unknown label type: y holds {targets.dtype}. Convert it first.")
     return targets
@@ -40,8 +41,8 @@ def split_outputs(y: Any) -> list[Any]:
         raise ValueError(f"y must have one or two axes, but it has shape {targets.shape}.")
     if targets.ndim != 2 or targets.shape[1] < 2:
         return [y]
-    if hasattr(y, "columns") and len(set(y.columns)) == targets.shape[1]:
-        return [y[name] for name in y.columns]
+    if is_frame(y):
+        return split_frame(y)
     return list((np.array(y, object) if isinstance(y, list | tuple) else targets).T)
 
 
@@ -88,15 +89,31 @@ def _plain_labels(labels: Array) -> Array:
     raise ValueError(f"Unknown label type: y must be all text or all numbers, but holds {kinds}.")
 
 
+def as_weights(sample_weight: Any) -> Array:
+    """Return the weights as floats, with NaN for a missing one. Durations count in seconds."""
+    if np.ma.is_masked(sample_weight):
+        raise ValueError("sample_weight has masked cells. Give those rows a weight of 0.")
+    given = as_array(sample_weight, "sample_weight")
+    if given.dtype.kind == "m":
+        return given / np.timedelta64(1, "s")
+    if given.dtype.kind in "McV":
+        raise ValueError(f"sample_weight must hold real numbers, but it holds {given.dtype}.")
+    if given.dtype.kind in "biuf":
+        return given.astype(np.float64)
+    try:
+        weights = [np.nan if is_missing(cell) else float(cell) for cell in given.ravel().tolist()]
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"sample_weight must hold real numbers ({error}).") from None
+    return np.reshape(weights, given.shape)
+
+
 def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array:
     """Return a weight for each row, of which the greatest is 1."""
     if sample_weight is None:
         return np.ones(n_rows)
     if isinstance(sample_weight, Number):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
+    weights = check_array(as_weights(sample_weight), ensure_2d=False, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     if weights.min() < 0:

@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix, r2_score, root_mea
 from sklearn.utils.multiclass import unique_labels
 
 from .._input._numbers import read_numbers
-from .._input._targets import split_outputs
+from .._input._targets import as_targets, split_outputs
 from .._utils._sequences import as_sequence
 from .._utils._typing import Array
 from .._view import family_of
@@ -35,10 +35,10 @@ def paired_labels(y: Any, predictions: Array) -> list[tuple[Any, Array]]:
     truths, predicted = split_outputs(y), split_outputs(predictions)
     _check_outputs(len(truths), len(predicted))
     if len(truths) == 1:
-        return [(y, predictions)]
+        return [(as_targets(y), predictions)]
     # Outputs of several types share an array of objects, whose numbers scikit-learn refuses.
     pairs = zip(truths, predicted, strict=True)
-    return [(np.array(list(truth)), np.array(list(own))) for truth, own in pairs]
+    return [(np.array(list(as_targets(truth))), np.array(list(own))) for truth, own in pairs]
 
 
 def main_scores(model: Any, y: Any, predictions: Any) -> dict[str, float]:
