@@ -1,5 +1,6 @@
 """Dask collections, and a real cluster of worker processes on the loopback address."""
 
+import datetime
 import os
 import pickle
 import signal
@@ -9,12 +10,23 @@ import time
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from helpers import assert_same_trees, forest, needs_linux, noisy_classes, separable, soft, tree
+from helpers import (
+    assert_same_trees,
+    boosting,
+    forest,
+    needs_linux,
+    noisy_classes,
+    separable,
+    soft,
+    tree,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene, scenes, segmenter
 from scipy import sparse
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.model_selection import KFold, cross_val_score
 
 import ndftree
@@ -52,6 +64,87 @@ def test_joblib_sends_the_data_once_and_gets_the_same_trees(client, monkeypatch)
     assert_same_trees(model, expected)
     assert sum("grow" in str(task["key"]) for task in tasks.data) == 12
     assert len(sent) <= 2  # Dask pickles it once more, to try it
+
+
+@pytest.mark.parametrize("model", [forest(4), boosting(max_iter=3)], ids=["forest", "boosting"])
+def test_a_client_that_is_not_the_default(cluster, model):
+    X, y = noisy_classes(400)
+    expected = clone(model).fit(X, y)
+    with distributed.Client(cluster, set_as_default=False) as client:
+        lazy = [da.from_array(X, (100, -1)), da.from_array(y, 100)]
+        held = client.persist(lazy)
+
+        def with_joblib():
+            with joblib.parallel_config(backend="dask", client=client):
+                return clone(model).fit(X, y)
+
+        def partitioned_with_joblib():
+            with joblib.parallel_config(backend="dask", client=client):
+                return ndftree.dask.fit(model, *lazy)
+
+        def as_current():
+            with client.as_current():
+                return ndftree.dask.fit(model, *lazy)
+
+        def persisted():
+            return ndftree.dask.fit(model, *held)
+
+        for fit in with_joblib, partitioned_with_joblib, as_current, persisted:
+            with distributed.get_task_stream(client) as tasks:
+                assert_same_trees(fit(), expected)
+            assert any("grow" in str(t["key"]) or "boost" in str(t["key"]) for t in tasks.data)
+        labels = client.compute(ndftree.dask.predict(expected, held[0])).result()
+        assert_array_equal(labels, expected.predict(X))
+
+
+def test_a_frame_that_another_client_than_the_default_holds(client):
+    X, y = noisy_classes(400)
+    frame = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), 3)
+    options = {"processes": False, "n_workers": 1, "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(set_as_default=False, silence_logs=60, **options) as other:
+        held = other.persist(frame)
+        model = ndftree.dask.fit(forest(2), held[held["y"] >= 0], "y")
+    assert_same_trees(model, forest(2).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [True, False],
+        [datetime.date(2024, 1, 30), datetime.date(2023, 5, 1)],
+        [datetime.datetime(2024, 1, 30, 9, 30), datetime.datetime(2024, 1, 30)],
+        [datetime.time(9, 30), datetime.time(17)],
+    ],
+    ids=lambda values: type(values[0]).__name__,
+)
+@pytest.mark.parametrize("source", ["pandas", "objects", "parquet"])
+@pytest.mark.parametrize("model", [forest(4), boosting(max_iter=9)], ids=["forest", "boosting"])
+def test_objects_with_gaps_give_the_local_model(model, source, values, tmp_path):
+    # The partitions have no gap, some gaps, and only gaps.
+    y = np.r_[np.arange(60) % 2, np.arange(60) % 3, np.full(60, 2)]
+    X = pd.DataFrame({"c": pd.Series([[*values, None][k] for k in y], dtype=object)})
+    expected = clone(model).fit(X, y)
+    with dask.config.set({"dataframe.convert-string": source != "objects", "scheduler": "sync"}):
+        if source == "parquet":
+            table = pa.table({"c": X["c"].tolist(), "y": y})
+            for part in range(3):
+                pq.write_table(table[60 * part : 60 * part + 60], tmp_path / f"{part}.parquet")
+            lazy = dd.read_parquet(tmp_path)
+        else:
+            lazy = dd.from_pandas(X.assign(y=y), 3)
+        fitted = ndftree.dask.fit(model, lazy, "y")
+        assert_array_equal(fitted.predict_proba(X), expected.predict_proba(X))
+        for each in fitted, expected:
+            assert_array_equal(ndftree.dask.predict(each, lazy[["c"]]).compute(), y)
+
+
+def test_text_that_spells_booleans_stays_text_where_it_must():
+    X = pd.DataFrame({"a": ["True", "False"] * 30, "b": ["True", "False", "Maybe"] * 20})
+    lazy, y = dd.from_pandas(X.assign(y=np.arange(60) % 6), 3), np.arange(60) % 6
+    for declared in None, ["a"]:
+        model = ndftree.dask.fit(forest(4, categorical_features=declared), lazy, "y")
+        assert_array_equal(model.predict(X), y)
+        assert_array_equal(ndftree.dask.predict(model, lazy[["a", "b"]]).compute(), y)
 
 
 def test_a_fit_within_a_task_stays_on_its_worker(client):
@@ -213,6 +306,13 @@ def test_a_dark_chunk_is_not_taken_for_another_scale(rng):
     model = segmenter(channels="raw", radius=1).fit(image, mask)
     labels = ndftree.dask.predict(model, da.from_array(image, 64))
     assert_array_equal(labels.compute(scheduler="sync"), model.predict(image))
+
+
+def test_an_image_on_a_far_smaller_scale_is_refused():
+    image, mask = scene()
+    model = segmenter(channels="raw", radius=1).fit([image.astype(float)], [mask])
+    with pytest.raises(ValueError, match="one intensity scale"):
+        ndftree.dask.predict(model, da.from_array(image / 255, 32)).compute(scheduler="sync")
 
 
 def regressor(n_estimators=4, **parameters):

@@ -56,7 +56,9 @@ def _run_tasks(
         held = client.submit(_hold, job, pure=False)
     futures = [client.submit(task, item, held, pure=False) for item in items]
     try:
-        for done in accumulate(map(count_trees, sys.modules["distributed"].as_completed(futures))):
+        # Without a loop, it would look for the default client.
+        finished = sys.modules["distributed"].as_completed(futures, loop=client.loop)
+        for done in accumulate(map(count_trees, finished)):
             report(done)
         return client.gather(futures)
     finally:

@@ -1,11 +1,15 @@
 """Fits a forest or a boosted model to a partitioned table."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
+from dask.base import is_dask_collection
+from distributed import futures_of
 from sklearn.base import is_regressor
 
 from .._base._boosted import BoostedEstimator
 from .._base._forest import BaseForest
+from .._fit._cluster import active_client
 from .._utils._parameters import check_parameters, integer
 from ._boosting import fit_bags
 from ._forest import fit_trees
@@ -21,7 +25,8 @@ def fit(
 
     Every two trees of a forest, or each bag of a boosted model, get their own sample. It is drawn
     evenly from all partitions and all classes, so the rows may be in any order. The model depends
-    on the partitions, but not on the workers.
+    on the partitions, but not on the workers. The work goes to the client that holds persisted
+    data, or else to that of joblib's Dask backend, or else to Dask's current scheduler.
 
     With more than ``max_rows`` rows, a regression forest sets up to a tenth of them aside for
     ``predict_quantiles``, and no tree grows on those. Bags share one sample if they take target
@@ -54,10 +59,19 @@ def fit(
             "fit within joblib's Dask backend."
         )
     has_numbers = is_regressor(forest)
-    rows = Population(partitions(X, y, sample_weight, has_numbers), has_numbers)
-    if len(rows.counted.strata) > max_rows and not has_numbers:
-        raise ValueError(
-            f"max_rows is {max_rows}, but there are {len(rows.counted.strata):,} classes."
-        )
-    fit_model: Any = fit_trees if isinstance(forest, BaseForest) else fit_bags
-    return fit_model(forest, rows, max_rows)
+    parts = partitions(X, y, sample_weight, has_numbers)
+    with _on_client_of([X, y, sample_weight]):
+        rows = Population(parts, has_numbers, forest.categorical_features)
+        if len(rows.counted.strata) > max_rows and not has_numbers:
+            raise ValueError(
+                f"max_rows is {max_rows}, but there are {len(rows.counted.strata):,} classes."
+            )
+        fit_model: Any = fit_trees if isinstance(forest, BaseForest) else fit_bags
+        return fit_model(forest, rows, max_rows)
+
+
+def _on_client_of(arguments: list[Any]) -> AbstractContextManager[Any]:
+    """Compute on the client that holds the data, or on joblib's. Else Dask chooses as usual."""
+    futures = futures_of([argument for argument in arguments if is_dask_collection(argument)])
+    client = futures[0].client if futures else active_client()
+    return client.as_current() if client else nullcontext()

@@ -102,7 +102,7 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
     # One sample of the whole, by which every chunk is normalised or judged.
     picture, own_range = Picture(image, "The image", ndim), None
-    if bank.intensities.normalizes or (model.check_scale and bank.intensities.magnitudes):
+    if bank.intensities.normalizes or (model.check_scale and bank.intensities.has_scale):
         own_range = delayed(_own_range)(sent, image[picture.coarse_grid()])
     halo = model._labeller(None).halo
     spatial = [

@@ -12,8 +12,11 @@ from dask.base import compute
 from dask.delayed import delayed
 from scipy import sparse
 
+from .._input import Kind, as_table, find_categorical
+from .._input._columns import Coded, uncode
+from .._input._frames import read_series
 from .._input._numbers import read_numbers
-from .._input._targets import read_labels, share_out
+from .._input._targets import as_weights, read_labels, share_out
 from .._utils._typing import Array
 
 _LEAST_ROWS_PER_CLASS = 32
@@ -168,18 +171,31 @@ def _draw(
     rows = _choose(labels, *wanted)
     X = X.tocsr() if not isinstance(X, pd.DataFrame) and hasattr(X, "tocsr") else X
     X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
-    given = 1 if weights is None else np.asarray(weights, np.float64)[rows]
+    given = 1 if weights is None else as_weights(weights)[rows]
     # The strata have the one type that suits the labels of every partition.
     y = targets[rows] if has_numbers else strata[labels[rows]]
     return Part(X, y, given * factors[labels[rows]])
 
 
-def _join(parts: Sequence[Part]) -> Part:
+def _restore_objects(frame: pd.DataFrame, categorical_features: Any) -> None:
+    """Read back the booleans, dates and times that Dask turned into text, but not categories."""
+    blank = pd.DataFrame(np.zeros((1, frame.shape[1])), columns=frame.columns)
+    is_declared = find_categorical(as_table(blank), categorical_features) == Kind.CATEGORY
+    for index, (name, series) in enumerate(frame.items()):
+        if is_declared[index] or not pd.api.types.is_string_dtype(series.dtype):
+            continue
+        column = read_series(series, f"Column {name!r} of X")
+        if isinstance(column, Coded) and not isinstance(plain := uncode(column), Coded):
+            frame.isetitem(index, plain)
+
+
+def _join(parts: Sequence[Part], categorical_features: Any) -> Part:
     blocks, targets, weights = zip(*parts, strict=True)
     if isinstance(blocks[0], pd.DataFrame):
         # Partitions whose categories differ would lose the type.
         categorical = dict.fromkeys(blocks[0].select_dtypes("category"), "category")
         X = pd.concat(blocks, ignore_index=True).astype(categorical)
+        _restore_objects(X, categorical_features)
     else:
         X = sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
     return Part(X, np.concatenate(targets), np.concatenate(weights))
@@ -192,8 +208,11 @@ def _requests(quotas: Array, rng: np.random.Generator) -> dict[int, Request]:
 class Population:
     """The rows that samples are drawn from. Each sample is a delayed `Part`."""
 
-    def __init__(self, parts: list[Part], has_numbers: bool) -> None:
+    def __init__(
+        self, parts: list[Part], has_numbers: bool, categorical_features: Any = None
+    ) -> None:
         self.parts, self.has_numbers = parts, has_numbers
+        self._categorical_features = categorical_features
         counting = (delayed(_count_strata)(own.y, at, has_numbers) for at, own in enumerate(parts))
         self.counted = PartitionCounts.of(compute(*counting))
         self._strata = delayed(self.counted.strata)
@@ -225,4 +244,4 @@ class Population:
             delayed(_draw)(*self.parts[at], *shared, request, self._held_out.get(at))
             for at, request in requests.items()
         ]
-        return delayed(_join)(drawn)
+        return delayed(_join)(drawn, self._categorical_features)
