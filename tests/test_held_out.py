@@ -1,18 +1,28 @@
 """Importances from rows that a model has not seen."""
 
+import functools
+
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from boosted_models import boosted, boosted_regressor, with_pairs
 from helpers import forest, forest_regressor, noisy_classes, noisy_numbers, soft
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.feature_selection import RFE, RFECV, SelectFromModel
+from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut, cross_validate
+from sklearn.pipeline import make_pipeline
 
+from ndftree import NeuralDecisionBoostingRegressor
 from ndftree.inspection import HeldOutImportances, _shuffling
 
 
@@ -105,6 +115,112 @@ def test_groups_stay_whole(rng):
     search = HeldOutImportances(RandomForestRegressor(10, random_state=0))
     assert search.fit(X, y).importances_mean_[0] > 0.2
     assert search.fit(X, y, groups=groups).importances_mean_[0] < 0.1
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """Records the first column and the metadata of each fit of a boosted regressor."""
+    calls, fit = [], NeuralDecisionBoostingRegressor.fit
+
+    @functools.wraps(fit)
+    def recording_fit(self, X, y, **metadata):
+        calls.append((X[:, 0], metadata))
+        return fit(self, X, y, **metadata)
+
+    monkeypatch.setattr(NeuralDecisionBoostingRegressor, "fit", recording_fit)
+    return calls
+
+
+def grouped_rows():
+    """The first column is the group, and the weight is one more."""
+    X, y = noisy_numbers(240)
+    X[:, 0] = np.arange(240) % 24
+    return X, y, {"groups": X[:, 0].astype(int), "sample_weight": X[:, 0] + 1}
+
+
+def assert_each_fit_got_its_rows(fits, n_fits):
+    assert len(fits) == n_fits
+    for groups, metadata in fits:
+        assert_array_equal(metadata["groups"], groups)
+        assert_array_equal(metadata["sample_weight"], groups + 1)
+        assert set(np.unique(groups, return_counts=True)[1]) == {10}
+
+
+def requesting():
+    return boosted_regressor().set_fit_request(groups=True, sample_weight=True)
+
+
+@pytest.mark.parametrize("cv", [3, GroupKFold(3)], ids=str)
+def test_groups_reach_every_fit_with_and_without_routing(cv, fits):
+    X, y, metadata = grouped_rows()
+    plain = HeldOutImportances(boosted_regressor(), cv=cv).fit(X, y, **metadata)
+    with config_context(enable_metadata_routing=True):
+        routed = HeldOutImportances(requesting(), cv=cv).fit(X, y, **metadata)
+    assert_each_fit_got_its_rows(fits, 8)
+    assert_array_equal(routed.importances_mean_, plain.importances_mean_)
+
+
+@config_context(enable_metadata_routing=True)
+def test_metadata_are_routed_through_other_meta_estimators(fits):
+    X, y, metadata = grouped_rows()
+    measured = HeldOutImportances(requesting().set_score_request(sample_weight=True))
+    found = cross_validate(measured, X, y, cv=GroupKFold(2), params=metadata, error_score="raise")
+    assert np.isfinite(found["test_score"]).all()
+    make_pipeline(SelectFromModel(measured)).fit(X, y, **metadata)
+    assert_each_fit_got_its_rows(fits, 12)
+    weights = metadata["sample_weight"]
+    expected = measured.fit(X, y).estimator_.score(X, y, weights)
+    assert measured.score(X, y, weights) == expected != measured.score(X, y)
+
+
+@config_context(enable_metadata_routing=True)
+def test_routing_obeys_the_requests(fits):
+    X, y, metadata = grouped_rows()
+    with pytest.raises(UnsetMetadataPassedError, match="groups"):
+        HeldOutImportances(boosted_regressor()).fit(X, y, **metadata)
+    with pytest.raises(TypeError, match="sites"):
+        HeldOutImportances(requesting()).fit(X, y, sites=metadata["groups"])
+    model = boosted_regressor().set_fit_request(groups="sites", sample_weight=False)
+    cv = LeaveOneGroupOut().set_split_request(groups="half")
+    sites, weights = metadata.values()
+    HeldOutImportances(model, cv=cv).fit(X, y, weights, sites=sites, half=sites % 2)
+    assert [(len(rows), *given) for rows, given in fits] == [(n, "groups") for n in (240, 120, 120)]
+
+
+def test_other_arguments_reach_the_fits(fits):
+    X, y = noisy_numbers()
+    HeldOutImportances(boosted_regressor()).fit(X[50:], y[50:], X_val=X[:50], y_val=y[:50])
+    assert [len(metadata["X_val"]) for _, metadata in fits] == [50] * 4
+
+
+@pytest.mark.parametrize("has_routing", [False, True])
+@pytest.mark.parametrize("model", [boosted_regressor(), RandomForestRegressor(5)], ids=repr)
+def test_a_frozen_model_is_measured_as_it_is(model, has_routing):
+    with pytest.raises(NotFittedError):
+        HeldOutImportances(FrozenEstimator(clone(model))).fit(*noisy_numbers())
+    model, (X, y, metadata) = clone(model).fit(*noisy_numbers(seed=1)), grouped_rows()
+    before = model.predict(X)
+    expected = HeldOutImportances(model, cv="prefit").fit(X, y, **metadata).importances_mean_
+    with config_context(enable_metadata_routing=has_routing):
+        frozen = HeldOutImportances(FrozenEstimator(model))
+        selector = SelectFromModel(frozen).fit(X, y, **metadata)
+        assert_array_equal(selector.estimator_.importances_mean_, expected)
+        assert_array_equal(selector.estimator_.predict(X), before)
+        assert selector.estimator_.score(X, y) == model.score(X, y)
+        # Of given splits, only the held-out rows count.
+        expected = frozen.fit(X[100:], y[100:]).importances_mean_
+        frozen.set_params(cv=[(np.arange(100), np.arange(100, 240))])
+        assert_allclose(frozen.fit(X, y).importances_mean_, expected, rtol=0.3)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_frames_of_each_library_and_groups_with_gaps(make):
+    X, y = noisy_numbers()
+    groups = [f"site {row % 20}" if row % 20 else None for row in range(300)]
+    expected = HeldOutImportances(boosted_regressor()).fit(X, y, groups=groups)
+    frame, others = make(dict(zip("abcd", X.T, strict=True))), make({"y": y, "g": groups})
+    found = HeldOutImportances(boosted_regressor()).fit(frame, others["y"], groups=others["g"])
+    assert_array_equal(found.importances_mean_, expected.importances_mean_)
 
 
 def test_a_row_of_no_weight_does_not_count():

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
+
 from .._core._tree import Tree
 from .._image._cascade import Cascade
 from .._input import Columns
@@ -36,14 +38,24 @@ def annotated_tree(view: ModelView[Any], tree: int) -> AnnotatedTree:
     return AnnotatedTree(own, inputs_of(view, stage), view)
 
 
+def thawed(model: Any) -> Any:
+    """Return the model within a FrozenEstimator, and any other as it is."""
+    return thawed(model.estimator) if isinstance(model, FrozenEstimator) else model
+
+
+def _as_ndftree(model: Any) -> Any:
+    model = thawed(model)
+    return from_sklearn(model) if isinstance(model, CONVERTIBLE) else model
+
+
 def grown_view(model: Any) -> ModelView[Any]:
-    model = from_sklearn(model) if isinstance(model, CONVERTIBLE) else model
+    model = _as_ndftree(model)
     refusal = "A grown tree, a grown forest, a boosted model or a segmenter is needed, not a {}."
     return view_of(model, ["grown", "boosted", "segmenter"], refusal)
 
 
 def table_view(model: Any) -> ModelView[Columns]:
-    model = from_sklearn(model) if isinstance(model, CONVERTIBLE) else model
+    model = _as_ndftree(model)
     return view_of(model, ["grown", "boosted"], TABLES_ONLY)
 
 
