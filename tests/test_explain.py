@@ -229,6 +229,64 @@ def test_the_plots_of_shap_take_the_result(shap):
         assert all(name in texts for name in X)
 
 
+@pytest.fixture(scope="module")
+def mixed():
+    """An explanation of every kind of column, each with gaps in all rows but the first."""
+    rng = np.random.default_rng(0)
+    steps = rng.integers(900, size=300)
+    columns = {
+        "shop": rng.choice(["Oslo", "Lima", "no. 10"], 300),
+        "day": pd.Timestamp("2024-07-02") + pd.to_timedelta(steps, "D"),
+        "wait": pd.to_timedelta(rng.integers(90, size=300), "h"),
+        "flag": pd.Series(rng.random(300) < 0.5, dtype=object),
+        "size": pd.cut(rng.random(300), 3),
+        "rooms": pd.array(rng.integers(1, 6, size=300), "Int64"),
+    }
+    X = pd.DataFrame(columns)
+    X.loc[0, ["shop", "day", "wait"]] = "no. 10", pd.Timestamp("2024-07-02"), pd.Timedelta("36h")
+    y = 2.0 * (X["shop"] == "Oslo") + steps / 300 + X["flag"].astype(float) + X["rooms"] / 3
+    X = X.mask((rng.random(X.shape) < 0.1) & (X.index > 0)[:, None])
+    return explain(forest_regressor().fit(X, y), X[:150], background=X[:9])
+
+
+def tick_labels(plot, *arguments, **options):
+    from matplotlib import pyplot
+
+    plot(*arguments, **options, show=False)
+    figure = pyplot.gcf()
+    figure.canvas.draw()
+    ticks = [t for ax in figure.axes for t in ax.get_xticklabels() + ax.get_yticklabels()]
+    pyplot.close("all")
+    return {" ".join(tick.get_text().split()) for tick in ticks}
+
+
+@pytest.mark.parametrize("plot", ["bar", "beeswarm", "violin", "heatmap"])
+def test_shap_summarises_columns_of_every_kind(shap, mixed, plot):
+    assert tick_labels(getattr(shap.plots, plot), mixed.to_shap()) >= set(mixed.feature_names)
+
+
+def test_shap_scatters_columns_of_every_kind(shap, mixed):
+    theirs = mixed.to_shap()
+    assert_allclose(theirs.data[0, :3], [2, 2024.5, 1.5])
+    for color in "red", theirs, theirs[:, "shop"], theirs[:, "day"]:
+        ticks = {
+            name: tick_labels(shap.plots.scatter, theirs[:, name], color=color)
+            for name in mixed.feature_names
+        }
+        assert ticks["shop"] >= {"Lima", "Oslo", "no. 10", "(missing)"}
+        assert len(ticks["day"]) < 40
+
+
+def test_shap_labels_a_row_with_its_values(shap, mixed):
+    theirs = mixed.to_shap()
+    expected = {"no. 10 = shop", "2024-07-02 = day", "1 day, 12:00:00 = wait"}
+    assert tick_labels(shap.plots.waterfall, theirs[0]) >= expected
+    assert tick_labels(shap.plots.bar, theirs[0]) >= {"no. 10 = shop", "2024.5 = day"}
+    gap = int(np.argmax(theirs.display_data[:, 0] == "(missing)"))
+    for plot in shap.plots.waterfall, shap.plots.bar:
+        assert "(missing) = shop" in tick_labels(plot, theirs[gap])
+
+
 def test_mistakes_are_named(wide, monkeypatch):
     model, X, background = wide
     with pytest.raises(ValueError, match=r"In background.*3 features"):

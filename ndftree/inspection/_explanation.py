@@ -15,6 +15,7 @@ from .._view import ModelView
 from ._cells import cells_of
 from ._features import EncodedRows
 from ._model import table_view
+from ._shap_data import shap_data
 
 _RULES = {"n_permutations": [NONE, integer(4, 10**5)], **RUN_RULES}
 _CELLS_PER_BLOCK = 2**22
@@ -50,11 +51,18 @@ class Explanation:
         return f"<Explanation with values of shape {self.values.shape}>"
 
     def to_shap(self) -> Any:
-        """Return a ``shap.Explanation``, which shap's plots take. It needs the extra ``shap``."""
-        return import_extra("shap", "shap", "to_shap").Explanation(
+        """Return a ``shap.Explanation``, which shap's plots take. It needs the extra ``shap``.
+
+        Its ``data`` are numbers: a category's rank in the alphabet, a date in years, or a duration
+        in days. Its ``display_data`` hold the labels.
+        """
+        shap = import_extra("shap", "shap", "to_shap")
+        numbers, labels = shap_data(self.data)
+        return shap.Explanation(
             self.values,
             self.base_values,
-            self.data,
+            numbers,
+            display_data=labels,
             feature_names=self.feature_names,
             output_names=self.output_names,
             error_std=self.standard_errors,
