@@ -38,8 +38,8 @@ requirements:
     - pyarrow >=20
     - python-calamine >=0.3.1
     - scikit-learn >=1.6
-    - scipy >=1.11
-    - threadpoolctl >=3.1
+    - scipy >=1.11.1
+    - threadpoolctl >=3.5
     - tifffile >=2024.12.12
     - tqdm >=4.64
 

@@ -2,11 +2,14 @@
 
 import re
 import tomllib
+from importlib import metadata
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
 from helpers import run_script
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 
@@ -98,6 +101,39 @@ for call in [
     named = re.findall(r"pip install 'ndftree\[(\w+)\]'", said)
     # Only napari itself opens the plugin.
     assert sorted(named) == sorted(project["optional-dependencies"].keys() - {"all", "napari"})
+
+
+def minimums(lines):
+    """Return the version in each requirement that has one, and that holds on every platform."""
+    requirements = [Requirement(line) for line in lines if not line.startswith("#")]
+    return {
+        requirement.name: Version(clause.version)
+        for requirement in requirements
+        for clause in requirement.specifier
+        if clause.operator in (">=", "==") and not requirement.marker
+    }
+
+
+def test_the_minimum_versions_are_the_same_everywhere():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    oldest = minimums((ROOT / "tools/oldest.txt").read_text("utf-8").splitlines())
+    extras = project["optional-dependencies"]
+    del extras["napari"]  # it needs newer versions of the others
+    for lines in project["dependencies"], *extras.values():
+        assert minimums(lines).items() <= oldest.items()
+    recipe = (ROOT / "conda/recipe.yaml").read_text("utf-8").partition("  run:")[2]
+    in_conda = minimums(re.findall(r"- ([\w-]+ >=[\d.]+)", recipe.replace("-base", "")))
+    assert len(in_conda) > 10
+    assert in_conda.items() <= oldest.items()
+
+
+def test_transformers_accepts_the_oldest_torch():
+    pytest.importorskip("transformers")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    oldest = minimums(project["optional-dependencies"]["backbone"])["torch"]
+    wanted = [r for r in map(Requirement, metadata.requires("transformers")) if r.name == "torch"]
+    assert wanted
+    assert all(oldest in requirement.specifier for requirement in wanted)
 
 
 def test_no_benchmark_skips_this_version():
