@@ -54,7 +54,7 @@ ASV = cd asv_benchmarks && asv machine --yes > /dev/null && asv
 bench: $(VENV)/ndftree $(VENV)/group-bench $(VENV)/group-peers
 	$(ASV) run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr $(ARGS)
 
-# Runs each benchmark once on tiny data. A forked child has one thread, so its times mean nothing.
+# Runs each benchmark once on tiny data, so its times mean nothing.
 bench-check: export NDFTREE_TINY = 1
 bench-check: $(VENV)/ndftree $(VENV)/group-bench
 	$(ASV) run --python=same --quick --dry-run --launch-method forkserver --show-stderr

@@ -1,5 +1,7 @@
 """Threads and processes."""
 
+import ctypes.util
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -143,6 +145,94 @@ def test_fit_in_a_forked_child(estimator):
             print((pool.apply_async(fit).get(120) == here).all())
     """
     assert run_script(script) == "True"
+
+
+# Loads the system's OpenMP runtime and starts its threads, as LightGBM does.
+USE_SYSTEM_OPENMP = """
+runtime = ctypes.CDLL("libgomp.so.1")
+runtime.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)
+"""
+USE_SKLEARN_OPENMP = """
+from sklearn.ensemble import HistGradientBoostingClassifier
+HistGradientBoostingClassifier(max_iter=2).fit(X, y)
+"""
+USE_TORCH = """
+import torch
+torch.set_num_threads(2)
+torch.ones(10**6).exp().sum()
+"""
+
+
+def in_forked_child(parent, child):
+    """Run one script, fork, and return the `result` of another. Only that one imports ndftree."""
+    script = f"""
+        import ctypes, multiprocessing, os, sys, numpy as np
+        X = np.random.default_rng(0).normal(size=(3000, 4))
+        y = X[:, 0] > X[:, 1]
+        exec({parent!r})
+        assert "ndftree" not in sys.modules
+        def work():
+            exec({textwrap.dedent(child)!r}, globals())
+            return result
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(work).get(200))
+    """
+    return run_script(script, OMP_NUM_THREADS="2")
+
+
+@needs_linux
+@pytest.mark.parametrize(
+    "parent", [USE_SYSTEM_OPENMP, USE_SKLEARN_OPENMP, USE_TORCH], ids=["system", "sklearn", "torch"]
+)
+def test_a_forked_child_is_first_to_import_after_its_parent_used_openmp(parent):
+    if parent is USE_TORCH:
+        pytest.importorskip("torch")
+    if parent is USE_SYSTEM_OPENMP and not ctypes.util.find_library("gomp"):
+        pytest.skip("the system has no GNU OpenMP")
+    child = """
+        import ndftree
+        forest = ndftree.NeuralDecisionForestClassifier(4, random_state=0).fit(X, y)
+        models = [
+            forest,
+            ndftree.NeuralDecisionBoostingClassifier(max_iter=20, random_state=0).fit(X, y),
+            ndftree.SoftDecisionForestClassifier(random_state=0).fit(X[:200], y[:200]),
+            ndftree.refine(forest, X[:100], y[:100]),
+            ndftree.compress(forest, X[:300], y[:300], max_bytes=3000),
+        ]
+        result = min(model.score(X, y) for model in models)
+    """
+    assert float(in_forked_child(parent, child)) > 0.9
+
+
+@needs_linux
+def test_a_forked_child_loads_a_backbone_after_its_parent_used_torch(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    # Weights this large are converted from half precision on PyTorch's threads.
+    sizes = {"embedding_size": 4, "hidden_sizes": [128], "depths": [1], "layer_type": "basic"}
+    transformers.ResNetModel(transformers.ResNetConfig(**sizes)).half().save_pretrained(tmp_path)
+    child = f"""
+        import ndftree
+        image = np.arange(400.0).reshape(20, 20)
+        model = ndftree.NeuralDecisionForestSegmenter(backbone={str(tmp_path)!r}, random_state=0)
+        result = model.fit(image, image > 99).score(image, image > 99)
+    """
+    assert float(in_forked_child(USE_TORCH, child)) > 0.9
+
+
+@needs_linux
+def test_a_forked_child_starts_threads_of_its_own():
+    script = """
+        import multiprocessing, os, numpy as np, ndftree
+        X = np.random.default_rng(0).normal(size=(50000, 4))
+        model = ndftree.NeuralDecisionForestClassifier(2, max_depth=3, n_jobs=2).fit(X, X[:, 0] > 0)
+        def count_new_threads():
+            before = len(os.listdir("/proc/self/task"))
+            model.predict(X)
+            return len(os.listdir("/proc/self/task")) - before
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(count_new_threads).get(120))
+    """
+    assert run_script(script) == "1"
 
 
 def test_the_default_obeys_threadpoolctl_and_the_cpu_quota(monkeypatch):

@@ -53,7 +53,7 @@ def report_fit_times(model: str) -> None:
 
 
 def _time_at_once(model: str, n_processes: int) -> float:
-    """In new interpreters, since a forked child gets one thread."""
+    """Return the time of the slowest of several new interpreters that fit at once."""
     code = f"from benchmarks import scaling; scaling.report_fit_times({model!r})"
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     children: list[Any] = [

@@ -1,7 +1,8 @@
 """Parallel loops, on OpenMP's threads or on a pool of our own. No other module starts any.
 
 On macOS and Windows the wheels of scikit-learn and PyTorch each bring an OpenMP runtime, and one
-more can crash the process. The pool serves there.
+more can crash the process. In a forked child GNU's runtime hangs if any library used it in the
+parent. The pool serves in both places.
 """
 
 from cython.parallel cimport prange, threadid
@@ -49,6 +50,14 @@ cdef struct Worker:
 cdef Worker* idle = NULL
 cdef Lock idle_lock
 create_lock(&idle_lock)
+cdef bint uses_openmp = NDF_HAS_OPENMP
+
+
+def use_new_pool():
+    """Run loops on a new pool. A forked child has the records of its parent's threads, not them."""
+    global idle, uses_openmp
+    idle, uses_openmp = NULL, False
+    create_lock(&idle_lock)
 
 
 def has_openmp():
@@ -66,7 +75,7 @@ cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
     if n_threads <= 1 or n_items <= 1:
         for item in range(n_items):
             body(context, item, 0)
-    elif not NDF_HAS_OPENMP:
+    elif not uses_openmp:
         run_in_pool(body, context, n_items, min(n_threads, n_items), schedule)
     elif schedule == STATIC:
         for item in prange(n_items, num_threads=n_threads, schedule="static"):

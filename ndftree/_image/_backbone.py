@@ -168,9 +168,11 @@ def _load(folder: Path, checksum: str) -> Any:
     options = {"trust_remote_code": False, "use_safetensors": True, "local_files_only": True}
     try:
         _refuse_kernels((folder / "config.json").read_bytes())
-        network, outcome = transformers.AutoModel.from_pretrained(
-            folder, output_loading_info=True, **options
-        )
+        with _on_one_thread(torch):  # PyTorch's own threads would hang in a forked child
+            network, outcome = transformers.AutoModel.from_pretrained(
+                folder, output_loading_info=True, **options
+            )
+            network = network.to("cpu", torch.float32).eval()
     except Exception as error:  # safetensors has a type of its own
         raise ValueError(f"The backbone in {folder} cannot be loaded: {error}") from error
     # They would be drawn at random. A pooler comes after the features.
@@ -178,7 +180,7 @@ def _load(folder: Path, checksum: str) -> Any:
         raise ValueError(f"The backbone in {folder} lacks weights, such as {min(missing)}.")
     if network.main_input_name != "pixel_values":
         raise ValueError(f"The backbone in {folder} is a {type(network).__name__}, not for images.")
-    return network.to("cpu", torch.float32).eval()
+    return network
 
 
 def _refuse_kernels(configuration: bytes) -> None:

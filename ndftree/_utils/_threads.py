@@ -7,31 +7,47 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
-from .._core._parallel import has_openmp, openmp_thread_limit
+from .._core._parallel import has_openmp, openmp_thread_limit, use_new_pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # More gains nothing, and OpenMP aborts the process when it cannot start a thread.
 _MOST_THREADS_PER_CPU = 8
+# Linux marks a process that has forked and has not run a new program since.
+_PF_FORKNOEXEC = 0x40
 
-_in_forked_child = False
 _blas_lock, _blas_limit, _n_blas_users = threading.Lock(), ExitStack(), 0
 
 
-def _note_fork() -> None:
-    global _in_forked_child, _blas_lock
-    _in_forked_child, _blas_lock = True, threading.Lock()
+def _forget_parent_threads() -> None:
+    """Drop what the parent's other threads held, since a forked child lacks those threads."""
+    global _blas_lock
+    _blas_lock = threading.Lock()
+    use_new_pool()
 
 
+def _was_forked() -> bool:
+    """Tell whether this process is a forked child, also if the fork came before this import."""
+    try:
+        status = Path("/proc/self/stat").read_bytes()
+    except OSError:
+        return False
+    flags = status.rpartition(b")")[2].split()[6]
+    return bool(int(flags) & _PF_FORKNOEXEC)
+
+
+if _was_forked():
+    _forget_parent_threads()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+    os.register_at_fork(after_in_child=_forget_parent_threads)
 
 
 @cache
@@ -59,9 +75,6 @@ def count_threads(n_jobs: int | None) -> int:
     None takes joblib's `n_jobs` if that is set. Otherwise it and -1 mean OpenMP's limit, and -2
     one fewer. Both settings are the calling thread's, so count before starting other threads.
     """
-    # A child inherits libgomp's record of its threads, but not the threads, and would hang.
-    if _in_forked_child:
-        return 1
     n_jobs = n_jobs or get_active_backend()[1]
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), _MOST_THREADS_PER_CPU * _usable_cpus())
