@@ -119,6 +119,7 @@ class BaseForest(GrownEstimator):
                 trees = grow_on_cluster(client, job, seeds, report)
             else:
                 trees = job.grow(seeds, n_threads, report)
+        trees = trees and self._finish_trees(trees, training, n_threads)
         draws = sampler.record(training.positions)
         self.estimators_ = earlier + self._wrap(trees, seeds, parameters, draws)
         self._keep_plan(parameters)

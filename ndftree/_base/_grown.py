@@ -102,6 +102,10 @@ class GrownEstimator(TableEstimator):
             settings, training.source, criterion, sampler, directions, spans, out_of_fold
         )
 
+    def _finish_trees(self, trees: list[Tree], training: TrainingSet, n_threads: int) -> list[Tree]:
+        """A task may adjust new trees together."""
+        return trees
+
     def _keep_held_out_rows(
         self,
         training: TrainingSet,

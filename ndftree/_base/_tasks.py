@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._core import _predict
 from .._core._source import FeatureSource
+from .._core._tree import Tree
 from .._core.grow._criterion import Criterion
 from .._core.grow._deviance import Poisson, SquaredError
 from .._core.grow._likelihood import Likelihood
@@ -14,6 +15,7 @@ from .._fit._pilots import grow_pilots
 from .._fit._growth import GrowthJob
 from .._fit._held_out import Errors, Reached, reach_leaves
 from .._fit._sampling import Sampler
+from .._fit._totals import match_totals
 from .._format._state import State
 from .._input._numbers import check_counts, deviations, usual_range, winsorize
 from .._utils._parameters import MAPPING, NONE, Allowed, Rules, one_of
@@ -82,6 +84,9 @@ class GrownRegressor(GrownEstimator, TableRegressor):
         scales = deviations(winsorize(values, usual_range(values)), weights)
         scales = np.maximum(scales, _LEAST_SCALE * np.ptp(values, axis=0))
         return SquaredError(values, scales, 1 / max(np.mean(scales**2), 1e-300))
+
+    def _finish_trees(self, trees: list[Tree], training: TrainingSet, n_threads: int) -> list[Tree]:
+        return match_totals(trees, training.source, training.targets, training.weights, n_threads)
 
     def _keep_held_out_rows(
         self,

@@ -37,7 +37,7 @@ class BaseTree(GrownEstimator):
         with progress_bar("Growing a tree", 1, self.verbose) as report:
             # No row judges it, and `apply` should send its rows to the leaves that count them.
             trees = replace(job, out_of_fold=None).grow(seeds, n_threads, report)
-        self._set_trees(trees, parameters)
+        self._set_trees(self._finish_trees(trees, training, n_threads), parameters)
         self._keep_held_out_rows(training, job, sampler, seeds, n_threads)
 
     def _trees(self) -> list[Tree]:

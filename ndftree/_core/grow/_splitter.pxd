@@ -50,6 +50,7 @@ cdef class Splitter:
                        const TreeSettings* tree) except -1 nogil
     cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil
+    cdef int _select(self, int32_t limit, uint64_t* random) except -1 nogil
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil
     cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil
     cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from ._criterion cimport Summary
 from ._threshold cimport best_threshold
 from .._kernels cimport TILE
 from ._node cimport attach
@@ -21,6 +22,8 @@ CUT = np.dtype([("cost", np.float32), ("bin", np.int32), ("missing_left", np.int
 
 cdef int32_t TILES_PER_PART = 8
 
+# A subset with less has missed the few huge targets that the node should set apart.
+cdef double LEAST_IMPURITY_SHARE = 0.25
 cdef int32_t LEAST_SAMPLES_TO_RETRY = 64
 cdef int32_t LEAST_SAMPLES_FOR_HIDDEN = 64
 # Hidden layers overfit readily, so their weights are never cheap, even where a perceptron's are.
@@ -94,9 +97,9 @@ cdef class Splitter:
 
     cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil:
-        """Find `rule` on at most `limit` samples, and apply it to all. Returns whether it fits."""
+        """Find `rule` on about `limit` samples, and apply it to all. Returns whether it fits."""
         if not self.is_whole:
-            self.batch.select(self.criterion, limit, random)
+            self._select(limit, random)
         self._draw(node, random)
         if self.batch.n_inputs == 0:
             return 0
@@ -120,6 +123,17 @@ cdef class Splitter:
         if not self.is_whole:
             split[0] = self.criterion.evaluate(&self.goes_left[0])
         return fits(split[0], self.settings.min_samples_leaf, tree.min_leaf_weight)
+
+    cdef int _select(self, int32_t limit, uint64_t* random) except -1 nogil:
+        """Draw a subset of the node, and a larger one while it lacks most of the impurity."""
+        cdef Summary whole = self.criterion.total, part
+        while True:
+            self.batch.select(self.criterion, limit, random)
+            part = self.batch.criterion.total
+            if (limit >= whole.n_samples or part.impurity / part.weight
+                    >= LEAST_IMPURITY_SHARE * whole.impurity / whole.weight):
+                return 0
+            limit = min(4 * <int64_t>limit, whole.n_samples)
 
     cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil:
         """Keep the draw that splits best under random weights and step activations (section 4)."""
