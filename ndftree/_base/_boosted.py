@@ -191,7 +191,9 @@ class BoostedEstimator(TableEstimator):
         if job.objective.link == "exp":
             self._match_total(job.training, n_threads)
 
-    def _keep_out_of_bag(self, job: BoostingJob, done: list[BagResult], training: TrainingSet) -> None:
+    def _keep_out_of_bag(
+        self, job: BoostingJob, done: list[BagResult], training: TrainingSet
+    ) -> None:
         # The last row stands for those of zero weight.
         totals = np.zeros((len(training.kept) + 1, len(job.objective.baseline)))
         counts = np.zeros((len(totals), 1))

@@ -11,9 +11,9 @@ from .._core._tree import Tree
 from .._core.grow._criterion import Criterion
 from .._core.grow._deviance import Poisson, SquaredError
 from .._core.grow._likelihood import Likelihood
-from .._fit._pilots import grow_pilots
 from .._fit._growth import GrowthJob
 from .._fit._held_out import Errors, Reached, reach_leaves
+from .._fit._pilots import grow_pilots
 from .._fit._sampling import Sampler
 from .._fit._totals import match_totals
 from .._format._state import State

@@ -84,5 +84,3 @@ def _some(items: Array, limit: int, rng: np.random.Generator) -> Array:
 def choose_prices(noise: float) -> tuple[float, float]:
     """Return the range of weight prices. Where most inputs are noise, so are most weights."""
     return 0.05 * 20**noise, 3**noise
-
-

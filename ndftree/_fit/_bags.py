@@ -13,12 +13,22 @@ from .._utils._typing import Array
 # The rows to train on, and those held out.
 Fold = tuple[Array, Array]
 
-_BAGS, _BAGS_IF_LARGE, _LEAST_LARGE_ROWS = 4, 2, 100_000
-_LEAST_ROWS_TO_STOP, _ENOUGH_HELD_ROWS = 8, 100
+_BAGS, _BAGS_IF_LARGE = 4, 2
+_MOST_SMALL_ROWS, _LEAST_LARGE_ROWS = 60_000, 200_000
+_LEAST_ROWS_TO_STOP = 8
+_ENOUGH_HELD_ROWS = 100
+_LEAST_HELD_SHARE, _MOST_HELD_SHARE = 0.1, 0.25
 
 
-def is_large(n_rows: int) -> bool:
-    return n_rows >= _LEAST_LARGE_ROWS
+def measure_largeness(n_rows: int) -> float:
+    """Return 0 for a small table, rising to 1 for a large one, which gets quicker defaults."""
+    ends = np.log([_MOST_SMALL_ROWS, _LEAST_LARGE_ROWS])
+    return float(np.interp(np.log(n_rows), ends, [0, 1]))
+
+
+def blend(first: float, second: float, share: float) -> float:
+    """Return a weighted geometric mean, in which `second` has this share."""
+    return first ** (1 - share) * second**share
 
 
 def draw_bags(
@@ -28,14 +38,16 @@ def draw_bags(
     n_bags, stops, share = (
         parameters[name] for name in ("n_bags", "early_stopping", "validation_fraction")
     )
+    largeness = measure_largeness(len(units))
     if n_bags == "auto":
-        n_bags = _BAGS_IF_LARGE if is_large(len(units)) else _BAGS
+        n_bags = round(blend(_BAGS, _BAGS_IF_LARGE, largeness))
     whole = [(np.arange(len(units)), np.empty(0, np.intp))] * n_bags
     if has_validation or not stops or (stops == "auto" and len(units) < _LEAST_ROWS_TO_STOP):
         return whole
     if share == "auto":
-        share = 0.1 if n_bags == 1 or is_large(len(units)) else max(1 / n_bags, 0.1)
-        share = min(max(share, _ENOUGH_HELD_ROWS / len(units) / n_bags), 0.25)
+        share = 0 if n_bags == 1 else min(1 / n_bags, _MOST_HELD_SHARE)
+        share = blend(max(share, _LEAST_HELD_SHARE), _LEAST_HELD_SHARE, largeness)
+        share = min(max(share, _ENOUGH_HELD_ROWS / len(units) / n_bags), _MOST_HELD_SHARE)
     folds = _shuffled_folds(targets, units, n_bags, share, np.random.default_rng(seed))
     if usable := [fold for fold in folds if min(map(len, fold))]:
         return [usable[bag % len(usable)] for bag in range(n_bags)]

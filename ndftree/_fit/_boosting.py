@@ -19,7 +19,7 @@ from .._input._numbers import measure_concentration
 from .._utils._progress import run_monitored
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
-from ._bags import Fold, is_large
+from ._bags import Fold, blend, measure_largeness
 from ._binning import Binned, bin_values, choose_edges
 from ._growth import core_settings
 from ._objectives import Objective
@@ -42,6 +42,13 @@ class Pace(NamedTuple):
 
 _CAREFUL = Pace(0.06, 0.18, 240, 1e-3, 0.4)
 _QUICK = Pace(0.1, 0.2, 100, 2e-3, 0.2)
+# Where a few huge targets make the mean, every tree must find them and give them a leaf.
+_IF_CONCENTRATED: dict[str, float] = {
+    "min_samples_leaf": 1,
+    "max_features": 1,
+    "subsample": 1,
+    "l2_regularization": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -77,37 +84,53 @@ def boosting_defaults(
     given: Mapping[str, Any], training: Labelled, objective: Objective, n_bags: int, stops: bool
 ) -> dict[str, Any]:
     """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`."""
-    n_rows, n_features = len(training.targets), max(len(training.source.varying_features()), 1)
-    pace = _QUICK if n_bags == 1 or is_large(n_rows) else _CAREFUL
+    pace = _QUICK if n_bags == 1 else _blend_paces(measure_largeness(len(training.targets)))
     if given["learning_rate"] != "auto":
         pace = pace._replace(first_rate=given["learning_rate"], last_rate=given["learning_rate"])
     if objective.level is not None:  # rounds on the held-out rows would spoil its correction
         pace = pace._replace(finishing_share=0)
-    automatic = {
+    automatic = _tree_defaults(training, objective) | {
         "max_iter": _ROUNDS_WITH_STOPPING if stops else _ROUNDS_WITHOUT,
+        "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
+    }
+    chosen = {name: value for name, value in automatic.items() if given[name] == "auto"}
+    return {**given, **chosen, "learning_rate": pace, "cv": None}
+
+
+def _blend_paces(largeness: float) -> Pace:
+    first, last, rounds, tolerance, finishing = (
+        blend(careful, quick, largeness) for careful, quick in zip(_CAREFUL, _QUICK, strict=True)
+    )
+    return Pace(first, last, round(rounds), tolerance, finishing)
+
+
+def _tree_defaults(training: Labelled, objective: Objective) -> dict[str, float]:
+    """Move from the defaults of a small table towards those that the data call for."""
+    n_rows, n_features = len(training.targets), max(len(training.source.varying_features()), 1)
+    defaults = {
         "max_depth": 6,
         "min_samples_leaf": min(max(n_rows // 20, 1), 5),
         "max_features": min(max(3.5 / math.sqrt(n_features), 0.3), 0.8),
         "subsample": 0.6,
         "l2_regularization": 2.0,
-        "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
     }
-    if is_large(n_rows):  # where deep trees on few rows and features gain most for their cost
-        automatic |= {"max_depth": 10, "min_samples_leaf": 30, "subsample": 0.3}
-        automatic["l2_regularization"] = 30.0
-        automatic["max_features"] = min(max(1.8 / math.sqrt(n_features), 0.3), 0.8)
+    # In a large table, deep trees on few rows and features gain most for their cost.
+    if_large = {
+        "max_depth": 10,
+        "min_samples_leaf": 30,
+        "max_features": min(max(1.8 / math.sqrt(n_features), 0.3), 0.8),
+        "subsample": 0.3,
+        "l2_regularization": 30.0,
+    }
+    pulls = [(if_large, measure_largeness(n_rows))]
     if objective.predicts_mean:
-        _attend_to_few_rows(automatic, measure_concentration(training.targets, training.weights))
-    chosen = {name: own for name, own in automatic.items() if given[name] == "auto"}
-    return {**given, **chosen, "learning_rate": pace, "cv": None}
-
-
-def _attend_to_few_rows(automatic: dict[str, Any], concentration: float) -> None:
-    """Where a few huge targets make the mean, let every tree find them and give them a leaf."""
-    extremes = {"min_samples_leaf": 1, "max_features": 1, "subsample": 1, "l2_regularization": 2}
-    for name, extreme in extremes.items():
-        automatic[name] *= (extreme / automatic[name]) ** concentration
-    automatic["min_samples_leaf"] = round(automatic["min_samples_leaf"])
+        pulls.append((_IF_CONCENTRATED, measure_concentration(training.targets, training.weights)))
+    for extremes, share in pulls:
+        for name, extreme in extremes.items():
+            defaults[name] = blend(defaults[name], extreme, share)
+    for name in "max_depth", "min_samples_leaf":
+        defaults[name] = round(defaults[name])
+    return defaults
 
 
 def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:

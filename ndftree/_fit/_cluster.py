@@ -76,9 +76,7 @@ def grow_on_cluster(
     return _run_tasks(client, _grow, job, seeds, lambda _: 1, report)
 
 
-def boost_bag(
-    number: int, job: BoostingJob, earlier: Sequence[BoostedBag] = ()
-) -> BagResult:
+def boost_bag(number: int, job: BoostingJob, earlier: Sequence[BoostedBag] = ()) -> BagResult:
     """Bags are too few to fill a cluster, so a task takes `n_jobs` threads if that is set."""
     return job.run([number], earlier, count_threads(job.parameters["n_jobs"] or 1))[0]
 

@@ -85,7 +85,15 @@ def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Ob
         unit = float(deviations(values, weights)[0])
         mean, squared = np.array([y[0] + step]), max(unit**2, _LEAST_LOSS_UNIT)
         return Objective(
-            SquaredLoss, "identity", mean, step / unit, unit, y[0], unit, squared, predicts_mean=True
+            SquaredLoss,
+            "identity",
+            mean,
+            step / unit,
+            unit,
+            y[0],
+            unit,
+            squared,
+            predicts_mean=True,
         )
     unit = float(deviations(winsorize(values, usual_range(values)), weights)[0])
     level = quantile if loss == "quantile" else 0.5

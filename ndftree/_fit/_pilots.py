@@ -19,7 +19,7 @@ from .._view import TreeView
 from ._automatic import least_split_of
 from ._calibration import Votes
 from ._growth import GrowthJob
-from ._held_out import Errors, reach_leaves
+from ._held_out import reach_leaves
 from ._leaves import measure_reaches, smoothed_values
 from ._sampling import Sampler
 
@@ -85,7 +85,8 @@ def _grow_in_turns(
     n_turns = min(math.ceil(_ENOUGH_HELD_ROWS * _N_FOLDS / len(sampler.samples)), _N_FOLDS)
     count = _N_PILOTS if n_turns == 1 else _N_PILOTS_IN_TURNS
     return [
-        grow_pilots(job, sampler, seed, count, n_threads, most_rows, fold) for fold in range(n_turns)
+        grow_pilots(job, sampler, seed, count, n_threads, most_rows, fold)
+        for fold in range(n_turns)
     ]
 
 
@@ -203,7 +204,9 @@ def _predict_values(job: GrowthJob, pilots: Pilots) -> Array:
     for view in map(TreeView, pilots.trees):
         _, leaves = reach_leaves(view.tree, pilots.source, pilots.held["row"])
         reaches = measure_reaches(view, job.spans, job.are_counts)
-        said.append([smoothed_values(view, amount, reaches)[leaves] for amount in _VALUE_SMOOTHINGS])
+        said.append(
+            [smoothed_values(view, amount, reaches)[leaves] for amount in _VALUE_SMOOTHINGS]
+        )
     return np.swapaxes(said, 0, 1)
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -59,7 +60,15 @@ class Sampler:
     def counts(self, seed: int) -> Array:
         if self.n_drawn is None:
             return np.ones(len(self.samples), np.intp)
-        return _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
+        counts = _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
+        return counts if self.balances_draw else counts[self._ranks]
+
+    @cached_property
+    def _ranks(self) -> Array:
+        """The samples' places in the order of their rows. A record of these tells no label."""
+        ranks = np.empty(len(self.samples), np.int32)
+        ranks[np.argsort(self.samples["row"], kind="stable")] = np.arange(len(ranks))
+        return ranks
 
     @property
     def has_judges(self) -> bool:
@@ -89,7 +98,9 @@ class Sampler:
 
     def fingerprint(self) -> Fingerprint:
         """Return a value that is equal for samplers which draw the same rows."""
-        start = zlib.crc32(self.strata.astype("<i8").tobytes()) if self.balances_draw else 0
+        start = int(self.samples["label"].any())
+        if self.balances_draw:
+            start = zlib.crc32(self.strata.astype("<i8").tobytes())
         return zlib.crc32(self.samples["row"].tobytes(), start), self.n_drawn, self.with_replacement
 
     def record(self, positions: Array) -> "Draws":
@@ -97,7 +108,9 @@ class Sampler:
         if self.n_drawn is None:
             return Draws(np.minimum(positions, 0), np.ones(1, np.int64), 1, False)
         places = np.full(len(self.samples) + 1, -1, np.int32)
-        places[self.samples["row"]] = np.arange(len(self.samples))
+        places[self.samples["row"]] = (
+            np.arange(len(self.samples)) if self.balances_draw else self._ranks
+        )
         strata = self.strata.astype(np.int64)
         return Draws(places[positions], strata, self.n_drawn, self.with_replacement)
 

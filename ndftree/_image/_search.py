@@ -9,8 +9,8 @@ import numpy as np
 from .._core._boxes import GROUP_SIZE, PooledSource
 from .._core._source import RowSubset
 from .._core.grow._likelihood import Likelihood
-from .._fit._pilots import forest_losses
 from .._fit._growth import GrowthJob, core_settings
+from .._fit._pilots import forest_losses
 from .._utils._sequences import spread
 from ._cascade import N_FOLDS, Cascade, Stage
 from ._channels import POSITION
