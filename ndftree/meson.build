@@ -11,7 +11,7 @@ foreach package : [
     package, install_dir: py.get_install_dir() / 'ndftree', install_tag: 'python-runtime',
     exclude_directories: [
       '__pycache__', '_blocks/__pycache__', '_boosted/__pycache__', '_c/__pycache__',
-      '_onnx/__pycache__',
+      '_onnx/__pycache__', '_written/__pycache__',
     ],
   )
 endforeach

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from ndftree.io._cells import Cells
-from ndftree.io._dates import Dates
-from ndftree.io._numbers import Numbers
+from ndftree._input._written._cells import Cells
+from ndftree._input._written._dates import Dates
+from ndftree._input._written._numbers import Numbers
 
 AMOUNTS = np.random.default_rng(0).uniform(-3000, 90_000, 60).round(2)
 START = datetime.datetime(2023, 2, 11, 9, 25)

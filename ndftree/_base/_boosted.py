@@ -20,6 +20,7 @@ from .._fit._leaves import read_directions
 from .._fit._objectives import Objective
 from .._format._state import State, get, get_array, pack_trees, require, unpack_trees
 from .._input import Columns, Encoder
+from .._input._frames import for_sklearn
 from .._input._targets import read_weights, to_unit_mean
 from .._utils._parameters import (
     BOOLEAN,
@@ -143,7 +144,9 @@ class BoostedEstimator(TableEstimator):
             raise ValueError("X_val and cv give rows to stop on, but early_stopping is False.")
         with all_or_nothing(self):
             self.__dict__.pop("_notes", None)
-            splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+            splits = self.cv
+            if hasattr(splits, "split"):
+                splits = splits.split(X, for_sklearn(y, "y"), for_sklearn(groups, "groups"))
             splits = None if splits is None else list(splits)
             training = self._read_training_set(
                 X, y, sample_weight, n_threads, False, groups, splits

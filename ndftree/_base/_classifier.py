@@ -10,8 +10,10 @@ from sklearn.base import ClassifierMixin
 
 from .._core._source import FeatureSource
 from .._format._state import State, pack_labels, require, unpack_labels
+from .._input._frames import for_sklearn
 from .._input._targets import (
     ClassWeight,
+    as_weights,
     check_class_count,
     read_labels,
     split_outputs,
@@ -143,6 +145,11 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         table = self._read(X)
         best = self._fill_by_block(table, np.empty(table.shape[0], np.intp), self._write_best)
         return self.classes_[best]
+
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows that are predicted right, by weight."""
+        weights = None if sample_weight is None else as_weights(sample_weight)
+        return super().score(X, for_sklearn(y, "y"), weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .._format._state import State, get, require
+from .._input._frames import for_sklearn
 from .._input._numbers import read_numbers
+from .._input._targets import as_weights
 from .._utils._typing import Array, TableLike
 from ._table import TableEstimator
 
@@ -45,3 +47,8 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def predict(self, X: TableLike) -> Array:
         """Return each row's expected target, or with several outputs a row of them."""
         return self._as_numbers(self._predict_outputs(X))
+
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R², the share of the variance of y that the predictions explain."""
+        weights = None if sample_weight is None else as_weights(sample_weight)
+        return super().score(X, for_sklearn(y, "y"), weights)

@@ -20,9 +20,9 @@ from .._input import (
     Table,
     Targets,
     as_table,
-    find_categorical,
     fit_encoder,
     header_of,
+    interpret,
 )
 from .._input._copies import merge_copies
 from .._input._encoder import Encoder
@@ -170,9 +170,10 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         validate_data(self, header_of(X), skip_check_array=True, reset=not continues)
         weights = read_weights(sample_weight, table.shape[0])
         all_targets, weights = self._read_targets(y, weights, continues)
-        kinds = (
-            self._encoder.kinds if continues else find_categorical(table, self.categorical_features)
-        )
+        if continues:
+            table, kinds = self._encoder.conform(table), self._encoder.kinds
+        else:
+            table, kinds = interpret(table, self.categorical_features)
 
         kept, positions = np.flatnonzero(weights), np.full(len(weights), -1, np.int32)
         rows = table if len(kept) == len(weights) else table.take(kept)
@@ -249,7 +250,7 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
             is_same = [n if type(n) is str else None for n in table.names or []] == names.tolist()
         if not is_same:
             validate_data(self, header_of(X), skip_check_array=True, reset=False)
-        return table
+        return self._encoder.conform(table)
 
     def _fill_by_block(
         self, table: Table, out: Array, write: Callable[[FeatureSource, Array, int], None]

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from .._core._layout import GREATEST_VALUE
 from .._input import Kind
+from .._input._written._numbers import Numbers
 from .._utils._typing import Array
 from ..io._errors import FileError
-from ..io._numbers import Numbers
 from ..io._tables import Block, TableFile, as_series, is_text
 from ._messages import say
 

@@ -78,6 +78,13 @@ def _to_blocks(state: State) -> State:
     return state
 
 
+def _to_spellings(state: State) -> State:
+    """A model does not know how its columns were written, nor whether its times had a zone."""
+    if state["fitted"] is not None and "encoder" in state["fitted"]:
+        state["fitted"]["encoder"]["blocks"][0]["spellings"] = []
+    return state
+
+
 def _to_doubt(state: State) -> State:
     if state["fitted"] is not None and state["estimator"] == "forest":
         state["fitted"]["doubt"] = None
@@ -85,7 +92,7 @@ def _to_doubt(state: State) -> State:
 
 
 def _to_version_4(state: State) -> State:
-    return _to_doubt(_to_blocks(state))
+    return _to_doubt(_to_spellings(_to_blocks(state)))
 
 
 # The first step leads from version 1 to version 2. A released step never changes.

@@ -2,7 +2,8 @@
 
 from ._columns import Kind
 from ._encoder import Encoder, fit_encoder
-from ._reading import are_nearly_distinct, as_table, find_categorical, header_of
+from ._interpreting import interpret
+from ._reading import are_nearly_distinct, as_table, header_of
 from ._schema import Columns
 from ._statistics import CrossFitter, Targets
 from ._table import Table
@@ -16,7 +17,7 @@ __all__ = [
     "Targets",
     "are_nearly_distinct",
     "as_table",
-    "find_categorical",
     "fit_encoder",
     "header_of",
+    "interpret",
 ]

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._utils._typing import Array
 from ._columns import Coded, without_zone
+from ._frames import is_instance
 
 Category: TypeAlias = str | int | float
 
@@ -107,7 +108,24 @@ class Vocabulary:
             )
         if np.inf in values or -np.inf in values:
             raise ValueError(f"{name} contains infinity.")
-        return np.array([self.level_of(value) for value in [*values, None]])[column.codes]
+        levels = [self.level_of(value) for value in [*values, None]]
+        if self.is_lenient and column.values and _is_interval(column.values[0]):
+            levels[:-1] = map(self._level_of_interval, column.values, levels)
+        return np.array(levels)[column.codes]
+
+    def _level_of_interval(self, interval: Any, level: int) -> int:
+        """Match (0, 1] with (0.0, 1.0], which one missing value makes of it."""
+        if level != self.unknown or not _is_interval(interval):
+            return level
+        ends = as_category(interval.left), as_category(interval.right)
+        if not all(type(end) is int for end in ends):
+            return level
+        forms = (type(interval)(*map(number, ends), interval.closed) for number in (int, float))
+        return min(self.level_of(str(form)) for form in forms)
+
+
+def _is_interval(value: Any) -> bool:
+    return is_instance(value, "pandas", "Interval")
 
 
 def fit_vocabulary(column: Coded, groups: Array | None) -> tuple[Vocabulary, int]:

@@ -3,7 +3,6 @@
 import datetime
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from numbers import Number
@@ -30,12 +29,18 @@ class Coded:
 
     codes: Array
     values: list[Any]
+    # Whether its type says that it holds categories, whatever they look like.
+    is_declared: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Array | slice) -> "Coded":
-        return Coded(self.codes[rows], self.values)
+        return Coded(self.codes[rows], self.values, self.is_declared)
+
+
+class Instants(np.ndarray[Any, Any]):
+    """Times that had a zone, in UTC. A plain array of times has the readings of some clock."""
 
 
 Column: TypeAlias = Array | Coded
@@ -70,6 +75,10 @@ def as_coded(column: Column) -> Coded:
     values, codes = np.unique(column, return_inverse=True)
     if values.dtype.kind in "fmM" and np.isnan(values[-1]):
         values, codes = values[:-1], np.where(np.isnan(column), -1, codes)
+    if isinstance(column, Instants):
+        import pandas
+
+        return Coded(np.asarray(codes), pandas.DatetimeIndex(values, tz="UTC").tolist())
     return Coded(codes, list(values))
 
 
@@ -89,8 +98,17 @@ def unbox(column: Coded, name: str = "A column") -> Column:
     if all(isinstance(value, Number | np.bool_) for value in values):
         return _unbox_numbers(column, name)
     if all(isinstance(value, datetime.date | np.datetime64) for value in values):
-        return np.array([*map(without_zone, values), "NaT"], "M8[us]")[column.codes]
+        return _unbox_times(column)
     return column
+
+
+def _unbox_times(column: Coded) -> Column:
+    """Leave them as objects if only some have a zone."""
+    zones = set(map(has_zone, column.values))
+    if len(zones) > 1:
+        return column
+    times = np.array([*map(without_zone, column.values), "NaT"], "M8[us]")[column.codes]
+    return times.view(Instants) if True in zones else times
 
 
 def _unbox_numbers(column: Coded, name: str) -> Array:
@@ -112,34 +130,13 @@ def _unbox_numbers(column: Coded, name: str) -> Array:
     return np.array([*values, np.nan], np.float64)[column.codes]
 
 
-def uncode(column: Coded) -> Column:
-    """Return a column as numbers or times if that is all it holds, as objects or in print.
-
-    Dask turns a column of objects into text, such as "True" or "2024-01-30".
-    """
-    objects = []
-    for value in column.values:
-        objects.append(_unprint(value) if isinstance(value, str) else value)
-        if isinstance(objects[-1], str):
-            return column
-    plain = unbox(Coded(column.codes, objects))
-    return column if isinstance(plain, Coded) else plain
-
-
-def _unprint(text: str) -> Any:
-    """Return the boolean, date or time that Python prints as this very text, or else the text."""
-    if text in ("True", "False"):
-        return text == "True"
-    for kind in (datetime.date, datetime.time, datetime.datetime):
-        with suppress(ValueError):
-            if str(value := kind.fromisoformat(text)) == text:
-                return value
-    return text
-
-
 def with_gaps(integers: Array, missing: Array) -> Array:
     """Keep integers as they are beside missing values, since float64 may not hold them."""
     return np.ma.MaskedArray(integers, missing) if missing.any() else integers
+
+
+def has_zone(moment: object) -> bool:
+    return isinstance(moment, datetime.datetime) and moment.tzinfo is not None
 
 
 def without_zone(moment: datetime.date) -> datetime.date:
@@ -159,6 +156,7 @@ def measure_from(origin: float, column: Array) -> Array:
     if isinstance(column, np.ma.MaskedArray):
         return np.where(column.mask, np.nan, measure_from(origin, column.data))
     if column.dtype.kind in "mM":
+        column = np.asarray(column)
         seconds = column.astype(f"{column.dtype.kind}8[s]")
         return (seconds.view(np.int64) - origin) + (column - seconds) / np.timedelta64(1, "s")
     rounded = column.astype(np.float64)

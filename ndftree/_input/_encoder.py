@@ -18,6 +18,7 @@ from ._blocks import BLOCKS, Block, CategoryBlock, LevelBlock, NumberBlock, Pair
 from ._blocks._base import Levels
 from ._blocks._pairs import fit_pairs, is_wide
 from ._columns import Kind
+from ._interpreting import conform
 from ._statistics import CrossFitter, Targets
 from ._table import Table
 
@@ -106,6 +107,21 @@ class Encoder:
         text = json.dumps(self.pack(), default=lambda array: digest.update(array.tobytes()))
         digest.update(text.encode())
         return digest.hexdigest()
+
+    @cached_property
+    def _value_kinds(self) -> dict[int, Kind]:
+        """What the categorical columns held, where that was not text."""
+        kinds = {}
+        for column, block in self.categories.items():
+            if column in self.numbers.spellings:
+                kinds[column] = self.numbers.spellings[column].kind
+            elif block.vocabulary.contents == "numbers":
+                kinds[column] = Kind.NUMBER
+        return kinds
+
+    def conform(self, table: Table) -> Table:
+        """Read a table's text as the training table's was. The other methods need this done."""
+        return conform(table, self.kinds, self._value_kinds, self.numbers.spellings)
 
     def widened(self, table: Table) -> "Encoder":
         """Return an encoder whose numbers' range also covers some more training rows."""

@@ -5,56 +5,57 @@ means the same in every library. A `name` is what an error calls the column.
 """
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._utils._typing import Array
-from ._columns import Coded, Column, as_coded, read_objects, unbox, with_gaps
+from ._columns import Coded, Column, Instants, as_coded, read_objects, unbox, with_gaps
 
 
-def _is_instance(value: Any, library: str, *classes: str) -> bool:
+def is_instance(value: Any, library: str, *classes: str) -> bool:
     module = sys.modules.get(library)
     return module is not None and isinstance(value, tuple(getattr(module, c) for c in classes))
 
 
 def is_pandas_frame(value: Any) -> bool:
-    return _is_instance(value, "pandas", "DataFrame")
+    return is_instance(value, "pandas", "DataFrame")
 
 
 def is_frame(value: Any) -> bool:
     return (
         is_pandas_frame(value)
-        or _is_instance(value, "polars", "DataFrame")
-        or _is_instance(value, "pyarrow", "Table", "RecordBatch")
+        or is_instance(value, "polars", "DataFrame")
+        or is_instance(value, "pyarrow", "Table", "RecordBatch")
     )
 
 
 def refuse_lazy(value: Any, name: str) -> None:
-    if _is_instance(value, "polars", "LazyFrame"):
+    if is_instance(value, "polars", "LazyFrame"):
         raise TypeError(f"{name} is a LazyFrame, which holds no rows yet. Call its collect first.")
-    if _is_instance(value, "pyarrow", "RecordBatchReader"):
+    if is_instance(value, "pyarrow", "RecordBatchReader"):
         raise TypeError(f"{name} is a stream, which can be read only once. Call read_all first.")
 
 
 def column_names(frame: Any) -> list[Any]:
     if is_pandas_frame(frame):
         return frame.columns.to_numpy(object).tolist()
-    return frame.columns if _is_instance(frame, "polars", "DataFrame") else frame.column_names
+    return frame.columns if is_instance(frame, "polars", "DataFrame") else frame.column_names
 
 
 def split_frame(frame: Any) -> list[Any]:
     """Return a frame's columns, each as its library's series."""
     if is_pandas_frame(frame):
         return [series for _, series in frame.items()]
-    return frame.get_columns() if _is_instance(frame, "polars", "DataFrame") else frame.columns
+    return frame.get_columns() if is_instance(frame, "polars", "DataFrame") else frame.columns
 
 
 def read_series(series: Any, name: str) -> Column:
     """Return a series of any of the libraries as numbers, times or categories."""
-    if _is_instance(series, "pandas", "Series"):
+    if is_instance(series, "pandas", "Series"):
         return _read_pandas(series, name)
-    if _is_instance(series, "polars", "Series"):
+    if is_instance(series, "polars", "Series"):
         return _read_polars(series, name)
     return _read_arrow(series, name)
 
@@ -79,7 +80,12 @@ def as_array(values: Any, name: str) -> Array:
         return np.fromiter([*column.values, None], object)[column.codes]
     if isinstance(column, np.ma.MaskedArray):
         return np.array(column.tolist(), object)
-    return column
+    return np.asarray(column)
+
+
+def for_sklearn(values: Any, name: str) -> Any:
+    """Convert the frames and series that scikit-learn cannot always read, or take rows from."""
+    return as_array(values, name) if is_frame(values) or is_foreign_series(values) else values
 
 
 def _as_objects(column: Array) -> Array:
@@ -93,7 +99,7 @@ def without_arrow(frame: Any) -> Any:
 
     Rows can be taken from that frame, whatever its types and scikit-learn's version.
     """
-    if not _is_instance(frame, "pyarrow", "Table", "RecordBatch"):
+    if not is_instance(frame, "pyarrow", "Table", "RecordBatch"):
         return frame
     import pandas
 
@@ -102,7 +108,10 @@ def without_arrow(frame: Any) -> Any:
         column = read_series(series, f"Column {name!r} of X")
         if isinstance(column, Coded):
             categories = pandas.Index(column.values, dtype=object)
-            columns.append(pandas.Categorical.from_codes(column.codes, categories))
+            categorical = pandas.Categorical.from_codes(column.codes, categories)
+            columns.append(categorical if column.is_declared else categorical.astype(object))
+        elif isinstance(column, Instants):
+            columns.append(pandas.DatetimeIndex(column, tz="UTC"))
         elif isinstance(column, np.ma.MaskedArray):
             columns.append(pandas.arrays.IntegerArray(column.data, column.mask))
         else:
@@ -112,9 +121,9 @@ def without_arrow(frame: Any) -> Any:
 
 def is_foreign_series(values: Any) -> bool:
     """Whether it is a series of objects, or of Arrow's or polars' types, which NumPy may lack."""
-    if _is_instance(values, "pandas", "Series"):
-        return values.dtype == object or _is_instance(values.dtype, "pandas", "ArrowDtype")
-    return _is_instance(values, "polars", "Series") or _is_instance(
+    if is_instance(values, "pandas", "Series"):
+        return values.dtype == object or is_instance(values.dtype, "pandas", "ArrowDtype")
+    return is_instance(values, "polars", "Series") or is_instance(
         values, "pyarrow", "Array", "ChunkedArray"
     )
 
@@ -137,7 +146,7 @@ def _read_pandas(series: Any, name: str) -> Column:
     if isinstance(dtype, pandas.PeriodDtype):
         return series.dt.start_time.to_numpy()
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return series.dt.tz_convert(None).to_numpy()
+        return series.dt.tz_convert(None).to_numpy().view(Instants)
     if isinstance(dtype, pandas.CategoricalDtype):
         return _read_categorical(series.array)
     if dtype.kind in "iu":
@@ -159,7 +168,7 @@ def _read_categorical(categorical: Any) -> Coded:
     used = np.flatnonzero(is_used[:-1])
     if len(used) < len(categories):
         codes, categories = np.append(np.cumsum(is_used[:-1]) - 1, -1)[codes], categories.take(used)
-    return Coded(codes, categories.to_numpy(object).tolist())
+    return Coded(codes, categories.to_numpy(object).tolist(), is_declared=True)
 
 
 def _read_arrow(array: Any, name: str) -> Column:
@@ -176,6 +185,8 @@ def _read_arrow(array: Any, name: str) -> Column:
         return nanoseconds.cast(arrow.duration("ns")).to_numpy()
     if types.is_interval(dtype) or (types.is_nested(dtype) and not types.is_run_end_encoded(dtype)):
         raise _refusal(name, dtype)
+    if types.is_timestamp(dtype) and dtype.tz:
+        return array.to_numpy().view(Instants)
     if types.is_boolean(dtype) or types.is_floating(dtype) or types.is_temporal(dtype):
         return array.to_numpy()
     if dtype in (arrow.string(), arrow.large_string(), arrow.string_view()):
@@ -200,7 +211,8 @@ def _read_dictionary(array: Any, name: str) -> Coded:
     if not isinstance(dtype, arrow.BaseExtensionType):
         dtype = without_views.get(dtype, dtype)
     chunks = [chunk.dictionary.cast(dtype).take(chunk.indices) for chunk in array.chunks]
-    return as_coded(_read_arrow(arrow.chunked_array(chunks, dtype), name))
+    column = _read_arrow(arrow.chunked_array(chunks, dtype), name)
+    return replace(as_coded(column), is_declared=True)
 
 
 def _read_polars(series: Any, name: str) -> Column:
@@ -209,13 +221,15 @@ def _read_polars(series: Any, name: str) -> Column:
         text = series.cast(polars.String)
         values = text.drop_nulls().unique(maintain_order=True)
         codes = text.cast(polars.Enum(values)).to_physical().cast(polars.Int64).fill_null(-1)
-        return Coded(codes.to_numpy(), values.to_list())
+        return Coded(codes.to_numpy(), values.to_list(), is_declared=dtype != polars.String)
     if dtype == polars.Time:
         return series.to_physical().cast(polars.Duration("ns")).to_numpy()
     if str(dtype) in ("Int128", "UInt128"):  # NumPy has none
         return read_objects(series.to_list(), name)
     if dtype.is_integer():
         return with_gaps(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    if dtype == polars.Datetime and dtype.time_zone:
+        return series.to_numpy().view(Instants)
     if dtype.is_temporal() or (dtype == polars.Boolean and not series.null_count()):
         return series.to_numpy()
     if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):

@@ -1,6 +1,5 @@
 """Reads arrays, sparse matrices and data frames as tables."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.utils import check_array
 
 from .._core._source import MAX_INDEX
 from .._utils._typing import Array, TableLike
-from ._columns import Coded, Kind, as_coded, read_objects
+from ._columns import Coded, read_objects
 from ._frames import (
     as_array,
     column_names,
@@ -22,7 +21,6 @@ from ._frames import (
 )
 from ._table import ColumnTable, MatrixTable, Table
 
-_LEAST_MEASUREMENTS, _MOST_STRAY_WORDS = 30, 3
 _LEAST_DISTINCT, _DISTINCT_SHARE = 20, 0.8
 
 
@@ -63,14 +61,14 @@ def _read_array(X: TableLike) -> Table:
     if matrix.dtype.kind in "fiub":
         return MatrixTable(matrix)
     if matrix.dtype.kind in "mM":
-        return ColumnTable(list(matrix.T), None, [False] * matrix.shape[1])
+        return ColumnTable(list(matrix.T), None)
     # From X again, since NumPy spells out the numbers in a list that also holds text.
     objects = np.array(X, object) if isinstance(X, list | tuple) else matrix
     columns = [
         read_objects(column.tolist(), f"Column {index} of X")
         for index, column in enumerate(objects.T)
     ]
-    return ColumnTable(columns, None, [False] * len(columns))
+    return ColumnTable(columns, None)
 
 
 def _read_frame(frame: Any) -> Table:
@@ -83,29 +81,11 @@ def _read_frame(frame: Any) -> Table:
         read_series(series, f"Column {name!r} of X")
         for name, series in zip(names, split_frame(frame), strict=True)
     ]
-    table = ColumnTable(columns, names, [True] * len(columns))
+    table = ColumnTable(columns, names)
     for index, column in enumerate(columns):
         if not isinstance(column, Coded) and column.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: {table.describe(index)} is complex.")
     return table
-
-
-def find_categorical(table: Table, categorical_features: Any) -> Array:
-    """Return each column's `Kind`, with the given indices, names or mask as categories too."""
-    kinds, declared = table.kinds(), np.zeros(table.shape[1], bool)
-    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    if categorical_features is not None and not is_default:
-        declared[_find_declared(table, categorical_features)] = True
-    for index in np.flatnonzero((kinds == Kind.CATEGORY) & ~declared).tolist():
-        column = as_coded(table.column(index))
-        if doubt := _doubt_of_numbers(column) or _doubt_of_ids(column):
-            warnings.warn(
-                f"{table.describe(index)} is read as categories, though {doubt}, or name it in "
-                "categorical_features.",
-                stacklevel=4,
-            )
-    kinds[declared] = Kind.CATEGORY
-    return kinds
 
 
 def are_nearly_distinct(n_values: int, n_rows: int) -> bool:
@@ -113,33 +93,16 @@ def are_nearly_distinct(n_values: int, n_rows: int) -> bool:
     return n_values >= max(_LEAST_DISTINCT, _DISTINCT_SHARE * n_rows)
 
 
-def _doubt_of_ids(column: Coded) -> str | None:
-    is_varied = are_nearly_distinct(len(column.values), int(np.count_nonzero(column.codes >= 0)))
-    if not (is_varied and any(isinstance(value, str | bytes) for value in column.values)):
-        return None
-    return (
-        f"nearly all its values differ, as {column.values[0]!r:.40} and {column.values[1]!r:.40} "
-        "do. So little can be learned from it: leave it out, convert it to numbers or dates"
-    )
+def find_declared(table: Table, categorical_features: Any) -> Array:
+    """Mark the columns that the given indices, names or mask declare to be categories."""
+    is_declared = np.zeros(table.shape[1], bool)
+    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if categorical_features is not None and not is_default:
+        is_declared[_read_selection(table, categorical_features)] = True
+    return is_declared
 
 
-def _doubt_of_numbers(column: Coded) -> str | None:
-    """One stray word makes a column of measurements text, whose values are all rare categories."""
-    if len(column.values) < _LEAST_MEASUREMENTS:
-        return None
-    numbers, words = [], []
-    for value in column.values[:1000]:
-        try:
-            numbers.append(float(value))
-        except (TypeError, ValueError):
-            words.append(value)
-    if len(words) <= _MOST_STRAY_WORDS and (words or not all(n.is_integer() for n in numbers)):
-        stray = f" but for {words}" if words else ""
-        return f"it holds numbers{stray}. Convert it to numbers"
-    return None
-
-
-def _find_declared(table: Table, categorical_features: Any) -> Array:
+def _read_selection(table: Table, categorical_features: Any) -> Array:
     chosen, n_columns = np.asarray(categorical_features), table.shape[1]
     if chosen.ndim == 1 and chosen.dtype.kind in "OU":
         chosen = _find_names(table, list(categorical_features))

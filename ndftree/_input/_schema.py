@@ -31,6 +31,7 @@ class Columns:
             raise ValueError(f"X has {table.shape[1]} features, but the tree has {len(titles)}.")
         if self.names is not None and table.names is not None and list(table.names) != titles:
             raise ValueError("The feature names should match those that were passed during fit.")
+        table = self.encoder.conform(table)
         leaves = np.empty((table.shape[0], 1), np.intp)
         for rows, block in table.blocks(self.encoder.rows_per_block(table)):
             apply([tree], self.encoder.encode(block, 1), leaves[rows], 1)

@@ -1,21 +1,24 @@
 """A table of the user's values, held as one matrix or as separate columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._utils._typing import Array
-from ._columns import EXACT_INTEGERS, Coded, Column, Kind, kind_of, measure_from, uncode
+from ._columns import EXACT_INTEGERS, Coded, Column, Kind, kind_of, measure_from
+from ._spelling import Spelling
 
-_CONTENTS = {Kind.NUMBER: "numbers", Kind.TIME: "dates", Kind.DURATION: "durations"}
+CONTENTS = {Kind.NUMBER: "numbers", Kind.TIME: "dates", Kind.DURATION: "durations"}
 
 
 class Table(ABC):
     shape: tuple[int, int]
     names: Sequence[Any] | None = None
+    # Those of the training table, once its text has been read.
+    spellings: Mapping[int, Spelling] = {}
 
     @abstractmethod
     def take(self, rows: Array | slice) -> "Table":
@@ -53,7 +56,7 @@ class Table(ABC):
 
     def _refuse(self, index: int, found: str, expected: int) -> ValueError:
         return ValueError(
-            f"{self.describe(index)} holds {found}, but it held {_CONTENTS[Kind(expected)]} "
+            f"{self.describe(index)} holds {found}, but it held {CONTENTS[Kind(expected)]} "
             "when the model was fitted."
         )
 
@@ -119,26 +122,27 @@ class MatrixTable(Table):
 
 
 class ColumnTable(Table):
-    """Columns of mixed types. Only those in `categorical` are categories by their type."""
+    """Columns of mixed types."""
 
     def __init__(
-        self, columns: list[Column], names: Sequence[Any] | None, categorical: Sequence[bool]
+        self,
+        columns: list[Column],
+        names: Sequence[Any] | None,
+        spellings: Mapping[int, Spelling] = Table.spellings,
     ) -> None:
         self.columns = columns
         self.shape = len(columns[0]), len(columns)
         self.names = names
-        self.categorical = categorical
+        self.spellings = spellings
 
     def take(self, rows: Array | slice) -> Table:
-        return ColumnTable([column[rows] for column in self.columns], self.names, self.categorical)
+        return ColumnTable([column[rows] for column in self.columns], self.names, self.spellings)
 
     def column(self, index: int) -> Column:
         return self.columns[index]
 
     def kinds(self) -> Array:
-        kinds = np.array([kind_of(column) for column in self.columns], np.uint8)
-        kinds[(kinds == Kind.CATEGORY) & ~np.array(self.categorical)] = Kind.NUMBER
-        return kinds
+        return np.array([kind_of(column) for column in self.columns], np.uint8)
 
     def wide_columns(self) -> Sequence[int]:
         return [j for j, column in enumerate(self.columns) if not isinstance(column, Coded)]
@@ -146,22 +150,10 @@ class ColumnTable(Table):
     def numbers(self, kinds: Array, origins: Array) -> Any:
         values = np.zeros(self.shape[::-1])
         for index in np.flatnonzero(kinds != Kind.CATEGORY).tolist():
-            column = self._plain_column(index)
+            column = self.columns[index]
+            if isinstance(column, Coded):
+                raise self._refuse(index, "text", kinds[index])
             values[index] = measure_from(origins[index], column)
             if kind_of(column) != kinds[index] and not np.isnan(values[index]).all():
-                raise self._refuse(index, _CONTENTS[kind_of(column)], kinds[index])
+                raise self._refuse(index, CONTENTS[kind_of(column)], kinds[index])
         return values.T
-
-    def _plain_column(self, index: int) -> Array:
-        column = self.columns[index]
-        if isinstance(column, Coded):
-            column = uncode(column)
-        if not isinstance(column, Coded):
-            return column
-        try:
-            return np.array([*map(float, column.values), np.nan])[column.codes]
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"{self.describe(index)} must hold numbers ({error}). If it holds categories, "
-                "name it in categorical_features when fitting."
-            ) from None

@@ -12,12 +12,10 @@ from dask.base import compute
 from dask.delayed import delayed
 from scipy import sparse
 
-from .._input import Kind, as_table, find_categorical
-from .._input._columns import Coded, uncode
-from .._input._frames import read_series
 from .._input._numbers import read_numbers
 from .._input._targets import as_weights, read_labels, share_out
 from .._utils._typing import Array
+from ._printed import restore_objects
 
 _LEAST_ROWS_PER_CLASS = 32
 # Dask runs several tasks on each worker, so a task takes one thread.
@@ -177,25 +175,13 @@ def _draw(
     return Part(X, y, given * factors[labels[rows]])
 
 
-def _restore_objects(frame: pd.DataFrame, categorical_features: Any) -> None:
-    """Read back the booleans, dates and times that Dask turned into text, but not categories."""
-    blank = pd.DataFrame(np.zeros((1, frame.shape[1])), columns=frame.columns)
-    is_declared = find_categorical(as_table(blank), categorical_features) == Kind.CATEGORY
-    for index, (name, series) in enumerate(frame.items()):
-        if is_declared[index] or not pd.api.types.is_string_dtype(series.dtype):
-            continue
-        column = read_series(series, f"Column {name!r} of X")
-        if isinstance(column, Coded) and not isinstance(plain := uncode(column), Coded):
-            frame.isetitem(index, plain)
-
-
 def _join(parts: Sequence[Part], categorical_features: Any) -> Part:
     blocks, targets, weights = zip(*parts, strict=True)
     if isinstance(blocks[0], pd.DataFrame):
         # Partitions whose categories differ would lose the type.
         categorical = dict.fromkeys(blocks[0].select_dtypes("category"), "category")
         X = pd.concat(blocks, ignore_index=True).astype(categorical)
-        _restore_objects(X, categorical_features)
+        restore_objects(X, categorical_features)
     else:
         X = sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
     return Part(X, np.concatenate(targets), np.concatenate(weights))

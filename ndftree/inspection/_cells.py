@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._input import Table
-from .._input._columns import EXACT_INTEGERS, Coded, code_objects, is_missing, uncode
+from .._input._columns import EXACT_INTEGERS, Coded, code_objects, is_missing, unbox
 from .._input._table import MatrixTable
 from .._utils._typing import Array
 
@@ -38,8 +38,8 @@ def as_quantities(cells: Array) -> Array:
         return cells
     if isinstance(cells[0], np.datetime64 | np.timedelta64):
         return np.array(list(cells))
-    column = uncode(code_objects(cells))
-    return cells.astype(float) if isinstance(column, Coded) else column
+    column = unbox(code_objects(cells))
+    return cells.astype(float) if isinstance(column, Coded) else np.asarray(column)
 
 
 def spell(cell: Any, n_digits: int = 15) -> str:

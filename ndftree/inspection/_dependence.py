@@ -26,15 +26,19 @@ def dependence_on(view: ModelView[Any], cells: Array, column: int) -> tuple[Arra
     if not len(grid):
         return grid, np.empty((0, 0))
     frame = pd.DataFrame(cells, columns=view.inputs.names, copy=True).infer_objects()
+    spellings = view.inputs.encoder.numbers.spellings
+    zoned = [index for index, spelling in spellings.items() if spelling.has_zone]
     values, means = [], []
     # scikit-learn's own grid fails on missing values, but that of a category is its values. They go
     # one at a time, since version 1.6 mistakes a grid of two for a pair of classes.
     for value in np.unique(grid)[:, None]:
         frame.isetitem(column, value.repeat(len(cells)))
+        for index in zoned:
+            frame.isetitem(index, pd.to_datetime(frame.iloc[:, index], utc=True))
         found = partial_dependence(
             view.estimator, frame, [column], categorical_features=[column], method="brute"
         )
-        values.append(found["grid_values"][0])
+        values.append(value)
         means.append(found["average"])
     return np.concatenate(values), np.hstack(means)
 

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._fit._bags import read_groups
-from .._input._frames import as_array, is_foreign_series, is_frame, without_arrow
+from .._input._frames import for_sklearn, without_arrow
 from .._input._targets import read_weights
 from .._utils._parameters import RUN_RULES, Allowed, check_parameters, draw_seeds, integer, one_of
 from .._utils._typing import Array, Seed, TableLike
@@ -38,11 +38,6 @@ def _has(method: str) -> Any:
 
 def _without_none(**metadata: Any) -> Metadata:
     return {name: value for name, value in metadata.items() if value is not None}
-
-
-def _indexable(values: Any, name: str) -> Any:
-    """Convert the frames and series from which scikit-learn cannot always take rows."""
-    return as_array(values, name) if is_frame(values) or is_foreign_series(values) else values
 
 
 class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
@@ -113,8 +108,8 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         if not has_tables(thawed(self.estimator)):
             raise TypeError(TABLES_ONLY.format(type(thawed(self.estimator)).__name__))
         fold_seed, seed = draw_seeds(self.random_state, 2)
-        sample_weight = _indexable(sample_weight, "sample_weight")
-        groups = _indexable(groups, "groups")
+        sample_weight = for_sklearn(sample_weight, "sample_weight")
+        groups = for_sklearn(groups, "groups")
         for_fit, for_split = self._route(
             _without_none(sample_weight=sample_weight, groups=groups, **params)
         )
@@ -127,10 +122,11 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         if self._is_prefit and isinstance(self.cv, str | Integral):
             shuffles.add(view, table, every)
         else:
-            X, y = without_arrow(X), _indexable(y, "y")
+            X, y = without_arrow(X), for_sklearn(y, "y")
             for split in self._split(X, y, every, groups, for_split, fold_seed):
                 fitted = model if self._is_prefit else self._fit_fold(X, y, split, for_fit)
-                shuffles.add(table_view(fitted), table, every[split[1]])
+                fold_view = table_view(fitted)
+                shuffles.add(fold_view, fold_view.inputs.encoder.conform(table), every[split[1]])
         self.importances_mean_, self.standard_errors_ = shuffles.summarise()
         # RFE and SelectFromModel would drop the sign of a negative one.
         self.feature_importances_ = (self.importances_mean_ - 2 * self.standard_errors_).clip(0)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from pathlib import Path
 
-from ._cells import MISSING
+from .._input._written._cells import MISSING
 from ._errors import FileError, option
 
 Row = list[str]

@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from .._format._state import State, reading, require
 from .._input import Kind, are_nearly_distinct
-from ._cells import Cells
-from ._dates import Dates
+from .._input._written._cells import Cells
+from .._input._written._dates import Dates
+from .._input._written._kinds import guess_kind
+from .._input._written._numbers import Numbers, find_decimal, is_currency, name_unit
 from ._errors import FileError, option
-from ._numbers import Numbers, find_decimal, is_currency, name_unit
 from ._source import Options
 
 _ADVICE = f"; correct it, leave the column out, or if it holds codes use {option('categorical')}"
@@ -75,25 +78,12 @@ class Converter:
             return Spelling(None, None, found.units, found.date_formats)
         return found
 
-    def _guess_kind(self, numbers: Numbers, dates: Dates) -> Kind:
-        form = self._options.date_format
-        if form and dates.fit_format(form):
-            return Kind.TIME
-        if numbers.plain(".") is None and numbers.cells.is_known.any():
-            if dates.look_like_dates():
-                return Kind.TIME
-            if dates.look_like_durations():
-                return Kind.DURATION
-            if not (numbers.are_boolean() or numbers.look_numeric()):
-                return Kind.CATEGORY
-        return Kind.CATEGORY if numbers.are_codes() else Kind.NUMBER
-
     def convert(self, columns: list[tuple[Cells, Kind | None]]) -> dict[str, Any]:
         """Convert each column to a given kind, or to the one that it shows."""
         each, values = [], {}
         for cells, given in columns:
             numbers, dates = Numbers(cells), Dates(cells)
-            kind = self._guess_kind(numbers, dates) if given is None else given
+            kind = guess_kind(numbers, dates, self._options.date_format) if given is None else given
             each.append((kind, numbers, dates, _ADVICE if given is None else ""))
         if self.found.decimal is None:
             numeric = [numbers for kind, numbers, *_ in each if kind == Kind.NUMBER]
@@ -148,7 +138,7 @@ class Converter:
                     f"{fitted}, as it did when the model was fitted.",
                     stacklevel=1,
                 )
-        return values
+        return pd.DatetimeIndex(values, tz="UTC") if dates.have_zone(form) else values
 
 
 def check_categories(cells: Cells, values: Any) -> None:

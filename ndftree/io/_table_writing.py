@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from .._input._written._cells import matches
 from .._utils._atomic import open_atomically
-from ._cells import matches
 from ._errors import FileError
 from ._tables import is_text
 

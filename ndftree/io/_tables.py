@@ -8,17 +8,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from .._input import Kind
+from .._input._written._cells import Cells
 from .._utils._typing import Array, PathLike
-from ._cells import Cells
 from ._containers import open_source
-from ._errors import FileError, decoding
+from ._errors import FileError, decoding, option
 from ._source import MAX_COLUMNS, Options, too_many_columns
 from ._spelling import Converter, check_categories
 
@@ -31,6 +31,16 @@ class Block:
 
     columns: Mapping[str, Any]
     places: Array
+
+
+class FileCells(Cells):
+    """The cells of a file, whose reader has options."""
+
+    def refuse(self, is_wrong: Array, problem: str) -> NoReturn:
+        raise FileError(f"{self.describe(is_wrong)} {problem}.")
+
+    def ask_for(self, name: str, choices: str = "") -> str:
+        return f"set {option(name)} to {choices}" if choices else f"set {option(name)}"
 
 
 def _folded(name: str) -> str:
@@ -122,7 +132,9 @@ class TableFile:
 
     def cells(self, block: Block, name: str) -> Cells:
         with decoding(self.path, f"text in column {name!r}"):
-            return Cells.of(self.path, name, block.columns[name], block.places, self.source.unit)
+            return FileCells.of(
+                self.path, name, block.columns[name], block.places, self.source.unit
+            )
 
     def frame(self, block: Block, kinds: Mapping[str, Kind | None]) -> pd.DataFrame:
         """Convert some columns, each to a given kind or to the one that it shows."""

@@ -1,16 +1,17 @@
 """The block of all numeric columns, dates and durations."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from ..._format._state import State, get_array, require
+from ..._format._state import State, get, get_array, require
 from ..._utils._typing import Array
 from .._columns import Coded, Kind, choose_origin
+from .._spelling import Spelling
 from .._table import Table
 from ._base import Block, Levels, Titles
 from ._scaling import Scaler, fit_scaler
@@ -32,6 +33,8 @@ class NumberBlock(Block):
     # Without one, numbers are only rounded to float32.
     scaler: Scaler | None
     flagged: Array
+    # By column, for those that held times, or text with a decimal mark or a unit.
+    spellings: Mapping[int, Spelling] = field(default_factory=dict)
 
     type_name = "numbers"
 
@@ -43,7 +46,8 @@ class NumberBlock(Block):
             rows = np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False)
             table = table.take(np.sort(rows))
         scaler = fit_scaler(table.numbers(kinds, origins), lows, highs, n_threads)
-        return cls(kinds, origins, scaler, np.flatnonzero(has_missing & (kinds != Kind.CATEGORY)))
+        flagged = np.flatnonzero(has_missing & (kinds != Kind.CATEGORY))
+        return cls(kinds, origins, scaler, flagged, table.spellings)
 
     def widened(self, table: Table) -> Self:
         """Return a block whose range also covers some more training rows."""
@@ -105,6 +109,9 @@ class NumberBlock(Block):
             "origins": self.origins,
             "flagged": self.flagged.astype(np.int32),
             "scaler": self.scaler and self.scaler.pack(),
+            "spellings": [
+                {"column": column, **spelling.pack()} for column, spelling in self.spellings.items()
+            ],
         }
 
     @classmethod
@@ -116,7 +123,18 @@ class NumberBlock(Block):
         require((np.diff([-1, *flagged, len(kinds)]) > 0).all(), "a flag's column is out of range")
         scaler = None if state["scaler"] is None else Scaler.unpack(state["scaler"], len(kinds))
         require(scaler or not (kinds.any() or len(flagged)), "it lacks its scaling")
-        return cls(kinds, get_array(state, "origins", np.float64, len(kinds)), scaler, flagged)
+        origins = get_array(state, "origins", np.float64, len(kinds))
+        return cls(kinds, origins, scaler, flagged, _unpack_spellings(state, kinds))
+
+
+def _unpack_spellings(state: State, kinds: Array) -> dict[int, Spelling]:
+    spellings = {}
+    for packed in get(state, "spellings", list):
+        column, spelling = get(packed, "column", int), Spelling.unpack(packed)
+        require(0 <= column < len(kinds), "a spelling's column is out of range")
+        require(kinds[column] in (spelling.kind, Kind.CATEGORY), "a spelling has the wrong kind")
+        spellings[column] = spelling
+    return spellings
 
 
 def choose_origins(table: Table, kinds: Array) -> Array:

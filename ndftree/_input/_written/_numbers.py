@@ -12,9 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._utils._typing import Array
+from ..._utils._typing import Array
 from ._cells import Cells, distinct, extract, matches
-from ._errors import option
 
 _BOOLEAN = "(?i:true|false)"
 _SPACES = " \u00a0\u202f\u2009"
@@ -117,6 +116,11 @@ class Numbers:
         is_mixed = n_units <= _MOST_MIXED_UNITS and cells.are_mostly(is_quantity)
         return is_uniform or (is_mixed and cells.are_varied)
 
+    @property
+    def is_word(self) -> Array:
+        """Marks the texts that are neither missing nor a number, with or without a unit."""
+        return self.cells.is_known & (self._parts[2] == 0)
+
     def have_units(self) -> bool:
         return self.cells.are_many(self._parts[1] != "")
 
@@ -152,7 +156,7 @@ class Numbers:
             # After these signs, a comma groups thousands.
             is_open = is_open & ~cells.matches(r"[-+( ]*[$£¥₹][^.]*")
         if is_open.any():
-            problem = f"may have a decimal or a thousands mark: set {option('decimal')}"
+            problem = f"may have a decimal or a thousands mark: {cells.ask_for('decimal')}"
             cells.refuse(is_open, problem)
 
     def read(self, decimal: str, unit: str | None, advice: str) -> tuple[Any, str | None]:
@@ -182,8 +186,16 @@ class Numbers:
             return pd.array(whole.to_pylist(), "Int64")[cells.codes], unit
         return values[cells.codes], unit
 
+    def commonest_unit(self) -> str:
+        """Return the commonest of the texts' units, or "" if none has one."""
+        if self.plain(".") is not None:
+            return ""
+        _, units, signs = self._parts
+        counts = Counter(units[(signs != 0) & (units != "")].tolist())
+        return max(counts, key=counts.__getitem__, default="")
+
     def _check_unit(self, is_sized: Array, unit: str | None, advice: str) -> str | None:
-        """Zero needs no unit."""
+        """Return the one unit of the numbers, or refuse them. Zero needs none."""
         units = self._parts[1]
         is_shown = is_sized | (self.cells.is_known & (units != ""))
         if unit is None and is_shown.any():
@@ -198,22 +210,31 @@ def name_unit(unit: str) -> str:
     return f"the unit {unit!r}" if unit else "no unit"
 
 
+def shown_decimal(columns: Sequence[Numbers]) -> str | None:
+    """Return the decimal mark that most cells show, or None if none shows one."""
+    columns = [numbers for numbers in columns if numbers.cells.may_hold(".,")]
+    if not columns:
+        return None
+    # The first rows nearly always tell.
+    heads = pa.concat_arrays([numbers.cells.column[:20] for numbers in columns[:100]])
+    for sample in ([Numbers(replace(columns[0].cells, column=heads))], columns):
+        points = sum(numbers.count_evidence(".") for numbers in sample)
+        commas = sum(numbers.count_evidence(",") for numbers in sample)
+        if points or commas:
+            return "." if points >= commas else ","
+    return None
+
+
 def find_decimal(
     columns: Sequence[Numbers], delimiter: str | None, usual: str | None
 ) -> str | None:
     """Return the mark that the cells show, else the `usual` one, or None if they hold no mark."""
-    columns = [own for own in columns if own.cells.may_hold(".,")]
-    if not columns:
-        return None
-    # The first rows nearly always tell.
-    heads = pa.concat_arrays([own.cells.column[:20] for own in columns[:100]])
-    for sample in ([Numbers(replace(columns[0].cells, column=heads))], columns):
-        points, commas = (sum(own.count_evidence(mark) for own in sample) for mark in ".,")
-        if points or commas:
-            return "." if points >= commas else ","
-    if not any(own.is_open.any() for own in columns):
+    if shown := shown_decimal(columns):
+        return shown
+    columns = [numbers for numbers in columns if numbers.cells.may_hold(".,")]
+    if not any(numbers.is_open.any() for numbers in columns):
         return None
     if usual is None:
-        for own in columns:
-            own.check_unambiguous(delimiter)
+        for numbers in columns:
+            numbers.check_unambiguous(delimiter)
     return usual or "."

@@ -11,9 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._utils._typing import Array
+from ..._utils._typing import Array
 from ._cells import Cells, distinct, extract, matches
-from ._errors import option
 
 # The C library writes the year after the time.
 _STAMP = (
@@ -101,18 +100,38 @@ class Dates:
 
     def plain(self) -> Array | None:
         """Return the moments if all are in ISO 8601, which takes little time."""
+        cast = self._timestamps
+        return None if cast is None else cast.to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def _timestamps(self) -> Any:
         for zone in (None, "UTC"):
             if (cast := self.cells.cast(pa.timestamp("us", zone))) is not None:
-                return cast.to_numpy(zero_copy_only=False)
+                return cast
         return None
+
+    def have_zone(self, form: str | None) -> bool:
+        """Return whether the times name their zone. It is an error if only some of them do."""
+        if self._timestamps is not None:
+            return self._timestamps.type.tz is not None
+        cells, has_zone = self.cells, _is(self._stamps["zone"], ".+")
+        if form and "%z" in form.lower():
+            has_zone = has_zone | ~np.isnat(_parse(cells.texts, [form]))
+        if has_zone.any() and not cells.are_all(has_zone):
+            cells.refuse(cells.is_known & ~has_zone, "has no time zone, but other cells have one")
+        return bool(has_zone.any())
+
+    @cached_property
+    def _stamps(self) -> dict[str, Any]:
+        texts = self.cells.texts
+        for pattern, replacement in _COMPACT.items():
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        return extract(texts, _STAMP)
 
     @cached_property
     def _parts(self) -> tuple[Any, Array, Array]:
         """The distinct days, each text's position among them, and its time of day."""
-        texts = self.cells.texts
-        for pattern, replacement in _COMPACT.items():
-            texts = pc.replace_substring_regex(texts, pattern, replacement)
-        parts = extract(texts, _STAMP)
+        texts, parts = self.cells.texts, self._stamps
         days = pc.binary_join_element_wise(parts["day"], parts["year"], pa.scalar("", texts.type))
         return *distinct(days), _time_of_day(parts["clock"], parts["zone"])
 
@@ -190,17 +209,16 @@ class Dates:
         fitting = [own for own, moments in readings.items() if self._are_read(moments)]
         if not fitting:
             best = min(readings, key=lambda own: np.isnat(readings[own]).sum())
-            wanted = best or f"2024-12-31, and others may need {option('date_format')}"
+            wanted = best or f"2024-12-31, and for others {cells.ask_for('date_format')}"
             is_wrong = cells.is_known & np.isnat(readings[best])
             cells.refuse(is_wrong, f"is not a date of the form {wanted}{advice}")
         moments = readings[fitting[0]]
         for other in fitting[1:]:
             if (is_open := cells.is_known & (moments != readings[other])).any():
                 one, two = (readings[own][cells.first(is_open)] for own in (fitting[0], other))
+                request = cells.ask_for("date_format", f"{fitting[0]} or {other}")
                 cells.refuse(
-                    is_open,
-                    f"may be {one.astype('M8[D]')} or {two.astype('M8[D]')}: set "
-                    f"{option('date_format')} to {fitting[0]} or {other}",
+                    is_open, f"may be {one.astype('M8[D]')} or {two.astype('M8[D]')}: {request}"
                 )
         self._check_century(moments)
         is_needed = len(fitting) == 1 and (moments != self._plain_days)[cells.is_known].any()

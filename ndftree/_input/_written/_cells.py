@@ -5,15 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._utils._typing import Array
-from ._errors import FileError
+from ..._utils._typing import Array
 
 # In any letter case, these stand for a missing number or date.
 MISSING = frozenset(
@@ -22,7 +21,7 @@ MISSING = frozenset(
 )
 # A list, since Arrow's first array reserves a gigabyte of addresses, which images do not need.
 _USUAL_MISSING = [*MISSING, *map(str.upper, MISSING), "NaN", "None", "NaT"]
-_MANY_VALUES = 20
+MANY_VALUES = 20
 
 
 def matches(texts: Any, pattern: str) -> Array:
@@ -45,15 +44,16 @@ def distinct(texts: Any) -> tuple[Any, Array]:
 class Cells:
     """A mask here has an entry for each of `texts`, so each distinct text is looked at once."""
 
-    path: Path
+    # The file, or "X" for a table in memory.
+    path: Path | str
     name: str
     column: Any
-    # Where each row is in the file, and what that counts.
+    # Where each row is in the table, and what that counts.
     places: Array
     unit: str
 
     @classmethod
-    def of(cls, path: Path, name: str, column: Any, places: Array, unit: str) -> "Cells":
+    def of(cls, path: Path | str, name: str, column: Any, places: Array, unit: str) -> Self:
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_null(column, nan_is_null=True), None, column)
         if column.type != pa.large_string():
@@ -119,12 +119,12 @@ class Cells:
         return bool(2 * self.counts[mask].sum() >= self.counts.sum())
 
     def are_many(self, mask: Array) -> bool:
-        return bool(mask.sum() >= _MANY_VALUES and 2 * mask.sum() >= self.is_known.sum())
+        return bool(mask.sum() >= MANY_VALUES and 2 * mask.sum() >= self.is_known.sum())
 
     @property
     def are_varied(self) -> bool:
         """Whether there are too many values, or too few rows of each, to serve as categories."""
-        return bool(self.is_known.sum() >= min(_MANY_VALUES, self.counts.sum() // 2 + 1))
+        return bool(self.is_known.sum() >= min(MANY_VALUES, self.counts.sum() // 2 + 1))
 
     def first(self, mask: Array) -> int:
         """Return the position in `texts` of the first row that the mask holds."""
@@ -136,7 +136,11 @@ class Cells:
         return f"{self.path}, {self.unit} {self.places[row]}, column {self.name!r}: {text[:60]!r}"
 
     def refuse(self, is_wrong: Array, problem: str) -> NoReturn:
-        raise FileError(f"{self.describe(is_wrong)} {problem}.")
+        raise ValueError(f"{self.describe(is_wrong)} {problem}.")
+
+    def ask_for(self, name: str, choices: str = "") -> str:
+        """Tell the user how to settle a doubt, which for a file the option `name` does."""
+        return "convert the column first"
 
     def categories(self) -> Any:
         """Only an empty cell is missing, since NA may be a country."""

@@ -1,0 +1,151 @@
+"""Decides what a training table's columns hold, and reads later tables in the same way.
+
+Text is read as a file's is. So the model gets numbers and times, however they were written.
+"""
+
+import datetime
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._utils._typing import Array
+from ._columns import Coded, Column, Instants, Kind, has_zone, kind_of, unbox
+from ._reading import are_nearly_distinct, find_declared
+from ._spelling import Spelling
+from ._table import ColumnTable, Table
+
+_SIGN_OF_QUANTITY = re.compile(r"\d|true|false", re.IGNORECASE)
+
+
+def interpret(table: Table, categorical_features: Any) -> tuple[Table, Array]:
+    """Return a training table whose text is read as what it spells, and each column's `Kind`."""
+    is_declared = find_declared(table, categorical_features)
+    if isinstance(table, ColumnTable):
+        table = _read_training_columns(table, is_declared)
+    kinds = table.kinds()
+    for index in np.flatnonzero(~is_declared & (kinds == Kind.CATEGORY)).tolist():
+        _warn_of_ids(table, index)
+    kinds[is_declared] = Kind.CATEGORY
+    return table, kinds
+
+
+def _read_training_columns(table: ColumnTable, is_declared: Array) -> ColumnTable:
+    columns, spellings = list(table.columns), {}
+    texts = {
+        index: column
+        for index, column in enumerate(columns)
+        if isinstance(column, Coded) and not (is_declared[index] or column.is_declared)
+    }
+    if candidates := {j: column for j, column in texts.items() if _may_be_quantities(column)}:
+        from ._written._frames import read_training_texts
+
+        for index, (column, spelling) in read_training_texts(table, candidates).items():
+            columns[index] = column
+            if spelling != Spelling(Kind.NUMBER):
+                spellings[index] = spelling
+    for index, column in enumerate(columns):
+        if index in texts and table.names is None and isinstance(column, Coded):
+            _refuse_words(table, index, column)
+        if index not in spellings and (spelling := _spelling_of_times(column)):
+            spellings[index] = spelling
+    return ColumnTable(columns, table.names, spellings)
+
+
+def _may_be_quantities(column: Coded) -> bool:
+    """Spare plain words the far slower reading."""
+    return any(_SIGN_OF_QUANTITY.search(str(value)) for value in column.values)
+
+
+def _refuse_words(table: Table, index: int, column: Coded) -> None:
+    """An array has no types of its own for columns, so its categories must be declared."""
+    word = next((value for value in column.values if isinstance(value, str)), column.values[0])
+    raise ValueError(
+        f"{table.describe(index)} must hold numbers, but it has text such as {word!r:.40}. If it "
+        "holds categories, name it in categorical_features."
+    )
+
+
+def _warn_of_ids(table: Table, index: int) -> None:
+    column = table.column(index)
+    assert isinstance(column, Coded)
+    values, n_known = column.values, int(np.count_nonzero(column.codes >= 0))
+    if are_nearly_distinct(len(values), n_known) and isinstance(values[0], str | bytes):
+        warnings.warn(
+            f"{table.describe(index)} is read as categories, though nearly all its values differ, "
+            f"as {values[0]!r:.40} and {values[1]!r:.40} do. So little can be learned from it: "
+            "leave it out, or name it in categorical_features.",
+            stacklevel=5,
+        )
+
+
+def _spelling_of_times(column: Column) -> Spelling | None:
+    """Return None unless the column holds only dates, or only durations."""
+    if isinstance(column, Coded):
+        types = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
+        if not (column.values and isinstance(column.values[0], types)):
+            return None
+        column = unbox(column)
+    if isinstance(column, Coded) or (kind := kind_of(column)) == Kind.NUMBER:
+        return None
+    if kind == Kind.DURATION or np.isnat(column).all():
+        return Spelling(kind)
+    return Spelling(kind, has_zone=isinstance(column, Instants))
+
+
+def conform(
+    table: Table, kinds: Array, value_kinds: Mapping[int, Kind], spellings: Mapping[int, Spelling]
+) -> Table:
+    """Read a table as the training table was, whose columns had these kinds and spellings.
+
+    `value_kinds` has the categorical columns whose categories were not text.
+    """
+    if not isinstance(table, ColumnTable):
+        return table
+    columns = list(table.columns)
+    for index, column in enumerate(columns):
+        if not isinstance(column, Coded):
+            continue
+        if kinds.item(index) != Kind.CATEGORY:
+            kind, column = Kind(kinds.item(index)), unbox(column, table.describe(index))
+        elif index in value_kinds and _is_text(column):
+            kind = value_kinds[index]
+        else:
+            continue
+        if isinstance(column, Coded):
+            from ._written._frames import read_later_text
+
+            column = read_later_text(table, index, column, spellings.get(index, Spelling(kind)))
+        columns[index] = column
+    for index, spelling in spellings.items():
+        if spelling.has_zone is not None:
+            _check_zone(table, index, columns[index], spelling.has_zone)
+    return ColumnTable(columns, table.names, spellings)
+
+
+def _is_text(column: Coded) -> bool:
+    return bool(column.values) and all(isinstance(value, str) for value in column.values)
+
+
+def _check_zone(table: Table, index: int, column: Column, had_zone: bool) -> None:
+    """A time without a zone is no instant, so it cannot be compared with one."""
+    if isinstance(column, Coded):
+        times = [v for v in column.values if isinstance(v, datetime.date | np.datetime64)]
+        is_same = all(has_zone(time) == had_zone for time in times)
+    elif kind_of(column) == Kind.TIME:
+        is_same = isinstance(column, Instants) == had_zone or bool(np.isnat(column).all())
+    else:
+        return
+    if is_same:
+        return
+    if had_zone:
+        found, fitted, remedy = "without", "had one", "Give them the zone that they are in."
+    else:
+        found, fitted = "with", "had none"
+        remedy = "Convert them to the clock of the training times, and drop the zone."
+    raise ValueError(
+        f"{table.describe(index)} holds times {found} a time zone, but they {fitted} when the "
+        f"model was fitted. {remedy}"
+    )
