@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ndftree
 from ndftree import inspection
-from ndftree._input._storage import pack_encoder, unpack_encoder
 from ndftree._view import view_of
 from ndftree.inspection import describe, export_text, get_node, importances
 from ndftree.inspection._inputs import TableInputs
