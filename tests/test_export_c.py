@@ -1,15 +1,12 @@
 """Exported C files, compiled and run."""
 
-import ctypes
-import os
-import shutil
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from boosted_models import boosted, boosted_regressor, with_pairs
+from c_programs import COMPILERS, STRICT, Compiled, assert_same
 from helpers import (
     diagonal,
     forest,
@@ -20,7 +17,6 @@ from helpers import (
     tree,
     tree_regressor,
 )
-from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene, segmenter
 from sklearn.base import clone, is_regressor
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
@@ -29,68 +25,6 @@ from stored_models import as_frame, draw_numbers, labels_of
 import ndftree
 from ndftree._compression._boosted import _search
 from ndftree._view import view_of
-
-COMPILERS = sorted(
-    {path for name in (os.environ.get("CC", "cc"), "clang") if (path := shutil.which(name))}
-)
-STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
-
-
-class Compiled:
-    def __init__(self, model, folder, compiler=None, flags=("-O2",)):
-        if not COMPILERS or sys.platform != "linux":
-            pytest.skip("it builds a library with no C runtime, as compilers for Linux can")
-        compiler = compiler or COMPILERS[0]
-        source, self.n_classes = folder / "model.c", np.sum(getattr(model, "n_classes_", 0))
-        binary = folder / f"model{len(list(folder.iterdir()))}.so"
-        ndftree.export_c(model, source, prefix="m")
-        command = [compiler, *STRICT, *flags, "-shared", "-fPIC", "-nostdlib", source, "-o", binary]
-        result = subprocess.run(command, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-        self.library = ctypes.CDLL(str(binary))
-        self.library.m_category.restype = ctypes.c_double
-
-    def category(self, column, text):
-        return self.library.m_category(column, text.encode() if isinstance(text, str) else None)
-
-    def names(self, array, count):
-        return [text.decode() for text in (ctypes.c_char_p * count).in_dll(self.library, array)]
-
-    def predict(self, X):
-        X, out = np.ascontiguousarray(X, np.float64), np.zeros((len(X), self.n_classes))
-        best = [
-            self.library.m_predict(row.ctypes, own.ctypes) for row, own in zip(X, out, strict=True)
-        ]
-        return np.array(best), out
-
-    def predict_numbers(self, X, n_outputs):
-        self.library.m_predict.restype = ctypes.c_double
-        X, out = np.ascontiguousarray(X, np.float64), np.zeros((len(X), n_outputs))
-        for row, own in zip(X, out, strict=True):
-            self.library.m_predict(row.ctypes, own.ctypes)
-        return np.array([self.library.m_predict(row.ctypes, None) for row in X]), out
-
-    def predict_outputs(self, X, n_outputs):
-        X, best = np.ascontiguousarray(X, np.float64), np.zeros((len(X), n_outputs), np.intc)
-        out = np.zeros((len(X), self.n_classes))
-        for row, probabilities, positions in zip(X, out, best, strict=True):
-            assert self.library.m_predict(row.ctypes, probabilities.ctypes, None) == 0
-            assert self.library.m_predict(row.ctypes, None, positions.ctypes) == 0
-        return np.array(self.names("m_classes", self.n_classes))[best], out
-
-
-def assert_same(model, compiled, X, rows=None):
-    boosting = view_of(model).boosting
-    rtol = 1e-14 if boosting and boosting.link != "identity" else 0
-    if is_regressor(model):
-        first, values = compiled.predict_numbers(X if rows is None else rows, model.n_outputs_)
-        assert_allclose(values, model.predict(X).reshape(len(X), -1), rtol=rtol)
-        assert_array_equal(first, values[:, 0])
-        return
-    best, probabilities = compiled.predict(X if rows is None else rows)
-    assert_array_equal(model.classes_[best], model.predict(X))
-    tolerance = 1e-4 if isinstance(model, ndftree.SoftDecisionForestClassifier) else 0
-    assert_allclose(probabilities, model.predict_proba(X), rtol=rtol, atol=tolerance)
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -167,9 +101,7 @@ def test_a_classifier_of_several_outputs(model, tmp_path):
     model = clone(model).set_params(random_state=0).fit(X[:200], Y[:200])
     model = ndftree.from_sklearn(model) if isinstance(model, RandomForestClassifier) else model
     compiled = Compiled(model, tmp_path)
-    labels, probabilities = compiled.predict_outputs(X, 3)
-    assert_array_equal(labels, model.predict(X))
-    assert_array_equal(probabilities, np.hstack(model.predict_proba(X)))
+    assert_same(model, compiled, X)
     assert compiled.library.m_predict(np.full(4, np.inf).ctypes, None, None) == -1
 
 
@@ -197,7 +129,7 @@ def test_a_compressed_boosted_model_that_forgot_categories(max_bytes, tmp_path, 
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
     model = boosted_regressor(categorical_features=["shop"]).fit(frame, y)
     small = ndftree.compress(model, frame, y, max_bytes=max_bytes, random_state=0)
-    assert len(view_of(small).inputs.encoder.categories[1].categories) < 40
+    assert len(view_of(small).inputs.encoder.categories[1].vocabulary.categories) < 40
     compiled = Compiled(small, tmp_path)
     rows = test.assign(town=[compiled.category(1, town) for town in test["town"]])
     assert_same(small, compiled, test, rows)
@@ -239,6 +171,15 @@ def test_two_models_in_one_program(tmp_path):
     )
     subprocess.run([COMPILERS[0], *STRICT, "main.c", "-o", "main"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "main"]).returncode == 2
+
+
+@pytest.mark.skipif(not COMPILERS, reason="no C compiler")
+def test_fast_math_does_not_compile(tmp_path):
+    ndftree.export_c(tree().fit(*diagonal()), tmp_path / "m.c")
+    command = [COMPILERS[0], "-ffast-math", "-c", "m.c"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode != 0
+    assert "without -ffast-math" in result.stderr
 
 
 def test_refusals(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +18,13 @@ from helpers import (
     noisy_classes,
     noisy_numbers,
     not_sanitized,
-    outputs_of,
     run_script,
     soft,
     tree,
     tree_regressor,
 )
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
+from onnx_sessions import assert_same, exported, onnx, run, start
 from pictures import scene, segmenter
 from sklearn.base import clone, is_regressor
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
@@ -32,70 +33,17 @@ from sklearn.tree import DecisionTreeRegressor
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
-from ndftree._input import as_table
+from ndftree._input import Encoder, as_table
 from ndftree._interop._onnx import _blocks, _graph
 from ndftree._interop._onnx._encoding import encode
 from ndftree._interop._onnx._inputs import Inputs
 from ndftree._interop._onnx._networks import _choose_groups, group_networks
 from ndftree._view import view_of
 
-onnx = pytest.importorskip("onnx")
-onnxruntime = pytest.importorskip("onnxruntime")
-
 
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def start(source):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return onnxruntime.InferenceSession(source, options)
-
-
-def exported(model):
-    ndftree.export_onnx(model, "m.onnx")
-    onnx.checker.check_model("m.onnx", full_check=True)
-    return start("m.onnx")
-
-
-def as_strings(cells):
-    return np.vectorize(lambda own: "" if pd.isna(own) else str(own), [object])(cells)
-
-
-def run(session, X):
-    inputs = session.get_inputs()
-    is_whole = isinstance(X, np.ndarray)
-    parts = [X] if is_whole else [own.to_numpy(object)[:, None] for _, own in X.items()]
-    feed = {
-        own.name: as_strings(part) if own.type == "tensor(string)" else part.astype(float)
-        for own, part in zip(inputs, parts, strict=True)
-    }
-    return session.run(None, feed)
-
-
-def assert_same(model, X, given=None, session=None):
-    *labels, table = run(session or exported(model), X if given is None else given)
-    view, expected = view_of(model), outputs_of(model, X)
-    expected = np.hstack(expected) if isinstance(expected, list) else expected.reshape(len(X), -1)
-    is_exact = view.power == 1 and (not view.boosting or view.boosting.link == "identity")
-    tolerance = {"atol": 1e-5} if view.soft else {"rtol": 0 if is_exact else 1e-12, "atol": 1e-300}
-    assert_allclose(table, expected, **tolerance)
-    assert table.shape == expected.shape
-    if not is_regressor(model):
-        assert_array_equal(np.column_stack(labels), model.predict(X).reshape(len(X), -1))
-
-
-def by_category(values):
-    """Return a tree that predicts each category's position, and -1 for a missing one."""
-    frame = pd.DataFrame({"c": pd.Series([*values, None] * 30, dtype=object)})
-    model = tree_regressor(categorical_features=["c"], topology="threshold")
-    return model.fit(frame, [*range(len(values)), -1] * 30)
-
-
-def positions(session, texts):
-    return session.run(None, {"c": np.array(texts, object)[:, None]})[0].round().ravel().tolist()
 
 
 @pytest.mark.parametrize(
@@ -139,21 +87,26 @@ def test_every_kind_of_model_and_column(model, monkeypatch):
     assert shapes == ([(0, 1)] if is_regressor(model) else [(0,), (0, 3)])
 
 
-def test_the_encoder_gives_the_same_bits(rng):
+@pytest.mark.parametrize("has_limits", [True, False])
+def test_the_encoder_gives_the_same_bits(has_limits, rng):
     X = draw_numbers(0, 600)[:, :4]
     X = np.column_stack(
         [X, X[:, 0] * 1e-50, np.where(X[:, 0] > 1, -9999, X[:, 2]), [-1, 0, 1] * 200]
     )
     columns = view_of(tree().fit(X, X[:, 0] > 0)).inputs
-    assert len(columns.encoder.scaler.knots) == 2
+    numbers = columns.encoder.numbers
+    assert len(numbers.scaler.knots) == 2
+    if not has_limits:
+        numbers = replace(numbers, scaler=replace(numbers.scaler, limits=None))
+        columns = replace(columns, encoder=Encoder((numbers,)))
     powers = np.float32(2.0 ** np.arange(128))
     edges = np.concatenate([powers, *(np.nextafter(powers, np.float32(to)) for to in (0, np.inf))])
     wild = rng.normal(size=(5000, 7)) * 10.0 ** rng.integers(-60, 60, (5000, 7))
     X = np.vstack([X, wild, np.outer([*edges, *-edges, 1.7e308, -1.7e308, np.nan], np.ones(7))])
 
-    graph, expected = _graph.Graph([]), np.empty((len(X), 8), np.float32)
+    graph = _graph.Graph([])
     graph.output("features", encode(Inputs.declare(graph, columns), columns), ["rows", 8])
-    columns.encoder._encode_dense(as_table(X), expected, 1)
+    expected = columns.encoder.encode(as_table(X), 1).read(np.arange(8), np.arange(len(X)))
     assert_array_equal(run(start(graph.serialize({})), X)[0], expected)
 
 
@@ -241,54 +194,25 @@ def test_labels_keep_their_kind(classes):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == classes.tolist()
 
 
-def test_categories_that_are_numbers_match_by_value():
-    session = exported(by_category([0, 1, 0.1, -25, 12345.678, 1e20]))
-    assert positions(session, ["1", "1.0", "01", "1e0", "+1", "True", "true"]) == [1] * 7
-    assert positions(session, ["0", "-0.0", "False"]) == [0] * 3
-    assert positions(session, ["0.1", str(float(np.float32(0.1))), "-25.00"]) == [2, 2, 3]
-    assert positions(session, ["12345.678", "1e+20", str(10**20)]) == [4, 5, 5]
-    assert positions(session, ["", "nan", "2", "-26", "1e30"]) == [-1] * 5
-    with pytest.raises(Exception, match="Cast"):
-        positions(session, ["Oslo"])
-    with pytest.raises(Exception, match="contains infinity"):
-        positions(session, ["inf"])
-
-
-def test_huge_integer_categories_match_by_their_digits():
-    session = exported(by_category([7, 2**60, 2**60 + 1]))
-    assert positions(session, ["7.0", *(str(2**60 + k) for k in range(3))]) == [0, 1, 2, -1]
-
-
-def test_categories_that_are_text_match_as_written():
-    session = exported(by_category(["1", "1.0", "01", "True", "nan", "Köln"]))
-    given = ["1", "1.0", "01", "True", "nan", "Köln", "", "001", "true", "köln"]
-    assert positions(session, given) == [0, 1, 2, 3, 4, 5, -1, -1, -1, -1]
-
-
-def test_categories_of_mixed_types():
-    session = exported(by_category(["a", 1, 0.1]))
-    assert positions(session, ["a", "1", "1.0", "True", "0.1", "b"]) == [0, 1, 1, 1, 2, -1]
-    with pytest.raises(ValueError, match="'c' has the categories 1 and '1'"):
-        exported(by_category([1, "1"]))
-
-
-def test_categories_that_are_dates():
-    session = exported(by_category([pd.Timestamp("2024-01-30"), pd.Timestamp("2024-01-30 09:15")]))
-    given = ["2024-01-30", "2024-01-30 00:00:00", "2024-01-30T09:15:00", "2024-01-31"]
-    assert positions(session, given) == [0, 0, 1, -1]
-
-
-def test_an_empty_string_that_is_a_category():
-    with pytest.warns(UserWarning, match="'c' has the category \"\""):
-        session = exported(by_category(["a", ""]))
-    assert positions(session, ["a", "", "unseen"]) == [0, 1, -1]
-
-
 @pytest.mark.parametrize("values", [np.arange(200), np.arange(200).astype(str), [None] * 200])
 def test_a_column_with_no_common_category(values):
     X, y = diagonal()
     frame = pd.DataFrame({"x": X[:, 0], "id": values})
     assert_same(tree(categorical_features=["id"]).fit(frame, y), frame)
+
+
+def casts_of_strings(graph, outer_strings=()):
+    """Return the nodes that read a string by the process's locale, also in branches and loops."""
+    values = [*graph.input, *graph.value_info]
+    strings = {v.name for v in values if v.type.tensor_type.elem_type == onnx.TensorProto.STRING}
+    strings.update(outer_strings)
+    found = []
+    for node in graph.node:
+        if node.op_type in ("Cast", "CastLike", "StringNormalizer") and node.input[0] in strings:
+            found.append(node)
+        for attribute in node.attribute:
+            found += casts_of_strings(attribute.g, strings) if attribute.HasField("g") else []
+    return found
 
 
 @pytest.mark.parametrize("has_text", [False, True])
@@ -301,8 +225,10 @@ def test_categories_in_an_array(has_text):
             [X[:, :4], as_frame(draw_numbers(0))["town"].to_numpy(object), X[:, 5:]]
         )
     session = exported(model := forest(3, categorical_features=[4, 5]).fit(X, y))
-    kind = "tensor(string)" if has_text else "tensor(double)"
-    assert [(own.name, own.type) for own in session.get_inputs()] == [("X", kind)]
+    apart = {f"x{j}": "tensor(string)" if j in (4, 5) else "tensor(double)" for j in range(7)}
+    types = {given.name: given.type for given in session.get_inputs()}
+    assert types == (apart if has_text else {"X": "tensor(double)"})
+    assert not casts_of_strings(onnx.shape_inference.infer_shapes(onnx.load("m.onnx")).graph)
     assert_same(model, X, session=session)
 
 
@@ -333,8 +259,8 @@ def test_the_operators_are_standard_and_the_file_repeats():
         ndftree.export_onnx(model, name)
     assert Path("a.onnx").read_bytes() == Path("b.onnx").read_bytes()
     file = onnx.load("a.onnx")
-    assert {own.domain: own.version for own in file.opset_import} == {"": 17, "ai.onnx.ml": 2}
-    assert file.ir_version == 8
+    assert {own.domain: own.version for own in file.opset_import} == {"": 20, "ai.onnx.ml": 2}
+    assert file.ir_version == 9
 
 
 def test_one_wide_network_does_not_pad_the_others():
@@ -383,10 +309,10 @@ def test_refusals(monkeypatch):
         ndftree.export_onnx(segmenter().fit(*scene()), "m.onnx")
     with pytest.raises(NotFittedError):
         ndftree.export_onnx(tree(), "m.onnx")
-    with pytest.raises(ValueError, match="zero byte"):
-        ndftree.export_onnx(by_category(["a\0b", "c"]), "m.onnx")
-    with pytest.raises(ValueError, match="UTF-8"):
-        ndftree.export_onnx(by_category([b"\xff", b"c"]), "m.onnx")
+    for value, cause in ("a\0b", "zero byte"), (b"\xff", "UTF-8"), ("a " * 20_000, "too long"):
+        frame = pd.DataFrame({"c": pd.Series([value, "c"], dtype=object)[y].to_numpy()})
+        with pytest.raises(ValueError, match=cause):
+            ndftree.export_onnx(tree().fit(frame, y), "m.onnx")
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ModuleNotFoundError, match=r"ndftree\[onnx\]"):
         ndftree.export_onnx(tree().fit(X, y), "m.onnx")

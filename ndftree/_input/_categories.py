@@ -22,7 +22,7 @@ ROUNDED_BELOW = 1e4
 # With fewer, a model's file would give away a row's target to anyone who knows its value.
 LEAST_ROWS_TO_NAME = 3
 # Any run of these is one space: Unicode's white space, and two characters without width.
-_SPACES = re.compile(r"[\s\u200b\ufeff]+")
+SPACES = re.compile(r"[\s\u200b\ufeff]+")
 
 
 def as_category(value: Any) -> Category:
@@ -49,7 +49,7 @@ def as_category(value: Any) -> Category:
 
 def tidy(text: str) -> str:
     """Remove the differences that a reader cannot see: in spaces, and in how accents are stored."""
-    return _SPACES.sub(" ", unicodedata.normalize("NFC", text)).strip()
+    return SPACES.sub(" ", unicodedata.normalize("NFC", text)).strip()
 
 
 def fold(text: str) -> str:

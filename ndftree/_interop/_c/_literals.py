@@ -12,15 +12,19 @@ _INTEGERS = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.int64)
 _PLAIN = frozenset(range(32, 127)) - frozenset(b'"\\?*')
 
 
-def text_literal(text: str) -> str:
-    """Quote any text as UTF-8, so that it stays text."""
+def as_bytes(text: str) -> bytes:
+    """Return the bytes of a text's string in C."""
     if "\0" in text:
         raise ValueError(f"The name {text!r} holds a zero byte, which would end a string in C.")
     try:
-        encoded = text.encode(errors="surrogateescape")
+        return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         raise ValueError(f"The name {text!r} cannot be written in UTF-8.") from None
-    return '"' + "".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in encoded) + '"'
+
+
+def text_literal(text: str) -> str:
+    """Quote any text as UTF-8, so that it stays text."""
+    return '"' + "".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in as_bytes(text)) + '"'
 
 
 def _number(value: float, suffix: str) -> str:

@@ -8,8 +8,10 @@ from ..._utils._atomic import open_atomically
 from ..._utils._parameters import check_parameters
 from ..._utils._typing import PathLike
 from ..._view import ModelView, starts, view_of
+from .._spellings import reads_codes_as_text
+from ._encoding import emit_encoder
 from ._literals import numbers, texts
-from ._tables import encoder_tables, grown_tables, soft_tables
+from ._tables import grown_tables, soft_tables
 
 
 def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
@@ -38,34 +40,39 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
         constants["IS_LOGARITHM"] = view.boosting.link == "exp"
     if view.power != 1:
         tables["power"] = [view.power]
-    encoder, (task, labels) = view.inputs.encoder, _task(view, prefix)
-    input_tables, categories = encoder_tables(encoder)
-    constants |= {
+    if view.classes is not None:
+        tables["doubt"] = [view.doubt.chance] if view.doubt else []
+        tables["doubt_shares"] = view.doubt.shares if view.doubt else []
+        constants["HAS_DOUBT"] = view.doubt is not None
+    task, labels = _task(view, prefix)
+    encoding = emit_encoder(view.inputs.encoder, reads_codes_as_text(model))
+    tables = encoding.tables | tables
+    constants |= encoding.constants | {
         "N_COLUMNS": model.n_features_in_,
         "N_OUTPUTS": view.n_outputs,
         "N_CLASSES": sum(map(len, view.output_classes)),
         "N_VOTES": view.width,
-        "N_FEATURES": len(encoder.feature_columns),
-        "N_FLAGS": len(encoder.numbers.flagged),
-        "N_CATEGORICAL": len(encoder.categories),
-        "N_PAIRS": len(encoder.pairs),
-        "IS_SCALED": encoder.numbers.scaler is not None,
-        "IS_LIMITED": len(input_tables["limits"]) > 0,
     }
     enum = ",\n".join(f"    {prefix}_{name} = {int(value)}" for name, value in constants.items())
 
     def template(name: str) -> str:
         return files(__package__).joinpath(f"{name}.in").read_text("ascii").replace("@", prefix)
 
+    doubt = [] if view.classes is None else ["doubt"]
     parts = [
         template("interface.c"),
         template(f"{task}.h"),
         f"enum {{\n{enum}\n}};",
         texts(f"const char *const {prefix}_columns[]", view.inputs.titles),
         *labels,
-        texts(f"static const char *const {prefix}_category_texts[]", categories),
-        *(numbers(f"{prefix}_{name}", values) for name, values in (input_tables | tables).items()),
-        *(template(f"{name}.c") for name in ["encoding", "arithmetic", *_voting(view), task]),
+        *(
+            texts(f"static const char *const {prefix}_{name}[]", values)
+            for name, values in encoding.texts.items()
+        ),
+        *(numbers(f"{prefix}_{name}", values) for name, values in tables.items()),
+        *(template(f"{name}.c") for name in ["rounding", *encoding.templates]),
+        encoding.function.replace("@", prefix),
+        *(template(f"{name}.c") for name in ["arithmetic", *_voting(view), *doubt, task]),
     ]
     with open_atomically(path) as file:
         file.write(("\n\n".join(part.strip() for part in parts) + "\n").encode("ascii"))

@@ -1,88 +1,135 @@
-"""Finds each cell's category, as a row of its column's features."""
+"""Finds each cell's level: a string's by its text, and a double's by its value.
 
-import re
-import sys
+Strings are looked up in a table. Only those that it misses meet the regular expressions.
+"""
+
+import math
 import warnings
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..._input._categories import ROUNDED_BELOW, Category, Vocabulary, by_whole_number
-from ..._input._columns import EXACT_INTEGERS
-from ._graph import Tensor
-from ._names import checked_text
+from ..._input._categories import ROUNDED_BELOW, Vocabulary, fold
+from .._spellings import FORMS, exact_levels, loose_levels, number_levels, number_spellings
+from ._graph import Tensor, concatenate
+from ._names import checked_text, distinct_names
+from ._number_patterns import ANY_NUMBER, number_pattern
+from ._text_patterns import either, text_pattern, whole_cell
 
-_BOOLEANS = {"False": 0, "false": 0, "FALSE": 0, "True": 1, "true": 1, "TRUE": 1}
-# How the encoder names a category that is a date.
-_DATE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}")
-
-
-def read_numbers(cells: Tensor) -> Tensor:
-    """Parse cells that are strings. A runtime fails on one that is no number."""
-    if cells.dtype != object:
-        return cells
-    words = {"": "NaN"} | {word: str(value) for word, value in _BOOLEANS.items()}
-    places = cells.look_up({word: place for place, word in enumerate(words)}, -1)
-    spelled = cells.like(list(words.values())).take(places)
-    return cells.replace(places >= 0, spelled).cast(np.float64)
+# In characters. RE2 gives each expression 8 MB, and slows down well before it has used them.
+_USUAL_EXPRESSION, _LONGEST_EXPRESSION = 10_000, 300_000
 
 
-def find_texts(cells: Tensor, codes: Vocabulary, title: str, is_lenient: bool) -> Tensor:
-    """Match strings as they are, in a column that holds any text. If lenient, 1.0 is also 1."""
-    rows: dict[str, int] = {}
-    for row, category in enumerate(codes.categories):
-        for text in [] if category is None else _spellings(category):
-            if (other := rows.setdefault(text, row)) != row:
-                raise ValueError(
-                    f"Column {title!r} has the categories {codes.categories[other]!r} and "
-                    f"{category!r}, which are the same as strings. Convert the column to one "
-                    "type, and fit again."
-                )
-    if "" in rows:
+def missing_text(vocabulary: Vocabulary) -> str:
+    """Return the string that stands for a missing value."""
+    if "" not in vocabulary.categories:
+        return ""
+    texts = [category for category in vocabulary.categories if isinstance(category, str)]
+    return distinct_names(["<NA>"], texts)[0]
+
+
+def find_texts(cells: Tensor, vocabulary: Vocabulary, title: str, has_codes: bool) -> Tensor:
+    """Return the levels of a vector of strings."""
+    levels = cells.look_up(_table(vocabulary, title, has_codes), -1)
+    missed = (levels < 0).nonzero()
+
+    def search() -> Tensor:
+        found = _search(cells.take(missed).reshape(-1, 1), vocabulary, title)
+        return levels.apply("ScatterElements", missed, found)
+
+    return cells.graph.choose(missed.size() > 0, search, levels)
+
+
+def _table(vocabulary: Vocabulary, title: str, has_codes: bool) -> dict[str, int]:
+    _refuse_lookalikes(vocabulary, title)
+    missing = [missing_text(vocabulary)]
+    if missing[0]:
         warnings.warn(
-            f'Column {title!r} has the category "", so there "" is not a missing value. For a '
-            "missing value, give the ONNX model any string that is none of the categories.",
+            f'Column {title!r} has the category "", so there the ONNX model takes "{missing[0]}" '
+            "for a missing value.",
             stacklevel=2,
         )
-    if is_lenient:
-        rows |= {other: rows[text] for other, text in by_whole_number(rows).items()}
-    if all(_DATE.fullmatch(text) for text in rows):
-        rows = {own: row for text, row in rows.items() for own in _date_spellings(text)}
-    return cells.look_up({"": codes.level_of(None)} | rows, codes.unknown)
+    if vocabulary.contents == "numbers":
+        missing += ["nan", "NaN", "NAN"]
+    table = dict.fromkeys(missing, vocabulary.level_of(None)) | exact_levels(vocabulary, has_codes)
+    return {checked_text(text): level for text, level in table.items()}
 
 
-def _spellings(category: Category) -> list[str]:
-    if isinstance(category, str):
-        return [checked_text(category)]
-    if isinstance(category, int):
-        words = [word for word, value in _BOOLEANS.items() if value == category]
-        return [str(category), f"{category}.0", *words]
-    return [
-        str(category),
-        str(np.float32(category) if abs(category) < ROUNDED_BELOW else category),
-    ]
+def _refuse_lookalikes(vocabulary: Vocabulary, title: str) -> None:
+    categories = set(vocabulary.categories)
+    for number in number_levels(vocabulary):
+        if texts := categories.intersection(number_spellings(number)):
+            raise ValueError(
+                f"Column {title!r} has the categories {number!r} and {min(texts)!r}, which are "
+                "the same as strings. Convert the column to one type, and fit again."
+            )
 
 
-def _date_spellings(text: str) -> list[str]:
-    forms = [text, text.removesuffix(".000000"), text.removesuffix("T00:00:00.000000")]
-    return forms + [own.replace("T", " ") for own in forms]
+def _search(cells: Tensor, vocabulary: Vocabulary, title: str) -> Tensor:
+    """Return the levels of a column of strings that are not in the table."""
+    levels = cells.graph.constant(vocabulary.unknown, np.int64).apply("Expand", cells.size())
+    # Of the steps that match, the last counts.
+    if numbers := number_levels(vocabulary):
+        has_fractions = any(isinstance(number, float) for number in numbers)
+        patterns = {number_pattern(n, has_fractions): level for n, level in numbers.items()}
+        levels = _match(cells, patterns, True, levels)
+    for form in reversed(FORMS):
+        if texts := loose_levels(vocabulary, form):
+            patterns = {text_pattern(text, form): level for text, level in texts.items()}
+            if max(map(len, patterns)) > _LONGEST_EXPRESSION:
+                raise ValueError(
+                    f"Column {title!r} has a category of {max(map(len, texts)):,} characters, "
+                    "which is too long for ONNX to match. Shorten it, and fit again."
+                )
+            levels = _match(cells, patterns, form is fold, levels)
+    if vocabulary.contents != "numbers":
+        return levels
+    is_number = cells.matches(whole_cell(ANY_NUMBER, True))
+    cause = f"Column {title!r} held numbers, but a string is no finite number such as 1200.5"
+    return levels.stop_if(is_number.apply("Not"), cause)
 
 
-def is_exact(category: Category) -> bool:
-    """Whether a double stands for this category and no other."""
-    return isinstance(category, float) or (
-        isinstance(category, int) and abs(category) < EXACT_INTEGERS
-    )
+def _match(
+    cells: Tensor, patterns: dict[str, int], ignores_case: bool, otherwise: Tensor
+) -> Tensor:
+    """Return the level of the pattern that each cell matches. No cell may match two.
+
+    The patterns are numbered from 1, and laid out in a square. An expression for each row and one
+    for each column then tell a pattern's number, so n patterns take 2 sqrt(n) matches.
+    """
+    side = math.isqrt(len(patterns)) + 1
+    lines: dict[int, list[str]] = {}
+    for number, pattern in enumerate(patterns, 1):
+        for part in (number - number % side, number % side):
+            if part:
+                lines.setdefault(part, []).append(pattern)
+    matches, parts = [], []
+    for part, line in lines.items():
+        for batch in _batches(line):
+            matches.append(cells.matches(whole_cell(either(batch), ignores_case)))
+            parts.append([part])
+    numbers = (concatenate(matches, axis=1).cast(np.int64) @ parts).reshape(-1)
+    # A runtime with a newer Unicode could match two patterns, and must not read beyond the levels.
+    levels = numbers.like([0, *patterns.values()]).take(numbers.clip(0, len(patterns)))
+    return otherwise.replace(numbers > 0, levels)
 
 
-def _is_double(number: int) -> bool:
-    return abs(number) <= sys.float_info.max and float(number) == number
+def _batches(patterns: Sequence[str]) -> Iterator[list[str]]:
+    """Split patterns into runs that are short enough for one expression."""
+    batch: list[str] = []
+    length = 0
+    for pattern in patterns:
+        if batch and length + len(pattern) > _USUAL_EXPRESSION:
+            yield batch
+            batch, length = [], 0
+        batch.append(pattern)
+        length += len(pattern)
+    yield batch
 
 
-def find_numbers(cells: Tensor, numbers: Tensor, codes: Vocabulary) -> Tensor:
-    """Match by value, so that 1, 1.0 and True are one category. Huge integers match by digits."""
-    last = codes.unknown
-    listed = [(row, value) for row, value in enumerate(codes.categories) if value is not None]
-    by_value = sorted((float(own), row) for row, own in listed if is_exact(own))
+def find_numbers(numbers: Tensor, vocabulary: Vocabulary) -> Tensor:
+    """Return the levels of a vector of doubles."""
+    by_value = sorted(number_levels(vocabulary).items())
     # The negations keep onnxruntime from dropping the two casts as a round trip.
     rounded = numbers.apply("Neg").cast(np.float32).apply("Neg").cast(np.float64)
     numbers = numbers.replace(numbers.apply("Abs") < ROUNDED_BELOW, rounded)
@@ -95,9 +142,5 @@ def find_numbers(cells: Tensor, numbers: Tensor, codes: Vocabulary) -> Tensor:
     for step in 2 ** np.arange(n_steps)[::-1]:
         places += (keys.take(places + step) <= numbers).cast(np.int64) * step
     places *= keys.take(places).equals(numbers).cast(np.int64)
-    rows = places.like([last, *(row for _, row in by_value)]).take(places)
-
-    if huge := {str(own): row for row, own in listed if not is_exact(own)}:
-        huge |= {repr(float(text)): row for text, row in huge.items() if _is_double(int(text))}
-        rows = rows.apply("Min", cells.look_up(huge, last))
-    return rows.replace(numbers.is_nan(), codes.level_of(None))
+    levels = places.like([vocabulary.unknown, *(level for _, level in by_value)]).take(places)
+    return levels.replace(numbers.is_nan(), vocabulary.level_of(None))

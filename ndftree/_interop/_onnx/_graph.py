@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..._utils._extras import import_extra
 from ..._utils._typing import Array
 
-_IR_VERSION, _OPSETS = 8, {"": 17, "ai.onnx.ml": 2}
+_IR_VERSION, _OPSETS = 9, {"": 20, "ai.onnx.ml": 2}
 _MOST_BYTES = 2**31 - 1
 _LEAST_TO_NARROW = 64
 _NARROWER: dict[str, list[type]] = {
@@ -75,6 +75,18 @@ class Tensor:
     def is_nan(self) -> "Tensor":
         return self.apply("IsNaN", dtype=bool)
 
+    def matches(self, pattern: str) -> "Tensor":
+        """Whether each string matches a regular expression from end to end."""
+        return self.apply("RegexFullMatch", dtype=bool, pattern=pattern)
+
+    def stop_if(self, is_wrong: "Tensor", cause: str) -> "Tensor":
+        """Return this tensor, or stop the run if any of `is_wrong` holds.
+
+        ONNX has no assertion. An impossible shape stops any runtime, which then names the node.
+        """
+        shape = self.apply("Shape", dtype=np.int64) + is_wrong.nonzero().size()
+        return self.apply("Reshape", shape, allowzero=1, name=f"{cause} ({self.name})")
+
     def nonzero(self) -> "Tensor":
         return self.apply("NonZero", dtype=np.int64).reshape(-1)
 
@@ -97,6 +109,12 @@ class Tensor:
 
 def concatenate(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     return parts[0].apply("Concat", *parts[1:], axis=axis)
+
+
+def join_columns(parts: Sequence[Tensor], order: Array) -> Tensor:
+    """Put matrices side by side, and take their columns in an order."""
+    joined = concatenate(parts, axis=1)
+    return joined if (order == np.arange(len(order))).all() else joined.take(order, axis=1)
 
 
 def count_to(length: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..._input import Columns, Kind
 from ..._input._categories import Vocabulary
-from ._categories import is_exact, read_numbers
+from ..._input._columns import EXACT_INTEGERS
+from ._categories import missing_text
 from ._graph import Graph, Tensor, concatenate
 from ._names import distinct_names
 
@@ -15,17 +16,26 @@ _DOCS = {
     Kind.NUMBER: "A number. NaN is missing.",
     Kind.TIME: "A date, in seconds since 1970 UTC. NaN is missing.",
     Kind.DURATION: "A duration, in seconds. NaN is missing.",
-    Kind.CATEGORY: "A category.",
 }
 
 
-def holds_text(codes: Vocabulary) -> bool:
-    """A column of mixed types counts, even if only its numbers are common enough to be kept."""
-    return codes.contents != "numbers"
+def _needs_strings(vocabulary: Vocabulary) -> bool:
+    """Whether a column holds text, or an integer that a double cannot tell from its neighbours."""
+    return vocabulary.contents == "text" or any(
+        isinstance(category, str) or abs(category) >= EXACT_INTEGERS
+        for category in vocabulary.categories
+        if category is not None
+    )
+
+
+def _is_matrix(columns: Columns) -> bool:
+    """Whether the model takes one matrix of doubles."""
+    vocabularies = (block.vocabulary for block in columns.encoder.categories.values())
+    return columns.names is None and not any(map(_needs_strings, vocabularies))
 
 
 def input_names(columns: Columns) -> list[str]:
-    return ["X"] if columns.names is None else distinct_names(list(map(str, columns.names)))
+    return ["X"] if _is_matrix(columns) else distinct_names(list(map(str, columns.titles)))
 
 
 @dataclass(frozen=True)
@@ -36,18 +46,19 @@ class Inputs:
 
     @classmethod
     def declare(cls, graph: Graph, columns: Columns) -> "Inputs":
-        kinds, names = columns.encoder.kinds, input_names(columns)
-        if columns.names is not None:
-            dtypes = [object if kind == Kind.CATEGORY else np.float64 for kind in kinds]
-            each = zip(names, dtypes, kinds, strict=True)
-            return cls([graph.input(a, b, ["rows", 1], _DOCS[kind]) for a, b, kind in each])
-        has_strings = any(
-            codes.contents == "text" or not all(map(is_exact, filter(None, codes.categories)))
-            for codes in (block.vocabulary for block in columns.encoder.categories.values())
-        )
-        dtype, missing = (object, '""') if has_strings else (np.float64, "NaN")
-        doc = f"The columns in their order at fitting. {missing} is missing."
-        return cls([graph.input(names[0], dtype, ["rows", len(kinds)], doc)])
+        encoder, names = columns.encoder, input_names(columns)
+        if _is_matrix(columns):
+            doc = "The columns in their order at fitting. NaN is missing."
+            return cls([graph.input(names[0], np.float64, ["rows", len(encoder.kinds)], doc)])
+        tensors = []
+        for column, (name, kind) in enumerate(zip(names, encoder.kinds, strict=True)):
+            if kind == Kind.CATEGORY:
+                missing = missing_text(encoder.categories[column].vocabulary)
+                doc = f'A category. "{missing}" is missing.'
+                tensors.append(graph.input(name, object, ["rows", 1], doc))
+            else:
+                tensors.append(graph.input(name, np.float64, ["rows", 1], _DOCS[kind]))
+        return cls(tensors)
 
     def cells(self, column: int) -> Tensor:
         """Return a column as a vector."""
@@ -58,5 +69,5 @@ class Inputs:
     def numbers(self, columns: Sequence[int]) -> Tensor:
         """Return a matrix of doubles."""
         if len(self.tensors) == 1:
-            return read_numbers(self.tensors[0].take(columns, axis=1))
+            return self.tensors[0].take(columns, axis=1)
         return concatenate([self.tensors[column] for column in columns], axis=1)

@@ -57,8 +57,10 @@ def _combine(sums: Tensor, view: ModelView[Any]) -> Tensor:
         if link in ("logistic", "softmax"):
             return scores.apply("Softmax", axis=1)
         return scores.apply("Exp") if link == "exp" else scores
-    means = sums / len(view.trees)
-    if view.power == 1:
-        return means
-    shares = means / means.apply("ReduceMax", axes=[1])
-    return _normalized(shares.apply("Pow", shares.like(view.power)))
+    table = sums / len(view.trees)
+    if view.power != 1:
+        shares = table / table.apply("ReduceMax", [1])
+        table = _normalized(shares.apply("Pow", shares.like(view.power)))
+    if view.doubt:
+        table += (table.like(view.doubt.shares) - table) * view.doubt.chance
+    return table

@@ -8,6 +8,7 @@ from ..._utils._parameters import check_parameters
 from ..._utils._typing import PathLike
 from ..._utils._versions import __version__
 from ..._view import view_of
+from .._spellings import reads_codes_as_text
 from ._encoding import encode
 from ._graph import Graph
 from ._grown import sum_of_trees
@@ -22,7 +23,8 @@ def export_onnx(model: Any, path: PathLike) -> None:
 
     A model fitted on a DataFrame has an input of shape (rows, 1) for each column, under the
     column's name. It is a string for a category, with "" for a missing value, and otherwise a
-    double, with NaN. A model fitted on an array has the single input ``X``.
+    double, with NaN. A model fitted on an array of numbers has the single input ``X``. If the
+    array also held text, its columns are the inputs ``x0``, ``x1`` and so on.
 
     The last output holds the probabilities or the predicted numbers, and a classifier's labels
     come before it. A forest's quantiles are not exported. This needs the ``onnx`` extra.
@@ -39,8 +41,7 @@ def export_onnx(model: Any, path: PathLike) -> None:
     inputs = input_names(view.inputs)
     outputs = distinct_names(output_names(view), inputs)
     graph = Graph(inputs + outputs)
-    # The command line reads codes as text, and takes 1.0 for the category 1.
-    features = encode(Inputs.declare(graph, view.inputs), view.inputs, "spelling" in model._notes)
+    features = encode(Inputs.declare(graph, view.inputs), view.inputs, reads_codes_as_text(model))
     sums = (
         sum_of_soft_trees(features, view.soft) if view.soft else sum_of_trees(features, view.trees)
     )

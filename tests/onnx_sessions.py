@@ -1,0 +1,53 @@
+"""Runs exported ONNX files in onnxruntime. `exported` writes m.onnx in the current folder."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import outputs_of
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_regressor
+
+import ndftree
+from ndftree._view import view_of
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+def start(source):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(source, options)
+
+
+def exported(model):
+    ndftree.export_onnx(model, "m.onnx")
+    onnx.checker.check_model("m.onnx", full_check=True)
+    return start("m.onnx")
+
+
+def as_strings(cells):
+    return np.vectorize(lambda own: "" if pd.isna(own) else str(own), [object])(cells)
+
+
+def run(session, X):
+    inputs = session.get_inputs()
+    cells = X if isinstance(X, np.ndarray) else X.astype(object).to_numpy()
+    parts = np.hsplit(cells, len(inputs))
+    feed = {
+        own.name: as_strings(part) if own.type == "tensor(string)" else part.astype(float)
+        for own, part in zip(inputs, parts, strict=True)
+    }
+    return session.run(None, feed)
+
+
+def assert_same(model, X, given=None, session=None):
+    *labels, table = run(session or exported(model), X if given is None else given)
+    view, expected = view_of(model), outputs_of(model, X)
+    expected = np.hstack(expected) if isinstance(expected, list) else expected.reshape(len(X), -1)
+    is_exact = view.power == 1 and (not view.boosting or view.boosting.link == "identity")
+    tolerance = {"atol": 1e-5} if view.soft else {"rtol": 0 if is_exact else 1e-12, "atol": 1e-300}
+    assert_allclose(table, expected, **tolerance)
+    assert table.shape == expected.shape
+    if not is_regressor(model):
+        assert_array_equal(np.column_stack(labels), model.predict(X).reshape(len(X), -1))
