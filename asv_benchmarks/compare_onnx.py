@@ -1,4 +1,4 @@
-"""Print the documentation's table of exported ONNX models: agreement, file size and time.
+"""Print the documentation's tables of exported ONNX models: agreement, file size and time.
 
 Usage: NDFTREE_DATA=folder python compare_onnx.py [set ...]
 
@@ -11,6 +11,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,19 +39,23 @@ def seconds_of(call: Callable[[], object]) -> float:
     return min(timeit.repeat(call, timer=time.process_time, repeat=2, number=1))
 
 
+def start(path: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options)
+
+
 def measure(model_name: str, name: str) -> list[float]:
     """A gap is in probability, or in standard deviations of the target."""
     X, X_test, y, _ = frame_data.frame(name)
     model = Model(model_name, frame_data.has_classes(name))
     model.estimator.set_params(n_jobs=1)
     model.fit(X, y)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
     with tempfile.TemporaryDirectory() as folder:
         ndftree.export_onnx(model.estimator, exported := Path(folder, "model.onnx"))
         ndftree.save(model.estimator, saved := Path(folder, "model.ndf"))
         size, saved_size = exported.stat().st_size, saved.stat().st_size
-        session = onnxruntime.InferenceSession(exported, options)
+        session = start(exported)
 
     feed = {label: as_input(column) for label, column in X_test.items()}
     gaps = np.abs(session.run(None, feed)[-1] - model.predict(X_test).reshape(len(X_test), -1))
@@ -66,6 +71,23 @@ def print_figures(title: str, *figures: float) -> None:
     print_row(
         title, f"{agree:.2f}", f"{gap:.0e}", *sizes, f"{time_ratio:.1f}", f"{seconds * 1e6:.0f}"
     )
+
+
+def print_spellings(n_categories: int) -> None:
+    """Print the cost of one column of two-word names, given as they were fitted and in capitals."""
+    rng = np.random.default_rng(0)
+    letters = rng.choice(list("abcdefghiklmnoprstuvyéö"), (n_categories, 2, 6))
+    names = [" ".join(map("".join, words)).title() for words in letters]
+    model = ndftree.NeuralDecisionTreeRegressor(max_depth=4, random_state=0)
+    model.fit(pd.DataFrame({"name": names * 3}), np.tile(rng.normal(size=n_categories), 3))
+    with tempfile.TemporaryDirectory() as folder:
+        ndftree.export_onnx(model, path := Path(folder, "model.onnx"))
+        size, loading, session = path.stat().st_size, seconds_of(lambda: start(path)), start(path)
+    cells, times = rng.choice(names, (5000, 1)), []
+    for spelled in (cells, np.char.upper(cells)):
+        seconds = seconds_of(partial(session.run, None, {"name": spelled.astype(object)}))
+        times.append(f"{1e6 * seconds / len(cells):.1f}")
+    print_row(f"{n_categories:,}", f"{size / 1e6:.2f}", f"{loading:.2f}", *times)
 
 
 def main() -> None:
@@ -85,6 +107,9 @@ def main() -> None:
         agree, gaps, *others = np.transpose(rows)
         summary = agree.min(), gaps.max(), *map(gmean, others)
         print_figures(f"{model}: the worst agreement, then geometric means", *summary)
+    print_row("categories", "MB", "loading, s", "µs per row", "µs per row in capitals")
+    for n_categories in (50, 5000, 50_000):
+        print_spellings(n_categories)
 
 
 if __name__ == "__main__":
