@@ -188,7 +188,7 @@ class TreeView:
     def is_leaf(self) -> Array:
         return self.arrays["kinds"] == LEAF
 
-    @property
+    @cached_property
     def leaf_numbers(self) -> Array:
         """For each node that is a leaf, its place among the leaves."""
         return np.cumsum(self.is_leaf) - 1

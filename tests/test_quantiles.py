@@ -1,10 +1,12 @@
 """Quantiles and intervals."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import both_regressors, forest_regressor, noisy_numbers, tree_regressor
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import norm
+from scipy.stats import lognorm, norm, t, uniform
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mean_pinball_loss
 
@@ -52,6 +54,119 @@ def test_intervals_follow_the_noise_and_are_near_the_true_ones():
     for level, ours, best in zip(LEVELS, quantiles.T, truth.T, strict=True):
         losses = [mean_pinball_loss(y, own, alpha=level) for own in (ours, best)]
         assert losses[0] < 1.6 * losses[1]
+
+
+def coverage(y, quantiles):
+    return np.mean((quantiles[:, 0] <= y) & (y <= quantiles[:, -1]))
+
+
+def pinball_loss(y, quantiles):
+    pairs = zip(LEVELS, quantiles.T, strict=True)
+    return sum(mean_pinball_loss(y, said, alpha=level) for level, said in pairs)
+
+
+@pytest.mark.parametrize("make", [partial(forest_regressor, 24), tree_regressor])
+def test_intervals_are_honest_at_every_size_and_the_loss_has_no_jump(make):
+    """The sizes lie on both sides of a further average, split and group."""
+    X, y = noisy_numbers(500, 99, noise=1)
+    tables = [noisy_numbers(420, seed, noise=1) for seed in range(20)]
+    losses = []
+    for n in (30, 39, 41, 47, 53, 70, 98, 103, 160, 220, 230, 390, 420):
+        models = [make().fit(table[:n], targets[:n]) for table, targets in tables]
+        said = [model.predict_quantiles(X, LEVELS) for model in models]
+        assert np.mean([coverage(y, each) for each in said]) == pytest.approx(0.9, abs=0.035), n
+        losses.append(np.mean([pinball_loss(y, each) for each in said]))
+    steps = np.divide(losses[1:], losses[:-1])
+    assert 0.92 < steps.min() <= steps.max() < 1.03
+
+
+@both_regressors
+@pytest.mark.parametrize("column", [0, 3], ids=["moves the mean too", "moves only the noise"])
+def test_quiet_and_noisy_rows_are_each_covered(make, column, rng):
+    X, means = noisy_numbers(9000, noise=0)
+    y = means + np.where(X[:, column] > 0, 2, 0.5) * rng.normal(size=9000)
+    quantiles = make().fit(X[:5000], y[:5000]).predict_quantiles(X[5000:], LEVELS)
+    X, y = X[5000:], y[5000:]
+    for rows in (X[:, column] < -0.3, X[:, column] > 0.3):
+        assert coverage(y[rows], quantiles[rows]) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("noise", [lognorm(1), t(1.5), uniform()], ids=["skew", "heavy", "flat"])
+def test_quantiles_take_the_shape_of_the_noise(noise, rng):
+    X, new_X = rng.normal(size=(2, 3000, 3))
+    model = forest_regressor(24).fit(X, X[:, 0] + noise.rvs(3000, random_state=rng))
+    levels = [0.01, *LEVELS, 0.99]
+    below = noise.cdf(model.predict_quantiles(new_X, levels) - new_X[:, :1]).mean(axis=0)
+    assert_allclose(below, levels, atol=0.03)
+    assert_allclose(below[[0, -1]], [0.01, 0.99], atol=0.008)
+
+
+def test_one_wild_target_leaves_most_intervals_alone():
+    (X, y), (new_X, new_y) = noisy_numbers(400, noise=1), noisy_numbers(1000, 1, noise=1)
+    plain = forest_regressor(24).fit(X, y).predict_quantiles(new_X, LEVELS)
+    y[0] = 1e9
+    wild = forest_regressor(24).fit(X, y).predict_quantiles(new_X, LEVELS)
+    assert coverage(new_y, wild) == pytest.approx(0.9, abs=0.05)
+    assert np.median(np.ptp(wild, axis=1)) < 1.5 * np.median(np.ptp(plain, axis=1))
+
+
+def test_quantiles_of_mostly_zeros_are_zero_where_they_should_be(rng):
+    X, new_X = rng.normal(size=(2, 3000, 3))
+    y = (rng.random(3000) < np.where(X[:, 0] > 0, 0.7, 0.1)) * rng.lognormal(size=3000)
+    quantiles = forest_regressor(24).fit(X, y).predict_quantiles(new_X, [0.05, 0.5, 0.95])
+    rare, common = quantiles[new_X[:, 0] < -0.2], quantiles[new_X[:, 0] > 0.2]
+    assert np.mean(quantiles[:, 0] == 0) > 0.97
+    assert np.mean(rare[:, 1] == 0) > 0.9
+    assert np.median(common[:, 2]) == pytest.approx(lognorm(1).ppf(1 - 0.05 / 0.7), rel=0.2)
+
+
+def test_quantiles_of_ratings_are_ratings(rng):
+    X, new_X = rng.normal(size=(2, 2000, 3))
+    y = np.clip(np.round(3 + X[:, 0] + 0.6 * rng.normal(size=2000)), 1, 5)
+    quantiles = forest_regressor(24).fit(X, y).predict_quantiles(new_X, LEVELS)
+    truth = np.clip(np.round(norm.ppf(LEVELS, 3 + new_X[:, :1], 0.6)), 1, 5)
+    assert np.isin(quantiles, range(1, 6)).mean() > 0.98
+    assert np.mean(quantiles == truth) > 0.85
+
+
+def test_rare_exact_values_are_not_moved_onto_common_ones():
+    kinds = np.repeat([0, 1, 2, 3], [500, 9, 500, 9])
+    prices, X = np.array([100.0, 140, 200, 3000]), np.column_stack([kinds, np.arange(1018) % 7])
+    X = X + np.random.default_rng(0).uniform(0, 0.1, X.shape)
+    model = forest_regressor(24, leaf_smoothing=0, max_features=2).fit(X, prices[kinds])
+    assert_allclose(model.predict_quantiles(X, 0.5), model.predict(X), rtol=0.05)
+
+
+@both_regressors
+@pytest.mark.parametrize("n", [30, 300])
+def test_quantiles_keep_the_sign_of_the_targets(make, n, rng):
+    X, y = rng.normal(size=(n, 3)), rng.lognormal(sigma=2, size=n)
+    assert make().fit(X, y).predict_quantiles(3 * X, 0).min() >= 0
+    assert make().fit(X, -y).predict_quantiles(3 * X, 1).max() <= 0
+
+
+@both_regressors
+def test_an_offset_moves_the_quantiles_and_no_more(make):
+    X, y = noisy_numbers(300)
+    new_X, new_y = noisy_numbers(1000, 1)
+    plain, moved = (make().fit(X, y + by).predict_quantiles(new_X, LEVELS) for by in (0, 1e9))
+    assert pinball_loss(new_y, moved - 1e9) == pytest.approx(pinball_loss(new_y, plain), rel=0.05)
+
+
+def test_very_uneven_weights_give_finite_quantiles_in_order(rng):
+    X, y = noisy_numbers(500)
+    model = forest_regressor().fit(X, y, sample_weight=10.0 ** rng.uniform(-30, 0, 500))
+    quantiles = model.predict_quantiles(X, np.linspace(0, 1, 21))
+    assert np.isfinite(quantiles).all()
+    assert np.diff(quantiles).min() >= 0
+
+
+@both_regressors
+@pytest.mark.parametrize("n", [1, 2, 9, 19])
+def test_too_few_rows_fit_and_have_no_quantiles(make, n):
+    model = make().fit(*noisy_numbers(n))
+    with pytest.raises(ValueError, match="at least 20 training rows"):
+        model.predict_quantiles(np.eye(4), 0.5)
 
 
 def test_quantiles_never_cross(model, rng):
@@ -116,6 +231,6 @@ def test_trees_without_their_held_out_rows_refuse():
     cut, extended = forest_regressor().fit(X, y), forest_regressor(warm_start=True).fit(X, y)
     del cut.estimators_[0]
     extended.set_params(n_estimators=9).fit(X, -y)
-    for model in (cut, cut[0], extended, tree_regressor().fit(X[:1], y[:1])):
+    for model in (cut, cut[0], extended):
         with pytest.raises(ValueError, match="rows that these very trees left out"):
             model.predict_quantiles(X, 0.5)

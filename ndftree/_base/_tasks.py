@@ -12,19 +12,18 @@ from .._core.grow._criterion import Criterion
 from .._core.grow._deviance import Poisson, SquaredError
 from .._core.grow._likelihood import Likelihood
 from .._fit._growth import GrowthJob
-from .._fit._held_out import Errors, Reached, reach_leaves
-from .._fit._pilots import grow_pilots
+from .._fit._judging import measure_errors
 from .._fit._sampling import Sampler
 from .._fit._totals import match_totals
-from .._format._state import State
+from .._format._state import State, require
 from .._input._numbers import check_counts, deviations, usual_range, winsorize
 from .._utils._parameters import MAPPING, NONE, Allowed, Rules, one_of
-from .._utils._threads import map_in_threads
 from .._utils._typing import Array, TableLike
-from .._view import TreeView
 from ._classifier import TableClassifier
+from ._curves import LEAST_ROWS, read_levels
 from ._grown import GrownEstimator
-from ._quantiles import Quantiles, read_levels
+from ._listed_quantiles import ListedQuantiles
+from ._quantiles import Quantiles
 from ._regressor import TableRegressor
 from ._table import TrainingSet
 
@@ -32,8 +31,10 @@ MAPPINGS = Allowed(
     "a list of dicts", lambda v: isinstance(v, list) and all(map(MAPPING.accepts, v))
 )
 _LEAST_SCALE = 1e-60
-# Of the rows, for each tree. More would cost time and bytes, and add little to the quantiles.
-_ENOUGH_HELD_SHARE = 0.2
+_KINDS_OF_QUANTILES: dict[str, type[Quantiles | ListedQuantiles]] = {
+    "summaries": Quantiles,
+    "listed": ListedQuantiles,
+}
 
 
 class GrownClassifier(GrownEstimator, TableClassifier):
@@ -63,7 +64,7 @@ class GrownRegressor(GrownEstimator, TableRegressor):
         "criterion": [one_of("squared_error", "poisson")],
     }
     _has_values = True
-    _quantiles: Quantiles | None = None
+    _quantiles: Quantiles | ListedQuantiles | None = None
 
     criterion: str
 
@@ -96,37 +97,16 @@ class GrownRegressor(GrownEstimator, TableRegressor):
         seeds: list[int],
         n_threads: int,
     ) -> None:
-        """Keep what `predict_quantiles` needs. If no tree left a row out, pilot trees do."""
-        trees = judges = self._trees()
-
-        def judge(number: int) -> Reached:
-            rows = sampler.held_out(seeds[number])
-            step = max(int(len(rows) / (_ENOUGH_HELD_SHARE * len(sampler.samples))), 1)
-            source = job.source_of(seeds[number])
-            return reach_leaves(trees[number], source, rows[number % step :: step])
-
-        if sampler.n_drawn is not None:
-            reached = judged = list(map_in_threads(judge, range(len(trees)), n_threads))
-        else:
-            count = min(len(trees), 4)
-            pilots = grow_pilots(job, sampler, seeds[0], count, n_threads)
-            judges, rows = pilots.trees, pilots.held["row"]
-            reached = [reach_leaves(tree, job.source, rows) for tree in trees]
-            judged = [reach_leaves(tree, pilots.source, rows) for tree in judges]
-        self._quantiles = None
-        if any(len(rows) for rows, _ in reached):
-            residuals = _residuals(
-                list(map(TreeView, judges)), judged, training.targets, len(trees)
-            )
-            self._quantiles = Quantiles.of(
-                trees, reached, training.targets, residuals, training.weights
-            )
+        """Keep the summaries that `predict_quantiles` needs."""
+        trees = self._trees()
+        errors = measure_errors(trees, training.targets, job, sampler, seeds, n_threads)
+        self._quantiles = Quantiles.of(trees, training, job, errors, seeds[0], n_threads)
 
     def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> Array:
         """Return quantiles of each row's target. A higher one is never below a lower one.
 
-        They come from training rows that the trees did not grow on, so about 90% of new targets
-        lie between the 0.05 and the 0.95 quantile.
+        They come from the errors on training rows that the trees did not grow on, so about 90% of
+        new targets lie between the 0.05 and the 0.95 quantile.
 
         Parameters
         ----------
@@ -141,55 +121,42 @@ class GrownRegressor(GrownEstimator, TableRegressor):
             gives no last axis.
         """
         levels, table = read_levels(quantiles), self._read(X)
-        held = self._held_out_rows()
-        if held is None:
+        fitted = self._current_quantiles()
+        if fitted is None:
             raise ValueError(
-                "predict_quantiles needs the training rows that these very trees left out, which "
-                "only a call to fit keeps. The model was fitted on too few rows, was "
-                "converted, refined or compressed, is one tree of a forest, or gained trees from "
-                "other data."
+                f"predict_quantiles needs a summary of at least {LEAST_ROWS} training rows that "
+                "these very trees left out, which only a call to fit makes. The model was fitted "
+                "on too few rows, was converted, refined or compressed, is one tree of a forest, "
+                "or gained trees from other data."
             )
 
         def write(source: FeatureSource, out: Array, n_threads: int) -> None:
-            leaves = np.empty((len(out), len(held.trees)), np.intp)
             means = np.empty((len(out), self.n_outputs_))
-            _predict.apply(self._trees(), source, leaves, n_threads)
             self._write_outputs(source, means, n_threads)
-            out[:] = held.predict(leaves, means, levels.ravel())
+            out[:] = fitted.predict(source, means, levels.ravel(), n_threads)
 
         out = np.empty((table.shape[0], self.n_outputs_, levels.size))
         out = self._as_numbers(self._fill_by_block(table, out, write))
         return out if levels.ndim else out[..., 0]
 
-    def _held_out_rows(self) -> Quantiles | None:
-        """They describe the fitted trees, which a user may since have changed in `estimators_`."""
-        held = self._quantiles
-        return held if held and list(held.trees) == self._trees() else None
+    def _current_quantiles(self) -> Quantiles | ListedQuantiles | None:
+        """Return the fitted quantiles, unless the user has since changed `estimators_`."""
+        fitted = self._quantiles
+        return fitted if fitted and list(fitted.trees) == self._trees() else None
 
     def _export(self) -> State:
-        held = self._held_out_rows()
-        return super()._export() | {"quantiles": held and held.pack()}
+        fitted = self._current_quantiles()
+        return super()._export() | {"quantiles": fitted and fitted.pack()}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        held: Any = state["quantiles"]
-        self._quantiles = (
-            None if held is None else Quantiles.unpack(held, self._trees(), self._width)
-        )
+        packed, self._quantiles = state["quantiles"], None
+        if packed is not None:
+            require(packed["kind"] in _KINDS_OF_QUANTILES, "its quantiles are of an unknown kind")
+            kind = _KINDS_OF_QUANTILES[packed["kind"]]
+            self._quantiles = kind.unpack(packed, self._trees(), self._width)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = self.criterion == "poisson"
         return tags
-
-
-def _residuals(
-    judges: list[TreeView], judged: list[Reached], targets: Array, n_trees: int
-) -> Array:
-    rows = np.concatenate([own for own, _ in judged])
-    pairs = zip(judges, judged, strict=True)
-    said = np.concatenate(
-        [view.leaf_table()[view.leaf_numbers[nodes]] for view, (_, nodes) in pairs]
-    )
-    errors = Errors.of(rows, targets[rows] - said, len(targets))
-    return errors.residuals(n_trees, np.ptp(usual_range(targets), axis=0))

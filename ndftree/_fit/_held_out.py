@@ -40,6 +40,12 @@ class Errors:
         squares = total((errors - means[rows]) ** 2)
         return cls(counts, means, squares / np.maximum(counts - 1, 1)[:, None])
 
+    def disagreements(self) -> Array:
+        """Return the standard deviation among each row's trees, or NaN if it has fewer than two."""
+        counts = np.where(self.counts > 1, self.counts, np.nan)[:, None]
+        # The root of a few trees' variance is too small, by about this factor.
+        return np.sqrt(self.variances) / (1 - 1 / (4 * counts - 3))
+
     def squared(self, n_trees: int) -> Array:
         """Estimate each row's squared errors in a forest of this size, which has less variance."""
         excess = 1 / np.maximum(self.counts, 1) - 1 / n_trees

@@ -91,8 +91,17 @@ def _to_doubt(state: State) -> State:
     return state
 
 
+def _to_kinds_of_quantiles(state: State) -> State:
+    """A regressor goes on taking its quantiles from its list of held-out rows."""
+    if state["fitted"] is not None and state["fitted"].get("quantiles") is not None:
+        state["fitted"]["quantiles"]["kind"] = "listed"
+    return state
+
+
 def _to_version_4(state: State) -> State:
-    return _to_doubt(_to_spellings(_to_blocks(state)))
+    for step in (_to_blocks, _to_spellings, _to_doubt, _to_kinds_of_quantiles):
+        state = step(state)
+    return state
 
 
 # The first step leads from version 1 to version 2. A released step never changes.
@@ -129,7 +138,8 @@ def migrate_model(state: State, version: int) -> State:
 
 
 def _tree_holders(fitted: State) -> Iterator[State]:
-    return (holder for holder in [fitted, *fitted.get("stages", [])] if "trees" in holder)
+    holders = [fitted, fitted.get("quantiles") or {}, *fitted.get("stages", [])]
+    return (holder for holder in holders if "trees" in holder)
 
 
 def join_trees(each: Sequence[Mapping[str, Array]], smoothings: Sequence[float]) -> State:

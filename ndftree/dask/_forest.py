@@ -9,18 +9,19 @@ from sklearn.base import clone, is_regressor
 
 from .._base import INPUT_ATTRIBUTES, TrainingSet
 from .._base._forest import BaseForest
-from .._base._quantiles import Quantiles
+from .._base._quantiles import Quantiles, measure_disagreements
 from .._core._tree import Tree
 from .._fit._growth import GrowthJob
+from .._fit._judging import HeldOutErrors
 from .._fit._sampling import Sampler
-from .._input._targets import read_weights, to_unit_mean
 from .._utils._parameters import draw_seeds
+from .._view import TreeView
 from ._sampling import N_THREADS, Part, Population
 
 Forest = TypeVar("Forest", bound=BaseForest)
 
 _TREES_PER_SAMPLE = 2
-# The rows that a regressor sets aside for its quantiles. Each adds to the size of every tree.
+# The rows that a regressor sets aside for its quantiles. More would add little.
 _MOST_HELD_ROWS, _MOST_HELD_SHARE = 20_000, 0.1
 
 
@@ -69,13 +70,15 @@ def _with_new_rows(
     """The quantiles come from rows that are in no sample, so their errors are those of new rows."""
     fitted: Any = _assemble(forest, plan, grown, seeds)
     if held is not None and held.weights.any():
-        weights = read_weights(held.weights, len(held.y))
-        rows = np.flatnonzero(weights)
-        reached = [(rows, leaves[rows]) for leaves in fitted.apply(held.X).T]
-        residuals = held.y - fitted.predict(held.X).reshape(held.y.shape)
-        fitted._quantiles = Quantiles.of(
-            fitted._trees(), reached, held.y, residuals, to_unit_mean(weights)
-        )
+        # These rows need not be as many as `max_samples`, nor hold a count above 0.
+        reader = clone(forest).set_params(max_samples=None, criterion="squared_error")
+        training, job, _ = _prepare(reader, plan, held)
+        trees, means = fitted._trees(), np.empty(training.targets.shape)
+        fitted._write_outputs(training.source, means, N_THREADS)
+        views = list(map(TreeView, trees))
+        disagreements = measure_disagreements(views, training.source, means, N_THREADS)
+        errors = HeldOutErrors(np.arange(len(means)), training.targets - means, disagreements)
+        fitted._quantiles = Quantiles.of(trees, training, job, errors, seeds[0], N_THREADS)
     return fitted
 
 

@@ -1,0 +1,87 @@
+"""Measures the errors that a tree or forest of values makes on rows that it did not grow on.
+
+A tree is *judged* on rows that it did not draw. If those are too few, pilot trees stand in for it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core._source import FeatureSource
+from .._core._tree import Tree
+from .._input._numbers import usual_range
+from .._utils._threads import map_in_threads
+from .._utils._typing import Array
+from .._view import TreeView
+from ._growth import GrowthJob
+from ._held_out import Errors, reach_leaves
+from ._pilots import grow_pilots
+from ._sampling import Sampler
+
+# Of the rows, for each tree. More would cost time, and add little to the quantiles.
+_ENOUGH_HELD_SHARE = 0.2
+# Pilot trees hold out a quarter of the rows. In a small table, further pilots hold out the others.
+_ENOUGH_JUDGED_ROWS, _N_FOLDS = 500, 4
+_MOST_PILOTS = 4
+
+# The rows that judge one tree, and its prediction for each.
+_Verdict = tuple[Array, Array]
+
+
+class HeldOutErrors(NamedTuple):
+    """The training rows that some trees left out, with a row of each array for each of them."""
+
+    rows: Array
+    # The target less those trees' prediction.
+    residuals: Array
+    # The standard deviation among those trees, or NaN if there is only one.
+    disagreements: Array
+
+
+def measure_errors(
+    trees: list[Tree],
+    targets: Array,
+    job: GrowthJob,
+    sampler: Sampler,
+    seeds: list[int],
+    n_threads: int,
+) -> HeldOutErrors:
+    """Return the errors of the trees that grew from `seeds`, as the whole model would make them."""
+    verdicts = _judge_trees(trees, job, sampler, seeds, n_threads)
+    rows, said = map(np.concatenate, zip(*verdicts, strict=True))
+    if np.count_nonzero(np.bincount(rows)) < min(0.75 * len(targets), _ENOUGH_JUDGED_ROWS):
+        verdicts = _judge_pilots(job, sampler, seeds[0], min(len(trees), _MOST_PILOTS), n_threads)
+        rows, said = map(np.concatenate, zip(*verdicts, strict=True))
+    errors = Errors.of(rows, targets[rows] - said, len(targets))
+    residuals = errors.residuals(len(trees), np.ptp(usual_range(targets), axis=0))
+    held = np.flatnonzero(errors.counts)
+    return HeldOutErrors(held, residuals[held], errors.disagreements()[held])
+
+
+def _judge(tree: Tree, source: FeatureSource, rows: Array) -> _Verdict:
+    view, (_, leaves) = TreeView(tree), reach_leaves(tree, source, rows)
+    return rows, view.leaf_table()[view.leaf_numbers[leaves]]
+
+
+def _judge_trees(
+    trees: list[Tree], job: GrowthJob, sampler: Sampler, seeds: list[int], n_threads: int
+) -> list[_Verdict]:
+    def judge(number: int) -> _Verdict:
+        rows = sampler.held_out(seeds[number])
+        step = max(int(len(rows) / (_ENOUGH_HELD_SHARE * len(sampler.samples))), 1)
+        source = job.source_of(seeds[number]) if len(rows) else job.source
+        return _judge(trees[number], source, rows[number % step :: step])
+
+    return list(map_in_threads(judge, range(len(trees)), n_threads))
+
+
+def _judge_pilots(
+    job: GrowthJob, sampler: Sampler, seed: int, count: int, n_threads: int
+) -> list[_Verdict]:
+    verdicts = []
+    for fold in range(_N_FOLDS):
+        pilots = grow_pilots(job, sampler, seed, count, n_threads, fold=fold)
+        verdicts += [_judge(tree, pilots.source, pilots.held["row"]) for tree in pilots.trees]
+        if (fold + 1) * len(pilots.held) >= _ENOUGH_JUDGED_ROWS:
+            break
+    return verdicts
