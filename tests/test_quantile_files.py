@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -32,7 +33,9 @@ def path(tmp_path):
     return tmp_path / "model.ndf"
 
 
-@pytest.mark.parametrize("make", [forest_regressor, tree_regressor])
+@pytest.mark.parametrize(
+    "make", [forest_regressor, partial(forest_regressor, 60, oob_score=True), tree_regressor]
+)
 @pytest.mark.parametrize("n", [30, 1000])
 @pytest.mark.parametrize("share_of_zeros", [0, 0.3])
 def test_no_salary_can_be_found_in_a_file_or_a_pickle(make, n, share_of_zeros, path, rng):

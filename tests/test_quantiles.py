@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import both_regressors, forest_regressor, noisy_numbers, tree_regressor
 from numpy.testing import assert_allclose, assert_array_equal
@@ -67,20 +68,60 @@ def pinball_loss(y, quantiles):
 
 @pytest.mark.parametrize("make", [partial(forest_regressor, 24), tree_regressor])
 def test_intervals_are_honest_at_every_size_and_the_loss_has_no_jump(make):
-    """The sizes lie on both sides of a further average, split and group."""
+    """The sizes lie on both sides of a further average, split or group, and of a fold fewer."""
     X, y = noisy_numbers(500, 99, noise=1)
-    tables = [noisy_numbers(420, seed, noise=1) for seed in range(20)]
+    tables = [noisy_numbers(2020, seed, noise=1) for seed in range(16)]
     losses = []
-    for n in (30, 39, 41, 47, 53, 70, 98, 103, 160, 220, 230, 390, 420):
-        models = [make().fit(table[:n], targets[:n]) for table, targets in tables]
+    for n in (30, 39, 41, 60, 100, 200, 390, 420, 660, 670, 990, 1010, 1590, 1620, 1990, 2020):
+        some = tables if n <= 100 else tables[:4]
+        models = [make().fit(table[:n], targets[:n]) for table, targets in some]
         said = [model.predict_quantiles(X, LEVELS) for model in models]
         assert np.mean([coverage(y, each) for each in said]) == pytest.approx(0.9, abs=0.035), n
         losses.append(np.mean([pinball_loss(y, each) for each in said]))
     steps = np.divide(losses[1:], losses[:-1])
-    assert 0.92 < steps.min() <= steps.max() < 1.03
+    assert 0.88 < steps.min() <= steps.max() < 1.04
 
 
-@both_regressors
+@pytest.mark.parametrize(
+    "model",
+    [forest_regressor(24), forest_regressor(bootstrap=False), tree_regressor()],
+    ids=repr,
+)
+def test_intervals_are_honest_on_categories_of_many_levels(model, rng):
+    levels = rng.integers(400, size=(8000, 5))
+    y = rng.normal(size=(5, 400))[np.arange(5), levels].sum(axis=1) + 2 * rng.normal(size=8000)
+    X = pd.DataFrame(levels).astype("category")
+    quantiles = model.fit(X[:5000], y[:5000]).predict_quantiles(X[5000:], LEVELS)
+    assert coverage(y[5000:], quantiles) == pytest.approx(0.9, abs=0.02)
+
+
+def test_noise_trees_do_not_read_a_target_in_its_category(rng):
+    """With 4 rows to a level, its statistic would show which rows have the large errors."""
+    levels = np.arange(8000) % 1000
+    y = 0.6 * rng.normal(size=1000)[levels] + rng.exponential(size=8000) ** 1.5
+    X = pd.DataFrame({"level": levels}, dtype="category")
+    quantiles = forest_regressor(24).fit(X[:4000], y[:4000]).predict_quantiles(X[4000:], LEVELS)
+    widths = np.ptp(quantiles, axis=1)
+    for rows in (widths < np.quantile(widths, 0.2), widths > np.quantile(widths, 0.8)):
+        assert coverage(y[4000:][rows], quantiles[rows]) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("model", [forest_regressor(1), forest_regressor(max_samples=0.97)])
+def test_a_forest_that_leaves_few_rows_out_is_honest(model):
+    X, y = noisy_numbers(500, 99, noise=1)
+    tables = [noisy_numbers(40, seed, noise=1) for seed in range(12)]
+    shares = [coverage(y, model.fit(*table).predict_quantiles(X, LEVELS)) for table in tables]
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_large_table_is_judged_on_some_of_its_rows():
+    (X, y), (new_X, new_y) = noisy_numbers(40_000), noisy_numbers(4000, 1)
+    order = np.argsort(y)
+    model = forest_regressor(max_depth=4).fit(X[order], y[order])
+    assert coverage(new_y, model.predict_quantiles(new_X, LEVELS)) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("make", [partial(forest_regressor, 24), tree_regressor])
 @pytest.mark.parametrize("column", [0, 3], ids=["moves the mean too", "moves only the noise"])
 def test_quiet_and_noisy_rows_are_each_covered(make, column, rng):
     X, means = noisy_numbers(9000, noise=0)

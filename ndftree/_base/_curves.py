@@ -27,7 +27,7 @@ LARGEST = 1e250
 _TAIL_LEVELS = np.array([1, 3, 10, 25, 50, 100, 175, 250, 375])
 _LEVELS = np.concatenate([_TAIL_LEVELS, range(500, 9501, 500), 10_000 - _TAIL_LEVELS[::-1]]) / 1e4
 
-_GROUPS_PER_ROOT_OF_ROWS = 0.2
+_GROUPS_PER_ROOT_OF_ROWS = 0.1
 # Errors beyond this many spreads are averaged by their logarithms, so that none rules its average.
 _LINEAR_SPREADS = 4
 # Of the mean weight, so that no two averages get one place.
@@ -49,8 +49,8 @@ def read_levels(quantiles: ArrayLike) -> Array:
 class Curves:
     """The quantiles of one output."""
 
-    # A model that overfits is drawn back: errors are measured from a prediction that has moved by
-    # the share `pull` of its way to `pivot`.
+    # Errors are measured from a prediction that has moved by the share `pull` of its way to
+    # `pivot`. That draws back a model that overfits. Below 0, it stretches one that is too timid.
     pivot: float
     pull: float
     # The mean prediction in each row of groups, each group's mean spread, and its curve.
@@ -117,7 +117,7 @@ class Curves:
         knots = get_array(state, "knots", np.float32, *spreads.shape, len(_LEVELS))
         require(
             spreads.size
-            and 0 <= pull <= 1
+            and -1 <= pull <= 1
             and all(np.abs(sizes).max() <= LARGEST for sizes in (pivot, predictions, spreads))
             and all(map(is_sorted, (predictions, spreads, knots))),
             "its quantiles' curves are invalid",
@@ -156,7 +156,7 @@ def _choose_pull(offsets: Array, residuals: Array, weights: Array) -> float:
     offsets, residuals = offsets / size, np.clip(residuals, -limit, limit) / size
     residuals -= np.average(residuals, weights=weights)
     slope = (weights * offsets * residuals).sum() / (weights * offsets**2).sum()
-    return float(np.clip(-slope, 0, 1))
+    return float(np.clip(-slope, -1, 1))
 
 
 def _group_rows(offsets: Array, spreads: Array, n_effective: float) -> list[list[Array]]:

@@ -26,7 +26,7 @@ from ._table import TrainingSet
 
 # In the spread, where the noise trees' error has the weight 1. They are part of the file format.
 _WEIGHT_OF_USUAL_ERROR = 0.05
-_WEIGHT_OF_DISAGREEMENT = 0.4
+_WEIGHT_OF_DISAGREEMENT = 0.2
 
 
 @dataclass(frozen=True, eq=False)

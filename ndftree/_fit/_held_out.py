@@ -11,6 +11,8 @@ from .._utils._typing import Array
 
 # Some rows, and the leaf that each reaches.
 Reached = tuple[Array, Array]
+# Of the squared errors, however much the trees disagree.
+_LEAST_KEPT_SHARE = 0.25
 
 
 def reach_leaves(tree: Tree, source: FeatureSource, rows: Array) -> Reached:
@@ -34,7 +36,7 @@ class Errors:
         counts = np.bincount(rows, minlength=n_rows)
 
         def total(values: Array) -> Array:
-            return np.column_stack([np.bincount(rows, own, n_rows) for own in values.T])
+            return np.column_stack([np.bincount(rows, column, n_rows) for column in values.T])
 
         means = total(errors) / np.maximum(counts, 1)[:, None]
         squares = total((errors - means[rows]) ** 2)
@@ -46,17 +48,18 @@ class Errors:
         # The root of a few trees' variance is too small, by about this factor.
         return np.sqrt(self.variances) / (1 - 1 / (4 * counts - 3))
 
-    def squared(self, n_trees: int) -> Array:
-        """Estimate each row's squared errors in a forest of this size, which has less variance."""
-        excess = 1 / np.maximum(self.counts, 1) - 1 / n_trees
-        return self.means**2 - self.variances * excess[:, None]
-
     def residuals(self, n_trees: int, ceilings: Array) -> Array:
-        """Return the mean errors, scaled to the size that they would have in the whole forest."""
+        """Return the mean errors, scaled to the size that they would have in the whole forest.
+
+        A mean of fewer trees varies more. Errors beyond `ceilings` have no say in how much.
+        """
         is_usual = (self.counts > 1)[:, None] & (np.abs(self.means) <= ceilings)
-        before, after = (
-            (own * is_usual).sum(axis=0) for own in (self.means**2, self.squared(n_trees))
+        excesses = (1 / np.maximum(self.counts, 1) - 1 / n_trees)[:, None]
+        squares, variances = self.means**2 * is_usual, self.variances * is_usual
+        # Both are sums over the usual rows.
+        in_forest = np.maximum(
+            (squares - excesses * variances).sum(axis=0), _LEAST_KEPT_SHARE * squares.sum(axis=0)
         )
-        return self.means * np.sqrt(
-            np.clip(after / np.maximum(before, 1e-300), 0.25, 1) ** (before > 0)
-        )
+        in_few_trees = in_forest + excesses * variances.sum(axis=0)
+        shares = np.divide(in_forest, in_few_trees, np.ones(squares.shape), where=in_few_trees > 0)
+        return self.means * np.sqrt(shares)

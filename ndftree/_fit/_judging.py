@@ -18,10 +18,12 @@ from ._held_out import Errors, reach_leaves
 from ._pilots import grow_pilots
 from ._sampling import Sampler
 
-# Of the rows, for each tree. More would cost time, and add little to the quantiles.
-_ENOUGH_HELD_SHARE = 0.2
+# More would cost time, and add little to the quantiles.
+_MOST_JUDGING_ROWS = 20_000
+# Either of these is enough.
+_ENOUGH_JUDGING_ROWS, _ENOUGH_JUDGING_SHARE = 500, 0.75
 # Pilot trees hold out a quarter of the rows. In a small table, further pilots hold out the others.
-_ENOUGH_JUDGED_ROWS, _N_FOLDS = 500, 4
+_N_FOLDS = 4
 _MOST_PILOTS = 4
 
 # The rows that judge one tree, and its prediction for each.
@@ -49,7 +51,8 @@ def measure_errors(
     """Return the errors of the trees that grew from `seeds`, as the whole model would make them."""
     verdicts = _judge_trees(trees, job, sampler, seeds, n_threads)
     rows, said = map(np.concatenate, zip(*verdicts, strict=True))
-    if np.count_nonzero(np.bincount(rows)) < min(0.75 * len(targets), _ENOUGH_JUDGED_ROWS):
+    n_judging = np.count_nonzero(np.bincount(rows))
+    if n_judging < min(_ENOUGH_JUDGING_ROWS, _ENOUGH_JUDGING_SHARE * len(targets)):
         verdicts = _judge_pilots(job, sampler, seeds[0], min(len(trees), _MOST_PILOTS), n_threads)
         rows, said = map(np.concatenate, zip(*verdicts, strict=True))
     errors = Errors.of(rows, targets[rows] - said, len(targets))
@@ -66,11 +69,13 @@ def _judge(tree: Tree, source: FeatureSource, rows: Array) -> _Verdict:
 def _judge_trees(
     trees: list[Tree], job: GrowthJob, sampler: Sampler, seeds: list[int], n_threads: int
 ) -> list[_Verdict]:
+    n_rows = len(sampler.samples)
+    may_judge = np.random.default_rng([seeds[0], 3]).random(n_rows) < _MOST_JUDGING_ROWS / n_rows
+
     def judge(number: int) -> _Verdict:
         rows = sampler.held_out(seeds[number])
-        step = max(int(len(rows) / (_ENOUGH_HELD_SHARE * len(sampler.samples))), 1)
         source = job.source_of(seeds[number]) if len(rows) else job.source
-        return _judge(trees[number], source, rows[number % step :: step])
+        return _judge(trees[number], source, rows[may_judge[rows]])
 
     return list(map_in_threads(judge, range(len(trees)), n_threads))
 
@@ -82,6 +87,6 @@ def _judge_pilots(
     for fold in range(_N_FOLDS):
         pilots = grow_pilots(job, sampler, seed, count, n_threads, fold=fold)
         verdicts += [_judge(tree, pilots.source, pilots.held["row"]) for tree in pilots.trees]
-        if (fold + 1) * len(pilots.held) >= _ENOUGH_JUDGED_ROWS:
+        if (fold + 1) * len(pilots.held) >= _ENOUGH_JUDGING_ROWS:
             break
     return verdicts

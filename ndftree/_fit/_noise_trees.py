@@ -8,6 +8,7 @@ so that one wild error counts for little.
 import numpy as np
 
 from .._core._predict import predict_mean
+from .._core._source import RowSubset
 from .._core._tree import Tree, make_tree
 from .._core.grow._deviance import SquaredError
 from .._utils._parameters import draw_seeds
@@ -19,7 +20,7 @@ from ._sampling import Sampler, sort_samples
 GREATEST_GRADE = 32
 # A stored grade is a whole number of steps, so that overlapping leaves cannot be solved for a row.
 _STEPS_PER_GRADE = 16
-_N_TREES = 6
+_N_TREES = 4
 _MOST_DRAWN_ROWS = 2000
 _MOST_INPUTS = 256
 _DEPTH = 4
@@ -59,11 +60,11 @@ def grow_noise_trees(
     trees = list(map(_blur_leaves, job.grow(seeds, n_threads)))
 
     totals, counts = np.zeros((len(rows), grades.shape[1])), np.zeros((len(rows), 1))
-    said = np.empty(grades.shape)
+    graded, said = RowSubset(source, rows), np.empty(totals.shape)
     for tree, tree_seed in zip(trees, seeds, strict=True):
-        predict_mean([tree], job.source, said, n_threads)
+        predict_mean([tree], graded, said, n_threads)
         is_unseen = sampler.counts(tree_seed)[:, None] == 0
-        totals += said[rows] * is_unseen
+        totals += said * is_unseen
         counts += is_unseen
     return trees, np.where(counts > 0, totals / np.maximum(counts, 1), 1)
 

@@ -1,5 +1,6 @@
 """Grows a forest from samples of a partitioned table."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -73,6 +74,8 @@ def _with_new_rows(
         # These rows need not be as many as `max_samples`, nor hold a count above 0.
         reader = clone(forest).set_params(max_samples=None, criterion="squared_error")
         training, job, _ = _prepare(reader, plan, held)
+        # The categories' statistics hold none of these rows, so they need no folds.
+        job = replace(job, out_of_fold=None)
         trees, means = fitted._trees(), np.empty(training.targets.shape)
         fitted._write_outputs(training.source, means, N_THREADS)
         views = list(map(TreeView, trees))
