@@ -111,7 +111,7 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
     _fitted_attributes = (*BaseForest._fitted_attributes, "probability_power_", "_doubt")
     _kind = "forest"
     _member = NeuralDecisionTreeClassifier
-    _doubt: Doubt | None = None
+    _doubt: Doubt | None
 
     def __init__(
         self,
@@ -221,7 +221,7 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
     def _set_trees(self, trees: list[Tree], chosen: Mapping[str, Any]) -> None:
         """The power suited other trees, so it is dropped."""
         super()._set_trees(trees, chosen)
-        self.probability_power_ = 1.0
+        self.probability_power_, self._doubt = 1.0, None
         if self.probability_power != "auto":
             self.probability_power = 1.0
 
@@ -246,7 +246,9 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         power = self.probability_power_ = get(state, "probability_power", float)
         greatest = GREATEST_POWER if self.n_outputs_ == 1 else 1
         require(1 <= power <= greatest, "its probability_power is out of range")
-        self._doubt = None if state["doubt"] is None else Doubt.unpack(state["doubt"], self._width)
+        self._doubt = None
+        if state["doubt"] is not None:
+            self._doubt = Doubt.unpack(state["doubt"], list(map(len, self._each_classes)))
 
     def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any:
         truth, predicted = self._as_labels(targets), self._as_labels(outputs)

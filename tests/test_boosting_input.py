@@ -18,8 +18,6 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error, r2_score
 
-from ndftree._input._statistics import Statistic, draw_folds
-
 every_loss = pytest.mark.parametrize(
     "loss", ["squared_error", "absolute_error", "quantile", "poisson"]
 )
@@ -105,18 +103,16 @@ def test_a_bad_parameter_is_named(name, value):
 
 @pytest.mark.parametrize("wild", [1e6, -1e6])
 @pytest.mark.parametrize("signal", [0, 1])
-def test_one_wild_target_does_not_spread(wild, signal, rng):
+def test_one_wild_target_counts_in_a_mean_and_not_in_a_median(wild, signal, rng):
     X = rng.normal(size=(2000, 4))
     y = rng.normal(signal * X[:, 1])
     X[0], y[0] = [2, 0, 0, 0], wild
-    with pytest.warns(UserWarning, match=r"1 value.*1e\+06") as caught:
-        squared = boosting_regressor().fit(X[:1000], y[:1000])
-    assert caught[0].filename == __file__
+    squared = boosting_regressor().fit(X[:1000], y[:1000])
+    assert squared.predict(X[:1000]).sum() == pytest.approx(y[:1000].sum())
     far = X[1000:][X[1000:, 0] < 0]
-    for model in (squared, regressor("absolute_error").fit(X[:1000], y[:1000])):
-        errors = model.predict(far) - signal * far[:, 1]
-        assert np.abs(errors).max() < 3
-        assert errors.std() < 0.5
+    errors = regressor("absolute_error").fit(X[:1000], y[:1000]).predict(far) - signal * far[:, 1]
+    assert np.abs(errors).max() < 3
+    assert errors.std() < 0.5
 
 
 def test_rare_large_targets_that_are_no_accident_are_learned(rng):
@@ -225,17 +221,6 @@ def test_sparse_is_the_same_as_dense(make, wrap, rng):
     model, dense = (make(categorical_features=[3], max_iter=8).fit(own, y) for own in (wrap(X), X))
     assert_same_trees(model, dense)
     assert_array_equal(outputs_of(model, wrap(X)), outputs_of(dense, X))
-
-
-def test_a_statistic_never_reads_its_own_fold_or_the_held_out_rows(rng):
-    groups, weights = rng.integers(40, size=300), rng.uniform(0.5, 2, 300)
-    units, is_read = np.arange(300) // 3, rng.random(300) < 0.8
-    targets, folds = rng.normal(size=(2, 300)), draw_folds(units, is_read, rng)
-    assert_array_equal(folds > 0, is_read)
-    assert len({*zip(units[is_read], folds[is_read], strict=True)}) == len({*units[is_read]})
-    reads = weights * ((groups[:, None] == groups) & (folds[:, None] != folds) & is_read)
-    means = Statistic(groups, 41, targets, weights, 3.0).out_of_fold(folds)
-    assert_allclose(means, targets @ reads.T / (reads.sum(axis=1) + 3), atol=1e-12)
 
 
 @both_tasks

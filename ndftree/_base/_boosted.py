@@ -204,6 +204,8 @@ class BoostedEstimator(TableEstimator):
             totals[held] += result.held_scores
             counts[held] += 1
         means = totals / np.where(counts > 0, counts, np.nan)
+        if job.objective.level is not None:  # the correction is part of what a quantile predicts
+            means += self._boosting.baseline - job.objective.baseline
         self._oob_scores = means[training.positions] if counts.any() else None
 
     def _plan(

@@ -1,6 +1,5 @@
 """A forest of grown trees, whatever it predicts."""
 
-import copy
 import math
 import warnings
 import zlib
@@ -100,9 +99,13 @@ class BaseForest(GrownEstimator):
         before = self._encoder
         super()._cover(table)
         if self._encoder is not before:
-            self.estimators_ = list(map(copy.copy, self.estimators_))
-            for estimator in self.estimators_:
-                estimator._encoder = self._encoder
+            self.estimators_ = list(map(self._adopt, self.estimators_))
+
+    def _adopt(self, estimator: Any) -> Any:
+        """Return a copy of one of the trees, with the forest's encoder."""
+        other = self._member()  # `copy.copy` would keep only what a file keeps
+        vars(other).update(vars(estimator), _encoder=self._encoder)
+        return other
 
     def _fit(self, training: TrainingSet, n_threads: int) -> None:
         earlier = self.estimators_ if self._continues_fit() else []
@@ -193,7 +196,7 @@ class BaseForest(GrownEstimator):
         if n_drawn > n_rows:
             raise ValueError(
                 f"max_samples is {n_drawn}, but there are only {n_rows} samples. Rows of zero "
-                "weight do not count, and nor do accidental copies of a row."
+                "weight do not count."
             )
         return n_drawn
 
@@ -206,7 +209,7 @@ class BaseForest(GrownEstimator):
             return Sampler(samples, n_drawn, bootstrap, balances_weights)
         if self.oob_score:
             raise ValueError("oob_score needs rows left out: set bootstrap or max_samples.")
-        return Sampler(samples)
+        return Sampler(samples, balances_weights=balances_weights)
 
     def _wrap(
         self, trees: list[Tree], seeds: list[int], chosen: Mapping[str, Any], draws: Draws | None

@@ -170,12 +170,13 @@ class TableEstimator(Stored, BaseEstimator, metaclass=ABCMeta):
         validate_data(self, header_of(X), skip_check_array=True, reset=not continues)
         weights = read_weights(sample_weight, table.shape[0])
         all_targets, weights = self._read_targets(y, weights, continues)
+        kept, positions = np.flatnonzero(weights), np.full(len(weights), -1, np.int32)
         if continues:
             table, kinds = self._encoder.conform(table), self._encoder.kinds
         else:
-            table, kinds = interpret(table, self.categorical_features)
+            standard = Targets(all_targets[kept], to_unit_mean(weights[kept]), self._width)
+            table, kinds = interpret(table, self.categorical_features, kept, standard)
 
-        kept, positions = np.flatnonzero(weights), np.full(len(weights), -1, np.int32)
         rows = table if len(kept) == len(weights) else table.take(kept)
         positions[kept], weights = np.arange(len(kept)), weights[kept]
         if self._merges_copies:

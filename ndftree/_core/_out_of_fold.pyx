@@ -7,15 +7,17 @@ import numpy as np
 
 def write_out_of_fold(const int32_t[::1] levels, const uint8_t[::1] folds, int n_folds,
                       const float[::1] weights, const float[:, ::1] targets, double prior,
-                      const float[::1] firsts, int32_t stand_in, float[:, ::1] out):
-    """Write a column for each row: its level's entry of `firsts`, and then its shrunk means.
+                      const float[:, ::1] stored, const float[::1] settled, int32_t stand_in,
+                      float[:, ::1] out):
+    """Write a column for each row: its level's first `stored` feature, and its shrunk means.
 
-    The rows of the fold `n_folds` enter no mean. If no other fold has a row's level, the level
-    `stand_in` takes its place.
+    The rows of the fold `n_folds` enter no mean. A level's means go the share `settled` of the way
+    to its stored ones. If no other fold has a row's level, the level `stand_in` takes its place.
     """
-    cdef int64_t n_rows = levels.shape[0], n_levels = firsts.shape[0], n_means = targets.shape[1]
+    cdef int64_t n_rows = levels.shape[0], n_levels = stored.shape[0], n_means = targets.shape[1]
     if not (n_rows == folds.shape[0] == weights.shape[0] == targets.shape[0] == out.shape[1]
-            and out.shape[0] == n_means + 1 and 0 <= stand_in < n_levels
+            and out.shape[0] == stored.shape[1] == n_means + 1
+            and 0 <= stand_in < n_levels == settled.shape[0]
             and 0 <= np.min(levels) <= np.max(levels) < n_levels and np.max(folds) <= n_folds):
         raise ValueError("The arrays do not match.")
     # For each level and fold: the weight, and then the weighted sums of the targets.
@@ -32,10 +34,12 @@ def write_out_of_fold(const int32_t[::1] levels, const uint8_t[::1] folds, int n
             for k in range(n_means):
                 cell[k + 1] += <double>weights[row] * targets[row, k]
 
-        _describe_level(sums, stand_in, -1, firsts[stand_in], prior, &totals[0], features)
+        _describe_level(sums, stand_in, -1, &stored[stand_in, 0], settled[stand_in], prior,
+                        &totals[0], features)
         for level in range(n_levels):
             if level != stand_in:
-                _describe_level(sums, level, stand_in, firsts[level], prior, &totals[0], features)
+                _describe_level(sums, level, stand_in, &stored[level, 0], settled[level], prior,
+                                &totals[0], features)
 
         for row in range(n_rows):
             found = &features[levels[row], folds[row], 0]
@@ -44,11 +48,11 @@ def write_out_of_fold(const int32_t[::1] levels, const uint8_t[::1] folds, int n
 
 
 cdef inline void _describe_level(const double[:, :, ::1] sums, int64_t level, int64_t stand_in,
-                                 float first, double prior, double* totals,
+                                 const float* stored, double settled, double prior, double* totals,
                                  float[:, :, ::1] features) noexcept nogil:
     """Fill in a level's features for each fold. The stand-in's must be there already."""
     cdef int64_t n_folds = sums.shape[1] - 1, width = sums.shape[2], fold, k
-    cdef double is_read, weight, factor
+    cdef double is_read, weight, mean
     for k in range(width):
         totals[k] = 0
         for fold in range(n_folds):
@@ -60,6 +64,7 @@ cdef inline void _describe_level(const double[:, :, ::1] sums, int64_t level, in
             for k in range(width):
                 features[level, fold, k] = features[stand_in, fold, k]
             continue
-        features[level, fold, 0], factor = first, 1 / (weight + prior)
+        features[level, fold, 0] = stored[0]
         for k in range(1, width):
-            features[level, fold, k] = (totals[k] - is_read * sums[level, fold, k]) * factor
+            mean = (totals[k] - is_read * sums[level, fold, k]) / (weight + prior)
+            features[level, fold, k] = settled * stored[k] + (1 - settled) * mean

@@ -74,9 +74,12 @@ class Doubt:
         return {"chance": self.chance, "shares": self.shares}
 
     @classmethod
-    def unpack(cls, state: State, width: int) -> "Doubt":
-        chance, shares = get(state, "chance", float), get_array(state, "shares", np.float64, width)
-        require(0 < chance < 1 and 0 <= shares.min() <= shares.max() <= 1, "its doubt is invalid")
+    def unpack(cls, state: State, n_classes: list[int]) -> "Doubt":
+        chance = get(state, "chance", float)
+        shares = get_array(state, "shares", np.float64, sum(n_classes))
+        totals = [part.sum() for part in np.split(shares, np.cumsum(n_classes)[:-1])]
+        are_shares = shares.min() >= 0 and np.allclose(totals, 1, rtol=1e-12, atol=0)
+        require(0 < chance < 1 and are_shares, "its doubt is invalid")
         return cls(chance, shares)
 
 

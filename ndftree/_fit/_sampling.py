@@ -85,7 +85,7 @@ class Sampler:
         return rows[chances < self.n_held_out / len(rows)]
 
     def __call__(self, seed: int) -> Array:
-        if self.n_drawn is None:
+        if self.n_drawn is None and not self.balances_weights:
             return self.samples.copy()
         counts = self.counts(seed)
         drawn = np.flatnonzero(counts > 0)

@@ -13,8 +13,9 @@ from .._utils._typing import Array
 from .._view import TreeView
 from ._leaves import with_leaf_values
 
-# The total may be off by this share of the targets' distances from their median.
-_TOLERANCE = 0.02
+# The total may be off by a share of the targets' distances from their median. That share is the
+# first of these where a few rows hold all the distance, and the second where all hold alike.
+_TOLERANCES = 0.02, 0.17
 # Below 1, so that leaves keep their order.
 _GREATEST_STRETCH = 0.9
 
@@ -30,7 +31,9 @@ def match_totals(
     steps, said = targets - medians, np.empty_like(targets)
     predict_mean(trees, source, said, n_threads)
     lacks, distances = weights @ (targets - said), weights @ np.abs(steps)
-    lacks -= np.clip(lacks, -_TOLERANCE * distances, _TOLERANCE * distances)
+    evenness = distances / (weights.sum() * _mean_size(steps, weights))
+    allowed = distances * np.interp(evenness**2, [0, 1], _TOLERANCES)
+    lacks -= np.clip(lacks, -allowed, allowed)
     if not (lacks * distances).any():
         return trees
 

@@ -186,7 +186,8 @@ class Encoder:
     def _cross_fitter(
         self, levels: Levels, source: FeatureSource, targets: Targets, groups: Array | None
     ) -> CrossFitter:
-        each = [block.learned(levels, targets, places) for block, places in self.level_blocks()]
+        blocks = [(block, places) for block, places in self.level_blocks() if block.statistic]
+        each = [block.learned(levels, targets, groups, len(blocks), at) for block, at in blocks]
         learned = [features for features in each if features]
         return CrossFitter(source, learned, targets.weights.astype(np.float32), groups)
 

@@ -12,18 +12,28 @@ from typing import Any
 import numpy as np
 
 from .._utils._typing import Array
+from ._codes import holds_codes
 from ._columns import Coded, Column, Instants, Kind, has_zone, kind_of, unbox
 from ._reading import are_nearly_distinct, find_declared
 from ._spelling import Spelling
+from ._statistics import Targets
 from ._table import ColumnTable, Table
 
 _SIGN_OF_QUANTITY = re.compile(r"\d|true|false", re.IGNORECASE)
 
 
-def interpret(table: Table, categorical_features: Any) -> tuple[Table, Array]:
-    """Return a training table whose text is read as what it spells, and each column's `Kind`."""
+def interpret(
+    table: Table, categorical_features: Any, kept: Array, targets: Targets
+) -> tuple[Table, Array]:
+    """Return a training table whose text is read as what it spells, and each column's `Kind`.
+
+    `targets` are those of the `kept` rows.
+    """
     is_declared = find_declared(table, categorical_features)
     if isinstance(table, ColumnTable):
+        for index, column in enumerate(table.columns):
+            if table.names is not None and isinstance(column, Coded) and not column.is_declared:
+                is_declared[index] |= holds_codes(column[kept], targets)
         table = _read_training_columns(table, is_declared)
     kinds = table.kinds()
     for index in np.flatnonzero(~is_declared & (kinds == Kind.CATEGORY)).tolist():

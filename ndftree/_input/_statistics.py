@@ -4,6 +4,9 @@ A row's own target is part of its level's statistic, and trees would learn to re
 model predicts from the statistics of all training rows, but a tree or a bag trains on *out-of-fold*
 values: each row gets the statistics of the other folds, and the rows that will judge the tree are
 in none.
+
+Those values differ a little from fold to fold, which blurs levels that lie close together. A level
+with many rows is *settled*: no one row moves its statistic, so it trains on the stored value.
 """
 
 from collections.abc import Sequence
@@ -23,6 +26,9 @@ _MOST_COMPONENTS = 4
 # The standard errors by which the levels' targets must differ.
 _LEAST_EVIDENCE = 2
 _LEAST_PRIOR, _MOST_PRIOR = 1e-6, 200.0
+_NORMAL_KURTOSIS = 3
+# For each block with a statistic. With twice as many rows, a level is wholly settled.
+_MOST_UNSETTLED_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -126,14 +132,34 @@ def fit_statistic(levels: Array, n_levels: int, targets: Targets) -> Statistic |
     return Statistic(axes.astype(np.float32), prior)
 
 
+def measure_settledness(
+    levels: Array, n_levels: int, values: Array, weights: Array, groups: Array | None, n_blocks: int
+) -> Array:
+    """Return for each level, from 0 to 1, how little any one row or group moves its statistic."""
+    if groups is not None:
+        cells, cell_of_row = np.unique(groups * np.int64(n_levels) + levels, return_inverse=True)
+        levels, unit_weights = cells % n_levels, np.bincount(cell_of_row, weights)
+    else:
+        unit_weights = weights
+    sizes = np.bincount(levels, unit_weights, n_levels)
+    n_units = sizes**2 / np.maximum(np.bincount(levels, unit_weights**2, n_levels), 1e-300)
+    # With a rare class or a heavy tail, a few rows make the whole mean.
+    squares = np.square(values, dtype=np.float64).sum(axis=1)
+    kurtosis = np.average(squares**2, weights=weights) / np.average(squares, weights=weights) ** 2
+    n_units *= min(1, _NORMAL_KURTOSIS / kurtosis)
+    return np.clip(n_units / (_MOST_UNSETTLED_ROWS * n_blocks) - 1, 0, 1).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class LearnedFeatures:
     """One block's features, with all that is needed to learn them again from fewer rows."""
 
     # The features' numbers.
     places: Array
-    # Each level's first feature, which does not depend on the target.
-    firsts: Array
+    # The fitted model's features for each level. The first does not depend on the target.
+    stored: Array
+    # For each level, from 0 to 1: how far it trains on the stored features.
+    settled: Array
     # For each training row: its level, and its targets along the statistic's axes.
     levels: Array
     targets: Array
@@ -174,7 +200,7 @@ class CrossFitter:
             out = values[start : start + len(block.places)]
             write_out_of_fold(
                 block.levels, folds, _N_FOLDS, self.weights, block.targets, block.prior,
-                block.firsts, block.stand_in, out,
+                block.stored, block.settled, block.stand_in, out,
             )  # fmt: skip
             start += len(out)
         return Overlay(self.source, self.features, values)

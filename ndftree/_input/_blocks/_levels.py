@@ -16,7 +16,7 @@ import numpy as np
 
 from ..._format._state import State, get, get_array, require
 from ..._utils._typing import Array
-from .._statistics import LearnedFeatures, Statistic, Targets, fit_statistic
+from .._statistics import LearnedFeatures, Statistic, Targets, fit_statistic, measure_settledness
 from .._table import Table
 from ._base import Block, Levels
 
@@ -49,17 +49,24 @@ class LevelBlock(Block):
     def transform(self, levels: Levels) -> Array:
         return self.features[self.find(levels)]
 
-    def learned(self, levels: Levels, targets: Targets, places: Array) -> LearnedFeatures | None:
-        """Return what out-of-fold features need, or None if the block has no statistic."""
+    def learned(
+        self, levels: Levels, targets: Targets, groups: Array | None, n_blocks: int, places: Array
+    ) -> LearnedFeatures | None:
+        """Return what out-of-fold features need, or None if the stored features will do.
+
+        `n_blocks` is the number of the encoder's blocks that have a statistic.
+        """
         if self.statistic is None:
             return None
         require(len(self.statistic.axes) == targets.width, "A statistic does not suit the targets.")
-        found = self.find(levels).astype(np.int32)
-        found[found == len(self.features) - 1] = self.stand_in
+        found, n_levels = self.find(levels).astype(np.int32), len(self.features)
+        found[found == n_levels - 1] = self.stand_in
         projected = np.ascontiguousarray(targets.project(self.statistic.axes), np.float32)
-        firsts = np.ascontiguousarray(self.features[:, 0])
-        prior = self.statistic.prior
-        return LearnedFeatures(places, firsts, found, projected, prior, self.stand_in)
+        settled = measure_settledness(found, n_levels, projected, targets.weights, groups, n_blocks)
+        if settled[found].min() == 1:
+            return None
+        stored, prior = np.ascontiguousarray(self.features), self.statistic.prior
+        return LearnedFeatures(places, stored, settled, found, projected, prior, self.stand_in)
 
     def with_features(self, features: Array, **changes: Any) -> Self:
         """Return a block for prediction only, with another table."""
