@@ -111,7 +111,7 @@ def fit_with_pairs():
     frame = with_shops(numbers)
     shops = frame["shop"].astype(int)
     y = totals_of(numbers) + shops % 5 + 8 * ((shops + numbers[:, 4]) % 2)
-    model = boosting_regressor(max_iter=3, max_depth=3).fit(frame, y + shops / 3)
+    model = boosting_regressor(max_iter=3, max_depth=3).fit(frame, y + shops % 7)
     assert model._encoder.pairs
     return model
 

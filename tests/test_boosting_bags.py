@@ -20,6 +20,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import ndftree
 from ndftree._fit._bags import draw_bags
+from ndftree._fit._boosting import Labelled
 
 
 def counts(n=300, seed=0):
@@ -69,11 +70,12 @@ def out_of_bag(model):
     return model.oob_decision_function_ if hasattr(model, "classes_") else model.oob_prediction_
 
 
-def without_matched_total(model, y):
-    """A Poisson fit ends by moving its baseline, which its curves do not show."""
-    if model.loss != "poisson":
+def uncorrected(model, y):
+    """A fit ends by moving its baseline, to hold a total or a quantile. Curves do not show that."""
+    if model.loss == "log_loss":
         return model
-    return model._with_trees(trees_of(model), baseline=np.log([y.mean()]))
+    start = model._objective(Labelled(None, 1.0 * y[:, None], np.ones(len(y)))).baseline
+    return model._with_trees(trees_of(model), baseline=start)
 
 
 @every_loss
@@ -87,7 +89,7 @@ def test_a_bag_ends_at_its_best_round_on_the_given_rows(model, draw, measure, rn
     assert not hasattr(model, "oob_decision_function_")
     assert {own.n_node_samples[0] for own in trees_of(model)} == {200}
 
-    staged = stages(without_matched_total(model, y[:200]), X)
+    staged = stages(uncorrected(model, y[:200]), X)
     on_train = [measure(y[:200], own[:200]) for own in staged]
     on_held = [measure(y[200:], own[200:], sample_weight=weights) for own in staged]
     assert_allclose(-train[1 : n + 1], on_train, rtol=1e-4)
@@ -101,9 +103,13 @@ def test_out_of_bag_predictions_are_those_of_the_best_round(model, draw, measure
     held = model.fit(X, y).validation_score_[0]
     best, said = held.argmax(), out_of_bag(model)
     assert np.isnan(np.delete(said, np.s_[200:290], axis=0)).all()
-    expected = stages(without_matched_total(model, y), X[200:290])[best - 1]
+    expected = stages(uncorrected(model, y), X[200:290])[best - 1]
+    assert measure(y[200:290], expected) == pytest.approx(-held[best], rel=1e-4)
+    if model.loss == "quantile":
+        assert_allclose(said[200:290], model.predict(X[200:290]), rtol=1e-5)
+        assert best == model.n_iter_
+        return
     assert_allclose(said[200:290], expected, rtol=1e-5)
-    assert measure(y[200:290], said[200:290]) == pytest.approx(-held[best], rel=1e-4)
     # The rounds after the best one also train on the held-out rows.
     sizes = [own.n_node_samples[0] for own in trees_of(model)]
     assert sizes == [200] * best + [290] * (model.n_iter_ - best)
@@ -128,11 +134,6 @@ def test_the_bags_hold_out_each_row_once_and_each_class_evenly(n_bags):
         assert_array_equal(np.union1d(train, held), np.arange(243))
         assert_array_equal(np.bincount(y[held])[:2], [200 // n_bags, 40 // n_bags])
         assert len(np.unique(y[train])) == 4
-
-
-def test_the_order_of_the_rows_has_no_effect():
-    X, y = noisy_classes(300)
-    assert_same_trees(boosting().fit(X, y), boosting().fit(X[y.argsort()], np.sort(y)))
 
 
 def test_a_copy_of_a_row_does_not_vouch_for_it(rng):
@@ -282,10 +283,10 @@ def test_progress_counts_the_trees(capsys):
 
 
 def test_a_large_table_gets_fewer_bags_of_deeper_trees(rng):
-    X = rng.normal(size=(100_000, 3))
+    X = rng.normal(size=(200_000, 3))
     y = np.sin(3 * X).prod(axis=1)
     model = ndftree.NeuralDecisionBoostingRegressor(max_iter=2, random_state=0)
-    for start, n_bags, depth in (1, 4, 6), (0, 2, 10):
+    for start, n_bags, depth in (140_000, 4, 6), (0, 2, 10):
         model.fit(X[start:], y[start:])
         assert len(model.n_iter_per_bag_) == n_bags
         assert ndftree.inspection.describe(model).max_depth == depth

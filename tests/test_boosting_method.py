@@ -140,7 +140,8 @@ def check_rounds(model, X, weights, scores, differentiate, step=None):
         assert_allclose(view.leaf_table(), RATE * steps, rtol=1e-4, atol=1e-6)
         assert_array_equal(view.n_samples, arrive.sum(axis=1))
         scores = scores + leaves.T @ view.leaf_table()
-    assert_allclose(model._predict_scores(X), scores, atol=1e-6)
+    # A regressor ends by moving its baseline.
+    assert np.ptp(model._predict_scores(X) - scores, axis=0).max() < 2e-6
     assert len(found) > 12
     return np.transpose(found)
 
@@ -226,7 +227,10 @@ def test_rows_that_a_tree_did_not_draw_also_set_its_leaves(topology, rng):
     setting = PLAIN | {"topology": topology, "subsample": 0.5, "max_iter": 6, "weight_price": 0.1}
     model, weights = boosting_regressor(**setting).fit(X, y, weights), weights / weights.mean()
     before = np.full(1500, np.average(y, weights=weights))
-    for own, after in zip(trees_of(model), model.staged_predict(X), strict=True):
+    assert np.average(model.predict(X), weights=weights) == pytest.approx(before[0])
+    correction = model._boosting.baseline - before[0]
+    for own, staged in zip(trees_of(model), model.staged_predict(X), strict=True):
+        after = staged - correction
         steps, leaves = np.unique((after - before).round(9), return_inverse=True)
         sums, totals = (np.bincount(leaves, weights * part) for part in (y - before, 1))
         assert len(steps) == own.n_leaves

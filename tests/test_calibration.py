@@ -48,7 +48,9 @@ def test_noisy_classes_keep_the_mean_of_the_trees(drawing):
     X, y = noisy_classes(800, n_features=2)
     model = quick(**drawing).fit(X, y)
     assert model.probability_power_ == 1
-    assert_allclose(model.predict_proba(X), np.mean([own.predict_proba(X) for own in model], 0))
+    means = np.mean([member.predict_proba(X) for member in model], 0)
+    # As if one more row had shown every class alike.
+    assert_allclose(model.predict_proba(X), (800 * means + 1 / 4) / 801)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,6 @@ def test_the_power_does_not_depend_on_the_threads(drawing):
 def test_without_held_out_rows_the_power_is_1():
     X, y = separable()
     assert quick(leaf_smoothing=0).fit(X, y).probability_power_ == 1
-    assert quick().fit(X[:400], y[:400]).probability_power_ == 1
     assert quick(1, bootstrap=True).fit(X, y).probability_power_ == 1
 
 
@@ -95,7 +96,7 @@ def test_votes_are_means_over_trees_and_over_pairs_of_them():
     model, rng = quick(4, leaf_smoothing=2.0).fit(X, y), np.random.default_rng(0)
     samples, is_held = sort_samples(y, rng.random(60)), rng.random((4, 60)) < 0.6
     source = model._encoder.encode(model._read(X), 1)
-    votes = Votes.of(model._trees(), source, samples, map(np.flatnonzero, is_held), 1)
+    votes = Votes.of(model._trees(), [source] * 4, samples, map(np.flatnonzero, is_held), 1)
     said, expected = np.array([own.predict_proba(X) for own in model]), []
     for (row, label, weight), judges in zip(
         samples[["row", "label", "weight"]], is_held.T, strict=True

@@ -62,13 +62,13 @@ def test_other_spellings_of_a_category_are_that_category(regressor, rng):
 
 
 @both_regressors
-@pytest.mark.parametrize(("n_rows", "n_levels"), [(600, 12), (600, 25), (3000, 60)])
+@pytest.mark.parametrize(("n_rows", "n_levels"), [(600, 12), (3000, 50)])
 def test_levels_with_many_rows_are_not_blurred(regressor, n_rows, n_levels, rng):
     levels, x = rng.integers(n_levels, size=2 * n_rows), rng.normal(size=2 * n_rows)
     X = pd.DataFrame({"level": pd.Categorical(levels), "x": x})
     y = 2 * rng.normal(size=n_levels)[levels] + 2 * x
     model = regressor(random_state=0).fit(X[:n_rows], y[:n_rows])
-    assert model.score(X[n_rows:], y[n_rows:]) > 0.97
+    assert model.score(X[n_rows:], y[n_rows:]) > 0.985
 
 
 @both_regressors
@@ -86,7 +86,7 @@ def test_no_file_names_a_value_of_one_or_two_rows(regressor, n_copies, rng, tmp_
 
 
 @both_regressors
-@pytest.mark.parametrize("n_values", [8, 100, 400])
+@pytest.mark.parametrize("n_values", [15, 100, 400])
 def test_digits_as_text_are_codes_unless_their_order_matters(regressor, n_values, rng):
     values = 10 * rng.integers(n_values, size=4000)
     X, between = pd.DataFrame({"x": values.astype(str)}), pd.DataFrame({"x": ["61"]})
@@ -116,14 +116,14 @@ def test_a_statistic_reads_neither_its_fold_nor_the_hidden_rows(rng):
 
 
 def test_a_level_settles_only_when_no_row_or_group_moves_its_statistic(rng):
-    levels, weights = np.repeat([0, 1, 2], [8, 15, 200]), np.ones(223)
+    levels, weights = np.repeat([0, 1, 2], [20, 40, 163]), np.ones(223)
     signs = np.resize([[-1.0], [1.0]], (223, 1))
 
     def settled(values=signs, weights=weights, groups=None, n_blocks=1):
         return measure_settledness(levels, 3, values, weights, groups, n_blocks).tolist()
 
-    assert settled() == [0, 0.5, 1]
+    assert settled() == pytest.approx([0, 0.6, 1])
     assert settled(n_blocks=20) == [0, 0, 0]
     assert settled(groups=np.arange(223) % 5) == [0, 0, 0]
-    assert settled(weights=np.append(weights[1:], 1000)) == [0, 0.5, 0]
+    assert settled(weights=np.append(weights[1:], 1000)) == pytest.approx([0, 0.6, 0])
     assert settled(values=np.eye(223, 1)) == [0, 0, 0]

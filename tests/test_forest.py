@@ -20,7 +20,7 @@ from ndftree._fit._sampling import Sampler, sort_samples
 def test_the_forest_is_the_mean_of_trees_that_take_raw_input():
     X, y = noisy_classes()
     X = 1e4 + 100 * X
-    model = forest(5).fit(X[:400], y[:400])
+    model = forest(5, probability_power=1).fit(X[:400], y[:400])
     each = [estimator.predict_proba(X) for estimator in model.estimators_]
     assert_allclose(model.predict_proba(X), np.mean(each, axis=0))
     assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
@@ -52,7 +52,8 @@ def test_it_beats_a_random_forest_on_digits_with_smaller_trees():
 @pytest.mark.parametrize(
     ("setting", "least", "most"),
     [
-        ({}, 600, 600),
+        ({}, 360, 600),
+        ({"bootstrap": False}, 600, 600),
         ({"bootstrap": True}, 340, 420),
         ({"max_samples": 0.5}, 210, 260),
         ({"max_samples": 100, "bootstrap": False}, 100, 100),
@@ -66,7 +67,7 @@ def test_distinct_rows_in_each_tree(setting, least, most):
 def test_out_of_bag_votes_come_from_the_trees_that_missed_the_row(rng):
     # With a class for each row, a tree's root shows which rows it drew.
     X, y = rng.normal(size=(40, 3)), np.arange(40)
-    model = forest(30, oob_score=True).fit(X, y)
+    model = forest(30, oob_score=True, probability_power=1).fit(X, y)
     left_out = np.array([t.value[0, 0] == 0 for t in trees_of(model)])[..., None]
     votes = np.array([estimator.predict_proba(X) for estimator in model.estimators_])
     assert_allclose(model.oob_decision_function_, (votes * left_out).sum(0) / left_out.sum(0))
@@ -137,7 +138,7 @@ def test_leaves_are_smoothed_only_where_labels_are_noisy(rng):
     X = rng.normal(size=(12_000, 3))
     clean = X[:, 0] > 0.5
     y = clean ^ (rng.random(12_000) < 0.25)
-    assert forest().fit(X[:6000], clean[:6000]).estimators_[0].leaf_smoothing == 0
+    assert forest().fit(X[:6000], clean[:6000]).estimators_[0].leaf_smoothing <= 1
     chosen, plain = (forest(leaf_smoothing=s).fit(X[:6000], y[:6000]) for s in ("auto", 0))
     assert chosen.estimators_[0].leaf_smoothing >= 8
     assert chosen.score(X[6000:], y[6000:]) > plain.score(X[6000:], y[6000:]) + 0.01

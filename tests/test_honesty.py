@@ -121,13 +121,14 @@ def test_out_of_bag_accuracy_with_many_levels(effect, rng):
     assert loss < np.log(2) + (-0.005 if effect else 0.01)
 
 
+@pytest.mark.filterwarnings("ignore:.*were in every tree's sample")
 @pytest.mark.parametrize(
     ("model", "n_rows", "n_columns", "n_levels"),
     [
         (NeuralDecisionForestRegressor(oob_score=True), 5000, 5, 400),
         (NeuralDecisionForestRegressor(oob_score=True), 2000, 3, 25),
         (NeuralDecisionBoostingRegressor(), 300, 8, 30),
-        (NeuralDecisionBoostingRegressor(), 2000, 1, 80),
+        (NeuralDecisionBoostingRegressor(), 2000, 1, 40),
     ],
 )
 def test_out_of_bag_r2_with_many_levels(model, n_rows, n_columns, n_levels, rng):
@@ -136,7 +137,8 @@ def test_out_of_bag_r2_with_many_levels(model, n_rows, n_columns, n_levels, rng)
         X, means = with_levels(n_rows + 5000, n_columns, n_levels, 0.35, rng)
         y = rng.normal(means)
         model.set_params(random_state=seed).fit(X[:n_rows], y[:n_rows])
-        out_of_bag = r2_score(y[:n_rows], model.oob_prediction_)
+        is_judged = ~np.isnan(model.oob_prediction_)
+        out_of_bag = r2_score(y[:n_rows][is_judged], model.oob_prediction_[is_judged])
         gaps.append(out_of_bag - model.score(X[n_rows:], y[n_rows:]))
     assert abs(np.mean(gaps)) < 0.06
 

@@ -53,6 +53,16 @@ def test_equal_rows_are_observations(regressor, n_copies, kind, rng):
     assert regressor(random_state=0).fit(X, prices).score(X, prices) > 0.98
 
 
+@both_regressors
+@pytest.mark.parametrize("usual", [np.nan, 0])
+def test_rows_that_lack_a_measurement_are_no_copies_of_each_other(regressor, usual, rng):
+    towns, lacks = rng.integers(12, size=900), rng.random(900) < 0.3
+    sizes = np.where(lacks, usual, rng.uniform(1, 2, 900))
+    X = pd.DataFrame({"town": pd.Categorical(towns), "size": sizes})
+    y = rng.normal(size=12)[towns] + 2 * lacks
+    assert regressor(random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.995
+
+
 @pytest.mark.parametrize(
     "model",
     [

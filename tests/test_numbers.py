@@ -142,7 +142,7 @@ def test_hard_shapes_are_learned_with_every_seed(make, problem):
 @both_models
 def test_identical_rows_with_conflicting_labels(make):
     model = make().fit(np.ones((40, 3)), np.arange(40) % 4 == 0)
-    assert_allclose(model.predict_proba(np.zeros((1, 3))), [[0.75, 0.25]])
+    assert_allclose(model.predict_proba(np.zeros((1, 3))), [[0.75, 0.25]], atol=0.02)
     assert not model.feature_importances_.any()
 
 

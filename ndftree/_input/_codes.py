@@ -39,7 +39,7 @@ def _are_neighbours_alike(column: Coded, order: list[int], targets: Targets) -> 
         return False
     of_equals = np.sum(sums**2) - targets.rank * squared_weights.sum()
     of_equals /= max(np.sum(sizes**2 - squared_weights), 1e-9)
-    products = np.sum(sums[1:] * sums[:-1])
-    of_neighbours = products / (sizes[1:] @ sizes[:-1])
-    error = np.sqrt(targets.rank * (squared_weights[1:] @ squared_weights[:-1]))
-    return bool(products > _LEAST_EVIDENCE * error and of_neighbours > _LEAST_LIKENESS * of_equals)
+    products = np.sum(sums[1:] * sums[:-1], axis=1)
+    of_neighbours = products.sum() / (sizes[1:] @ sizes[:-1])
+    is_evident = products.sum() > _LEAST_EVIDENCE * np.linalg.norm(products)
+    return bool(is_evident and of_neighbours > _LEAST_LIKENESS * of_equals)

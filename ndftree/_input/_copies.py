@@ -6,6 +6,7 @@ oversampling. One would then vouch for another among the held-out rows, so they 
 """
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,12 @@ from scipy import sparse
 from .._utils._typing import Array
 from ._blocks._numbers import choose_origins
 from ._categories import number_categories
-from ._columns import Kind, as_coded
+from ._columns import Coded, Kind, as_coded
 from ._reading import are_nearly_distinct
 from ._table import Table
 
 _CELLS_PER_BLOCK = 2**18
-_MOST_JUDGED_ROWS, _MOST_JUDGED_COLUMNS = 1000, 200
+_MOST_JUDGED_ROWS, _MOST_JUDGED_COLUMNS, _MOST_MEASUREMENTS = 1000, 200, 4
 # Where nearly every row has a copy, chance would give one to at most this share of them.
 _MOST_SINGLE_SHARE, _MOST_SHARE_BY_CHANCE = 0.1, 0.01
 
@@ -32,11 +33,12 @@ def merge_copies(
     Rows with different `keys` are no copies.
     """
     originals = _find_originals(table, kinds, targets.reshape(len(targets), -1), keys)
-    is_kept = originals == np.arange(len(originals))
-    kept = np.flatnonzero(is_kept)
-    if is_kept.all() or not _were_copied(table, kinds, kept, np.bincount(originals)[kept]):
+    every = np.arange(len(originals))
+    if (originals == every).all():
         return None
-    return kept, (is_kept.cumsum() - 1)[originals]
+    originals = np.where(_mark_copied(table, kinds, originals)[originals], originals, every)
+    is_kept = originals == every
+    return None if is_kept.all() else (every[is_kept], (is_kept.cumsum() - 1)[originals])
 
 
 def _find_originals(table: Table, kinds: Array, values: Array, keys: Array | None) -> Array:
@@ -56,21 +58,35 @@ def _find_originals(table: Table, kinds: Array, values: Array, keys: Array | Non
     return originals
 
 
-def _were_copied(table: Table, kinds: Array, distinct: Array, n_copies: Array) -> bool:
-    """Judge whether the distinct rows are too detailed to have been observed again."""
+def _mark_copied(table: Table, kinds: Array, originals: Array) -> Array:
+    """Mark the original rows that are too detailed to have been observed again."""
+    distinct, n_copies = np.unique(originals, return_counts=True)
     sample = table.take(distinct[:: -(-len(distinct) // _MOST_JUDGED_ROWS)])
-    n_rows, has_measurement, chance_of_twin = sample.shape[0], False, float(len(distinct))
+    n_rows, measurements, chance_of_twin = sample.shape[0], [], float(len(distinct))
+    is_copied = np.zeros(len(originals), bool)
     categorical = np.flatnonzero(kinds == Kind.CATEGORY)
     numeric = np.flatnonzero(kinds != Kind.CATEGORY)
     for column in [*categorical, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
         counts = np.bincount(as_coded(sample.column(column)).codes + 1)
         if kinds[column] != Kind.CATEGORY:
-            has_measurement |= are_nearly_distinct(np.count_nonzero(counts), n_rows)
+            if are_nearly_distinct(np.count_nonzero(counts), n_rows - counts[0]):
+                measurements.append(column)
         elif 2 * np.count_nonzero(counts) > n_rows:
-            return False  # each row describes a thing with a name, which can occur again
+            return is_copied  # each row describes a thing with a name, which can occur again
         chance_of_twin *= counts @ counts / n_rows**2
-    are_all_repeated = np.mean(n_copies == 1) <= _MOST_SINGLE_SHARE
-    return has_measurement or bool(are_all_repeated and chance_of_twin <= _MOST_SHARE_BY_CHANCE)
+    if np.mean(n_copies == 1) <= _MOST_SINGLE_SHARE and chance_of_twin <= _MOST_SHARE_BY_CHANCE:
+        return ~is_copied
+    repeated = distinct[n_copies > 1]
+    rows = table.take(repeated)
+    for column in measurements[:_MOST_MEASUREMENTS]:
+        is_copied[repeated] |= _are_measured(as_coded(rows.column(column)))
+    return is_copied
+
+
+def _are_measured(column: Coded) -> Array:
+    """Mark the cells that are neither missing nor 0, in which rows agree for good reasons."""
+    is_zero = [isinstance(value, Real) and value == 0 for value in column.values]
+    return ~np.array([*is_zero, True])[column.codes]
 
 
 def _have_twins(keys: Array) -> Array:

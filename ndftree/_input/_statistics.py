@@ -28,7 +28,7 @@ _LEAST_EVIDENCE = 2
 _LEAST_PRIOR, _MOST_PRIOR = 1e-6, 200.0
 _NORMAL_KURTOSIS = 3
 # For each block with a statistic. With twice as many rows, a level is wholly settled.
-_MOST_UNSETTLED_ROWS = 10
+_MOST_UNSETTLED_ROWS = 25
 
 
 @dataclass(frozen=True)
