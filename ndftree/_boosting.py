@@ -23,8 +23,8 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
     """Gradient boosting of shallow trees whose splits are thresholds or small neural networks.
 
     Several models, called bags, each hold out other rows and stop early on them. Each then grows
-    some more trees on all rows. Their scores are averaged. Below, a table is "large" from 100,000
-    rows up.
+    some more trees on all rows. Their scores are averaged. Below, a table is "large" from 200,000
+    rows up. The defaults move there gradually from 60,000 rows.
 
     Parameters
     ----------
@@ -65,10 +65,10 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
     n_steps : int, default=8
         The steps of training that follow a network's least-squares start.
     early_stopping : "auto" or bool, default="auto"
-        "auto" stops early from 50 rows up, or if `X_val` or `cv` is given.
+        "auto" stops early from 8 rows up, or if `X_val` or `cv` is given.
     validation_fraction : "auto" or float, default="auto"
         The share of the rows that each bag holds out. "auto" is 1 / `n_bags`, from 0.1 to 0.25,
-        and 0.1 for one bag or a large table.
+        and 0.1 for one bag or a large table. It rises to 0.25 where that is under 100 rows in all.
     n_iter_no_change : "auto" or int, default="auto"
         A bag stops after this many rounds in which its held-out loss fell by less than 0.1%, or
         0.2% for one bag or a large table. "auto" is 1.5 over the first learning rate, and at

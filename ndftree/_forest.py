@@ -36,9 +36,9 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
     n_estimators : int, default=48
         The number of trees.
     leaf_smoothing : "auto" or float, default="auto"
-        "auto" grows four pilot trees, and smooths the leaves if that clearly helps on rows which
-        they did not see. It helps where labels are noisy. It stays under a quarter of the smallest
-        class of five rows or more, as one tree draws it.
+        "auto" grows a few pilot trees, and smooths the leaves as far as that helps on rows which
+        they did not see. It helps where labels are noisy. It stays at 2, or under a quarter of the
+        smallest class of five rows or more, as one tree draws it.
     min_samples_split : "auto", int or float, default="auto"
         "auto" is twice the leaf smoothing that the pilot trees chose, since smoothing would undo
         the splits of smaller nodes. Otherwise it is 2.
@@ -51,8 +51,8 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         "auto" is (0.05, 1), rising to (1, 3) if most columns look like noise.
     bootstrap : {"auto", "balanced"} or bool, default="auto"
         Whether each tree draws its rows with replacement. "auto" does so only if `oob_score` or
-        `max_samples` is set, since trees that see every row are more accurate. If the pilot trees
-        find the labels noisy, it gives each tree a share of a large table. "balanced" draws
+        `max_samples` is set, since trees that see every row are more accurate. If the labels are
+        noisy or the columns few, it gives each tree a share of the rows. "balanced" draws
         equally many rows from each class: as many as the smallest has, or `max_samples` in all.
     max_samples : int or float, default=None
         The number or share of rows that each tree draws. None is all.
@@ -65,9 +65,10 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         "balanced_subsample" balances the rows that each tree draws.
     probability_power : "auto" or float, default="auto"
         The trees' mean probabilities are raised to this power, from 1 to 8, and rescaled to sum
-        to 1. That makes them more confident, and does not change `predict`. 1 turns it off. "auto"
-        is above 1 only if out-of-bag rows, or the pilot trees' held-out rows, clearly show that
-        the forest is under-confident. Several outputs always have 1.
+        to 1. That makes them more confident, and does not change `predict`. "auto" is above 1 only
+        if out-of-bag rows, or the pilot trees' held-out rows, clearly show that the forest is
+        under-confident. It also adds one row's worth of doubt, so that no class gets 0. With 1 the
+        probabilities are the trees' plain mean. Several outputs always have a power of 1.
 
     Attributes
     ----------
@@ -272,8 +273,8 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
     n_estimators : int, default=24
         The number of trees.
     leaf_smoothing : "auto" or float, default="auto"
-        "auto" grows four pilot trees, and takes the least smoothing that predicts about as well as
-        any, on rows which they did not see.
+        "auto" grows a few pilot trees, and takes about the smoothing that predicts best on rows
+        which they did not see.
     min_samples_split : "auto", int or float, default="auto"
         "auto" is half the leaf smoothing that the pilot trees chose, up to 48. It is at least one
         for each thousand rows, from 2 to 8.

@@ -64,7 +64,8 @@ class NeuralDecisionTreeClassifier(GrownClassifier, BaseTree):
         The penalty on the sizes of the weights, against the log-likelihood summed over the rows.
     categorical_features : list of int, str or bool, default=None
         The indices, names or mask of the columns that hold categories. A DataFrame's category and
-        text columns are categorical in any case, so scikit-learn's "from_dtype" means None.
+        text columns are categorical in any case, so scikit-learn's "from_dtype" means None. But
+        text that spells numbers or times is read as those, unless its column is named here.
     monotonic_cst : list of int, or dict of names and int, default=None
         For each column, 1 if the second class's probability may only rise with it, -1 if it may
         only fall, and otherwise 0. It needs two classes. Networks do not read such a column.

@@ -238,9 +238,9 @@ def test_rare_categories_are_learned_without_a_leak(rng):
     shops, effects = rng.integers(700, size=8000), rng.normal(size=700)
     frame, y = pd.DataFrame({"shop": shops.astype(str)}), rng.normal(effects[shops])
     model = boosting_regressor(n_bags=4).fit(frame[:2000], y[:2000])
-    # The best that can be done: a category's sum, over its count plus 1.
+    # The best that can be done: a category's sum over its count plus 1, if it may be named.
     sums, sizes = (np.bincount(shops[:2000], own, 700) for own in (y[:2000], None))
-    best = r2_score(y[2000:], (sums / (sizes + 1))[shops[2000:]])
+    best = r2_score(y[2000:], (sums * (sizes >= 3) / (sizes + 1))[shops[2000:]])
     assert model.score(frame[2000:], y[2000:]) > best - 0.02
     assert r2_score(y[:2000], model.oob_prediction_) < best + 0.02
     assert abs(model.predict(pd.DataFrame({"shop": ["new"]}))[0]) < 0.4

@@ -95,8 +95,8 @@ def test_leaves_are_smoothed_towards_their_parents():
     X, y = np.repeat(np.eye(2), [30, 10], axis=0), np.repeat([0.0, 4.0], [30, 10])
     model = tree_regressor(leaf_smoothing=10).fit(X, y)
     low, high = model.predict(np.eye(2))
-    # Each leaf moves as if it had 10 more rows of one value, which is such that the total holds.
-    assert (30 + 10) * low - 30 * 0 == pytest.approx((10 + 10) * high - 10 * 4)
+    # At least as far as 10 more rows of the parent's mean would move it, and the total holds.
+    assert (30 * 0 + 10 * 1) / 40 <= low < 1 < high < 4
     assert 30 * low + 10 * high == pytest.approx(y.sum())
 
 

@@ -129,18 +129,18 @@ def _smooth_classes(
             return pilots.trees
         return [make_tree(t.n_features, t.n_classes, t._arrays, smoothing) for t in pilots.trees]
 
+    def row_losses(pilots: Pilots, smoothing: float) -> Array:
+        source = RowSubset(pilots.source, pilots.held["row"])
+        return forest_losses(smoothed(pilots, smoothing), source, pilots.held, n_threads)
+
     smoothings, losses = [], []
     for smoothing in sorted({min(candidate, most) for candidate in _SMOOTHINGS}):
-        total = 0.0
-        for pilots in turns:
-            source = RowSubset(pilots.source, pilots.held["row"])
-            trees = smoothed(pilots, smoothing)
-            total += forest_losses(trees, source, pilots.held, n_threads).sum()
         smoothings.append(smoothing)
-        losses.append(total)
-        if total > min(losses) + _HOPELESS_NATS:
+        losses.append(np.concatenate([row_losses(pilots, smoothing) for pilots in turns]))
+        regrets = _measure_regrets(np.array(losses))
+        if regrets[-1] > _HOPELESS_NATS:
             break
-    chosen = min(_weigh_smoothings(smoothings, np.array(losses)), most)
+    chosen = min(_weigh_smoothings(smoothings, regrets), most)
 
     def votes_of(pilots: Pilots) -> Votes:
         count, every = len(pilots.trees), np.arange(len(pilots.held))
@@ -148,6 +148,16 @@ def _smooth_classes(
         return Votes.of(trees, [pilots.source] * count, pilots.held, [every] * count, n_threads)
 
     return chosen, Votes.join(list(map(votes_of, turns)))
+
+
+def _measure_regrets(losses: Array) -> Array:
+    """Return by how many nats each row of losses trails the best.
+
+    A few unsmoothed trees give rough estimates, so a nat is at least half a standard error.
+    """
+    gaps = losses - losses[losses.sum(axis=1).argmin()]
+    errors = gaps.std(axis=1) * math.sqrt(gaps.shape[1])
+    return gaps.sum(axis=1) / np.maximum(errors / 2, 1)
 
 
 def _most_smoothing(sampler: Sampler) -> float:
