@@ -121,6 +121,17 @@ def test_a_large_table_is_judged_on_some_of_its_rows():
     assert coverage(new_y, model.predict_quantiles(new_X, LEVELS)) == pytest.approx(0.9, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("model", "n"), [(forest_regressor(24), 5000), (tree_regressor(topology="threshold"), 100_000)]
+)
+def test_intervals_are_not_far_too_wide_where_there_is_no_noise(model, n, rng):
+    """All the error is then the model's, and it falls with further trees and rows."""
+    X = rng.normal(size=(n + 4000, 5))
+    y = X[:, 0] + X[:, 1] ** 2
+    quantiles = model.fit(X[:n], y[:n]).predict_quantiles(X[n:], LEVELS)
+    assert 0.88 < coverage(y[n:], quantiles) < 0.945
+
+
 @pytest.mark.parametrize("make", [partial(forest_regressor, 24), tree_regressor])
 @pytest.mark.parametrize("column", [0, 3], ids=["moves the mean too", "moves only the noise"])
 def test_quiet_and_noisy_rows_are_each_covered(make, column, rng):
@@ -163,11 +174,13 @@ def test_quantiles_of_mostly_zeros_are_zero_where_they_should_be(rng):
 
 def test_quantiles_of_ratings_are_ratings(rng):
     X, new_X = rng.normal(size=(2, 2000, 3))
-    y = np.clip(np.round(3 + X[:, 0] + 0.6 * rng.normal(size=2000)), 1, 5)
+    means = 3 + np.array([X[:, 0], new_X[:, 0]])
+    y, new_y = np.clip(np.round(means + 0.6 * rng.normal(size=(2, 2000))), 1, 5)
     quantiles = forest_regressor(24).fit(X, y).predict_quantiles(new_X, LEVELS)
     truth = np.clip(np.round(norm.ppf(LEVELS, 3 + new_X[:, :1], 0.6)), 1, 5)
     assert np.isin(quantiles, range(1, 6)).mean() > 0.98
-    assert np.mean(quantiles == truth) > 0.85
+    assert np.mean(quantiles == truth) > 0.8
+    assert pinball_loss(new_y, quantiles) < 1.1 * pinball_loss(new_y, truth)
 
 
 def test_rare_exact_values_are_not_moved_onto_common_ones():

@@ -13,6 +13,8 @@ from .._utils._typing import Array
 Reached = tuple[Array, Array]
 # Of the squared errors, however much the trees disagree.
 _LEAST_KEPT_SHARE = 0.25
+# The rows with the largest errors count no more than the row at this quantile.
+_FULL_COUNT_LEVEL = 0.8
 
 
 def reach_leaves(tree: Tree, source: FeatureSource, rows: Array) -> Reached:
@@ -48,18 +50,28 @@ class Errors:
         # The root of a few trees' variance is too small, by about this factor.
         return np.sqrt(self.variances) / (1 - 1 / (4 * counts - 3))
 
-    def residuals(self, n_trees: int, ceilings: Array) -> Array:
+    def residuals(self, n_trees: int) -> Array:
         """Return the mean errors, scaled to the size that they would have in the whole forest.
 
-        A mean of fewer trees varies more. Errors beyond `ceilings` have no say in how much.
+        A mean of fewer trees varies more. A few large errors, on which the trees often agree, must
+        not decide by how much.
         """
-        is_usual = (self.counts > 1)[:, None] & (np.abs(self.means) <= ceilings)
+        sizes = (self.means**2 + self.variances) * (self.counts > 1)[:, None]
+        weights = np.column_stack(list(map(_damp_largest, sizes.T)))
         excesses = (1 / np.maximum(self.counts, 1) - 1 / n_trees)[:, None]
-        squares, variances = self.means**2 * is_usual, self.variances * is_usual
-        # Both are sums over the usual rows.
+        squares, variances = self.means**2 * weights, self.variances * weights
+        # Both are weighted sums over the rows.
         in_forest = np.maximum(
             (squares - excesses * variances).sum(axis=0), _LEAST_KEPT_SHARE * squares.sum(axis=0)
         )
         in_few_trees = in_forest + excesses * variances.sum(axis=0)
         shares = np.divide(in_forest, in_few_trees, np.ones(squares.shape), where=in_few_trees > 0)
         return self.means * np.sqrt(shares)
+
+
+def _damp_largest(sizes: Array) -> Array:
+    """Return a weight for each row, which is 0 if its size is."""
+    if not sizes.any():
+        return sizes
+    limit = np.quantile(sizes[sizes > 0], _FULL_COUNT_LEVEL)
+    return (sizes > 0) * limit / np.maximum(sizes, limit)

@@ -9,7 +9,6 @@ import numpy as np
 
 from .._core._source import FeatureSource
 from .._core._tree import Tree
-from .._input._numbers import usual_range
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
 from .._view import TreeView
@@ -56,7 +55,7 @@ def measure_errors(
         verdicts = _judge_pilots(job, sampler, seeds[0], min(len(trees), _MOST_PILOTS), n_threads)
         rows, said = map(np.concatenate, zip(*verdicts, strict=True))
     errors = Errors.of(rows, targets[rows] - said, len(targets))
-    residuals = errors.residuals(len(trees), np.ptp(usual_range(targets), axis=0))
+    residuals = errors.residuals(len(trees))
     held = np.flatnonzero(errors.counts)
     return HeldOutErrors(held, residuals[held], errors.disagreements()[held])
 
@@ -83,10 +82,12 @@ def _judge_trees(
 def _judge_pilots(
     job: GrowthJob, sampler: Sampler, seed: int, count: int, n_threads: int
 ) -> list[_Verdict]:
-    verdicts = []
+    """The pilots grow on all other rows, since on fewer they would err more than the model does."""
+    verdicts, n_rows = [], len(sampler.samples)
     for fold in range(_N_FOLDS):
-        pilots = grow_pilots(job, sampler, seed, count, n_threads, fold=fold)
-        verdicts += [_judge(tree, pilots.source, pilots.held["row"]) for tree in pilots.trees]
+        pilots = grow_pilots(job, sampler, seed, count, n_threads, n_rows, fold)
+        rows = pilots.held["row"][:_MOST_JUDGING_ROWS]
+        verdicts += [_judge(tree, pilots.source, rows) for tree in pilots.trees]
         if (fold + 1) * len(pilots.held) >= _ENOUGH_JUDGING_ROWS:
             break
     return verdicts
