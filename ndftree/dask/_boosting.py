@@ -53,8 +53,8 @@ def _boost(plan: _Plan, number: int, sample: Part | None) -> BagResult:
     job = plan.job
     if sample is not None:
         model = plan.new_model()
-        own = model._plan(_read(model, sample, True), Stopping(), plan.seed, N_THREADS)
-        job = replace(own, objective=job.objective)  # every bag starts from the one baseline
+        job = model._plan(_read(model, sample, True), Stopping(), plan.seed, N_THREADS)
+        job = replace(job, objective=plan.job.objective)  # every bag starts from the one baseline
     return boost_bag(number, job)
 
 

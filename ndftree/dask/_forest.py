@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-from dask.base import compute
 from dask.delayed import delayed
 from sklearn.base import clone, is_regressor
 
@@ -24,6 +23,8 @@ Forest = TypeVar("Forest", bound=BaseForest)
 _TREES_PER_SAMPLE = 2
 # The rows that a regressor sets aside for its quantiles. More would add little.
 _MOST_HELD_ROWS, _MOST_HELD_SHARE = 20_000, 0.1
+# Of a sample. With more copies than that leaves, rows cannot be set aside one by one.
+_LEAST_DISTINCT_SHARE = 0.98
 
 
 def _plan(forest: BaseForest, sample: Part, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -47,60 +48,89 @@ def _grow(forest: BaseForest, plan: Any, sample: Part, seeds: list[int]) -> list
     return job.grow(seeds, N_THREADS)
 
 
-def _assemble(forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int]) -> Forest:
+def _read(forest: BaseForest, plan: Any, sample: Part) -> tuple[TrainingSet, GrowthJob]:
+    """Read rows that only judge. They need not be `max_samples` many, nor hold a count above 0."""
+    reader = clone(forest).set_params(max_samples=None, criterion="squared_error")
+    return _prepare(reader, plan, sample)[:2]
+
+
+def _join(*groups: list[Tree]) -> list[Tree]:
+    return [tree for group in groups for tree in group]
+
+
+def _finish(forest: BaseForest, plan: Any, trees: list[Tree], sample: Part) -> list[Tree]:
+    return forest._finish_trees(trees, _read(forest, plan, sample)[0], N_THREADS)
+
+
+def _assemble(forest: Forest, plan: Any, trees: list[Tree], seeds: list[int]) -> Forest:
     fitted, (inputs, parameters) = clone(forest), plan
     fitted.__dict__.update(inputs, _draw=None)
-    trees = [tree for own in grown for tree in own]
     fitted.estimators_ = fitted._wrap(trees, seeds, parameters, None)
     fitted._keep_plan(parameters)
     return fitted
 
 
 def _with_own_rows(
-    forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int], sample: Part
+    forest: Forest, plan: Any, trees: list[Tree], seeds: list[int], sample: Part
 ) -> Forest:
-    """All trees share one sample, so its held-out rows serve as they do in a local fit."""
-    fitted = _assemble(forest, plan, grown, seeds)
-    fitted._keep_held_out_rows(*_prepare(forest, plan, sample), seeds, N_THREADS)
+    """All trees share one sample, so it finishes and judges them as in a local fit."""
+    training, job, sampler = _prepare(forest, plan, sample)
+    fitted = _assemble(forest, plan, forest._finish_trees(trees, training, N_THREADS), seeds)
+    fitted._keep_held_out_rows(training, job, sampler, seeds, N_THREADS)
     return fitted
 
 
-def _with_new_rows(
-    forest: Forest, plan: Any, grown: list[list[Tree]], seeds: list[int], held: Part | None
+def _with_quantiles(
+    forest: Forest, plan: Any, trees: list[Tree], seeds: list[int], first: Part, held: Part | None
 ) -> Forest:
-    """The quantiles come from rows that are in no sample, so their errors are those of new rows."""
-    fitted: Any = _assemble(forest, plan, grown, seeds)
-    if held is not None and held.weights.any():
-        # These rows need not be as many as `max_samples`, nor hold a count above 0.
-        reader = clone(forest).set_params(max_samples=None, criterion="squared_error")
-        training, job, _ = _prepare(reader, plan, held)
-        # The categories' statistics hold none of these rows, so they need no folds.
-        job = replace(job, out_of_fold=None)
-        trees, means = fitted._trees(), np.empty(training.targets.shape)
-        fitted._write_outputs(training.source, means, N_THREADS)
-        views = list(map(TreeView, trees))
-        disagreements = measure_disagreements(views, training.source, means, N_THREADS)
-        errors = HeldOutErrors(np.arange(len(means)), training.targets - means, disagreements)
-        fitted._quantiles = Quantiles.of(trees, training, job, errors, seeds[0], N_THREADS)
+    """Judge the trees on the rows that are in no sample, or else pilot trees on the first."""
+    fitted: Any = _assemble(forest, plan, trees, seeds)
+    training, job, sampler = _prepare(forest, plan, first)
+    # A held row's copy in a sample would make its error too small.
+    has_copies = len(training.kept) < _LEAST_DISTINCT_SHARE * np.count_nonzero(first.weights)
+    if held is not None and held.weights.any() and not has_copies:
+        fitted._quantiles = _summarise(fitted, *_read(forest, plan, held), seeds[0])
+    if fitted._quantiles is None:
+        fitted._keep_held_out_rows(training, job, Sampler(sampler.samples), seeds, N_THREADS)
     return fitted
+
+
+def _summarise(
+    fitted: BaseForest, held: TrainingSet, job: GrowthJob, seed: int
+) -> Quantiles | None:
+    trees, means = fitted._trees(), np.empty(held.targets.shape)
+    fitted._write_outputs(held.source, means, N_THREADS)
+    views = list(map(TreeView, trees))
+    disagreements = measure_disagreements(views, held.source, means, N_THREADS)
+    errors = HeldOutErrors(np.arange(len(means)), held.targets - means, disagreements)
+    # The categories' statistics hold none of these rows, so they need no folds.
+    return Quantiles.of(trees, held, replace(job, out_of_fold=None), errors, seed, N_THREADS)
 
 
 def fit_trees(forest: Forest, rows: Population, max_rows: int) -> Forest:
-    has_numbers, is_balanced = is_regressor(forest), forest.get_params()["bootstrap"] == "balanced"
-    seeds, held = draw_seeds(forest.random_state, forest.n_estimators), None
+    seeds = draw_seeds(forest.random_state, forest.n_estimators)
     groups = [seeds[at : at + _TREES_PER_SAMPLE] for at in range(0, len(seeds), _TREES_PER_SAMPLE)]
-    if is_whole := len(rows) <= max_rows:
-        samples = [rows.sample(max_rows, seeds[0], is_balanced)] * len(groups)
-    else:
-        if has_numbers:
-            n_held = min(_MOST_HELD_ROWS, max_rows, int(_MOST_HELD_SHARE * len(rows)))
-            held = rows.hold_out(n_held, seeds[0])
-        samples = [rows.sample(max_rows, own[0], is_balanced) for own in groups]
-    blank = delayed(clone(forest), traverse=False)
-    plan = delayed(_plan)(blank, samples[0], seeds[0])
-    growing = [delayed(_grow)(blank, plan, *job) for job in zip(samples, groups, strict=True)]
-    if is_whole:
-        return delayed(_with_own_rows)(blank, plan, growing, seeds, samples[0]).compute()
-    if not has_numbers:
-        return _assemble(forest, *compute(plan, growing, seeds))
-    return _with_new_rows(forest, *compute(plan, growing, seeds, held))
+    blank, is_balanced = delayed(clone(forest), traverse=False), forest.bootstrap == "balanced"
+
+    def grow(samples: list[Any]) -> tuple[Any, Any]:
+        plan = delayed(_plan)(blank, samples[0], seeds[0])
+        growing = [delayed(_grow)(blank, plan, *job) for job in zip(samples, groups, strict=True)]
+        return plan, delayed(_join)(*growing)
+
+    def draw_samples() -> list[Any]:
+        return [rows.sample(max_rows, group[0], is_balanced) for group in groups]
+
+    if len(rows) <= max_rows:
+        whole = rows.sample(max_rows, seeds[0], is_balanced)
+        return delayed(_with_own_rows)(blank, *grow([whole] * len(groups)), seeds, whole).compute()
+    if not is_regressor(forest):
+        return delayed(_assemble)(blank, *grow(draw_samples()), seeds).compute()
+
+    for_totals = rows.sample_for_totals(max_rows, seeds[0])
+    held = rows.hold_out(
+        min(_MOST_HELD_ROWS, max_rows, int(_MOST_HELD_SHARE * len(rows))), seeds[0]
+    )
+    samples = draw_samples()
+    plan, trees = grow(samples)
+    trees = delayed(_finish)(blank, plan, trees, for_totals)
+    return delayed(_with_quantiles)(blank, plan, trees, seeds, samples[0], held).compute()
