@@ -204,7 +204,8 @@ def test_a_frame_that_is_sorted_by_label(client, rng):
     rows = test.drop(columns="label")
     assert model.score(rows, test["label"]) > local.score(rows, test["label"]) - 0.03
     assert model.predict(frame[:1].drop(columns="label"))[0] == "rare"
-    assert_allclose(model.estimators_[5].tree_.value[0], local.estimators_[0].tree_.value[0], 1e-5)
+    shares = train["label"].value_counts(normalize=True).sort_index()
+    assert_allclose(np.mean([own.tree_.value[0][0] for own in model], axis=0), shares, atol=0.01)
     assert {own.tree_.n_node_samples[0] <= 1000 for own in model.estimators_} == {True}
     assert_same_trees(pickle.loads(pickle.dumps(model)), model)
 
@@ -329,6 +330,7 @@ def numbers(n=400):
 CASES = {
     "numbers": (regressor, {}, lambda Y: Y[:, 0]),
     "several outputs": (regressor, {}, lambda Y: Y),
+    "heavy tail": (regressor, {}, lambda Y: np.exp(3 * (Y[:, 0] - 20) * (Y[:, 0] * 1e3 % 1))),
     "poisson": (regressor, {"criterion": "poisson"}, lambda Y: Y[:, 0].round()),
     "monotonic": (regressor, {"monotonic_cst": [1, 0, -1]}, lambda Y: Y[:, 0]),
     "monotonic classes": (forest, {"monotonic_cst": [1, 0, -1]}, lambda Y: Y[:, 0] > 20),
@@ -346,6 +348,8 @@ def test_both_ways_to_fit_give_the_local_model(client, case):
     assert_same_trees(shared, local)
     model = ndftree.dask.fit(make(4, **parameters), lazy, da.from_array(y, (90, 1)[: y.ndim]))
     assert_same_trees(model, local)
+    if make is forest:
+        assert_array_equal(model.predict_proba(X), local.predict_proba(X))
     for own in (shared, model) if make is regressor else ():
         assert_array_equal(own.predict_quantiles(X, 0.9), local.predict_quantiles(X, 0.9))
     found = ndftree.dask.predict(model, lazy)
@@ -375,7 +379,7 @@ def test_no_sample_has_a_row_that_was_held_out():
     ids = da.arange(1000, chunks=300)
     rows = _sampling.Population(_sampling.partitions(ids[:, None], ids % 3 - 1, None, True), True)
     held, rest = dask.compute(rows.hold_out(100, 0), rows.sample(1000, 0, False))
-    assert len(held.y) == 99
+    assert len(held.y) == 100
     assert_array_equal(np.sort(np.append(held.X, rest.X)), np.arange(1000))
 
 
@@ -395,7 +399,7 @@ def test_intervals_from_samples_cover_new_rows():
 def test_every_sample_has_the_rare_counts():
     X, y = da.from_array(numbers(5000)[0], 1000), np.zeros(5000)
     y[:5] = 3
-    model = regressor(criterion="poisson", bootstrap=False, leaf_smoothing=0)
+    model = regressor(criterion="poisson", bootstrap=False)
     fitted = ndftree.dask.fit(model, X, da.from_array(y), max_rows=100)
     assert_allclose([own.tree_.value[0].item() for own in fitted], y.mean(), rtol=0.05)
     y[4000] = -1
@@ -460,7 +464,7 @@ def test_both_ways_to_boost_give_the_local_model(client, loss, target):
     (X, y), weights = shops(400), pd.Series(np.arange(400) % 5)
     y, oob = target(y), "oob_decision_function_" if loss == "log_loss" else "oob_prediction_"
     local = booster(loss).fit(X, y, weights)
-    assert len(view_of(local).inputs.encoder.categories[1].categories) > 30
+    assert view_of(local).inputs.encoder.categories[1].statistic
     with joblib.parallel_config(backend="dask"):
         shared = booster(loss).fit(X, y, weights)
     lazy = [dd.from_pandas(own, 3) for own in (X, y, weights)]

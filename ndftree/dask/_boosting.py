@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from dask.delayed import delayed
 from sklearn.base import clone
 
 from .._base import INPUT_ATTRIBUTES, TrainingSet
 from .._base._boosted import BoostedEstimator, Stopping
-from .._fit._boosting import BagResult, BoostingJob
+from .._fit._boosting import BagResult, BoostingJob, Labelled
 from .._fit._cluster import boost_bag
 from .._utils._parameters import draw_seeds
 from ._sampling import N_THREADS, Part, Population
@@ -45,7 +46,7 @@ def _plan(blank: BoostedEstimator, sample: Part, seed: int) -> _Plan:
 
 
 def _summarise(plan: _Plan) -> tuple[list[int], bool]:
-    return plan.job.seeds, bool(plan.job.cross_fitter.learned)
+    return plan.job.seeds, plan.job.objective.predicts_mean
 
 
 def _boost(plan: _Plan, number: int, sample: Part | None) -> BagResult:
@@ -58,12 +59,26 @@ def _boost(plan: _Plan, number: int, sample: Part | None) -> BagResult:
     return boost_bag(number, job)
 
 
-def _assemble(plan: _Plan, done: list[BagResult], is_whole: bool) -> Any:
+def _match_total(model: BoostedEstimator, sample: Part) -> None:
+    """The bags keep the totals of the rows that they grew on, which most rows are not among."""
+    rows, boosting = _read(model, sample, continues=True), model._boosting
+    if boosting.link == "exp":
+        model._match_total(Labelled(rows.source, rows.targets, rows.weights), N_THREADS)
+    else:
+        means = np.empty(rows.targets.shape)
+        model._write_outputs(rows.source, means, N_THREADS)
+        lack = np.average(rows.targets - means, axis=0, weights=rows.weights)
+        model._boosting = replace(boosting, baseline=boosting.baseline + lack)
+
+
+def _assemble(plan: _Plan, done: list[BagResult], is_whole: bool, for_totals: Part | None) -> Any:
     model = plan.new_model()
     model._keep_bags(plan.job, done, N_THREADS)
     if is_whole:
         model._keep_out_of_bag(plan.job, done, plan.training)
         model._origin = plan.seed, model._checksum(plan.job)
+    if for_totals is not None:
+        _match_total(model, for_totals)
     return model
 
 
@@ -71,14 +86,12 @@ def fit_bags(model: BoostedEstimator, rows: Population, max_rows: int) -> Any:
     seed, is_whole = draw_seeds(model.random_state, 1)[0], len(rows) <= max_rows
     blank = delayed(clone(model), traverse=False)
     plan = delayed(_plan)(blank, rows.sample(max_rows, seed, False), seed).persist()
-    seeds, has_statistics = delayed(_summarise)(plan).compute()
-    # Target statistics hold the first sample's labels. Another sample shares some rows with it,
-    # and its bag would find those rows' own labels among their features.
-    shares_sample = is_whole or has_statistics
-    done = [
-        delayed(_boost)(
-            plan, n, None if shares_sample or not n else rows.sample(max_rows, own, False)
-        )
-        for n, own in enumerate(seeds)
-    ]
-    return delayed(_assemble)(plan, done, is_whole).compute()
+    seeds, predicts_mean = delayed(_summarise)(plan).compute()
+    done = []
+    for number, bag_seed in enumerate(seeds):
+        sample = None if is_whole or number == 0 else rows.sample(max_rows, bag_seed, False)
+        done.append(delayed(_boost)(plan, number, sample))
+    for_totals = None
+    if predicts_mean and not is_whole:
+        for_totals = rows.sample_for_totals(max_rows, seed)
+    return delayed(_assemble)(plan, done, is_whole, for_totals).compute()

@@ -29,8 +29,8 @@ def fit(
     data, or else to that of joblib's Dask backend, or else to Dask's current scheduler.
 
     With more than ``max_rows`` rows, a regression forest sets up to a tenth of them aside for
-    ``predict_quantiles``, and no tree grows on those. Bags share one sample if they take target
-    statistics, which they do of categories with many levels.
+    ``predict_quantiles``, and no tree grows on those. A regressor is then adjusted on a further
+    sample, so that it predicts the total of all the targets.
 
     Parameters
     ----------

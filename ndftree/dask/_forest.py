@@ -21,6 +21,7 @@ from ._sampling import N_THREADS, Part, Population
 Forest = TypeVar("Forest", bound=BaseForest)
 
 _TREES_PER_SAMPLE = 2
+_MOST_ADJUSTMENTS = 8
 # The rows that a regressor sets aside for its quantiles. More would add little.
 _MOST_HELD_ROWS, _MOST_HELD_SHARE = 20_000, 0.1
 # Of a sample. With more copies than that leaves, rows cannot be set aside one by one.
@@ -59,7 +60,13 @@ def _join(*groups: list[Tree]) -> list[Tree]:
 
 
 def _finish(forest: BaseForest, plan: Any, trees: list[Tree], sample: Part) -> list[Tree]:
-    return forest._finish_trees(trees, _read(forest, plan, sample)[0], N_THREADS)
+    """Samples have more than their share of huge targets, which one adjustment may not undo."""
+    rows = _read(forest, plan, sample)[0]
+    for _ in range(_MOST_ADJUSTMENTS):
+        before, trees = trees, forest._finish_trees(trees, rows, N_THREADS)
+        if trees is before:
+            break
+    return trees
 
 
 def _assemble(forest: Forest, plan: Any, trees: list[Tree], seeds: list[int]) -> Forest:

@@ -17,6 +17,11 @@ from ._printed import restore_objects
 from ._strata import PartitionCounts, measure_units, read_strata
 
 _LEAST_ROWS_PER_CLASS = 32
+# In ordinary rows; and as a share of the sample, for all classes together.
+_LEAST_WEIGHT_OF_CLASS, _MOST_ADDED_WEIGHT = 5, 0.05
+# Enough to learn what marks them. A row alone in its leaf sets the value whatever its weight, so
+# more would bias the predictions.
+_LEAST_ROWS_PER_SIZE = 5
 # Of a sample for totals, the share that goes to all strata equally.
 _EXTRA_SHARE_FOR_TOTALS = 0.25
 # Dask runs several tasks on each worker, so a task takes one thread.
@@ -132,6 +137,12 @@ def _requests(quotas: Array, rng: np.random.Generator) -> dict[int, Request]:
     return {at: (row, int(rng.integers(2**31))) for at, row in enumerate(quotas) if row.any()}
 
 
+def _spare_tiny_classes(sizes: Array, factors: Array) -> Array:
+    """Let a class weigh as much as a few ordinary rows, since smoothing would erase less."""
+    least = min(_LEAST_WEIGHT_OF_CLASS, _MOST_ADDED_WEIGHT * sizes.sum() / len(sizes))
+    return np.maximum(factors, factors.max() * np.minimum(least / sizes, 1))
+
+
 class Population:
     """The rows that samples are drawn from. Each sample is a delayed `Part`."""
 
@@ -152,9 +163,10 @@ class Population:
     def sample(self, n_rows: int, seed: int, is_balanced: bool) -> Any:
         """Return a sample to train on."""
         rng = np.random.default_rng([seed, 1])
-        # A row alone in its leaf sets the value whatever its weight, so extra rows bias a total.
-        floor = 1 if self.has_numbers else _LEAST_ROWS_PER_CLASS
+        floor = _LEAST_ROWS_PER_SIZE if self.has_numbers else _LEAST_ROWS_PER_CLASS
         quotas, factors = self.counted.quotas(n_rows, floor, rng, is_balanced)
+        if not (self.has_numbers or is_balanced):
+            factors = _spare_tiny_classes(quotas.sum(axis=0), factors)
         return self._gather(_requests(quotas, rng), factors)
 
     def sample_for_totals(self, n_rows: int, seed: int) -> Any:
