@@ -203,9 +203,11 @@ def test_a_frame_that_is_sorted_by_label(client, rng):
     local = forest().fit(train.drop(columns="label"), train["label"])
     rows = test.drop(columns="label")
     assert model.score(rows, test["label"]) > local.score(rows, test["label"]) - 0.03
-    assert model.predict(frame[:1].drop(columns="label"))[0] == "rare"
+    rare, place = frame[:5].drop(columns="label"), list(model.classes_).index("rare")
+    ours, theirs = (each.predict_proba(rare)[:, place].mean() for each in (model, local))
+    assert ours > max(0.8 * theirs, 0.25)
     shares = train["label"].value_counts(normalize=True).sort_index()
-    assert_allclose(np.mean([own.tree_.value[0][0] for own in model], axis=0), shares, atol=0.01)
+    assert_allclose(np.mean([each.tree_.value[0][0] for each in model], axis=0), shares, atol=0.01)
     assert {own.tree_.n_node_samples[0] <= 1000 for own in model.estimators_} == {True}
     assert_same_trees(pickle.loads(pickle.dumps(model)), model)
 

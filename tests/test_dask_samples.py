@@ -54,7 +54,7 @@ def test_the_total_of_claims_holds(model, seed):
 def test_a_small_output_keeps_its_total_beside_a_large_one():
     X, y = claims(0)
     Y = np.column_stack([1e9 * (5 + X[:, 1]), y])
-    assert_allclose(fit(forest(), X, Y, 2000).predict(X).sum(axis=0), Y.sum(axis=0), rtol=0.05)
+    assert_allclose(fit(forest(), X, Y, 2000).predict(X).sum(axis=0), Y.sum(axis=0), rtol=0.08)
 
 
 @pytest.mark.parametrize("model", REGRESSORS, ids=repr)

@@ -49,6 +49,8 @@ def as_category(value: Any) -> Category:
 
 def tidy(text: str) -> str:
     """Remove the differences that a reader cannot see: in spaces, and in how accents are stored."""
+    if text.isascii() and text.isprintable() and " " not in text:
+        return text  # most codes, for which the rest takes ten times as long
     return SPACES.sub(" ", unicodedata.normalize("NFC", text)).strip()
 
 
@@ -108,7 +110,8 @@ class Vocabulary:
             )
         if np.inf in values or -np.inf in values:
             raise ValueError(f"{name} contains infinity.")
-        levels = [self.level_of(value) for value in [*values, None]]
+        exact = self._levels
+        levels = [exact[v] if v in exact else self.level_of(v) for v in [*values, None]]
         if self.is_lenient and column.values and _is_interval(column.values[0]):
             levels[:-1] = map(self._level_of_interval, column.values, levels)
         return np.array(levels)[column.codes]

@@ -12,7 +12,7 @@ from .._base._forest import BaseForest
 from .._base._quantiles import Quantiles, measure_disagreements
 from .._core._tree import Tree
 from .._fit._growth import GrowthJob
-from .._fit._judging import HeldOutErrors
+from .._fit._judging import HeldOutErrors, measure_errors
 from .._fit._sampling import Sampler
 from .._utils._parameters import draw_seeds
 from .._view import TreeView
@@ -24,7 +24,7 @@ _TREES_PER_SAMPLE = 2
 _MOST_ADJUSTMENTS = 8
 # The rows that a regressor sets aside for its quantiles. More would add little.
 _MOST_HELD_ROWS, _MOST_HELD_SHARE = 20_000, 0.1
-# Of a sample. With more copies than that leaves, rows cannot be set aside one by one.
+# If a smaller share of a sample is distinct, too many held rows would have copies in the samples.
 _LEAST_DISTINCT_SHARE = 0.98
 
 
@@ -90,7 +90,7 @@ def _with_own_rows(
 def _with_quantiles(
     forest: Forest, plan: Any, trees: list[Tree], seeds: list[int], first: Part, held: Part | None
 ) -> Forest:
-    """Judge the trees on the rows that are in no sample, or else pilot trees on the first."""
+    """Judge the trees on the rows that are in no sample, or else a forest of the first sample."""
     fitted: Any = _assemble(forest, plan, trees, seeds)
     training, job, sampler = _prepare(forest, plan, first)
     # A held row's copy in a sample would make its error too small.
@@ -98,7 +98,9 @@ def _with_quantiles(
     if held is not None and held.weights.any() and not has_copies:
         fitted._quantiles = _summarise(fitted, *_read(forest, plan, held), seeds[0])
     if fitted._quantiles is None:
-        fitted._keep_held_out_rows(training, job, Sampler(sampler.samples), seeds, N_THREADS)
+        stand_ins = job.grow(seeds, N_THREADS)
+        errors = measure_errors(stand_ins, training.targets, job, sampler, seeds, N_THREADS)
+        fitted._quantiles = Quantiles.of(trees, training, job, errors, seeds[0], N_THREADS)
     return fitted
 
 
