@@ -43,7 +43,7 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
         If it is set, the leaf that gains most is split first.
     min_samples_leaf : "auto" or int, default="auto"
         Among the rows that a tree draws. "auto" is 5, less below 100 rows, and 30 for a large
-        table.
+        table. It is at most a quarter of the smallest class of five rows or more.
     l2_regularization : "auto" or float, default="auto"
         Added to each leaf's sum of hessians. "auto" is 2, and 30 for a large table.
     max_features : "auto" or float, default="auto"

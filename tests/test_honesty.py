@@ -58,6 +58,15 @@ def test_no_class_is_ruled_out_even_where_classes_separate(classifier):
 
 
 @both_classifiers
+def test_a_class_of_five_rows_that_a_column_marks(classifier, rng):
+    X = rng.normal(size=(2000, 5))
+    X[:, 4] = np.arange(2000) % 200 == 0
+    y = np.where(X[:, 4], 2, X[:, 0] > 0)
+    model = classifier(random_state=0).fit(X[:1000], y[:1000])
+    assert model.predict_proba(X[1000::200])[:, 2].mean() > 0.5
+
+
+@both_classifiers
 @pytest.mark.parametrize("n_rows", [30, 60, 120, 250, 500])
 def test_probabilities_beat_a_random_forest_at_every_size(classifier, n_rows, rng):
     new, losses = noisy_labels(2000, rng), []

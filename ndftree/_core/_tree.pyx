@@ -49,6 +49,12 @@ cdef class Tree:
         self._link_rules()
         return self._link_votes()
 
+    def _with_smoothing(self, smoothing):
+        """Return a tree of classes with the same nodes, which need no second check."""
+        cdef Tree tree = Tree.__new__(Tree)
+        tree._link(self.n_features, self._width, self.arrays, smoothing)
+        return tree
+
     def __reduce__(self):
         arguments = self.n_features, self._width, self._arrays, self.smoothing, format_version()
         return Tree, arguments, self._columns
@@ -164,7 +170,8 @@ cdef class Tree:
     @property
     def children_right(self):
         """The right child of each node, or -1 at a leaf."""
-        return np.asarray(self.nodes)["right"].astype(np.intp)
+        # Not through the view, whose type NumPy takes long to parse.
+        return self.nodes.base["right"].astype(np.intp)
 
     @property
     def n_node_samples(self):

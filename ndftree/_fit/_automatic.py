@@ -11,6 +11,8 @@ from .._core._source import FeatureSource
 from .._input._numbers import measure_concentration
 from .._utils._typing import Array
 
+# No default gives way to a class with fewer.
+LEAST_LEARNABLE_ROWS = 5
 _MOST_TREE_INPUTS, _MOST_FOREST_INPUTS = 256, 64
 _MOST_TESTED_ROWS = 4096
 _MOST_TESTED_FEATURES = 512

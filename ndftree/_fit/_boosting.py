@@ -19,6 +19,7 @@ from .._input._numbers import measure_concentration
 from .._utils._progress import run_monitored
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
+from ._automatic import LEAST_LEARNABLE_ROWS
 from ._bags import Fold, blend, measure_largeness
 from ._binning import Binned, bin_values, choose_edges
 from ._growth import core_settings
@@ -128,6 +129,11 @@ def _tree_defaults(training: Labelled, objective: Objective) -> dict[str, float]
     for extremes, share in pulls:
         for name, extreme in extremes.items():
             defaults[name] = blend(defaults[name], extreme, share)
+    if training.targets.ndim == 1:
+        counts = np.bincount(training.targets)
+        smallest = counts[counts >= LEAST_LEARNABLE_ROWS].min(initial=n_rows)
+        # A tree draws under half of a class's rows, and must be able to give those a leaf.
+        defaults["min_samples_leaf"] = min(defaults["min_samples_leaf"], max(smallest // 4, 1))
     for name in "max_depth", "min_samples_leaf":
         defaults[name] = round(defaults[name])
     return defaults

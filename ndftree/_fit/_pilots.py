@@ -12,11 +12,11 @@ from scipy.special import xlogy
 
 from .._core._predict import predict_mean
 from .._core._source import FeatureSource, RowSubset
-from .._core._tree import Tree, make_tree
+from .._core._tree import Tree
 from .._input._numbers import deviations, measure_concentration, usual_range, winsorize
 from .._utils._typing import Array
 from .._view import TreeView
-from ._automatic import least_split_of
+from ._automatic import LEAST_LEARNABLE_ROWS, least_split_of
 from ._calibration import Votes
 from ._growth import GrowthJob
 from ._held_out import reach_leaves
@@ -35,7 +35,7 @@ _HOPELESS_NATS = 5
 _SMOOTHINGS = (0.0, 2.0, 8.0, 32.0, 128.0)
 _VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0, 32768.0)
 _MOST_UNSPLIT_VALUES = 48
-_SHARE_OF_SMALLEST_CLASS, _LEAST_LEARNABLE_ROWS = 0.25, 5
+_SHARE_OF_SMALLEST_CLASS = 0.25
 
 # Beyond plenty of rows, a tree draws the geometric mean of that number and of all.
 _PLENTY_OF_ROWS, _PLENTY_OF_NOISY_ROWS, _NOISY_SMOOTHING = 10_000, 2_000, 8
@@ -127,7 +127,7 @@ def _smooth_classes(
     def smoothed(pilots: Pilots, smoothing: float) -> list[Tree]:
         if not smoothing:
             return pilots.trees
-        return [make_tree(t.n_features, t.n_classes, t._arrays, smoothing) for t in pilots.trees]
+        return [tree._with_smoothing(smoothing) for tree in pilots.trees]
 
     def row_losses(pilots: Pilots, smoothing: float) -> Array:
         source = RowSubset(pilots.source, pilots.held["row"])
@@ -164,7 +164,7 @@ def _most_smoothing(sampler: Sampler) -> float:
     """More would erase the smallest class from a tree, and the pilots' mean loss would hide it."""
     labels, weights = sampler.samples["label"], sampler.samples["weight"]
     counts = np.bincount(labels)
-    sizes = np.minimum(counts, np.bincount(labels, weights))[counts >= _LEAST_LEARNABLE_ROWS]
+    sizes = np.minimum(counts, np.bincount(labels, weights))[counts >= LEAST_LEARNABLE_ROWS]
     drawn_share = (sampler.n_drawn or len(labels)) / len(labels)
     if sampler.balances_draw:
         return _SHARE_OF_SMALLEST_CLASS * drawn_share * len(labels) / len(sampler.strata)

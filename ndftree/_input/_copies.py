@@ -69,11 +69,11 @@ def _mark_copied(table: Table, kinds: Array, originals: Array) -> Array:
     for column in [*categorical, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
         counts = np.bincount(as_coded(sample.column(column)).codes + 1)
         if kinds[column] != Kind.CATEGORY:
-            if are_nearly_distinct(np.count_nonzero(counts), n_rows - counts[0]):
+            if are_nearly_distinct(int(np.count_nonzero(counts)), n_rows - counts[0]):
                 measurements.append(column)
         elif 2 * np.count_nonzero(counts) > n_rows:
             return is_copied  # each row describes a thing with a name, which can occur again
-        chance_of_twin *= counts @ counts / n_rows**2
+        chance_of_twin *= float(counts @ counts) / n_rows**2
     if np.mean(n_copies == 1) <= _MOST_SINGLE_SHARE and chance_of_twin <= _MOST_SHARE_BY_CHANCE:
         return ~is_copied
     repeated = distinct[n_copies > 1]

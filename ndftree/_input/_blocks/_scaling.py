@@ -83,7 +83,7 @@ class Scaler:
         replace(self, limits=None).scale_dense(np.array([lows, highs]), ends, 1)
         # Outwards to 16 bits, which take little room and give away no row's value.
         limits = np.nan_to_num(ends).astype(np.float16)
-        outwards = np.float16([[-np.inf], [np.inf]])
+        outwards = np.array([[-np.inf], [np.inf]], np.float16)
         is_inside = [limits[0] > ends[0], limits[1] < ends[1]]
         limits = np.where(is_inside, np.nextafter(limits, outwards), limits)
         return replace(self, limits=limits.astype(np.float32))
@@ -92,7 +92,9 @@ class Scaler:
         """Return a scaler whose limits also let these values through."""
         if self.limits is None:
             return self
-        both = np.vstack([self.limits, self.limited_to(lows, highs).limits])
+        others = self.limited_to(lows, highs).limits
+        assert others is not None
+        both = np.vstack([self.limits, others])
         return replace(self, limits=np.array([both.min(axis=0), both.max(axis=0)]))
 
     def pack(self) -> State:
