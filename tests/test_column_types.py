@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 import pytest
 from helpers import assert_same_trees, boosting, forest_regressor, tree, tree_regressor
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedGroupKFold
 
 from ndftree._fit._bags import read_groups
 from ndftree._input._frames import without_arrow
@@ -24,7 +26,7 @@ X = LEVELS[:, None]
 NUMBERS = [1, 2, 3]
 DECIMALS = list(map(Decimal, NUMBERS))
 FLAGS = [False, True, True]
-WORDS = ["false", "null", "true"]  # which are JSON too
+WORDS = ['"a"', '"b"', '"c"']  # which are JSON too
 BYTES = [b"a", b"b", b"\xff"]
 IDS = [uuid.UUID(int=n) for n in NUMBERS]
 DAYS = [datetime.date(2024, 1, n) for n in NUMBERS]
@@ -255,6 +257,17 @@ def test_a_fit_takes_targets_weights_and_groups_of_128_bits():
     expected = boosting(max_iter=3).fit(X, y, weights, groups=groups)
     y, weights, groups = (pl.Series(values).cast(pl.Int128) for values in (y, weights, groups))
     assert_same_trees(boosting(max_iter=3).fit(X, y, weights, groups=groups), expected)
+
+
+def test_scores_and_splitters_take_128_bits():
+    y, weights, groups = LEVELS, 1 + GAPPY, np.arange(60) // 5
+    wide = [pl.Series(values).cast(pl.Int128) for values in (y, weights, groups)]
+    frame = pl.DataFrame({"c": pl.Series(GAPPY).cast(pl.Int128)})
+    for model in tree().fit(frame, y), tree_regressor().fit(frame, y):
+        assert model.score(frame, *wide[:2]) == model.score(frame, y, weights) < 1
+    model = boosting(max_iter=3, cv=StratifiedGroupKFold(2))
+    expected = clone(model).fit(pl.DataFrame({"c": GAPPY}), y, groups=groups)
+    assert_same_trees(model.fit(frame, wide[0], groups=wide[2]), expected)
 
 
 def test_integers_beyond_64_bits_are_told_apart_or_refused():

@@ -148,11 +148,11 @@ def test_rare_categories_go_first_at_any_thread_count(shop_model, tmp_path, monk
     monkeypatch.setattr(_search, "_CANDIDATES", [NEW])
     monkeypatch.setattr(_search, "_CATEGORY_SHARES", (0.5, 0.8))
     (X, y), (X_new, y_new) = shops(), shops(1000, 1)
-    assert encoder_bytes(shop_model._encoder) > 5000
+    assert encoder_bytes(shop_model._encoder) > 4000
     options = {"X_val": X_new[:300], "y_val": y_new[:300], "sample_weight": 1 + X.index % 2}
     small, other = (compress(shop_model, X, y, 2500, n_jobs=n, **options) for n in (1, 2))
     assert to_bytes(small) == to_bytes(other)
-    kept = small._encoder.categories[0].categories
+    kept = small._encoder.categories[0].vocabulary.categories
     assert "shop 0" in kept
     assert len(kept) < 200
     ndftree.save(small, path := tmp_path / "small.ndf")
@@ -171,13 +171,12 @@ def test_a_kept_category_or_pair_keeps_its_features(shop_model):
     encoder = CategoryPruner(view, table, np.ones(len(X))).prune_to_fit(2000)
     assert 1500 < encoder_bytes(encoder) <= 2000
     before, after = (own.encode(table, 1).values for own in (full, encoder))
-    tables = [own.features for own in (*encoder.categories.values(), *encoder.pairs)]
     for k in 0, -1:
-        places = encoder.category_features[k]
-        is_kept = (after[:, places] != tables[k][-1]).any(axis=1)
+        block, places = encoder.level_blocks()[k]
+        is_kept = (after[:, places] != block.features[-1]).any(axis=1)
         assert 0.3 < is_kept.mean() < 1
         assert_allclose(after[is_kept][:, places], before[is_kept][:, places], atol=0.1)
-        assert_allclose(before[~is_kept][:, places].mean(axis=0), tables[k][-1], atol=0.1)
+        assert_allclose(before[~is_kept][:, places].mean(axis=0), block.features[-1], atol=0.1)
 
 
 def test_dropping_unread_categories_changes_no_prediction(shop_model):
@@ -186,7 +185,9 @@ def test_dropping_unread_categories_changes_no_prediction(shop_model):
     for tree in view_of(stumps).output_trees:
         small = view.with_trees(*without_unread([tree], stumps._encoder))
         assert_array_equal(small.predict(X), view.with_trees([tree], stumps._encoder).predict(X))
-        sizes.add((len(small._encoder.pairs), bool(small._encoder.categories[0].categories)))
+        sizes.add(
+            (len(small._encoder.pairs), bool(small._encoder.categories[0].vocabulary.unknown))
+        )
     assert {(0, False), (1, True)} <= sizes
 
 

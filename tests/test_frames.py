@@ -60,7 +60,9 @@ def test_pandas_polars_and_codes_give_the_same_model(rng):
     y = rng.random(120) < 0.2 + 0.2 * LEVELS
     model = forest(4).fit(pd.DataFrame(columns), y)
     assert_same_trees(model, forest(4).fit(pl.DataFrame(columns), y))
-    coded = pd.DataFrame(columns | {"word": GAPPY})
+    # Equally common categories are ordered by value, so the codes follow the alphabet.
+    codes = [None if word is None else ["", "NA", "east", "north"].index(word) for word in WORDS]
+    coded = pd.DataFrame(columns | {"word": codes})
     for chosen in ([1], [-1], ["word"], [False, True]):
         assert_same_trees(model, forest(4, categorical_features=chosen).fit(coded, y))
     for array in (coded.to_numpy(), pd.DataFrame(columns).to_numpy().tolist()):
@@ -80,11 +82,12 @@ def test_a_pyarrow_table_is_a_data_frame(values, rng):
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_text_that_differs_in_nearly_every_row_is_pointed_out(make):
-    frame = make({"word": WORDS, "price": [f"CHF {row % 110}.30" for row in range(120)]})
-    with pytest.warns(UserWarning, match="'price' of X .* nearly all its values differ") as caught:
-        tree().fit(frame, LABELS)
-    assert len(caught) == 1
-    assert tree(categorical_features=["price"]).fit(frame, LABELS).score(frame, LABELS) == 1
+    frame = make({"word": WORDS, "user": [f"user{row % 110}@example.org" for row in range(120)]})
+    for model in tree(), boosting(max_iter=2):
+        with pytest.warns(UserWarning, match="'user' of X .* nearly all its values") as caught:
+            model.fit(frame, LABELS)
+        assert [warning.filename for warning in caught] == [__file__]
+    assert tree(categorical_features=["user"]).fit(frame, LABELS).score(frame, LABELS) == 1
 
 
 def test_categories_are_matched_by_value_not_by_code():
@@ -103,9 +106,9 @@ def test_times_are_matched_across_units_and_zones():
 
 
 @every_classifier
-def test_an_unseen_category_counts_as_missing(make):
+def test_an_unseen_category_is_typical_and_not_missing(make):
     model = make().fit(pd.DataFrame({"word": WORDS}), LABELS)
-    assert model.predict(pd.DataFrame({"word": ["west", None]})).tolist() == ["gap", "gap"]
+    assert model.predict(pd.DataFrame({"word": ["west", None]})).tolist() == ["other", "gap"]
 
 
 @pytest.mark.filterwarnings("ignore:.*nearly all its values differ")
@@ -138,12 +141,8 @@ def test_many_categories_of_many_classes(rng):
     ("fitted", "given", "message"),
     [
         (WORDS, GAPPY, "'c' of X holds numbers, but its categories were text"),
-        (
-            pd.Categorical(GAPPY),
-            list(map(str, GAPPY)),
-            "holds text, but its categories were numbers",
-        ),
-        (GAPPY, WORDS, "'c' of X must hold numbers.*'east'"),
+        (pd.Categorical(GAPPY), WORDS, "'c' of X, row 1: 'east' .* held numbers"),
+        (GAPPY, WORDS, "'c' of X, row 1: 'east' .* held numbers"),
         (DAYS, GAPPY, "holds numbers, but it held dates"),
         (GAPPY, DAYS, "holds dates, but it held numbers"),
         (SPANS, DAYS, "holds dates, but it held durations"),
@@ -176,12 +175,12 @@ def test_text_in_an_array_must_be_declared():
         tree().fit([[1, "a"], [2, "b"]], [0, 1])
 
 
-def test_a_stray_word_among_numbers_is_pointed_out():
+def test_a_question_mark_among_numbers_is_missing():
     X, y = diagonal()
     frame = pd.DataFrame({"a": X[:, 0].astype(object)})
     frame.iloc[3, 0] = "?"
-    with pytest.warns(UserWarning, match=r"'a' of X is read as categories.*but for \['\?'\]"):
-        tree().fit(frame, y)
+    numbers = frame.mask(frame == "?").astype(float)
+    assert_same_trees(tree().fit(frame, y), tree().fit(numbers, y))
     assert tree(categorical_features=["a"]).fit(frame, y).get_n_leaves() == 1
     with pytest.raises(TypeError, match="a string or a number"):
         tree().fit(pd.DataFrame({"a": list(X)}), y)

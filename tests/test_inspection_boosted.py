@@ -1,7 +1,6 @@
 """Inspection of boosted models."""
 
 import re
-from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -10,9 +9,11 @@ from boosted_models import boosted, boosted_regressor, with_pairs
 from helpers import forest_regressor, noisy_numbers
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
 
 import ndftree
 from ndftree import inspection
+from ndftree._input import Encoder
 from ndftree._view import view_of
 from ndftree.inspection import describe, export_text, get_node, importances
 from ndftree.inspection._inputs import TableInputs
@@ -122,7 +123,7 @@ def test_counts_and_statistics_are_named_also_after_loading(paired, tmp_path):
     inputs = TableInputs(view_of(ndftree.load(tmp_path / "m.ndf")).inputs)
     encoded = paired._encoder.encode(paired._read(FRAME), 1).values
     features = {inputs.name(j): (j, values) for j, values in enumerate(encoded.T)}
-    assert list(features)[:4] == ["x", "count of town", "shop", "noise"]
+    assert list(features)[:4] == ["x", "count of town", "shop is 30", "noise"]
     for name, columns in ("town", ["town"]), ("(town, shop)", ["town", "shop"]):
         groups = FRAME.assign(y=TARGET).groupby(columns)["y"]
         j, values = features[f"target statistic of {name}"]
@@ -135,7 +136,7 @@ def test_counts_and_statistics_are_named_also_after_loading(paired, tmp_path):
             assert_array_equal(groups.transform("size") <= most, values <= threshold)
 
 
-def test_statistics_of_classes_are_numbered_from_the_commonest():
+def test_the_statistics_of_classes_together_give_each_share():
     labels = np.digitize(TARGET, np.quantile(TARGET, [0.2, 0.7]))
     model = boosted(max_iter=1).fit(FRAME, labels)
     inputs, encoded = (
@@ -143,15 +144,18 @@ def test_statistics_of_classes_are_numbered_from_the_commonest():
         model._encoder.encode(model._read(FRAME), 1),
     )
     features = {inputs.name(j): values for j, values in enumerate(encoded.values.T)}
-    for number, label in enumerate([1, 2, 0], 1):
+    statistics = np.column_stack([features[f"target statistic {k} of town"] for k in (1, 2)])
+    for label in range(3):
         shares = FRAME.assign(y=labels == label).groupby("town")["y"].transform("mean")
-        assert np.corrcoef(features[f"target statistic {number} of town"], shares)[0, 1] > 0.95
+        assert LinearRegression().fit(statistics, shares).score(statistics, shares) > 0.9
 
 
-@pytest.mark.parametrize("damage", [{"counted": (0,)}, {"n_counted": 0}, {"n_counted": 2**70}])
-def test_damaged_counts_are_refused(paired, damage):
+@pytest.mark.parametrize("n_counted", [-1, 0, 2**70])
+def test_damaged_counts_are_refused(paired, n_counted):
+    packed = paired._encoder.pack()
+    packed["blocks"][1]["n_counted"] = n_counted
     with pytest.raises(ValueError, match="counts are invalid"):
-        unpack_encoder(pack_encoder(replace(paired._encoder, **damage)))
+        Encoder.unpack(packed)
 
 
 def test_learning_curves(paired):

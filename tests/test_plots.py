@@ -39,7 +39,7 @@ def labeller():
 
 @pytest.fixture(scope="module")
 def classifier():
-    return forest(2, topology="mlp", weight_price=None).fit(*noisy_classes())
+    return forest(2, topology="mlp", weight_price=None, bootstrap=False).fit(*noisy_classes())
 
 
 def texts(items):

@@ -121,7 +121,8 @@ def test_softening_and_hardening_change_nothing():
 def test_sharp_routing_is_the_trees_own_with_missing_values(rng):
     X, y = noisy_classes(500)
     X[rng.random(X.shape) < 0.1] = np.nan
-    dataset = dataset_of(model := forest(3, weight_price=0.5).fit(X, y), X, y)
+    model = forest(3, weight_price=0.5, probability_power=1).fit(X, y)
+    dataset = dataset_of(model, X, y)
     trainers = tuple(SoftenedTree(own, dataset).trainer for own in trees_of(model))
     adam = dict.fromkeys(["rate", "kept", "epsilon", "mean_pace", "square_pace"], 0)
     pace = {"sharpness": 1e9, "leaf_memory": 1, "variance_weight": 1}
@@ -239,7 +240,8 @@ def test_bad_arguments():
 def test_ctrl_c(monkeypatch):
     X, y = diagonal()
     model = forest(2).fit(X, y)
+    before = model.predict_proba(X)
     monkeypatch.setattr(_tables, "count_steps", lambda n: 10**9)
     with interrupted_soon():
         ndftree.refine(model, X, y)
-    assert model.score(X, y) == 1
+    assert_array_equal(model.predict_proba(X), before)

@@ -204,7 +204,7 @@ def test_compress_and_inspection_read_the_text(make, tmp_path):
         inspection.explain(expected, real[:3], background=real[:9]).values,
     )
     inspection.write_report(model, tmp_path / "r.html", X[:20], y[:20])
-    assert (tmp_path / "r.html").read_text("utf-8").count("rows had this value") == 2
+    assert (tmp_path / "r.html").read_text("utf-8").count("had this value.</figcaption>") == 2
     importances = inspection.HeldOutImportances(tree_regressor())
     assert_array_equal(
         importances.fit(pa.table(X.assign(time=OSLO)), y).importances_mean_,
@@ -264,7 +264,7 @@ def test_an_older_model_takes_times_with_or_without_a_zone():
     state = migrate_model({"estimator": "columns", "parameters": {}, "fitted": packed}, 3)
     columns = unpack_columns(state["fitted"])
     for times in OSLO, MOMENTS, [*OSLO[:50], *MOMENTS[50:]]:
-        leaves = columns.find_leaves(view_of(model).trees[0], frame_of(times))
+        leaves = columns.find_leaves(model.tree_, frame_of(times))
         assert_array_equal(leaves, model.apply(frame_of(OSLO)))
 
 
@@ -276,4 +276,4 @@ def test_the_command_line_tells_zones_apart_too(tmp_path, monkeypatch, capsys):
     assert main(["fit", "zoned.csv", "--target", "y", "-o", "m.ndf"]) == 0
     assert main(["predict", "m.ndf", "zoned.parquet"]) == 0
     assert main(["predict", "m.ndf", "naive.csv"]) != 0
-    assert "'c' of X holds times without a time zone" in capsys.readouterr().err
+    assert "'c' holds times without a time zone" in capsys.readouterr().err

@@ -36,7 +36,7 @@ def test_layers_and_flat_indices_agree_with_the_reference(settings):
 
 def test_the_mean_of_the_leaves_is_the_prediction():
     X, y = noisy_classes(400)
-    model = forest(3, leaf_smoothing=2.0).fit(X, y)
+    model = forest(3, leaf_smoothing=2.0, probability_power=1).fit(X, y)
     votes = [
         own.leaf_table()[np.cumsum(own.is_leaf)[nodes] - 1]
         for own, nodes in zip(view_of(model).trees, model.apply(X).T, strict=True)
