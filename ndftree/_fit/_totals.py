@@ -20,6 +20,15 @@ _TOLERANCES = 0.02, 0.17
 _GREATEST_STRETCH = 0.9
 
 
+def measure_lacks(said: Array, targets: Array, weights: Array) -> Array:
+    """Return what each output's predicted total lacks, beyond what is tolerated."""
+    steps = targets - np.median(targets, axis=0)
+    lacks, distances = weights @ (targets - said), weights @ np.abs(steps)
+    evenness = distances / (weights.sum() * _mean_size(steps, weights))
+    allowed = distances * np.interp(evenness**2, [0, 1], _TOLERANCES)
+    return np.where(distances > 0, lacks - np.clip(lacks, -allowed, allowed), 0)
+
+
 def match_totals(
     trees: list[Tree], source: FeatureSource, targets: Array, weights: Array, n_threads: int
 ) -> list[Tree]:
@@ -28,13 +37,10 @@ def match_totals(
     The leaves farthest from the median move most, so ordinary rows do not pay for the huge ones.
     """
     medians = np.median(targets, axis=0)
-    steps, said = targets - medians, np.empty_like(targets)
+    said = np.empty_like(targets)
     predict_mean(trees, source, said, n_threads)
-    lacks, distances = weights @ (targets - said), weights @ np.abs(steps)
-    evenness = distances / (weights.sum() * _mean_size(steps, weights))
-    allowed = distances * np.interp(evenness**2, [0, 1], _TOLERANCES)
-    lacks -= np.clip(lacks, -allowed, allowed)
-    if not (lacks * distances).any():
+    lacks = measure_lacks(said, targets, weights)
+    if not lacks.any():
         return trees
 
     views = [TreeView(tree) for tree in trees]
