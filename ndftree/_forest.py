@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.metrics import r2_score
@@ -15,7 +15,7 @@ from ._fit._calibration import GREATEST_POWER, Doubt, out_of_bag_votes, sharpen
 from ._fit._growth import GrowthJob
 from ._fit._sampling import Sampler, sort_samples
 from ._format._state import State, get, require
-from ._input import Columns, Encoder
+from ._input import Columns
 from ._input._targets import ClassWeight
 from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from ._utils._parameters import BOOLEAN, MAPPING, NONE, Rules, number, one_of
@@ -112,7 +112,6 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
     _fitted_attributes = (*BaseForest._fitted_attributes, "probability_power_", "_doubt")
     _kind = "forest"
     _member = NeuralDecisionTreeClassifier
-    _doubt: Doubt | None
 
     def __init__(
         self,
@@ -226,30 +225,20 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         if self.probability_power != "auto":
             self.probability_power = 1.0
 
-    def _with_trees(self, trees: list[Tree], encoder: Encoder | None = None) -> Self:
-        other = super()._with_trees(trees, encoder)
-        other._doubt = self._doubt
-        return other
-
     def _as_probabilities(self, table: Array) -> Any:
-        table = sharpen(table, self.probability_power_)
-        return super()._as_probabilities(self._doubt.add_to(table) if self._doubt else table)
+        return super()._as_probabilities(sharpen(table, self.probability_power_))
 
     def _view(self) -> ModelView[Columns]:
-        return replace(super()._view(), power=self.probability_power_, doubt=self._doubt)
+        return replace(super()._view(), power=self.probability_power_)
 
     def _export(self) -> State:
-        doubt = self._doubt and self._doubt.pack()
-        return super()._export() | {"probability_power": self.probability_power_, "doubt": doubt}
+        return super()._export() | {"probability_power": self.probability_power_}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
         power = self.probability_power_ = get(state, "probability_power", float)
         greatest = GREATEST_POWER if self.n_outputs_ == 1 else 1
         require(1 <= power <= greatest, "its probability_power is out of range")
-        self._doubt = None
-        if state["doubt"] is not None:
-            self._doubt = Doubt.unpack(state["doubt"], list(map(len, self._each_classes)))
 
     def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any:
         truth, predicted = self._as_labels(targets), self._as_labels(outputs)

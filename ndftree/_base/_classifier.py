@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from .._core._source import FeatureSource
+from .._fit._calibration import Doubt
 from .._format._state import State, pack_labels, require, unpack_labels
 from .._input._frames import for_sklearn
 from .._input._targets import (
@@ -38,6 +39,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     class_weight: ClassWeight
     classes_: Any
     n_classes_: Any
+    # A forest has one, and so does a tree that was refined or compressed.
+    _doubt: Doubt | None = None
 
     @abstractmethod
     def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
@@ -72,6 +75,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         else:
             check_class_count(max(map(len, each)), len(weights))
             self._set_classes(each)
+            self.__dict__.pop("_doubt", None)
         by_output = zip(self._each_class_weight(), self._each_classes, labels, strict=True)
         weighed, *others = (weigh_classes(*own, weights) for own in by_output)
         if self.n_outputs_ == 1:
@@ -108,6 +112,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         return np.column_stack([own.astype(object) if is_mixed else own for own in labels])
 
     def _as_probabilities(self, table: Array) -> Any:
+        if self._doubt:
+            table = self._doubt.add_to(table)
         if self.n_outputs_ == 1:
             return table
         parts = [own.clip(0) for own in self._by_output(table)]
@@ -115,13 +121,18 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         return [own / own.cumsum(axis=1)[:, -1:] for own in parts]
 
     def _export(self) -> State:
-        return super()._export() | {"classes": list(map(pack_labels, self._each_classes))}
+        state = super()._export() | {"classes": list(map(pack_labels, self._each_classes))}
+        if self._doubt:
+            state["doubt"] = self._doubt.pack()
+        return state
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
         each = list(map(unpack_labels, state["classes"]))
         require(len(each) == 1 or (each and self._takes_several_outputs), "its outputs are invalid")
         self._set_classes(each)
+        if state.get("doubt") is not None:
+            self._doubt = Doubt.unpack(state["doubt"], list(map(len, each)))
 
     def predict_proba(self, X: TableLike) -> Any:
         """Return each row's class probabilities, in the order of ``classes_``.

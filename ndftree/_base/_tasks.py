@@ -1,6 +1,7 @@
 """What each task adds to grown trees: its criterion, and what their leaves can predict."""
 
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +17,11 @@ from .._fit._judging import measure_errors
 from .._fit._sampling import Sampler
 from .._fit._totals import match_totals
 from .._format._state import State, require
+from .._input import Columns, Encoder
 from .._input._numbers import check_counts, deviations, usual_range, winsorize
 from .._utils._parameters import MAPPING, NONE, Allowed, Rules, one_of
 from .._utils._typing import Array, TableLike
+from .._view import ModelView
 from ._classifier import TableClassifier
 from ._curves import LEAST_ROWS, read_levels
 from ._grown import GrownEstimator
@@ -56,6 +59,14 @@ class GrownClassifier(GrownEstimator, TableClassifier):
 
     def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         _predict.predict_best(self._trees(), source, out, n_threads)
+
+    def _view(self) -> ModelView[Columns]:
+        return replace(super()._view(), doubt=self._doubt)
+
+    def _with_trees(self, trees: list[Tree], encoder: Encoder | None = None) -> Self:
+        other = super()._with_trees(trees, encoder)
+        other._doubt = self._doubt
+        return other
 
 
 class GrownRegressor(GrownEstimator, TableRegressor):

@@ -19,7 +19,14 @@ from ._table import INPUT_ATTRIBUTES, TrainingSet
 
 
 class BaseTree(GrownEstimator):
-    _fitted_attributes = (*INPUT_ATTRIBUTES, "tree_", "max_features_", "_draws", "_quantiles")
+    _fitted_attributes = (
+        *INPUT_ATTRIBUTES,
+        "tree_",
+        "max_features_",
+        "_draws",
+        "_quantiles",
+        "_doubt",
+    )
 
     random_state: Seed
     verbose: int

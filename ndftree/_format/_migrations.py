@@ -85,12 +85,6 @@ def _to_spellings(state: State) -> State:
     return state
 
 
-def _to_doubt(state: State) -> State:
-    if state["fitted"] is not None and state["estimator"] == "forest":
-        state["fitted"]["doubt"] = None
-    return state
-
-
 def _to_kinds_of_quantiles(state: State) -> State:
     """A regressor goes on taking its quantiles from its list of held-out rows."""
     if state["fitted"] is not None and state["fitted"].get("quantiles") is not None:
@@ -99,7 +93,7 @@ def _to_kinds_of_quantiles(state: State) -> State:
 
 
 def _to_version_4(state: State) -> State:
-    for step in (_to_blocks, _to_spellings, _to_doubt, _to_kinds_of_quantiles):
+    for step in (_to_blocks, _to_spellings, _to_kinds_of_quantiles):
         state = step(state)
     return state
 
