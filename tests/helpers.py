@@ -105,6 +105,14 @@ def separable(n=1000, seed=0):
     return np.random.default_rng(9).normal(size=(8, 20))[y] + rng.normal(size=(n, 20)), y
 
 
+def claims(n=2000, seed=0):
+    """Return policies, amounts of which a few make up most of the total, and exposures."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 4))
+    amounts = (rng.random(n) < 0.1 * np.exp(0.5 * X[:, 0])) * rng.lognormal(7 + X[:, 1], 2)
+    return X, amounts, rng.uniform(0.2, 1, n)
+
+
 def noisy_numbers(n=300, seed=0, noise=0.3):
     """Four normal columns, and a target that slopes along two and bends along a third."""
     rng = np.random.default_rng(seed)

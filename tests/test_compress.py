@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scenes, segmenter
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
 from stored_models import as_frame, draw_numbers, labels_of
 from test_refine import dataset_of
 
@@ -196,3 +197,29 @@ def test_a_soft_forest_keeps_the_bits_that_fit(rng):
     model = soft(n_estimators=2, learning_rate=0.05, max_iter=60).fit(X, y)
     small = ndftree.compress(model, X, y, max_bytes=len(to_bytes(model)) - 1, random_state=0)
     assert small.score(X, y) > model.score(X, y) - 0.01
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_no_class_gets_a_probability_of_zero(name, tmp_path):
+    X, y = noisy_classes()
+    X[y == 0] += 9
+    model = MODELS[name](X, y)
+    budget = min(len(to_bytes(model)) - 1, 3000)
+    small = ndftree.compress(model, X, y, max_bytes=budget, random_state=0)
+    if name == "soft":
+        small.set_params(routing="hard")
+    ndftree.save(small, path := tmp_path / "small.ndf")
+    probabilities = ndftree.load(path).predict_proba(X)
+    assert_array_equal(probabilities, small.predict_proba(X))
+    assert probabilities.min() > 0
+
+
+@pytest.mark.parametrize("odds", [-4, -5.5])
+def test_a_class_that_is_never_the_likeliest_keeps_its_rate(odds, rng):
+    X = rng.normal(size=(14000, 3))
+    y = rng.random(len(X)) < 1 / (1 + np.exp(-odds - X[:, 0]))
+    model = forest(32).fit(X[:4000], y[:4000])
+    small = ndftree.compress(model, X[:4000], y[:4000], max_bytes=2000, random_state=0)
+    said = small.predict_proba(X[4000:])[:, 1]
+    assert said.mean() == pytest.approx(y[:4000].mean(), rel=0.4)
+    assert roc_auc_score(y[4000:], said) > 0.6

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import noisy_numbers
+from helpers import claims, noisy_numbers
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, r2_score
@@ -49,12 +49,12 @@ def compress(model, X, y, max_bytes=2200, **options):
     return small
 
 
-def build(candidate, model, X, y, max_bytes=2200):
+def build(candidate, model, X, y, max_bytes=2200, **options):
     """Compress in one way, without the search."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_search, "_refitted_fold", lambda *arguments: None)
         patch.setattr(_search, "_CANDIDATES", [candidate])
-        return compress(model, X, y, max_bytes)
+        return compress(model, X, y, max_bytes, **options)
 
 
 def shops(n=3000, seed=0):
@@ -209,7 +209,8 @@ def test_the_smallest_size_is_named_and_gives_the_mean(shop_model):
     least = int(re.search(r"has ([\d,]+) bytes", str(caught.value))[1].replace(",", ""))
     assert least < 1200
     with pytest.warns(UserWarning, match="one value only"):
-        assert_allclose(compress(shop_model, X[:50], y[:50], least + 3).predict(X), y.mean())
+        constant = compress(shop_model, X, y, least + 3).predict(X)
+    assert_allclose(constant, y.mean(), atol=0.01 * y.std())
 
 
 def test_sparse_rows_and_a_single_row():
@@ -230,3 +231,34 @@ def test_refusals():
         compress(regressor(loss="poisson").fit(X, np.abs(y)), X, y)
     with pytest.raises(ValueError, match="grew without its monotonic_cst"):
         compress(model.set_params(monotonic_cst=[1, 0, 0, 0]), X, y)
+
+
+@each_way
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_a_heavy_tail_keeps_its_total(candidate, loss):
+    X, y, weights = claims()
+    model = regressor(loss=loss).fit(X, y, weights)
+    small = build(candidate, model, X, y, 1600, sample_weight=weights)
+    assert weights @ small.predict(X) == pytest.approx(weights @ y, rel=0.04)
+
+
+def test_no_file_names_a_rare_value(tmp_path):
+    X, y = shops()
+    counts = X["shop"].value_counts()
+    X["shop"] = X["shop"].mask(X["shop"].map(counts) < 3, "rare " + X["shop"])
+    small = build(None, regressor().fit(X, y), X, y, 4000)
+    ndftree.export_c(small, path := tmp_path / "small.c")
+    for text in repr(small.__getstate__()), path.read_text():
+        assert "shop 0" in text
+        assert "rare shop" not in text
+
+
+@each_way
+def test_a_wild_target_keeps_its_total(candidate):
+    (X, y), (X_new, y_new) = noisy_numbers(400), noisy_numbers(1000, 1)
+    X[0], y[0] = 9, 1e6
+    model = regressor(max_iter=40).fit(X, y)
+    small = build(candidate, model, X, y, 1800)
+    before, after = (np.median(np.abs(m.predict(X_new) - y_new)) for m in (model, small))
+    assert after < 1.2 * before + 1
+    assert small.predict(X).sum() == pytest.approx(y.sum(), rel=0.03)

@@ -4,10 +4,12 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import (
     assert_same_trees,
     both_regressors,
+    claims,
     forest,
     forest_regressor,
     noisy_numbers,
@@ -27,6 +29,7 @@ from ndftree._compression._joint import SoftenedTree
 from ndftree._compression._monotonic import in_order
 from ndftree._compression._pruning import Pruner
 from ndftree._compression._rounding import round_leaves
+from ndftree._compression._shrinking import bare_root
 from ndftree._format._files import to_bytes
 
 
@@ -123,6 +126,33 @@ def test_a_wild_target_leaves_the_other_rows_well_fitted(improve, searching):
     X[0], y[0] = 9, 1e9
     errors = improve(forest_regressor(4).fit(X, y), X, y).predict(X_new) - y_new
     assert np.median(np.abs(errors)) < 0.5
+
+
+@each_way
+@both_regressors
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_a_heavy_tail_keeps_its_total(improve, make, criterion):
+    X, y, weights = claims()
+    model = few_trees(make, criterion=criterion, min_samples_split=2).fit(X, y, weights)
+    options = {} if improve is refine else {"max_bytes": 1500}
+    result = improve(model, X, y, sample_weight=weights, **options)
+    assert weights @ result.predict(X) == pytest.approx(weights @ y, rel=0.04)
+
+
+@each_way
+def test_no_row_is_read_back_from_its_categories(improve, rng):
+    codes, effects = rng.integers(150, size=(4000, 6)), rng.normal(size=150)
+    X = pd.DataFrame({f"c{j}": pd.Categorical(column) for j, column in enumerate(codes.T)})
+    y = effects[codes].sum(axis=1) / 2 + 1.2 * rng.normal(size=len(X))
+    model = forest_regressor(4).fit(X[:1000], y[:1000])
+    least = len(
+        to_bytes(model._with_trees([bare_root(model[0].tree_.n_features, np.ones(1), True)]))
+    )
+    options = {} if improve is refine else {"max_bytes": least + 1500}
+    result = improve(model, X[:1000], y[:1000], **options)
+    said = result.predict(X[1000:])
+    # A model that trusts the statistics too much spreads its predictions too widely.
+    assert np.polyfit(said, y[1000:], 1)[0] > 0.75
 
 
 @each_way

@@ -1,7 +1,9 @@
 """Joint training of grown trees."""
 
+import copy
 from itertools import pairwise
 
+import c_programs
 import numpy as np
 import pytest
 from helpers import (
@@ -245,3 +247,14 @@ def test_ctrl_c(monkeypatch):
     with interrupted_soon():
         ndftree.refine(model, X, y)
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_a_refined_tree_is_never_certain_until_it_is_fitted_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(_tables, "_REFINEMENTS", _tables._REFINEMENTS[:1])
+    X, y = noisy_classes(300)
+    X[y == 0] += 9
+    model = tree().fit(X, y)
+    refined = copy.deepcopy(ndftree.refine(model, X, y, X_val=X, y_val=y, random_state=0))
+    assert refined.predict_proba(X).min() > 0 == model.predict_proba(X).min()
+    c_programs.assert_same(refined, c_programs.Compiled(refined, tmp_path), X)
+    assert_array_equal(refined.fit(X, y).predict_proba(X), model.predict_proba(X))

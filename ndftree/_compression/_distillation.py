@@ -16,6 +16,7 @@ from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context
+from ._rounding import power_of_two
 from ._splits import Moments, SplitAlgebra, feature_variances, measure_moments
 from ._values import ValueScale, value_scale
 
@@ -25,6 +26,10 @@ _CELLS_PER_BLOCK = 2**21
 _FEWEST_ROWS_TO_BLEND = 10_000
 _BLENDS_PER_ROW = 30
 _N_NEIGHBOURS = 12
+# Of the samples that a class should have by its probabilities.
+_LEAST_LABELLED_SHARE = 0.5
+# A class is rare below this share of the commonest one's weight.
+_RARE_SHARE, _FINEST = 0.25, 2.0**-10
 _MOST_ROWS_PER_SEARCH, _MOST_WORK_PER_SEARCH = 16_384, 2**34
 
 
@@ -43,10 +48,23 @@ class Dataset:
     scale: ValueScale | None = None
     # For each feature: 1 or -1 if the output must rise or fall with it, and otherwise 0.
     directions: Array | None = None
+    # For each class: 1, or less if it is so rare that its small shares in the leaves matter.
+    fineness: Array | float = 1.0
 
     @cached_property
     def labels(self) -> Array:
-        return self.targets if self.targets.ndim == 1 else self.targets.argmax(axis=1)
+        """Each sample's likeliest class.
+
+        A rare class may be nowhere the likeliest, and trees would then not look for it. So it also
+        gets the samples where it is most probable.
+        """
+        if self.targets.ndim == 1:
+            return self.targets
+        labels = self.targets.argmax(axis=1)
+        quotas = (_LEAST_LABELLED_SHARE * self.targets.sum(axis=0, dtype=np.float64)).astype(int)
+        for label in np.flatnonzero(np.bincount(labels, minlength=self.width) < quotas):
+            labels[np.argsort(-self.targets[:, label], kind="stable")[: quotas[label]]] = label
+        return labels
 
     @cached_property
     def subsample(self) -> Array:
@@ -71,7 +89,14 @@ def labelled_dataset(model: GrownEstimator, training: TrainingSet) -> Dataset:
     targets = scale.standardize(training.targets).astype(np.float32) if scale else training.targets
     directions = read_directions(model.monotonic_cst, view.inputs) if scale or width > 1 else None
     source = training.cross_fitter.out_of_fold(np.arange(0), 0)
-    return Dataset(source, targets, training.weights, width, None, scale, directions)
+    fineness = 1.0 if scale else class_fineness(training, width)
+    return Dataset(source, targets, training.weights, width, None, scale, directions, fineness)
+
+
+def class_fineness(training: TrainingSet, n_classes: int) -> Array:
+    totals = np.bincount(training.targets, training.weights, n_classes)
+    shares = np.where(totals > 0, totals / totals.max(), 1)
+    return power_of_two(np.clip(shares / _RARE_SHARE, _FINEST, 1))
 
 
 def sharpened(probabilities: Array, power: int) -> Array:

@@ -86,7 +86,8 @@ class SoftenedTree:
         arrays = splits.arrays_with(splits.shifted(weights, -self.means))
         if scale := self.dataset.scale:
             return with_arrays(tree, **arrays | {"leaf_values": scale.restore(self.leaves)})
-        is_kept = self.leaves >= _LEAST_SHARE_OF_LARGEST * self.leaves.max(axis=1, keepdims=True)
+        least_shares = _LEAST_SHARE_OF_LARGEST * self.dataset.fineness
+        is_kept = self.leaves >= least_shares * self.leaves.max(axis=1, keepdims=True)
         table = round_to(self.leaves * is_kept * self.totals[:, None], 1e-200, BITS_IN_HALF)
         return tree_with_leaves(tree.n_features, arrays, table, arrays["leaf_n_samples"])
 

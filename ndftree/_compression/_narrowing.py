@@ -12,6 +12,7 @@ from .._format._files import to_bytes
 from .._soft import SoftDecisionForestClassifier as Soft
 from .._soft._model import SoftForest
 from .._soft._start import prepare
+from .._soft._training import LEAST_SHARE
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context, check_budget
@@ -23,7 +24,9 @@ _PRECISIONS = (BITS_IN_HALF, 8, 6, 5, 4, BITS_IN_FIRST_BYTE)
 _USUAL_BITS = 4
 _NARROWING = 0.85
 _LEAST_WIDTH = 4
-_LEAST_SHARE_OF_LARGEST = 1 / 64
+# A share is negligible if it is below these parts of its leaf's largest and of its class's mean.
+_LEAST_SHARE_OF_LARGEST, _LEAST_SHARE_OF_MEAN = 1 / 64, 1 / 4
+_FLOOR_PER_MEAN = 1 / 256
 
 
 def _round_weights(weights: Array, n_bits: int) -> Array:
@@ -35,19 +38,25 @@ def _round_weights(weights: Array, n_bits: int) -> Array:
     return rounded.astype(np.float32)
 
 
+def _round_shares(leaves: Array, n_bits: int) -> Array:
+    """A class's negligible shares all become one small number, which is about as cheap as 0."""
+    means = np.maximum(leaves.mean(axis=(0, 1)), LEAST_SHARE)
+    largest = leaves.max(axis=2, keepdims=True)
+    is_kept = leaves >= np.minimum(_LEAST_SHARE_OF_LARGEST * largest, _LEAST_SHARE_OF_MEAN * means)
+    kept = leaves * is_kept
+    rounded = round_to(kept / kept.sum(axis=2, keepdims=True), 2.0**-60, n_bits)
+    return np.where(is_kept, rounded, power_of_two(_FLOOR_PER_MEAN * means)).astype(np.float32)
+
+
 def _rounded(
     model: Soft, forest: SoftForest, shape: dict[str, Any], n_bits: int = BITS_IN_FIRST_BYTE
 ) -> Soft:
-    leaves = forest.leaves
-    least = _LEAST_SHARE_OF_LARGEST * leaves.max(axis=2, keepdims=True)
-    leaves = np.where(leaves < least, 0, leaves)
-    leaves = round_to(leaves / leaves.sum(axis=2, keepdims=True), 2.0**-60, n_bits)
     forest = replace(
         forest,
         means=round_to(forest.means, 2.0**-8, BITS_IN_HALF).astype(np.float32),
         layers=tuple(_round_weights(layer, n_bits) for layer in forest.layers),
         splits=_round_weights(forest.splits, n_bits),
-        leaves=leaves.astype(np.float32),
+        leaves=_round_shares(forest.leaves, n_bits),
     )
     return model._with_forest(forest).set_params(**shape)
 
@@ -68,6 +77,12 @@ def _shapes(forest: SoftForest) -> Iterator[dict[str, Any]]:
         yield linear | {"n_estimators": n_trees}
     for depth in range(forest.depth, 0, -1):
         yield linear | {"depth": depth}
+
+
+def _training_rows(training: TrainingSet, ctx: Context) -> HeldRows:
+    """A small soft forest memorises little, but the categories' statistics hold the labels."""
+    source = training.cross_fitter.out_of_fold(np.arange(0), ctx.seeds(1)[0])
+    return replace(held_rows(training, np.arange(len(training.targets))), source=source)
 
 
 def narrow(
@@ -98,7 +113,6 @@ def narrow(
         if narrower := finest(view_of(trained).soft.forest, shape):
             candidates += narrower
             break
-    # A small soft forest memorises little, so its own rows can judge it.
-    judged = held or held_rows(training, np.arange(len(training.targets)))
+    judged = held or _training_rows(training, ctx)
     candidates = candidates or [smallest]
     return candidates[choose([[judged.errors(own, ctx.n_threads)] for own in candidates])]

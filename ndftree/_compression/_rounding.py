@@ -17,7 +17,7 @@ _OUTPUT_STEP = 2.0**-3
 # What a typical split may take, as a share of its logit's deviation. Busier splits get less.
 _NOISE = 0.055
 _MOST_STEP_PER_WEIGHT = 0.5
-_LEAF_LEVELS = 8
+_LEAF_LEVELS, _BITS_IN_LEVEL = 8, 4
 # The grid of an output's values has this many steps between typical siblings, and in its range.
 _STEPS_BETWEEN_SIBLINGS, _LEAST_STEPS_IN_RANGE = 4, 128
 _LEAST_STEPS_FROM_ZERO = 4
@@ -111,10 +111,11 @@ def _round_values(view: TreeView, output: int) -> Array:
     return round_to(leaves, power_of_two(np.maximum(steps, 1e-320)), _BITS_IN_DOUBLE)
 
 
-def round_leaves(tree: Tree) -> Tree:
+def round_leaves(tree: Tree, fineness: Array | float = 1.0) -> Tree:
     """Keep each count to a power of two, and each share to a few levels of the leaf's largest.
 
-    Values are kept to a grid, and the variance within their leaves is dropped.
+    A class with a `fineness` below 1 gets levels that much closer. Values are kept to a grid,
+    and the variance within their leaves is dropped.
     """
     view = TreeView(tree)
     counts = view.arrays["leaf_n_samples"]
@@ -124,7 +125,8 @@ def round_leaves(tree: Tree) -> Tree:
         values = np.column_stack([_round_values(view, output) for output in range(view.width)])
         return with_arrays(tree, **value_leaf_arrays(values, sizes, np.zeros(len(sizes)), counts))
     table = view.leaf_table().astype(np.float64)
-    levels = np.rint(_LEAF_LEVELS * table / table.max(axis=1, keepdims=True))
+    levels = _LEAF_LEVELS * table / table.max(axis=1, keepdims=True)
+    levels = round_to(levels, fineness, _BITS_IN_LEVEL)
     levels[np.count_nonzero(levels, axis=1) == 1] /= _LEAF_LEVELS
     weights = levels * power_of_two(sizes / levels.sum(axis=1))[:, None]
     return tree_with_leaves(tree.n_features, view.arrays, weights, counts)

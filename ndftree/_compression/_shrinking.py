@@ -58,6 +58,16 @@ def rounded(trees: Sequence[Tree], dataset: Dataset, ctx: Context) -> list[Tree]
     return list(map_in_threads(work, trees, ctx.n_threads))
 
 
+def finished(trees: Sequence[Tree], dataset: Dataset) -> list[Tree]:
+    """Put the leaves in the order of any constraints, and round them."""
+    return [round_leaves(in_order(tree, dataset.directions), dataset.fineness) for tree in trees]
+
+
+def pruned(trees: Sequence[Tree], dataset: Dataset, measure: Measure, budget: float) -> list[Tree]:
+    """Prune trees so that they fit the budget once they are finished."""
+    return prune_to_fit(trees, lambda cut: measure(finished(cut, dataset)), budget, dataset.scale)
+
+
 def shrink(
     trees: Sequence[Tree],
     dataset: Dataset,
@@ -68,23 +78,21 @@ def shrink(
 ) -> list[Tree]:
     """Return trees that `measure` finds within the budget, or bare roots if there are none."""
 
-    def finished(trees: list[Tree]) -> list[Tree]:
-        return [round_leaves(in_order(tree, dataset.directions)) for tree in trees]
-
     def fitted(trees: Sequence[Tree], budget: float) -> list[Tree]:
-        trees = rounded(trees, dataset, ctx)
-        return prune_to_fit(trees, lambda own: measure(finished(own)), budget, dataset.scale)
+        return pruned(rounded(trees, dataset, ctx), dataset, measure, budget)
 
     for number, schedule in enumerate(schedules, 1):
         allowance = _FIRST_ALLOWANCE if number < len(schedules) else 1
         trees = train_jointly(fitted(trees, allowance * max_bytes), dataset, schedule, ctx)
-    return finished(fitted(trees, max_bytes))
+    return finished(fitted(trees, max_bytes), dataset)
 
 
-def bare_root(n_features: int, row: Array, has_values: bool = False) -> Tree:
+def bare_root(
+    n_features: int, row: Array, has_values: bool = False, fineness: Array | float = 1.0
+) -> Tree:
     """The smallest tree: one leaf, with this row of class weights or of values."""
     splits, one = {"kinds": np.array([LEAF])}, np.ones(1)
     if has_values:
         leaf = value_leaf_arrays(row[None], one, np.zeros(1), one)
         return assemble_tree(n_features, len(row), splits | leaf)
-    return round_leaves(tree_with_leaves(n_features, splits, row[None], one))
+    return round_leaves(tree_with_leaves(n_features, splits, row[None], one), fineness)

@@ -38,7 +38,8 @@ _BYTES_PER_WEIGHT = 0.4
 def _measure(trees: list[Tree], dataset: Dataset, ctx: Context) -> int:
     """Return the bytes that the trees' splits would add to a file."""
     root = bare_root(trees[0].n_features, np.ones(dataset.width), dataset.scale is not None)
-    full, empty = list(map(round_leaves, rounded(trees, dataset, ctx))), [root] * len(trees)
+    full = [round_leaves(tree, dataset.fineness) for tree in rounded(trees, dataset, ctx)]
+    empty = [root] * len(trees)
     return len(encode(pack_trees(full))) - len(encode(pack_trees(empty)))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._base import TableEstimator, TrainingSet
+from .._core._source import FeatureSource
 from .._input import Table
 from .._input._targets import hold_out
 from .._utils._typing import Array
@@ -37,11 +38,14 @@ class HeldRows:
     weights: Array
     # None for classes.
     scale: ValueScale | None
+    # The features to judge by, if not those that a candidate's encoder gives.
+    source: FeatureSource | None = None
 
     def outputs(self, model: TableEstimator, n_threads: int) -> Array:
-        view = view_of(model)
+        view, source = view_of(model), self.source
         out = np.empty((len(self.targets), view.width))
-        source = view.inputs.encoder.encode(self.table, n_threads)
+        if source is None:
+            source = view.inputs.encoder.encode(self.table, n_threads)
         model._write_outputs(source, out, n_threads)
         return out
 
@@ -111,6 +115,20 @@ def _regrown(
     return other, part
 
 
+def split_rows(targets: Array, ctx: Context) -> tuple[Array, Array]:
+    """Return the rows to fit a clone on, and those to judge by.
+
+    The clone gets the most extreme values, or it would not show what one huge target does to a
+    candidate's other predictions.
+    """
+    some = np.sort(ctx.rng.permutation(len(targets))[:_MOST_ROWS_PER_FOLD])
+    seen, unseen = (some[rows] for rows in hold_out(targets[some], _HELD_SHARE, ctx.rng))
+    if targets.ndim == 1:
+        return seen, unseen
+    extremes = np.abs(targets - np.median(targets, axis=0)).argmax(axis=0)
+    return np.union1d(seen, extremes), np.setdiff1d(unseen, extremes)
+
+
 def validation_folds(
     model: TableEstimator, training: TrainingSet, held: HeldRows | None, ctx: Context
 ) -> list[Fold]:
@@ -121,9 +139,7 @@ def validation_folds(
     count = min(-(-_ENOUGH_HELD_ROWS // max(round(_HELD_SHARE * n_rows), 1)), _MOST_FOLDS)
     folds, scale = [], value_scale(view_of(model), training)
     for _ in ctx.each("Regrowing a clone", range(count)):
-        some = np.sort(ctx.rng.permutation(n_rows)[:_MOST_ROWS_PER_FOLD])
-        parts = hold_out(training.targets[some], _HELD_SHARE, ctx.rng)
-        seen, unseen = (some[rows] for rows in parts)
+        seen, unseen = split_rows(training.targets, ctx)
         if len(unseen):
             other, part = _regrown(model, training, seen, ctx)
             folds.append(Fold(other, part, held_rows(training, unseen, scale)))

@@ -13,20 +13,20 @@ from ..._base import TrainingSet
 from ..._base._boosted import BoostedEstimator
 from ..._boosting import NeuralDecisionBoostingRegressor
 from ..._core._tree import Tree
+from ..._fit._boosting import Labelled
+from ..._fit._totals import measure_lacks
 from ..._format._files import to_bytes
 from ..._input import Encoder
-from ..._input._targets import hold_out
 from ..._utils._typing import Array
 from ..._view import TreeView, view_of
 from .._context import Context, check_budget
 from .._shrinking import bare_root
 from .._splits import with_arrays
-from .._validation import Fold, HeldRows, choose, held_rows, part_of
+from .._validation import Fold, HeldRows, choose, held_rows, part_of, split_rows
 from ._categories import CategoryPruner, encoder_bytes, without_unread
 from ._imitation import Imitation
 
 _TRIAL_BLENDS, _FULL_BLENDS = 12_000, 60_000
-_HELD_SHARE, _MOST_ROWS_TO_REFIT = 0.25, 100_000
 # The shares of the spare bytes that categories may take. The first is the usual one.
 _CATEGORY_SHARES = (0.5, 0.8, 0.2)
 # The shares of the trees' bytes at which growth pauses, for all leaves to be refitted.
@@ -57,20 +57,34 @@ class Compressor:
     ) -> None:
         self.model, self.view, self.weights = model, view_of(model), training.weights
         self.max_bytes, self.n_blends, self.ctx = max_bytes, n_blends, ctx
-        self.table = training.table.take(training.kept)
+        self.table, self.targets = training.table.take(training.kept), training.targets
         self.pruner = CategoryPruner(self.view, self.table, self.weights)
         row = np.zeros(self.view.trees[0].width)
         self.root, bare = (
             bare_root(training.source.n_features, row, True),
             self.pruner.prune(np.inf),
         )
-        self.smallest = self._assemble([], bare)
+        self.smallest = self._finish([], bare)
         self.spare = max_bytes - len(to_bytes(self.smallest))
         self.least_encoder_bytes = encoder_bytes(without_unread([self.root], bare)[1])
         self._imitations: dict[str, Imitation] = {}
 
     def _assemble(self, trees: list[Tree], encoder: Encoder) -> Any:
         return self.view.with_trees(*without_unread(trees or [self.root], encoder))
+
+    def _finish(self, trees: list[Tree], encoder: Encoder) -> Any:
+        """If the model predicts means, move its baseline so that they keep the targets' total."""
+        model, n_threads = self._assemble(trees, encoder), self.ctx.n_threads
+        if getattr(model, "loss", None) not in ("squared_error", "poisson"):
+            return model
+        source = model._encoder.encode(self.table, n_threads)
+        if model.loss == "poisson":
+            model._match_total(Labelled(source, self.targets, self.weights), n_threads)
+            return model
+        said = np.empty_like(self.targets)
+        model._write_outputs(source, said, n_threads)
+        shift = measure_lacks(said, self.targets, self.weights) / self.weights.sum()
+        return model._with_trees(model._trees(), baseline=model._boosting.baseline + shift)
 
     def encoder(self, share: float) -> Encoder:
         return self.pruner.prune_to_fit(self.least_encoder_bytes + share * self.spare)
@@ -95,9 +109,12 @@ class Compressor:
         count = bisect_right(
             range(1, len(trees) + 1), self.max_bytes, key=lambda n: size(trees[:n])
         )
-        while count and size(trees := rows.refit(trees[:count], count)) > self.max_bytes:
+        while count:
+            trees = rows.refit(trees[:count], count)
+            if len(to_bytes(model := self._finish(trees, encoder))) <= self.max_bytes:
+                return model
             count -= 1 + count // 200
-        return self._assemble(trees, encoder) if count else self.smallest
+        return self.smallest
 
     def _bytes_of(self, trees: list[Tree], encoder: Encoder) -> int:
         return len(to_bytes(self.view.with_trees(trees, encoder)))
@@ -166,8 +183,7 @@ def _losses(model: Any, fold: Fold, ctx: Context) -> Array:
 
 def _refitted_fold(model: Any, training: TrainingSet, ctx: Context) -> Fold | None:
     """The clone has an encoder of its own, since categories' statistics hold the rows' labels."""
-    some = np.sort(ctx.rng.permutation(len(training.targets))[:_MOST_ROWS_TO_REFIT])
-    seen, unseen = (some[rows] for rows in hold_out(training.targets[some], _HELD_SHARE, ctx.rng))
+    seen, unseen = split_rows(training.targets, ctx)
     if not len(unseen) or not np.ptp(training.targets[seen]):
         return None
     clone = model._blank()._copy_inputs(model)
