@@ -39,7 +39,7 @@ def refine(
     The routing is softened for training and hardened again, so prediction is as fast as before.
     Small forests gain most. If training does not help on held-out data, the result is a copy.
     Leaves come to hold more classes, so the file may grow. A ``monotonic_cst`` still holds. A
-    regressor loses the rows that ``predict_quantiles`` needs.
+    regressor keeps the total of y, but loses ``predict_quantiles``.
 
     Parameters
     ----------
@@ -80,7 +80,7 @@ def compress(
 
     The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
     counts and its importances are rough. A model that already fits is copied. A ``monotonic_cst``
-    still holds. A regressor loses the rows that ``predict_quantiles`` needs. A boosted model
+    still holds. A regressor keeps the total of y, but loses ``predict_quantiles``. A boosted model
     becomes one bag, without learning curves, and may forget its rarer categories.
 
     Parameters
@@ -112,7 +112,7 @@ def compress(
         shrink, present = narrow if view.soft else _tables.compress, training.all_targets
     if view.boosting:
         shrink = _boosted.compress
-    # A regressor may fit once its rows for quantiles are gone.
+    # A regressor may fit once its summaries for quantiles are gone.
     whole = _tables.plain_copy(model) if view.classes is None and not view.boosting else model
     if len(to_bytes(whole)) <= max_bytes:
         return copy.deepcopy(whole)

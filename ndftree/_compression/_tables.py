@@ -91,7 +91,7 @@ def _with_totals(trees: list[Tree], training: TrainingSet, ctx: Context) -> list
 
 
 def plain_copy(model: Model) -> Model:
-    """A regressor's copy lacks the rows for quantiles, as every other result does."""
+    """A regressor's copy lacks the summaries for quantiles, as every other result does."""
     view = view_of(model)
     if view.classes is None:
         return view.with_trees(copy.deepcopy(view.output_trees))
