@@ -225,7 +225,7 @@ def test_each_output_of_a_table_keeps_its_type(make_frame):
     y = make_frame({"word": WORDS * 20, "flag": FLAGS * 20, "number": NUMBERS * 20})
     model = tree().fit(X, y)
     assert [classes.dtype.kind for classes in model.classes_] == ["O", "b", "i"]
-    assert model.predict(X[:1]).tolist() == [["false", False, 1]]
+    assert model.predict(X[:1]).tolist() == [[WORDS[0], False, 1]]
 
 
 def test_complex_objects_are_refused():

@@ -59,8 +59,8 @@ def _read_training_columns(table: ColumnTable, is_declared: Array) -> ColumnTabl
     for index, column in enumerate(columns):
         if index in texts and table.names is None and isinstance(column, Coded):
             _refuse_words(table, index, column)
-        if index not in spellings and (spelling := _spelling_of_times(column)):
-            spellings[index] = spelling
+        if index not in spellings and (of_times := _spelling_of_times(column)):
+            spellings[index] = of_times
     return ColumnTable(columns, table.names, spellings)
 
 

@@ -39,7 +39,8 @@ def reads_codes_as_text(model: Any) -> bool:
 
 def exact_levels(vocabulary: Vocabulary, has_codes: bool) -> dict[str, int]:
     """Map the categories' usual spellings to their levels. One that is text keeps its own."""
-    texts, numbers = {}, {}
+    texts: dict[str, int] = {}
+    numbers: dict[str, int] = {}
     for level, category in enumerate(vocabulary.categories):
         if isinstance(category, str):
             texts[category] = level

@@ -115,7 +115,8 @@ def without_unread(trees: Sequence[Tree], encoder: Encoder) -> tuple[list[Tree],
             is_kept[places] = is_read[places].any()
             if is_read[places].any():
                 pairs.append(block)
-    paired, blocks = {j for pair in pairs for j in pair.columns}, []
+    paired = {j for pair in pairs for j in pair.columns}
+    blocks: list[Block] = []
     for block, places in encoder.placed():
         is_needed = is_read[places].any()
         if isinstance(block, CategoryBlock) and not is_needed and block.column not in paired:

@@ -56,7 +56,7 @@ def _table(vocabulary: Vocabulary, title: str, has_codes: bool) -> dict[str, int
 
 
 def _refuse_lookalikes(vocabulary: Vocabulary, title: str) -> None:
-    categories = set(vocabulary.categories)
+    categories = {category for category in vocabulary.categories if isinstance(category, str)}
     for number in number_levels(vocabulary):
         if texts := categories.intersection(number_spellings(number)):
             raise ValueError(

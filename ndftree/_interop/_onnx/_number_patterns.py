@@ -40,8 +40,9 @@ def _integer_patterns(size: int) -> list[str]:
     options = [rf"0*{size}(?:\.0*)?"]
     if is_double(size):
         shortest = Decimal(repr(float(size)))
-        first, *others = "".join(map(str, shortest.as_tuple().digits)).rstrip("0")
-        fraction = rf"\.{''.join(others)}0*" if others else r"(?:\.0*)?"
+        digits = "".join(map(str, shortest.as_tuple().digits)).rstrip("0")
+        first, others = digits[0], digits[1:]
+        fraction = rf"\.{others}0*" if others else r"(?:\.0*)?"
         options.append(first + fraction + _exponent(shortest.adjusted()))
     return options
 
