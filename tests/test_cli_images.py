@@ -239,7 +239,7 @@ def test_outputs_never_replace_inputs():
     succeed(*FIT, "-o", "m.ndf")
     Path("link").symlink_to("images")
     assert "is an input" in fail("predict", "m.ndf", "images", "-o", "link")
-    assert "seems to hold data" in fail(*FIT, "-o", "masks/0_mask.png")
+    assert "is an input" in fail(*FIT, "-o", "masks/0_mask.png", "--force")
     Path("masks/0_mask.png").rename("masks/0.png")
     assert "0.png was not written by ndftree" in fail("predict", "m.ndf", "images", "-o", "masks")
     for _ in range(2):

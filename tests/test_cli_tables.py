@@ -212,7 +212,7 @@ def test_inspect_refine_compress_and_export():
         ("fit train.csv --target plan --encoding none -o x.ndf", "unknown encoding"),
         ("fit train.csv --target plan -o nowhere/x.ndf", "folder nowhere does not exist"),
         ("fit train.csv --target plan -o ./train.csv", "train.csv is an input"),
-        ("fit train.csv --target plan -o test.csv", "seems to hold data"),
+        ("fit train.csv --target plan -o test.csv", "not written by ndftree as a model"),
         ("predict m.ndf test.csv -o x.xlsx", "name a .csv"),
         ("fit lost.csv --target plan -o x.ndf", "lost.csv"),
         ("predict test.csv m.ndf", "test.csv is not a valid ndftree model"),

@@ -24,11 +24,12 @@ from ..io._stacks._numpy import Scratch
 from ..io._stacks._stack import Volume
 from ..io._table_writing import write_table
 from ..io._volumes import is_container, list_inputs, open_stack, stem_of
-from ..io._writing import is_foreign_mask, mask_suffix, narrowest_type, write_mask
+from ..io._writing import mask_suffix, narrowest_type, write_mask
 from ._images import class_names, convention_of, open_frames, open_images, reads_stack
 from ._messages import about, explain, say
 from ._objects import tabulate_objects
-from ._options import Data, check_outputs
+from ._options import Data
+from ._overwriting import IMAGE_RESULT, check_is_file, protect_inputs
 
 _LONGEST_OVERLAY_SIDE = 2000
 _OVERLAY_INCHES = 6
@@ -43,8 +44,6 @@ class _Job:
     path: Path
     # Each kind of output's file. Overlays and objects are left out unless they are wanted.
     outputs: dict[str, Path]
-    # What tells whether another program wrote the mask's file.
-    is_foreign: Callable[[Path], bool]
     label: Callable[["_Job", Report], None]
 
 
@@ -56,6 +55,7 @@ class Batch:
     with_overlays: bool
     with_probabilities: bool
     with_objects: bool
+    force: bool
 
     @cached_property
     def _ndim(self) -> int:
@@ -73,10 +73,10 @@ class Batch:
         if reads_stack(path, self.data, self._ndim):
             stack = open_stack(path, self.data.max_image_pixels)
             suffix = shares_suffix = stack.suffix
-            is_foreign, label = stack.is_foreign, self._label_stack
+            label = self._label_stack
         else:
             suffix, shares_suffix = mask_suffix(path, self.model.classes_, self._convention), ".npy"
-            is_foreign, label = is_foreign_mask, self._label_image
+            label = self._label_image
         outputs = {"mask": self.folder / f"{stem}{suffix}"}
         for kind, is_wanted, own in (
             ("overlays", self.with_overlays, ".png"),
@@ -85,7 +85,7 @@ class Batch:
         ):
             if is_wanted:
                 outputs[kind] = self.folder / kind / f"{stem}{own}"
-        return _Job(path, outputs, is_foreign, label)
+        return _Job(path, outputs, label)
 
     def _check_folder(self, paths: Sequence[Path]) -> None:
         stems = dict[str, Path]()
@@ -108,8 +108,8 @@ class Batch:
                 jobs.append(self._plan(path))
             except _FAILURES as error:
                 n_failed += _complain(path, error)
-        files = (own for job in jobs for own in job.outputs.values() if own.suffix != ".zarr")
-        check_outputs(files, [*map(holding_file, paths), model_path])
+        outputs = [path for job in jobs for path in job.outputs.values()]
+        protect_inputs(outputs, [*paths, model_path])
         self._check_folder(paths)
         due = [
             job
@@ -117,21 +117,14 @@ class Batch:
             if not (skips_existing and all(map(Path.exists, job.outputs.values())))
         ]
         for job in due:
-            kept = [job.outputs["mask"], *(o for o in job.outputs.values() if o.suffix == ".zarr")]
-            for own in filter(job.is_foreign, filter(Path.exists, kept)):
-                raise FileError(
-                    f"{own} was not written by ndftree, and is kept: choose another folder."
-                )
+            self._check_outputs(job)
         n_skipped = len(jobs) - len(due)
         if due and (head := self.model._located_cascade().head):
             _ = head.embedding.backbone.network  # or every file would fail in the same way
         with progress_bar("Labelling", len(due), not is_quiet) as report:
             for done, job in enumerate(due):
-                for own in job.outputs.values():
-                    own.parent.mkdir(parents=True, exist_ok=True)
                 try:
-                    with about(job.path):
-                        job.label(job, partial(_report_within, report, done))
+                    self._run_job(job, partial(_report_within, report, done))
                 except _FAILURES as error:
                     n_failed += _complain(job.path, error)
                 report(done + 1)
@@ -139,6 +132,21 @@ class Batch:
             n_done = len(paths) - n_skipped - n_failed
             say(f"{self.folder}: {n_done} labelled, {n_skipped} skipped, {n_failed} failed.")
         return n_failed
+
+    def _check_outputs(self, job: _Job) -> None:
+        for path in job.outputs.values():
+            if path.suffix != ".zarr":
+                check_is_file(path)
+            if not self.force:
+                IMAGE_RESULT.check_replaceable(path)
+
+    def _run_job(self, job: _Job, report: Report) -> None:
+        # Someone may have corrected a mask while the earlier images were labelled.
+        self._check_outputs(job)
+        for path in job.outputs.values():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with about(job.path):
+            job.label(job, report)
 
     def _label_image(self, job: _Job, report: Report) -> None:
         model, image = self.model, open_images([job.path], self.data, self.model)[0]
@@ -150,6 +158,7 @@ class Batch:
                 model.predict_proba(image, out=shares)
                 labels = np.empty(shape[:2], model.classes_.dtype)
                 _write_likeliest(shares, model.classes_, labels)
+            IMAGE_RESULT.stamp(job.outputs["probabilities"])
         else:
             labels = model.predict(image)
         located = None
@@ -158,6 +167,7 @@ class Batch:
                 located = open_stack(job.path, self.data.max_image_pixels).frames(2)[0]
         self._write_extras(job, [image], [labels], located)
         write_mask(labels, job.outputs["mask"], job.path, model.classes_, self._convention)
+        IMAGE_RESULT.stamp(job.outputs["mask"])
 
     def _label_stack(self, job: _Job, report: Report) -> None:
         """Results gather in hidden files, from which a later run goes on."""
@@ -198,6 +208,7 @@ class Batch:
         self._write_extras(job, frames, masks, frames[0])
         for kind, (whole, _) in reversed(results.items()):
             stack.write(job.outputs[kind], whole.map())
+            IMAGE_RESULT.stamp(job.outputs[kind])
         _remove(hidden)
 
     def _write_extras(
@@ -206,8 +217,10 @@ class Batch:
         if self.with_objects:
             blocks = tabulate_objects(self.model, images, masks, located, class_names(self.model))
             write_table(blocks, job.outputs["objects"])
+            IMAGE_RESULT.stamp(job.outputs["objects"])
         if self.with_overlays:
             self._write_overlay(images[0], masks[0], job.outputs["overlays"])
+            IMAGE_RESULT.stamp(job.outputs["overlays"])
 
     def _write_overlay(self, image: Any, labels: Any, path: Path) -> None:
         spacing = getattr(image, "spacing", None) or self.model.spacing_

@@ -23,7 +23,17 @@ from ._fitting import Fit
 from ._messages import about, say, show_scores
 from ._model_reader import labelled_blocks, read_rows
 from ._models import is_regressor, load_model, save_model
-from ._options import DATA, INPUT, OUTPUT, Data, check_output, check_outputs, refuse_options
+from ._options import DATA, INPUT, OUTPUT, Data, refuse_options
+from ._overwriting import (
+    C_SOURCE,
+    DEMO_PICTURE,
+    MODEL,
+    ONNX,
+    PREDICTIONS,
+    REPORT,
+    check_output,
+    protect_inputs,
+)
 from ._predictions import Outputs, predictions
 from ._reasons import Reasons
 from ._scores import score_rows
@@ -103,6 +113,7 @@ def fit(data_path: Path, **others: Any) -> None:
     help="A .csv, .tsv, .csv.gz, .parquet or .feather file, by default standard output. For "
     "images, a folder.",
 )
+@options.force
 @click.option("--proba", is_flag=True, help="Also write each class's probability.")
 @click.option(
     "--quantiles",
@@ -136,6 +147,7 @@ def predict(
     data_path: Path,
     *,
     output: Path | None,
+    force: bool,
     proba: bool,
     quantiles: Sequence[float],
     explain: bool,
@@ -168,19 +180,21 @@ def predict(
         refuse_options("to images", id=identifiers, explain=explain)
         if output is None:
             raise click.UsageError("Images need -o to name a folder for their masks.")
-        batch = Batch(model, data, output, overlay, proba, objects)
+        batch = Batch(model, data, output, overlay, proba, objects, force)
         return int(batch.run(model_path, skip_existing, quiet) > 0)
     refuse_options("to a table", overlay=overlay, objects=objects, skip_existing=skip_existing)
     reference = None if background is None else replace(data, path=background)
     if output is not None:
-        for table in filter(None, [data, reference]):
-            check_output(output, model_path, table.path, *table.parts)
+        inputs = [model_path, *data.paths, *(reference.paths if reference else [])]
+        check_output(output, PREDICTIONS, force, inputs)
     reasons = Reasons(model, data, reference, identifiers, quiet) if explain else None
     outputs = Outputs(model, model_path, proba, quantiles, reasons)
     with about(data.path):
         write_table(predictions(outputs, data, identifiers), output)
-    if output is not None and not quiet:
-        say(f"Wrote {output}.")
+    if output is not None:
+        PREDICTIONS.stamp(output)
+        if not quiet:
+            say(f"Wrote {output}.")
     return 0
 
 
@@ -212,13 +226,12 @@ def score(
     show_scores(scores, as_json)
 
 
-def _read_for(model: Any, data: Data, output: Path, model_path: Path) -> Any:
-    """Read labelled data for a fitted model, once the output is known to be none of the inputs."""
-    check_output(output, model_path, data.path, data.masks, *data.parts)
+def _read_for(model: Any, data: Data, output: Path) -> Any:
+    """Read labelled data for a fitted model. The output must be none of its images."""
     if not view_of(model).has_images:
         return read_rows(model, data).with_labels_of(model, data.path)
     pairs = _images.read_pairs(data, model)
-    check_outputs([output], pairs.paths)
+    protect_inputs([output], pairs.paths)
     model.ignore_label = pairs.ignore_label
     return pairs
 
@@ -227,16 +240,20 @@ def _read_for(model: Any, data: Data, output: Path, model_path: Path) -> Any:
 @click.argument("model_path", metavar="MODEL", type=INPUT)
 @click.argument("data_path", metavar="[DATA]", type=DATA, required=False)
 @click.option("--html", type=OUTPUT, help="Also write a report. With DATA, it shows the mistakes.")
+@options.force
 @options.labelled
 @options.reading
-def inspect(model_path: Path, data_path: Path | None, *, html: Path | None, **others: Any) -> None:
+def inspect(
+    model_path: Path, data_path: Path | None, *, html: Path | None, force: bool, **others: Any
+) -> None:
     """Describe a model."""
     model = load(model_path)
     if html is None and data_path is not None:
         raise click.UsageError("DATA is only for the report: add --html.")
     if html is not None:
-        check_output(html, model_path)
-        samples = data_path and _read_for(model, Data.take(data_path, others), html, model_path)
+        data = data_path and Data.take(data_path, others)
+        check_output(html, REPORT, force, [model_path, *(data.paths if data else [])])
+        samples = data and _read_for(model, data, html)
         names = _images.class_names(model) if view_of(model).has_images else None
         with about(data_path or model_path):
             given = (samples.X, samples.y) if samples else ()
@@ -253,14 +270,15 @@ def _improve(
     data_path: Path,
     *,
     output: Path,
+    force: bool,
     seed: int,
     jobs: int | None,
     quiet: bool,
     **others: Any,
 ) -> None:
-    model = load(model_path)
-    options.check_model_output(output)
-    samples = _read_for(model, Data.take(data_path, others), output, model_path)
+    model, data = load(model_path), Data.take(data_path, others)
+    check_output(output, MODEL, force, [model_path, *data.paths])
+    samples = _read_for(model, data, output)
     with about(model_path):
         result = function(
             model,
@@ -309,12 +327,13 @@ def refine(**arguments: Any) -> None:
 @click.argument("model_path", metavar="MODEL", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The .c or .onnx file to write.")
 @click.option("--prefix", help="What starts each name in a C file.  [default: model]")
-def export(model_path: Path, *, output: Path, prefix: str | None) -> None:
+@options.force
+def export(model_path: Path, *, output: Path, prefix: str | None, force: bool) -> None:
     """Write a model of tables as ONNX if the output's name ends in .onnx, or else as C99."""
     is_onnx = output.name.lower().endswith(".onnx")
     if is_onnx:
         refuse_options("to ONNX", prefix=prefix)
-    check_output(output, model_path)
+    check_output(output, ONNX if is_onnx else C_SOURCE, force, [model_path])
     with about(model_path):
         if is_onnx:
             export_onnx(load(model_path), output)
@@ -331,8 +350,13 @@ def export(model_path: Path, *, output: Path, prefix: str | None) -> None:
     show_default=True,
     help="The folder for its picture.",
 )
-def demo(output: Path) -> None:
+@options.force
+def demo(output: Path, force: bool) -> None:
     """Classify digits, predict a number, and label a photograph from a few strokes."""
+    picture = output / "overlay.png"
+    output.mkdir(parents=True, exist_ok=True)
+    check_output(picture, DEMO_PICTURE, force, [])
     _demo.classify_digits()
     _demo.predict_numbers()
-    _demo.label_photograph(output)
+    _demo.label_photograph(picture)
+    DEMO_PICTURE.stamp(picture)

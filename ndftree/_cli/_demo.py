@@ -12,6 +12,7 @@ from sklearn.model_selection import train_test_split
 from .._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._image import NeuralDecisionForestSegmenter
+from .._utils._atomic import open_atomically
 from .._view import family_of, view_of
 from ..inspection import plot_overlay
 from ..inspection._style import own_figures
@@ -77,7 +78,7 @@ def predict_numbers() -> None:
     print(f"\nThe ndftree forest's 90% intervals hold {coverage:.0%} of the test values.")
 
 
-def label_photograph(folder: Path) -> None:
+def label_photograph(path: Path) -> None:
     """Label one of scikit-learn's photographs from a few strokes, and write an overlay."""
     image = load_sample_image("china.jpg")
     strokes = np.full(image.shape[:2], _UNLABELLED, np.uint8)
@@ -94,8 +95,7 @@ def label_photograph(folder: Path) -> None:
     with own_figures():
         ax = plot_overlay(image, labels, class_names=dict(enumerate(_STROKES)), alpha=0.5)
     ax.contour(strokes != _UNLABELLED, [0.5], colors="black", linewidths=0.6)
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / "overlay.png"
-    ax.figure.savefig(path, dpi=110, bbox_inches="tight")  # type: ignore[union-attr]
+    with open_atomically(path) as file:
+        ax.figure.savefig(file, format="png", dpi=110, bbox_inches="tight")  # type: ignore[union-attr]
     n_strokes = sum(map(len, _STROKES.values()))
     print(f"\nA photograph, labelled from {n_strokes} strokes in {seconds:.1f} s: {path}")

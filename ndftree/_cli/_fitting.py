@@ -20,7 +20,8 @@ from ._models import (
     regressor_named,
     save_model,
 )
-from ._options import Data, check_model_output, check_outputs, refuse_options
+from ._options import Data, refuse_options
+from ._overwriting import MODEL, check_output, protect_inputs
 from ._scores import score_rows
 from ._targets import CLASSIFICATION, REGRESSION
 
@@ -31,6 +32,7 @@ class Fit:
 
     data: Data
     output: Path
+    force: bool
     seed: int
     task: str | None
     left_out: Sequence[str]
@@ -68,7 +70,7 @@ class Fit:
         model = self._new_model(
             self._task == REGRESSION if self._task else needs_regressor(self._name, self.settings)
         )
-        check_model_output(self.output, self.data.path, self.data.masks, *self.data.parts)
+        check_output(self.output, MODEL, self.force, self.data.paths)
         refuse_options("without --holdout", json=self.as_json and not self.holdout)
         if self._has_images:
             self._fit_images(model)
@@ -115,7 +117,7 @@ class Fit:
                 3 if len(model.spacing or ()) == 3 else _images.count_stated_axes(data)
             )
         samples = _images.read_pairs(data, None, model.spatial_ndim)
-        check_outputs([self.output], samples.paths)
+        protect_inputs([self.output], samples.paths)
         if data.ignore is None:
             samples = replace(samples, ignore_label=model.ignore_label)
         limit = self.max_classes or model.max_classes

@@ -1,9 +1,8 @@
 """The options that several commands share, and their checks."""
 
 import ast
-import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from functools import cached_property
@@ -13,8 +12,7 @@ from typing import Any
 import click
 
 from ..io._containers import STANDARD_INPUT
-from ..io._errors import FileError
-from ..io._images import MAX_IMAGE_PIXELS, SUFFIXES
+from ..io._images import MAX_IMAGE_PIXELS
 from ..io._source import MAX_COLUMNS
 from ..io._stacks._hdf5 import holding_file
 from ..io._typed import parquet_parts
@@ -32,10 +30,6 @@ INPUT = click.Path(exists=True, path_type=Path)
 DATA = _DataPath(exists=True, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
 Decorator = Callable[[Any], Any]
-_TABLE_SUFFIXES = (
-    *(".csv", ".tsv", ".parquet", ".feather", ".xlsx", ".xls", ".ods"),
-    *(".gz", ".zip", ".bz2", ".xz"),
-)
 
 
 @dataclass(frozen=True)
@@ -68,6 +62,11 @@ class Data:
         if self.path == STANDARD_INPUT:
             return [Path("/dev/stdin")]
         return parquet_parts(self.path) if self.masks is None and self.path.is_dir() else []
+
+    @property
+    def paths(self) -> list[Path | None]:
+        """The paths that no output may replace."""
+        return [self.path, self.masks, *self.parts]
 
 
 def refuse_options(reason: str, **given: Any) -> None:
@@ -141,8 +140,12 @@ running = _together(
     ),
     click.option("-q", "--quiet", is_flag=True, help="Show no summary and no progress."),
 )
+force = click.option(
+    "--force", is_flag=True, help="Replace a file even if it is not this command's own output."
+)
 training = _together(
     click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write."),
+    force,
     click.option("--weights", metavar="COLUMN", help="A table's column of row weights."),
     click.option(
         "--seed",
@@ -199,39 +202,3 @@ changes = click.option(
     callback=parse_settings,
     help=f"A parameter that may change after the fit: {', '.join(CHANGEABLE)}.",
 )
-
-
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
-    """Refuse before any long work, also where a link gives an input a second name."""
-
-    def identity(path: Path) -> tuple[int, int]:
-        status = path.stat()
-        return status.st_dev, status.st_ino
-
-    files = (holding_file(path) for path in inputs if path is not None)
-    taken = {identity(path): path for path in files if path.exists()}
-    for path in outputs:
-        if path.exists() and identity(path) in taken:
-            raise FileError(f"{path} is an input, and is not written over: choose another output.")
-        if path.is_dir():
-            raise FileError(f"{path} is a folder, but a file is to be written.")
-
-
-def check_output(path: Path, *inputs: Path | None) -> None:
-    check_outputs([path], inputs)
-    if not path.parent.is_dir():
-        raise FileError(f"{path} cannot be written, since the folder {path.parent} does not exist.")
-    if not os.access(path.parent, os.W_OK):
-        raise FileError(f"{path} cannot be written, since its folder is read-only.")
-
-
-def check_model_output(path: Path, *inputs: Path | None) -> None:
-    check_output(path, *inputs)
-    if path.exists() and path.suffix.lower() in (
-        *_TABLE_SUFFIXES,
-        *SUFFIXES,
-        ".nii",
-        ".h5",
-        ".hdf5",
-    ):
-        raise FileError(f"{path} seems to hold data, and is not replaced by a model.")

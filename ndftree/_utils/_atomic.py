@@ -57,6 +57,8 @@ def replace_folder(path: PathLike) -> Iterator[Path]:
         yield new
         if target.is_dir():
             target.rename(old)
+        else:
+            target.unlink(missing_ok=True)
         new.rename(target)
         shutil.rmtree(old, ignore_errors=True)
     finally:

@@ -16,7 +16,7 @@ from ._stacks import _hdf5, _nifti, _planes
 from ._stacks._numpy import Numpy
 from ._stacks._slices import Slices
 from ._stacks._stack import UNNAMED, Stack, Volume
-from ._stacks._zarr import Zarr, is_zarr
+from ._stacks._zarr import Zarr, is_foreign_folder, is_zarr
 from ._writing import narrowest_type
 
 _FORMATS: dict[str, Any] = {
@@ -184,7 +184,7 @@ def write_volume(path: PathLike, labels: Images, *, like: Any) -> None:
     if kind is not (_planes.Tiff if isinstance(stack, Slices) else type(stack)):
         raise ValueError(f"{path} must end in {stack.suffix}, to have the format of {stack.path}.")
     source = _hdf5.holding_file(stack.path).resolve()
-    if source.is_relative_to(path.resolve()) or (path.is_dir() and stack.is_foreign(path)):
+    if source.is_relative_to(path.resolve()) or (path.is_dir() and is_foreign_folder(path)):
         raise ValueError(f"{path} holds other data, and is not written over.")
     if result.ndim == 4:
         result = result.astype(narrowest_type(np.array([result.min(), result.max()])), copy=False)

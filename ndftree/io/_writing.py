@@ -1,6 +1,5 @@
 """Writes predicted masks, without loss."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,17 +38,6 @@ def narrowest_type(classes: Array) -> Any:
     low, high = classes.min(), classes.max()
     fitting = (kind for kind in kinds if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max)
     return next(fitting, classes.dtype) if (classes % 1 == 0).all() else classes.dtype
-
-
-def is_foreign_mask(path: Path) -> bool:
-    """Whether another program wrote this PNG or TIFF, which may then be someone's own labels."""
-    with suppress(OSError, SyntaxError, ValueError):
-        if path.suffix == ".tif":
-            with tifffile.TiffFile(path) as tiff:
-                return tiff.pages.first.software != _SOFTWARE
-        with PngImagePlugin.PngImageFile(path) as picture:
-            return picture.info.get("Software") != _SOFTWARE
-    return False
 
 
 def write_mask(

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -84,8 +83,3 @@ class Hdf5(Stack):
             file.attrs["software"], data.attrs["axistags"] = SOFTWARE, json.dumps({"axes": tags})
             if self.element_size is not None:
                 data.attrs["element_size_um"] = self.element_size
-
-    def is_foreign(self, path: Path) -> bool:
-        with suppress(OSError), import_extra("h5py", path).File(path) as file:
-            return bool(file.attrs.get("software") != SOFTWARE)
-        return True

@@ -2,7 +2,6 @@
 
 import gzip
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -99,13 +98,6 @@ class Nifti(Stack):
                 return
             with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
                 image.to_stream(packed)
-
-    def is_foreign(self, path: Path) -> bool:
-        with suppress(Exception):
-            return bool(
-                import_extra("nibabel", path).load(path).header["descrip"] != SOFTWARE.encode()
-            )
-        return True
 
 
 def _is_gzipped(path: Path) -> bool:

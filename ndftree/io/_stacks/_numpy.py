@@ -38,9 +38,6 @@ class Numpy(Stack):
                 file, self.arrange(result, axes if result.shape[-1] > 1 else axes.replace("C", ""))
             )
 
-    def is_foreign(self, path: Path) -> bool:
-        return False
-
 
 @dataclass(frozen=True)
 class Scratch:

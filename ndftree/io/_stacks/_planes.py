@@ -17,7 +17,6 @@ from .._errors import FileError, option
 from .._masks import Convention
 from .._raster import Header
 from .._tiff import check_data, open_series
-from .._writing import is_foreign_mask
 from ._stack import IDLE, ORDER, SOFTWARE, UNNAMED, Scale, Stack, read_whole
 
 SUFFIXES = (".tif", ".tiff")
@@ -74,9 +73,6 @@ class Planes(Stack):
             tifffile.imwrite(
                 file, planes, shape=stored.shape, dtype=stored.dtype, metadata=metadata, **options
             )
-
-    def is_foreign(self, path: Path) -> bool:
-        return is_foreign_mask(path)
 
 
 def _read_notes(tiff: Any, series: Any) -> dict[str, Any]:

@@ -82,10 +82,6 @@ class Stack(ABC):
     def write(self, path: Path, result: Array) -> None:
         """Write a file that lies on this one. `result` has all the axes of ORDER."""
 
-    @abstractmethod
-    def is_foreign(self, path: Path) -> bool:
-        """Whether another program wrote a file where `write` would write."""
-
     @property
     @abstractmethod
     def suffix(self) -> str:

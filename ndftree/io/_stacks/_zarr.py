@@ -126,9 +126,10 @@ class Zarr(Stack):
             )
             data[...] = stored
 
-    def is_foreign(self, path: Path) -> bool:
-        with suppress(OSError, ValueError):
-            return bool(
-                import_extra("zarr", path).open(path, mode="r").attrs.get("software") != SOFTWARE
-            )
-        return True
+
+def is_foreign_folder(path: Path) -> bool:
+    """Whether a folder is anything but a Zarr image that ndftree wrote."""
+    with suppress(OSError, ValueError):
+        attributes = import_extra("zarr", path).open(path, mode="r").attrs
+        return bool(attributes.get("software") != SOFTWARE)
+    return True
