@@ -78,7 +78,8 @@ def test_a_classifier_explains_the_class_that_it_predicts(make, edges):
 
 def test_each_output_has_its_reasons():
     model = forest_regressor().fit(X, np.c_[PRICES, X["noise"]])
-    table, values = explained(model, "new.csv"), explain(model, NEW, background=NEW).values
+    table = explained(model, "new.csv", "--background", "typical.csv")
+    values = explain(model, NEW, background=TYPICAL).values
     for output in range(2):
         check(table, values[:, :, output], f"prediction_{output + 1}_")
 
@@ -86,22 +87,40 @@ def test_each_output_has_its_reasons():
 def test_the_background_is_drawn_from_the_whole_of_a_sorted_file(monkeypatch):
     model = forest_regressor().fit(X, PRICES)
     X.sort_values("area").to_csv("sorted.csv", index=False)
-    table = explained(model, "sorted.csv")
+    table = explained(model, "sorted.csv", "--background", "sorted.csv")
     assert table["contribution_1"][:40].mean() < -300
     assert table["contribution_1"][-40:].mean() > 300
     monkeypatch.setattr(_tables, "_CELLS_PER_BLOCK", 1)
     monkeypatch.setattr(_tables, "_LEAST_ROWS_PER_BLOCK", 50)
-    assert explained(model, "sorted.csv").equals(table)
+    assert explained(model, "sorted.csv", "--background", "sorted.csv").equals(table)
 
 
 def test_a_column_that_adds_nothing_is_no_reason():
     model = forest_regressor().fit(X[["area", "noise"]].assign(noise=0).to_numpy(), PRICES)
     NEW[["town", "area", "noise"]].to_csv("plain.csv", index=False)
     ndftree.save(model, "m.ndf")
-    succeed("predict", "m.ndf", "plain.csv", "--id", "town", "--explain", "-o", "out.parquet")
+    succeed(
+        "predict",
+        "m.ndf",
+        "plain.csv",
+        "--id",
+        "town",
+        "--explain",
+        "--background",
+        "plain.csv",
+        "-o",
+        "out.parquet",
+    )
     table = pd.read_parquet("out.parquet")
     assert set(table["reason_1"]) == {"x0"}
     assert table.iloc[:, -3:].drop_duplicates().to_numpy().tolist() == [["", "", 0]]
+
+
+def test_what_all_the_rows_share_is_still_their_reason():
+    model = forest_regressor().fit(X, PRICES)
+    NEW.assign(area=199).to_csv("large.csv", index=False)
+    assert set(explained(model, "large.csv", "--background", "typical.csv")["reason_1"]) == {"area"}
+    assert "needs --background" in fail("predict", "m.ndf", "large.csv", "--explain")
 
 
 def test_mistakes_are_named():
@@ -112,7 +131,7 @@ def test_mistakes_are_named():
     assert "--background" in fail(*command)
     assert "narrow.csv has no column 'town'" in fail(*command, "--background", "narrow.csv")
     assert "without --explain" in fail(*command[:3], "--background", "new.csv")
-    assert "read only once" in fail("predict", "m.ndf", "-", "--explain")
+    assert "read only once" in fail("predict", "m.ndf", "-", "--explain", "--background", "-")
     before = Path("new.csv").read_bytes()
     fail(*command, "--background", "new.csv", "-o", "new.csv")
     assert Path("new.csv").read_bytes() == before

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +41,9 @@ def regressor():
 def fit(prices, *options, name="t.csv", sep=","):
     """Return the model, and what was said."""
     frame = TRAIN.sample(len(prices), replace=True) if len(prices) > 150 else TRAIN
-    frame = frame.assign(price=list(prices))
-    frame.to_parquet(name) if "parquet" in name else frame.to_csv(name, index=False, sep=sep)
+    frame = frame.assign(price=prices)
+    typed = {"t.parquet": frame.to_parquet, "t.feather": frame.to_feather}
+    typed.get(name, partial(frame.to_csv, index=False, sep=sep))(name)
     said = succeed("fit", name, *FIT, *options, "-o", "t.ndf", "-q").err
     return ndftree.load("t.ndf"), said
 
@@ -161,10 +163,16 @@ CYCLE = np.arange(150)
         (CYCLE % 2 + 0.5, "", "t.csv", "classes"),
         (CYCLE % 3 * 1.0, "", "t.parquet", "classes"),
         ([f"a{n}" for n in CYCLE % 40], "", "t.csv", "classes"),
-        (CYCLE % 40, "", "t.csv", "hint"),
-        (CYCLE % 40, "", "t.parquet", "hint"),
-        (CYCLE % 20 + 0.5, "", "t.csv", "hint"),
-        ([f"${n}.50" for n in CYCLE % 40], "", "t.csv", "hint"),
+        (CYCLE % 40, "", "t.csv", "numbers"),
+        (CYCLE % 40, "", "t.parquet", "numbers"),
+        (CYCLE % 20 + 0.5, "", "t.csv", "numbers"),
+        ([f"${n}" for n in CYCLE % 4], "", "t.csv", "numbers"),
+        ([f"{n:02}" for n in CYCLE % 40], "", "t.csv", "classes"),
+        (["1", "2", "other"] * 50, "", "t.csv", "classes"),
+        (["0", "1", "2", "3", "4+"] * 30, "", "t.csv", "classes"),
+        ([200, 404, 500] * 50, "", "t.csv", "classes"),
+        ([True, False] * 75, "", "t.parquet", "classes"),
+        (pd.Categorical(CYCLE % 40), "", "t.feather", "classes"),
         (CYCLE % 21 + 0.5, "", "t.csv", "numbers"),
         (CYCLE % 3 + 0.5, "", "t.parquet", "numbers"),
         (CYCLE % 3, "--task regression", "t.csv", "numbers"),
@@ -177,15 +185,13 @@ CYCLE = np.arange(150)
 def test_which_task_a_target_gets(prices, options, name, outcome):
     model, said = fit(prices, *options.split(), name=name)
     assert is_regressor(model) == (outcome == "numbers")
-    assert "--task regression" in said if outcome == "hint" else not said
+    assert not said
     assert ("rmse" if outcome == "numbers" else "accuracy") in scored("t.ndf", name)
 
 
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ("", "line 9: the target in column 'price' is missing (2 rows in all)"),
-        ("n/a", "line 9: the target in column 'price' is missing"),
         ("sold", "line 9, column 'price': 'sold' is not a plain number"),
         ("inf", "line 9, column 'price': 'inf' is not a plain number"),
         ("12,5", "line 9, column 'price': '12,5' is not a plain number"),
@@ -203,12 +209,10 @@ def test_a_bad_target_is_named_by_its_line(cell, message):
 @pytest.mark.parametrize(
     ("prices", "options", "message"),
     [
-        (range(1001), [], "add --task regression"),
+        (range(1001), ["--task", "classification"], "add --task regression"),
+        ([f"id{n}" for n in range(1001)], [], "look like ids"),
         ([f"1,{n:03}" for n in range(150)], [], "set --decimal"),
         (pd.date_range("2024", periods=150), ["--task", "regression"], "not numbers"),
-        (pd.array([None, *range(149)], "Int64"), ["--task", "regression"], "row 1: the target"),
-        ([None, *[Decimal("1.5")] * 149], ["--task", "regression"], "row 1: the target"),
-        ([None, *[True] * 149], ["--task", "regression"], "row 1: the target"),
         ([np.inf, *(CYCLE[1:] / 7)], [], "row 1: the target in column 'price' is too large"),
     ],
 )
@@ -226,7 +230,6 @@ def test_a_negative_count_is_named_by_its_line():
     assert message in fail("refine", "t.ndf", "bad.csv", "-o", "x.ndf")
 
 
-@pytest.mark.filterwarnings("always:.*is taken as the header")
 @pytest.mark.parametrize("town", ["Oslo", "7"])
 def test_decimal_commas_that_lack_their_quotes(town):
     Path("t.csv").write_text("town,price\n" + "".join(f"{town},{n},5\n" for n in range(30)))

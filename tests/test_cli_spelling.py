@@ -11,16 +11,18 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from files import fail, succeed
+from helpers import tree
 from numpy.testing import assert_array_equal
 from stored_models import FIXTURES, as_frame
 
 import ndftree
+from ndftree._cli._matching import CategoryMatcher
+from ndftree._input._categories import Vocabulary
 from ndftree.io import _tables
 from ndftree.io._table_writing import write_table
 
 SIDES = ["low"] * 20 + ["high"] * 20
 SHOPS = [str(1 + n % 6) for n in range(60)]
-ODD = ["odd", "even"] * 30
 DAYS = pd.date_range("2024-01-12", periods=40)
 
 
@@ -96,7 +98,63 @@ def test_the_unit():
     assert predict("3%", "35 %") == ["low", "high"]
     assert "has no unit, but had the unit '%'" in refusal("0.35")
     fit(range(40))
-    assert warned("has the unit 'lb', but had no unit", "35 lb") == ["high"]
+    assert "has the unit 'k', but had no unit" in refusal("35k")
+    fit([f"{n} kg" for n in range(40)])
+    assert predict("35", "3") == ["high", "low"]
+
+
+def test_a_model_from_python_takes_any_unit():
+    ndftree.save(tree().fit(pd.DataFrame({"x": range(40)}), SIDES), "m.ndf")
+    assert predict("35%", "3%") == ["high", "low"]
+
+
+def test_a_models_file_quotes_no_rare_cell():
+    frame = pd.DataFrame({"x": range(40), "mail": [f"user{n}@mail.org" for n in range(40)]})
+    frame.assign(street=["12 Larkhill"] * 2 + [""] * 38, y=SIDES).to_csv("t.csv", index=False)
+    with warnings.catch_warnings(action="ignore"):
+        succeed("fit", "t.csv", "--target", "y", "-o", "m.ndf")
+    model = ndftree.load("m.ndf")
+    stored = repr((model._notes, model._export()))
+    assert "Larkhill" not in stored
+    assert "mail.org" not in stored
+    assert succeed("predict", "m.ndf", "t.csv").out.split()[1:] == SIDES
+
+
+@pytest.mark.parametrize("form", ["%d-%b-%Y", "%d-%b-%y", "%d/%m/%y", None])
+def test_a_year_of_two_digits_lies_among_the_training_years(form):
+    births = pd.to_datetime([f"{year}-01-30" for year in range(1950, 2000)])
+    ages = ["old"] * 25 + ["young"] * 25
+    if form is None:
+        ndftree.save(tree().fit(pd.DataFrame({"x": births}), ages), "m.ndf")
+    else:
+        fit(births.strftime(form), y=ages)
+    assert predict("30-Jan-55") + predict("30-Jan-1955") + predict("30-Jan-31") == ["old"] * 3
+    assert predict("30-Jan-95", "30-Jan-05") == ["young"] * 2
+
+
+def test_a_year_of_two_digits_may_lie_in_the_future():
+    fit([f"{year}-01-30" for year in range(2040, 2080)])
+    assert predict("30-Jan-45", "30-Jan-75") == ["low", "high"]
+
+
+def test_times_keep_or_lack_their_zone():
+    fit(DAYS.strftime("%Y-%m-%d 09:00+09:00"))
+    assert predict("2024-01-13T00:00Z", "20 Feb 2024 1:00 UTC") == ["low", "high"]
+    assert "'x' has times without a zone" in refusal("2024-01-13 09:00")
+    fit(DAYS.strftime("%Y-%m-%d 09:00"))
+    assert predict("2024-01-13") == ["low"]
+    assert "'x' has times with a zone" in refusal("2024-01-13 09:00-05:00")
+    pd.DataFrame({"x": DAYS.tz_localize("Asia/Tokyo"), "z": 0}).to_parquet("new.parquet")
+    assert "'x' has times with a zone" in fail("predict", "m.ndf", "new.parquet")
+
+
+def test_another_spelling_of_a_category_gets_its_prediction():
+    fit(["New York", "Köln", "007", "Lima", "Lima"] * 8, y=list("abcdd") * 8)
+    slips = "NEW YORK", "New\u00a0York", "NewYork", "Ko\u0308ln", "köln.", "7", "7.0"
+    assert succeed("predict", "m.ndf", write("new.csv", slips))[1:] == (
+        "y\na\na\na\nb\nb\nc\nc\n",
+        "",
+    )
 
 
 def test_the_unit_of_a_target():
@@ -121,12 +179,11 @@ def test_a_whole_number_is_one_category_with_or_without_its_point(before, after)
     assert json.loads(scores)["accuracy"] == 1
 
 
-def test_a_model_without_notes_on_spelling_reads_as_the_first_release_did():
-    fit(SHOPS, "--categorical", "x", y=ODD)
-    model = ndftree.load("m.ndf")
-    model._notes = ndftree.load(FIXTURES / "format_1_released/command_line.ndf")._notes
-    ndftree.save(model, "m.ndf")
-    assert warned("'1.0' in column 'x' counts as missing", "1.0", "2.0") == predict("", "")
+def test_a_model_that_matches_exactly_points_out_another_spelling():
+    matcher = CategoryMatcher(Vocabulary(["1", "Oslo"], "text", False), False, Path("new.csv"))
+    with pytest.warns(UserWarning, match="'1.0' in column 'x' counts as unknown"):
+        found = matcher.respell(pd.Series(["1.0", "OSLO"], name="x", dtype="category"))
+    assert list(found) == ["1.0", "OSLO"]
 
 
 def test_a_model_of_the_first_release_predicts_what_it_did():

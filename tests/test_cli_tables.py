@@ -62,11 +62,7 @@ def test_fit_says_what_it_understood_and_scores_a_holdout():
         "Growing trees: 100%",
     ):
         assert fact in summary
-    assert (
-        json.loads(result.out)["rows"]
-        + ndftree.load("other.ndf").estimators_[0].tree_.n_node_samples[0]
-        == 120
-    )
+    assert json.loads(result.out)["rows"] == 30
 
 
 @pytest.mark.parametrize(
@@ -95,8 +91,8 @@ def test_columns_are_matched_by_name():
         [["extra", *map(str.upper, header[-2::-1])], *(["1x", *row[-2::-1]] for row in rows)],
     )
     assert succeed("predict", "m.ndf", "new.csv").out == succeed("predict", "m.ndf", "test.csv").out
-    write("new.csv", [row[1:] for row in people()])
-    assert "new.csv has no column 'age'" in fail("predict", "m.ndf", "new.csv")
+    write("new.csv", [row[2:] for row in people()])
+    assert "new.csv has no column 'age' or 'pay'" in fail("predict", "m.ndf", "new.csv")
 
 
 @pytest.mark.parametrize(
@@ -200,7 +196,6 @@ def test_inspect_refine_compress_and_export():
     [
         ("fit train.csv -o x.ndf", "train.csv needs --target"),
         ("fit train.csv --target plans -o x.ndf", "no column 'plans': its columns are 'age'"),
-        ("fit train.csv --target age -o x.ndf", "line 2: the label in column 'age' is missing"),
         ("fit train.csv --target pay --max-classes 9 -o x.ndf", "--task regression"),
         ("fit train.csv --target plan --max-classes 2 -o x.ndf", "3 different labels"),
         ("fit train.csv --target plan --max-columns 2 -o x.ndf", "raise --max-columns."),
@@ -249,11 +244,32 @@ def test_importing_the_library_loads_no_reader():
     assert run_script(script) == "False True"
 
 
-@pytest.mark.filterwarnings("default")
-def test_what_could_mislead_a_prediction_is_a_warning():
-    rows = people(5)
-    rows[1][2], rows[3] = "OSLO", [""] * 6
+def test_one_message_names_the_mistakes_of_all_blocks(monkeypatch):
+    monkeypatch.setattr(_tables, "_CELLS_PER_BLOCK", 1)
+    rows = people(400)
+    rows[3][0], rows[390][1], rows[391][3] = "old", "lots", "soon"
     write("new.csv", rows)
-    result = succeed("predict", "m.ndf", "new.csv")
-    assert "'OSLO' in column 'town' counts as missing" in result.err
-    assert "blank rows, such as line 4" in result.err
+    message = fail("predict", "m.ndf", "new.csv", "-o", "out.csv")
+    for place in ("line 4, column 'age'", "line 391, column 'pay'", "line 392, column 'joined'"):
+        assert place in message
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.tsv", "new.xlsx", "new.parquet"])
+@pytest.mark.parametrize("columns", [["age", "pay", "town"], ["pay"]])
+def test_a_row_of_empty_cells_gets_its_prediction(name, columns):
+    table = read_table("train.csv")
+    ndftree.save(model := forest(4).fit(table[columns], table["plan"]), "m.ndf")
+    new = table[columns][:12].copy()
+    new.iloc[[0, 4, 5] if name == "new.xlsx" else [0, 4, 5, 11]] = np.nan
+    writers = {"new.xlsx": new.to_excel, "new.parquet": new.to_parquet}
+    writers.get(name, partial(new.to_csv, sep="\t" if "tsv" in name else ","))(name, index=False)
+    assert succeed("predict", "m.ndf", name).out.split()[1:] == model.predict(new).tolist()
+
+
+def test_an_empty_line_is_a_row_only_of_a_single_column():
+    Path("new.csv").write_text(as_text(people(3), end="\n\n"), "utf-8")
+    assert len(succeed("predict", "m.ndf", "new.csv").out.split()) == 1 + 3
+    table = read_table("train.csv")
+    ndftree.save(forest(4).fit(table[["pay"]], table["plan"]), "m.ndf")
+    Path("new.csv").write_text("pay\n1\n\n4000\n\n")
+    assert succeed("predict", "m.ndf", "new.csv").out.split()[3:] == ["gold"]

@@ -293,6 +293,8 @@ def test_mistakes_are_named(wide, monkeypatch):
         explain(model, X, background=background[:, :3])
     with pytest.raises(ValueError, match=r"In background.*0 sample"):
         explain(model, X, background=background[:0])
+    with pytest.raises(ValueError, match="background must hold the typical rows"):
+        explain(model, X, background=None)
     with pytest.raises(ValueError, match="infinity"):
         explain(model, X * np.inf, background=background)
     with pytest.raises(ValueError, match="n_permutations must be"):

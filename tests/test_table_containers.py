@@ -136,6 +136,91 @@ def test_the_cells_of_a_sheet(read):
     assert read(mixed, decimal=",")["typed"][:2].tolist() == [1.234, 5.678]
 
 
+def test_a_cell_that_is_merged_down_gives_each_row_its_value(read):
+    frame = pd.DataFrame({"town": ["Oslo"] * 6 + ["Lima"] * 6, "year": [2020, 2020, 2021] * 4})
+    frame = frame.assign(n=range(12), note=["x", None] * 6)
+    indexed = frame.set_index(["town", "year", "n"])
+    found = read(written(lambda file: indexed.to_excel(file, startrow=2, startcol=1)))
+    assert found.iloc[:, :3].to_dict("list") == frame.iloc[:, :3].to_dict("list")
+    assert found["note"].isna().sum() == 6
+
+
+def test_merged_cells_of_opendocument(read):
+    def row(*cells):
+        return f"<table:table-row>{''.join(cells)}</table:table-row>"
+
+    def cell(text, span=1):
+        attributes = f'office:value-type="string" table:number-rows-spanned="{span}"'
+        return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+    rows = [
+        '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>',
+        row(cell("a"), cell("b")),
+        row(cell("x"), cell("Oslo", 2)),
+        row(cell("y"), "<table:covered-table-cell/>"),
+        row(cell("z"), "<table:table-cell/>"),
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    content = (
+        f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+        f'<table:table table:name="s">{"".join(rows)}</table:table>'
+        "</office:spreadsheet></office:body></office:document-content>"
+    )
+    members = {"content.xml": content, "META-INF/manifest.xml": "<manifest/>"}
+    found = read(zipped(mimetype="application/vnd.oasis.opendocument.spreadsheet", **members))
+    assert found["b"].cat.codes.tolist() == [0, 0, -1]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        [[], ["Source: our survey"], ["Pay is before tax."]],
+        [["* Estimated"]],
+        [["All figures are provisional"]],
+        [[], ["Exported"], [], ["By:", "Ann"]],
+        [[], [None] * 7 + ["Notes"], [None] * 7 + ["See the annex"]],
+        [["Total", 9000.5], [], ["Source:", "our survey"]],
+    ],
+)
+@pytest.mark.parametrize("header_line", [None, 2])
+def test_notes_below_a_sheets_table(read, notes, header_line):
+    cells = FRAME.astype(object).where(FRAME.notna(), None).to_numpy().tolist()
+    book = workbook(data=[["Members"], list(FRAME), *cells, *notes])
+    with pytest.warns(UserWarning, match="the table ends before row 12[34]"):
+        assert_is_the_table(read(book, header_line=header_line))
+
+
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        ("_delta_log/0.json", "Delta Lake"),
+        ("metadata/v1.metadata.json", "Apache Iceberg"),
+        (".hoodie/hoodie.properties", "Apache Hudi"),
+    ],
+)
+def test_a_table_that_keeps_its_deleted_rows_is_refused(tmp_path, log, name):
+    FRAME.to_parquet(table := tmp_path / "table", partition_cols=["plan"])
+    (table / log).parent.mkdir()
+    (table / log).write_text("{}")
+    for folder in (tmp_path, table, table / "plan=gold"):
+        with pytest.raises(ValueError, match=f"of the {name} table"):
+            read_table(folder)
+
+
+def test_amounts_and_dates_in_a_typed_files_text(read):
+    texts = {
+        "pay": [f"${pay:,.2f}" for pay in FRAME["pay"]],
+        "joined": FRAME["joined"].astype(str),
+        "zip": [str(10115 + n % 30) for n in range(len(FRAME))],
+    }
+    found = read(written(pd.DataFrame(texts).to_parquet))
+    assert_frame_equal(found.iloc[:, :2], FRAME[["pay", "joined"]], check_dtype=False)
+    assert found["zip"].tolist() == texts["zip"]
+
+
 def test_a_folder_of_parts_keeps_their_order(tmp_path):
     for number in range(12):
         part = FRAME[10 * number : 10 * number + 10]

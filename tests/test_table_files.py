@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import warnings
 
 import numpy as np
@@ -164,6 +165,11 @@ def test_the_limit_on_columns(read):
         ("# by x, y, z\na,b,c\n1,2,3\n", ["a", "b", "c"], 1),
         ("Report, all\na,b,c\n1,2,3\n4,5,6\n", ["a", "b", "c"], 2),
         ("0,1,2,y\n4,5,6,a\n", ["0", "1", "2", "y"], 1),
+        ("land,2023\nPeru,1.5\n", ["land", "2023"], 1),
+        ("mass,17,4\n1.5,3,3\n", ["mass", "17", "4"], 1),
+        ("s1,s2,s3\ng0,3,50,90\ng1,4,60,80\n", ["s1", "s2", "s3"], 2),
+        ("age,pay\n1,34,1.5\n2,41,2.5\n", ["age", "pay"], 2),
+        ('"item","price"\n"saw",12,50\n', ["item", "price"], 1),
     ],
 )
 def test_no_row_is_taken_for_the_header(read, contents, names, n_rows):
@@ -176,7 +182,7 @@ def test_a_doubtful_header(read):
     with pytest.raises(ValueError, match="line 2 is taken as the header"):
         read("x\n1,5\n2,5\n3,5")
     assert read("x\n1,5\n2,5\n3,5", delimiter=";")["x"].tolist() == [1.5, 2.5, 3.5]
-    with pytest.warns(UserWarning, match="numbers such as 2024"):
+    with pytest.raises(ValueError, match="numbers such as 2024"):
         read("Report,2024\na,b\nx,y\n")
     assert list(read("Report,2024\na,b\nx,y\n", header_line=2)) == ["a", "b"]
     with pytest.raises(ValueError, match="line 5, column 'b'"):
@@ -191,8 +197,10 @@ def test_dates_in_other_forms(read):
 def test_numbers_never_become_categories_in_silence(read):
     with pytest.raises(ValueError, match="'unknown' is not a plain number"):
         read("a\n" + "unknown\n" * 60 + "".join(f"{n}\n" for n in range(40)))
-    with pytest.warns(UserWarning, match="have units"):
+    with pytest.raises(ValueError, match="'0K' looks like a shortened amount"):
         read("a\n" + "".join(f"{n % 40}{'KM'[n % 2]}\n" for n in range(200)))
+    with pytest.warns(UserWarning, match="have units"):
+        read("a\n" + "".join(f"{n % 40}{'AC'[n % 2]}\n" for n in range(200)))
     with pytest.raises(ValueError, match="decimal or a thousands"):
         read("pay\n4.500\n900\n")
     with pytest.raises(ValueError, match="line 2: a quote"):
@@ -217,10 +225,47 @@ def test_r_gives_no_name_to_the_names_of_the_rows(read, write, options):
     assert_frame_equal(frame, pd.DataFrame(numbers, columns=["a", "b", "y"], dtype=float))
 
 
-@pytest.mark.parametrize("rows", ["nail,0,05\nsaw,12,50\n", "nail,0,125\nsaw,12,5\n", "saw,12,1"])
-def test_a_decimal_comma_is_not_taken_for_a_row_name_in_silence(read, rows):
-    with pytest.warns(UserWarning, match="one cell more than the header"):
-        read("item,price\n" + rows)
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "item,price\nnail,0,05\nsaw,12,50\n",
+        "item,price\nnail,0,125\nsaw,12,5\n",
+        "item,price\nsaw,12,1",
+        "id,price,y\n1,3,5,a\n2,4,5,b\n",
+        "item,price\nnail,3,50 €\nsaw,1.012,25 €\n",
+        "item,price\nnail,$1,200.50\nsaw,$3,100.00\n",
+        "item,price,y\nnail,3,5,a\nsaw,,,b\n",
+        "x1,x2\n7,05,3\n8,25,4\n",
+        "item,price,note\nnail,0,05,\nnail,12,50,\n",
+        "item,price\nnail,0,05\nnail,12,50\nsaw,3\nsaw,1,5",
+    ],
+)
+def test_a_comma_within_a_number_needs_quotes(read, contents):
+    with pytest.raises(ValueError, match="put quotes around numbers"):
+        read(contents)
+
+
+def test_a_decimal_point_says_that_the_commas_part_cells(read):
+    frame = read("a,b\nnail,3,50\nsaw,12,50\n", decimal=".")
+    assert frame.to_dict("list") == {"a": [3, 12], "b": [50, 50]}
+
+
+@pytest.mark.parametrize("rows", ["5,3,9\n4,4,4\n", "1.5,Oslo\n2.5,Lima\n", "Ann,1987\nBo,1990\n"])
+def test_a_first_row_of_data_is_not_lost_as_the_header(read, rows):
+    with pytest.raises(ValueError, match="line 1 is taken as the header"):
+        read(rows)
+    assert len(read(rows, header_line=1)) == 1
+
+
+def test_one_message_names_every_column_at_fault(read):
+    rows = ["12 kg,1,2024-01-30,x", "13 kg,2,2024-01-31,x", "9 lb,many,2024-02-31,x"] * 2
+    with pytest.raises(ValueError, match="mistakes in 3 columns") as caught:
+        read("mass,count,day,fine\n" + "\n".join(rows))
+    message = str(caught.value)
+    assert re.findall(r"line 4, column '(\w+)'", message) == ["mass", "count", "day"]
+    assert (message.count("2 cells in all"), message.count("--categorical")) == (3, 1)
+    with pytest.raises(ValueError, match=r"'a': '1,234' may.*'b': '5,678' may.*'c': 'x' is not"):
+        read("a;b;c\n1,234;5,678;1\n1;2;x\n")
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t", " "])
@@ -231,7 +276,7 @@ def test_numpy_writes_its_header_as_a_comment(tmp_path, rng, delimiter, remark):
     expected = pd.DataFrame(numbers, columns=list("aby"))
     assert_frame_equal(read_table(tmp_path / "t.csv"), expected, check_exact=True)
     np.savetxt(tmp_path / "t.csv", numbers, delimiter=",")
-    with pytest.warns(UserWarning, match="line 1 is taken as the header"):
+    with pytest.raises(ValueError, match="line 1 is taken as the header"):
         read_table(tmp_path / "t.csv")
 
 
@@ -248,10 +293,37 @@ def test_a_first_row_of_data_is_no_row_of_units(read):
         read("mass,size,kind\nheavy,,a\n1.5,20,a\n2.5,30,b\n")
 
 
-def test_a_row_of_totals_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="line 4 starts with 'Total'"):
-        read("shop,sales\na,1\nb,2\nTotal,3\n")
-    assert len(read("firm,sales\nTotal,1\nShell,2\nTotal,3\n")) == 3
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,9000.50,,,,\n",
+        ",,,,,\nSum,9000.50,,,,\nAverage,75,,,,\n",
+        "\nSource: our survey, of 2024\n",
+        "Pay is before tax,,,,,\n1) Estimated,,,,,\n",
+        ",,,,,\nPrinted:,2024-01-30,,,,\n\n",
+    ],
+)
+@pytest.mark.parametrize("cells_per_block", [1, 2**20])
+def test_notes_and_totals_below_a_table_are_skipped(read, monkeypatch, footer, cells_per_block):
+    monkeypatch.setattr(_tables, "_CELLS_PER_BLOCK", cells_per_block)
+    with pytest.warns(UserWarning, match="the table ends before line 12[23]"):
+        frame = read(CLEAN + footer)
+    assert_frame_equal(frame, read(CLEAN))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Total,1\nShell,2\nTotal,3\n",
+        "Shell,2\nTotal,1\nTotal,3\n",
+        "Good,2\nPoor,1\nAverage,3\n",
+        "Oslo,2\nLima,1\nNew York,\n",
+        "Oslo,2\nRio de Janeiro,\nLima,1\n",
+        "Fine,2\nBad,1\nNote: it broke,3\n",
+    ],
+)
+def test_last_rows_of_data_are_no_footer(read, rows):
+    assert len(read("name,count\n" + rows)) == 3
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,8 @@ def test_any_other_column_of_distinct_values_is_pointed_out(column, form):
 @pytest.mark.parametrize("slip", ["oslo", "Oslo.", "\uff2fslo"])
 def test_two_spellings_of_a_category_are_pointed_out(column, slip):
     with pytest.warns(UserWarning, match="has both 'Oslo' and"):
-        column("Oslo", "Lima", slip)
+        column(*["Oslo", "Lima", slip] * 3)
+    assert len(column(*["Oslo", "Lima"] * 3, slip)) == 7
 
 
 @settings(max_examples=400)
@@ -215,9 +216,26 @@ def test_a_format_decides_and_binds(column):
             column("31/12/2024", text, date_format="%d/%m/%Y")
 
 
-def test_a_doubtful_century_is_pointed_out(column):
-    with pytest.warns(UserWarning, match="'30-Jan-55' is read as in 2055. If it is in 1955"):
-        column("30-Jan-85", "30-Jan-55")
+@pytest.mark.parametrize(
+    "years",
+    [
+        range(1950, 2000),
+        range(1931, 2008),
+        range(2024, 2055),
+        range(1985, 2030),
+        [1955],
+        [1955, 2010],
+    ],
+)
+@pytest.mark.parametrize("form", ["%d-%b-%y", "%m/%d/%y %H:%M"])
+def test_years_of_two_digits_lie_together(column, years, form):
+    days = [datetime.datetime(year, 1, 30) for year in years]
+    assert column(*(day.strftime(form) for day in days)).tolist() == days
+
+
+def test_a_whole_century_needs_its_years_in_full(column):
+    with pytest.raises(ValueError, match="may be in either century"):
+        column(*(f"30-Jan-{year:02}" for year in range(100)))
     assert column("30-Jan-2055")[0].year == 2055
 
 

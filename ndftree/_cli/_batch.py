@@ -1,6 +1,6 @@
 """Labels files of images or volumes, and writes the results to one folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._image._checkpoint import Checkpoint
-from .._utils._atomic import open_atomically, replace_atomically
+from .._utils._atomic import open_atomically, replace_atomically, writing
 from .._utils._progress import progress_bar
 from .._utils._typing import Array
 from .._utils._windows import tiles
@@ -145,7 +145,7 @@ class Batch:
         self._check_outputs(job)
         for path in job.outputs.values():
             path.parent.mkdir(parents=True, exist_ok=True)
-        with about(job.path):
+        with about(job.path), writing(job.outputs["mask"]):
             job.label(job, report)
 
     def _label_image(self, job: _Job, report: Report) -> None:
@@ -170,14 +170,27 @@ class Batch:
         IMAGE_RESULT.stamp(job.outputs["mask"])
 
     def _label_stack(self, job: _Job, report: Report) -> None:
-        """Results gather in hidden files, from which a later run goes on."""
+        """Results gather in hidden files, from which a run that was interrupted goes on."""
+        name = job.outputs["mask"].name
+        hidden = {
+            kind: self.folder / f".{name}.{kind}"
+            for kind in ("labels.npy", "shares.npy", "checkpoint")
+        }
+        try:
+            self._label_frames(job, hidden, report)
+        except _FAILURES:
+            _remove(hidden.values())
+            raise
+        _remove(hidden.values())
+
+    def _label_frames(self, job: _Job, hidden: dict[str, Path], report: Report) -> None:
         frames, classes = open_frames(job.path, self.data, self._ndim), self.model.classes_
-        stack, name = frames[0].stack, job.outputs["mask"].name
+        stack = frames[0].stack
         flat = (0,) * (3 - self._ndim)
 
         def scratch(kind: str, depth: int, dtype: Any) -> tuple[Scratch, list[Scratch]]:
             shape = *map(stack.length, "TZYX"), depth
-            whole = Scratch.keep_or_create(self.folder / f".{name}.{kind}.npy", shape, dtype)
+            whole = Scratch.keep_or_create(hidden[f"{kind}.npy"], shape, dtype)
             end = (..., 0) * (kind == "labels")
             return whole, [Scratch(whole.path, (t, *flat, *end)) for t in range(len(frames))]
 
@@ -185,11 +198,7 @@ class Batch:
         if self.with_probabilities:
             results["probabilities"] = scratch("shares", len(classes), np.float32)
         masks, outs = results["mask"][1], [*results.values()][-1][1]
-        checkpoint = Checkpoint(self.folder / f".{name}.checkpoint", self.model._digest())
-        hidden = [
-            checkpoint.path,
-            *(self.folder / f".{name}.{own}.npy" for own in ("labels", "shares")),
-        ]
+        checkpoint = Checkpoint(hidden["checkpoint"], self.model._digest())
         each = self.model._predict_each(
             frames,
             outs,
@@ -198,18 +207,13 @@ class Batch:
             lambda n: report(n / len(frames)),
             checkpoint,
         )
-        try:
-            list(each)
-        except ValueError:
-            _remove(hidden)
-            raise
+        list(each)
         for mask, shares in zip(masks, outs, strict=True) if self.with_probabilities else ():
             _write_likeliest(shares, classes, mask)
         self._write_extras(job, frames, masks, frames[0])
         for kind, (whole, _) in reversed(results.items()):
             stack.write(job.outputs[kind], whole.map())
             IMAGE_RESULT.stamp(job.outputs[kind])
-        _remove(hidden)
 
     def _write_extras(
         self, job: _Job, images: Sequence[Any], masks: Sequence[Any], located: Volume | None
@@ -246,7 +250,7 @@ def _report_within(report: Report, done: int, share: float) -> None:
     report(done + share)
 
 
-def _remove(paths: Sequence[Path]) -> None:
+def _remove(paths: Iterable[Path]) -> None:
     for path in paths:
         path.unlink(missing_ok=True)
 

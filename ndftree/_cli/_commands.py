@@ -53,8 +53,8 @@ def ndftree() -> None:
 @click.option(
     "--task",
     type=click.Choice(TASKS),
-    help="Whether to predict classes or a number. By default a target with over 20 different "
-    "fractions is a number.",
+    help="Whether to predict classes or a number. By default the target's values decide, and "
+    "the summary says which.",
 )
 @click.option(
     "--id",
@@ -122,12 +122,16 @@ def fit(data_path: Path, **others: Any) -> None:
     callback=options.parse_quantiles,
     help="Also write these quantiles of a regression's target, such as 0.05,0.95.",
 )
-@click.option("--explain", is_flag=True, help="Also write each prediction's three leading reasons.")
+@click.option(
+    "--explain",
+    is_flag=True,
+    help="Also write each row's three leading reasons. Needs --background.",
+)
 @click.option(
     "--background",
     type=DATA,
     metavar="TABLE",
-    help="The rows that --explain compares with, such as the training table.  [default: DATA]",
+    help="The rows that --explain compares with, such as the training table.",
 )
 @click.option(
     "--id",

@@ -1,37 +1,55 @@
 """Reads a table's columns as a fitted model expects them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from .._input import Kind
-from .._input._categories import by_whole_number
+from .._input._categories import by_whole_number, fold
 from .._utils._threads import count_threads
 from .._utils._typing import Array
 from .._view import view_of
-from ..io._errors import FileError
-from ..io._spelling import Spelling, loosely
+from ..io._errors import ColumnErrors, FileError
+from ..io._spelling import Spelling
 from ..io._tables import Block, TableFile
+from ._matching import CategoryMatcher
 from ._models import is_regressor, needs_counts
 from ._options import Data
 from ._tables import Rows, find_target, open_table
-from ._targets import read_labels, read_weights, read_with_numbers, refuse_negative
+from ._targets import (
+    MissingTargets,
+    find_missing,
+    read_labels,
+    read_weights,
+    read_with_numbers,
+    refuse_negative,
+)
 
 Item = TypeVar("Item")
 
 
-def _loosely(text: str) -> str | float:
-    try:
-        return float(text)
-    except ValueError:
-        return loosely(text)
+def _convert_all(
+    convert: Callable[[Block], Item], blocks: Iterator[Block], path: Path
+) -> Iterator[Item]:
+    """Convert each block. After a mistake, go on only to find those of the other columns."""
+    mistakes: dict[str, str] = {}
+    for block in blocks:
+        try:
+            item = convert(block)
+        except ColumnErrors as error:
+            mistakes = error.mistakes | mistakes
+        else:
+            if not mistakes:
+                yield item
+    if mistakes:
+        raise ColumnErrors(path, mistakes)
 
 
 def _one_ahead(items: Iterator[Item], executor: Executor) -> Iterator[Item]:
@@ -52,7 +70,7 @@ class ModelReader:
         self.model, self.table, self.columns = model, table, view_of(model).inputs
         encoder = self.columns.encoder
         if self.columns.names is not None:
-            names = list(map(table.find, self.columns.names))
+            names = table.find_all(list(self.columns.names))
             if len(set(names)) < len(names):
                 raise FileError(
                     f"{table.path} has one column {Counter(names).most_common(1)[0][0]!r} for two "
@@ -66,36 +84,42 @@ class ModelReader:
                     f"needs exactly {model.n_features_in_} in order."
                 )
         self.kinds = dict(zip(names, map(Kind, encoder.kinds), strict=True))
-        # Only a model that knows how its columns were spelt takes 1.0 for the category 1.
-        self._is_lenient = "spelling" in model._notes
-        self._spellings, self._aliases = {}, {}
+        self._knows_spelling = "spelling" in model._notes
+        self._matchers = {}
         for column, block in encoder.categories.items():
-            codes = block.vocabulary
-            if codes.contents == "numbers":
+            if block.vocabulary.contents == "numbers":
                 self.kinds[names[column]] = Kind.NUMBER
             else:
-                self._spellings[column] = {_loosely(str(own)): own for own in codes.categories}
-                if self._is_lenient and (aliases := by_whole_number(codes.categories)):
-                    self._aliases[column] = aliases
+                matcher = CategoryMatcher(block.vocabulary, self._knows_spelling, table.path)
+                self._matchers[names[column]] = matcher
         self.names = {*names, *filter(None, others)}
         fitted = dict(zip(names, self.columns.titles, strict=True))
         if target is not None and "target" in model._notes:
             fitted[target] = model._notes["target"]
-        table.converter.expect(Spelling.unpack(model._notes.get("spelling", {})), fitted)
+        spelling = Spelling.unpack(model._notes["spelling"]) if self._knows_spelling else None
+        years = {names[column]: year for column, year in encoder.middle_years.items()}
+        table.converter.expect(spelling, fitted, years)
 
     @contextmanager
-    def stream(self, convert: Callable[[Block], Item]) -> Iterator[Iterator[Item]]:
+    def stream(
+        self, convert: Callable[[Block], Item], every_row: bool = False
+    ) -> Iterator[Iterator[Item]]:
         """Give each block converted. Two threads split and convert the next ones meanwhile."""
-        blocks = self.table.blocks(self.names)
+        blocks, path = self.table.blocks(self.names, every_row), self.table.path
         # A thread that waits for a pipe could not be interrupted.
-        if count_threads(self.model.n_jobs) == 1 or not self.table.path.is_file():
-            yield map(convert, blocks)
+        if count_threads(self.model.n_jobs) == 1 or not path.is_file():
+            yield _convert_all(convert, blocks, path)
             return
         with ThreadPoolExecutor(2, thread_name_prefix="ndftree") as executor:
-            yield _one_ahead(map(convert, _one_ahead(blocks, executor)), executor)
+            yield _one_ahead(_convert_all(convert, _one_ahead(blocks, executor), path), executor)
 
     def X(self, block: Block) -> pd.DataFrame:
         return self._for_model(self.table.frame(block, self.kinds))
+
+    def find_missing(self, block: Block, target: str) -> Array:
+        """Mark the rows that have no target."""
+        labels = [] if is_regressor(self.model) else list(map(str, self.model.classes_.tolist()))
+        return find_missing(self.table, block, target, labels)
 
     def rows(self, block: Block, target: str, weights: str | None = None) -> Rows:
         has_numbers = is_regressor(self.model)
@@ -110,42 +134,23 @@ class ModelReader:
 
     def _for_model(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = range(len(self.kinds)) if self.columns.names is None else self.columns.names
-        for column, aliases in self._aliases.items():
-            values = frame.iloc[:, column].array
-            if not aliases.keys().isdisjoint(values.categories):
-                renamed = pd.Categorical([aliases.get(own, own) for own in values.categories])
-                frame.isetitem(column, renamed.take(values.codes, allow_fill=True))
-        for column in list(self._spellings):
-            self._check_spelling(column, frame.iloc[:, column])
+        for name, matcher in self._matchers.items():
+            frame[name] = matcher.respell(frame[name])
         return frame.set_axis(list(names), axis=1)
-
-    def _check_spelling(self, column: int, values: Any) -> None:
-        """A new category is no mistake, but another spelling of an old one is."""
-        known = set(self.columns.encoder.categories[column].vocabulary.categories)
-        for value in values.cat.categories:
-            if value not in known and (like := self._spellings[column].get(_loosely(value))):
-                warnings.warn(
-                    f"{self.table.path}: {value!r} in column {values.name!r} counts as missing, "
-                    f"since the model knows it only as {like!r}.",
-                    stacklevel=1,
-                )
-                del self._spellings[column]
-                return
 
     def _labels(self, block: Block, target: str) -> Array:
         """Return objects: the model's own label where one matches, and else the file's."""
         codes, found = pd.factorize(read_labels(self.table, block, target))
         classes = self.model.classes_.tolist()
         known = {str(label): label for label in classes} | {label: label for label in classes}
-        if self._is_lenient:
+        if self._knows_spelling:
             known |= by_whole_number(classes)
-        if self.model.classes_.dtype == bool:
-            known |= {
-                spell(str(label)): label for label in classes for spell in (str.lower, str.upper)
-            }
+        folded = {fold(str(label)): label for label in classes}
+        if len(folded) == len(classes):
+            known = folded | known
 
         def match(label: Any) -> Any:
-            keys = [label, str(label)]
+            keys = [label, str(label), fold(str(label))]
             with suppress(ValueError):
                 keys.append(number := float(label))
                 if number.is_integer() and not isinstance(label, str):
@@ -170,7 +175,9 @@ def read_rows(model: Any, data: Data) -> Rows:
         target = _target_of(model, table, data)
         weights = data.weights and table.find(data.weights)
         reader = ModelReader(model, table, [weights], target)
-        block = table.whole(reader.names)
+        block, missing = table.whole(reader.names), MissingTargets(table, target)
+        block = missing.drop(block, reader.find_missing(block, target))
+        missing.report()
         rows = reader.rows(block, target, weights)
         if needs_counts(model):
             refuse_negative(table, block, target, rows.y)
@@ -181,5 +188,12 @@ def labelled_blocks(model: Any, data: Data) -> Iterator[Rows]:
     with open_table(data) as table:
         target = _target_of(model, table, data)
         reader = ModelReader(model, table, [], target)
-        with reader.stream(lambda block: reader.rows(block, target)) as blocks:
-            yield from blocks
+        missing = MissingTargets(table, target)
+
+        def convert(block: Block) -> Rows | None:
+            block = missing.drop(block, reader.find_missing(block, target))
+            return reader.rows(block, target) if len(block.places) else None
+
+        with reader.stream(convert) as blocks:
+            yield from filter(None, blocks)
+        missing.report()

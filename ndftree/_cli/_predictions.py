@@ -1,6 +1,5 @@
 """The table that `predict` writes."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,12 +83,6 @@ def predictions(
         def convert(block: Block) -> tuple[dict[str, Any], pd.DataFrame]:
             return {name: block.columns[name] for name in identifiers}, reader.X(block)
 
-        with reader.stream(convert) as blocks:
-            for own, X in blocks:
-                yield own | dict(zip(names, outputs.columns(X), strict=True))
-        if (line := table.source.blank_line) and not identifiers:
-            warnings.warn(
-                f"{data.path} has blank rows, such as {table.source.unit} {line}, which get no "
-                "prediction. To match the rows, carry a column through with --id.",
-                stacklevel=1,
-            )
+        with reader.stream(convert, every_row=True) as blocks:
+            for id_columns, X in blocks:
+                yield id_columns | dict(zip(names, outputs.columns(X), strict=True))

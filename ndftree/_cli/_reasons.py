@@ -14,7 +14,6 @@ from .._view import family_of, view_of
 from ..inspection._cells import spell
 from ..inspection._explanation import Explanation, TableExplainer
 from ..inspection._reasons import leading, predicted_places, towards_predictions
-from ..io._errors import FileError
 from ._messages import about
 from ._model_reader import ModelReader
 from ._options import Data
@@ -22,13 +21,11 @@ from ._tables import open_table
 
 _N_REASONS = 3
 _BACKGROUND_ROWS = 100
-# Fewer rows than this mostly explain how they differ from each other.
-_LEAST_OWN_ROWS = 20
 _ROWS_AT_ONCE = 64
 
 
 class Reasons:
-    """Without a `background`, the rows of `data` are compared with a sample of themselves."""
+    """Compares each row of `data` with a sample of the `background`."""
 
     def __init__(
         self,
@@ -40,18 +37,16 @@ class Reasons:
     ) -> None:
         if family_of(model) == "soft":
             raise click.UsageError("--explain does not apply to a soft forest.")
-        source = background or data
-        if source.path == data.path and not (data.path.is_file() or data.path.is_dir()):
+        # The rows to predict are no background: what they all share would never be a reason.
+        if background is None:
             raise click.UsageError(
-                "A pipe can be read only once, so --explain needs --background to name a file."
+                "--explain needs --background to name a table of typical rows to compare with, "
+                "such as the training table."
             )
-        with about(source.path):
-            sample = _sample_rows(model, source, identifiers)
-            if background is None and len(sample) < _LEAST_OWN_ROWS:
-                raise FileError(
-                    f"{data.path} has under {_LEAST_OWN_ROWS} rows, too few to compare a row with. "
-                    "Name a table of typical rows, such as the training table, in --background."
-                )
+        if background.path == data.path and not (data.path.is_file() or data.path.is_dir()):
+            raise click.UsageError("A pipe can be read only once, so --background needs a file.")
+        with about(background.path):
+            sample = _sample_rows(model, background, identifiers)
             self.view, self.is_quiet = view_of(model), is_quiet
             self.explainer = TableExplainer(self.view, model._read(sample))
         self.count = min(_N_REASONS, model.n_features_in_)

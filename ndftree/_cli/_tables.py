@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,27 +11,32 @@ import numpy as np
 import pandas as pd
 
 from .._input import Kind, as_table
-from .._input._targets import hold_out
 from .._utils._typing import Array
 from ..inspection._text import printable, some_of
 from ..io._errors import FileError
 from ..io._source import Options
-from ..io._spelling import check_slips
+from ..io._spelling import find_slip
 from ..io._tables import Block, TableFile
+from ._holdout import hold_out_rows
 from ._messages import tell
 from ._options import Data, refuse_options
 from ._targets import (
     CLASSIFICATION,
     MAX_CLASSES,
     REGRESSION,
+    MissingTargets,
     Target,
+    find_missing,
     read_labels,
     read_weights,
     read_with_numbers,
     refuse_negative,
 )
+from ._tasks import are_few_and_whole, may_be_codes, order_means_nothing
 
 _MOST_SHOWN = 40
+# Any numbers may be classes if there are no more than this.
+_FEW_VALUES = 20
 _KIND_NAMES = ("number", "date", "duration", "category")
 
 
@@ -42,6 +47,8 @@ class Rows:
     weights: Array | None
     # Whether y holds numbers to predict, and not labels.
     has_numbers: bool = False
+    # Whether the other task would have suited the target too.
+    is_task_open: bool = False
 
     def take(self, rows: Array) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]
@@ -58,8 +65,13 @@ class Rows:
         return Rows(self.X, self.y.astype(model.classes_.dtype), self.weights)
 
     def split(self, share: float, seed: int, path: Path) -> tuple["Rows", "Rows"]:
-        targets = self.y[:, None] if self.has_numbers else np.unique(self.y, return_inverse=True)[1]
-        seen, held = hold_out(targets, share, np.random.default_rng(seed))
+        strata = (
+            np.zeros(len(self.y), int)
+            if self.has_numbers
+            else np.unique(self.y, return_inverse=True)[1]
+        )
+        is_held = hold_out_rows(self.X, strata, share, seed)
+        seen, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
         if not len(held):
             rows = "rows" if self.has_numbers else "rows of each class"
             raise FileError(f"{path} has too few {rows} to hold out {share:.0%}.")
@@ -111,11 +123,37 @@ def read_training_rows(
         if target in declared:
             refuse_options("to the target of a regression", categorical=task == REGRESSION)
             task = CLASSIFICATION
-        X, y, has_numbers = _read_for_task(table, block, kinds, target, task, max_classes)
-        if has_numbers and only_counts:
-            refuse_negative(table, block, target, y)
-        rows = Rows(X, y, read_weights(table, block, weights), has_numbers)
+        block = _with_targets(table, block, target, task, target in declared)
+        rows = _read_for_task(table, block, kinds, target, task, max_classes)
+        if not rows.has_numbers and target not in declared:
+            _refuse_slips(table, target, rows.y)
+        if rows.has_numbers and only_counts:
+            refuse_negative(table, block, target, rows.y)
+        rows = replace(rows, weights=read_weights(table, block, weights))
         return rows, {"target": target, "spelling": table.converter.learned().pack()}
+
+
+def _with_targets(
+    table: TableFile, block: Block, name: str, task: str | None, is_declared: bool
+) -> Block:
+    """Leave out the rows that have no target."""
+    labels: Collection[str] | None = None
+    if is_declared:
+        labels = table.cells(block, name).texts.to_pylist()
+    elif task == REGRESSION or (task is None and Target(table, block, name).may_be_quantity):
+        labels = ()
+    missing = MissingTargets(table, name)
+    block = missing.drop(block, find_missing(table, block, name, labels))
+    missing.report()
+    return block
+
+
+def _refuse_slips(table: TableFile, name: str, labels: Array) -> None:
+    if slip := find_slip(list(map(str, pd.unique(labels)))):
+        raise FileError(
+            f"{table.path}: the target {name!r} has {slip}. Spell them alike, or if they are two "
+            "classes, name the target in --categorical."
+        )
 
 
 def _read_for_task(
@@ -125,24 +163,22 @@ def _read_for_task(
     name: str,
     task: str | None,
     max_classes: int | None,
-) -> tuple[pd.DataFrame, Array, bool]:
-    """Return the columns, the target, and whether that holds numbers."""
+) -> Rows:
+    """Read the rows with a target of numbers or of labels. Without a task, the target decides."""
     if task == REGRESSION:
-        return *read_with_numbers(table, block, kinds, name), True
-    target = Target(table, block, name)
-    if task is None and not target.may_be_classes():
-        if target.is_numeric:
-            X, y = read_with_numbers(table, block, kinds, name)
-            if (y % 1).any():
-                return X, y, True
-        raise target.too_many_classes()
-    y = read_labels(table, block, name)
+        return Rows(*read_with_numbers(table, block, kinds, name), None, True)
+    target, X = Target(table, block, name), None
+    if task is None and target.may_be_quantity:
+        X, values = read_with_numbers(table, block, kinds, name)
+        is_few = are_few_and_whole(values)
+        is_open = target.n_labels <= MAX_CLASSES and (is_few or may_be_codes(values))
+        if target.has_unit or not is_open or not (is_few or order_means_nothing(values, X)):
+            return Rows(X, values, None, True, is_open or target.n_labels <= _FEW_VALUES)
     if target.n_labels > (max_classes or MAX_CLASSES):
         raise target.too_many_classes()
-    if task is None:
-        target.hint_at_regression()
-    check_slips(f"{table.path}: the target {name!r}", list(map(str, pd.unique(y))))
-    return table.frame(block, kinds), y, False
+    is_open = task is None and target.is_numeric and target.n_labels > 2
+    X = table.frame(block, kinds) if X is None else X
+    return Rows(X, read_labels(table, block, name), None, False, is_open)
 
 
 def fit(model: Any, rows: Rows) -> None:
@@ -172,9 +208,11 @@ def summarise(rows: Rows, path: Path, target: str) -> None:
     tell(f"{path}: {len(rows.y):,} rows, {len(kinds):,} columns to learn from", lines)
     if rows.has_numbers:
         spread = f"{rows.y.min():.6g} to {rows.y.max():.6g}, mean {rows.y.mean():.6g}"
-        tell(f"{target}: a number to predict (regression)", [[spread]])
+        advice = [["If its values are classes, add --task classification."]] * rows.is_task_open
+        tell(f"{target}: a number to predict (regression)", [[spread], *advice])
         return
     counts = [
         f"{printable(label, 20)} ({n:,})" for label, n in Counter(rows.y.tolist()).most_common()
     ]
-    tell(f"{target}: {len(counts):,} classes", [[some_of(counts, 8)]])
+    advice = [["To predict it as a number, add --task regression."]] * rows.is_task_open
+    tell(f"{target}: {len(counts):,} classes (classification)", [[some_of(counts, 8)], *advice])

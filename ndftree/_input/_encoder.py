@@ -29,6 +29,7 @@ _LEAST_ROWS_FOR_THREADS = 50_000
 _DENSE_SHARE = 0.5
 # The most levels that get a feature each.
 _MOST_ONE_HOT, _MOST_ONE_HOT_IN_DETAIL = 4, 8
+_SECONDS_PER_YEAR = 365.2425 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,27 @@ class Encoder:
                 kinds[column] = Kind.NUMBER
         return kinds
 
+    @cached_property
+    def middle_years(self) -> dict[int, int]:
+        """For each column of dates, the middle of its training years, which places a year "55"."""
+        scaler, years = self.numbers.scaler, {}
+        for column in np.flatnonzero(self.kinds == Kind.TIME).tolist():
+            # The origin is the median, which a far date such as 9999-12-31 does not move.
+            seconds = self.numbers.origins[column]
+            if scaler is not None and scaler.limits is not None:
+                first, last = (
+                    scaler.unscale(column, end) for end in scaler.limits[:, column].tolist()
+                )
+                if last - first < 100 * _SECONDS_PER_YEAR:
+                    seconds += (first + last) / 2
+            years[column] = 1970 + round(seconds / _SECONDS_PER_YEAR)
+        return years
+
     def conform(self, table: Table) -> Table:
         """Read a table's text as the training table's was. The other methods need this done."""
-        return conform(table, self.kinds, self._value_kinds, self.numbers.spellings)
+        return conform(
+            table, self.kinds, self._value_kinds, self.numbers.spellings, self.middle_years
+        )
 
     def widened(self, table: Table) -> "Encoder":
         """Return an encoder whose numbers' range also covers some more training rows."""

@@ -106,7 +106,11 @@ def _spelling_of_times(column: Column) -> Spelling | None:
 
 
 def conform(
-    table: Table, kinds: Array, value_kinds: Mapping[int, Kind], spellings: Mapping[int, Spelling]
+    table: Table,
+    kinds: Array,
+    value_kinds: Mapping[int, Kind],
+    spellings: Mapping[int, Spelling],
+    middle_years: Mapping[int, int],
 ) -> Table:
     """Read a table as the training table was, whose columns had these kinds and spellings.
 
@@ -127,7 +131,8 @@ def conform(
         if isinstance(column, Coded):
             from ._written._frames import read_later_text
 
-            column = read_later_text(table, index, column, spellings.get(index, Spelling(kind)))
+            spelling = spellings.get(index, Spelling(kind))
+            column = read_later_text(table, index, column, spelling, middle_years.get(index))
         columns[index] = column
     for index, spelling in spellings.items():
         if spelling.has_zone is not None:

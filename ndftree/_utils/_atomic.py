@@ -1,5 +1,6 @@
 """Writes a file or a folder whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -17,6 +18,19 @@ def _beside(target: Path) -> Path:
 
 
 @contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Name the file in the error of a full disk, which names none."""
+    try:
+        yield
+    except OSError as error:
+        # NumPy reports a short write without the system's code.
+        code = errno.ENOSPC if "requested and" in str(error) else error.errno
+        if code not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or error.filename is not None:
+            raise
+        raise OSError(code, os.strerror(code), os.fspath(path)) from error
+
+
+@contextmanager
 def replace_atomically(path: PathLike) -> Iterator[Path]:
     """Yield a new, empty file that takes the place of `path` if the block ends without error."""
     target = Path(os.path.realpath(path))
@@ -24,7 +38,7 @@ def replace_atomically(path: PathLike) -> Iterator[Path]:
         raise OSError(f"{os.fspath(path)} exists, and is not a regular file.")
     temporary = _beside(target)
     try:
-        with open(temporary, "xb") as file:
+        with writing(path), open(temporary, "xb") as file:
             yield temporary
             os.fsync(file.fileno())
         if target.exists():
@@ -54,7 +68,8 @@ def replace_folder(path: PathLike) -> Iterator[Path]:
     new, old = _beside(target), _beside(target)
     new.mkdir()
     try:
-        yield new
+        with writing(path):
+            yield new
         if target.is_dir():
             target.rename(old)
         else:

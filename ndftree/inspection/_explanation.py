@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core._shapley import Explainer
+from .._fit._calibration import sharpen
 from .._input import Table
 from .._utils._extras import import_extra
 from .._utils._parameters import NONE, RUN_RULES, check_parameters, draw_seeds, integer
@@ -92,8 +93,8 @@ def explain(
     X : array-like, sparse matrix or DataFrame
         The rows to explain.
     background : array-like, sparse matrix or DataFrame
-        The rows to compare them with, such as 100 random training rows. The time is in proportion
-        to their number.
+        The rows to compare them with, such as 100 random training rows: a model stores none. The
+        time is in proportion to their number.
     n_permutations : int, default=None
         The random orders of the columns, for each background row. Four times as many halve the
         standard errors. None is 64 over the number of columns, and at least 4. If trying every
@@ -106,6 +107,11 @@ def explain(
     Explanation
     """
     check_parameters({"n_permutations": n_permutations, "random_state": random_state}, _RULES)
+    if background is None:
+        raise ValueError(
+            "background must hold the typical rows that X is compared with, such as 100 random "
+            "training rows. A model stores none."
+        )
     view = table_view(model)
     table = view.estimator._read(X)
     try:
@@ -131,7 +137,9 @@ class TableExplainer:
         self.references = EncodedRows.of(encoder, background)
         predict = model._write_scores if view.boosting else model._write_outputs
         outputs = np.empty((background.shape[0], self.width))
-        self.base = model._fill_by_block(background, outputs, predict).mean(axis=0)
+        model._fill_by_block(background, outputs, predict)
+        outputs = sharpen(outputs, view.power)
+        self.base = (view.doubt.add_to(outputs) if view.doubt else outputs).mean(axis=0)
         self.core = Explainer(
             view.output_trees,
             self.references.features,
@@ -147,6 +155,8 @@ class TableExplainer:
         np.sqrt(sums[1], out=sums[1])
         is_mean = not view.boosting and view.power == 1
         sums /= len(self.references.features) * (len(view.trees) if is_mean else 1)
+        if view.doubt:
+            sums *= 1 - view.doubt.chance
         bases, names = np.tile(self.base, (table.shape[0], 1)), _name_outputs(view, self.width)
         if names is None:
             sums, bases = sums[..., 0], bases[:, 0]

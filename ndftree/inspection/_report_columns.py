@@ -76,8 +76,8 @@ def _contributions(
     is_category = view.inputs.encoder.kinds == Kind.CATEGORY
     yield html_figure(
         partial(draw_contributions, summary, is_category, unit),
-        f"{start}The Shapley values of {len(places)} rows, a dot for each. Grey is a category or a "
-        "missing value.",
+        f"{start}The Shapley values of {len(places)} rows, a dot for each, against a sample of the "
+        "same table. Grey is a category or a missing value.",
     )
     unit = _unit(view, labels[places[0]] if labels else "")
     yield html_figure(partial(draw_waterfall, own, 0, unit), f"{start}The first row.")

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -21,6 +22,7 @@ import pyarrow.csv as arrow_csv
 
 from .._utils._typing import Array
 from ._errors import FileError, decoding, option
+from ._footers import FooterFilter, Line
 from ._layout import NUMBER, SAMPLE_ROWS, Row, find_layout, used
 from ._source import MAX_COLUMNS, Options, Source, too_many_columns
 
@@ -30,11 +32,12 @@ _DELIMITERS = "\t;,|"
 _SAMPLE_SIZE, _LARGEST_PIECE, _ROOM_PER_COLUMN = 2**20, 2**24, 100
 # Arrow is quickest on parts that stay in the processor's cache.
 _CACHED_SIZE = 2**19
+# A table that was copied from a page or a chat may end with this row.
+_CODE_FENCE = ["```"]
 
 
 def _is_filled(row: Row) -> bool:
-    """A table that was copied from a page or a chat may end with its code fence."""
-    return used(row) > 0 and row != ["```"]
+    return used(row) > 0 and row != _CODE_FENCE
 
 
 def _sample(lines: list[str], delimiter: str) -> dict[int, Row]:
@@ -84,9 +87,8 @@ class DelimitedFile(Source):
         self._longest_row = _ROOM_PER_COLUMN * max(options.max_columns, MAX_COLUMNS)
         # The module has one limit for the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), self._longest_row))
-        # The next line to split, and the first blank one since the last row.
+        # The next line to split.
         self._line = options.header_line or 1
-        self._blank: int | None = None
         lines = self._first_lines()
         self.delimiter = options.delimiter or _find_delimiter(lines)
         sample, first = _sample(lines, self.delimiter), self._line
@@ -96,12 +98,14 @@ class DelimitedFile(Source):
             path,
             [first + at for at in sample],
             list(sample.values()),
-            options.header_line is not None,
+            # A program that quotes names would quote a number with a comma too.
+            replace(options, decimal=".") if lines and lines[0].startswith('"') else options,
             self.delimiter,
         )
         self.names, self.indices = layout.names, layout.indices
-        next(islice(self._split_exactly(lines), layout.n_above - 1, None))
-        self.blank_line, self._unsplit = None, "".join(lines[self._line - first :])
+        filled = (row for _, row in self._split_exactly(lines) if _is_filled(row))
+        next(islice(filled, layout.n_above - 1, None))
+        self._unsplit = "".join(lines[self._line - first :])
         self._row_length = sum(map(len, lines)) // len(lines) + 1
         # With the empty cells that may trail each row.
         self._width = max([len(self.names), *map(len, layout.data[:1])])
@@ -150,8 +154,8 @@ class DelimitedFile(Source):
         if len(row) > max(self._max_columns, MAX_COLUMNS):
             raise too_many_columns(self.path, len(row), self._max_columns)
 
-    def _split_exactly(self, lines: list[str]) -> Iterator[tuple[int, Row]]:
-        """Yield the rows that start in these lines and are not blank, each with its line."""
+    def _split_exactly(self, lines: list[str]) -> Iterator[Line]:
+        """Yield the rows that start in these lines, each with its line."""
         first, source = self._line, chain(lines, self._read_lines(are_one_row=True))
         reader = csv.reader(source, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         while reader.line_num < len(lines):
@@ -166,19 +170,14 @@ class DelimitedFile(Source):
                     f"{self.path}, line {line}: a quote is misplaced ({error})."
                 ) from None
             self._check_width(row)
-            if _is_filled(row):
-                self._note_row(line, row)
-                yield line, row
-            else:
-                self._blank = self._blank or line
+            yield line, [] if row == _CODE_FENCE else row
 
-    def _note_row(self, line: int, row: Row) -> None:
-        self.blank_line, self._blank, self._last = self.blank_line or self._blank, None, (row, line)
-
-    def _split_quickly(self, piece: str, columns: Sequence[int]) -> tuple[list[Any], Array] | None:
+    def _split_quickly(
+        self, piece: str, columns: Sequence[int], footer: FooterFilter
+    ) -> tuple[list[Any], Array] | None:
         """Return None unless the result is sure to be that of `_split_exactly`."""
         mark, data, has_quotes = self.delimiter, piece.encode(), '"' in piece
-        if mark not in _DELIMITERS or piece.startswith("\ufeff"):
+        if footer.held or mark not in _DELIMITERS or piece.startswith("\ufeff"):
             return None
         if has_quotes:
             cell = rf'("([^"\r\n]|"")*"|([^" {mark}\r\n][^{mark}\r\n]*)?)'
@@ -207,9 +206,10 @@ class DelimitedFile(Source):
             return None
         if not has_quotes and " " in piece:
             arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
-        self._line += n_rows
         last = piece[max(piece.rfind(end, 0, -2) for end in "\r\n") + 1 :].strip("\r\n")
-        self._note_row(self._line - 1, next(csv.reader([last], delimiter=mark)))
+        if footer.may_hold(next(csv.reader([last], delimiter=mark))):
+            return None
+        self._line += n_rows
         return arrays, np.arange(self._line - n_rows, self._line)
 
     def _read_piece(self, size: int) -> str:
@@ -218,11 +218,31 @@ class DelimitedFile(Source):
         piece, self._unsplit = self._unsplit + start, ""
         return piece + next(self._read_lines(), "")
 
-    def blocks(self, columns: Sequence[int], n_rows: int) -> Iterator[tuple[list[Any], Array]]:
+    def _as_blocks(
+        self, lines: Sequence[Line], columns: Sequence[int], every_row: bool
+    ) -> Iterator[tuple[list[Any], Array]]:
+        """Yield one block, if any line is a row. An empty line is one only in a single column."""
+        width, rows = len(self.names), {}
+        for line, row in lines:
+            if used(row):
+                rows[line] = self._layout.fit_row(row, line)
+            elif every_row and (len(row) > 1 or width == 1):
+                rows[line] = [""] * width
+        if rows:
+            cells = list(zip(*rows.values(), strict=True))
+            yield [pa.array(cells[at], pa.large_string()) for at in columns], np.array([*rows])
+
+    def blocks(
+        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+    ) -> Iterator[tuple[list[Any], Array]]:
+        footer = FooterFilter(self._layout, keeps_totals=every_row)
         while piece := self._read_piece(min(n_rows * self._row_length, _LARGEST_PIECE)):
-            if block := self._split_quickly(piece, columns):
+            if block := self._split_quickly(piece, columns, footer):
                 yield block
-            elif rows := dict(self._split_exactly(io.StringIO(piece, newline="").readlines())):
-                cells = list(zip(*map(self._layout.fit_row, rows.values(), rows), strict=True))
-                yield [pa.array(cells[at], pa.large_string()) for at in columns], np.array([*rows])
-        self._layout.check_last_row(*self._last)
+            else:
+                split = self._split_exactly(io.StringIO(piece, newline="").readlines())
+                lines = [kept for line, row in split for kept in footer.take(line, row)]
+                yield from self._as_blocks(lines, columns, every_row)
+        # Empty lines at the end are no rows, even of a single column.
+        last_lines = [(line, row) for line, row in footer.finish() if row]
+        yield from self._as_blocks(last_lines, columns, every_row)

@@ -1,12 +1,28 @@
 """Errors that name their file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 
 class FileError(ValueError):
     """A mistake in a file, which the message names."""
+
+
+class ColumnErrors(FileError):
+    """The first mistake of each column that has any, so that one run shows them all."""
+
+    def __init__(self, path: Path, mistakes: Mapping[str, str], advice: str = "") -> None:
+        self.mistakes = dict(mistakes)
+        texts = list(mistakes.values())
+        if len(texts) > 1:
+            places = (text.removeprefix(f"{path}, ").removeprefix(f"{path}: ") for text in texts)
+            listed = (f"({number}) {text}" for number, text in enumerate(places, 1))
+            texts = [f"{path} has mistakes in {len(texts)} columns:", *listed]
+        super().__init__(" ".join([*texts, advice]).rstrip())
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return FileError, (str(self),)
 
 
 @contextmanager

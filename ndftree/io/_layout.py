@@ -10,13 +10,17 @@ from pathlib import Path
 
 from .._input._written._cells import MISSING
 from ._errors import FileError, option
+from ._source import Options
+from ._split_numbers import find_split_number
 
 Row = list[str]
 
 SAMPLE_ROWS = 200
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
-_QUANTITY = re.compile(r"\W*\d[\d\s.,]*([eE][-+]?\d+)?\W*")
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+QUANTITY = re.compile(r"\W*\d[\d\s.,]*([eE][-+]?\d+)?\W*")
+_YEAR = re.compile(r"(19|20)\d\d")
+# With this many, numbers that only rise or only fall are no row of data.
+_LONG_SERIES = 8
 
 
 def used(row: Row) -> int:
@@ -27,20 +31,20 @@ def used(row: Row) -> int:
     return n
 
 
-def _columns(rows: Sequence[Row]) -> list[Row]:
+def columns_of(rows: Sequence[Row]) -> list[Row]:
     return [list(map(str.strip, cells)) for cells in zip_longest(*rows, fillvalue="")]
 
 
-def _is_numeric(column: Row) -> bool:
+def is_numeric(column: Row) -> bool:
     known = [cell for cell in column if cell.lower() not in MISSING]
-    return 2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in known) > len(known)
+    return 2 * sum(bool(QUANTITY.fullmatch(cell)) for cell in known) > len(known)
 
 
 def _starts_with_data(rows: Sequence[Row]) -> bool:
     """A name is neither a number above numbers, nor one of its own column's values."""
     return any(
-        (first and first in below) or (_QUANTITY.fullmatch(first) and _is_numeric([first, *below]))
-        for first, *below in _columns(rows)
+        (first and first in below) or (QUANTITY.fullmatch(first) and is_numeric([first, *below]))
+        for first, *below in columns_of(rows)
     )
 
 
@@ -77,28 +81,30 @@ def _names_in(header: Row, below: Sequence[Row], delimiter: str | None) -> Row |
     return ["", *names] if len({row[0] for row in below}) == len(below) else None
 
 
-def _may_be_fractions(rows: Sequence[Row]) -> bool:
-    """Whether two neighbouring columns look like the two sides of a decimal comma."""
-
-    def is_fraction(cells: Row) -> bool:
-        """It has a fixed number of digits, or no zero at its end. Many 0s and 1s are labels."""
-        if len(cells) >= 10 and set(cells) <= {"0", "1", "2"}:
-            return False
-        return len(set(map(len, cells))) == 1 or not any(cell.endswith("0") for cell in cells)
-
-    return any(
-        all(cell.lstrip("-").isdigit() for cell in left + right) and is_fraction(right)
-        for left, right in pairwise(_columns(rows))
-    )
+def _check_commas(path: Path, header: Row, below: Sequence[Row], has_row_names: bool) -> None:
+    """Refuse rows that are longer than their header because a number holds a comma."""
+    names, columns = header[: used(header)], columns_of(below)
+    if not below or min(map(len, below)) <= len(names):
+        return
+    if has_row_names and columns[0] == [str(n + 1) for n in range(len(below))]:
+        columns = columns[1:]
+    # Under names such as s1, s2 and s3, the columns are all of one kind.
+    is_matrix = len(names) > 1 and len({name.strip().rstrip("0123456789") for name in names}) == 1
+    if number := find_split_number(columns, needs_proof=is_matrix or not has_row_names):
+        raise FileError(
+            f"{path} has more cells in each row than in its header, and {number} may be one "
+            "number: put quotes around numbers that have a comma. If it is two, set "
+            f"{option('decimal')} to '.'."
+        )
 
 
 def _starts_with_units(rows: Sequence[Row]) -> bool:
     """Whether the first row has words above the columns of numbers, and little else."""
-    if len(rows) < 2 or len(rows[0]) < 2 or any(map(_QUANTITY.fullmatch, rows[0])):
+    if len(rows) < 2 or len(rows[0]) < 2 or any(map(QUANTITY.fullmatch, rows[0])):
         return False
     units, others = list[str](), set[str]()
-    for first, *below in _columns(rows):
-        (units.append if _is_numeric(below) else others.add)(first)
+    for first, *below in columns_of(rows):
+        (units.append if is_numeric(below) else others.add)(first)
     n_words = sum(unit.lower() not in MISSING for unit in units)
     if others <= {"", "-"}:
         return n_words > 0 or set(units) == {"-"}
@@ -131,24 +137,12 @@ class Layout:
             )
         return row[:width]
 
-    def check_last_row(self, row: Row, line: int) -> None:
-        at, first = next((at, cell.strip()) for at, cell in enumerate(row) if cell.strip())
-        is_usual = any(first in map(str.strip, own[at : at + 1]) for own in self.data[:-1])
-        if _TOTAL.fullmatch(first) and len(row) > 1 and not is_usual:
-            warnings.warn(
-                f"{self.path}: {self.unit} {line} starts with {first!r}, but is read like any "
-                "other row. If it holds totals, remove it.",
-                stacklevel=1,
-            )
-
 
 def find_layout(
-    path: Path, lines: Sequence[int], rows: Sequence[Row], is_named: bool, delimiter: str | None
+    path: Path, lines: Sequence[int], rows: Sequence[Row], options: Options, delimiter: str | None
 ) -> Layout:
-    """`rows` are the first that are not blank. If the header `is_named`, it is their first.
-
-    A sheet has no delimiter.
-    """
+    """Find the header among the first rows that are not blank. A sheet has no delimiter."""
+    is_named = options.header_line is not None
     if not rows:
         raise FileError(f"{path} is empty.")
     if delimiter == " ":
@@ -158,17 +152,13 @@ def find_layout(
     above = max(at - 1, 0)
     if names := _names_in(rows[above], rows[above + 1 :], delimiter):
         at = above
-        if delimiter == "," and len(names) > len(rows[at]) and _may_be_fractions(rows[at + 1 :]):
-            warnings.warn(
-                f"{path}: each row has one cell more than the header, so its first is taken as "
-                "its name. If a number has a decimal comma instead, put quotes around it.",
-                stacklevel=1,
-            )
     else:
         names = [name.strip() for name in rows[at]]
+    if delimiter == "," and options.decimal != ".":
+        _check_commas(path, rows[at], rows[at + 1 :], len(names) > len(rows[at]))
     names, start = names[: used(names)], at + 1
     if not is_named:
-        _check_names(f"{path}: {unit} {lines[at]}", names, rows[:at], delimiter)
+        _check_names(f"{path}: {unit} {lines[at]}", names, rows[:at], rows[start:], delimiter)
     if _starts_with_units(rows[start:]):
         cells = ", ".join(filter(None, map(str.strip, rows[start])))
         warnings.warn(
@@ -179,14 +169,40 @@ def find_layout(
     return Layout(path, unit, lines[at], names, start, rows[start:])
 
 
-def _check_names(place: str, names: Row, titles: Sequence[Row], delimiter: str | None) -> None:
+def _is_series(numbers: Row) -> bool:
+    """Whether numbers run as names do: evenly, as in 0, 1, 2, or one way for long."""
+    values = [float(number.replace(",", ".")) for number in numbers]
+    steps = {round(after - before, 9) for before, after in pairwise(values)}
+    if len(values) < 3:
+        return numbers in (["0"], ["0", "1"])
+    is_one_way = min(steps) > 0 or max(steps) < 0
+    return is_one_way and (len(steps) == 1 or len(values) >= _LONG_SERIES)
+
+
+def _shows_names(names: Row, below: Sequence[Row]) -> bool:
+    """Whether a word or a year stands above a column of other numbers."""
+    for name, column in zip(names, columns_of(below), strict=False):
+        is_word = name.lower() not in MISSING and not re.match(r"\W*\d", name)
+        is_year = _YEAR.fullmatch(name) and not any(map(_YEAR.fullmatch, column))
+        if (is_word or is_year) and is_numeric(column):
+            return True
+    return False
+
+
+def _check_names(
+    place: str, names: Row, titles: Sequence[Row], below: Sequence[Row], delimiter: str | None
+) -> None:
+    """Refuse a header that may be a row of data, or a title."""
     numbers = list(filter(NUMBER.fullmatch, names))
-    problem = f"{place} is taken as the header, but holds numbers"
-    advice = f"set {option('header_line')}" + f" or {option('delimiter')}" * bool(delimiter)
-    if titles and numbers and delimiter == "," and used(titles[-1]) > 1:
+    is_bare = bool(titles) and len(numbers) == len(names)
+    if not numbers or (not is_bare and (_is_series(numbers) or _shows_names(names, below))):
+        return
+    advice = f"set {option('header_line')} to the names' line"
+    if delimiter:
+        advice += f", or {option('delimiter')}"
+    if titles and delimiter == "," and used(titles[-1]) > 1:
         advice += ", or put quotes around numbers that have a comma"
-    if titles and len(numbers) == len(names):
-        raise FileError(f"{problem} alone: {advice}.")
-    # A run of whole numbers may well be names, such as years.
-    if 0 < len(numbers) < 3 or not all(map(str.isdigit, numbers)):
-        warnings.warn(f"{problem} such as {numbers[0]}. If it is not, {advice}.", stacklevel=1)
+    raise FileError(
+        f"{place} is taken as the header, but holds numbers such as {numbers[0]}. Add a line of "
+        f"names if there is none, or {advice}."
+    )

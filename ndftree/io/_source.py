@@ -48,14 +48,17 @@ class Source(ABC):
     # What a row's place in the file counts.
     unit = "row"
     delimiter: str | None = None
-    # Whether the file declares its columns' types, so that its text is never a number.
+    # Whether the file declares its columns' types, so that its text is seldom a number.
     is_typed = False
     # The columns that only name the rows, and those that the file declares to be categories.
     indices: Collection[Any] = ()
     categorical: Collection[str] = ()
-    # The first blank row that lies between two others, once it has been read.
-    blank_line: int | None = None
 
     @abstractmethod
-    def blocks(self, columns: Sequence[int], n_rows: int) -> Iterator[tuple[list[Any], Array]]:
-        """Yield about `n_rows` at a time: the columns as Arrow arrays, and each row's place."""
+    def blocks(
+        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+    ) -> Iterator[tuple[list[Any], Array]]:
+        """Yield about `n_rows` at a time: the columns as Arrow arrays, and each row's place.
+
+        With `every_row`, rows of empty cells and of totals are rows like any other.
+        """

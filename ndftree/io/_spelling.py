@@ -3,22 +3,34 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._format._state import State, reading, require
 from .._input import Kind, are_nearly_distinct
+from .._input._categories import LEAST_ROWS_TO_NAME, tidy
 from .._input._written._cells import Cells
 from .._input._written._dates import Dates
 from .._input._written._kinds import guess_kind
 from .._input._written._numbers import Numbers, find_decimal, is_currency, name_unit
-from ._errors import FileError, option
+from ._errors import ColumnErrors, FileError, option
 from ._source import Options
 
-_ADVICE = f"; correct it, leave the column out, or if it holds codes use {option('categorical')}"
+_ADVICE = (
+    "Correct the cells, leave the column out, or if it holds codes name it in "
+    f"{option('categorical')}."
+)
+# Stands for the unit of a column that has too few cells to show one, or for a file to quote it.
+_UNSTATED = "?"
+# Amounts as websites shorten them.
+_SHORTENED = r"[\d.,]+ ?([kKM]|bn)|\d+[.,]\d+ ?[mBGT]"
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
 
 
@@ -40,11 +52,13 @@ class Spelling:
     @classmethod
     def unpack(cls, state: State) -> "Spelling":
         with reading("The model's file"):
-            own = cls(**state)
-            texts = [*own.units.values(), *own.date_formats.values()]
-            is_valid = own.decimal in (None, ".", ",") and all(type(text) is str for text in texts)
-            require(is_valid, "its columns' spelling is invalid")
-        return own
+            spelling = cls(**state)
+            texts = [*spelling.units.values(), *spelling.date_formats.values()]
+            require(
+                spelling.decimal in (None, ".", ",") and all(type(text) is str for text in texts),
+                "its columns' spelling is invalid",
+            )
+        return spelling
 
 
 def loosely(text: str) -> str:
@@ -56,80 +70,115 @@ def loosely(text: str) -> str:
 class Converter:
     """Converts one file, block after block. What a block shows holds for the later ones."""
 
-    def __init__(self, options: Options, delimiter: str | None) -> None:
-        self._options, self.found = options, Spelling(options.decimal, delimiter)
-        self._fitted, self._is_plain = Spelling(), options.decimal is None
+    def __init__(self, path: Path, options: Options, delimiter: str | None) -> None:
+        self._path, self._options = path, options
+        self.found, self._fitted = Spelling(options.decimal, delimiter), Spelling()
+        self._is_plain = options.decimal is None
+        self._middle_years: Mapping[str, int] = {}
+        self._unstated_units: dict[str, str] = {}
 
-    def expect(self, fitted: Spelling, names: Mapping[str, str]) -> None:
+    def expect(
+        self, fitted: Spelling | None, names: Mapping[str, str], middle_years: Mapping[str, int]
+    ) -> None:
         """Apply what a model learned. `names` gives the model's name for each of the file's."""
-        formats = fitted.date_formats
+        self._middle_years = middle_years
+        if fitted is None:
+            self._fitted = Spelling(units=dict.fromkeys(names, _UNSTATED))
+            return
+
+        def renamed(facts: Mapping[str, Any]) -> dict[str, Any]:
+            return {here: facts[there] for here, there in names.items() if there in facts}
+
         self._fitted = Spelling(
             fitted.decimal if fitted.delimiter == self.found.delimiter else None,
-            units={own: fitted.units.get(name, "") for own, name in names.items()},
-            date_formats={own: formats[name] for own, name in names.items() if name in formats},
+            units=dict.fromkeys(names, "") | renamed(fitted.units),
+            date_formats=renamed(fitted.date_formats),
         )
 
     def learned(self) -> Spelling:
-        """Leave out the decimal mark where a later file would be read by it anyway."""
-        found = self.found
-        if found.decimal is None or (
-            self._is_plain and (found.decimal, found.delimiter) == (".", ",")
-        ):
-            return Spelling(None, None, found.units, found.date_formats)
+        """Return what a model is to store."""
+        found = replace(self.found, units=self.found.units | self._unstated_units)
+        # A later file would be read by this decimal mark anyway.
+        is_usual = self._is_plain and (found.decimal, found.delimiter) == (".", ",")
+        if found.decimal is None or is_usual:
+            return replace(found, decimal=None, delimiter=None)
         return found
 
     def convert(self, columns: list[tuple[Cells, Kind | None]]) -> dict[str, Any]:
         """Convert each column to a given kind, or to the one that it shows."""
-        each, values = [], {}
+        each, values, mistakes = [], {}, dict[str, str]()
+        date_format = self._options.date_format
+        guessed = {cells.name for cells, given in columns if given is None}
         for cells, given in columns:
-            numbers, dates = Numbers(cells), Dates(cells)
-            kind = guess_kind(numbers, dates, self._options.date_format) if given is None else given
-            each.append((kind, numbers, dates, _ADVICE if given is None else ""))
+            numbers, dates = Numbers(cells), Dates(cells, self._middle_years.get(cells.name))
+            with _collecting(mistakes, cells.name):
+                kind = guess_kind(numbers, dates, date_format) if given is None else given
+                each.append((kind, numbers, dates))
         if self.found.decimal is None:
-            numeric = [numbers for kind, numbers, *_ in each if kind == Kind.NUMBER]
-            self.found.decimal = find_decimal(numeric, self.found.delimiter, self._fitted.decimal)
-        for kind, numbers, dates, advice in each:
+            self._find_decimal(
+                [numbers for kind, numbers, _ in each if kind == Kind.NUMBER], mistakes
+            )
+        for kind, numbers, dates in each:
             name = numbers.cells.name
-            if kind == Kind.NUMBER:
-                values[name] = self._numbers(numbers, advice)
-            elif kind == Kind.TIME:
-                values[name] = self._dates(dates, advice)
-            elif kind == Kind.DURATION:
-                values[name] = dates.durations(advice)
-            else:
-                values[name] = numbers.cells.categories()
-                if advice:
-                    check_categories(numbers.cells, values[name])
+            with _collecting(mistakes, name):
+                values[name] = self._read(kind, numbers, dates, name in guessed)
+        if mistakes:
+            raise ColumnErrors(self._path, mistakes, _ADVICE if guessed & set(mistakes) else "")
         return values
 
-    def _numbers(self, numbers: Numbers, advice: str) -> Any:
+    def _find_decimal(self, columns: list[Numbers], mistakes: dict[str, str]) -> None:
+        try:
+            self.found.decimal = find_decimal(columns, self.found.delimiter, self._fitted.decimal)
+        except FileError:
+            for numbers in columns:
+                with _collecting(mistakes, numbers.cells.name):
+                    numbers.check_unambiguous(self.found.delimiter)
+
+    def _read(self, kind: Kind, numbers: Numbers, dates: Dates, is_guessed: bool) -> Any:
+        if kind == Kind.NUMBER:
+            return self._numbers(numbers)
+        if kind == Kind.TIME:
+            return self._dates(dates)
+        if kind == Kind.DURATION:
+            return dates.durations("")
+        cells = numbers.cells
+        values = cells.categories()
+        if is_guessed:
+            if cells.are_many(is_shortened := cells.matches(_SHORTENED)):
+                cells.refuse(is_shortened, "looks like a shortened amount: write it in full")
+            check_categories(cells, values)
+        return values
+
+    def _numbers(self, numbers: Numbers) -> Any:
         cells, decimal = numbers.cells, self.found.decimal or "."
-        values, unit = numbers.read(decimal, self.found.units.get(cells.name), advice)
+        values, unit = numbers.read(decimal, self.found.units.get(cells.name), "")
         self._is_plain = self._is_plain and not cells.may_hold(",")
+        # Any cell but a zero has the unit.
+        if unit != "" and np.count_nonzero(np.abs(values) > 0) < LEAST_ROWS_TO_NAME:
+            self._unstated_units[cells.name] = _UNSTATED
         if unit is not None:
-            self.note_unit(cells.path, cells.name, unit)
+            self.note_unit(cells.name, unit)
         return values
 
-    def note_unit(self, path: object, name: str, unit: str) -> None:
+    def note_unit(self, name: str, unit: str) -> None:
+        """Refuse a unit that changes the meaning of the numbers that a model has learned."""
         fitted, is_new = self._fitted.units.get(name, unit), name not in self.found.units
         self.found.units[name] = unit
-        if unit == fitted or not is_new:
+        if unit == fitted or not is_new or fitted == _UNSTATED:
             return
-        change = (
-            f"{path}: column {name!r} has {name_unit(unit)}, but had {name_unit(fitted)} when the "
-            "model was fitted"
-        )
         # A spreadsheet turns 5% into 0.05 when it drops the sign, and a person into 5.
-        if (unit and fitted) or "%" in (unit, fitted):
-            raise FileError(f"{change}: write it as it was then.")
-        if not is_currency(unit or fitted):
-            warnings.warn(f"{change}. Its numbers are read as they are.", stacklevel=1)
+        is_dropped = not unit and fitted != "%"
+        if not (is_dropped or (not fitted and is_currency(unit))):
+            raise FileError(
+                f"{self._path}: column {name!r} has {name_unit(unit)}, but had "
+                f"{name_unit(fitted)} when the model was fitted: write it as it was then."
+            )
 
-    def _dates(self, dates: Dates, advice: str) -> Any:
+    def _dates(self, dates: Dates) -> Any:
         cells = dates.cells
         binding = self._options.date_format or self.found.date_formats.get(cells.name)
         fitted = self._fitted.date_formats.get(cells.name)
-        values, form = dates.read(binding or fitted, binding is not None, advice)
+        values, form = dates.read(binding or fitted, binding is not None, "")
         if form is not None:
             self.found.date_formats[cells.name] = form
             if fitted and not binding and form != fitted:
@@ -139,6 +188,14 @@ class Converter:
                     stacklevel=1,
                 )
         return pd.DatetimeIndex(values, tz="UTC") if dates.have_zone(form) else values
+
+
+@contextmanager
+def _collecting(mistakes: dict[str, str], name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileError as error:
+        mistakes.setdefault(name, str(error))
 
 
 def check_categories(cells: Cells, values: Any) -> None:
@@ -158,16 +215,18 @@ def check_categories(cells: Cells, values: Any) -> None:
             stacklevel=1,
         )
     else:
-        check_slips(about, texts)
+        # A model joins texts that look the same, and takes a rare spelling for a common one.
+        counts = np.bincount(values.codes + 1, minlength=len(texts) + 1)[1:]
+        common = [tidy(text) for text in compress(texts, counts >= LEAST_ROWS_TO_NAME)]
+        if slip := find_slip(common):
+            warnings.warn(f"{about} has {slip}, which count as different.", stacklevel=1)
 
 
-def check_slips(about: str, texts: list[str]) -> None:
+def find_slip(texts: list[str]) -> str | None:
+    """Name two texts that differ only by a slip of typing."""
     seen: dict[str, str] = {}
     for text in texts:
         # A single letter's case often has a meaning.
         if len(text) > 1 and (other := seen.setdefault(loosely(text), text)) != text:
-            warnings.warn(
-                f"{about} has both {other!r:.40} and {text!r:.40}, which count as different.",
-                stacklevel=1,
-            )
-            return
+            return f"both {other!r:.40} and {text!r:.40}"
+    return None

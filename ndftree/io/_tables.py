@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._input import Kind
+from .._input import Kind, are_nearly_distinct
 from .._input._written._cells import Cells
 from .._utils._typing import Array, PathLike
 from ._containers import open_source
-from ._errors import FileError, decoding, option
+from ._errors import ColumnErrors, FileError, decoding, option
 from ._source import MAX_COLUMNS, Options, too_many_columns
 from ._spelling import Converter, check_categories
 
@@ -32,12 +32,18 @@ class Block:
     columns: Mapping[str, Any]
     places: Array
 
+    def filter(self, is_kept: Array) -> "Block":
+        columns = {name: column.filter(is_kept) for name, column in self.columns.items()}
+        return Block(columns, self.places[is_kept])
+
 
 class FileCells(Cells):
     """The cells of a file, whose reader has options."""
 
     def refuse(self, is_wrong: Array, problem: str) -> NoReturn:
-        raise FileError(f"{self.describe(is_wrong)} {problem}.")
+        count = int(is_wrong[self.codes].sum())
+        others = f" ({count:,} cells in all)" * (count > 1)
+        raise FileError(f"{self.describe(is_wrong)} {problem}{others}.")
 
     def ask_for(self, name: str, choices: str = "") -> str:
         return f"set {option(name)} to {choices}" if choices else f"set {option(name)}"
@@ -51,6 +57,10 @@ def _words(name: str) -> str:
     """The same for "net_pay", "netPay" and "Net Pay"."""
     breaks = r"^# |_|(?<=[a-zA-Z])-(?=[a-zA-Z])|(?<=[a-z])(?=[A-Z])"
     return _folded(re.sub(breaks, " ", unicodedata.normalize("NFKC", name)))
+
+
+def _listed(names: Sequence[str], joint: str) -> str:
+    return joint.join(repr(name[:60]) for name in names[:20]) + ", ..." * (len(names) > 20)
 
 
 def is_text(kind: Any) -> bool:
@@ -76,7 +86,7 @@ class TableFile:
             if len(source.names) > options.max_columns:
                 raise too_many_columns(self.path, len(source.names), options.max_columns)
             self._stack = stack.pop_all()
-        self.converter = Converter(options, source.delimiter)
+        self.converter = Converter(self.path, options, source.delimiter)
         self._stored = [name or f"column {at}" for at, name in enumerate(source.names, 1)]
         self._counts = Counter(self._stored)
         self.names = [name for name in self._stored if name not in source.indices]
@@ -95,21 +105,29 @@ class TableFile:
                 names[fold, fold(name)].append(name)
         return names
 
-    def find(self, name: str) -> str:
-        """Return the file's own spelling of a column's name."""
+    def _match(self, name: str) -> str | None:
         if name in self._counts:
             return name
         found = self._by_key[_folded, _folded(name)] or self._by_key[_words, _words(name)]
         if len(found) > 1:
             raise FileError(f"{self.path} has both {found[0]!r} and {found[1]!r} for {name!r}.")
-        if not found:
-            listed = ", ".join(f"{own[:30]!r}" for own in self.names[:20]) + ", ..." * (
-                len(self.names) > 20
-            )
-            raise FileError(f"{self.path} has no column {name!r}: its columns are {listed}.")
-        return found[0]
+        return found[0] if found else None
 
-    def blocks(self, names: Collection[str]) -> Iterator[Block]:
+    def find_all(self, names: Sequence[str]) -> list[str]:
+        """Return the file's own spelling of each column's name."""
+        found = {name: match for name in names if (match := self._match(name)) is not None}
+        if missing := [name for name in names if name not in found]:
+            raise FileError(
+                f"{self.path} has no column {_listed(missing, ' or ')}: its columns are "
+                f"{_listed(self.names, ', ')}."
+            )
+        return [found[name] for name in names]
+
+    def find(self, name: str) -> str:
+        return self.find_all([name])[0]
+
+    def blocks(self, names: Collection[str], every_row: bool = False) -> Iterator[Block]:
+        """Yield some columns. Rows of empty cells or of totals are left out unless `every_row`."""
         if twice := [name for name in names if self._counts[name] > 1]:
             raise FileError(
                 f"{self.path} has two columns named {min(twice)!r}. Rename one or leave both out, "
@@ -117,7 +135,7 @@ class TableFile:
             )
         wanted = {name: at for at, name in enumerate(self._stored) if name in names}
         size, is_empty = max(_CELLS_PER_BLOCK // len(self._stored), _LEAST_ROWS_PER_BLOCK), True
-        for arrays, places in self.source.blocks(list(wanted.values()), size):
+        for arrays, places in self.source.blocks(list(wanted.values()), size, every_row):
             is_empty = False
             yield Block(dict(zip(wanted, arrays, strict=True)), places)
         if is_empty:
@@ -136,6 +154,18 @@ class TableFile:
                 self.path, name, block.columns[name], block.places, self.source.unit
             )
 
+    def _typed_text(self, cells: Cells) -> Any:
+        """Read a typed file's text as categories, unless all of it is amounts or dates."""
+        values = cells.categories()
+        is_distinct = are_nearly_distinct(len(values.categories), int(values.notna().sum()))
+        # Digits alone may be postal codes, which were stored as text for that reason.
+        is_spelt = cells.are_varied and not cells.are_all(cells.matches(r"\d+"))
+        if cells.name not in self.source.categorical and (is_distinct or is_spelt):
+            with suppress(ColumnErrors):
+                return self.converter.convert([(cells, None)])[cells.name]
+        check_categories(cells, values)
+        return values
+
     def frame(self, block: Block, kinds: Mapping[str, Kind | None]) -> pd.DataFrame:
         """Convert some columns, each to a given kind or to the one that it shows."""
         columns, texts = dict[str, Any](), list[tuple[Cells, Kind | None]]()
@@ -146,8 +176,7 @@ class TableFile:
                     f"{self.path}: column {name!r} holds {stored.type}, not single values."
                 )
             if is_text(stored.type) and kind is None and self.source.is_typed:
-                columns[name] = (cells := self.cells(block, name)).categories()
-                check_categories(cells, columns[name])
+                columns[name] = self._typed_text(self.cells(block, name))
             elif is_text(stored.type) or kind == Kind.CATEGORY:
                 texts.append((self.cells(block, name), kind))
             else:
@@ -155,7 +184,7 @@ class TableFile:
                 is_declared = kind is None and name in self.source.categorical
                 is_coded = is_declared and values.dtype.kind in "biuf"
                 columns[name] = values.astype("category") if is_coded else values
-                self.converter.note_unit(self.path, name, "")
+                self.converter.note_unit(name, "")
         columns |= self.converter.convert(texts)
         return pd.DataFrame({name: columns[name] for name in kinds}, copy=False)
 
@@ -198,7 +227,7 @@ def read_table(
     Raises
     ------
     ValueError
-        With the line and the column, for a cell that is ambiguous or unlike the rest of its column.
+        With the line of each column that has a cell that is ambiguous, or unlike the rest.
     """
     options = Options(encoding, delimiter, header_line, decimal, date_format, sheet, max_columns)
     with TableFile(path, options) as table:

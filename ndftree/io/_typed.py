@@ -15,6 +15,12 @@ from ._source import Source
 
 # In nanoseconds, the INT96 dates of Spark and Impala wrap around outside the years 1678 to 2261.
 _INT96 = {"coerce_int96_timestamp_unit": "us"}
+# These keep deleted rows in their Parquet files, and list the live ones elsewhere.
+_LOGS = {
+    "Delta Lake": "_delta_log",
+    "Apache Iceberg": "metadata/*.metadata.json",
+    "Apache Hudi": ".hoodie",
+}
 
 
 class TypedFile(Source):
@@ -36,7 +42,9 @@ class TypedFile(Source):
             if own.get("pandas_type") == "categorical"
         }
 
-    def blocks(self, columns: Sequence[int], n_rows: int) -> Iterator[tuple[list[Any], Array]]:
+    def blocks(
+        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+    ) -> Iterator[tuple[list[Any], Array]]:
         names, done = [self.names[at] for at in columns], 0
         with decoding(self._path, self._kind):
             for batch in self._batches(names, n_rows):
@@ -76,12 +84,23 @@ def parquet_parts(folder: Path) -> list[Path]:
     return sorted(parts, key=order) if any(p.suffix.lower() == ".parquet" for p in parts) else []
 
 
+def _refuse_logged_table(folder: Path, parts: Sequence[Path]) -> None:
+    for parent in sorted({parent for part in parts for parent in part.absolute().parents}):
+        for name, log in _LOGS.items():
+            if any(parent.glob(log)):
+                raise FileError(
+                    f"{folder} holds files of the {name} table {parent}, in which deleted rows "
+                    f"remain. Export the table to plain Parquet with a program that reads {name}."
+                )
+
+
 def open_parts(folder: Path) -> TypedFile:
     """A subfolder such as year=2024 gives its rows a column."""
     import pyarrow.dataset as ds  # which reserves a gigabyte of addresses
 
     if not (paths := parquet_parts(folder)):
         raise FileError(f"{folder} is a folder with no Parquet files, but a table is needed.")
+    _refuse_logged_table(folder, paths)
     with decoding(folder, "Parquet"):
         dataset = ds.dataset(
             list(map(str, paths)),

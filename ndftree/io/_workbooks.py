@@ -1,9 +1,9 @@
 """Reads a sheet of an Excel or OpenDocument workbook."""
 
 import datetime
-import inspect
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,18 +14,14 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from .._utils._typing import Array
 from ._errors import FileError, decoding, option
+from ._footers import FooterFilter
 from ._layout import SAMPLE_ROWS, find_layout, used
+from ._merged_cells import Merge, load_with_merges
 from ._source import Options, Source
 
-# python-calamine 0.12 warns unless this is given, and earlier versions do not take it.
-_SHEET_OPTIONS = (
-    {"load_merged_cells": False}
-    if "load_merged_cells" in inspect.signature(CalamineWorkbook.get_sheet_by_name).parameters
-    else {}
-)
 
-
-def _choose_sheet(path: Path, workbook: Any, choice: str | int | None) -> Any:
+def _choose_sheet(path: Path, file: BinaryIO, choice: str | int | None) -> tuple[Any, list[Merge]]:
+    workbook = CalamineWorkbook.from_filelike(file)
     names = workbook.sheet_names
     listed = ", ".join(map(repr, names[:20]))
     if choice is not None:
@@ -33,35 +29,50 @@ def _choose_sheet(path: Path, workbook: Any, choice: str | int | None) -> Any:
         known |= {name.casefold(): name for name in names if isinstance(choice, str)}
         if str(choice).casefold() not in known:
             raise FileError(f"{path} has no sheet {choice!r}: its sheets are {listed}.")
-        return workbook.get_sheet_by_name(known[str(choice).casefold()], **_SHEET_OPTIONS)
+        return load_with_merges(workbook, file, known[str(choice).casefold()])
     sheets = [
-        workbook.get_sheet_by_name(own.name, **_SHEET_OPTIONS)
-        for own in workbook.sheets_metadata
-        if own.typ == SheetTypeEnum.WorkSheet and own.visible == SheetVisibleEnum.Visible
+        load_with_merges(workbook, file, about.name)
+        for about in workbook.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     ]
     # Notes fill one row or one column.
-    tables = [own for own in sheets if min(own.height, own.width) > 1]
-    tables = tables or [own for own in sheets if own.height] or sheets[:1]
+    tables = [(sheet, merges) for sheet, merges in sheets if min(sheet.height, sheet.width) > 1]
+    tables = tables or [(sheet, merges) for sheet, merges in sheets if sheet.height] or sheets[:1]
     if len(tables) != 1:
         raise FileError(f"{path} has the sheets {listed}: choose one with {option('sheet')}.")
     return tables[0]
+
+
+def _is_filled(row: Sequence[Any]) -> bool:
+    return any(str(cell).strip() for cell in row)
 
 
 class Sheet(Source):
     def __init__(self, path: Path, file: BinaryIO, options: Options) -> None:
         self._decimal = options.decimal
         with decoding(path, "a workbook"):
-            sheet = _choose_sheet(path, CalamineWorkbook.from_filelike(file), options.sheet)
-            rows = {
-                line: row
-                for line, row in enumerate(sheet.to_python(), (sheet.start or [0])[0] + 1)
-                if line >= (options.header_line or 1) and any(str(cell).strip() for cell in row)
-            }
-        lines = list(islice(rows, SAMPLE_ROWS))
+            sheet, merges = _choose_sheet(path, file, options.sheet)
+            top, left = sheet.start or (0, 0)
+            rows = dict(enumerate(sheet.to_python(), top + 1))
+        first_line = options.header_line or 1
+        filled = (line for line, row in rows.items() if line >= first_line and _is_filled(row))
+        lines = list(islice(filled, SAMPLE_ROWS))
         sample = [list(map(self._as_text, rows[line])) for line in lines]
-        self._layout = find_layout(path, lines, sample, options.header_line is not None, None)
-        self.names, self.indices = self._layout.names, self._layout.indices
-        self._rows = dict(islice(rows.items(), self._layout.n_above, None))
+        layout = find_layout(path, lines, sample, options, None)
+        self.names, self.indices = layout.names, layout.indices
+        last_above = lines[layout.n_above - 1]
+        self._rows = {line: row for line, row in rows.items() if line > last_above}
+        for merge in merges:
+            self._fill_down(merge.top + 1, merge.bottom + 1, merge.column - left)
+        data = [list(map(self._as_text, rows[line])) for line in lines[layout.n_above :]]
+        self._layout = replace(layout, data=data)
+
+    def _fill_down(self, first_line: int, last_line: int, column: int) -> None:
+        """Give each row of a merged cell its value, which only the first one holds."""
+        first = self._rows.get(first_line, [])
+        if 0 <= column < len(first):
+            for line in takewhile(self._rows.__contains__, range(first_line, last_line + 1)):
+                self._rows[line][column] = first[column]
 
     def _as_text(self, cell: Any) -> str:
         """Spell a cell as a CSV file would hold it."""
@@ -82,16 +93,20 @@ class Sheet(Source):
             return pa.array([None if cell == "" else cell for cell in cells], pa.float64())
         return pa.array(map(self._as_text, cells), pa.large_string())
 
-    def blocks(self, columns: Sequence[int], n_rows: int) -> Iterator[tuple[list[Any], Array]]:
-        """The sheet is in memory already, so it is one block."""
-        if not self._rows:
-            return
-        lines, width = np.array([*self._rows]), len(self.names)
+    def _find_lines(self, every_row: bool) -> list[int]:
+        """Return the lines of the table's rows."""
+        footer, kept = FooterFilter(self._layout, keeps_totals=every_row), []
         for line, row in self._rows.items():
-            if used(list(map(str, row[width:]))):
-                self._layout.fit_row(list(map(str, row)), line)
-        for gap in np.flatnonzero(np.diff(lines) > 1)[:1]:
-            self.blank_line = int(lines[gap]) + 1
-        cells = list(zip(*self._rows.values(), strict=True))
-        yield [self._as_column(cells[at]) for at in columns], lines
-        self._layout.check_last_row(list(map(str, self._rows[lines[-1]])), lines[-1])
+            kept += footer.take(line, list(map(self._as_text, row)))
+        kept += footer.finish()
+        for line, texts in kept:
+            self._layout.fit_row(texts, line)
+        return [line for line, texts in kept if every_row or used(texts)]
+
+    def blocks(
+        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+    ) -> Iterator[tuple[list[Any], Array]]:
+        """The sheet is in memory already, so it is one block."""
+        if lines := self._find_lines(every_row):
+            cells = list(zip(*(self._rows[line] for line in lines), strict=True))
+            yield [self._as_column(cells[at]) for at in columns], np.array(lines)

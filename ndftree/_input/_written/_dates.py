@@ -1,7 +1,6 @@
 """Reads dates, times of day and durations, where only one reading fits."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Any
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 
 from ..._utils._typing import Array
 from ._cells import Cells, distinct, extract, matches
+from ._centuries import CenturyError, place_in_century
 
 # The C library writes the year after the time.
 _STAMP = (
@@ -48,21 +48,6 @@ _DURATION = (
 )
 _RECENT = r"(19|20)\d\d[-/.].*"
 _SHORT_CLOCK = r"\d+:\d\d"
-# Python takes the years 00 to 68 for this century.
-_DOUBTFUL_YEARS = np.datetime64("2040"), np.datetime64("2069")
-
-
-def _parse(texts: Any, formats: Sequence[str]) -> Array:
-    """Read each text by the first format that fits it, in UTC."""
-    # Whatever the format, pandas reads these two words as the present.
-    left = pd.Series(texts.to_pylist(), dtype=object)[~matches(texts, "|now|today")]
-    moments = np.full(len(texts), "NaT", "M8[us]")
-    for form in formats:
-        if len(left):
-            found = pd.to_datetime(left, format=form, utc=True, errors="coerce").dropna()
-            moments[found.index] = found.dt.tz_localize(None).to_numpy()
-            left = left.drop(found.index)
-    return moments
 
 
 def _floats(parts: dict[str, Any], *names: str) -> list[Array]:
@@ -93,10 +78,32 @@ def _either(first: Array, second: Array) -> Array:
 
 
 class Dates:
-    """A column of text, taken as dates or times. The masks are those of its `cells`."""
+    """A column of text, taken as dates or times. The masks are those of its `cells`.
 
-    def __init__(self, cells: Cells) -> None:
-        self.cells = cells
+    A year of two digits lies within 50 years of `middle_year`, or else near the column's others.
+    """
+
+    def __init__(self, cells: Cells, middle_year: int | None = None) -> None:
+        self.cells, self._middle_year = cells, middle_year
+
+    def _parse(self, texts: Any, formats: Sequence[str]) -> Array:
+        """Read each text by the first format that fits it, in UTC."""
+        # Whatever the format, pandas reads these two words as the present.
+        left = pd.Series(texts.to_pylist(), dtype=object)[~matches(texts, "|now|today")]
+        moments, is_short = np.full(len(texts), "NaT", "M8[us]"), np.zeros(len(texts), bool)
+        for form in formats:
+            if len(left):
+                found = pd.to_datetime(left, format=form, utc=True, errors="coerce").dropna()
+                moments[found.index] = found.dt.tz_localize(None).to_numpy()
+                is_short[found.index] = "%y" in form
+                left = left.drop(found.index)
+        if is_short.any():
+            try:
+                moments[is_short] = place_in_century(moments[is_short], self._middle_year)
+            except CenturyError:
+                problem = "may be in either century, as the column spans one: write years in full"
+                self.cells.refuse(self.cells.is_known, problem)
+        return moments
 
     def plain(self) -> Array | None:
         """Return the moments if all are in ISO 8601, which takes little time."""
@@ -116,7 +123,7 @@ class Dates:
             return self._timestamps.type.tz is not None
         cells, has_zone = self.cells, _is(self._stamps["zone"], ".+")
         if form and "%z" in form.lower():
-            has_zone = has_zone | ~np.isnat(_parse(cells.texts, [form]))
+            has_zone = has_zone | ~np.isnat(self._parse(cells.texts, [form]))
         if has_zone.any() and not cells.are_all(has_zone):
             cells.refuse(cells.is_known & ~has_zone, "has no time zone, but other cells have one")
         return bool(has_zone.any())
@@ -152,15 +159,15 @@ class Dates:
         is_plain = matches(days, _PLAIN_DAY)
         words = [" ".join(re.findall(r"\d+|[a-z]+", day)) for day in days.filter(is_plain).tolist()]
         moments = np.full(len(days), "NaT", "M8[us]")
-        moments[is_plain] = _parse(pa.array(words, pa.string()), _PLAIN_FORMATS)
+        moments[is_plain] = self._parse(pa.array(words, pa.string()), _PLAIN_FORMATS)
         return self._with_times(moments)
 
     def _by_format(self, form: str) -> Array:
         """The format may be that of the day alone."""
-        moments = self._with_times(_parse(self._parts[0], [form]))
+        moments = self._with_times(self._parse(self._parts[0], [form]))
         if self.cells.are_all(~np.isnat(moments)):
             return moments
-        return _either(_parse(self.cells.texts, [form]), moments)
+        return _either(self._parse(self.cells.texts, [form]), moments)
 
     @cached_property
     def _readings(self) -> dict[str, Array]:
@@ -171,7 +178,7 @@ class Dates:
         _, mark, _, _, year = re.split(r"(\D)", days[0].as_py())
         orders = ["dmY", "mdY"] if len(year) == 4 else ["dmy", "mdy", "ymd"]
         formats = [mark.join(f"%{letter}" for letter in order) for order in orders]
-        each = {form: self._with_times(_parse(self._parts[0], [form])) for form in formats}
+        each = {form: self._with_times(self._parse(self._parts[0], [form])) for form in formats}
         return {form: _either(moments, self._plain_days) for form, moments in each.items()}
 
     def _are_read(self, moments: Array) -> bool:
@@ -220,19 +227,8 @@ class Dates:
                 cells.refuse(
                     is_open, f"may be {one.astype('M8[D]')} or {two.astype('M8[D]')}: {request}"
                 )
-        self._check_century(moments)
         is_needed = len(fitting) == 1 and (moments != self._plain_days)[cells.is_known].any()
         return moments[cells.codes], fitting[0] if is_needed else None
-
-    def _check_century(self, moments: Array) -> None:
-        is_late = (moments >= _DOUBTFUL_YEARS[0]) & (moments < _DOUBTFUL_YEARS[1])
-        if is_late.any() and (is_late := is_late & ~self.cells.matches(r".*20[3-6]\d.*")).any():
-            year = moments[self.cells.first(is_late)].astype("M8[Y]")
-            warnings.warn(
-                f"{self.cells.describe(is_late)} is read as in {year}. If it is in "
-                f"{year - np.timedelta64(100, 'Y')}, write the years in full.",
-                stacklevel=1,
-            )
 
     @cached_property
     def _durations(self) -> Array:

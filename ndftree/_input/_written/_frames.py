@@ -99,14 +99,16 @@ def _serve_as_categories(numbers: Numbers) -> bool:
     return bool(rare_counts.sum() <= _MOST_RARE_SHARE * cells.counts.sum())
 
 
-def read_later_text(table: ColumnTable, index: int, column: Coded, fitted: Spelling) -> Column:
+def read_later_text(
+    table: ColumnTable, index: int, column: Coded, fitted: Spelling, middle_year: int | None
+) -> Column:
     """Read a column as the numbers or times that it held in training."""
     cells = _cells_of(column, table.describe(index))
     advice = f"; the column held {CONTENTS[fitted.kind]} when the model was fitted"
     if fitted.kind == Kind.DURATION:
         return Dates(cells).durations(advice)
     if fitted.kind == Kind.TIME:
-        dates = Dates(cells)
+        dates = Dates(cells, middle_year)
         values, _ = dates.read(fitted.date_format, fitted.date_format is not None, advice)
         has_zone = fitted.has_zone is not None and dates.have_zone(fitted.date_format)
         return values.view(Instants) if has_zone else values

@@ -1,5 +1,6 @@
 """Arrays in .npy files, which are mapped only while they are read or written."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,8 @@ import numpy as np
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import Array
 from ._stack import UNNAMED, Stack
+
+_BYTES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,13 @@ class Scratch:
     @classmethod
     def keep_or_create(cls, path: Path, shape: tuple[int, ...], dtype: Any) -> Self:
         try:
-            is_kept = (cls(path).shape, cls(path).dtype) == (shape, dtype)
+            kept = np.load(path, mmap_mode="r")
+            is_kept = (kept.shape, kept.dtype) == (shape, dtype)
+            del kept  # Windows cannot write over a mapped file
         except (OSError, ValueError, EOFError):
             is_kept = False
         if not is_kept:
-            np.lib.format.open_memmap(path, "w+", dtype, shape)
+            _write_zeros(path, shape, np.dtype(dtype))
         return cls(path)
 
     def map(self) -> Array:
@@ -76,3 +81,13 @@ class Scratch:
 
     def __setitem__(self, key: Any, values: Array) -> None:
         self.map()[key] = values
+
+
+def _write_zeros(path: Path, shape: tuple[int, ...], dtype: Any) -> None:
+    """Write every byte of an array. A map of a file with holes kills the process on a full disk."""
+    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    size, zeros = math.prod(shape) * dtype.itemsize, bytes(_BYTES_AT_ONCE)
+    with open(path, "wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for start in range(0, size, _BYTES_AT_ONCE):
+            file.write(zeros[: size - start])

@@ -1,0 +1,49 @@
+"""A disk that fills while a result is written."""
+
+import numpy as np
+import pytest
+from files import fail
+from helpers import needs_linux
+from pictures import scenes, segmenter
+
+import ndftree
+from ndftree.io._stacks._numpy import Scratch
+
+resource = pytest.importorskip("resource")
+IMAGES, MASKS = scenes(1, (48, 64), noise=10)
+VOLUME = np.stack([IMAGES[0][..., 0]] * 6)
+
+
+@needs_linux
+def test_a_mapped_file_has_all_its_room_beforehand(tmp_path):
+    path = tmp_path / "a.npy"
+    Scratch.keep_or_create(path, (300, 1001), np.float32)
+    assert 512 * path.stat().st_blocks >= path.stat().st_size > 300 * 1001 * 4
+    assert np.load(path).shape == (300, 1001)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "room", "name"),
+    [
+        (VOLUME, [], 1000, "out/a.npy"),
+        (VOLUME, ["--proba"], 30_000, "out/a.npy"),
+        (IMAGES[0], [], 1000, "out/a.npy"),
+        (IMAGES[0], ["--proba"], 10_000, "out/probabilities/a.npy"),
+    ],
+)
+def test_the_error_names_the_file_and_nothing_is_left(
+    tmp_path, monkeypatch, data, options, room, name
+):
+    monkeypatch.chdir(tmp_path)
+    is_volume = data is VOLUME
+    masks = np.stack([MASKS[0]] * 6) if is_volume else MASKS[0]
+    ndftree.save(segmenter(spatial_ndim=2 + is_volume).fit(data, masks), "m.ndf")
+    np.save("a.npy", data)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        message = fail("predict", "m.ndf", "a.npy", "-o", "out", "-q", *options)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"{name}: " in message
+    assert not [path for path in tmp_path.glob("out/**/*") if path.is_file()]
