@@ -36,7 +36,7 @@ requirements:
     - pandas >=2.2
     - pillow >=10
     - pyarrow >=20
-    - python-calamine >=0.3.1
+    - python-calamine >=0.4
     - scikit-learn >=1.6
     - scipy >=1.11.1
     - threadpoolctl >=3.5

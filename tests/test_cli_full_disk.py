@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from files import fail
+from files import run
 from helpers import needs_linux
 from pictures import scenes, segmenter
 
@@ -42,8 +42,9 @@ def test_the_error_names_the_file_and_nothing_is_left(
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
-        message = fail("predict", "m.ndf", "a.npy", "-o", "out", "-q", *options)
+        result = run("predict", "m.ndf", "a.npy", "-o", "out", "-q", *options)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert f"{name}: " in message
+    assert result.status == 1
+    assert f"Error: {name}: " in result.err
     assert not [path for path in tmp_path.glob("out/**/*") if path.is_file()]

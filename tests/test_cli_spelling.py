@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pytest
 from files import fail, succeed
 from helpers import tree
+from matplotlib.text import Text
 from numpy.testing import assert_array_equal
 from stored_models import FIXTURES, as_frame
 
@@ -108,16 +110,41 @@ def test_a_model_from_python_takes_any_unit():
     assert predict("35%", "3%") == ["high", "low"]
 
 
-def test_a_models_file_quotes_no_rare_cell():
+def test_a_model_from_python_knows_how_its_text_was_written():
+    ndftree.save(tree().fit(pd.DataFrame({"x": [f"{n} kg" for n in range(40)]}), SIDES), "m.ndf")
+    assert "has the unit 'lb', but had the unit 'kg'" in refusal("35 lb")
+    ndftree.save(tree().fit(pd.DataFrame({"x": DAYS.strftime("%d/%m/%Y")}), SIDES), "m.ndf")
+    assert predict("02/01/2024", "05/02/2024") == ["low", "high"]
+
+
+@pytest.mark.parametrize("is_from_python", [False, True])
+def test_a_models_file_quotes_no_rare_cell(is_from_python):
     frame = pd.DataFrame({"x": range(40), "mail": [f"user{n}@mail.org" for n in range(40)]})
-    frame.assign(street=["12 Larkhill"] * 2 + [""] * 38, y=SIDES).to_csv("t.csv", index=False)
+    frame["street"] = ["12 Larkhill"] * 2 + [""] * 38
+    frame.assign(y=SIDES).to_csv("t.csv", index=False)
     with warnings.catch_warnings(action="ignore"):
-        succeed("fit", "t.csv", "--target", "y", "-o", "m.ndf")
+        if is_from_python:
+            ndftree.save(tree().fit(frame, SIDES), "m.ndf")
+        else:
+            succeed("fit", "t.csv", "--target", "y", "-o", "m.ndf")
     model = ndftree.load("m.ndf")
     stored = repr((model._notes, model._export()))
     assert "Larkhill" not in stored
     assert "mail.org" not in stored
     assert succeed("predict", "m.ndf", "t.csv").out.split()[1:] == SIDES
+    assert model.predict(frame).tolist() == SIDES
+
+
+def test_a_report_names_no_rare_category(monkeypatch):
+    mails = [f"user{n}@mail.org" for n in range(10)] + ["none"] * 30
+    fit(mails, y=["low"] * 10 + ["high"] * 30)
+    drawn = set()
+    set_text = Text.set_text
+    monkeypatch.setattr(Text, "set_text", lambda self, s: drawn.add(str(s)) or set_text(self, s))
+    Path("new.csv").write_text("x,z,y\n" + "".join(f"{mail},0,low\n" for mail in mails))
+    succeed("inspect", "m.ndf", "new.csv", "--html", "r.html")
+    assert {"x = (rare)", "none"} <= drawn
+    assert "user" not in " ".join(drawn) + re.sub(r'src="[^"]*"', "", Path("r.html").read_text())
 
 
 @pytest.mark.parametrize("form", ["%d-%b-%Y", "%d-%b-%y", "%d/%m/%y", None])
@@ -130,6 +157,9 @@ def test_a_year_of_two_digits_lies_among_the_training_years(form):
         fit(births.strftime(form), y=ages)
     assert predict("30-Jan-55") + predict("30-Jan-1955") + predict("30-Jan-31") == ["old"] * 3
     assert predict("30-Jan-95", "30-Jan-05") == ["young"] * 2
+    model = ndftree.load("m.ndf")
+    new = pd.DataFrame({"x": ["30-Jan-31", "30-Jan-95"], "z": 0})[model.feature_names_in_]
+    assert [*model.predict(new[:1]), *model.predict(new[1:])] == ["old", "young"]
 
 
 def test_a_year_of_two_digits_may_lie_in_the_future():
@@ -140,12 +170,12 @@ def test_a_year_of_two_digits_may_lie_in_the_future():
 def test_times_keep_or_lack_their_zone():
     fit(DAYS.strftime("%Y-%m-%d 09:00+09:00"))
     assert predict("2024-01-13T00:00Z", "20 Feb 2024 1:00 UTC") == ["low", "high"]
-    assert "'x' has times without a zone" in refusal("2024-01-13 09:00")
+    assert "'x' holds times without a time zone" in refusal("2024-01-13 09:00")
     fit(DAYS.strftime("%Y-%m-%d 09:00"))
     assert predict("2024-01-13") == ["low"]
-    assert "'x' has times with a zone" in refusal("2024-01-13 09:00-05:00")
+    assert "'x' holds times with a time zone" in refusal("2024-01-13 09:00-05:00")
     pd.DataFrame({"x": DAYS.tz_localize("Asia/Tokyo"), "z": 0}).to_parquet("new.parquet")
-    assert "'x' has times with a zone" in fail("predict", "m.ndf", "new.parquet")
+    assert "'x' holds times with a time zone" in fail("predict", "m.ndf", "new.parquet")
 
 
 def test_another_spelling_of_a_category_gets_its_prediction():

@@ -118,18 +118,22 @@ def test_two_spellings_of_a_label_are_two_classes_only_on_request():
     assert scores() == expected
 
 
-@pytest.mark.parametrize("kind", ["measurements", "levels", "names"])
+@pytest.mark.parametrize("kind", ["measurements", "levels", "names", "numbered"])
 def test_copies_of_a_row_stay_on_one_side_of_a_holdout(kind):
     rng = np.random.default_rng(2)
     inputs = {
         "measurements": X[["a"]][:300],
         "levels": pd.DataFrame(rng.integers(4, size=(300, 8)), columns=list("abcdefgh")),
         "names": X[:300].assign(name=[f"n{n}" for n in range(300)]),
+        "numbered": X[:300],
     }[kind]
     rows = rng.permutation(900) % 300
+    inputs = inputs.iloc[rows]
+    if kind == "numbered":
+        inputs = inputs.assign(row=range(900))
     labels = rng.choice(["yes", "no"], 300)[rows]
     options = "--holdout", "0.3", "--json", "--set", "n_estimators=16"
-    found = json.loads(fit(labels, *options, inputs=inputs.iloc[rows]).out)
+    found = json.loads(fit(labels, *options, inputs=inputs).out)
     assert found["accuracy"] < 0.65
     assert 260 < found["rows"] <= 270
 

@@ -295,6 +295,8 @@ def test_mistakes_are_named(wide, monkeypatch):
         explain(model, X, background=background[:0])
     with pytest.raises(ValueError, match="background must hold the typical rows"):
         explain(model, X, background=None)
+    with pytest.raises(TypeError, match="background"):
+        explain(model, X)
     with pytest.raises(ValueError, match="infinity"):
         explain(model, X * np.inf, background=background)
     with pytest.raises(ValueError, match="n_permutations must be"):

@@ -148,8 +148,10 @@ def test_values_that_must_stay_as_they_are(read):
     assert frame["label"].tolist() == ["NA", "None", "01", "1"]
     assert frame["country"].isna().tolist() == [False, False, True, False]
     assert frame["time"][2] - frame["time"][0] == 1
-    moments = read("at\n2024-01-01T02:00:00+02:00\n2024-01-01 00:00\n")["at"]
-    assert (moments == np.datetime64("2024-01-01")).all()
+    moments = read("at\n2024-01-01T02:00:00+02:00\n2024-01-01 00:00Z\n")["at"]
+    assert (moments == pd.Timestamp("2024-01-01", tz="UTC")).all()
+    with pytest.raises(ValueError, match="line 3.*has no time zone, but other cells have one"):
+        read("at\n2024-01-01T02:00:00+02:00\n2024-01-01 00:00\n")
 
 
 def test_the_limit_on_columns(read):
@@ -258,7 +260,8 @@ def test_a_first_row_of_data_is_not_lost_as_the_header(read, rows):
 
 
 def test_one_message_names_every_column_at_fault(read):
-    rows = ["12 kg,1,2024-01-30,x", "13 kg,2,2024-01-31,x", "9 lb,many,2024-02-31,x"] * 2
+    rows = ["12 kg,1,2024-01-30,x", "13 kg,2,2024-01-31,x", "9 lb,many,2024-02-31,x"]
+    rows += ["14 kg,1,2024-01-30,x", "15 kg,2,2024-01-31,x", "8 lb,many,2024-02-31,x"]
     with pytest.raises(ValueError, match="mistakes in 3 columns") as caught:
         read("mass,count,day,fine\n" + "\n".join(rows))
     message = str(caught.value)

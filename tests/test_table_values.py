@@ -160,13 +160,15 @@ def test_dates_with_one_reading(column, form):
     ],
 )
 def test_moments_with_one_reading(column, form):
-    assert column(*map(form.format, MOMENTS)).tolist() == MOMENTS
+    zone = datetime.UTC if form.endswith(("Z}", "UTC", "GMT}")) else None
+    expected = [moment.replace(tzinfo=zone) for moment in MOMENTS]
+    assert column(*map(form.format, MOMENTS)).tolist() == expected
 
 
 @pytest.mark.parametrize(
     ("texts", "expected"),
     [
-        (["2024-01-01 12:00+02:00", "2024-01-01 10:00"], ["2024-01-01T10"] * 2),
+        (["2024-01-01 12:00+02:00", "2024-01-01 10:00Z"], ["2024-01-01T10"] * 2),
         (
             ["30/Jan/2024:15:18:45 -0530", "1 Feb 2024 1:00 UTC+2"],
             ["2024-01-30T20:48:45", "2024-01-31T23"],
@@ -186,7 +188,7 @@ def test_moments_with_one_reading(column, form):
     ],
 )
 def test_zones_fractions_and_months(column, texts, expected):
-    assert_array_equal(column(*texts), np.array(expected, "M8"))
+    assert_array_equal(column(*texts).dt.tz_localize(None), np.array(expected, "M8"))
 
 
 @pytest.mark.parametrize(

@@ -12,21 +12,34 @@ from .._utils._typing import Array
 _MOST_CHANCE_OF_TWIN = 0.5
 
 
+def _names_rows(column: pd.Series) -> bool:
+    """Whether a column is an id, in which even copies differ: a text, or a running number."""
+    if not column.is_unique:
+        return False
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    return column.dtype.kind in "iuf" and column.sort_values().diff().median() == 1
+
+
 def _group_copies(X: pd.DataFrame) -> Array:
     """Number the rows, with one number for all the copies of a row.
 
     Where the columns allow few different rows, equal ones are no copies: new rows repeat them too.
     """
-    codes = np.column_stack([pd.factorize(column)[0] + 1 for _, column in X.items()])
-    distinct, groups = np.unique(codes, axis=0, return_inverse=True)
-    if len(distinct) < len(X):
-        shares = (np.bincount(column) / len(distinct) for column in distinct.T)
-        chance_of_twin = len(distinct) * np.prod([share @ share for share in shares])
+    X = X.loc[:, [not _names_rows(column) for _, column in X.items()]]
+    if X.empty:
+        return np.arange(len(X))
+    hashes = pd.util.hash_pandas_object(X, index=False).to_numpy()
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(firsts) < len(X):
+        chance_of_twin = float(len(firsts))
+        for _, column in X.iloc[firsts].items():
+            chance_of_twin *= (column.value_counts(normalize=True, dropna=False) ** 2).sum()
         table = as_table(X)
         if chance_of_twin < _MOST_CHANCE_OF_TWIN or merge_copies(
             table, table.kinds(), np.zeros(len(X))
         ):
-            return groups.ravel()
+            return groups
     return np.arange(len(X))
 
 
@@ -38,10 +51,8 @@ def hold_out_rows(X: pd.DataFrame, strata: Array, share: float, seed: int) -> Ar
     if len(sizes) == len(X):
         return np.isin(groups, held)
     # Whole groups are drawn instead, until they fill the same number of rows.
-    room, is_held = (
-        np.bincount(strata[held], minlength=strata.max() + 1),
-        np.zeros(len(sizes), bool),
-    )
+    room = np.bincount(strata[held], minlength=strata.max() + 1)
+    is_held = np.zeros(len(sizes), bool)
     for group in rng.permutation(len(sizes)).tolist():
         stratum = strata[firsts[group]]
         if sizes[group] <= room[stratum]:

@@ -1,7 +1,7 @@
 """Reads a table's columns as a fitted model expects them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -13,6 +13,7 @@ import pandas as pd
 
 from .._input import Kind
 from .._input._categories import by_whole_number, fold
+from .._input._written._numbers import UNSTATED
 from .._utils._threads import count_threads
 from .._utils._typing import Array
 from .._view import view_of
@@ -62,6 +63,17 @@ def _one_ahead(items: Iterator[Item], executor: Executor) -> Iterator[Item]:
         yield taken.pop()
 
 
+def _spelling_in_frame(inputs: Any, names: Iterable[str]) -> Spelling:
+    """Return what a model from Python knows: how its columns of text were written."""
+    spelling = Spelling(units=dict.fromkeys(names, UNSTATED))
+    for column, shown in inputs.encoder.numbers.spellings.items():
+        if shown.unit:
+            spelling.units[inputs.titles[column]] = shown.unit
+        if shown.date_format:
+            spelling.date_formats[inputs.titles[column]] = shown.date_format
+    return spelling
+
+
 class ModelReader:
     def __init__(
         self, model: Any, table: TableFile, others: Sequence[str | None], target: str | None = None
@@ -96,7 +108,10 @@ class ModelReader:
         fitted = dict(zip(names, self.columns.titles, strict=True))
         if target is not None and "target" in model._notes:
             fitted[target] = model._notes["target"]
-        spelling = Spelling.unpack(model._notes["spelling"]) if self._knows_spelling else None
+        if self._knows_spelling:
+            spelling = Spelling.unpack(model._notes["spelling"])
+        else:
+            spelling = _spelling_in_frame(self.columns, fitted.values())
         years = {names[column]: year for column, year in encoder.middle_years.items()}
         table.converter.expect(spelling, fitted, years)
 

@@ -30,6 +30,8 @@ _DENSE_SHARE = 0.5
 # The most levels that get a feature each.
 _MOST_ONE_HOT, _MOST_ONE_HOT_IN_DETAIL = 4, 8
 _SECONDS_PER_YEAR = 365.2425 * 24 * 3600
+# Python puts a year of two digits between 1969 and 2068.
+_PYTHON_MIDDLE_YEAR = 2019
 
 
 @dataclass(frozen=True)
@@ -123,18 +125,8 @@ class Encoder:
     @cached_property
     def middle_years(self) -> dict[int, int]:
         """For each column of dates, the middle of its training years, which places a year "55"."""
-        scaler, years = self.numbers.scaler, {}
-        for column in np.flatnonzero(self.kinds == Kind.TIME).tolist():
-            # The origin is the median, which a far date such as 9999-12-31 does not move.
-            seconds = self.numbers.origins[column]
-            if scaler is not None and scaler.limits is not None:
-                first, last = (
-                    scaler.unscale(column, end) for end in scaler.limits[:, column].tolist()
-                )
-                if last - first < 100 * _SECONDS_PER_YEAR:
-                    seconds += (first + last) / 2
-            years[column] = 1970 + round(seconds / _SECONDS_PER_YEAR)
-        return years
+        columns = np.flatnonzero(self.kinds == Kind.TIME).tolist()
+        return {column: _find_middle_year(self.numbers, column) for column in columns}
 
     def conform(self, table: Table) -> Table:
         """Read a table's text as the training table's was. The other methods need this done."""
@@ -228,6 +220,18 @@ class Encoder:
             "it has the wrong number of categorical columns",
         )
         return encoder
+
+
+def _find_middle_year(numbers: NumberBlock, column: int) -> int:
+    scaler = numbers.scaler
+    if scaler is None or scaler.limits is None:
+        return _PYTHON_MIDDLE_YEAR  # as in the fit of such a stored model
+    first, last = (scaler.unscale(column, end) for end in scaler.limits[:, column].tolist())
+    # The origin is the median, which a far date such as 9999-12-31 does not move.
+    seconds = numbers.origins[column]
+    if last - first < 100 * _SECONDS_PER_YEAR:
+        seconds += (first + last) / 2
+    return 1970 + round(seconds / _SECONDS_PER_YEAR)
 
 
 def fit_encoder(

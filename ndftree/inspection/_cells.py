@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._input import Table
+from .._input._categories import as_category
 from .._input._columns import EXACT_INTEGERS, Coded, code_objects, is_missing, unbox
+from .._input._encoder import Encoder
 from .._input._table import MatrixTable
 from .._utils._typing import Array
 
@@ -30,6 +32,20 @@ def _cells_of_column(table: Table, index: int) -> Array:
         return np.where(column.mask, np.nan, column.data.astype(object))
     is_wide = column.dtype.kind in "iu" and np.abs(column.astype(float)).max() >= EXACT_INTEGERS
     return column if column.dtype.kind in "biuf" and not is_wide else np.fromiter(column, object)
+
+
+def hide_rare(cells: Array, encoder: Encoder, stand_in: Any) -> Array:
+    """Replace the categories that a model does not name, since a report may be passed on."""
+    cells = cells.astype(object) if encoder.categories else cells
+    for column, block in encoder.categories.items():
+        vocabulary = block.vocabulary
+        for row, cell in enumerate(cells[:, column]):
+            if (
+                not is_missing(cell)
+                and vocabulary.level_of(as_category(cell)) == vocabulary.unknown
+            ):
+                cells[row, column] = stand_in
+    return cells
 
 
 def as_quantities(cells: Array) -> Array:

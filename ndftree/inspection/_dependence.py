@@ -10,7 +10,7 @@ from .._input import Kind
 from .._input._columns import is_missing
 from .._utils._typing import Array
 from .._view import ModelView
-from ._cells import as_quantities
+from ._cells import as_quantities, hide_rare
 
 _MOST_NUMBERS, _MOST_CATEGORIES = 20, 12
 
@@ -22,11 +22,14 @@ def dependence_on(view: ModelView[Any], cells: Array, column: int) -> tuple[Arra
     """
     import pandas as pd
 
-    grid = _choose_grid(cells[:, column], view.inputs.encoder.kinds[column] == Kind.CATEGORY)
+    encoder = view.inputs.encoder
+    is_category = encoder.kinds[column] == Kind.CATEGORY
+    choices = hide_rare(cells, encoder, np.nan) if is_category else cells
+    grid = _choose_grid(choices[:, column], is_category)
     if not len(grid):
         return grid, np.empty((0, 0))
     frame = pd.DataFrame(cells, columns=view.inputs.names, copy=True).infer_objects()
-    spellings = view.inputs.encoder.numbers.spellings
+    spellings = encoder.numbers.spellings
     zoned = [index for index, spelling in spellings.items() if spelling.has_zone]
     values, means = [], []
     # scikit-learn's own grid fails on missing values, but that of a category is its values. They go

@@ -1,6 +1,7 @@
 """The part of a report that shows, on a sample of rows, how the columns move the predictions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from .._input import Kind, Table
 from .._view import ModelView
-from ._cells import cells_of
+from ._cells import cells_of, hide_rare
 from ._column_plots import draw_contributions, draw_dependence, draw_held_out, draw_waterfall
 from ._dependence import dependence_on
 from ._explanation import Explanation, TableExplainer
@@ -80,7 +81,8 @@ def _contributions(
         "same table. Grey is a category or a missing value.",
     )
     unit = _unit(view, labels[places[0]] if labels else "")
-    yield html_figure(partial(draw_waterfall, own, 0, unit), f"{start}The first row.")
+    shown = replace(own, data=hide_rare(own.data, view.inputs.encoder, "(rare)"))
+    yield html_figure(partial(draw_waterfall, shown, 0, unit), f"{start}The first row.")
 
 
 def _dependences(

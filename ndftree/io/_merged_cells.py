@@ -1,13 +1,18 @@
 """Finds the cells of a sheet that are merged with those below them."""
 
+import inspect
 import zipfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 from xml.etree.ElementTree import iterparse
 
-from python_calamine import MergedCellsNotSupported
+from python_calamine import CalamineWorkbook
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+# python-calamine 0.12 warns unless it is told, and earlier versions cannot be told.
+_MUST_ASK_FOR_MERGES = (
+    "load_merged_cells" in inspect.signature(CalamineWorkbook.get_sheet_by_name).parameters
+)
 
 
 class Merge(NamedTuple):
@@ -20,13 +25,17 @@ class Merge(NamedTuple):
 
 def load_with_merges(workbook: Any, file: BinaryIO, name: str) -> tuple[Any, list[Merge]]:
     """Return a sheet, and its merges."""
-    try:
-        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:
-        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    is_open_document = _is_open_document(file)
+    options = {"load_merged_cells": not is_open_document} if _MUST_ASK_FOR_MERGES else {}
+    sheet = workbook.get_sheet_by_name(name, **options)
+    if is_open_document:
         return sheet, list(_open_document_merges(file, name))
-    ranges = sheet.merged_cell_ranges
+    ranges = sheet.merged_cell_ranges or []
     return sheet, [Merge(top, bottom, left) for (top, left), (bottom, _) in ranges if bottom > top]
+
+
+def _is_open_document(file: BinaryIO) -> bool:
+    return zipfile.is_zipfile(file) and zipfile.Path(file, "content.xml").exists()
 
 
 def _open_document_merges(file: BinaryIO, name: str) -> Iterator[Merge]:

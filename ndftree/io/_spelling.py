@@ -19,7 +19,14 @@ from .._input._categories import LEAST_ROWS_TO_NAME, tidy
 from .._input._written._cells import Cells
 from .._input._written._dates import Dates
 from .._input._written._kinds import guess_kind
-from .._input._written._numbers import Numbers, find_decimal, is_currency, name_unit
+from .._input._written._numbers import (
+    UNSTATED,
+    Numbers,
+    expected_unit,
+    find_decimal,
+    name_unit,
+    unit_to_store,
+)
 from ._errors import ColumnErrors, FileError, option
 from ._source import Options
 
@@ -27,8 +34,6 @@ _ADVICE = (
     "Correct the cells, leave the column out, or if it holds codes name it in "
     f"{option('categorical')}."
 )
-# Stands for the unit of a column that has too few cells to show one, or for a file to quote it.
-_UNSTATED = "?"
 # Amounts as websites shorten them.
 _SHORTENED = r"[\d.,]+ ?([kKM]|bn)|\d+[.,]\d+ ?[mBGT]"
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
@@ -78,13 +83,10 @@ class Converter:
         self._unstated_units: dict[str, str] = {}
 
     def expect(
-        self, fitted: Spelling | None, names: Mapping[str, str], middle_years: Mapping[str, int]
+        self, fitted: Spelling, names: Mapping[str, str], middle_years: Mapping[str, int]
     ) -> None:
         """Apply what a model learned. `names` gives the model's name for each of the file's."""
         self._middle_years = middle_years
-        if fitted is None:
-            self._fitted = Spelling(units=dict.fromkeys(names, _UNSTATED))
-            return
 
         def renamed(facts: Mapping[str, Any]) -> dict[str, Any]:
             return {here: facts[there] for here, there in names.items() if there in facts}
@@ -153,9 +155,8 @@ class Converter:
         cells, decimal = numbers.cells, self.found.decimal or "."
         values, unit = numbers.read(decimal, self.found.units.get(cells.name), "")
         self._is_plain = self._is_plain and not cells.may_hold(",")
-        # Any cell but a zero has the unit.
-        if unit != "" and np.count_nonzero(np.abs(values) > 0) < LEAST_ROWS_TO_NAME:
-            self._unstated_units[cells.name] = _UNSTATED
+        if unit_to_store(values, unit) == UNSTATED:
+            self._unstated_units[cells.name] = UNSTATED
         if unit is not None:
             self.note_unit(cells.name, unit)
         return values
@@ -164,11 +165,7 @@ class Converter:
         """Refuse a unit that changes the meaning of the numbers that a model has learned."""
         fitted, is_new = self._fitted.units.get(name, unit), name not in self.found.units
         self.found.units[name] = unit
-        if unit == fitted or not is_new or fitted == _UNSTATED:
-            return
-        # A spreadsheet turns 5% into 0.05 when it drops the sign, and a person into 5.
-        is_dropped = not unit and fitted != "%"
-        if not (is_dropped or (not fitted and is_currency(unit))):
+        if is_new and unit != expected_unit(unit, fitted):
             raise FileError(
                 f"{self._path}: column {name!r} has {name_unit(unit)}, but had "
                 f"{name_unit(fitted)} when the model was fitted: write it as it was then."

@@ -16,6 +16,8 @@ import pyarrow as pa
 
 from .._input import Kind, are_nearly_distinct
 from .._input._written._cells import Cells
+from .._input._written._frames import serve_as_categories
+from .._input._written._numbers import Numbers
 from .._utils._typing import Array, PathLike
 from ._containers import open_source
 from ._errors import ColumnErrors, FileError, decoding, option
@@ -155,12 +157,14 @@ class TableFile:
             )
 
     def _typed_text(self, cells: Cells) -> Any:
-        """Read a typed file's text as categories, unless all of it is amounts or dates."""
+        """Read a typed file's text as categories, or return None if it needs the full reading."""
         values = cells.categories()
         is_distinct = are_nearly_distinct(len(values.categories), int(values.notna().sum()))
         # Digits alone may be postal codes, which were stored as text for that reason.
         is_spelt = cells.are_varied and not cells.are_all(cells.matches(r"\d+"))
         if cells.name not in self.source.categorical and (is_distinct or is_spelt):
+            if not serve_as_categories(Numbers(cells)):
+                return None
             with suppress(ColumnErrors):
                 return self.converter.convert([(cells, None)])[cells.name]
         check_categories(cells, values)
@@ -176,7 +180,9 @@ class TableFile:
                     f"{self.path}: column {name!r} holds {stored.type}, not single values."
                 )
             if is_text(stored.type) and kind is None and self.source.is_typed:
-                columns[name] = self._typed_text(self.cells(block, name))
+                columns[name] = self._typed_text(cells := self.cells(block, name))
+                if columns[name] is None:
+                    texts.append((cells, None))
             elif is_text(stored.type) or kind == Kind.CATEGORY:
                 texts.append((self.cells(block, name), kind))
             else:

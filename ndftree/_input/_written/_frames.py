@@ -18,7 +18,7 @@ from .._table import CONTENTS, ColumnTable
 from ._cells import MANY_VALUES, Cells
 from ._dates import Dates
 from ._kinds import guess_kind
-from ._numbers import Numbers, find_decimal, is_currency, shown_decimal
+from ._numbers import Numbers, expected_unit, find_decimal, shown_decimal, unit_to_store
 
 _ADVICE = "; correct it, or if the column holds codes name it in categorical_features"
 _MOST_SCREENED = 1000
@@ -62,7 +62,7 @@ def read_training_texts(
         try:
             found[index] = _read_training_numbers(texts[index], numbers, decimal)
         except ValueError:
-            if not _serve_as_categories(numbers):
+            if not serve_as_categories(numbers):
                 raise
     return found
 
@@ -72,7 +72,9 @@ def _read_training_numbers(
 ) -> tuple[Column, Spelling]:
     numbers, mark = _prepare_numbers(column, numbers, decimal, numbers.commonest_unit())
     values, unit = numbers.read(mark or ".", None, _ADVICE)
-    return _as_column(values), Spelling(Kind.NUMBER, mark, unit or None)
+    return _as_column(values), Spelling(
+        Kind.NUMBER, mark, unit_to_store(values, unit or "") or None
+    )
 
 
 def _read_training_times(dates: Dates, kind: Kind) -> tuple[Column, Spelling]:
@@ -84,7 +86,7 @@ def _read_training_times(dates: Dates, kind: Kind) -> tuple[Column, Spelling]:
     return values.view(Instants) if has_zone else values, spelling
 
 
-def _serve_as_categories(numbers: Numbers) -> bool:
+def serve_as_categories(numbers: Numbers) -> bool:
     """Judge a column that cannot be read as numbers, such as one of 2, 4 and "more".
 
     Its values must be few, or else repeat so often that a model learns each. One with many values
@@ -113,16 +115,9 @@ def read_later_text(
         has_zone = fitted.has_zone is not None and dates.have_zone(fitted.date_format)
         return values.view(Instants) if has_zone else values
     numbers = Numbers(cells)
-    unit = _expected_unit(numbers.commonest_unit(), fitted.unit or "")
+    unit = expected_unit(numbers.commonest_unit(), fitted.unit or "")
     numbers, mark = _prepare_numbers(column, numbers, fitted.decimal, fitted.unit or "")
     return _as_column(numbers.read(mark or ".", unit, advice)[0])
-
-
-def _expected_unit(found: str, fitted: str) -> str:
-    """A unit may be left out, and a currency added. But 5% without its sign may be 0.05."""
-    if found and not fitted and is_currency(found):
-        return found
-    return fitted if found or fitted == "%" else ""
 
 
 def _prepare_numbers(

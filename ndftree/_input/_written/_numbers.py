@@ -13,8 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._utils._typing import Array
+from .._categories import LEAST_ROWS_TO_NAME
 from ._cells import Cells, distinct, extract, matches
 
+# Stands for a unit that a model does not know, so that any will do.
+UNSTATED = "?"
 _BOOLEAN = "(?i:true|false)"
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPS = _SPACES + "'\u2019"
@@ -204,6 +207,22 @@ class Numbers:
             own, usual = name_unit(units[self.cells.first(is_wrong)]), name_unit(unit or "")
             self.cells.refuse(is_wrong, f"has {own}, but other cells have {usual}{advice}")
         return unit
+
+
+def unit_to_store(values: Any, unit: str | None) -> str | None:
+    """Keep a rare cell's text out of a model: "12 Larkhill" looks like a number with a unit."""
+    if unit == "":
+        return unit
+    # Any cell but a zero has the unit.
+    n_cells = np.count_nonzero(pd.Series(values).fillna(0))
+    return unit if n_cells >= LEAST_ROWS_TO_NAME else UNSTATED
+
+
+def expected_unit(found: str, fitted: str) -> str:
+    """A unit may be left out, and a currency added. But 5% without its sign may be 0.05."""
+    if fitted == UNSTATED or (found and not fitted and is_currency(found)):
+        return found
+    return fitted if found or fitted == "%" else ""
 
 
 def name_unit(unit: str) -> str:
