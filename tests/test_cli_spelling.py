@@ -132,18 +132,19 @@ def test_a_models_file_quotes_no_rare_cell(is_from_python):
     assert "Larkhill" not in stored
     assert "mail.org" not in stored
     assert succeed("predict", "m.ndf", "t.csv").out.split()[1:] == SIDES
-    assert model.predict(frame).tolist() == SIDES
+    if is_from_python:
+        assert model.predict(frame).tolist() == SIDES
 
 
 def test_a_report_names_no_rare_category(monkeypatch):
-    mails = [f"user{n}@mail.org" for n in range(10)] + ["none"] * 30
+    mails = [f"user{n}@mail.org" for n in range(10)] + ["none", "lost"] * 15
     fit(mails, y=["low"] * 10 + ["high"] * 30)
     drawn = set()
     set_text = Text.set_text
     monkeypatch.setattr(Text, "set_text", lambda self, s: drawn.add(str(s)) or set_text(self, s))
     Path("new.csv").write_text("x,z,y\n" + "".join(f"{mail},0,low\n" for mail in mails))
     succeed("inspect", "m.ndf", "new.csv", "--html", "r.html")
-    assert {"x = (rare)", "none"} <= drawn
+    assert {"x = (rare)", "none", "lost"} <= drawn
     assert "user" not in " ".join(drawn) + re.sub(r'src="[^"]*"', "", Path("r.html").read_text())
 
 

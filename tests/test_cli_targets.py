@@ -141,6 +141,14 @@ def test_copies_of_a_row_stay_on_one_side_of_a_holdout(kind):
 def test_rows_that_are_equal_by_chance_lie_on_both_sides():
     rng = np.random.default_rng(0)
     inputs = pd.DataFrame(rng.integers(3, size=(300, 2)))
-    is_held = hold_out_rows(inputs, np.zeros(300, int), 0.2, 0)
+    is_held = hold_out_rows(inputs, inputs[0].to_numpy(), np.zeros(300, int), 0.2, 0)
     assert is_held.sum() == 60
     assert len(inputs[~is_held].drop_duplicates()) == 9
+
+
+def test_colleagues_with_their_own_salaries_are_no_copies():
+    rng = np.random.default_rng(0)
+    teams = rng.integers(60, size=600)
+    inputs = pd.DataFrame({"team": teams, "department": teams // 3}).astype("category")
+    is_held = hold_out_rows(inputs, teams + rng.normal(size=600), np.zeros(600, int), 0.2, 0)
+    assert np.isin(teams[is_held], teams[~is_held]).mean() > 0.95

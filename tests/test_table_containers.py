@@ -219,6 +219,8 @@ def test_amounts_and_dates_in_a_typed_files_text(read):
     found = read(written(pd.DataFrame(texts).to_parquet))
     assert_frame_equal(found.iloc[:, :2], FRAME[["pay", "joined"]], check_dtype=False)
     assert found["zip"].tolist() == texts["zip"]
+    texts["pay"][7] = "$"
+    assert read(written(pd.DataFrame(texts).to_parquet))["pay"].isna().sum() == 1
     texts["pay"][7] = "unpaid"
     with pytest.raises(ValueError, match="row 8, column 'pay': 'unpaid' is not a plain number"):
         read(written(pd.DataFrame(texts).to_parquet))

@@ -150,7 +150,7 @@ def test_values_that_must_stay_as_they_are(read):
     assert frame["time"][2] - frame["time"][0] == 1
     moments = read("at\n2024-01-01T02:00:00+02:00\n2024-01-01 00:00Z\n")["at"]
     assert (moments == pd.Timestamp("2024-01-01", tz="UTC")).all()
-    with pytest.raises(ValueError, match="line 3.*has no time zone, but other cells have one"):
+    with pytest.raises(ValueError, match=r"line 3.*has no time zone, but other cells have one"):
         read("at\n2024-01-01T02:00:00+02:00\n2024-01-01 00:00\n")
 
 

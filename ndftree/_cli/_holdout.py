@@ -10,6 +10,7 @@ from .._utils._typing import Array
 
 # If a row is less likely than this to meet its like by chance, equal rows are copies.
 _MOST_CHANCE_OF_TWIN = 0.5
+_MOST_DISAGREEMENT = 0.25
 
 
 def _names_rows(column: pd.Series) -> bool:
@@ -21,31 +22,45 @@ def _names_rows(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf" and column.sort_values().diff().median() == 1
 
 
-def _group_copies(X: pd.DataFrame) -> Array:
+def _share_targets(y: Array, groups: Array, firsts: Array) -> bool:
+    """Whether rows with equal inputs differ in their targets far less often than any two rows."""
+    codes = pd.factorize(y)[0]
+    shares = np.bincount(codes) / len(codes)
+    n_differing, n_repeats = np.sum(codes != codes[firsts][groups]), len(groups) - len(firsts)
+    return bool(n_differing <= _MOST_DISAGREEMENT * (1 - shares @ shares) * n_repeats)
+
+
+def _chance_of_twin(distinct: pd.DataFrame) -> float:
+    """Return how many of these rows a new one would equal, if the columns were independent."""
+    chance = float(len(distinct))
+    for _, column in distinct.items():
+        chance *= (column.value_counts(normalize=True, dropna=False) ** 2).sum()
+    return chance
+
+
+def _group_copies(X: pd.DataFrame, y: Array) -> Array:
     """Number the rows, with one number for all the copies of a row.
 
-    Where the columns allow few different rows, equal ones are no copies: new rows repeat them too.
+    Equal inputs are no copies where new rows would repeat them too: if the columns allow few
+    different rows, or if the targets differ, as the salaries within a department do.
     """
     X = X.loc[:, [not _names_rows(column) for _, column in X.items()]]
     if X.empty:
         return np.arange(len(X))
-    hashes = pd.util.hash_pandas_object(X, index=False).to_numpy()
-    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    if len(firsts) < len(X):
-        chance_of_twin = float(len(firsts))
-        for _, column in X.iloc[firsts].items():
-            chance_of_twin *= (column.value_counts(normalize=True, dropna=False) ** 2).sum()
-        table = as_table(X)
-        if chance_of_twin < _MOST_CHANCE_OF_TWIN or merge_copies(
-            table, table.kinds(), np.zeros(len(X))
-        ):
-            return groups
-    return np.arange(len(X))
+    groups = pd.factorize(pd.util.hash_pandas_object(X, index=False))[0]
+    firsts = np.unique(groups, return_index=True)[1]
+    if len(firsts) == len(X):
+        return groups
+    if _share_targets(y, groups, firsts) and _chance_of_twin(X.iloc[firsts]) < _MOST_CHANCE_OF_TWIN:
+        return groups
+    # The fit takes some rows for copies too, such as those that agree in a fine measurement.
+    table = as_table(X)
+    return groups if merge_copies(table, table.kinds(), np.zeros(len(X))) else np.arange(len(X))
 
 
-def hold_out_rows(X: pd.DataFrame, strata: Array, share: float, seed: int) -> Array:
+def hold_out_rows(X: pd.DataFrame, y: Array, strata: Array, share: float, seed: int) -> Array:
     """Mark a share of the rows of each stratum, each with all its copies."""
-    rng, groups = np.random.default_rng(seed), _group_copies(X)
+    rng, groups = np.random.default_rng(seed), _group_copies(X, y)
     _, held = hold_out(strata, share, rng)
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     if len(sizes) == len(X):

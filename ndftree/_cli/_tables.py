@@ -70,7 +70,7 @@ class Rows:
             if self.has_numbers
             else np.unique(self.y, return_inverse=True)[1]
         )
-        is_held = hold_out_rows(self.X, strata, share, seed)
+        is_held = hold_out_rows(self.X, self.y, strata, share, seed)
         seen, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
         if not len(held):
             rows = "rows" if self.has_numbers else "rows of each class"

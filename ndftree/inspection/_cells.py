@@ -38,12 +38,10 @@ def hide_rare(cells: Array, encoder: Encoder, stand_in: Any) -> Array:
     """Replace the categories that a model does not name, since a report may be passed on."""
     cells = cells.astype(object) if encoder.categories else cells
     for column, block in encoder.categories.items():
-        vocabulary = block.vocabulary
         for row, cell in enumerate(cells[:, column]):
-            if (
-                not is_missing(cell)
-                and vocabulary.level_of(as_category(cell)) == vocabulary.unknown
-            ):
+            if is_missing(cell):
+                continue
+            if block.vocabulary.level_of(as_category(cell)) == block.vocabulary.unknown:
                 cells[row, column] = stand_in
     return cells
 

@@ -200,9 +200,9 @@ def check_categories(cells: Cells, values: Any) -> None:
     about, texts = f"{cells.path}: column {cells.name!r}", values.categories.tolist()
     if are_nearly_distinct(len(texts), int(values.notna().sum())):
         warnings.warn(
-            f"{about} is read as categories, but nearly all its values differ, as {texts[0]!r:.40} "
-            f"and {texts[1]!r:.40} do. So little can be learned from it: leave it out if it holds "
-            "ids, or write it as plain numbers or dates.",
+            f"{about} is read as categories, but nearly all its values differ, as "
+            f"{texts[0][:40]!r} and {texts[1][:40]!r} do. So little can be learned from it: leave "
+            "it out if it holds ids, or write it as plain numbers or dates.",
             stacklevel=1,
         )
     elif Numbers(cells).have_units():
@@ -225,5 +225,5 @@ def find_slip(texts: list[str]) -> str | None:
     for text in texts:
         # A single letter's case often has a meaning.
         if len(text) > 1 and (other := seen.setdefault(loosely(text), text)) != text:
-            return f"both {other!r:.40} and {text!r:.40}"
+            return f"both {other[:40]!r} and {text[:40]!r}"
     return None

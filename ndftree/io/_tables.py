@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -13,10 +13,10 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .._input import Kind, are_nearly_distinct
 from .._input._written._cells import Cells
-from .._input._written._frames import serve_as_categories
 from .._input._written._numbers import Numbers
 from .._utils._typing import Array, PathLike
 from ._containers import open_source
@@ -25,6 +25,7 @@ from ._source import MAX_COLUMNS, Options, too_many_columns
 from ._spelling import Converter, check_categories
 
 _CELLS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2**20, 64
+_MOST_SHARE_OF_SLIPS = 0.05
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,21 @@ def as_series(stored: Any) -> pd.Series:
         stored = stored.cast(stored.type.value_type)
     is_whole = pa.types.is_integer(stored.type) and stored.null_count
     return stored.to_pandas(types_mapper=pd.ArrowDtype if is_whole else None)
+
+
+def _without_bare_units(cells: Cells) -> Cells:
+    """A unit that has lost its number is missing, as in a data frame."""
+    numbers = Numbers(cells)
+    if not (unit := numbers.commonest_unit()) or cells.are_mostly(numbers.is_word):
+        return cells
+    is_bare = pc.equal(pc.utf8_trim_whitespace(cells.column), unit)
+    return replace(cells, column=pc.if_else(is_bare, "", cells.column))
+
+
+def _are_numbers_with_slips(cells: Cells) -> bool:
+    numbers = Numbers(cells)
+    n_words = cells.counts[numbers.is_word].sum()
+    return numbers.have_stray_words() and n_words <= _MOST_SHARE_OF_SLIPS * cells.counts.sum()
 
 
 class TableFile:
@@ -157,16 +173,19 @@ class TableFile:
             )
 
     def _typed_text(self, cells: Cells) -> Any:
-        """Read a typed file's text as categories, or return None if it needs the full reading."""
+        """Read a typed file's text as categories, unless all of it is amounts or dates.
+
+        Return None for numbers with a stray word, which are refused along with other mistakes.
+        """
         values = cells.categories()
         is_distinct = are_nearly_distinct(len(values.categories), int(values.notna().sum()))
         # Digits alone may be postal codes, which were stored as text for that reason.
         is_spelt = cells.are_varied and not cells.are_all(cells.matches(r"\d+"))
         if cells.name not in self.source.categorical and (is_distinct or is_spelt):
-            if not serve_as_categories(Numbers(cells)):
-                return None
             with suppress(ColumnErrors):
-                return self.converter.convert([(cells, None)])[cells.name]
+                return self.converter.convert([(_without_bare_units(cells), None)])[cells.name]
+            if _are_numbers_with_slips(cells):
+                return None
         check_categories(cells, values)
         return values
 
@@ -183,6 +202,8 @@ class TableFile:
                 columns[name] = self._typed_text(cells := self.cells(block, name))
                 if columns[name] is None:
                     texts.append((cells, None))
+            elif is_text(stored.type) and kind == Kind.NUMBER and self.source.is_typed:
+                texts.append((_without_bare_units(self.cells(block, name)), kind))
             elif is_text(stored.type) or kind == Kind.CATEGORY:
                 texts.append((self.cells(block, name), kind))
             else:

@@ -22,7 +22,6 @@ from ._numbers import Numbers, expected_unit, find_decimal, shown_decimal, unit_
 
 _ADVICE = "; correct it, or if the column holds codes name it in categorical_features"
 _MOST_SCREENED = 1000
-_MOST_STRAY_WORDS = 3
 _MOST_RARE_SHARE = 0.1
 
 
@@ -62,7 +61,7 @@ def read_training_texts(
         try:
             found[index] = _read_training_numbers(texts[index], numbers, decimal)
         except ValueError:
-            if not serve_as_categories(numbers):
+            if not _serve_as_categories(numbers):
                 raise
     return found
 
@@ -72,9 +71,8 @@ def _read_training_numbers(
 ) -> tuple[Column, Spelling]:
     numbers, mark = _prepare_numbers(column, numbers, decimal, numbers.commonest_unit())
     values, unit = numbers.read(mark or ".", None, _ADVICE)
-    return _as_column(values), Spelling(
-        Kind.NUMBER, mark, unit_to_store(values, unit or "") or None
-    )
+    stored_unit = unit_to_store(values, unit) if unit else None
+    return _as_column(values), Spelling(Kind.NUMBER, mark, stored_unit)
 
 
 def _read_training_times(dates: Dates, kind: Kind) -> tuple[Column, Spelling]:
@@ -86,7 +84,7 @@ def _read_training_times(dates: Dates, kind: Kind) -> tuple[Column, Spelling]:
     return values.view(Instants) if has_zone else values, spelling
 
 
-def serve_as_categories(numbers: Numbers) -> bool:
+def _serve_as_categories(numbers: Numbers) -> bool:
     """Judge a column that cannot be read as numbers, such as one of 2, 4 and "more".
 
     Its values must be few, or else repeat so often that a model learns each. One with many values
@@ -95,7 +93,7 @@ def serve_as_categories(numbers: Numbers) -> bool:
     cells = numbers.cells
     if not cells.are_varied:
         return True
-    if 0 < numbers.is_word.sum() <= _MOST_STRAY_WORDS:
+    if numbers.have_stray_words():
         return False
     rare_counts = cells.counts[cells.counts < LEAST_ROWS_TO_NAME]
     return bool(rare_counts.sum() <= _MOST_RARE_SHARE * cells.counts.sum())

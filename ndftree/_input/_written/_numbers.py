@@ -48,6 +48,7 @@ _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _CODE = r"\d+([A-Za-z]|st|nd|rd|th)"
 # With more, they are words, as in addresses.
 _MOST_MIXED_UNITS = 5
+_MOST_STRAY_WORDS = 3
 
 
 def _number_pattern(decimal: str) -> str:
@@ -123,6 +124,9 @@ class Numbers:
     def is_word(self) -> Array:
         """Marks the texts that are neither missing nor a number, with or without a unit."""
         return self.cells.is_known & (self._parts[2] == 0)
+
+    def have_stray_words(self) -> bool:
+        return bool(0 < self.is_word.sum() <= _MOST_STRAY_WORDS)
 
     def have_units(self) -> bool:
         return self.cells.are_many(self._parts[1] != "")
