@@ -23,11 +23,9 @@ def writing(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        # NumPy reports a short write without the system's code.
-        code = errno.ENOSPC if "requested and" in str(error) else error.errno
-        if code not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or error.filename is not None:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or error.filename:
             raise
-        raise OSError(code, os.strerror(code), os.fspath(path)) from error
+        raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from error
 
 
 @contextmanager

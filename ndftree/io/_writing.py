@@ -10,6 +10,7 @@ from PIL import Image, PngImagePlugin
 from .._utils._atomic import replace_atomically
 from .._utils._typing import Array
 from ._masks import TRANSPARENT, Convention, unpacked
+from ._stacks._numpy import save_array
 from ._tiff import read_geometry
 
 _SOFTWARE = "ndftree"
@@ -51,7 +52,7 @@ def write_mask(
         ]
     with replace_atomically(path) as temporary, open(temporary, "wb") as file:
         if path.suffix == ".npy":
-            np.save(file, pixels)
+            save_array(file, pixels)
         elif path.suffix == ".tif":
             options = read_geometry(image)
             options["photometric"] = "rgb" if pixels.ndim == 3 else "minisblack"

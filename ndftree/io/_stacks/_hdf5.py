@@ -1,7 +1,7 @@
 """A dataset in an HDF5 file, with the attributes that ilastik and Fiji give it."""
 
+import io
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +28,32 @@ def _only_image(path: Path, group: Any) -> Any:
         advice = f": name one, as in {path / names[0]}" if names else ""
         raise FileError(f"{path} holds {len(names)} arrays that could be images{advice}.")
     return group[names[0]]
+
+
+class _DeferringFile(io.FileIO):
+    """Holds back the error of a full disk, since HDF5 crashes the process after a failed write."""
+
+    _error: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        whole = rest = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        return 0 if self._error else super().truncate(size)
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+        self.check()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,11 +99,16 @@ class Hdf5(Stack):
             | {"description": ""}
             for a in axes
         ]
-        with replace_atomically(path) as temporary, h5py.File(os.fspath(temporary), "w") as file:
+        with (
+            replace_atomically(path) as temporary,
+            _DeferringFile(temporary, "w+") as raw,
+            h5py.File(raw, "w") as file,
+        ):
             name = "labels" if result.shape[-1] == 1 else "probabilities"
             data = file.create_dataset(name, stored.shape, stored.dtype, compression="gzip")
             for key in data.iter_chunks():
                 data[key] = stored[key]
+                raw.check()
             for dimension, axis in zip(data.dims, axes, strict=True):
                 dimension.label = axis.lower()
             file.attrs["software"], data.attrs["axistags"] = SOFTWARE, json.dumps({"axes": tags})

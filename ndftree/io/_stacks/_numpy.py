@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from types import SimpleNamespace
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from ..._utils._typing import Array
 from ._stack import UNNAMED, Stack
 
 _BYTES_AT_ONCE = 2**20
+
+
+def save_array(file: BinaryIO, array: Array) -> None:
+    """Write a .npy file. Given a real file, NumPy would overlook that its last write failed."""
+    np.save(SimpleNamespace(write=file.write), array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +43,7 @@ class Numpy(Stack):
     def write(self, path: Path, result: Array) -> None:
         axes = self.axes_for(result)
         with open_atomically(path) as file:
-            np.save(
+            save_array(
                 file, self.arrange(result, axes if result.shape[-1] > 1 else axes.replace("C", ""))
             )
 
