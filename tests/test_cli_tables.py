@@ -266,6 +266,11 @@ def test_a_row_of_empty_cells_gets_its_prediction(name, columns):
     assert succeed("predict", "m.ndf", name).out.split()[1:] == model.predict(new).tolist()
 
 
+def test_a_first_row_of_dashes_gets_its_prediction():
+    write("new.csv", [people()[0], ["-"] * 6, *people(5)[1:]])
+    assert len(succeed("predict", "m.ndf", "new.csv").out.split()) == 1 + 6
+
+
 def test_an_empty_line_is_a_row_only_of_a_single_column():
     Path("new.csv").write_text(as_text(people(3), end="\n\n"), "utf-8")
     assert len(succeed("predict", "m.ndf", "new.csv").out.split()) == 1 + 3

@@ -72,7 +72,7 @@ def test_the_summary_names_the_other_task_only_where_it_fits():
 @pytest.mark.parametrize(
     "y", [PRICES, (PRICES > 20_000).astype(int), PRICES.gt(20_000).map({True: "yes", False: "no"})]
 )
-@pytest.mark.parametrize("marks", [["", " ", ""], ["NA", "?", "n/a"]])
+@pytest.mark.parametrize("marks", [["", " ", ""], ["NA", "?", "-"]])
 def test_rows_without_a_target_are_left_out_and_counted(y, marks):
     rows = [4, 50, 599]
     fit(y.drop(rows), inputs=X.drop(rows), output="clean.ndf")
@@ -97,11 +97,21 @@ def test_a_typed_target_with_gaps(dtype):
 def test_a_label_that_only_looks_missing_is_a_class():
     for others, rare, options in [
         (["SE", "NO"], "NA", []),
+        (["+", "++"], "-", []),
         (["mild", "severe"], "None", []),
         (["0", "1"], "?", ["--categorical", "y"]),
     ]:
         fit([rare] * 4 + others * 298, *options)
         assert set(ndftree.load("m.ndf").classes_) == set(scores()["classes"]) == {rare, *others}
+
+
+@pytest.mark.parametrize(
+    "y", [pd.date_range("2020", periods=600), [f"{n // 60}:{n % 60:02}:00" for n in range(600)]]
+)
+def test_a_label_for_each_row_is_a_class_only_on_request(y):
+    X.assign(y=y).to_csv("t.csv", index=False)
+    assert "nearly every row has its own" in fail("fit", "t.csv", *FIT, "-o", "m.ndf")
+    assert "60 classes" in fit(y[:60], "--task", "classification", inputs=X[:60]).err
 
 
 def test_a_target_that_is_always_missing():
@@ -118,12 +128,13 @@ def test_two_spellings_of_a_label_are_two_classes_only_on_request():
     assert scores() == expected
 
 
-@pytest.mark.parametrize("kind", ["measurements", "levels", "names", "numbered"])
+@pytest.mark.parametrize("kind", ["measurements", "levels", "few levels", "names", "numbered"])
 def test_copies_of_a_row_stay_on_one_side_of_a_holdout(kind):
     rng = np.random.default_rng(2)
     inputs = {
         "measurements": X[["a"]][:300],
         "levels": pd.DataFrame(rng.integers(4, size=(300, 8)), columns=list("abcdefgh")),
+        "few levels": pd.DataFrame(rng.integers(5, size=(300, 3)), columns=list("abc")),
         "names": X[:300].assign(name=[f"n{n}" for n in range(300)]),
         "numbered": X[:300],
     }[kind]

@@ -233,6 +233,8 @@ def test_r_gives_no_name_to_the_names_of_the_rows(read, write, options):
         "item,price\nnail,0,05\nsaw,12,50\n",
         "item,price\nnail,0,125\nsaw,12,5\n",
         "item,price\nsaw,12,1",
+        '"item","price"\n"nail",0,05\n"saw",12,50\n',
+        "item,price\n" + "".join(f"part {n},{n % 7},{n}\n" for n in range(10, 100)),
         "id,price,y\n1,3,5,a\n2,4,5,b\n",
         "item,price\nnail,3,50 €\nsaw,1.012,25 €\n",
         "item,price\nnail,$1,200.50\nsaw,$3,100.00\n",

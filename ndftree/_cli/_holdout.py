@@ -11,6 +11,7 @@ from .._utils._typing import Array
 # If a row is less likely than this to meet its like by chance, equal rows are copies.
 _MOST_CHANCE_OF_TWIN = 0.5
 _MOST_DISAGREEMENT = 0.25
+_LEAST_ROWS_TO_SHOW_REPEATING = 20
 
 
 def _names_rows(column: pd.Series) -> bool:
@@ -38,6 +39,17 @@ def _chance_of_twin(distinct: pd.DataFrame) -> float:
     return chance
 
 
+def _undo_repeating(groups: Array, y: Array) -> Array | None:
+    """If the whole table stands several times over, number each row by its original."""
+    rows = pd.DataFrame({"inputs": groups, "target": y}).groupby(["inputs", "target"])
+    counts = rows.size().to_numpy()
+    n_times = np.gcd.reduce(counts)
+    # Equal counts may as well be a design, such as eight sales of each product.
+    if n_times == 1 or len(counts) < _LEAST_ROWS_TO_SHOW_REPEATING or counts.max() == n_times:
+        return None
+    return pd.factorize(rows.ngroup() * len(y) + rows.cumcount() // n_times)[0]
+
+
 def _group_copies(X: pd.DataFrame, y: Array) -> Array:
     """Number the rows, with one number for all the copies of a row.
 
@@ -51,6 +63,8 @@ def _group_copies(X: pd.DataFrame, y: Array) -> Array:
     firsts = np.unique(groups, return_index=True)[1]
     if len(firsts) == len(X):
         return groups
+    if (originals := _undo_repeating(groups, y)) is not None:
+        return originals
     if _share_targets(y, groups, firsts) and _chance_of_twin(X.iloc[firsts]) < _MOST_CHANCE_OF_TWIN:
         return groups
     # The fit takes some rows for copies too, such as those that agree in a fine measurement.

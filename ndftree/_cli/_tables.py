@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._input import Kind, as_table
+from .._input import Kind, are_nearly_distinct, as_table
 from .._utils._typing import Array
 from ..inspection._text import printable, some_of
 from ..io._errors import FileError
@@ -176,6 +176,8 @@ def _read_for_task(
             return Rows(X, values, None, True, is_open or target.n_labels <= _FEW_VALUES)
     if target.n_labels > (max_classes or MAX_CLASSES):
         raise target.too_many_classes()
+    if task is None and are_nearly_distinct(target.n_labels, len(block.places)):
+        raise target.too_few_repeats()
     is_open = task is None and target.is_numeric and target.n_labels > 2
     X = table.frame(block, kinds) if X is None else X
     return Rows(X, read_labels(table, block, name), None, False, is_open)

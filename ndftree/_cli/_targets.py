@@ -44,7 +44,9 @@ def _marks_among_labels(cells: Cells) -> Array:
     is_mark = ~cells.is_known & ~cells.matches("")
     if cells.are_all(cells.matches(_BOOLEAN_OR_NUMBER)) and cells.is_known.any():
         return is_mark
-    is_mark &= ~cells.matches("(?i)none|-")
+    is_mark &= ~cells.matches("(?i)none")
+    if cells.matches(r"\++").any():
+        is_mark &= ~cells.matches("-")
     if (cells.is_known & cells.matches("[A-Z]{2}")).any():
         is_mark &= ~cells.matches("NA")
     return is_mark & (is_mark[cells.codes].mean() <= _MOST_SHARE_OF_MARKS)
@@ -156,6 +158,13 @@ class Target:
                 and (cells.is_known.sum() > 2 or _holds_fractions(column))
                 and not (is_coded or (has_words and not cells.are_many(cells.is_known)))
             )
+
+    def too_few_repeats(self) -> FileError:
+        return FileError(
+            f"{self.path}: nearly every row has its own label in column {self.name!r}. To predict "
+            "a date or another quantity, write it as a number. If they are classes, add --task "
+            "classification."
+        )
 
     def too_many_classes(self) -> FileError:
         for_numbers = " To predict them as numbers, add --task regression." * self.is_numeric

@@ -10,7 +10,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -98,9 +97,9 @@ class DelimitedFile(Source):
             path,
             [first + at for at in sample],
             list(sample.values()),
-            # A program that quotes names would quote a number with a comma too.
-            replace(options, decimal=".") if lines and lines[0].startswith('"') else options,
+            options,
             self.delimiter,
+            is_quoted=bool(lines) and lines[0].startswith('"'),
         )
         self.names, self.indices = layout.names, layout.indices
         filled = (row for _, row in self._split_exactly(lines) if _is_filled(row))

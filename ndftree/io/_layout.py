@@ -81,7 +81,9 @@ def _names_in(header: Row, below: Sequence[Row], delimiter: str | None) -> Row |
     return ["", *names] if len({row[0] for row in below}) == len(below) else None
 
 
-def _check_commas(path: Path, header: Row, below: Sequence[Row], has_row_names: bool) -> None:
+def _check_commas(
+    path: Path, header: Row, below: Sequence[Row], has_row_names: bool, is_quoted: bool
+) -> None:
     """Refuse rows that are longer than their header because a number holds a comma."""
     names, columns = header[: used(header)], columns_of(below)
     if not below or min(map(len, below)) <= len(names):
@@ -90,7 +92,9 @@ def _check_commas(path: Path, header: Row, below: Sequence[Row], has_row_names: 
         columns = columns[1:]
     # Under names such as s1, s2 and s3, the columns are all of one kind.
     is_matrix = len(names) > 1 and len({name.strip().rstrip("0123456789") for name in names}) == 1
-    if number := find_split_number(columns, needs_proof=is_matrix or not has_row_names):
+    # R quotes names, and a program that does would seldom leave such a number bare.
+    needs_proof = is_matrix or is_quoted or not has_row_names
+    if number := find_split_number(columns, needs_proof):
         raise FileError(
             f"{path} has more cells in each row than in its header, and {number} may be one "
             "number: put quotes around numbers that have a comma. If it is two, set "
@@ -107,7 +111,7 @@ def _starts_with_units(rows: Sequence[Row]) -> bool:
         (units.append if is_numeric(below) else others.add)(first)
     n_words = sum(unit.lower() not in MISSING for unit in units)
     if others <= {"", "-"}:
-        return n_words > 0 or set(units) == {"-"}
+        return n_words > 0
     return n_words == len(units) > 1
 
 
@@ -139,7 +143,12 @@ class Layout:
 
 
 def find_layout(
-    path: Path, lines: Sequence[int], rows: Sequence[Row], options: Options, delimiter: str | None
+    path: Path,
+    lines: Sequence[int],
+    rows: Sequence[Row],
+    options: Options,
+    delimiter: str | None,
+    is_quoted: bool = False,
 ) -> Layout:
     """Find the header among the first rows that are not blank. A sheet has no delimiter."""
     is_named = options.header_line is not None
@@ -155,7 +164,7 @@ def find_layout(
     else:
         names = [name.strip() for name in rows[at]]
     if delimiter == "," and options.decimal != ".":
-        _check_commas(path, rows[at], rows[at + 1 :], len(names) > len(rows[at]))
+        _check_commas(path, rows[at], rows[at + 1 :], len(names) > len(rows[at]), is_quoted)
     names, start = names[: used(names)], at + 1
     if not is_named:
         _check_names(f"{path}: {unit} {lines[at]}", names, rows[:at], rows[start:], delimiter)

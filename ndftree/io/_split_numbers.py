@@ -8,8 +8,6 @@ _BEFORE_COMMA = re.compile(r"[-+(]?[^\w\s]? ?(\d+|\d{1,3}(\.\d{3})+)")
 _AFTER_COMMA = re.compile(r"(\d+) ?\D*")
 _AFTER_THOUSANDS = re.compile(r"\d{3}\.\d+\D*")
 _PLAIN_FRACTION = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
-# Among this many different fractions of one length, some would start with 0.
-_MANY_FRACTIONS = 40
 
 
 def _are_fractions(cells: Sequence[str], needs_proof: bool) -> bool:
@@ -19,7 +17,7 @@ def _are_fractions(cells: Sequence[str], needs_proof: bool) -> bool:
         return False
     if any(re.match(r"0\d", text) for text in digits):
         return True
-    if needs_proof or len(set(digits)) >= _MANY_FRACTIONS:
+    if needs_proof:
         return False
     if len(digits) >= 10 and set(digits) <= {"0", "1", "2"}:
         return False
