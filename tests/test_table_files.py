@@ -285,7 +285,7 @@ def test_numpy_writes_its_header_as_a_comment(tmp_path, rng, delimiter, remark):
         read_table(tmp_path / "t.csv")
 
 
-@pytest.mark.parametrize("units", ["kg,cm,", "[kg],-,-", "-,-,", "kg,m2,text"])
+@pytest.mark.parametrize("units", ["kg,cm,", "[kg],-,-", "-,cm,", "kg,m2,text"])
 def test_a_row_of_units_is_skipped_with_a_note(read, units):
     with pytest.warns(UserWarning, match="line 2 is skipped as a row of units"):
         frame = read(f"mass,size,kind\n{units}\n1.5,20,a\n2.5,30,b\n")
@@ -294,6 +294,7 @@ def test_a_row_of_units_is_skipped_with_a_note(read, units):
 
 def test_a_first_row_of_data_is_no_row_of_units(read):
     assert len(read("mass,size,kind\nNA,?,\n1.5,20,a\n2.5,30,b\n")) == 3
+    assert read("mass,size,kind\n-,-,\n1.5,20,a\n2.5,30,b\n").iloc[0].isna().all()
     with pytest.raises(ValueError, match="line 2, column 'mass': 'heavy'"):
         read("mass,size,kind\nheavy,,a\n1.5,20,a\n2.5,30,b\n")
 

@@ -70,7 +70,7 @@ def _contributions(
     view: ModelView[Any], whole: Explanation, sample: Table, labels: list[str]
 ) -> Iterator[str]:
     places, start = predicted_places(view, sample)[0], "Output 0. " * (view.n_outputs > 1)
-    own = summary = towards_predictions(view, whole, places)
+    each_row = summary = towards_predictions(view, whole, places)
     unit = _unit(view, "the predicted class")
     if len(labels) == 2:
         summary, unit = towards(whole, np.ones_like(places)), _unit(view, labels[1])
@@ -81,7 +81,7 @@ def _contributions(
         "same table. Grey is a category or a missing value.",
     )
     unit = _unit(view, labels[places[0]] if labels else "")
-    shown = replace(own, data=hide_rare(own.data, view.inputs.encoder, "(rare)"))
+    shown = replace(each_row, data=hide_rare(each_row.data, view.inputs.encoder, "(rare)"))
     yield html_figure(partial(draw_waterfall, shown, 0, unit), f"{start}The first row.")
 
 
