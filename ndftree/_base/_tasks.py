@@ -14,6 +14,7 @@ from .._core.grow._deviance import Poisson, SquaredError
 from .._core.grow._likelihood import Likelihood
 from .._fit._growth import GrowthJob
 from .._fit._judging import measure_errors
+from .._fit._leaves import with_leaf_values
 from .._fit._sampling import Sampler
 from .._fit._totals import match_totals
 from .._format._state import State, require
@@ -21,7 +22,7 @@ from .._input import Columns, Encoder
 from .._input._numbers import check_counts, deviations, usual_range, winsorize
 from .._utils._parameters import MAPPING, NONE, Allowed, Rules, one_of
 from .._utils._typing import Array, TableLike
-from .._view import ModelView
+from .._view import ModelView, TreeView
 from ._classifier import TableClassifier
 from ._curves import LEAST_ROWS, read_levels
 from ._grown import GrownEstimator
@@ -56,6 +57,17 @@ class GrownClassifier(GrownEstimator, TableClassifier):
         if self._has_values:
             return SquaredError(training.targets, np.ones(self._width), 1.0)
         return Likelihood(self._width)
+
+    def _finish_trees(self, trees: list[Tree], training: TrainingSet, n_threads: int) -> list[Tree]:
+        """Smoothing treats each class apart, so each output's shares are made to sum to 1 again."""
+        if not self._has_values:
+            return trees
+        finished = []
+        for view in map(TreeView, trees):
+            parts = self._by_output(view.leaf_table())
+            shares = np.hstack([part / part.sum(axis=1, keepdims=True) for part in parts])
+            finished.append(with_leaf_values(view, shares))
+        return finished
 
     def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         _predict.predict_best(self._trees(), source, out, n_threads)
