@@ -44,7 +44,8 @@ def test_partial_dependence_is_the_mean_prediction_with_a_column_set(n_classes):
     model = model or boosted_regressor().fit(X, y)
     for j, name in enumerate(X):
         grid, curves = dependence_on(view_of(model), cells_of(model._read(X)), j)
-        means = [outputs_of(model, X.assign(**{name: own})).mean(axis=0) for own in grid]
+        values = pd.to_datetime(grid, utc=True) if name == "day" else grid
+        means = [outputs_of(model, X.assign(**{name: value})).mean(axis=0) for value in values]
         assert len(grid) > 1
         assert_allclose(curves, np.reshape(means, (len(grid), -1)).T[int(n_classes == 2) :])
 

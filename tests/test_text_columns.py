@@ -264,7 +264,7 @@ def test_an_older_model_takes_times_with_or_without_a_zone():
     state = migrate_model({"estimator": "columns", "parameters": {}, "fitted": packed}, 3)
     columns = unpack_columns(state["fitted"])
     for times in OSLO, MOMENTS, [*OSLO[:50], *MOMENTS[50:]]:
-        leaves = columns.find_leaves(model.tree_, frame_of(times))
+        leaves = columns.find_leaves(view_of(model).trees[0].tree, frame_of(times))
         assert_array_equal(leaves, model.apply(frame_of(OSLO)))
 
 

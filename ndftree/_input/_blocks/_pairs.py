@@ -16,7 +16,7 @@ from ._categories import CategoryBlock
 from ._levels import MOST_NARROW_LEVELS, LevelBlock, describe_levels
 
 # In standard errors. There are many pairs to choose from.
-_LEAST_EVIDENCE = 4
+_LEAST_EVIDENCE = 2.5
 _MOST_PAIRS, _MOST_PAIRED_COLUMNS = 32, 12
 _MOST_JUDGED_CLASSES = 4
 
