@@ -13,9 +13,10 @@ from .._utils._typing import Array
 from .._view import TreeView
 from ._leaves import with_leaf_values
 
-# The total may be off by a share of the targets' distances from their median. That share is the
-# first of these where a few rows hold all the distance, and the second where all hold alike.
-_TOLERANCES = 0.02, 0.17
+# The total may be off by this share of the targets' distances from their median.
+_TOLERANCE = 0.02
+# By Kish's effective number. Normal targets have 64%, and their total holds by itself.
+_MOST_UNEVEN_SHARE = 0.45
 # Below 1, so that leaves keep their order.
 _GREATEST_STRETCH = 0.9
 
@@ -24,9 +25,15 @@ def measure_lacks(said: Array, targets: Array, weights: Array) -> Array:
     """Return what each output's predicted total lacks, beyond what is tolerated."""
     steps = targets - np.median(targets, axis=0)
     lacks, distances = weights @ (targets - said), weights @ np.abs(steps)
-    evenness = distances / (weights.sum() * _mean_size(steps, weights))
-    allowed = distances * np.interp(evenness**2, [0, 1], _TOLERANCES)
-    return np.where(distances > 0, lacks - np.clip(lacks, -allowed, allowed), 0)
+    allowed = _TOLERANCE * distances
+    is_uneven = _are_uneven(steps, weights)
+    return np.where(is_uneven, lacks - np.clip(lacks, -allowed, allowed), 0)
+
+
+def _are_uneven(steps: Array, weights: Array) -> Array:
+    """Mark the outputs in which few rows hold most of the distance from the median."""
+    distances = np.average(np.abs(steps), axis=0, weights=weights)
+    return (distances > 0) & (distances < _MOST_UNEVEN_SHARE * _mean_size(steps, weights))
 
 
 def match_totals(
@@ -37,6 +44,8 @@ def match_totals(
     The leaves farthest from the median move most, so ordinary rows do not pay for the huge ones.
     """
     medians = np.median(targets, axis=0)
+    if not _are_uneven(targets - medians, weights).any():
+        return trees
     said = np.empty_like(targets)
     predict_mean(trees, source, said, n_threads)
     lacks = measure_lacks(said, targets, weights)

@@ -15,8 +15,8 @@ from ._base import Block, Levels, Titles
 from ._categories import CategoryBlock
 from ._levels import MOST_NARROW_LEVELS, LevelBlock, describe_levels
 
-# In standard errors. There are many pairs to choose from.
-_LEAST_EVIDENCE = 2.5
+# In standard errors. A pair that is there by chance costs little, as its statistic is out of fold.
+_LEAST_EVIDENCE = 2
 _MOST_PAIRS, _MOST_PAIRED_COLUMNS = 32, 12
 _MOST_JUDGED_CLASSES = 4
 
