@@ -67,7 +67,7 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         The trees' mean probabilities are raised to this power, from 1 to 8, and rescaled to sum
         to 1. That makes them more confident, and does not change `predict`. "auto" is above 1 only
         if out-of-bag rows, or the pilot trees' held-out rows, clearly show that the forest is
-        under-confident. It also adds one row's worth of doubt, so that no class gets 0. With 1 the
+        under-confident. It also adds a little doubt, so that no class gets 0. With 1 the
         probabilities are the trees' plain mean. Several outputs always have a power of 1.
 
     Attributes
@@ -196,10 +196,11 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
     def _plan(self, training: TrainingSet, seed: int, n_threads: int) -> dict[str, Any]:
         if self.n_outputs_ > 1 and self.probability_power not in ("auto", 1):
             raise ValueError("A probability_power above 1 needs y to have one output.")
-        doubt = None
+        parameters, doubt = super()._plan(training, seed, n_threads), None
+        error = parameters.pop("unsmoothed_error", 0.0)
         if self.probability_power == "auto":
-            doubt = Doubt.of(training.targets, list(map(len, self._each_classes)))
-        return super()._plan(training, seed, n_threads) | {"doubt": doubt}
+            doubt = Doubt.of(training.targets, list(map(len, self._each_classes)), error)
+        return parameters | {"doubt": doubt}
 
     def _keep_plan(self, parameters: Mapping[str, Any]) -> None:
         power, self._doubt = parameters["probability_power"], parameters["doubt"]

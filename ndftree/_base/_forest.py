@@ -185,6 +185,8 @@ class BaseForest(GrownEstimator):
             if votes and not sampler.has_judges:
                 chosen["probability_power"] = votes.choose_power(self.n_estimators)
             parameters |= {name: own for name, own in chosen.items() if given[name] == "auto"}
+            if votes and not chosen["leaf_smoothing"]:
+                parameters["unsmoothed_error"] = votes.error
         return parameters
 
     def _keep_plan(self, parameters: Mapping[str, Any]) -> None:

@@ -24,6 +24,7 @@ GREATEST_POWER = 8
 _GREATEST_CHOSEN_POWER = 3.0
 _POWER_PER_SHORTFALL = 4
 _STANDARD_ERRORS = 2
+_DOUBT_PER_ERROR = 0.02
 _MOST_ROWS, _MOST_CELLS = 6000, 2**20
 
 
@@ -60,12 +61,15 @@ class Doubt:
     shares: Array
 
     @classmethod
-    def of(cls, targets: Array, n_classes: list[int]) -> "Doubt":
-        """Take classes' positions, or for several outputs rows of 0 and 1."""
+    def of(cls, targets: Array, n_classes: list[int], error: float = 0.0) -> "Doubt":
+        """Take classes' positions, or for several outputs rows of 0 and 1.
+
+        `error` is that of trees whose leaves are unsmoothed, and so may agree by chance.
+        """
         totals = np.bincount(targets, None, n_classes[0]) if targets.ndim == 1 else targets.sum(0)
         by_output = np.split(totals > 0, np.cumsum(n_classes)[:-1])
         shares = np.concatenate([is_present / is_present.sum() for is_present in by_output])
-        return cls(1 / (len(targets) + 1), shares)
+        return cls(1 / (len(targets) + 1) + _DOUBT_PER_ERROR * error, shares)
 
     def add_to(self, probabilities: Array) -> Array:
         return probabilities + self.chance * (self.shares - probabilities)
@@ -125,6 +129,11 @@ class Votes:
     @classmethod
     def join(cls, parts: Sequence["Votes"]) -> "Votes":
         return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
+
+    @property
+    def error(self) -> float:
+        """The mean probability that the trees gave to wrong classes."""
+        return max(float(np.average(1 - self.right, weights=self.weights)), 0.0)
 
     def choose_power(self, n_trees: int) -> float:
         """Return the power for a forest of this size. It is 1 unless the evidence is clear.

@@ -34,6 +34,7 @@ _HOPELESS_NATS = 5
 
 _SMOOTHINGS = (0.0, 2.0, 8.0, 32.0, 128.0)
 _VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0, 32768.0)
+_ROWS_PER_SLIGHT_SMOOTHING = 1000
 _MOST_UNSPLIT_VALUES = 48
 _SHARE_OF_SMALLEST_CLASS = 0.25
 
@@ -112,10 +113,10 @@ def choose_smoothing(
 def _weigh_smoothings(smoothings: list[float], losses: Array) -> float:
     """Average the smoothings by their likelihoods, which few rows leave nearly equal.
 
-    `losses` are in nats. The result is whole, so that one near 0 keeps the leaves sparse.
+    `losses` are in nats.
     """
     likelihoods = np.exp(losses.min() - losses)
-    return float(round(np.expm1(np.average(np.log1p(smoothings), weights=likelihoods))))
+    return float(np.expm1(np.average(np.log1p(smoothings), weights=likelihoods)))
 
 
 def _smooth_classes(
@@ -140,7 +141,10 @@ def _smooth_classes(
         regrets = _measure_regrets(np.array(losses))
         if regrets[-1] > _HOPELESS_NATS:
             break
-    chosen = min(_weigh_smoothings(smoothings, regrets), most)
+    chosen = float(round(_weigh_smoothings(smoothings, regrets)))
+    # In a large table a slight smoothing costs accuracy, and `Doubt` does as much for the log loss.
+    least = min(len(sampler.samples) / _ROWS_PER_SLIGHT_SMOOTHING, _NOISY_SMOOTHING, most / 2)
+    chosen = 0.0 if chosen < least else min(chosen, most)
 
     def votes_of(pilots: Pilots) -> Votes:
         count, every = len(pilots.trees), np.arange(len(pilots.held))
@@ -205,7 +209,7 @@ def _smooth_values(
     totals = losses.sum(axis=1)
     # In nats, as for errors whose dispersion is the least of the losses.
     nats = len(held) / 2 * totals / max(totals.min(), 1e-9 * abs(totals).max(), 1e-300)
-    return _weigh_smoothings(list(_VALUE_SMOOTHINGS), nats)
+    return float(round(_weigh_smoothings(list(_VALUE_SMOOTHINGS), nats)))
 
 
 def _predict_values(job: GrowthJob, pilots: Pilots) -> Array:

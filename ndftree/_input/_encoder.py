@@ -28,7 +28,7 @@ _LEAST_ROWS_FOR_THREADS = 50_000
 # Above this share of entries, a sparse matrix is no smaller than its dense encoding.
 _DENSE_SHARE = 0.5
 # The most levels that get a feature each.
-_MOST_ONE_HOT, _MOST_ONE_HOT_IN_DETAIL = 4, 8
+_MOST_ONE_HOT, _MOST_ONE_HOT_IN_DETAIL = 2, 8
 _SECONDS_PER_YEAR = 365.2425 * 24 * 3600
 # Python puts a year of two digits between 1969 and 2068.
 _PYTHON_MIDDLE_YEAR = 2019

@@ -92,10 +92,10 @@ class Statistic:
         return {"axes": self.axes, "prior": self.prior}
 
     @classmethod
-    def unpack(cls, state: State, n_components: int) -> "Statistic":
+    def unpack(cls, state: State) -> "Statistic":
         prior = get(state, "prior", float)
         require(0 < prior < np.inf, "a statistic's prior is out of range")
-        return cls(get_array(state, "axes", np.float32, None, n_components), prior)
+        return cls(get_array(state, "axes", np.float32, None, None), prior)
 
 
 def fit_statistic(levels: Array, n_levels: int, targets: Targets) -> Statistic | None:
@@ -156,7 +156,7 @@ class LearnedFeatures:
 
     # The features' numbers.
     places: Array
-    # The fitted model's features for each level. The first does not depend on the target.
+    # The fitted model's features for each level. Its statistics come last.
     stored: Array
     # For each level, from 0 to 1: how far it trains on the stored features.
     settled: Array

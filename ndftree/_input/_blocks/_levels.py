@@ -1,7 +1,7 @@
 """What the blocks of categories and of pairs share: a table with a row of features for each level.
 
-A few levels get a feature each. With more, the first feature tells how common a level is, and the
-others are target statistics.
+Levels get a feature each, or else target statistics. Where the levels are many, a first feature
+tells how common each is.
 
 The last level is that of unknown values: those never seen, and those too rare to be named. If
 training had many of those, they show what a new value is like. Otherwise an ordinary level *stands
@@ -22,6 +22,8 @@ from ._base import Block, Levels
 
 # Trees can tell this many levels apart one by one.
 MOST_NARROW_LEVELS = 30
+# So few levels seldom lie close in their statistics, and need no rank to tell them apart.
+_MOST_UNRANKED_LEVELS = 4
 _LEAST_RARE_VALUES_TO_LEARN = 20
 # A stand-in has at least this share of the commonest level's rows.
 _LEAST_SHARE_TO_STAND_IN = 0.25
@@ -30,7 +32,7 @@ _LEAST_SHARE_TO_STAND_IN = 0.25
 @dataclass(frozen=True, kw_only=True)
 class LevelBlock(Block):
     features: Array
-    # Above 0, the first feature is a level's count among this many rows. Otherwise it is a rank.
+    # Above 0, the first feature is a level's count among this many rows.
     n_counted: int = 0
     # Only further training needs these two.
     statistic: Statistic | None = None
@@ -95,7 +97,9 @@ class LevelBlock(Block):
             fields["n_counted"] = get(state, "n_counted", int)
             require(0 < fields["n_counted"] < 2**31, "its counts are invalid")
         if "statistic" in state:
-            fields["statistic"] = Statistic.unpack(state["statistic"], features.shape[1] - 1)
+            fields["statistic"] = statistic = Statistic.unpack(state["statistic"])
+            n_fixed = features.shape[1] - statistic.axes.shape[1]
+            require(n_fixed in (0, 1), "a statistic does not suit its features")
             fields["stand_in"] = get(state, "stand_in", int)
             require(0 <= fields["stand_in"] < n_levels, "a block's stand-in is out of range")
         return fields
@@ -122,6 +126,8 @@ def describe_levels(
     if statistic and (n_learned > MOST_NARROW_LEVELS or not most_one_hot):
         n_counted = len(levels)
         features = scale_counts(np.append(counts[:-1], 1), n_counted)[:, None]
+    elif statistic and n_learned <= _MOST_UNRANKED_LEVELS:
+        features = np.empty((n_levels, 0))
     elif 2 < n_learned <= most_one_hot:
         marks = np.eye(n_levels, n_learned)
         features = 2 * (marks - np.average(marks, axis=0, weights=counts))
