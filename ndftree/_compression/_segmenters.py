@@ -15,7 +15,7 @@ from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
 from .._image._class_counts import count_classes
 from .._image._copies import with_copies
-from .._image._drawing import TrainingImages
+from .._image._drawing import TrainingImages, masks_on_grid
 from .._image._samples import Folds, read_pixels
 from .._image._training import patch_sides
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
@@ -61,7 +61,8 @@ def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:
     check_same_length(pairs.images, pairs.masks, "images and masks")
     bank, classes = view_of(model).inputs.filter_bank, model.classes_
     sides = patch_sides(model.n_channels_in_, bank.spacing)
-    counted = count_classes(pairs.masks, model.ignore_label, model.max_classes, sides)
+    masks = masks_on_grid(pairs.images, pairs.masks, bank.spacing)
+    counted = count_classes(masks, model.ignore_label, model.max_classes, sides)
     if new := np.setdiff1d(counted.classes, classes).tolist():
         raise ValueError(f"The masks hold the labels {new}, which the fitted model does not have.")
     counts = np.zeros((len(counted.patches), len(classes)), counted.counts.dtype)

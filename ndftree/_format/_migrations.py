@@ -92,8 +92,16 @@ def _to_kinds_of_quantiles(state: State) -> State:
     return state
 
 
+def _to_exposures(state: State) -> State:
+    """A segmenter knows no exposure. Its spacing is a real size only if it has a unit."""
+    if state["fitted"] is not None and state["estimator"] == "segmenter":
+        state["fitted"] |= {"exposure": None, "matches_exposure": False}
+        state["fitted"]["knows_spacing"] = bool(state["fitted"]["unit"])
+    return state
+
+
 def _to_version_4(state: State) -> State:
-    for step in (_to_blocks, _to_spellings, _to_kinds_of_quantiles):
+    for step in (_to_blocks, _to_spellings, _to_kinds_of_quantiles, _to_exposures):
         state = step(state)
     return state
 

@@ -148,8 +148,7 @@ class FilterBank:
 
     def accept(self, images: Sequence[Any], index: int, with_scale: bool) -> Picture:
         """Return an image, checked and ready to be read."""
-        picture = read_picture(images, index, self.spacing.ndim)
-        picture.check_spacing(self.spacing)
+        picture = read_picture(images, index, self.spacing.ndim).measured_against(self.spacing)
         return self.intensities.accept(picture, with_scale)
 
     def levels(self, picture: Picture, window: Window) -> Array:

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._utils._windows import Window
 from ._class_counts import ClassCounts, Patch
 from ._drawing import TrainingImages
-from ._pictures import Lighting
+from ._pictures import Lighting, coarse_grid
 
 _ENOUGH_IMAGES, _MOST_COPIES = 160, 3
 _LEAST_PIXELS, _LEAST_IMAGES = 16, 3
@@ -28,7 +29,7 @@ def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
     for index in indices:
         picture, mask = training.load(index)
         windows = training.counted.windows_to_sample(index)
-        grid = picture.coarse_grid(windows[len(windows) // 2] if windows else None)
+        grid = coarse_grid(windows[len(windows) // 2] if windows else Window.whole(picture.shape))
         labels, (blacks, whites) = np.asarray(mask[grid]), intensities.range_of(picture)
         values = np.reshape(picture.pixels[grid], (*labels.shape, -1))[..., : len(blacks)]
         greys = ((values - blacks) / (whites - blacks)).mean(axis=-1)

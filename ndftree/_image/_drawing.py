@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._input._targets import share_out
-from .._utils._sequences import name_of, read_mask
+from .._utils._sequences import Computed, name_of, read_mask
 from .._utils._typing import Array
 from .._utils._windows import describe_mismatch
 from ._class_counts import ClassCounts
 from ._intensities import Intensities
 from ._pictures import Picture, read_picture
+from ._resampling import ResampledMask
 from ._spacing import Spacing, check_same_place
 
 
@@ -47,6 +48,28 @@ class Drawn(NamedTuple):
     start: int
 
 
+def read_pair(
+    images: Sequence[Any], masks: Sequence[Any], index: int, spacing: Spacing
+) -> tuple[Picture, Any]:
+    """Return a picture that has yet to be resampled, and its mask at the model's pixel size."""
+    picture, mask = read_picture(images, index, spacing.ndim), read_mask(masks, index, spacing.ndim)
+    name = name_of(masks, index, "mask")
+    if picture.shape != mask.shape:
+        raise ValueError(describe_mismatch(picture.name, picture.shape, name, mask.shape))
+    check_same_place(picture.pixels, mask, f"{picture.name} and {name}")
+    picture = picture.measured_against(spacing)
+    return picture, ResampledMask(mask, picture.model_shape) if picture.model_shape else mask
+
+
+def masks_on_grid(images: Sequence[Any], masks: Sequence[Any], spacing: Spacing) -> Sequence[Any]:
+    """Return the masks at the model's pixel size. Only their images know their own."""
+    if not spacing.is_known:
+        return masks
+    resampled: Any = Computed(lambda index: read_pair(images, masks, index, spacing)[1], len(masks))
+    resampled.names = getattr(masks, "names", None)
+    return resampled
+
+
 @dataclass(frozen=True)
 class TrainingImages:
     images: Sequence[Any]
@@ -59,19 +82,13 @@ class TrainingImages:
     _own_ranges: dict[int, Any] = field(default_factory=dict)
 
     def load(self, index: int) -> tuple[Picture, Array]:
-        ndim = self.spacing.ndim
-        picture, mask = read_picture(self.images, index, ndim), read_mask(self.masks, index, ndim)
-        name = name_of(self.masks, index, "mask")
-        if picture.shape != mask.shape:
-            raise ValueError(describe_mismatch(picture.name, picture.shape, name, mask.shape))
-        check_same_place(picture.pixels, mask, f"{picture.name} and {name}")
-        if own_range := self._own_ranges.get(index):
-            return replace(picture, own_range=own_range), mask
-        picture.check_spacing(self.spacing)
-        windows = self.counted.windows_to_sample(index)
-        picture = self.intensities.accept(picture, self.check_scale, windows)
-        self._own_ranges[index] = picture.own_range
-        return picture, mask
+        """Return an image and its mask, both at the model's pixel size."""
+        picture, mask = read_pair(self.images, self.masks, index, self.spacing)
+        if index not in self._own_ranges:
+            windows = [] if picture.model_shape else self.counted.windows_to_sample(index)
+            accepted = self.intensities.accept(picture, self.check_scale, windows)
+            self._own_ranges[index] = accepted.own_range
+        return replace(picture, own_range=self._own_ranges[index]).resampled(), mask
 
     def draw(self, quotas: Array, seed: int) -> Iterator[Callable[[], Drawn]]:
         """Load each image once, and yield a job for each of its patches that draws the pixels."""

@@ -1,6 +1,6 @@
 """The kind of image that a model was fitted on, and the scale of its values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from .._utils._sequences import advise_ndim
 from .._utils._typing import Array
 from .._utils._windows import Window
+from ._exposure import Exposure
+from ._levels import MIDDLE, Levels, sample_pairs
 from ._pictures import Picture, is_opaque
 
 _LEAST_PIXELS_TO_JUDGE = 256
@@ -19,6 +21,8 @@ _NORMALIZING_QUANTILES = 0.01, 0.99
 _LOW_MARKER, _HUGE_MARKER, _OTHER_MARKERS = -99, 1e20, (9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
 # Far outside the training range, yet small enough that squares stay finite in float32.
 _GREATEST_INTENSITY = 1e6
+_LIMITS = -_GREATEST_INTENSITY, _GREATEST_INTENSITY
+_CEILINGS = {"uint8": 255, "uint16": 65535}
 _ADVICE = (
     "Bring the images to one intensity scale, or fit with normalize=True to scale each by its own "
     "values. If they do share a scale, set check_scale=False."
@@ -37,6 +41,10 @@ class Intensities:
     normalizes: bool = False
     # The usual sizes of a training volume's middling and high values. For images it is empty.
     magnitudes: tuple[float, ...] = ()
+    # The training images' levels, after any normalising.
+    exposure: Exposure | None = None
+    # Whether an image at another exposure is corrected. Otherwise values have a meaning.
+    matches_exposure: bool = False
 
     @property
     def n_channels(self) -> int:
@@ -46,16 +54,51 @@ class Intensities:
         """Check a picture, by some windows or by all of it, and return it ready to be read."""
         self.check_kind(picture, windows)
         if self.normalizes:
-            return replace(picture, own_range=self.measure_range(picture.sample()))
+            return replace(picture, own_range=self._normalizing_range(picture))
+        levels = self.exposure and Levels.of(self.sample_pairs(picture))
+        if self.exposure and levels and self.matches_exposure:
+            if change := self.exposure.match(levels, _CEILINGS.get(picture.pixel_type, np.inf)):
+                ends = (np.array([self.blacks, self.whites]) - change.shift) / change.gain
+                picture = replace(picture, own_range=(ends[0], ends[1]))
+        elif with_scale and self.exposure and levels and self.exposure.is_rescaled(levels):
+            raise self._scale_error(picture.sample(), picture.name)
         if with_scale and self.has_scale:
-            self.check_scale(picture.sample(windows), picture.name)
+            sample = picture.sample(windows)[:, : self.n_channels]
+            if picture.own_range:
+                black, white = picture.own_range
+                sample = (sample - black) / (white - black) * (
+                    self.whites - self.blacks
+                ) + self.blacks
+            self.check_scale(sample, picture.name)
         return picture
+
+    def sample_pairs(self, picture: Picture) -> Array:
+        """Return some pixels that hold data, and their neighbours."""
+        pairs = sample_pairs(picture)[..., : self.n_channels]
+        if picture.pixel_type in ("bool", "uint8"):
+            return pairs
+        is_marker = _find_no_data(pairs.reshape(-1, self.n_channels)).reshape(pairs.shape)
+        is_data = ~is_marker.any(axis=(0, 2))
+        return pairs[:, is_data] if is_data.any() else pairs
+
+    def _normalizing_range(self, picture: Picture) -> tuple[Array, Array]:
+        if self.exposure is None:
+            return self.measure_range(picture.sample())
+        pairs = self.sample_pairs(picture)
+        (black, white), levels = self.measure_range(pairs[0]), Levels.of(pairs)
+        # Scaled by its own values, an empty field's noise would look like objects. So its noise
+        # gets the size of the training images', and its background their level.
+        spread = levels._replace(greys=np.array([black, black, white, white]))
+        is_empty = self.exposure.is_empty(spread) | (levels.contrast == 0)
+        span = np.maximum(levels.grain / np.maximum(self.exposure.grain, 1e-6), white - black)
+        quiet_black = levels.greys[MIDDLE] - span * self.exposure.usual[MIDDLE]
+        return np.where(is_empty, quiet_black, black), np.where(is_empty, quiet_black + span, white)
 
     @property
     def has_scale(self) -> bool:
         return self.pixel_type not in ("bool", "uint8")
 
-    def check_kind(self, picture: Picture, windows: Sequence[Window] = ()) -> None:
+    def check_channels(self, picture: Picture, windows: Sequence[Window] = ()) -> None:
         count = self.n_channels
         is_rgba = count == 3 and picture.looks_like_opaque_rgba(windows)
         is_grey = (count, picture.n_channels) == (1, 3) and _is_grey(picture.sample(windows))
@@ -66,6 +109,9 @@ class Intensities:
                 + f" {advise_ndim(2)}"
                 * (picture.ndim == 2 < picture.pixels.ndim)
             )
+
+    def check_kind(self, picture: Picture, windows: Sequence[Window] = ()) -> None:
+        self.check_channels(picture, windows)
         # Scans of one study come in several types, and a volume's scale is checked closely.
         takes_any = self.normalizes or (picture.ndim == 3 and self.has_scale)
         if picture.pixel_type != self.pixel_type and not takes_any:
@@ -101,11 +147,14 @@ class Intensities:
             own, usual = _magnitudes(sample), np.array(self.magnitudes)
             is_unlike |= (own > _VOLUME_RATIO * usual).all() or (usual > _VOLUME_RATIO * own).all()
         if is_unlike:
-            raise ValueError(
-                f"{name} has values from {sample.min():.4g} to {sample.max():.4g}, but "
-                f"those of the training images run from {self.blacks.min():.4g} to "
-                f"{self.whites.max():.4g}. {_ADVICE}"
-            )
+            raise self._scale_error(sample, name)
+
+    def _scale_error(self, sample: Array, name: str) -> ValueError:
+        return ValueError(
+            f"{name} has values from {sample.min():.4g} to {sample.max():.4g}, but those of the "
+            f"training images run from {self.blacks.min():.4g} to {self.whites.max():.4g}. "
+            f"{_ADVICE}"
+        )
 
     def read(self, picture: Picture, window: Window) -> Array:
         """Return a window as float32 planes, mostly from 0 to 1. Beyond the image, edges repeat."""
@@ -119,14 +168,15 @@ class Intensities:
                 f"{picture.name} has 4 channels and is not opaque, but 3 are expected."
             )
         planes = np.moveaxis(values[..., : self.n_channels], -1, 0)
-        if self.pixel_type == "uint8":
+        if self.pixel_type == "uint8" and not picture.own_range:
             planes = np.multiply(planes, np.float32(1 / 255), dtype=np.float32, order="C")
         else:
             blacks, whites = np.reshape(self.range_of(picture), (2, -1, *(1,) * picture.ndim))
             with np.errstate(over="ignore"):
                 planes = np.subtract(planes, blacks, order="C")
                 planes /= whites - blacks
-            planes = planes.clip(-_GREATEST_INTENSITY, _GREATEST_INTENSITY).astype(np.float32)
+            limits = (0, 1) if self.pixel_type == "uint8" else _LIMITS
+            planes = planes.clip(*limits).astype(np.float32)
         if picture.lighting:
             # A brighter photograph saturates.
             planes = picture.lighting.apply(planes).clip(
@@ -154,22 +204,11 @@ def _magnitudes(sample: Array) -> Array:
     return np.quantile(sizes, _JUDGED_QUANTILES) if len(sizes) else np.zeros(2)
 
 
-def fit_intensities(
-    pictures: Iterable[tuple[Picture, Sequence[Window]]], check_scale: bool, normalize: bool
+def fit_scale(
+    samples: Mapping[str, Array], pixel_type: str, ndim: int, check_scale: bool
 ) -> Intensities:
-    """Find the scale from some pictures, or from windows in them, unmoved by a few hot pixels."""
-    samples: dict[str, Array] = {}
-    for picture, windows in pictures:
-        if not samples:
-            n_channels = 3 if picture.looks_like_opaque_rgba(windows) else picture.n_channels
-            pixel_type = "float" if normalize else picture.pixel_type
-            kind = Intensities(
-                pixel_type, np.zeros(n_channels), np.ones(n_channels), normalizes=normalize
-            )
-        if normalize:
-            return kind
-        kind.check_kind(picture, windows)
-        samples[picture.name] = picture.sample(windows)[:, :n_channels]
+    """Find the scale from a sample of each named picture, unmoved by a few hot pixels."""
+    n_channels = next(iter(samples.values())).shape[1]
     by_size = sorted(
         filter(len, map(without_no_data, samples.values())), key=lambda own: np.abs(own).max()
     )
@@ -187,7 +226,7 @@ def fit_intensities(
             _intensities_of(usual, pixel_type).check_scale(sample, name)
     # Only beside the others does an image show that it holds nothing but markers.
     found = _intensities_of(without_no_data(np.concatenate(by_size)), pixel_type)
-    if picture.ndim == 3 and usual.min() < usual.max():
+    if ndim == 3 and usual.min() < usual.max():
         return replace(found, magnitudes=tuple(_magnitudes(usual).tolist()))
     return found
 

@@ -16,6 +16,10 @@ from ._checkpoint import Checkpoint
 from ._pictures import Picture
 from ._pyramid import Channels, Pyramid
 from ._refinement import Evaluate, enclose, refine_by_halves, refine_cells
+from ._resampling import Resampling
+
+# A finer image gets larger tiles, so that their halos are no more work, up to this many times.
+_MOST_TILE_GROWTH = 2
 
 
 class Request(NamedTuple):
@@ -53,10 +57,6 @@ class Labeller:
     def steps(self) -> Sizes:
         return self.cascade.spacing.steps(self.grid_step)
 
-    @property
-    def halo(self) -> Sizes:
-        return added(self.cascade.halo, self.steps)
-
     def fill(
         self,
         requests: Iterable[Request],
@@ -78,7 +78,8 @@ class Labeller:
             if tile.is_done:
                 return tile, None
             n_threads = self.n_threads // len(first)
-            result = self.predict(tile.picture, tile.place, classes is None, n_threads)
+            predict = self._predict_resampled if tile.picture.model_shape else self.predict
+            result = predict(tile.picture, tile.place, classes is None, n_threads)
             return tile, result if classes is None else classes[result]
 
         done = 0.0
@@ -99,12 +100,43 @@ class Labeller:
                 out = np.empty(window.shape, classes.dtype)
             elif out is None:
                 out = np.empty((*window.shape, self.cascade.n_classes), np.float32)
-            sides = (side,) * picture.ndim if side else self.cascade.tile_sides(picture.shape)
+            sides = (side,) * picture.ndim if side else self._tile_sides(picture)
             parts = list(tiles(window.shape, sides))
             for part in parts:
                 place = part.moved(window.start)
-                own = picture.copied(self.cascade.extent(picture.shape, place.grown(self.steps)))
-                yield _Tile(own, place, out, part, 1 / len(parts), part is parts[-1])
+                excerpt = picture.copied(self._extent(picture, place))
+                yield _Tile(excerpt, place, out, part, 1 / len(parts), part is parts[-1])
+
+    def _tile_sides(self, picture: Picture) -> Sizes:
+        shape = picture.model_shape or picture.shape
+        fineness = np.divide(picture.shape, shape).clip(max=_MOST_TILE_GROWTH)
+        return tuple(np.ceil(fineness * self.cascade.tile_sides(shape)).astype(int).tolist())
+
+    def _extent(self, picture: Picture, tile: Window) -> Window:
+        """Return the pixels that can matter to a tile."""
+        shape = picture.model_shape
+        if shape is None:
+            return self.cascade.extent(picture.shape, tile.grown(self.steps))
+        predicted = Resampling(shape, picture.shape, tile.slices).source
+        extent = self.cascade.extent(shape, predicted.grown(self.steps)).within(shape)
+        return Resampling(picture.shape, shape, extent.slices).source
+
+    def halo_of(self, picture: Picture) -> Sizes:
+        """Return how far from a pixel a picture can matter to it, in its own pixels."""
+        halo = added(self.cascade.halo, self.steps)
+        if picture.model_shape is None:
+            return halo
+        fineness = np.divide(picture.shape, picture.model_shape)
+        return tuple(np.ceil(np.add(halo, 2) * fineness + 2).astype(int).tolist())
+
+    def _predict_resampled(
+        self, picture: Picture, tile: Window, with_probabilities: bool, n_threads: int
+    ) -> Array:
+        """Predict at the model's pixel size, and bring the probabilities to the picture's."""
+        resampled = picture.resampled()
+        back = Resampling(resampled.shape, picture.shape, tile.slices)
+        probabilities = back.apply(self.predict(resampled, back.source, True, n_threads))
+        return probabilities if with_probabilities else probabilities.argmax(axis=-1)
 
     def predict(
         self, picture: Picture, tile: Window, with_probabilities: bool, n_threads: int

@@ -6,6 +6,7 @@ _STATED = {"n_estimators": 8, "radius": 30, "max_node_samples": 30_000, "n_boxes
 _WITHOUT_ADDITIONS = {
     "n_stages": 1,
     "grid_step": 1,
+    "normalize": False,
     "lighting_jitter": 0.0,
     "use_position": False,
     "weight_price": None,

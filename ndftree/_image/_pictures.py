@@ -9,6 +9,7 @@ import numpy as np
 from .._utils._sequences import advise_ndim, as_array, name_of
 from .._utils._typing import Array
 from .._utils._windows import Sizes, Window, name_place
+from ._resampling import ResampledImage
 from ._spacing import Spacing
 
 PIXEL_TYPES = ("bool", "uint8", "uint16", "integer", "float")
@@ -56,8 +57,10 @@ class Picture:
     ndim: int
     is_mirrored: bool = False
     lighting: Lighting | None = None
-    # For a model that normalises: each channel's values that become 0 and 1.
+    # Each channel's values that become 0 and 1, if they are not those of the training images.
     own_range: tuple[Array, Array] | None = None
+    # Its shape at the model's pixel size, if that is not its own.
+    model_shape: Sizes | None = None
 
     @property
     def shape(self) -> Sizes:
@@ -74,10 +77,6 @@ class Picture:
         if dtype.kind == "f":
             return "float"
         return dtype.name if dtype.name in PIXEL_TYPES else "integer"
-
-    def coarse_grid(self, window: Window | None = None) -> tuple[slice, ...]:
-        side, spans = _SAMPLE_SIDES[self.ndim], (window or Window.whole(self.shape)).slices
-        return tuple(slice(s.start, s.stop, -((s.start - s.stop) // side)) for s in spans)
 
     def mirrored(self) -> "Picture":
         return replace(self, is_mirrored=True)
@@ -102,7 +101,8 @@ class Picture:
     def contents(self) -> list[object]:
         """Return all that a copied picture holds."""
         excerpt: Any = self.pixels
-        return [excerpt.shape, excerpt.dtype, excerpt.pixels, *(self.own_range or ())]
+        ends = self.own_range or ()
+        return [excerpt.shape, excerpt.dtype, excerpt.pixels, self.model_shape, *ends]
 
     def read(self, window: Window) -> Array:
         """Return a window with a last axis of channels. NaN and infinity are refused."""
@@ -118,7 +118,7 @@ class Picture:
 
     def sample(self, windows: Sequence[Window] = ()) -> Array:
         """Return a row for each finite pixel of a coarse grid, over some windows or over all."""
-        grids = map(self.coarse_grid, windows or [Window.whole(self.shape)])
+        grids = map(coarse_grid, windows or [Window.whole(self.shape)])
         values = np.concatenate([np.asarray(self.pixels[own], np.float64).ravel() for own in grids])
         values = values.reshape(-1, self.n_channels)
         return values[np.isfinite(values).all(axis=1)]
@@ -126,9 +126,26 @@ class Picture:
     def looks_like_opaque_rgba(self, windows: Sequence[Window] = ()) -> bool:
         return self.n_channels == 4 and is_opaque(self.sample(windows)[:, 3], self.pixel_type)
 
-    def check_spacing(self, expected: Spacing) -> None:
-        if (own := Spacing.stated_by(self.pixels)) and own.ndim == expected.ndim:
-            expected.warn_if_unlike(own, self.name)
+    def measured_against(self, spacing: Spacing) -> "Picture":
+        """Return one that knows its shape at a model's pixel size."""
+        stated = Spacing.stated_by(self.pixels)
+        if stated is None or stated.ndim != self.ndim:
+            return self
+        shape = spacing.fit_shape(self.shape, stated, self.name)
+        return self if shape == self.shape else replace(self, model_shape=shape)
+
+    def resampled(self) -> "Picture":
+        """Return it at the model's pixel size."""
+        if self.model_shape is None:
+            return self
+        shape = (*self.model_shape, self.n_channels)
+        pixels: Any = ResampledImage(self.read, self.shape, shape, self.pixels.dtype)
+        return replace(self, pixels=pixels, model_shape=None)
+
+
+def coarse_grid(window: Window) -> tuple[slice, ...]:
+    side = _SAMPLE_SIDES[len(window.shape)]
+    return tuple(slice(s.start, s.stop, -((s.start - s.stop) // side)) for s in window.slices)
 
 
 def is_opaque(alpha: Array, pixel_type: str) -> bool:

@@ -57,7 +57,7 @@ _RULES: Rules = {
     "n_estimators": [one_of("auto"), N_TREES],
     "spatial_ndim": [integer(2, 3)],
     "spacing": [NONE, SPACING],
-    "normalize": [BOOLEAN],
+    "normalize": [one_of("auto"), BOOLEAN],
     "backbone": [NONE, _NAME_OR_FOLDER],
     "channels": [one_of("auto", "raw", "derived"), NAMES],
     "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
@@ -99,9 +99,12 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     spacing : sequence of float, default=None
         The distance between pixels along each axis, in any one unit. Boxes and filters follow it,
         and lengths such as `radius` count pixels of the finest axis. None takes that of the first
-        image if `ndftree.io.read_volume` read it, and otherwise equal distances.
-    normalize : bool, default=False
-        Whether each image is scaled by its own values, as MRI scans need.
+        image if its file states one, and otherwise equal distances. An image whose file states
+        another is resampled.
+    normalize : "auto" or bool, default="auto"
+        Whether each image is scaled by its own values. "auto" does so if the training images need
+        it. Otherwise it corrects an image that is exposed unlike all of them, unless their values
+        have a meaning, as CT's do. False takes every image's values as they are.
     backbone : str or path, default=None
         A pretrained network whose features the forest also learns from: a name on the Hugging Face
         hub, such as ``"facebook/dinov2-small"``, or a folder. It needs the extra ``backbone``.
@@ -202,7 +205,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         *,
         spatial_ndim: int = 2,
         spacing: Sequence[float] | None = None,
-        normalize: bool = False,
+        normalize: bool | str = "auto",
         backbone: PathLike | None = None,
         channels: str | Sequence[str] = "auto",
         radius: int | str = "auto",

@@ -1,7 +1,6 @@
 """The distances between pixels, and the steps and tiles that follow from them."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from .._utils._parameters import Allowed, number
+from .._utils._typing import Array
 from .._utils._windows import Sizes
 
 METRES = {"Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "inch": 0.0254}
 MAX_RATIO = 10**6
 _TOLERANCE, _MOST_SHIFT = 0.1, 0.5
+# Beyond this factor a unit or a size is more likely wrong, and no detail would be left.
+_MOST_ZOOM = 16
 _LEAST_SIDES, _MOST_TILE_RATIO = {2: 64, 3: 4}, 32
 
 
@@ -34,6 +36,8 @@ class Spacing:
     sizes: tuple[float, ...]
     # One of METRES, or "" if it is unknown.
     unit: str = ""
+    # Whether these are the pixels' real sizes, so that an image of other sizes is resampled.
+    is_known: bool = False
 
     @classmethod
     def stated_by(cls, image: Any) -> "Spacing | None":
@@ -42,7 +46,7 @@ class Spacing:
         unit = getattr(image, "unit", "")
         if not _is_spacing(sizes):
             return None
-        return cls(tuple(map(float, sizes)), unit if unit in tuple(METRES) else "")
+        return cls(tuple(map(float, sizes)), unit if unit in tuple(METRES) else "", True)
 
     def __str__(self) -> str:
         return f"{' x '.join(f'{size:.4g}' for size in self.sizes)} {self.unit}".strip()
@@ -66,29 +70,48 @@ class Spacing:
         side = (n_pixels * math.prod(ratios)) ** (1 / self.ndim) + 1e-9
         return tuple(max(int(side / ratio), _LEAST_SIDES[self.ndim]) for ratio in ratios)
 
-    def warn_if_unlike(self, other: "Spacing", name: str) -> None:
-        """Without both units, only the proportions can be compared."""
-        factors = np.divide(other.ratios, self.ratios)
-        if self.unit and other.unit:
-            factors = np.divide(other.sizes, self.sizes) * METRES[other.unit] / METRES[self.unit]
-        if np.abs(np.log(factors)).max() > math.log1p(_TOLERANCE):
-            warnings.warn(
-                f"{name} has a spacing of {other}, but the model's is {self}. Its labels may be "
-                "poor unless it is resampled.",
-                stacklevel=2,
+    def fit_shape(self, shape: Sizes, stated: "Spacing", name: str) -> Sizes:
+        """Return the shape that an image of another spacing has at this one."""
+        if not self.is_known:
+            return shape
+        zooms = self._zooms_from(stated)
+        if max(zooms.max(), 1 / zooms.min()) > _MOST_ZOOM:
+            raise ValueError(
+                f"{name} has a spacing of {stated}, but the model's is {self}. That is over "
+                f"{_MOST_ZOOM} times as fine or as coarse: check the sizes and their units."
             )
+        zooms[np.abs(np.log(zooms)) <= math.log1p(_TOLERANCE)] = 1
+        return tuple(max(round(n * zoom), 1) for n, zoom in zip(shape, zooms.tolist(), strict=True))
+
+    def _zooms_from(self, other: "Spacing") -> Array:
+        zooms = np.divide(other.sizes, self.sizes)
+        if self.unit and other.unit:
+            return zooms * METRES[other.unit] / METRES[self.unit]
+        # Scanners leave out "mm". Beside any other unit, 3 x 1 x 1 gives only the proportions.
+        bare = other if self.unit else self
+        if (self.unit or other.unit) not in ("", "mm") and min(bare.sizes) == 1:
+            return zooms / zooms[-1]
+        # The missing unit may be a thousand times the other.
+        return zooms / 1000.0 ** round(math.log(zooms[-1], 1000))
 
 
 def choose_spacing(given: Sequence[float] | None, image: Any, ndim: int) -> Spacing:
+    """Return the model's spacing, from its parameter and its first image."""
+    stated = Spacing.stated_by(image)
+    if stated and stated.ndim != ndim:
+        stated = None
     if given is None:
-        stated = Spacing.stated_by(image)
-        return stated if stated and stated.ndim == ndim else Spacing((1.0,) * ndim)
+        return stated or Spacing((1.0,) * ndim)
     if len(given) != ndim:
         raise ValueError(
             f"spacing has {len(given)} numbers, but spatial_ndim is {ndim}. Each axis of space "
             "needs one."
         )
-    return Spacing(tuple(map(float, given)))
+    spacing = Spacing(tuple(map(float, given)), is_known=stated is None)
+    if stated and np.allclose(stated.ratios, spacing.ratios, rtol=_TOLERANCE):
+        return stated
+    # A user who overrules the files would not have new images resampled by what those say.
+    return spacing
 
 
 def check_same_place(image: Any, mask: Any, names: str) -> None:

@@ -11,6 +11,7 @@ from ._backbone import MAX_STRIDE, Backbone
 from ._cascade import MAX_STAGES, MAX_STEP, N_FOLDS, Cascade, Stage
 from ._channels import FilterBank
 from ._embedding import Embedding
+from ._exposure import Exposure
 from ._head import Head
 from ._intensities import Intensities
 from ._pictures import PIXEL_TYPES
@@ -27,8 +28,11 @@ def pack_cascade(cascade: Cascade) -> State:
         "display_colours": intensities.has_display_colours,
         "normalizes": intensities.normalizes,
         "magnitudes": np.array(intensities.magnitudes, np.float64),
+        "exposure": intensities.exposure and intensities.exposure.pack(),
+        "matches_exposure": intensities.matches_exposure,
         "spacing": np.array(cascade.spacing.sizes),
         "unit": cascade.spacing.unit,
+        "knows_spacing": cascade.spacing.is_known,
         "channels": list(filter_bank.names),
         "centres": filter_bank.centres,
         "factors": filter_bank.factors,
@@ -76,14 +80,18 @@ def _unpack_intensities(state: State) -> Intensities:
     magnitudes = tuple(get_array(state, "magnitudes", np.float64, None).tolist())
     require(len(magnitudes) in (0, 2), "its magnitudes are invalid")
     flags = get(state, "display_colours", bool), get(state, "normalizes", bool)
-    return Intensities(state["pixel_type"], blacks, whites, *flags, magnitudes)
+    exposure = None
+    if state["exposure"] is not None:
+        exposure = Exposure.unpack(state["exposure"], len(blacks))
+    matches = get(state, "matches_exposure", bool)
+    return Intensities(state["pixel_type"], blacks, whites, *flags, magnitudes, exposure, matches)
 
 
 def _unpack_spacing(state: State) -> Spacing:
     sizes = get_array(state, "spacing", np.float64, None).tolist()
     require(len(sizes) in (2, 3) and state["unit"] in ("", *METRES), "its spacing is invalid")
     require(0 < max(sizes) <= MAX_RATIO * min(sizes), "its spacing is out of range")
-    return Spacing(tuple(sizes), state["unit"])
+    return Spacing(tuple(sizes), state["unit"], get(state, "knows_spacing", bool))
 
 
 def unpack_cascade(state: State, n_classes: int) -> Cascade:

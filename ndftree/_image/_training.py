@@ -12,20 +12,20 @@ from .._fit._growth import GrowthJob, core_settings
 from .._fit._sampling import Sampler
 from .._utils._parameters import draw_seeds
 from .._utils._progress import progress_bar
-from .._utils._sequences import spread
+from .._utils._sequences import read_mask, spread
 from .._utils._typing import Array
 from .._utils._windows import Sizes, Window, added
 from ._backbone import Backbone, open_backbone
+from ._brightness import fit_intensities
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_filter_bank, name_channels
 from ._class_counts import count_classes, warn_of_strokes
 from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
-from ._drawing import TrainingImages
+from ._drawing import TrainingImages, masks_on_grid, read_pair
 from ._grid import LEAST_LEAD, choose_grid_step
 from ._head import Head
 from ._head_training import fit_head
-from ._intensities import fit_intensities
 from ._labelling import Labeller
 from ._pictures import Picture, read_picture
 from ._priors import tune_class_factors
@@ -71,15 +71,22 @@ class SegmenterTrainer:
         first = read_picture(images, 0, ndim)
         spacing = choose_spacing(parameters["spacing"], first.pixels, ndim)
         sides = patch_sides(first.n_channels, spacing)
-        counted = count_classes(masks, parameters["ignore_label"], parameters["max_classes"], sides)
-        if parameters["ignore_label"] is None and parameters["max_classes"] is None:
-            warn_of_strokes(masks, counted)
-        some = (
-            (read_picture(images, index, ndim), counted.windows_to_sample(index))
-            for index in spread(counted.images, _MOST_IMAGES_FOR_SCALES)
+        on_grid = masks_on_grid(images, masks, spacing)
+        counted = count_classes(
+            on_grid, parameters["ignore_label"], parameters["max_classes"], sides
         )
+        if parameters["ignore_label"] is None and parameters["max_classes"] is None:
+            warn_of_strokes(on_grid, counted)
+
+        def read(index: int) -> tuple[Picture, Array, list[Window]]:
+            picture, mask = read_pair(images, masks, index, spacing)
+            if picture.model_shape:
+                return picture, read_mask(masks, index, ndim), []
+            return picture, mask, counted.windows_to_sample(index)
+
+        some = map(read, spread(counted.images, _MOST_IMAGES_FOR_SCALES))
+        intensities = fit_intensities(some, counted.classes, parameters)
         check_scale = parameters["check_scale"]
-        intensities = fit_intensities(some, check_scale, parameters["normalize"])
         self.training = TrainingImages(images, masks, intensities, spacing, counted, check_scale)
         self.size_factor = measure_size_factor(int(counted.counts.sum()))
         self.parameters = choose_defaults(parameters, self.size_factor)

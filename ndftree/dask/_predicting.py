@@ -10,7 +10,8 @@ from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 from dask.delayed import delayed
 
 from .._image._labelling import Request
-from .._image._pictures import Excerpt, Picture, read_picture
+from .._image._levels import sampling_grids
+from .._image._pictures import Excerpt, Picture, coarse_grid, read_picture
 from .._utils._typing import Array
 from .._utils._windows import Sizes, Window, name_place
 from .._view import view_of
@@ -93,7 +94,7 @@ def _no_rows(model: Any) -> Array:
 def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) -> Any:
     bank = view_of(model).inputs.filter_bank
     ndim, side = bank.spacing.ndim, _USUAL_CHUNK_SIDES[bank.spacing.ndim]
-    read_picture([image], 0, ndim).check_spacing(bank.spacing)
+    picture = read_picture([image], 0, ndim)
     if not isinstance(image, da.Array):
         stored = getattr(image, "chunks", None) or (side,) * ndim
         sides = [n * max(side // n, 1) for n in stored[:ndim]]
@@ -101,10 +102,13 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
     if np.isnan(image.shape).any():
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
     # One sample of the whole, by which every chunk is normalised or judged.
-    picture, own_range = Picture(image, "The image", ndim), None
-    if bank.intensities.normalizes or (model.check_scale and bank.intensities.has_scale):
-        own_range = delayed(_own_range)(sent, image[picture.coarse_grid()])
-    halo = model._labeller(None).halo
+    picture, intensities, own_range = picture.measured_against(bank.spacing), bank.intensities, None
+    is_judged = model.check_scale and intensities.has_scale
+    if intensities.normalizes or intensities.exposure or is_judged:
+        grids = [coarse_grid(Window.whole(picture.shape)), *sampling_grids(picture.shape)]
+        parts = {str(grid): image[grid] for grid in grids}
+        own_range = delayed(_own_range)(sent, parts, image.shape)
+    halo = model._labeller(None).halo_of(picture)
     spatial = [
         own if len(own) == 1 or min(own) >= least else _even_chunks(n, max(*own, least))
         for own, n, least in zip(image.chunks, image.shape, halo, strict=False)
@@ -119,12 +123,31 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
     meta = np.empty((0,) * len(spatial), np.float32 if with_probabilities else model.classes_.dtype)
     layout = {"chunks": tuple(spatial), "meta": meta, "dtype": meta.dtype, **axes}
     return padded.map_blocks(
-        _label_chunk, sent, own_range, edges, halo, with_probabilities, **layout
+        _label_chunk,
+        sent,
+        own_range,
+        picture.model_shape,
+        edges,
+        halo,
+        with_probabilities,
+        **layout,
     )
 
 
-def _own_range(model: Any, coarse: Array) -> Any:
-    return view_of(model).inputs.filter_bank.accept([coarse], 0, model.check_scale).own_range
+class _Sampled:
+    """Stands in for an image, of which only some grids of pixels are at hand."""
+
+    def __init__(self, parts: dict[str, Array], shape: Sizes) -> None:
+        self._parts, self.shape, self.ndim = parts, shape, len(shape)
+        self.dtype = next(iter(parts.values())).dtype
+
+    def __getitem__(self, grid: tuple[slice, ...]) -> Array:
+        return self._parts[str(grid)]
+
+
+def _own_range(model: Any, parts: dict[str, Array], shape: Sizes) -> Any:
+    bank = view_of(model).inputs.filter_bank
+    return bank.accept([_Sampled(parts, shape)], 0, model.check_scale).own_range
 
 
 def _even_chunks(length: int, least: int) -> tuple[int, ...]:
@@ -136,6 +159,7 @@ def _label_chunk(
     pixels: Array,
     model: Any,
     own_range: Any,
+    model_shape: Sizes | None,
     edges: list[list[int]],
     halo: Sizes,
     with_probabilities: bool,
@@ -146,11 +170,11 @@ def _label_chunk(
     chunk = Picture(pixels, f"The chunk at {name_place(window.start)}", len(edges))
     intensities = view_of(model).inputs.filter_bank.intensities
     intensities.check_kind(chunk)
-    if model.check_scale and intensities.has_scale and not intensities.normalizes:
+    if model.check_scale and intensities.has_scale and own_range is None:
         intensities.check_scale(chunk.sample(), chunk.name, is_whole=False)
     origin = window.grown(halo).within(shape).start
     piece: Any = Excerpt(pixels, origin, (*shape, *pixels.shape[len(edges) :]))
-    picture = Picture(piece, "The image", len(edges), own_range=own_range)
+    picture = Picture(piece, "The image", len(edges), own_range=own_range, model_shape=model_shape)
     classes = None if with_probabilities else model.classes_
     (result,) = model._labeller(None).fill([Request(picture, window)], classes)
     return result

@@ -8,7 +8,7 @@ from scipy.special import entr, expit
 
 from .._image._labelling import Request
 from .._image._pictures import Picture, read_picture
-from .._image._spacing import SPACING, choose_spacing
+from .._image._spacing import SPACING, Spacing, choose_spacing
 from .._utils._parameters import NONE, check_parameters, integer, number
 from .._utils._sequences import index_labels, read_mask
 from .._utils._threads import count_threads
@@ -91,7 +91,8 @@ def plot_overlay(
 def _accept(model: Any, image: Any, pixel: Sequence[int] | None) -> tuple[Picture, Sections]:
     bank = segmenter_view(model).inputs.filter_bank
     picture = bank.accept([image], 0, model.check_scale)
-    return picture, Sections(picture.shape, bank.spacing, pixel)
+    stated = Spacing.stated_by(picture.pixels) if picture.model_shape else None
+    return picture, Sections(picture.shape, stated or bank.spacing, pixel)
 
 
 def plot_uncertainty(
@@ -150,7 +151,8 @@ def plot_hidden_units(
     own = get_node(segmenter_view(model).estimator, node, tree=tree)
     if own.kind != "network":
         raise ValueError(f"Node {node} is a {own.kind}, and has no units to draw.")
-    picture, sections = _accept(model, image, None)
+    picture = _accept(model, image, None)[0].resampled()
+    sections = Sections(picture.shape, segmenter_view(model).inputs.filter_bank.spacing, None)
     planes = sections.read(lambda window: unit_activations(model, picture, window, own))
     strengths = np.abs(own.weights[1]).sum(axis=0) if len(own.weights) > 1 else np.empty(0)
     units = np.sort(np.argsort(-strengths, kind="stable")[:max_units])

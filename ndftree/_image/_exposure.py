@@ -1,0 +1,156 @@
+"""Brings an image back to the exposure of the training images, if that is all that differs.
+
+An image's grey levels also move with what it shows: an empty field is dark, and is not
+underexposed. So a few simple changes are tried, and one is made only if it brings *all* the levels
+back into their training ranges.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._format._state import State, get_array, require
+from .._utils._typing import Array
+from ._levels import HIGH, LOW, MIDDLE, Levels
+
+# An image is empty if its contrast, counted in grains, is this many times below the training one.
+_EMPTY_RATIO = 3
+# A few images show less than the whole range, so it is widened by this share on each side.
+_MARGIN = 0.1
+# A misfit is in units of the training contrast. A change comes in gradually between these two,
+_MISFITS_TO_CHANGE = 0.05, 0.2
+# and goes out again as the share of the misfit that it leaves rises between these.
+_SHARES_LEFT = 0.35, 0.6
+# Only a gain may be any size, since it keeps the levels' ratios.
+_MOST_STRETCH = 2.5
+_LEAST_MISFIT_TO_REFUSE, _MOST_SHARE_TO_REFUSE = 0.5, 0.2
+
+
+class Change(NamedTuple):
+    """A value v becomes ``v * gain + shift``."""
+
+    gain: Array
+    shift: Array
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """The levels of the training images. Each array has a last axis of channels."""
+
+    # A row for each level.
+    least: Array
+    usual: Array
+    most: Array
+    # The usual grain, and the greatest share of an image's contrast that its grain was.
+    grain: Array
+    graininess: Array
+
+    @classmethod
+    def of(cls, each: Sequence[Levels]) -> Self:
+        greys, grains = map(np.array, zip(*each, strict=True))
+        shares = np.array(list(map(_graininess, each)))
+        is_used = shares <= _EMPTY_RATIO * np.quantile(shares, 0.25, axis=0, method="lower")
+        greys = np.where(is_used[:, None], greys, np.nan)
+        least, most = np.nanmin(greys, axis=0), np.nanmax(greys, axis=0)
+        margins = _MARGIN * (most - least)
+        return cls(
+            least - margins,
+            np.nanmedian(greys, axis=0),
+            most + margins,
+            np.nanmedian(np.where(is_used, grains, np.nan), axis=0),
+            np.max(shares * is_used, axis=0),
+        )
+
+    @property
+    def contrast(self) -> Array:
+        return self.usual[HIGH] - self.usual[LOW]
+
+    def is_empty(self, levels: Levels) -> Array:
+        """Mark the channels that show little but noise, where the training images showed more."""
+        return _graininess(levels) > _EMPTY_RATIO * self.graininess
+
+    def match(self, levels: Levels, ceiling: float) -> Change | None:
+        """Return the change that restores the exposure. Values at the ceiling are saturated."""
+        greys = levels.greys
+        is_open = ~self.is_empty(levels) & (self.contrast > 0)
+        before = self._misfits(greys, greys >= ceiling) * is_open
+        if before.max() <= _MISFITS_TO_CHANGE[0]:
+            return None
+        changes = list(self._propose(greys))
+        moved = (greys * gain + shift for gain, shift in changes)
+        afters = np.array([self._misfits(each, greys >= ceiling) for each in moved]) * is_open
+
+        # One change for all channels keeps the colours, so each has its own only if that fails.
+        best = afters.sum(axis=1).argmin()
+        gain, shift = changes[best]
+        strength = _strength(before.mean(keepdims=True), afters[best].mean(keepdims=True))
+        if len(before) != 3 and strength < 1:
+            choices, channels = afters.argmin(axis=0), np.arange(len(before))
+            gain, shift = np.array(changes)[choices, :, channels].T
+            strength = _strength(before, afters.min(axis=0))
+        if not strength.any():
+            return None
+        strength = strength * (is_open | (np.ptp(gain) == 0))
+        return Change(1 + strength * (gain - 1), strength * shift)
+
+    def is_rescaled(self, levels: Levels) -> bool:
+        """Whether the levels are far from the training ones, by just a gain or a shift."""
+        greys, never = levels.greys, np.zeros(levels.greys.shape, bool)
+        gain = _ratio(self.contrast, levels.contrast)
+        tried = greys * gain, greys + self.usual[LOW] - greys[LOW]
+        after = min(self._misfits(each, never).mean() for each in tried)
+        before = self._misfits(greys, never).mean()
+        is_far = before > _LEAST_MISFIT_TO_REFUSE and not self.is_empty(levels).any()
+        return bool(is_far and after < _MOST_SHARE_TO_REFUSE * before)
+
+    def _propose(self, greys: Array) -> Iterator[Change]:
+        zeros = np.zeros(greys.shape[1])
+        # Another exposure. Where the high level is saturated, a lower one must measure it.
+        for level in HIGH, MIDDLE:
+            common = _ratio(self.usual[level].sum(keepdims=True), greys[level].sum(keepdims=True))
+            yield Change(common + zeros, zeros)
+        # Another lamp, or another exposure in each channel.
+        yield Change(_ratio(self.usual[HIGH], greys[HIGH]), zeros)
+        # A camera's offset keeps the black where it is, and a stronger stain keeps the white.
+        stretch = _ratio(self.contrast, greys[HIGH] - greys[LOW])
+        stretch = np.where(np.maximum(stretch, 1 / stretch) <= _MOST_STRETCH, stretch, 1)
+        for level in LOW, HIGH:
+            yield Change(stretch, greys[level] * (1 - stretch))
+
+    def _misfits(self, greys: Array, is_saturated: Array) -> Array:
+        """Return for each channel how far its levels lie outside their ranges."""
+        lacks = np.maximum(self.least - greys, 0) * ~is_saturated
+        return _ratio((lacks + np.maximum(greys - self.most, 0)).sum(axis=0), self.contrast, 0)
+
+    def pack(self) -> State:
+        return dict(vars(self))
+
+    @classmethod
+    def unpack(cls, state: State, n_channels: int) -> Self:
+        ranges = [
+            get_array(state, k, np.float64, 4, n_channels) for k in ("least", "usual", "most")
+        ]
+        grains = [get_array(state, k, np.float64, n_channels) for k in ("grain", "graininess")]
+        require(
+            (np.diff(ranges, axis=0) >= 0).all() and np.min(grains) >= 0, "its levels are invalid"
+        )
+        return cls(*ranges, *grains)
+
+
+def _strength(before: Array, after: Array) -> Array:
+    is_needed = np.interp(before, _MISFITS_TO_CHANGE, [0, 1])
+    return is_needed * np.interp(_ratio(after, before, 0), _SHARES_LEFT, [1, 0])
+
+
+def _graininess(levels: Levels) -> Array:
+    """A constant channel counts as noise alone."""
+    return _ratio(levels.grain, levels.contrast)
+
+
+def _ratio(above: Array, below: Array, otherwise: float = 1) -> Array:
+    """Divide where both are positive."""
+    return np.divide(
+        above, below, np.full(above.shape, otherwise, float), where=(above > 0) & (below > 0)
+    )
