@@ -23,8 +23,17 @@ _MARGIN = 0.1
 _MISFITS_TO_CHANGE = 0.05, 0.2
 # and goes out again as the share of the misfit that it leaves rises between these.
 _SHARES_LEFT = 0.35, 0.6
+# The channels of colour images bear a slight gain, and scenes differ by as much. In logarithms.
+_GAINS_TO_CHANGE_COLOURS = 0.14, 0.24
+# One very bright thing, such as an implant, must not outweigh the levels that are in place.
+_MOST_MISFIT_OF_LEVEL = 0.5
+# What a plain gain is taken to leave at least, and any other change, which fits more by chance.
+_HANDICAPS = 0.04, 0.15
+# From the least training level at -1, through the usual one, to the greatest at 1.
+_PLACES_IN_RANGE = 0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75
 # Only a gain may be any size, since it keeps the levels' ratios.
 _MOST_STRETCH = 2.5
+_SATURATED_SHARE = 0.95
 _LEAST_MISFIT_TO_REFUSE, _MOST_SHARE_TO_REFUSE = 0.5, 0.2
 
 
@@ -72,21 +81,29 @@ class Exposure:
         return _graininess(levels) > _EMPTY_RATIO * self.graininess
 
     def match(self, levels: Levels, ceiling: float) -> Change | None:
-        """Return the change that restores the exposure. Values at the ceiling are saturated."""
+        """Return the change that restores the exposure. No value can pass `ceiling`."""
         greys = levels.greys
+        # A bright level there tells nothing: a white sky reaches it at any exposure.
+        is_saturated = greys >= _SATURATED_SHARE * ceiling
+        is_saturated[[LOW, MIDDLE]] = False
         is_open = ~self.is_empty(levels) & (self.contrast > 0)
-        before = self._misfits(greys, greys >= ceiling) * is_open
+        before = self._misfits(greys, is_saturated) * is_open
         if before.max() <= _MISFITS_TO_CHANGE[0]:
             return None
-        changes = list(self._propose(greys))
+        exposures, others = list(self._propose_exposures(greys)), list(self._propose_others(greys))
+        changes = exposures + others
         moved = (greys * gain + shift for gain, shift in changes)
-        afters = np.array([self._misfits(each, greys >= ceiling) for each in moved]) * is_open
+        afters = np.array([self._misfits(each, is_saturated) for each in moved])
+        afters += np.repeat(_HANDICAPS, [len(exposures), len(others)])[:, None]
+        afters *= is_open
 
         # One change for all channels keeps the colours, so each has its own only if that fails.
         best = afters.sum(axis=1).argmin()
         gain, shift = changes[best]
         strength = _strength(before.mean(keepdims=True), afters[best].mean(keepdims=True))
-        if len(before) != 3 and strength < 1:
+        if len(before) == 3:
+            strength *= np.interp(np.abs(np.log(gain)).max(), _GAINS_TO_CHANGE_COLOURS, [0, 1])
+        elif strength < 1:
             choices, channels = afters.argmin(axis=0), np.arange(len(before))
             gain, shift = np.array(changes)[choices, :, channels].T
             strength = _strength(before, afters.min(axis=0))
@@ -105,24 +122,31 @@ class Exposure:
         is_far = before > _LEAST_MISFIT_TO_REFUSE and not self.is_empty(levels).any()
         return bool(is_far and after < _MOST_SHARE_TO_REFUSE * before)
 
-    def _propose(self, greys: Array) -> Iterator[Change]:
+    def _propose_exposures(self, greys: Array) -> Iterator[Change]:
+        """Yield gains for all channels alike, starting with that to the usual level."""
         zeros = np.zeros(greys.shape[1])
-        # Another exposure. Where the high level is saturated, a lower one must measure it.
+        # Where the high level is saturated, a lower one must measure the gain.
         for level in HIGH, MIDDLE:
-            common = _ratio(self.usual[level].sum(keepdims=True), greys[level].sum(keepdims=True))
-            yield Change(common + zeros, zeros)
+            ends = [each[level].sum() for each in (self.least, self.usual, self.most)]
+            for target in np.interp(_PLACES_IN_RANGE, [-1, 0, 1], ends):
+                yield Change(_ratio(target + zeros, greys[level].sum() + zeros), zeros)
+
+    def _propose_others(self, greys: Array) -> Iterator[Change]:
         # Another lamp, or another exposure in each channel.
-        yield Change(_ratio(self.usual[HIGH], greys[HIGH]), zeros)
+        yield Change(_ratio(self.usual[HIGH], greys[HIGH]), np.zeros(greys.shape[1]))
         # A camera's offset keeps the black where it is, and a stronger stain keeps the white.
         stretch = _ratio(self.contrast, greys[HIGH] - greys[LOW])
         stretch = np.where(np.maximum(stretch, 1 / stretch) <= _MOST_STRETCH, stretch, 1)
         for level in LOW, HIGH:
             yield Change(stretch, greys[level] * (1 - stretch))
+        if greys.shape[1] == 3:  # a stain may also tint the background
+            yield Change(stretch, self.usual[HIGH] - greys[HIGH] * stretch)
 
     def _misfits(self, greys: Array, is_saturated: Array) -> Array:
         """Return for each channel how far its levels lie outside their ranges."""
-        lacks = np.maximum(self.least - greys, 0) * ~is_saturated
-        return _ratio((lacks + np.maximum(greys - self.most, 0)).sum(axis=0), self.contrast, 0)
+        distances = np.abs(greys - greys.clip(self.least, self.most)) * ~is_saturated
+        distances = np.minimum(distances, _MOST_MISFIT_OF_LEVEL * self.contrast)
+        return _ratio(distances.sum(axis=0), self.contrast, 0)
 
     def pack(self) -> State:
         return dict(vars(self))

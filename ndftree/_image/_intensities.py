@@ -17,6 +17,8 @@ _SCALE_RATIO = 16
 # A volume is on another scale if both its middling and its high values differ by this factor.
 _VOLUME_RATIO, _JUDGED_QUANTILES = 4, (0.5, 0.995)
 _NORMALIZING_QUANTILES = 0.01, 0.99
+# Normal noise spans 6.5 grains between those quantiles.
+_MOST_GRAINS_OF_NOISE = 10
 # The usual markers of no data: the low, the huge, and a few between.
 _LOW_MARKER, _HUGE_MARKER, _OTHER_MARKERS = -99, 1e20, (9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
 # Far outside the training range, yet small enough that squares stay finite in float32.
@@ -89,8 +91,9 @@ class Intensities:
         # Scaled by its own values, an empty field's noise would look like objects. So its noise
         # gets the size of the training images', and its background their level.
         spread = levels._replace(greys=np.array([black, black, white, white]))
-        is_empty = self.exposure.is_empty(spread) | (levels.contrast == 0)
-        span = np.maximum(levels.grain / np.maximum(self.exposure.grain, 1e-6), white - black)
+        is_noise = white - black < _MOST_GRAINS_OF_NOISE * levels.grain
+        is_empty = (is_noise & self.exposure.is_empty(spread)) | (levels.contrast == 0)
+        span = np.maximum(levels.grain / np.maximum(self.exposure.grain, 1e-3), white - black)
         quiet_black = levels.greys[MIDDLE] - span * self.exposure.usual[MIDDLE]
         return np.where(is_empty, quiet_black, black), np.where(is_empty, quiet_black + span, white)
 

@@ -12,8 +12,10 @@ from ._pictures import Picture, coarse_grid
 
 LOW, MIDDLE, SHOULDER, HIGH = range(4)
 _LOW_QUANTILE = 0.01
-# Of the pixels above the median, each weighed by its squared distance from it.
-_BRIGHT_QUANTILES = 0.15, 0.75
+# Of the bright pixels, each weighed by the square of its lead over the median and the noise.
+_BRIGHT_QUANTILES, _GRAINS_OF_NOISE = (0.15, 0.75), 1.5
+# The other differences between neighbours may be edges.
+_SMOOTH_SHARE = 0.75
 _MOST_HOT_PIXELS = 3
 # A grid over a larger image would touch every chunk of its file, so only some blocks are read.
 _MOST_PIXELS_FOR_ONE_GRID = 2**26
@@ -25,7 +27,7 @@ class Levels(NamedTuple):
 
     # A row for each of LOW, MIDDLE, SHOULDER and HIGH.
     greys: Array
-    # The mean difference between neighbouring pixels.
+    # The usual difference between neighbouring pixels.
     grain: Array
 
     @classmethod
@@ -76,6 +78,9 @@ def _measure_channel(pairs: Array) -> tuple[list[float], float]:
     values = values[: max(len(values) - _MOST_HOT_PIXELS, 1)]
     low, middle = values[int(_LOW_QUANTILE * len(values))], values[len(values) // 2]
     bright = values[len(values) // 2 :]
-    totals = np.cumsum(((bright - middle) / (bright[-1] - middle or 1)) ** 2)
+    steps = np.sort(np.abs(pairs[0] - pairs[1]))
+    grain = float(steps[: math.ceil(_SMOOTH_SHARE * len(steps))].mean())
+    leads = np.maximum(bright - middle - _GRAINS_OF_NOISE * grain, 0)
+    totals = np.cumsum((leads / (leads[-1] or 1)) ** 2)
     shoulder, high = bright[np.searchsorted(totals, np.multiply(_BRIGHT_QUANTILES, totals[-1]))]
-    return [low, middle, shoulder, high], float(np.abs(pairs[0] - pairs[1]).mean())
+    return [low, middle, shoulder, high], grain
