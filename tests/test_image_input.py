@@ -113,7 +113,7 @@ def test_opaque_rgba_is_rgb():
     ],
 )
 def test_an_image_unlike_the_others_is_named(fitted, given, message):
-    model = segmenter().fit(fitted, MASK)
+    model = segmenter(normalize=False).fit(fitted, MASK)
     with pytest.raises(ValueError, match=f"Image 1 .*{message}"):
         model.predict([fitted, given])
     with pytest.raises(ValueError, match=f"Image [0-3] .*{message}"):
@@ -209,7 +209,8 @@ def test_the_scale_check_sees_past_a_dark_background_and_allows_empty_frames(rng
     spots = (np.indices((32, 32)).max(axis=0) < 8).astype(int)
     image = 200 * spots + rng.uniform(1, 5, spots.shape)
     for fitted, given in [(image, image / 255), (image / 255, image)]:
-        model = segmenter().fit(fitted, spots)
+        assert_array_equal(segmenter().fit(fitted, spots).predict(given), spots)
+        model = segmenter(normalize=False).fit(fitted, spots)
         with pytest.raises(ValueError, match="check_scale=False"):
             model.predict(given)
         assert model.set_params(check_scale=False).predict(given).shape == (32, 32)
@@ -251,6 +252,7 @@ def test_markers_of_no_data_are_not_another_scale(marker, share, dtype):
     assert model.score(images[2], masks[2]) > 0.8
     assert model.score(*clean) > 0.8
     assert segmenter(ignore_label=9).fit(*clean).predict(images[2]).shape == (64, 64)
+    model.set_params(normalize=False).fit(images, masks)
     with pytest.raises(ValueError, match="one intensity scale"):
         model.predict(np.where(masks[2] == 9, marker, clean[0] * 100).astype(dtype))
 

@@ -252,7 +252,7 @@ def test_progress(capsys):
 def test_lighting_is_jittered_only_where_it_varies(gains, expected):
     images, masks = scenes()
     images = [(image * gain).astype(np.uint8) for image, gain in zip(images, gains, strict=True)]
-    trainer = SegmenterTrainer(images, masks, segmenter().get_params(), 1)
+    trainer = SegmenterTrainer(images, masks, segmenter(normalize=False).get_params(), 1)
     assert measure_jitter(trainer.training, range(4)) == expected
 
 

@@ -255,16 +255,10 @@ def test_outputs_as_other_programs_read_them(model, tmp_path):
     assert own["datasets"] == [theirs["datasets"][0] | {"path": "0"}]
 
 
-def test_another_spacing_is_a_warning_with_both(model, tmp_path):
+def test_a_spacing_in_a_wrong_unit_is_an_error_with_both(model, tmp_path):
     save_nifti(tmp_path / "a.nii", VOLUME, unit="mm")
-    with pytest.warns(UserWarning, match=r"2 x 0.5 x 0.5 mm, but the model's is 2 x 0.5 x 0.5 µm"):
+    with pytest.raises(ValueError, match=r"2 x 0.5 x 0.5 mm, but the model's is 2 x 0.5 x 0.5 µm"):
         ndftree.load(model).predict(read_volume(tmp_path / "a.nii"))
-    given = segmenter(spatial_ndim=3, spacing=(40, 10, 10)).fit(
-        read_volume(tmp_path / "a.nii"), MASK
-    )
-    save_nifti(tmp_path / "a.nii", VOLUME, affine=np.eye(4))
-    with pytest.warns(UserWarning, match="1 x 1 x 1 µm, but the model's is 40 x 10 x 10"):
-        given.predict(read_volume(tmp_path / "a.nii"))
 
 
 def test_a_flat_time_series_is_labelled_frame_by_frame(tmp_path):

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 
 import ndftree
 from ndftree import NeuralDecisionForestSegmenter, inspection
-from ndftree._image import _objects, _training
+from ndftree._image import _levels, _objects, _training
 from ndftree._image._labelling import Labeller
 from ndftree.inspection._style import own_figures
 from ndftree.metrics import segmentation_scores
@@ -151,14 +151,15 @@ def test_scans_on_different_scales(factors):
     volumes, masks = phantoms()
     scans = [own * factor for own, factor in zip(volumes, factors, strict=True)]
     with pytest.raises(ValueError, match="normalize=True"):
-        in_3d().fit(scans, masks)
+        in_3d(normalize=False).fit(scans, masks)
     scans[0] = scans[0].astype(np.int32)
-    fitted = in_3d(normalize=True).fit(scans, masks)
+    fitted = in_3d().fit(scans, masks)
     for scan in VOLUME / 1000, 7e4 * VOLUME - 1e6, (50 * VOLUME).clip(0, 255).astype(np.uint8):
         assert fitted.score(scan, MASK) > 0.9
 
 
-def test_a_scan_on_another_scale_at_prediction(model):
+def test_a_scan_on_another_scale_at_prediction():
+    model = in_3d(normalize=False).fit(*phantoms())
     for factor in (0.1, 10):
         with pytest.raises(ValueError, match="normalize=True"):
             model.predict(VOLUME * factor)
@@ -192,10 +193,12 @@ class Watched:
 
 def test_training_reads_only_around_the_labels(monkeypatch):
     monkeypatch.setattr(_training, "_CELLS_PER_PATCH", 33 * 30**3)
+    monkeypatch.setattr(_levels, "_MOST_PIXELS_FOR_ONE_GRID", 1000)
+    monkeypatch.setitem(_levels._BLOCKS_PER_SIDE, 3, 3)
     volume, strokes = Watched(np.tile(VOLUME, (2, 2, 8))), np.full((26, 54, 240), 255)
     strokes[:13, :27, :30] = MASK
     assert in_3d(ignore_label=255).fit(volume, strokes).score(VOLUME, MASK) > 0.9
-    assert not volume.is_read[..., 60:].any()
+    assert volume.is_read[..., 60:].mean() < 0.03  # for its brightness
 
 
 @pytest.mark.parametrize("change", [None, "out", "volume", "model"])

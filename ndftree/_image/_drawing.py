@@ -55,7 +55,10 @@ def read_pair(
     picture, mask = read_picture(images, index, spacing.ndim), read_mask(masks, index, spacing.ndim)
     name = name_of(masks, index, "mask")
     if picture.shape != mask.shape:
-        raise ValueError(describe_mismatch(picture.name, picture.shape, name, mask.shape))
+        message = describe_mismatch(picture.name, picture.shape, name, mask.shape)
+        if picture.pixels.shape[1:] == mask.shape:
+            message += f" Its shape is {picture.pixels.shape}, and channels go last."
+        raise ValueError(message)
     check_same_place(picture.pixels, mask, f"{picture.name} and {name}")
     picture = picture.measured_against(spacing)
     return picture, ResampledMask(mask, picture.model_shape) if picture.model_shape else mask

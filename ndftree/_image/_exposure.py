@@ -27,6 +27,7 @@ _SHARES_LEFT = 0.35, 0.6
 _GAINS_TO_CHANGE_COLOURS = 0.14, 0.24
 # One very bright thing, such as an implant, must not outweigh the levels that are in place.
 _MOST_MISFIT_OF_LEVEL = 0.5
+_SLIGHT_HARM = 0.1
 # What a plain gain is taken to leave at least, and any other change, which fits more by chance.
 _HANDICAPS = 0.04, 0.15
 # From the least training level at -1, through the usual one, to the greatest at 1.
@@ -87,13 +88,16 @@ class Exposure:
         is_saturated = greys >= _SATURATED_SHARE * ceiling
         is_saturated[[LOW, MIDDLE]] = False
         is_open = ~self.is_empty(levels) & (self.contrast > 0)
-        before = self._misfits(greys, is_saturated) * is_open
+        by_level = self._misfits(greys, is_saturated)
+        before = by_level.sum(axis=0) * is_open
         if before.max() <= _MISFITS_TO_CHANGE[0]:
             return None
         exposures, others = list(self._propose_exposures(greys)), list(self._propose_others(greys))
         changes = exposures + others
         moved = (greys * gain + shift for gain, shift in changes)
-        afters = np.array([self._misfits(each, is_saturated) for each in moved])
+        left = np.array([self._misfits(each, is_saturated) for each in moved])
+        # A level that was in place speaks against the change, so real harm to it counts twice.
+        afters = (left + np.maximum(left - by_level - _SLIGHT_HARM, 0)).sum(axis=1)
         afters += np.repeat(_HANDICAPS, [len(exposures), len(others)])[:, None]
         afters *= is_open
 
@@ -117,8 +121,8 @@ class Exposure:
         greys, never = levels.greys, np.zeros(levels.greys.shape, bool)
         gain = _ratio(self.contrast, levels.contrast)
         tried = greys * gain, greys + self.usual[LOW] - greys[LOW]
-        after = min(self._misfits(each, never).mean() for each in tried)
-        before = self._misfits(greys, never).mean()
+        after = min(self._misfits(each, never).sum(axis=0).mean() for each in tried)
+        before = self._misfits(greys, never).sum(axis=0).mean()
         is_far = before > _LEAST_MISFIT_TO_REFUSE and not self.is_empty(levels).any()
         return bool(is_far and after < _MOST_SHARE_TO_REFUSE * before)
 
@@ -143,10 +147,10 @@ class Exposure:
             yield Change(stretch, self.usual[HIGH] - greys[HIGH] * stretch)
 
     def _misfits(self, greys: Array, is_saturated: Array) -> Array:
-        """Return for each channel how far its levels lie outside their ranges."""
+        """Return how far each level of each channel lies outside its range."""
         distances = np.abs(greys - greys.clip(self.least, self.most)) * ~is_saturated
         distances = np.minimum(distances, _MOST_MISFIT_OF_LEVEL * self.contrast)
-        return _ratio(distances.sum(axis=0), self.contrast, 0)
+        return _ratio(distances, self.contrast, 0)
 
     def pack(self) -> State:
         return dict(vars(self))
