@@ -37,8 +37,8 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         The number of trees.
     leaf_smoothing : "auto" or float, default="auto"
         "auto" grows a few pilot trees, and smooths the leaves as far as that helps on rows which
-        they did not see. It helps where labels are noisy. It stays at 2, or under a quarter of the
-        smallest class of five rows or more, as one tree draws it.
+        they did not see. It helps where labels are noisy. It stays at 1, or under a quarter of any
+        rare class of five rows or more, as one tree draws it.
     min_samples_split : "auto", int or float, default="auto"
         "auto" is twice the leaf smoothing that the pilot trees chose, since smoothing would undo
         the splits of smaller nodes. Otherwise it is 2.
@@ -237,6 +237,7 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
+        vars(self).setdefault("_doubt", None)
         power = self.probability_power_ = get(state, "probability_power", float)
         greatest = GREATEST_POWER if self.n_outputs_ == 1 else 1
         require(1 <= power <= greatest, "its probability_power is out of range")

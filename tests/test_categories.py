@@ -97,6 +97,24 @@ def test_digits_as_text_are_codes_unless_their_order_matters(regressor, n_values
     assert as_numbers.predict(between) == pytest.approx(60, abs=0.1 * n_values + 1)
 
 
+@pytest.mark.parametrize(
+    "codes",
+    [["3.1", "3.10", "3.2"], ["1", "None", "NA"], ["2008-09", "2009-10", "2010-11"]],
+)
+def test_a_few_codes_that_look_like_numbers_or_dates_stay_apart(codes):
+    X, y = pd.DataFrame({"code": codes * 50}), [0, 100, 200] * 50
+    model = NeuralDecisionForestRegressor(random_state=0).fit(X, y)
+    predicted = model.predict(pd.DataFrame({"code": [*codes, "V45.81"]}))
+    assert_allclose(predicted, [0, 100, 200, 100], atol=1)
+
+
+def test_a_few_categories_that_lie_in_single_groups_are_learned(rng):
+    plants = np.repeat([0, 0, 1, 2], 100)
+    X, y = pd.DataFrame({"plant": pd.Categorical(plants)}), rng.normal(10 * plants)
+    model = NeuralDecisionBoostingRegressor(random_state=0)
+    assert model.fit(X, y, groups=np.arange(400) // 100).score(X, y) > 0.85
+
+
 def test_a_statistic_reads_neither_its_fold_nor_the_hidden_rows(rng):
     levels, folds = rng.integers(40, size=300, dtype="i4"), rng.integers(6, size=300, dtype="u1")
     weights, targets = rng.uniform(0.5, 2, 300).astype("f4"), rng.normal(size=(300, 2)).astype("f4")

@@ -57,6 +57,32 @@ def test_no_class_is_ruled_out_even_where_classes_separate(classifier):
     assert probabilities[np.arange(60), y].min() > 0.8
 
 
+@pytest.mark.parametrize("n_rows", [30, 100])
+def test_random_labels_of_many_classes_get_even_probabilities(n_rows, rng):
+    losses = []
+    for seed in range(4):
+        X, y = rng.normal(size=(n_rows + 500, 4)), np.arange(n_rows + 500) % 5
+        model = NeuralDecisionForestClassifier(random_state=seed).fit(X[:n_rows], y[:n_rows])
+        losses.append(log_loss(y[n_rows:], model.predict_proba(X[n_rows:])))
+    assert np.mean(losses) < (1 + 2.5 / n_rows) * np.log(5)
+
+
+@pytest.mark.parametrize("decimals", [1, 6])
+def test_oversampled_rows_do_not_vouch_for_each_other(decimals, rng):
+    X, y = rng.normal(size=(600, 5)).round(decimals), np.arange(600) < 60
+    rows = np.append(rng.integers(60, size=480), np.arange(600))
+    model = NeuralDecisionBoostingClassifier(random_state=0).fit(X[rows], y[rows])
+    assert np.mean(model.oob_decision_function_.argmax(axis=1) == y[rows]) < 0.65
+
+
+def test_a_forest_keeps_a_marked_class_of_five_rows_among_noisy_labels(rng):
+    X = rng.normal(size=(1500, 4))
+    X[:, 3] = np.arange(1500) < 5
+    y = np.where(X[:, 3], 2, rng.normal(X[:, 0]) > 0)
+    model = NeuralDecisionForestClassifier(random_state=0).fit(X, y)
+    assert np.mean(model.predict(np.c_[X[:, :3], np.ones(1500)]) == 2) > 0.8
+
+
 @both_classifiers
 def test_a_class_of_five_rows_that_a_column_marks(classifier, rng):
     X = rng.normal(size=(2000, 5))

@@ -54,6 +54,15 @@ def test_equal_rows_are_observations(regressor, n_copies, kind, rng):
 
 
 @both_regressors
+@pytest.mark.parametrize(("n_products", "n_sales"), [(30, 3), (50, 20), (100, 8)])
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_products_that_numbers_describe(regressor, n_products, n_sales, n_columns, rng):
+    X = np.c_[np.arange(n_products), rng.uniform(size=(n_products, 2))][:, :n_columns]
+    X, prices = X.repeat(n_sales, axis=0), rng.uniform(1, 50, n_products).repeat(n_sales)
+    assert regressor(random_state=0).fit(X, prices).score(X, prices) > 0.9
+
+
+@both_regressors
 @pytest.mark.parametrize("usual", [np.nan, 0])
 def test_rows_that_lack_a_measurement_are_no_copies_of_each_other(regressor, usual, rng):
     towns, lacks = rng.integers(12, size=900), rng.random(900) < 0.3

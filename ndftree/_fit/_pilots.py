@@ -36,7 +36,8 @@ _SMOOTHINGS = (0.0, 2.0, 8.0, 32.0, 128.0)
 _VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0, 32768.0)
 _ROWS_PER_SLIGHT_SMOOTHING = 1000
 _MOST_UNSPLIT_VALUES = 48
-_SHARE_OF_SMALLEST_CLASS = 0.25
+_SHARE_OF_SMALLEST_CLASS, _RARE_SHARE_OF_LARGEST_CLASS = 0.25, 0.25
+_MOST_UNSPLIT_FOR_RARE_CLASS = 16
 
 # Beyond plenty of rows, a tree draws the geometric mean of that number and of all.
 _PLENTY_OF_ROWS, _PLENTY_OF_NOISY_ROWS, _NOISY_SMOOTHING = 10_000, 2_000, 8
@@ -98,16 +99,24 @@ def choose_smoothing(
 
     If pilots of classes grew, also return their votes under that smoothing.
     """
+    chosen: dict[str, Any] = {}
     votes = None
     if len(targets) < 2 * _N_FOLDS:
         smoothing = least_split = 0.0
     elif targets.ndim == 1:
         smoothing, votes = _smooth_classes(job, sampler, seed, n_threads)
         least_split = 2 * smoothing
+        if smoothing == _most_smoothing(sampler) < _MOST_UNSPLIT_FOR_RARE_CLASS / 2:
+            # Unsplit nodes must do the smoothing. And a node that always reads the strongest
+            # column scatters the rare class before it tries the column that marks it.
+            least_split = _MOST_UNSPLIT_FOR_RARE_CLASS
+            half = max(len(job.source.varying_features()) // 2, 1)
+            chosen["max_features"] = min(job.settings["max_features"], half)
     else:
         smoothing = _smooth_values(job, sampler, targets, seed, n_threads)
         least_split = max(min(smoothing / 2, _MOST_UNSPLIT_VALUES), least_split_of(targets))
-    return {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(least_split))}, votes
+    chosen |= {"leaf_smoothing": smoothing, "min_samples_split": max(2, round(least_split))}
+    return chosen, votes
 
 
 def _weigh_smoothings(smoothings: list[float], losses: Array) -> float:
@@ -123,7 +132,7 @@ def _smooth_classes(
     job: GrowthJob, sampler: Sampler, seed: int, n_threads: int
 ) -> tuple[float, Votes]:
     turns = _grow_in_turns(job, sampler, seed, n_threads, _MOST_ROWS)
-    most = max(_most_smoothing(sampler), _SMOOTHINGS[1])
+    most = _most_smoothing(sampler)
 
     def smoothed(pilots: Pilots, smoothing: float) -> list[Tree]:
         if not smoothing:
@@ -165,14 +174,16 @@ def _measure_regrets(losses: Array) -> Array:
 
 
 def _most_smoothing(sampler: Sampler) -> float:
-    """More would erase the smallest class from a tree, and the pilots' mean loss would hide it."""
+    """More would erase a rare class from a tree, and the pilots' mean loss would hide that."""
     labels, weights = sampler.samples["label"], sampler.samples["weight"]
     counts = np.bincount(labels)
-    sizes = np.minimum(counts, np.bincount(labels, weights))[counts >= LEAST_LEARNABLE_ROWS]
-    drawn_share = (sampler.n_drawn or len(labels)) / len(labels)
+    sizes = np.minimum(counts, np.bincount(labels, weights))
+    is_rare = sizes < _RARE_SHARE_OF_LARGEST_CLASS * sizes.max()
+    smallest = float(sizes[is_rare & (counts >= LEAST_LEARNABLE_ROWS)].min(initial=len(labels)))
     if sampler.balances_draw:
-        return _SHARE_OF_SMALLEST_CLASS * drawn_share * len(labels) / len(sampler.strata)
-    return _SHARE_OF_SMALLEST_CLASS * drawn_share * float(sizes.min(initial=len(labels)))
+        smallest = len(labels) / len(sampler.strata)
+    drawn_share = (sampler.n_drawn or len(labels)) / len(labels)
+    return max(_SHARE_OF_SMALLEST_CLASS * drawn_share * smallest, 1)
 
 
 def forest_losses(trees: list[Tree], source: FeatureSource, held: Array, n_threads: int) -> Array:

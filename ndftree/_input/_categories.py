@@ -21,6 +21,8 @@ Category: TypeAlias = str | int | float
 ROUNDED_BELOW = 1e4
 # With fewer, a model's file would give away a row's target to anyone who knows its value.
 LEAST_ROWS_TO_NAME = 3
+# So many rare values show what a new one is like.
+LEAST_RARE_VALUES_TO_LEARN = 20
 # Any run of these is one space: Unicode's white space, and two characters without width.
 SPACES = re.compile(r"[\s\u200b\ufeff]+")
 
@@ -158,13 +160,18 @@ def fit_vocabulary(column: Coded, groups: Array | None) -> tuple[Vocabulary, int
 
 
 def may_be_named(codes: Array, n_codes: int, groups: Array | None) -> Array:
-    """Mark the codes with enough rows. One that a single group has tells nothing of a new group."""
+    """Mark the codes with enough rows.
+
+    Many that each lie in a single group are the groups' names, which tell nothing of a new group.
+    """
     is_common = np.bincount(codes, minlength=n_codes) >= LEAST_ROWS_TO_NAME
     if groups is None:
         return is_common
     any_group = np.zeros(n_codes, groups.dtype)
     any_group[codes] = groups
-    return is_common & (np.bincount(codes, groups != any_group[codes], n_codes) > 0)
+    is_shared = np.bincount(codes, groups != any_group[codes], n_codes) > 0
+    are_names = np.count_nonzero(is_common & ~is_shared) >= LEAST_RARE_VALUES_TO_LEARN
+    return is_common & is_shared if are_names else is_common
 
 
 def _without_point(text: str) -> str:

@@ -1,8 +1,9 @@
-"""Tells codes from quantities, where a column of text holds only digits.
+"""Tells codes from the quantities and dates that they look like, in a column of text.
 
 ``astype(str)`` is how many users say that numbers are codes, such as those of shops. But a file
 read with ``dtype=str`` gives ages in the same form. The targets show which it is: only for a
-quantity are the rows of neighbouring values alike.
+quantity are the rows of neighbouring values alike. Any other text is a code if it has only a few
+values, such as the versions 3.1 and 3.10, since a model then learns each.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from ._categories import LEAST_ROWS_TO_NAME
 from ._columns import Coded
 from ._statistics import Targets
 
+_MOST_FEW_VALUES, _LEAST_REPEATS = 8, 10
 # With fewer of its rows in categories that can be named, a column teaches more as numbers.
 _LEAST_NAMED_SHARE = 0.25
 # The standard errors by which neighbours must be alike, and the least share of the likeness of
@@ -19,10 +21,13 @@ _LEAST_EVIDENCE, _LEAST_LIKENESS = 2, 0.5
 
 
 def holds_codes(column: Coded, targets: Targets) -> bool:
-    """Return whether a column is digits whose values repeat, in no order that matters."""
-    if not all(isinstance(value, str) and value.isdecimal() for value in column.values):
+    """Return whether a column's values repeat, in no order that matters."""
+    if not all(isinstance(value, str) for value in column.values):
         return False
     counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
+    if not all(value.isdecimal() for value in column.values):
+        used = counts[counts > 0]
+        return 0 < len(used) <= _MOST_FEW_VALUES and bool(np.median(used) >= _LEAST_REPEATS)
     if counts[counts >= LEAST_ROWS_TO_NAME].sum() <= _LEAST_NAMED_SHARE * counts.sum():
         return False
     order = np.argsort([float(value) for value in column.values], kind="stable")

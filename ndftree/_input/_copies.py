@@ -1,8 +1,8 @@
 """Finds the copies of a row that are no observations of their own.
 
 Equal rows usually are: a product is sold again at its price, and new rows will repeat the old ones
-too. But rows that agree in a fine measurement, or that all stand twice, were copied by a join or by
-oversampling. One would then vouch for another among the held-out rows, so they become one row.
+too. But detailed rows that agree were copied, by a join or by oversampling. One would then vouch
+for another among the held-out rows, so they become one row.
 """
 
 from collections.abc import Iterator
@@ -21,8 +21,11 @@ from ._table import Table
 
 _CELLS_PER_BLOCK = 2**18
 _MOST_JUDGED_ROWS, _MOST_JUDGED_COLUMNS, _MOST_MEASUREMENTS = 1000, 200, 4
-# Where nearly every row has a copy, chance would give one to at most this share of them.
-_MOST_SINGLE_SHARE, _MOST_SHARE_BY_CHANCE = 0.1, 0.01
+# Rows are detailed if chance would give a twin to at most this share of them.
+_MOST_SHARE_BY_CHANCE, _LEAST_DISTINCT_ROWS = 0.05, 50
+# A whole table was copied if nearly every row stands a few times.
+_MOST_SINGLE_SHARE, _MOST_COPIES_OF_TABLE = 0.1, 4
+_LEAST_OVERSAMPLED_SHARE = 0.25
 
 
 def merge_copies(
@@ -36,7 +39,9 @@ def merge_copies(
     every = np.arange(len(originals))
     if (originals == every).all():
         return None
-    originals = np.where(_mark_copied(table, kinds, originals)[originals], originals, every)
+    originals = np.where(
+        _mark_copied(table, kinds, targets, originals)[originals], originals, every
+    )
     is_kept = originals == every
     return None if is_kept.all() else (every[is_kept], (is_kept.cumsum() - 1)[originals])
 
@@ -58,7 +63,7 @@ def _find_originals(table: Table, kinds: Array, values: Array, keys: Array | Non
     return originals
 
 
-def _mark_copied(table: Table, kinds: Array, originals: Array) -> Array:
+def _mark_copied(table: Table, kinds: Array, targets: Array, originals: Array) -> Array:
     """Mark the original rows that are too detailed to have been observed again."""
     distinct, n_copies = np.unique(originals, return_counts=True)
     sample = table.take(distinct[:: -(-len(distinct) // _MOST_JUDGED_ROWS)])
@@ -74,13 +79,27 @@ def _mark_copied(table: Table, kinds: Array, originals: Array) -> Array:
         elif 2 * np.count_nonzero(counts) > n_rows:
             return is_copied  # each row describes a thing with a name, which can occur again
         chance_of_twin *= float(counts @ counts) / n_rows**2
-    if np.mean(n_copies == 1) <= _MOST_SINGLE_SHARE and chance_of_twin <= _MOST_SHARE_BY_CHANCE:
+    if chance_of_twin > _MOST_SHARE_BY_CHANCE or len(distinct) < _LEAST_DISTINCT_ROWS:
+        return is_copied
+    if targets.ndim == 1 and _is_oversampled(targets[distinct], n_copies):
+        return ~is_copied
+    if np.median(n_copies) > _MOST_COPIES_OF_TABLE:
+        return is_copied  # a catalogue, of which each item was observed many times
+    if np.mean(n_copies == 1) <= _MOST_SINGLE_SHARE:
         return ~is_copied
     repeated = distinct[n_copies > 1]
     rows = table.take(repeated)
     for column in measurements[:_MOST_MEASUREMENTS]:
         is_copied[repeated] |= _are_measured(as_coded(rows.column(column)))
     return is_copied
+
+
+def _is_oversampled(labels: Array, n_copies: Array) -> bool:
+    """Whether the rows of one class hardly ever repeat, while those of another often do."""
+    counts = np.bincount(labels)
+    shares = np.bincount(labels, n_copies > 1) / np.maximum(counts, 1)
+    is_single = (counts >= _LEAST_DISTINCT_ROWS / 2) & (shares <= _MOST_SHARE_BY_CHANCE)
+    return bool(is_single.any() and shares.max() >= _LEAST_OVERSAMPLED_SHARE)
 
 
 def _are_measured(column: Coded) -> Array:

@@ -5,6 +5,7 @@ Text is read as a file's is. So the model gets numbers and times, however they w
 
 import datetime
 import re
+import reprlib
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -85,8 +86,8 @@ def _warn_of_ids(table: Table, index: int) -> None:
     if are_nearly_distinct(len(values), n_known) and isinstance(values[0], str | bytes):
         warnings.warn(
             f"{table.describe(index)} is read as categories, though nearly all its values differ, "
-            f"as {values[0]!r:.40} and {values[1]!r:.40} do. So little can be learned from it: "
-            "leave it out, or name it in categorical_features.",
+            f"as {reprlib.repr(values[0])} and {reprlib.repr(values[1])} do. So little can be "
+            "learned from it: leave it out, or name it in categorical_features.",
             stacklevel=5,
         )
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..._format._state import State, get, get_array, require
 from ..._utils._typing import Array
+from .._categories import LEAST_RARE_VALUES_TO_LEARN
 from .._statistics import LearnedFeatures, Statistic, Targets, fit_statistic, measure_settledness
 from .._table import Table
 from ._base import Block, Levels
@@ -24,7 +25,6 @@ from ._base import Block, Levels
 MOST_NARROW_LEVELS = 30
 # So few levels seldom lie close in their statistics, and need no rank to tell them apart.
 _MOST_UNRANKED_LEVELS = 4
-_LEAST_RARE_VALUES_TO_LEARN = 20
 # A stand-in has at least this share of the commonest level's rows.
 _LEAST_SHARE_TO_STAND_IN = 0.25
 
@@ -117,7 +117,7 @@ def describe_levels(
     With a `most_one_hot` of 0, even a few levels get a count and statistics.
     """
     unknown, counts = n_levels - 1, np.bincount(levels, minlength=n_levels)
-    learns_unknown = n_rare_values >= _LEAST_RARE_VALUES_TO_LEARN or n_levels == 1
+    learns_unknown = n_rare_values >= LEAST_RARE_VALUES_TO_LEARN or n_levels == 1
     n_learned = n_levels - (not learns_unknown)
 
     statistic, n_counted = None, 0

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ..._utils._typing import Array
 from .._categories import LEAST_ROWS_TO_NAME
-from ._cells import Cells, distinct, extract, matches
+from ._cells import MANY_VALUES, Cells, distinct, extract, matches
 
 # Stands for a unit that a model does not know, so that any will do.
 UNSTATED = "?"
@@ -136,13 +136,18 @@ class Numbers:
         return bool(is_boolean.any()) and self.cells.are_mostly(is_boolean)
 
     def are_codes(self) -> bool:
-        """Whether they are whole numbers, of which two differ only in their leading zeros."""
+        """Whether two values differ only in their zeros, as 01 and 1 or 3.1 and 3.10 do."""
         cells = self.cells
-        if not pc.any(pc.match_substring_regex(cells.column, r"^\s*0\d")).as_py():
+        if pc.any(pc.match_substring_regex(cells.column, r"^\s*0\d")).as_py():
+            texts = cells.texts.filter(cells.is_known).unique()
+            is_whole = cells.are_all(cells.matches(r"\d+"))
+            return is_whole and len(pc.ascii_ltrim(texts, "0").unique()) < len(texts)
+        # A column of many numbers may just be written unevenly.
+        if len(cells.column.slice(0, 20 * MANY_VALUES).unique()) >= MANY_VALUES or cells.are_varied:
             return False
         texts = cells.texts.filter(cells.is_known).unique()
-        is_whole = cells.are_all(cells.matches(r"\d+"))
-        return is_whole and len(pc.ascii_ltrim(texts, "0").unique()) < len(texts)
+        have_points = cells.are_all(cells.matches(r"\d+\.\d+"))
+        return have_points and len(pc.ascii_rtrim(texts, "0").unique()) < len(texts)
 
     def count_evidence(self, decimal: str) -> int:
         """Count the texts that are numbers with this decimal mark alone."""
