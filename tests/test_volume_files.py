@@ -22,7 +22,7 @@ from ndftree.io import read_volume, write_volume
 from ndftree.io._stacks import _planes
 from ndftree.io._volumes import states_volume
 
-h5py, nibabel, zarr = map(pytest.importorskip, ["h5py", "nibabel", "zarr"])
+h5py, nibabel, zarr, _ = map(pytest.importorskip, ["h5py", "nibabel", "zarr", "ngff_zarr"])
 
 SPACING = (2.0, 0.5, 0.5)
 _FLOATS, MASK = phantom((6, 20, 24), spacing=SPACING, noise=0.1)
@@ -128,7 +128,7 @@ def test_each_format_gives_the_same_volume_and_takes_results_back(name, n_slices
         written = read_volume(path)
         assert_array_equal(written, result)
         assert (written.spacing, written.unit) == (pytest.approx(volume.spacing), volume.unit)
-        assert_allclose(written.locate(np.ones((3, 1))), volume.locate(np.ones((3, 1))))
+        assert_allclose(*(one.geometry.locate(np.ones((3, 1))) for one in (written, volume)))
 
 
 @pytest.mark.parametrize("name", [name for name in EVERY if "pages" not in name != "appended.tif"])
@@ -385,7 +385,7 @@ def test_slices_without_an_order_or_with_a_gap(model, tmp_path):
         read_volume(tmp_path / "a")
     assert "spatial_ndim=2" in fail("predict", model, tmp_path / "a/preview.png", "-o", tmp_path)
     (tmp_path / "a/preview.png").unlink()
-    with pytest.warns(UserWarning, match=r"missing after .*slice8\.png"):
+    with pytest.raises(ValueError, match=r"missing after .*slice8\.png"):
         read_volume(tmp_path / "a")
     save_hdf5(tmp_path / "a/shares.h5", VOLUME)
     assert "5 flat images" in fail("predict", model, tmp_path / "a", "-o", tmp_path / "out")

@@ -14,7 +14,7 @@ tools/windows_wheel.sh --outdir "$work/wheel" -Cinstall-args=--tags=runtime,pyth
 if [ ! -d "$work/python/Lib/site-packages/sklearn" ]; then
   # pip reads the markers for Linux, so colorama and tzdata must be named.
   "${install[@]}" "$work"/wheel/*.whl colorama tzdata \
-    h5py hypothesis nibabel openpyxl polars pytest scikit-image zarr
+    h5py hypothesis ngff-zarr nibabel openpyxl polars pydicom pytest scikit-image zarr
 fi
 "${install[@]}" --upgrade --no-deps "$work"/wheel/*.whl
 python-zig cc -target x86_64-windows-gnu -shared -O2 -s tools/wine_random.c \

@@ -1,7 +1,6 @@
 """Labels files of images or volumes, and writes the results to one folder."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,7 +20,6 @@ from ..io._images import SUFFIXES
 from ..io._masks import Convention
 from ..io._stacks._hdf5 import holding_file
 from ..io._stacks._numpy import Scratch
-from ..io._stacks._stack import Volume
 from ..io._table_writing import write_table
 from ..io._volumes import is_container, list_inputs, open_stack, stem_of
 from ..io._writing import mask_suffix, narrowest_type, write_mask
@@ -66,11 +64,11 @@ class Batch:
         return convention_of(self.model) or Convention("grey")
 
     def _stem(self, path: Path) -> str:
-        return stem_of(path) if reads_stack(path, self.data, self._ndim) else path.stem
+        return stem_of(path) if reads_stack(path, self.data, self.model, self._ndim) else path.stem
 
     def _plan(self, path: Path) -> _Job:
         stem = self._stem(path)
-        if reads_stack(path, self.data, self._ndim):
+        if reads_stack(path, self.data, self.model, self._ndim):
             stack = open_stack(path, self.data.max_image_pixels)
             suffix = shares_suffix = stack.suffix
             label = self._label_stack
@@ -161,11 +159,7 @@ class Batch:
             IMAGE_RESULT.stamp(job.outputs["probabilities"])
         else:
             labels = model.predict(image)
-        located = None
-        if self.with_objects:
-            with suppress(FileError):  # only some formats state a scale
-                located = open_stack(job.path, self.data.max_image_pixels).frames(2)[0]
-        self._write_extras(job, [image], [labels], located)
+        self._write_extras(job, [image], [labels])
         write_mask(labels, job.outputs["mask"], job.path, model.classes_, self._convention)
         IMAGE_RESULT.stamp(job.outputs["mask"])
 
@@ -184,7 +178,10 @@ class Batch:
         _remove(hidden.values())
 
     def _label_frames(self, job: _Job, hidden: dict[str, Path], report: Report) -> None:
-        frames, classes = open_frames(job.path, self.data, self._ndim), self.model.classes_
+        frames, classes = (
+            open_frames(job.path, self.data, self.model, self._ndim),
+            self.model.classes_,
+        )
         stack = frames[0].stack
         flat = (0,) * (3 - self._ndim)
 
@@ -210,16 +207,14 @@ class Batch:
         list(each)
         for mask, shares in zip(masks, outs, strict=True) if self.with_probabilities else ():
             _write_likeliest(shares, classes, mask)
-        self._write_extras(job, frames, masks, frames[0])
+        self._write_extras(job, frames, masks)
         for kind, (whole, _) in reversed(results.items()):
             stack.write(job.outputs[kind], whole.map())
             IMAGE_RESULT.stamp(job.outputs[kind])
 
-    def _write_extras(
-        self, job: _Job, images: Sequence[Any], masks: Sequence[Any], located: Volume | None
-    ) -> None:
+    def _write_extras(self, job: _Job, images: Sequence[Any], masks: Sequence[Any]) -> None:
         if self.with_objects:
-            blocks = tabulate_objects(self.model, images, masks, located, class_names(self.model))
+            blocks = tabulate_objects(self.model, images, masks, class_names(self.model))
             write_table(blocks, job.outputs["objects"])
             IMAGE_RESULT.stamp(job.outputs["objects"])
         if self.with_overlays:

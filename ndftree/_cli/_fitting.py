@@ -124,7 +124,7 @@ class Fit:
         model.set_params(ignore_label=samples.ignore_label, max_classes=limit)
         with about(data.masks or data.path):
             _images.summarise(samples, data, model.max_classes, self.quiet)
-        notes = {"masks": samples.convention.pack()}
+        notes = {"masks": samples.convention.pack(), **_images.remember_axes(data, samples)}
         samples, held = self._split(samples)
         with about(data.path):
             model.fit(samples.X, samples.y)

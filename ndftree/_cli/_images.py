@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .._format._state import reading
+from .._format._state import get, reading
 from .._image._class_counts import count_classes
-from .._image._spacing import Spacing, check_same_place
+from .._image._geometry import check_same_place
+from .._image._spacing import Spacing
 from .._utils._progress import progress_bar
 from .._utils._windows import describe_mismatch
 from .._view import view_of
@@ -22,7 +23,17 @@ from ..io._errors import FileError
 from ..io._masks import Convention
 from ..io._pairing import check_sizes, pair_by_name
 from ..io._stacks._slices import Slices
-from ..io._volumes import Frames, is_stack, list_inputs, open_stack, states_volume, stem_of
+from ..io._stacks._stack import Stack
+from ..io._volumes import (
+    Frames,
+    is_container,
+    is_stack,
+    list_inputs,
+    open_stack,
+    peek,
+    states_volume,
+    stem_of,
+)
 from ._messages import about, tell
 from ._options import Data, refuse_options
 
@@ -81,9 +92,32 @@ def open_images(paths: list[Path], data: Data, model: Any) -> ImageFiles:
     return files
 
 
-def open_frames(path: Path, data: Data, ndim: int) -> Frames:
+def remember_axes(data: Data, pairs: Pairs) -> dict[str, Any]:
+    """Return a model's note of what `--axes` said, for each layout of its training files."""
+    if data.axes is None:
+        return {}
+    paths = {image.stack.path for image in pairs.X}
+    layouts = sorted({open_stack(path, data.max_image_pixels).layout for path in paths})
+    return {"axes": dict.fromkeys(layouts, data.axes.upper())}
+
+
+def _remembered_axes(model: Any) -> dict[str, str]:
+    if model is None or "axes" not in model._notes:
+        return {}
+    with reading("The model's file"):
+        axes = get(model._notes, "axes", dict)
+        return {layout: get(axes, layout, str) for layout in axes}
+
+
+def _choose_axes(stack: Stack, data: Data, model: Any) -> str | None:
+    """Without `--axes`, a file like the model's training files is read as those were."""
+    return data.axes or _remembered_axes(model).get(stack.layout)
+
+
+def open_frames(path: Path, data: Data, model: Any, ndim: int) -> Frames:
     stack = open_stack(path, data.max_image_pixels)
-    return Frames((stack.with_axes(data.axes) if data.axes else stack).frames(ndim))
+    axes = _choose_axes(stack, data, model)
+    return Frames((stack.with_axes(axes) if axes else stack).frames(ndim))
 
 
 def count_stated_axes(data: Data) -> int:
@@ -104,16 +138,28 @@ def _find_masks(data: Data, paths: list[Path], masks: Path, ndim: int) -> list[P
     return others
 
 
-def _read_frames(data: Data, paths: list[Path], masks: list[Path], like: Any, ndim: int) -> Pairs:
+def _open_masks(data: Data, paths: list[Path], like: Any) -> tuple[list[Stack], Convention]:
     limit = data.max_image_pixels
-    stacks = [open_stack(own, limit) for own in masks]
-    slices = [one for own in stacks if isinstance(own, Slices) for one in own.files.paths]
+    stacks = [open_stack(path, limit) for path in paths]
+    slices = [path for stack in stacks if isinstance(stack, Slices) for path in stack.files.paths]
     convention = MaskFiles(slices, like=like, max_image_pixels=limit)._convention
+    return [
+        stack.with_convention(convention) if isinstance(stack, Slices) else stack.as_mask()
+        for stack in stacks
+    ], convention
+
+
+def _read_frames(data: Data, paths: list[Path], masks: list[Path], model: Any, ndim: int) -> Pairs:
+    stacks, convention = _open_masks(data, masks, model and convention_of(model))
     X, y = Frames(), Frames()
     for path, other, stack in zip(paths, masks, stacks, strict=True):
-        frames, stack = open_frames(path, data, ndim), stack.as_mask(convention)
-        if data.axes and type(stack) is type(frames[0].stack):
-            stack = stack.with_axes(data.axes)
+        opened = open_stack(path, data.max_image_pixels)
+        axes = _choose_axes(opened, data, model)
+        frames = (opened.with_axes(axes) if axes else opened).frames(ndim)
+        # What was said of an image holds for a mask of its format, unless only that names its axes.
+        if axes and type(stack) is type(opened) and stack.is_unnamed == opened.is_unnamed:
+            stack = stack.with_axes(axes)
+        stack = stack.with_axes_of(frames[0].stack)
         image, *_ = frames
         mask, *_ = labelled = stack.frames(ndim)
         if len(frames) != len(labelled):
@@ -137,8 +183,8 @@ def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
         raise FileError(f"{data.path} needs --masks to name the folder of its masks.")
     ndim, like = len(model.spacing_) if model else ndim, model and convention_of(model)
     paths = list_inputs(data.path, ndim)
-    if reads_stack(paths[0], data, ndim):
-        pairs = _read_frames(data, paths, _find_masks(data, paths, data.masks, ndim), like, ndim)
+    if reads_stack(paths[0], data, model, ndim) and not _has_picture_masks(data, paths[0], ndim):
+        pairs = _read_frames(data, paths, _find_masks(data, paths, data.masks, ndim), model, ndim)
     else:
         images, masks = pair_files(data.path, data.masks)
         check_sizes(images, masks)
@@ -150,8 +196,19 @@ def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
         return replace(pairs, ignore_label=pairs.convention.label_of(data.ignore))
 
 
-def reads_stack(path: Path, data: Data, ndim: int) -> bool:
-    return ndim == 3 or data.axes is not None or is_stack(path)
+def _has_picture_masks(data: Data, first: Path, ndim: int) -> bool:
+    """Whether flat images in containers, such as OME-Zarr, have masks such as PNG files."""
+    if ndim == 3 or data.axes or data.masks is None or not is_container(first):
+        return False
+    mask = list_inputs(data.masks, ndim)[0]
+    return not is_container(mask) and peek(mask) is None
+
+
+def reads_stack(path: Path, data: Data, model: Any, ndim: int) -> bool:
+    if ndim == 3 or data.axes is not None or is_stack(path):
+        return True
+    layouts = _remembered_axes(model)
+    return bool(layouts and (stack := peek(path)) and stack.layout in layouts)
 
 
 def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool) -> None:
@@ -170,8 +227,8 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
     n_channels = math.prod(first.shape[pairs.ndim :])
     title = f"{data.path}: {len(shapes):,} {kind}(s), {n_channels} channel(s) of {first.dtype}"
     lines = [["sizes", some_of(sizes, 4)]]
-    if pairs.ndim == 3:
-        lines.append(["spacing in Z, Y, X", str(Spacing.stated_by(first) or "not stated")])
+    axes = ", ".join("ZYX"[-pairs.ndim :])
+    lines.append([f"spacing in {axes}", str(Spacing.stated_by(first) or "not stated")])
     tell(title, [*lines, ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"]])
     named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
     named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()

@@ -1,33 +1,33 @@
 """The table of connected objects that `predict --objects` writes."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._image._geometry import Geometry
 from .._image._objects import measure_objects
-from ..io._stacks._stack import Volume
+
+
+def _choose_geometry(image: Any, model: Any) -> tuple[Geometry, str]:
+    """Return the file's geometry and unit, or the model's spacing if the file states none."""
+    if getattr(image, "spacing", None):
+        return image.geometry, image.unit
+    axes = "ZYX"[-len(model.spacing_) :]
+    geometry = Geometry(axes, dict(zip(axes, model.spacing_, strict=True)))
+    return geometry, "pixel" if set(model.spacing_) == {1} else ""
 
 
 def tabulate_objects(
-    model: Any,
-    images: Sequence[Any],
-    masks: Sequence[Any],
-    located: Volume | None,
-    names: Mapping[Any, str],
+    model: Any, images: Sequence[Any], masks: Sequence[Any], names: Mapping[Any, str]
 ) -> Iterator[dict[str, Any]]:
-    """Yield each frame's rows. If `located` does not know the spacing, it is the model's."""
+    """Yield each frame's rows."""
     ndim = len(model.spacing_)
-    spacing, unit = model.spacing_, "pixel" if set(model.spacing_) == {1} else ""
-    if located and located.spacing:
-        spacing, unit = located.spacing, located.unit
     for frame, (image, mask) in enumerate(zip(images, masks, strict=True)):
+        geometry, unit = _choose_geometry(image, model)
         found = measure_objects(mask, image, model.classes_)
         count, means = len(found.labels), found.intensities
-        places = (found.centroids.T * spacing).T
-        if located and located.spacing:
-            places = located.locate(found.centroids)
+        places = geometry.locate(found.centroids)
         titles = (
             ["mean_intensity"]
             if len(means) == 1
@@ -35,11 +35,11 @@ def tabulate_objects(
         )
         yield {
             **({"frame": np.full(count, frame)} if len(images) > 1 else {}),
-            "class": np.array([names[own] for own in found.labels.tolist()], object),
+            "class": np.array([names[label] for label in found.labels.tolist()], object),
             "object": np.arange(count) - np.searchsorted(found.labels, found.labels) + 1,
             "pixels" if ndim == 2 else "voxels": found.sizes,
-            "area" if ndim == 2 else "volume": found.sizes * math.prod(spacing),
-            **{f"centroid_{a}": own for a, own in zip("zyx"[-ndim:], places, strict=True)},
+            "area" if ndim == 2 else "volume": found.sizes * geometry.pixel_size(ndim),
+            **{f"centroid_{a}": place for a, place in zip("zyx"[-ndim:], places, strict=True)},
             "unit": np.full(count, unit, object),
             **dict(zip(titles, means, strict=True)),
         }

@@ -116,7 +116,9 @@ reading = _together(
     click.option("--date-format", metavar="FORM", help="How dates are written, such as %d/%m/%Y."),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number from 1."),
     click.option(
-        "--axes", metavar="ORDER", help="A volume's axes, such as CZYX, if it lacks them."
+        "--axes",
+        metavar="ORDER",
+        help="A volume's axes, such as CZYX, if it lacks them. A model remembers them.",
     ),
     _limit("--max-columns", MAX_COLUMNS, "The limit on a table's columns."),
     _limit("--max-image-pixels", MAX_IMAGE_PIXELS, "The limit on one image's pixels."),

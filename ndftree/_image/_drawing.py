@@ -13,10 +13,11 @@ from .._utils._sequences import Computed, name_of, read_mask
 from .._utils._typing import Array
 from .._utils._windows import describe_mismatch
 from ._class_counts import ClassCounts
+from ._geometry import check_same_place
 from ._intensities import Intensities
 from ._pictures import Picture, read_picture
 from ._resampling import ResampledMask
-from ._spacing import Spacing, check_same_place
+from ._spacing import Spacing
 
 
 def class_shares(totals: Array, balance: float) -> Array:

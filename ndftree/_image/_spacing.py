@@ -14,7 +14,7 @@ from .._utils._windows import Sizes
 
 METRES = {"Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "inch": 0.0254}
 MAX_RATIO = 10**6
-_TOLERANCE, _MOST_SHIFT = 0.1, 0.5
+_TOLERANCE = 0.1
 # Beyond this factor a unit or a size is more likely wrong, and no detail would be left.
 _MOST_ZOOM = 16
 _LEAST_SIDES, _MOST_TILE_RATIO = {2: 64, 3: 4}, 32
@@ -112,27 +112,3 @@ def choose_spacing(given: Sequence[float] | None, image: Any, ndim: int) -> Spac
         return stated
     # A user who overrules the files would not have new images resampled by what those say.
     return spacing
-
-
-def check_same_place(image: Any, mask: Any, names: str) -> None:
-    """Scans are turned by their affines, so a mask with a wrong one would be mirrored unnoticed."""
-    if not (hasattr(image, "spatial_ndim") and hasattr(mask, "spatial_ndim")):  # not from files
-        return
-    first, second = image.affine, mask.affine
-    if first is None or second is None:
-        if image.stack.is_turned or mask.stack.is_turned:
-            raise ValueError(
-                f"Of {names}, only one says how it is turned. Save the mask as NIfTI, with its "
-                "scan's affine."
-            )
-        return
-    corners = (
-        np.pad(np.diag((1, *image.shape[: image.spatial_ndim])[-3:]), [(0, 1), (0, 1)])
-        + np.eye(4)[:, 3:]
-    )
-    shifts = np.linalg.solve(first, (second - first) @ corners)
-    if np.abs(shifts).max() > _MOST_SHIFT:
-        raise ValueError(
-            f"{names} lie up to {np.abs(shifts).max():.3g} voxels apart in space. Save the mask "
-            "with its scan's affine."
-        )

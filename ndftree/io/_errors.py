@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 
 class FileError(ValueError):
@@ -35,6 +37,17 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         raise FileError(f"{path} cannot be read as {kind}: {cause:.200}.") from error
+
+
+def import_extra(name: str, path: Path) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise FileError(
+            f"{path} needs {name}. Install it with: pip install 'ndftree[volumes]'"
+        ) from None
 
 
 def option(name: str) -> str:

@@ -13,22 +13,32 @@ import numpy as np
 from .._utils._typing import Array, PathLike
 from ._errors import FileError
 from ._images import MAX_IMAGE_PIXELS, SUFFIXES, read_raster
+from ._located import locate
 from ._masks import Convention, StoredMask
+from ._stacks._containers import container_format, list_containers
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
+
+
+def is_one_file(paths: Paths) -> bool:
+    """A Zarr image counts as one, though it is a folder."""
+    if not isinstance(paths, str | os.PathLike):
+        return False
+    return Path(paths).is_file() or container_format(Path(paths)) is not None
 
 
 def list_files(paths: Paths) -> list[Path]:
     """Return the image files of a folder in order of name, or the files that are given."""
     if not isinstance(paths, str | os.PathLike):
         return list(map(Path, paths))
-    if Path(paths).is_file():
+    if is_one_file(paths):
         return [Path(paths)]
     found = sorted(
         path
         for path in Path(paths).iterdir()
         if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
     )
+    found = found or list_containers(Path(paths))
     if not found:
         raise FileError(f"{paths} holds no image: no name ends in {', '.join(SUFFIXES)}.")
     return found
@@ -69,8 +79,10 @@ class ImageFiles(Sequence[Any]):
         if self._applies_display_tables:
             raster = replace(raster, is_display_table=False)
         if raster.palette is not None and raster.shows_only_greys():
-            return raster.palette[raster.pixels, slice(3) if self._n_channels == 3 else 0]
-        return raster.image()
+            pixels = raster.palette[raster.pixels, slice(3) if self._n_channels == 3 else 0]
+        else:
+            pixels = raster.image()
+        return locate(pixels, raster.geometry)
 
     @cached_property
     def _n_channels(self) -> int:
@@ -109,7 +121,8 @@ class MaskFiles(ImageFiles):
         self._convention: Convention = getattr(like, "_convention", like) or Convention.of(stored)
 
     def _read(self, path: Path) -> Array:
-        return self._convention.labels(StoredMask.read(path, self.max_image_pixels))
+        mask = StoredMask.read(path, self.max_image_pixels)
+        return locate(self._convention.labels(mask), mask.geometry)
 
     def label_of(self, value: int | str | tuple[int, int, int]) -> int:
         """Return the label of a value, or of a colour such as ``(255, 0, 0)`` or ``"black"``."""

@@ -9,14 +9,19 @@ import numpy as np
 from PIL import Image
 
 from .._utils._typing import Array, PathLike
+from . import _dicom, _tiff
 from ._errors import FileError, decoding
+from ._located import locate
 from ._raster import ORIENTATION_TAG, Header, Raster, rgb_of_inks
+from ._stacks._containers import container_format
 from ._tiff import TIFF_STARTS, read_tiff, read_tiff_header
 
 MAX_IMAGE_PIXELS = 10**9
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jp2", ".j2k", ".webp", ".gif", ".bmp"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".tif", ".tiff", ".npy"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".npy"),
+    *_tiff.SUFFIXES,
+    *_dicom.SUFFIXES,
 )
 _PILLOW_FORMATS = ("PNG", "JPEG", "JPEG2000", "WEBP", "GIF", "BMP", "PPM")
 _NUMPY_START = b"\x93NUMPY"
@@ -89,11 +94,24 @@ def _first_bytes(path: Path) -> bytes:
         return file.read(32)
 
 
+def _open_flat(path: Path, limit: int) -> Any:
+    """Open the one image in a Zarr, NIfTI or HDF5 file. For another format, return None."""
+    kind = container_format(path)
+    if kind is None:
+        return None
+    frames = kind.open(path, limit).frames(2)
+    if len(frames) > 1:
+        raise FileError(f"{path} is a series of {len(frames)} time points, not one image.")
+    return frames[0]
+
+
 def read_header(path: Path) -> Header:
     with decoding(path, "an image"):
+        if (frame := _open_flat(path, MAX_IMAGE_PIXELS)) is not None:
+            return Header(*frame.shape[:2])
         start = _first_bytes(path)
-        if start.startswith(_NUMPY_START):
-            return Header(*read_raster(path, MAX_IMAGE_PIXELS).pixels.shape[:2])  # only mapped
+        if start.startswith(_NUMPY_START) or _dicom.is_dicom(path):
+            return Header(*read_raster(path, MAX_IMAGE_PIXELS).pixels.shape[:2])
         if start.startswith(TIFF_STARTS):
             return read_tiff_header(path)
         with _open_with_pillow(path) as image:
@@ -102,15 +120,23 @@ def read_header(path: Path) -> Header:
             return Header(image.height, image.width, exif.get(ORIENTATION_TAG))
 
 
+def _decode(path: Path, limit: int) -> Raster:
+    if (frame := _open_flat(path, limit)) is not None:
+        Header(*frame.shape[:2]).check_size(path, limit)
+        return Raster(np.asarray(frame), geometry=frame.geometry)
+    if _dicom.is_dicom(path):
+        return _dicom.read_dicom(path, limit)
+    start = _first_bytes(path)
+    if start.startswith(_NUMPY_START):
+        return Raster(np.load(path, mmap_mode="r", allow_pickle=False))
+    if start.startswith(TIFF_STARTS):
+        return read_tiff(path, limit)
+    return _read_with_pillow(path, start, limit)
+
+
 def read_raster(path: Path, limit: int) -> Raster:
     with decoding(path, "an image"):
-        start = _first_bytes(path)
-        if start.startswith(_NUMPY_START):
-            raster = Raster(np.load(path, mmap_mode="r", allow_pickle=False))
-        elif start.startswith(TIFF_STARTS):
-            raster = read_tiff(path, limit)
-        else:
-            raster = _read_with_pillow(path, start, limit)
+        raster = _decode(path, limit)
     if raster.pixels.ndim not in (2, 3) or not raster.pixels.size:
         raise FileError(
             f"{path} has shape {raster.pixels.shape}, not height, width and any channels."
@@ -119,7 +145,10 @@ def read_raster(path: Path, limit: int) -> Raster:
 
 
 def read_image(path: PathLike, *, max_image_pixels: int = MAX_IMAGE_PIXELS) -> Array:
-    """Read a PNG, JPEG, JPEG 2000, WebP, GIF, BMP, PPM, TIFF or .npy file at its full bit depth.
+    """Read a flat image at its full bit depth.
+
+    It is a PNG, JPEG, JPEG 2000, WebP, GIF, BMP, PPM, TIFF, Aperio .svs, DICOM or .npy file, or the
+    one plane of an OME-Zarr, NIfTI or HDF5 file.
 
     The EXIF orientation is applied, CMYK becomes RGB, and an opaque alpha channel is dropped. A
     palette becomes RGB, or grey if it holds only greys, but ImageJ's display tables are not
@@ -129,5 +158,8 @@ def read_image(path: PathLike, *, max_image_pixels: int = MAX_IMAGE_PIXELS) -> A
     Returns
     -------
     ndarray of shape (height, width) or (height, width, channels)
+        If the file states a pixel size, the array has it as `spacing` and `unit`, which a segmenter
+        heeds. So has any array of the same rows and columns that is computed from it.
     """
-    return read_raster(Path(path), max_image_pixels).image()
+    raster = read_raster(Path(path), max_image_pixels)
+    return locate(raster.image(), raster.geometry)

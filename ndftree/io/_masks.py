@@ -3,13 +3,14 @@
 import re
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import ImageColor
 
+from .._image._geometry import Geometry
 from .._utils._sequences import index_labels
 from .._utils._typing import Array
 from ._errors import FileError, decoding
@@ -51,6 +52,7 @@ class StoredMask:
     palette: dict[int, int] = field(default_factory=dict)
     # Whether those colours only tint the values on the screen.
     is_tinted: bool = False
+    geometry: Geometry | None = None
 
     @classmethod
     def read(cls, path: Path, limit: int) -> "StoredMask":
@@ -60,6 +62,10 @@ class StoredMask:
                 raise FileError(
                     f"{path} is a {name}, which blurs labels: save the original mask as PNG."
                 )
+        return replace(cls._of_raster(path, raster), geometry=raster.geometry)
+
+    @classmethod
+    def _of_raster(cls, path: Path, raster: Raster) -> "StoredMask":
         pixels = raster.pixels[..., 0] if raster.pixels.shape[2:] == (1,) else raster.pixels
         if pixels.ndim == 3:
             return cls._of_channels(path, raster)

@@ -1,6 +1,5 @@
 """Pairs images with their masks by name, and compares the two files' headers."""
 
-import os
 import re
 import warnings
 from collections import defaultdict
@@ -11,7 +10,7 @@ from typing import TypeAlias
 
 from .._utils._windows import describe_mismatch
 from ._errors import FileError
-from ._folders import Paths, list_files
+from ._folders import Paths, is_one_file, list_files
 from ._images import read_header
 
 # Each file's name without its ending, in lower case.
@@ -144,9 +143,7 @@ def pair_files(images: Paths, masks: Paths) -> tuple[list[Path], list[Path]]:
         If an image has no mask, or the pairing is ambiguous. A mask without an image is a warning,
         and so is a mask that may not be turned as its image is.
     """
-    are_files = all(
-        isinstance(own, str | os.PathLike) and Path(own).is_file() for own in (images, masks)
-    )
+    are_files = is_one_file(images) and is_one_file(masks)
     images, masks = list_files(images), list_files(masks)
     if both := {path.resolve() for path in images} & {path.resolve() for path in masks}:
         raise FileError(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._image._geometry import Geometry
 from .._utils._typing import Array
 from ._errors import FileError, option
 
@@ -60,6 +61,7 @@ class Raster:
     # The compression, by Pillow's name for its format, and some pixels in that compression.
     codec: str = ""
     stream: bytes = b""
+    geometry: Geometry | None = None
 
     def shows_only_greys(self) -> bool:
         """Whether this is a palette picture that would do as grey and as RGB."""

@@ -5,18 +5,22 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC, PLANARCONFIG, RESUNIT
 
+from .._image._geometry import Geometry
+from .._image._spacing import METRES
 from .._utils._typing import Array
 from ._errors import FileError
 from ._raster import ORIENTATION_TAG, Header, Raster, rgb_of_inks
+from ._tiff_geometry import ome_metadata, read_geometry
 
+SUFFIXES = (".tif", ".tiff", ".svs")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # The axes, by tifffile's codes, along which planes are separate images and not channels.
 _STACKS = {"Z": "slices", "T": "time points", **dict.fromkeys("RPMJK", "positions")}
@@ -152,6 +156,13 @@ def _header(page: Any) -> Header:
     return Header(page.imagelength, page.imagewidth, page.tags.valueof(ORIENTATION_TAG))
 
 
+def _upright_geometry(tiff: Any, page: Any) -> Geometry:
+    geometry, header = read_geometry(tiff, page, "YX"), _header(page)
+    if header.turn == 1:
+        return geometry
+    return replace(geometry.with_axes("XY" if header.is_sideways else "YX"), affine=None)
+
+
 def read_tiff_header(path: Path) -> Header:
     with open_series(path) as (_, parts):
         return _header(parts[0].keyframe)
@@ -189,14 +200,15 @@ def read_tiff(path: Path, limit: int) -> Raster:
             own = next(own for own in parts[0] if _is_own(own, tiff))
             length, start = max(zip(own.databytecounts, own.dataoffsets, strict=True))
             stream = _bytes_at(tiff, start, length)
+        raster = Raster(pixels, codec=codec, stream=stream, geometry=_upright_geometry(tiff, page))
         if model != "PALETTE" or page.colormap is None or pixels.ndim == 3:
             has_alpha = pixels.ndim == 3 and page.extrasamples[-1:] in ((1,), (2,))
-            return Raster(pixels, has_alpha=has_alpha, codec=codec, stream=stream)
+            return replace(raster, has_alpha=has_alpha)
         colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
         palette = np.pad(colours, [(0, 0), (0, 1)], constant_values=255).astype(np.uint8)
         is_display_table = (tiff.is_imagej or tiff.is_ome or tiff.is_lsm) and _is_smooth(colours)
         indices = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
-        return Raster(indices, palette, is_display_table, codec=codec, stream=stream)
+        return replace(raster, pixels=indices, palette=palette, is_display_table=is_display_table)
 
 
 def _bytes_at(tiff: Any, start: int, length: int) -> bytes:
@@ -204,48 +216,42 @@ def _bytes_at(tiff: Any, start: int, length: int) -> bytes:
     return tiff.filehandle.read(length)
 
 
-def read_geometry(path: Path) -> dict[str, Any]:
+def _stored_value(page: Any, tag: Any) -> Any:
+    """Text is copied as bytes, since it has no stated encoding and is seldom all ASCII."""
+    is_text = tag.dtype == tifffile.DATATYPE.ASCII
+    return _bytes_at(page.parent, tag.valueoffset, tag.count) if is_text else tag.value
+
+
+def map_tags(page: Any) -> list[Any]:
+    """Return a GeoTIFF's tags, as the `extratags` of `tifffile.imwrite`."""
+    tags = (page.tags[code] for code in _GEOTIFF_TAGS if code in page.tags)
+    return [(tag.code, tag.dtype, tag.count, _stored_value(page, tag), True) for tag in tags]
+
+
+def options_like(path: Path) -> dict[str, Any]:
     """Return the options of `tifffile.imwrite` that keep a TIFF's scale and place."""
     with open(path, "rb") as file:
         if not file.read(4).startswith(TIFF_STARTS):
             return {}
     with open_series(path) as (tiff, parts):
         page = parts[0].keyframe
-        tags, step = page.tags, -1 if _header(page).is_sideways else 1
-
-        def value_of(tag: Any) -> Any:
-            """Text is copied as bytes, since it has no stated encoding and is seldom all ASCII."""
-            is_text = tag.dtype == tifffile.DATATYPE.ASCII
-            return _bytes_at(page.parent, tag.valueoffset, tag.count) if is_text else tag.value
-
-        own = (tags[code] for code in _GEOTIFF_TAGS if code in tags)
-        options: dict[str, Any] = {
-            "extratags": [(tag.code, tag.dtype, tag.count, value_of(tag), True) for tag in own]
-        }
-        resolution = [tags.valueof(name) for name in ("XResolution", "YResolution")][::step]
+        tags, geometry = page.tags, _upright_geometry(tiff, page)
+        options: dict[str, Any] = {"extratags": map_tags(page)}
+        resolution = [tags.valueof("XResolution"), tags.valueof("YResolution")]
+        if page.is_svs and (spacing := geometry.spacing(2)):
+            per_cm = METRES["cm"] / METRES[geometry.unit] / spacing[0]
+            options |= {"resolution": (per_cm, per_cm), "resolutionunit": RESUNIT.CENTIMETER}
         # A resolution of 0/0 says that it is unknown.
-        if all(own is not None and np.min(own) > 0 for own in resolution):
+        elif all(ratio is not None and np.min(ratio) > 0 for ratio in resolution):
             unit = tags.valueof("ResolutionUnit", RESUNIT.INCH)
-            options["resolution"] = tuple(resolution)
+            options["resolution"] = tuple(resolution[:: -1 if _header(page).is_sideways else 1])
             options["resolutionunit"] = unit if unit in list(RESUNIT) else RESUNIT.NONE
-        if page.is_imagej and (
-            units := re.findall(rb"^y?unit=[^\n\0]+", value_of(tags["ImageDescription"]), re.M)
-        ):
-            options |= {"description": b"\n".join([b"ImageJ=1.11a", *units, b""]), "metadata": None}
-        elif tiff.is_ome and (sizes := _ome_pixel_size(tiff.ome_metadata, page, step)):
-            options |= {"ome": True, "metadata": sizes}
+        if page.is_imagej:
+            keys = rb"y?unit" if geometry.affine is None else rb"y?unit|[xy]origin"
+            description = _stored_value(page, tags["ImageDescription"])
+            if lines := re.findall(rb"^(?:%s)=[^\n\0]+" % keys, description, re.M):
+                options["description"] = b"\n".join([b"ImageJ=1.11a", *lines, b""])
+                options["metadata"] = None
+        if tiff.is_ome and geometry.steps and "description" not in options:
+            options |= {"ome": True, "metadata": ome_metadata(geometry)}
         return options
-
-
-def _ome_pixel_size(xml: str, page: Any, step: int) -> dict[str, str]:
-    try:
-        images = ElementTree.fromstring(xml).iterfind(".//{*}Pixels")
-    except ElementTree.ParseError:
-        return {}
-    found = next((own.attrib for own in images if own.get("SizeX") == str(page.imagewidth)), {})
-    return {
-        f"PhysicalSize{upright}{part}": found[name]
-        for stored, upright in zip("XY", "XY"[::step], strict=True)
-        for part in ("", "Unit")
-        if (name := f"PhysicalSize{stored}{part}") in found
-    }

@@ -7,36 +7,38 @@ from typing import Any
 
 import numpy as np
 
+from .._image._geometry import UNNAMED
 from .._utils._sequences import advise_ndim, as_sequence, spread
 from .._utils._typing import Images, PathLike
+from . import _tiff
+from ._dicom import is_dicom
 from ._errors import FileError, decoding
 from ._folders import list_files
 from ._images import MAX_IMAGE_PIXELS, SUFFIXES
-from ._stacks import _hdf5, _nifti, _planes
+from ._stacks import _containers, _hdf5, _nifti, _planes
+from ._stacks._containers import container_format, list_containers
 from ._stacks._numpy import Numpy
+from ._stacks._series import Series, find_series, holds_dicom
 from ._stacks._slices import Slices
-from ._stacks._stack import UNNAMED, Stack, Volume
+from ._stacks._stack import Stack, Volume
 from ._stacks._zarr import Zarr, is_foreign_folder, is_zarr
 from ._writing import narrowest_type
 
-_FORMATS: dict[str, Any] = {
-    **dict.fromkeys(_nifti.SUFFIXES, _nifti.Nifti),
-    **dict.fromkeys(_hdf5.SUFFIXES, _hdf5.Hdf5),
-    **dict.fromkeys(_planes.SUFFIXES, _planes.Tiff),
-    ".npy": Numpy,
-}
+_FORMATS = {**dict.fromkeys(_tiff.SUFFIXES, _planes.Tiff), ".npy": Numpy}
+_NO_LIMIT = np.iinfo(np.int64).max
 
 
 def _format_of(path: Path) -> Any:
+    if kind := container_format(path):
+        return kind
     if path.is_dir():
-        return Zarr if is_zarr(path) else None
-    name = _hdf5.holding_file(path).name.lower()
-    return next((own for suffix, own in _FORMATS.items() if name.endswith(suffix)), None)
+        return Series if holds_dicom(path) else None
+    return _FORMATS.get(path.suffix.lower()) or (Series if is_dicom(path) else None)
 
 
 def is_container(path: Path) -> bool:
-    """Whether it is of a format that only this module reads."""
-    return _format_of(path) in (Zarr, _nifti.Nifti, _hdf5.Hdf5)
+    """Whether it is a Zarr, NIfTI or HDF5 file."""
+    return container_format(path) is not None
 
 
 def stem_of(path: Path) -> str:
@@ -47,7 +49,7 @@ def stem_of(path: Path) -> str:
     name = outer.name
     if outer.is_dir() and not is_zarr(outer):
         return name
-    for suffixes in ((".gz",), (*_FORMATS, *SUFFIXES, ".zarr"), (".ome",)):
+    for suffixes in ((".gz",), (*_containers.SUFFIXES, *SUFFIXES, ".zarr"), (".ome",)):
         name = next((name[: -len(own)] for own in suffixes if name.lower().endswith(own)), name)
     return "_".join([name, *path.relative_to(outer).parts])
 
@@ -57,23 +59,30 @@ def open_stack(path: Path, limit: int) -> Stack:
         if kind := _format_of(path) or (Slices if path.is_dir() else None):
             return kind.open(path, limit)
     path.stat()
-    raise FileError(f"{path} is no NIfTI, TIFF, Zarr, HDF5 or .npy file, nor a folder of slices.")
+    raise FileError(
+        f"{path} is no NIfTI, DICOM, TIFF, Zarr, HDF5 or .npy file, nor a folder of slices."
+    )
 
 
-def _peek(path: Path) -> Stack | None:
+def peek(path: Path) -> Stack | None:
+    """Open a file as a stack, if it is one."""
     with suppress(FileError, OSError):  # it is raised when the file is read
         if _format_of(path):
-            stack = open_stack(path, np.iinfo(np.int64).max)
+            stack = open_stack(path, _NO_LIMIT)
             return None if isinstance(stack, _planes.Tiff) and stack.is_one_plane else stack
     return None
 
 
 def states_volume(path: Path) -> bool:
     """Whether a file, or the first of the commonest kind in a folder, says that it is a volume."""
+    if _format_of(path) is Series:
+        with decoding(path, "a volume"):
+            return any(len(planes) > 1 for planes in find_series(path, _NO_LIMIT))
     if path.is_dir() and not is_zarr(path):
-        _, plain, containers = _entries(path)
-        return any(map(states_volume, max(plain, containers, key=len)[:1]))
-    stack = _peek(path)
+        folders, plain, containers = _entries(path)
+        files = max(plain, containers, key=len) or list(filter(holds_dicom, folders))
+        return any(map(states_volume, files[:1]))
+    stack = peek(path)
     if stack and is_container(path) and stack.axes == UNNAMED * 3:
         return True
     return stack is not None and stack.length("Z") > 1
@@ -81,13 +90,13 @@ def states_volume(path: Path) -> bool:
 
 def is_stack(path: Path) -> bool:
     """Whether a segmenter of flat images needs this module to read it."""
-    if path.suffix.lower() not in _planes.SUFFIXES:
+    if path.suffix.lower() not in _tiff.SUFFIXES:
         return is_container(path)
-    return (stack := _peek(path)) is not None and stack.length("T") * stack.length("Z") > 1
+    return (stack := peek(path)) is not None and stack.length("T") * stack.length("Z") > 1
 
 
 def _is_deep(path: Path) -> bool:
-    stack = _peek(path)
+    stack = peek(path)
     if isinstance(stack, Numpy):
         return len(stack.shape) > 2
     return stack is not None and bool({UNNAMED, "Z", "T"} & set(stack.axes))
@@ -97,7 +106,7 @@ def _entries(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
     """Return its subfolders, its files that may be flat images, and its containers."""
     entries = sorted(own for own in folder.iterdir() if not own.name.startswith("."))
     plain = [own for own in entries if own.suffix.lower() in SUFFIXES and not own.is_dir()]
-    return list(filter(Path.is_dir, entries)), plain, list(filter(is_container, entries))
+    return list(filter(Path.is_dir, entries)), plain, list_containers(folder)
 
 
 def list_inputs(path: Path, ndim: int) -> list[Path]:
@@ -108,7 +117,10 @@ def list_inputs(path: Path, ndim: int) -> list[Path]:
         return [path]
     folders, plain, containers = _entries(path)
     if ndim == 2:
-        return plain or containers or list_files(path)
+        return list_files(path)
+    if holds_dicom(path):  # the slices of one series, unless each file is a volume
+        files = [file for file in sorted(path.glob("[!.]*")) if is_dicom(file)]
+        return files if states_volume(files[0]) else [path]
     stacks = list(filter(_format_of, plain))
     found = sorted(containers + stacks * any(map(_is_deep, spread(stacks, min(len(stacks), 3)))))
     n_flat = len(set(plain) - set(found))
@@ -136,7 +148,7 @@ class Frames(list[Volume]):
 def read_volume(
     path: PathLike, *, axes: str | None = None, max_image_pixels: int = MAX_IMAGE_PIXELS
 ) -> Any:
-    """Open a NIfTI, TIFF, OME-Zarr, HDF5 or .npy volume, or a folder of slices.
+    """Open a NIfTI, TIFF, OME-Zarr, HDF5 or .npy volume, a DICOM series or a folder of slices.
 
     Parameters
     ----------
@@ -158,13 +170,24 @@ def read_volume(
     return frames[0] if len(frames) == 1 else Frames(frames)
 
 
+def _result_suffixes(stack: Stack) -> tuple[str, ...]:
+    if isinstance(stack, _nifti.Scan):
+        return _nifti.SUFFIXES
+    if isinstance(stack, _planes.Planes):
+        return ".tif", ".tiff"
+    if isinstance(stack, _hdf5.Hdf5):
+        return _hdf5.SUFFIXES
+    return (".zarr",) if isinstance(stack, Zarr) else (stack.suffix,)
+
+
 def write_volume(path: PathLike, labels: Images, *, like: Any) -> None:
     """Write labels or probabilities so that they lie on their scan in a viewer.
 
     Parameters
     ----------
     path : str or path
-        Its ending must be that of the scan's format. For a folder of slices it is a TIFF's.
+        Its ending must be that of the scan's format. For a folder of slices it is a TIFF's, and
+        for DICOM or a .hdr and .img pair it is .nii or .nii.gz.
     labels : array of shape (Z, Y, X) or (Z, Y, X, classes), or a list of them
     like : what `read_volume` returned for the scan
         The file gets its format, axes, spacing and orientation.
@@ -180,8 +203,7 @@ def write_volume(path: PathLike, labels: Images, *, like: Any) -> None:
             f"{stack.path} has {shape[0]} frame(s) of shape {shape[1:]}, but labels has "
             f"{len(result)} of {result.shape[1:]}."
         )
-    kind = Zarr if path.suffix.lower() == ".zarr" else _format_of(path)
-    if kind is not (_planes.Tiff if isinstance(stack, Slices) else type(stack)):
+    if not path.name.lower().endswith(_result_suffixes(stack)):
         raise ValueError(f"{path} must end in {stack.suffix}, to have the format of {stack.path}.")
     source = _hdf5.holding_file(stack.path).resolve()
     if source.is_relative_to(path.resolve()) or (path.is_dir() and is_foreign_folder(path)):

@@ -11,7 +11,8 @@ from .._utils._atomic import replace_atomically
 from .._utils._typing import Array
 from ._masks import TRANSPARENT, Convention, unpacked
 from ._stacks._numpy import save_array
-from ._tiff import read_geometry
+from ._tiff import SUFFIXES as TIFF_SUFFIXES
+from ._tiff import options_like
 
 _SOFTWARE = "ndftree"
 
@@ -21,7 +22,7 @@ def mask_suffix(image: Path, classes: Array, convention: Convention) -> str:
     if image.suffix.lower() == ".npy":
         return ".npy"
     fits_png = convention.style == "colour" or 0 <= classes.min() <= classes.max() < 2**16
-    return ".png" if fits_png and image.suffix.lower() not in (".tif", ".tiff") else ".tif"
+    return ".png" if fits_png and image.suffix.lower() not in TIFF_SUFFIXES else ".tif"
 
 
 def _stored_pixels(labels: Array, classes: Array, convention: Convention) -> Array:
@@ -54,7 +55,7 @@ def write_mask(
         if path.suffix == ".npy":
             save_array(file, pixels)
         elif path.suffix == ".tif":
-            options = read_geometry(image)
+            options = options_like(image)
             options["photometric"] = "rgb" if pixels.ndim == 3 else "minisblack"
             if palette is not None:
                 options |= {"photometric": "palette", "colormap": 257 * palette.T.astype(np.uint16)}

@@ -8,9 +8,10 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from ..._image._geometry import UNNAMED, Geometry
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import Array
-from ._stack import UNNAMED, Stack
+from ._stack import Stack
 
 _BYTES_AT_ONCE = 2**20
 
@@ -25,7 +26,7 @@ class Numpy(Stack):
     @classmethod
     def open(cls, path: Path, limit: int) -> Self:
         data = np.load(path, mmap_mode="r")
-        return cls(path, data.shape, data.dtype, UNNAMED * data.ndim)
+        return cls(path, data.shape, data.dtype, Geometry(UNNAMED * data.ndim))
 
     @property
     def suffix(self) -> str:

@@ -6,26 +6,24 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
+from ..._image._geometry import IDLE, ORDER, SPACE, UNNAMED
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import Array
 from .._errors import FileError, option
-from .._masks import Convention
 from .._raster import Header
-from .._tiff import check_data, open_series
-from ._stack import IDLE, ORDER, SOFTWARE, UNNAMED, Scale, Stack, read_whole
+from .._tiff import check_data, map_tags, open_series
+from .._tiff_geometry import ome_metadata, read_geometry, read_notes
+from ._stack import SOFTWARE, Stack, read_whole
 
-SUFFIXES = (".tif", ".tiff")
 _MOST_KEPT_BYTES, _MOST_IMAGEJ_BYTES = 2**28, 2**31
 _LETTERS = {**{axis: axis for axis in ORDER}, "S": "C", "Q": UNNAMED, "I": UNNAMED}
 _IMAGEJ_TYPES = (np.uint8, np.uint16, np.float32)
 _TIMING = ("finterval", "tunit", "TimeIncrement", "TimeIncrementUnit")
 _IMAGEJ_UNITS = {"µm": "um", "Å": "angstrom", "": "unit"}
-_OME_UNITS = {"inch": "in", "": "pixel"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +33,8 @@ class Planes(Stack):
     is_ome: bool = False
     # The metadata on the time between frames.
     timing: dict[str, Any] = field(default_factory=dict)
+    # A GeoTIFF's own tags, which also name its projection.
+    map_tags: list[Any] = field(default_factory=list)
 
     @abstractmethod
     def read_part(self, key: tuple[slice, ...]) -> Array: ...
@@ -51,13 +51,12 @@ class Planes(Stack):
         return read_whole(self)[key] if is_small else self.read_part(key)
 
     def write(self, path: Path, result: Array) -> None:
-        stored, steps, unit = self.arrange(result, "TZCYX"), self.scale.steps, self.scale.unit
+        stored, geometry = self.arrange(result, "TZCYX"), self.geometry
+        steps, unit = geometry.steps, geometry.unit
         metadata, options = {"axes": "TZCYX", **self.timing}, dict[str, Any]()
         if self.is_ome or stored.dtype not in _IMAGEJ_TYPES or stored.nbytes > _MOST_IMAGEJ_BYTES:
             options |= {"ome": True, "bigtiff": stored.nbytes > _MOST_IMAGEJ_BYTES}
-            for axis, step in steps.items():
-                metadata[f"PhysicalSize{axis}"] = step
-                metadata[f"PhysicalSize{axis}Unit"] = _OME_UNITS.get(unit, unit)
+            metadata |= ome_metadata(geometry)
         else:
             options["imagej"] = True
             if steps:
@@ -65,43 +64,17 @@ class Planes(Stack):
                 options["resolution"] = 1 / steps.get("X", 1), 1 / steps.get("Y", 1)
             if "Z" in steps:
                 metadata["spacing"] = steps["Z"]
-            for axis, place in self.scale.origins.items():
-                metadata[f"{axis.lower()}origin"] = -place / steps.get(axis, 1)
+            if geometry.affine is not None:
+                origin = np.linalg.inv(geometry.affine)[:3, 3].tolist()
+                for axis, place in zip(SPACE, origin, strict=True):
+                    metadata[f"{axis.lower()}origin"] = place
+        options["extratags"] = self.map_tags
         planes = (np.ascontiguousarray(stored[at]) for at in np.ndindex(stored.shape[:3]))
         options |= {"photometric": "minisblack", "compression": "zlib", "software": SOFTWARE}
         with open_atomically(path) as file:
             tifffile.imwrite(
                 file, planes, shape=stored.shape, dtype=stored.dtype, metadata=metadata, **options
             )
-
-
-def _read_notes(tiff: Any, series: Any) -> dict[str, Any]:
-    if not tiff.is_ome:
-        return tiff.imagej_metadata or {}
-    every = ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")
-    width = str(series.keyframe.imagewidth)
-    return next((one.attrib for one in every if one.get("SizeX") == width), {})
-
-
-def read_scale(tiff: Any, series: Any) -> Scale:
-    notes = _read_notes(tiff, series)
-    if tiff.is_ome:
-        sizes = {a: notes.get(f"PhysicalSize{a}") for a in "ZYX"}
-        return Scale.of({a: (n, notes.get(f"PhysicalSize{a}Unit", "µm")) for a, n in sizes.items()})
-    # Dots per inch are for printing, and are no scale.
-    if series.keyframe.resolutionunit == tifffile.RESUNIT.CENTIMETER:
-        notes = {"unit": "cm", **notes}
-    if notes.get("unit", "pixel") in ("pixel", "pixels") and "spacing" not in notes:
-        return Scale()
-    steps = {}
-    for axis in "YX":
-        count, length = series.keyframe.tags.valueof(f"{axis}Resolution", (1, 1))
-        steps[axis] = count and length / count
-    if "spacing" in notes or "slices" in notes:  # ImageJ leaves out a spacing of 1
-        steps["Z"] = abs(notes.get("spacing", 1))
-    origins = {a: -notes[k] * n for a, n in steps.items() if (k := f"{a.lower()}origin") in notes}
-    units = {a: notes.get(f"{a.lower()}unit", notes.get("unit")) for a in steps}
-    return Scale.of({a: (n, units[a]) for a, n in steps.items()}, origins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +88,8 @@ class Tiff(Planes):
         with open_series(path) as (tiff, parts):
             series, page = parts[0], parts[0].keyframe
             Header(page.imagelength, page.imagewidth).check_size(path, limit)
-            for own in parts:
-                check_data(path, tiff, list(own))
+            for part in parts:
+                check_data(path, tiff, list(part))
             shape, codes = series.shape, series.axes
             if len(parts) > 1:
                 shape, codes = (len(parts), *shape), f"I{codes}"
@@ -129,10 +102,19 @@ class Tiff(Planes):
             # tifffile stores an array of 3 or 4 planes as colours, unless it is told otherwise.
             if series.kind == "shaped" and codes == "SYX":
                 axes = f"{UNNAMED}YX"
-            timing = {k: own for k, own in _read_notes(tiff, series).items() if k in _TIMING}
+            timing = {key: note for key, note in read_notes(tiff, page).items() if key in _TIMING}
             is_one_plane = series.is_multifile and len(tiff.pages) <= series.sizes.get("channel", 1)
-            details = tiff.is_ome, timing, is_one_plane, page.compression in (6, 7)
-            return cls(path, shape, series.dtype, axes, read_scale(tiff, series), "", *details)
+            return cls(
+                path,
+                shape,
+                series.dtype,
+                read_geometry(tiff, page, axes),
+                is_ome=tiff.is_ome,
+                timing=timing,
+                map_tags=map_tags(page),
+                is_one_plane=is_one_plane,
+                is_lossy=page.compression in (6, 7),
+            )
 
     def with_axes(self, axes: str) -> Self:
         other = super().with_axes(axes)
@@ -143,7 +125,7 @@ class Tiff(Planes):
             )
         return other
 
-    def as_mask(self, convention: Convention) -> Self:
+    def as_mask(self) -> Self:
         if self.is_lossy:
             raise FileError(f"{self.path} is a JPEG, which blurs labels: save the original again.")
         return self

@@ -1,20 +1,18 @@
 """A folder with a file for each slice."""
 
 import re
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from ..._image._geometry import Geometry
 from ..._utils._typing import Array
 from .._errors import FileError
 from .._folders import ImageFiles, MaskFiles, list_files
 from .._masks import Convention
-from .._tiff import open_series
-from ._planes import SUFFIXES, Planes, read_scale
-from ._stack import Scale
+from ._planes import Planes
 
 # The plainest first, since a point or a dash is more often a separator.
 _NUMBERS = (r"\d+", r"\d+(?:\.\d+)?", r"-?\d+(?:\.\d+)?")
@@ -27,14 +25,18 @@ def _in_order(folder: Path, paths: list[Path]) -> list[Path]:
         if len({tuple(re.split(pattern, stem)) for stem in stems}) > 1:
             continue
         columns = np.array([re.findall(pattern, stem) for stem in stems], float).T
-        places = [own for own in columns if len(set(own)) == len(paths)]
-        if len({tuple(own.argsort()) for own in places}) != 1:
+        places = [column for column in columns if len(set(column)) == len(paths)]
+        if len({tuple(column.argsort()) for column in places}) != 1:
             continue
         ordered = [paths[at] for at in places[0].argsort()]
-        gaps = min((np.diff(np.sort(own)) for own in places), key=lambda own: own.max() / own.min())
+        gaps = min(
+            (np.diff(np.sort(column)) for column in places),
+            key=lambda column: column.max() / column.min(),
+        )
         if gaps.max() > 1.5 * gaps.min():
-            warnings.warn(
-                f"A slice seems to be missing after {ordered[gaps.argmax()]}.", stacklevel=1
+            raise FileError(
+                f"A slice seems to be missing after {ordered[gaps.argmax()]}. If none is, number "
+                "the files evenly."
             )
         return ordered
     if len(paths) > 1:
@@ -46,8 +48,10 @@ def _in_order(folder: Path, paths: list[Path]) -> list[Path]:
 
 
 def _describe(files: ImageFiles) -> dict[str, Any]:
-    shape = len(files), *(first := files[0]).shape
-    return {"shape": shape, "dtype": first.dtype, "axes": "ZYXC"[: len(shape)], "files": files}
+    first = files[0]
+    shape = len(files), *first.shape
+    geometry = replace(getattr(first, "geometry", Geometry()), axes="ZYXC"[: len(shape)])
+    return {"shape": shape, "dtype": first.dtype, "geometry": geometry, "files": files}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,14 +60,11 @@ class Slices(Planes):
 
     @classmethod
     def open(cls, path: Path, limit: int) -> Self:
-        paths, scale = _in_order(path, list_files(path)), Scale()
-        if paths[0].suffix.lower() in SUFFIXES:
-            with open_series(paths[0]) as (tiff, parts):
-                scale = read_scale(tiff, parts[0])
-        files = ImageFiles(paths, max_image_pixels=limit)
-        return cls(path, scale=scale, **_describe(files))
+        paths = _in_order(path, list_files(path))
+        return cls(path, **_describe(ImageFiles(paths, max_image_pixels=limit)))
 
-    def as_mask(self, convention: Convention) -> Self:
+    def with_convention(self, convention: Convention) -> Self:
+        """Return a stack that reads the files as masks of this style."""
         limit = self.files.max_image_pixels
         files = MaskFiles(self.files.paths, like=convention, max_image_pixels=limit)
         return replace(self, **_describe(files))

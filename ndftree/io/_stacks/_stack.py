@@ -1,66 +1,20 @@
 """What every format says of its array, and one frame of that array in the segmenter's order."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from importlib import import_module
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from ..._image._spacing import METRES
+from ..._image._geometry import IDLE, ORDER, UNNAMED, Geometry
 from ..._utils._sequences import advise_ndim
 from ..._utils._typing import Array
 from ..._utils._windows import Sizes
 from .._errors import FileError, decoding, option
-from .._masks import Convention
 
-ORDER = "TZYXC"
-# An axis without a name, and one of a single entry whose meaning does not matter.
-UNNAMED, IDLE = "?", "-"
 SOFTWARE = "ndftree"
-_UNITS = {
-    **{symbol.casefold(): symbol for symbol in METRES},
-    **dict.fromkeys(("um", "micron", "micrometer", "micrometre", "\\u00b5m"), "µm"),
-    **{f"{name}meter": f"{name[:1]}m" for name in ("nano", "milli", "centi", "")},
-    "angstrom": "Å",
-    "in": "inch",
-}
-
-
-def import_extra(name: str, path: Path) -> Any:
-    try:
-        return import_module(name)
-    except ModuleNotFoundError as error:
-        if error.name != name:
-            raise
-        raise FileError(
-            f"{path} needs {name}. Install it with: pip install 'ndftree[volumes]'"
-        ) from None
-
-
-@dataclass(frozen=True)
-class Scale:
-    """For some of the axes Z, Y and X: the distance between pixels, and where the first lies."""
-
-    steps: Mapping[str, float] = field(default_factory=dict)
-    unit: str = ""
-    origins: Mapping[str, float] = field(default_factory=dict)
-
-    @classmethod
-    def of(
-        cls, steps: Mapping[str, tuple[Any, Any]], origins: Mapping[str, float] | None = None
-    ) -> "Scale":
-        """Take a number and a unit's name for each axis, and bring all to the unit of X."""
-        sizes = {a: float(n) for a, (n, _) in steps.items() if n and 0 < float(n) < math.inf}
-        units = {a: _UNITS.get(str(steps[a][1]).casefold().removesuffix("s"), "") for a in sizes}
-        unit = units.get("X", "") if all(units.values()) else ""
-        factors = {a: METRES[own] / METRES[unit] if unit else 1 for a, own in units.items()}
-        places = {a: at * factors.get(a, 1) for a, at in (origins or {}).items()}
-        return cls({a: sizes[a] * factors[a] for a in sizes}, unit, places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +22,7 @@ class Stack(ABC):
     path: Path
     shape: Sizes
     dtype: Any
-    # For each axis of the stored array: a letter of ORDER, UNNAMED or IDLE.
-    axes: str
-    scale: Scale = field(default_factory=Scale)
-    # The axes that are stored back to front.
-    flipped: str = ""
+    geometry: Geometry
 
     @abstractmethod
     def read(self, key: tuple[slice, ...]) -> Array:
@@ -88,16 +38,20 @@ class Stack(ABC):
         """The ending of what `write` writes."""
 
     @property
-    def affine(self) -> Array | None:
-        """It takes (z, y, x, 1) to that order in space, where a file may be turned or mirrored."""
-        return None
+    def axes(self) -> str:
+        return self.geometry.axes
 
     @property
-    def is_turned(self) -> bool:
-        """Whether its affine reorders or reverses the voxels."""
-        return False
+    def is_unnamed(self) -> bool:
+        return set(self.axes) == {UNNAMED}
 
-    def as_mask(self, convention: Convention) -> Self:
+    @property
+    def layout(self) -> str:
+        """What the file says of its axes. Files of one layout need the same correction."""
+        return self.axes if self.is_unnamed else f"{type(self).__name__.lower()} {self.axes}"
+
+    def as_mask(self) -> Self:
+        """Return a stack that reads the values as labels."""
         return self
 
     def length(self, axis: str) -> int:
@@ -113,7 +67,24 @@ class Stack(ABC):
                 f"{self.path} has shape {self.shape}, so {option('axes')} needs "
                 f"{len(self.shape)} different letters of {ORDER}, not {axes!r}."
             )
-        return replace(self, axes=letters)
+        return replace(self, geometry=self.geometry.with_axes(letters))
+
+    def with_axes_of(self, image: "Stack") -> Self:
+        """A mask that names no axis is stored as its image is, wherever its shape allows that."""
+        if not self.is_unnamed:
+            return self
+        for left_out in ("", "C", "C" + IDLE, "CT" + IDLE):
+            axes = "".join(axis for axis in image.axes if axis not in left_out)
+            lengths = tuple(1 if axis in ("C", IDLE) else image.length(axis) for axis in axes)
+            if lengths != self.shape:
+                continue
+            if image.geometry.is_oriented and lengths == lengths[::-1]:
+                raise FileError(
+                    f"{self.path} does not name its axes, and fits {image.path} both as it is "
+                    "stored and as Z, Y and X. Save the mask as NIfTI, with its scan's affine."
+                )
+            return replace(self, geometry=self.geometry.with_axes(axes))
+        return self
 
     def name_axes(self, ndim: int) -> Self:
         """Name those that leave no choice, given how many axes of space there are."""
@@ -130,7 +101,7 @@ class Stack(ABC):
             )
         names = dict(zip(unknown, lacking, strict=False))
         axes = "".join(names.get(at, axis) for at, axis in enumerate(self.axes))
-        return replace(self, axes=axes.replace(UNNAMED, IDLE))
+        return replace(self, geometry=self.geometry.with_axes(axes.replace(UNNAMED, IDLE)))
 
     def frames(self, ndim: int) -> list["Volume"]:
         stack = self.name_axes(ndim)
@@ -140,15 +111,15 @@ class Stack(ABC):
             raise FileError(
                 f"{about}, which make no image. If they are wrong, set {option('axes')}."
             )
-        has_depth = "Z" in letters or "Z" in stack.scale.steps
+        has_depth = "Z" in letters or "Z" in stack.geometry.steps
         if stack.length("Z") > 1 if ndim == 2 else not has_depth:
             advice = f"If the axes are wrong, set {option('axes')}."
             raise FileError(f"{about}. {advise_ndim(ndim)} {advice}")
-        return [Volume(stack, frame, ndim) for frame in range(stack.length("T"))]
+        return [Volume(stack, frame, ndim, self) for frame in range(stack.length("T"))]
 
     def arrange(self, result: Array, axes: str) -> Array:
         """Return a view of a result with these axes, in the stored directions."""
-        result = np.flip(result, tuple(map(ORDER.index, self.flipped)))
+        result = np.flip(result, tuple(map(ORDER.index, self.geometry.flipped)))
         others = [at for at, axis in enumerate(ORDER) if axis not in axes]
         return result.transpose([*others, *map(ORDER.index, axes)])[(0,) * len(others)]
 
@@ -167,14 +138,16 @@ def read_whole(stack: Any) -> Array:
 class Volume:
     """One frame of a file, read when it is sliced. Its axes are Z, Y, X and any channels."""
 
-    def __init__(self, stack: Stack, frame: int, spatial_ndim: int) -> None:
+    def __init__(self, stack: Stack, frame: int, spatial_ndim: int, as_opened: Stack) -> None:
         self.stack, self.frame, self.spatial_ndim = stack, frame, spatial_ndim
-        space, steps = "ZYX"[-spatial_ndim:], stack.scale.steps
-        self._axes = space + "C" * (stack.length("C") > 1)
+        # The stack before any of its axes got a name by default.
+        self._as_opened = as_opened
+        self._axes = "ZYX"[-spatial_ndim:] + "C" * (stack.length("C") > 1)
         self.shape, self.ndim = tuple(map(stack.length, self._axes)), len(self._axes)
-        self.dtype, self.affine = np.dtype(stack.dtype).newbyteorder("="), stack.affine
-        self.spacing = tuple(steps[axis] for axis in space) if set(space) <= set(steps) else None
-        self.unit = stack.scale.unit if self.spacing else ""
+        self.dtype = np.dtype(stack.dtype).newbyteorder("=")
+        self.geometry = stack.geometry
+        self.spacing = self.geometry.spacing(spatial_ndim)
+        self.unit = self.geometry.unit if self.spacing else ""
         self.name = f"{stack.path}, frame {frame}" if stack.length("T") > 1 else str(stack.path)
 
     def __repr__(self) -> str:
@@ -185,12 +158,12 @@ class Volume:
 
     def __getitem__(self, key: Any) -> Array:
         key = key if isinstance(key, tuple) else (key,)
-        if len(key) > self.ndim or not all(isinstance(own, slice | int) for own in key):
+        if len(key) > self.ndim or not all(isinstance(part, slice | int) for part in key):
             return self[()][key]
         key += (slice(None),) * (self.ndim - len(key))
-        spans = [range(n)[own] for n, own in zip(self.shape, key, strict=True)]
-        values = self._read([range(own, own + 1) if isinstance(own, int) else own for own in spans])
-        return values[tuple(0 if isinstance(own, int) else slice(None) for own in spans)]
+        spans = [range(n)[part] for n, part in zip(self.shape, key, strict=True)]
+        values = self._read([range(at, at + 1) if isinstance(at, int) else at for at in spans])
+        return values[tuple(0 if isinstance(span, int) else slice(None) for span in spans)]
 
     def _read(self, spans: list[range]) -> Array:
         stack, shape = self.stack, tuple(map(len, spans))
@@ -199,20 +172,24 @@ class Volume:
         wanted = dict(zip(self._axes, spans, strict=True), T=range(self.frame, self.frame + 1))
         key, backwards = [], []
         for at, (axis, length) in enumerate(zip(stack.axes, stack.shape, strict=True)):
-            own = wanted.get(axis, range(1))
-            if axis in stack.flipped:
-                own = range(length - 1 - own.start, length - 1 - own.stop, -own.step)
-            key.append(slice(min(own[0], own[-1]), max(own[0], own[-1]) + 1, abs(own.step)))
-            backwards += [at] * (own.step < 0)
+            span = wanted.get(axis, range(1))
+            if axis in self.geometry.flipped:
+                span = range(length - 1 - span.start, length - 1 - span.stop, -span.step)
+            key.append(slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1, abs(span.step)))
+            backwards += [at] * (span.step < 0)
         with decoding(stack.path, "a volume"):
             values = np.flip(stack.read(tuple(key)), tuple(backwards))
         order = np.argsort([ORDER.find(axis) for axis in stack.axes], kind="stable")
         return np.array(values.transpose(order), self.dtype, order="C").reshape(shape)
 
-    def locate(self, places: Array) -> Array:
-        """Return where some pixels lie in space. `places` has a row for each axis."""
-        if self.affine is not None:
-            places = np.pad(places, [(3 - len(places), 0), (0, 0)])
-            return (self.affine[:3, :3] @ places + self.affine[:3, 3:])[-self.spatial_ndim :]
-        origins = [self.stack.scale.origins.get(axis, 0) for axis in "ZYX"[-self.spatial_ndim :]]
-        return (places.T * (self.spacing or 1) + origins).T
+    @cached_property
+    def as_labels(self) -> "Volume":
+        """This frame, read as a mask."""
+        return Volume(self.stack.as_mask(), self.frame, self.spatial_ndim, self._as_opened)
+
+    def laid_on(self, image: Any) -> "Volume":
+        """Return this mask with the axes of its image's file, if its own file names none."""
+        if not isinstance(image, Volume):
+            return self
+        stack = self._as_opened.with_axes_of(image.stack)
+        return self if stack is self._as_opened else stack.frames(self.spatial_ndim)[self.frame]

@@ -1,26 +1,36 @@
 """The finest level of an OME-Zarr image, or a plain Zarr array."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
+from ..._image._geometry import ORDER, SPACE, UNNAMED, Geometry, metres_in
 from ..._utils._atomic import replace_folder
 from ..._utils._typing import Array
-from .._errors import FileError
-from ._stack import ORDER, SOFTWARE, UNNAMED, Scale, Stack, import_extra
+from .._errors import FileError, import_extra
+from ._stack import SOFTWARE, Stack
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
-_OME_ORDER = "TCZYX"
-_TYPES = {"T": "time", "C": "channel", **dict.fromkeys("ZYX", "space")}
+_TYPES = {"T": "time", "C": "channel", **dict.fromkeys(SPACE, "space")}
 _VERSIONS = {2: "0.4", 3: "0.5"}
 _CHUNK_SIDES = {"T": 1, "C": 1, "Z": 64, "Y": 256, "X": 256}
 
 
+class _Axis(NamedTuple):
+    name: str = ""
+    type: str | None = None
+    unit: str | None = None
+    scale: float = 1.0
+    translation: float = 0.0
+
+
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in _MARKERS)
+
+
+def _open(path: Path) -> Any:
+    return import_extra("zarr", path).open(path, mode="r")
 
 
 def _metadata(node: Any) -> Any:
@@ -28,61 +38,105 @@ def _metadata(node: Any) -> Any:
     return node.attrs.get("ome", node.attrs)
 
 
-def _letter(axis: dict[str, Any]) -> str:
-    named = str(axis["name"]).upper()
-    by_type = {"time": "T", "channel": "C"}.get(axis.get("type", ""))
-    return by_type or (named if named in tuple(ORDER) else UNNAMED)
+def _list_levels(folder: Path) -> list[Path]:
+    """Return the arrays of an OME-Zarr image, the finest first. Any other folder has none."""
+    multiscales = _metadata(_open(folder)).get("multiscales") if is_zarr(folder) else None
+    return [folder / level["path"] for level in multiscales[0]["datasets"]] if multiscales else []
 
 
-def _describe_axes(multiscale: Any) -> list[dict[str, Any]]:
-    """Return each axis's own metadata, with the scale and the translation of the finest level."""
-    # Before version 0.4 an axis was only a name, and before 0.3 there were always five.
-    listed = multiscale.get("axes", list(_OME_ORDER.lower()))
-    axes = [{"name": own} if isinstance(own, str) else own for own in listed]
-    key, scales, shifts = "coordinateTransformations", np.ones(len(axes)), np.zeros(len(axes))
-    for step in [*multiscale["datasets"][0].get(key, []), *multiscale.get(key, [])]:
-        if step["type"] == "scale":
-            scales, shifts = scales * step["scale"], shifts * step["scale"]
-        elif step["type"] != "identity":
-            shifts = shifts + step["translation"]
-    numbers = zip(axes, scales.tolist(), shifts.tolist(), strict=True)
-    return [{"axis": axis, "scale": scale, "translation": shift} for axis, scale, shift in numbers]
+def _find_array(path: Path) -> Path:
+    node = _open(path)
+    if hasattr(node, "shape"):
+        return path
+    if levels := _list_levels(path):
+        return levels[0]
+    if "plate" in _metadata(node):
+        wells = [well["path"] for well in _metadata(node)["plate"].get("wells", [])] or ["A/1"]
+        raise FileError(
+            f"{path} is a plate, and no single image: name a field of one well, as in "
+            f"{path / wells[0] / '0'}."
+        )
+    if "bioformats2raw.layout" in _metadata(node) and "0" in node and "1" not in node:
+        return _find_array(path / "0")
+    example = f", as in {path / min(node)}" if len(node) else ""
+    raise FileError(f"{path} is a group, and no single image: name one in it{example}.")
+
+
+def _open_array(path: Path) -> Any:
+    """Before version 0.4, chunks lay in nested folders without saying so, and would read as 0."""
+    zarr, data = import_extra("zarr", path), _open(path)
+    chunk = next(path.glob("[0-9]*"), None)
+    if data.metadata.zarr_format != 2 or chunk is None:
+        return data
+    metadata = replace(data.metadata, dimension_separator="/" if chunk.is_dir() else ".")
+    return zarr.Array(zarr.AsyncArray(metadata, data.store_path))
+
+
+def _describe_level(folder: Path, level: int) -> list[_Axis]:
+    image = import_extra("ngff_zarr", folder).from_ngff_zarr(str(folder)).images[level]
+    units, types = image.axes_units or {}, image.axes_types or {}
+    axes = [
+        _Axis(name, types.get(name), units.get(name), image.scale[name], image.translation[name])
+        for name in image.dims
+    ]
+    # ngff-zarr leaves out the transformations that all levels share. From version 0.6 on, those
+    # lead to other systems of coordinates.
+    multiscale = _metadata(_open(folder))["multiscales"][0]
+    shared = multiscale.get("coordinateTransformations") or []
+    for step in [] if "coordinateSystems" in multiscale else shared:
+        factors = step.get("scale", [1] * len(axes))
+        shifts = step.get("translation", [0] * len(axes))
+        axes = [
+            axis._replace(scale=axis.scale * factor, translation=axis.translation * factor + shift)
+            for axis, factor, shift in zip(axes, factors, shifts, strict=True)
+        ]
+    return axes
+
+
+def _describe_axes(path: Path, data: Any) -> list[_Axis]:
+    """An array that is a level of an image has that image's metadata."""
+    for folder in path.absolute().parents[:3]:
+        if path.absolute() in (levels := _list_levels(folder)):
+            return _describe_level(folder, levels.index(path.absolute()))
+    names = getattr(data.metadata, "dimension_names", None) or data.attrs.get("_ARRAY_DIMENSIONS")
+    return [_Axis(name or "") for name in names or [""] * data.ndim]
+
+
+def _name_axes(described: list[_Axis]) -> str:
+    """Axes of space with other names than z, y and x take the spare letters, from the end."""
+    letters = []
+    for axis in described:
+        letter = {"time": "T", "channel": "C"}.get(axis.type or "", axis.name.upper())
+        letters.append(letter if letter in tuple(ORDER) else UNNAMED)
+    spare = [letter for letter in SPACE if letter not in letters]
+    for at, axis in reversed(list(enumerate(described))):
+        if letters[at] == UNNAMED and spare and (axis.type == "space" or metres_in(axis.unit)):
+            letters[at] = spare.pop()
+    return "".join(letters)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Zarr(Stack):
     data: Any
-    # For each axis, what `_describe_axes` gives.
-    described: list[dict[str, Any]]
+    # Each stored axis in the file's own unit, which results keep.
+    described: list[_Axis]
 
     @classmethod
     def open(cls, path: Path, limit: int) -> Self:
-        zarr = import_extra("zarr", path)
-        node = zarr.open(path, mode="r")
-        if "bioformats2raw.layout" in _metadata(node) and "1" not in node:
-            node = node["0"]
-        if isinstance(node, zarr.Array):
-            names = getattr(node.metadata, "dimension_names", None)
-            names = names or node.attrs.get("_ARRAY_DIMENSIONS") or [""] * node.ndim
-            multiscale = {"axes": [own or "" for own in names], "datasets": [{}]}
-        elif "multiscales" in _metadata(node):
-            multiscale = _metadata(node)["multiscales"][0]
-            if "coordinateSystems" in multiscale:
-                raise FileError(f"{path} is of an OME-Zarr version after 0.5, which is not read.")
-            node = node[multiscale["datasets"][0]["path"]]
-        else:
-            example = f", as in {path / min(node)}" if len(node) else ""
-            raise FileError(f"{path} is a group, and no single image: name one in it{example}.")
-        described = _describe_axes(multiscale)
-        axes = "".join(_letter(own["axis"]) for own in described)
-        if len(axes) != node.ndim:
-            raise FileError(f"{path} has shape {node.shape}, but names the axes {axes}.")
-        space = {a: own for a, own in zip(axes, described, strict=True) if a in "ZYX"}
-        steps = {a: (own["scale"], own["axis"].get("unit")) for a, own in space.items()}
-        origins = {a: own["translation"] for a, own in space.items()}
+        array = _find_array(path)
+        data = _open_array(array)
+        described = _describe_axes(array, data)
+        axes = _name_axes(described)
+        if len(axes) != data.ndim:
+            raise FileError(f"{path} has shape {data.shape}, but names the axes {axes}.")
+        space = {a: axis for a, axis in zip(axes, described, strict=True) if a in SPACE}
+        sizes = {a: (axis.scale, axis.unit) for a, axis in space.items()}
+        origins = {a: axis.translation for a, axis in space.items()}
         # A scale is required, so 1 without a unit only says that it is unknown.
-        scale = Scale.of({} if set(steps.values()) == {(1, None)} else steps, origins)
-        return cls(path, node.shape, node.dtype, axes, scale, data=node, described=described)
+        if set(sizes.values()) == {(1, None)}:
+            sizes = {}
+        geometry = Geometry.of(axes, sizes, origins if sizes or any(origins.values()) else None)
+        return cls(path, data.shape, data.dtype, geometry, data=data, described=described)
 
     @property
     def suffix(self) -> str:
@@ -95,13 +149,18 @@ class Zarr(Stack):
         # The axes of space keep their order, by which a viewer lays one array on another.
         axes = "".join(sorted(self.axes_for(result), key="TC".__contains__, reverse=True))
         axes = axes.replace("CT", "TC")
-        stored, own = self.arrange(result, axes), dict(zip(self.axes, self.described, strict=True))
-        each = [own.get(axis, {"axis": {}, "scale": 1.0, "translation": 0.0}) for axis in axes]
-        steps = [{"type": k, k: [one[k] for one in each]} for k in ("scale", "translation")]
+        stored = self.arrange(result, axes)
+        described = dict(zip(self.axes, self.described, strict=True))
+        each = [described.get(letter, _Axis()) for letter in axes]
+        steps = [
+            {"type": "scale", "scale": [axis.scale for axis in each]},
+            {"type": "translation", "translation": [axis.translation for axis in each]},
+        ]
         multiscale: dict[str, Any] = {
             "axes": [
-                one["axis"] | {"name": axis.lower(), "type": _TYPES[axis]}
-                for axis, one in zip(axes, each, strict=True)
+                {"name": letter.lower(), "type": _TYPES[letter]}
+                | ({"unit": axis.unit} if axis.unit else {})
+                for letter, axis in zip(axes, each, strict=True)
             ],
             "datasets": [{"path": "0", "coordinateTransformations": steps}],
         }
@@ -130,6 +189,5 @@ class Zarr(Stack):
 def is_foreign_folder(path: Path) -> bool:
     """Whether a folder is anything but a Zarr image that ndftree wrote."""
     with suppress(OSError, ValueError):
-        attributes = import_extra("zarr", path).open(path, mode="r").attrs
-        return bool(attributes.get("software") != SOFTWARE)
+        return bool(_open(path).attrs.get("software") != SOFTWARE)
     return True
