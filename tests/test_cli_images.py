@@ -179,13 +179,16 @@ def test_a_huge_mask_is_refused_from_its_header():
         assert f"mask {Path('masks/2_mask.png')} has 30,000 and 30,000" in fail(*command)
 
 
-@pytest.mark.filterwarnings("default:The label 0")
-def test_the_hint_about_strokes_names_the_option():
+def test_strokes_on_zeros_need_to_be_told_what_0_means():
     strokes = np.zeros_like(MASKS[0])
     strokes[2, 5:18], strokes[29, 5:18] = 1, 2
     for at in range(4):
         Image.fromarray(strokes).save(f"masks/{at}_mask.png")
-    assert succeed(*FIT, "-o", "m.ndf", "-q").err.count("means unlabelled, set --ignore=0.") == 1
+    error = fail(*FIT, "-o", "m.ndf")
+    for option, classes in ("--ignore=0", [1, 2]), ("--max-classes=3", [0, 1, 2]):
+        assert f"set {option}." in error
+        succeed(*FIT, option, "-o", "m.ndf")
+        assert ndftree.load("m.ndf").classes_.tolist() == classes
 
 
 def test_scores_overlays_and_probabilities_are_the_librarys():

@@ -257,18 +257,31 @@ def test_markers_of_no_data_are_not_another_scale(marker, share, dtype):
         model.predict(np.where(masks[2] == 9, marker, clean[0] * 100).astype(dtype))
 
 
-def test_strokes_without_an_ignored_label_get_a_hint():
+def test_strokes_without_an_ignored_label_are_refused():
     image, truth = scene((100, 100))
     strokes, spots = np.zeros_like(truth), np.zeros_like(truth)
     strokes[10:12, 20:70], strokes[90:92, 20:70] = 1, 2
     spots[10:20, 10:20], spots[80:90, 80:90] = 1, 2
-    with pytest.warns(UserWarning, match="0 fills 98% .* unlabelled, set ignore_label=0"):
+    with pytest.raises(ValueError, match=r"0 mean\? .* 98% .* ignore_label=0.* max_classes=3"):
         segmenter().fit(image, strokes)
-    # The tests turn any other warning into an error.
     assert segmenter(ignore_label=0).fit(image, strokes).classes_.tolist() == [1, 2]
     assert segmenter(max_classes=3).fit(image, strokes).classes_.tolist() == [0, 1, 2]
     assert segmenter().fit(image, spots).classes_.tolist() == [0, 1, 2]
     assert segmenter().fit(image, strokes > 0).classes_.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_dense_masks_of_thin_things_are_not_strokes(width, noise, ndim, rng):
+    mask = np.zeros((5, 80, 80)[-ndim:], np.uint8)
+    plane = mask[2] if ndim == 3 else mask
+    plane[20 : 20 + width, 5:75], plane[30:75, 50 : 50 + width] = 1, 2
+    image = rng.normal(np.array([0, 1, -1])[mask], noise)
+    assert segmenter(spatial_ndim=ndim).fit(image, mask).classes_.tolist() == [0, 1, 2]
+    # The same shapes are strokes if one of them marks more of what lies around it.
+    with pytest.raises(ValueError, match="What does the label 0 mean"):
+        segmenter(spatial_ndim=ndim).fit(image + (mask == 2), mask)
 
 
 def test_rgb_that_is_all_grey_suits_a_grey_model():

@@ -46,7 +46,7 @@ def test_strokes_on_three_slices_label_the_whole_volume():
     strokes[8:17:4, ::3] = mask[8:17:4, ::3]
     fitted = NeuralDecisionForestSegmenter(spatial_ndim=3, ignore_label=255, random_state=0)
     assert fitted.fit(volume, strokes).score(volume, mask) > 0.85
-    with pytest.warns(UserWarning, match="set ignore_label=0"):
+    with pytest.raises(ValueError, match="set ignore_label=0"):
         in_3d().fit(volume, strokes + np.uint8(1))
 
 

@@ -1,14 +1,13 @@
 """Counts and checks the labels in the training masks."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
 from .._utils._sequences import index_labels, name_of, read_mask, spread
 from .._utils._typing import Array
@@ -18,11 +17,7 @@ from ._pictures import Lighting
 _USUAL_MOST_CLASSES = 100
 _LEAST_BLENDED_LABELS = 4
 _DENSE_SHARE = 0.5
-_LEAST_BLANK_SHARE, _MOST_PATCHES_TO_JUDGE = 0.9, 8
-# The squared perimeter over the area: 16 for a square, and 29 for a stroke of 5 by 1.
-_LEAST_ELONGATION = 28
-# A voxel's faces towards the blank along one axis: 2 for paint on a single slice.
-_LEAST_FACES = 1.5
+_MOST_PATCHES_TO_JUDGE = 8
 
 
 class Patch(NamedTuple):
@@ -103,46 +98,6 @@ def count_classes(
     is_dense = totals.total() >= _DENSE_SHARE * sum(areas.values())
     table = sparse.coo_array((counts, (rows, columns))).toarray()
     return ClassCounts(classes, patches, table, is_dense)
-
-
-def warn_of_strokes(masks: Sequence[Any], counted: ClassCounts) -> None:
-    """Warn if the commonest label looks like the blank canvas around strokes of two classes."""
-    totals = counted.totals
-    blank, share = totals.argmax(), totals.max() / totals.sum()
-    if len(totals) < 3 or share < _LEAST_BLANK_SHARE:
-        return
-    label = counted.classes[blank]
-    painted = np.flatnonzero(counted.counts.sum(axis=1) > counted.counts[:, blank])
-    paints = [
-        np.asarray(read_mask(masks, index, len(window.shape))[window.slices]) != label
-        for index, window, *_ in spread(
-            counted.select(painted.tolist()).patches, _MOST_PATCHES_TO_JUDGE
-        )
-    ]
-    if _are_elongated(paints) if paints[0].ndim == 2 else _are_flat(paints):
-        warnings.warn(
-            f"The label {int(label)} fills {share:.0%} of the masks, and the rest is thin strokes. "
-            f"If {int(label)} means unlabelled, set ignore_label={int(label)}. If it is a class, "
-            "setting max_classes ends this warning.",
-            stacklevel=4,
-        )
-
-
-def _are_elongated(paints: list[Array]) -> bool:
-    area = perimeter = n_strokes = 0
-    for paint in (np.pad(own, 1) for own in paints):
-        area += int(paint.sum())
-        perimeter += sum(int(np.diff(paint, axis=axis).sum()) for axis in (0, 1))
-        n_strokes += ndimage.label(paint, np.ones((3, 3)))[1]
-    return perimeter**2 >= _LEAST_ELONGATION * area * n_strokes
-
-
-def _are_flat(paints: list[Array]) -> bool:
-    """Whether most are one voxel thick, as what is painted on single slices is."""
-    n_faces = max(
-        sum(int(np.diff(own, axis=axis).sum()) for own in paints) for axis in range(paints[0].ndim)
-    )
-    return n_faces > _LEAST_FACES * sum(int(own.sum()) for own in paints)
 
 
 def _check_class_count(count: int, max_classes: int | None, name: str) -> None:

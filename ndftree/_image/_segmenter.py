@@ -148,7 +148,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         The value of a mask's unlabelled pixels. By default every value is a class.
     max_classes : int, default=None
         None refuses masks with over 100 labels or with blended edges, which are usually mistakes.
-        It also warns of strokes without an `ignore_label`. A number is the only limit.
+        It also refuses strokes without an `ignore_label`. A number is the only limit.
     check_scale : bool, default=True
         Whether to refuse an image whose values look like another intensity scale, such as 0..255
         beside 0..1. It may be changed after `fit`.

@@ -19,7 +19,7 @@ from ._backbone import Backbone, open_backbone
 from ._brightness import fit_intensities
 from ._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from ._channels import fit_filter_bank, name_channels
-from ._class_counts import count_classes, warn_of_strokes
+from ._class_counts import count_classes
 from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
 from ._drawing import TrainingImages, masks_on_grid, read_pair
@@ -33,6 +33,7 @@ from ._probes import draw_pool, draw_singles
 from ._samples import Pixels, blank_channels, read_pixels
 from ._search import candidate_radii, search
 from ._spacing import Spacing, choose_spacing
+from ._strokes import refuse_strokes
 
 _MOST_IMAGES_FOR_SCALES = 16
 _PIXELS_FOR_SCALES = 2**16
@@ -76,7 +77,7 @@ class SegmenterTrainer:
             on_grid, parameters["ignore_label"], parameters["max_classes"], sides
         )
         if parameters["ignore_label"] is None and parameters["max_classes"] is None:
-            warn_of_strokes(on_grid, counted)
+            refuse_strokes(images, masks, spacing, counted)
 
         def read(index: int) -> tuple[Picture, Array, list[Window]]:
             picture, mask = read_pair(images, masks, index, spacing)
