@@ -16,6 +16,7 @@ from .._image._cascade import N_FOLDS, Stage, without_unused_probes
 from .._image._class_counts import count_classes
 from .._image._copies import with_copies
 from .._image._drawing import TrainingImages, masks_on_grid
+from .._image._geometry import lay_masks
 from .._image._samples import Folds, read_pixels
 from .._image._training import patch_sides
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
@@ -49,12 +50,16 @@ class ImageSet:
 def read_images(
     model: Any, X: Any, y: Any, X_val: Any, y_val: Any, ctx: Context
 ) -> tuple[TrainingImages, ImageSet | None]:
-    training = _read(model, ImageSet(as_sequence(X, "X"), as_sequence(y, "y")), ctx)
+    training = _read(model, _pair(as_sequence(X, "X"), as_sequence(y, "y")), ctx)
     if X_val is None:
         return training, None
-    held = ImageSet(as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
+    held = _pair(as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
     check_same_length(held.images, held.masks, "validation images and masks")
     return training, held
+
+
+def _pair(images: Any, masks: Any) -> ImageSet:
+    return ImageSet(images, lay_masks(images, masks))
 
 
 def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:

@@ -5,12 +5,14 @@ Masks are checked against it, results are written with it, and objects are measu
 """
 
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from .._utils._sequences import name_of
 from .._utils._typing import Array
 from .._utils._windows import Sizes
 from ._spacing import METRES
@@ -138,6 +140,20 @@ class Geometry:
     def describe_steps(self) -> str:
         sizes = (f"{self.steps[axis]:.4g}" for axis in SPACE if axis in self.steps)
         return f"{' x '.join(sizes)} {self.unit}".strip()
+
+
+def lay_masks(images: Sequence[Any], masks: Sequence[Any]) -> Sequence[Any]:
+    """Give masks from files that name no axes those of their images, and check their places."""
+    if not (isinstance(images, list | tuple) and isinstance(masks, list | tuple)):
+        return masks  # other sequences would load every image
+    laid = list(masks)
+    for index, (image, mask) in enumerate(zip(images, masks, strict=False)):
+        if hasattr(mask, "laid_on"):
+            laid[index] = mask.laid_on(image)
+            if getattr(image, "shape", ())[: mask.ndim] == laid[index].shape:
+                names = f"{name_of(images, index, 'Image')} and {name_of(masks, index, 'mask')}"
+                check_same_place(image, laid[index], names)
+    return masks if all(map(operator.is_, laid, masks)) else laid
 
 
 def check_same_place(image: Any, mask: Any, names: str) -> None:

@@ -36,6 +36,7 @@ from .._view import ModelView
 from ..metrics import SegmentationScores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
 from ._checkpoint import Checkpoint, digest
+from ._geometry import lay_masks
 from ._labelling import Labeller, Request
 from ._outputs import check_no_overlap, check_output, read_region
 from ._paper import VARIANTS
@@ -326,6 +327,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         check_parameters(parameters, _RULES)
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
+        masks = lay_masks(images, masks)
         fitted = SegmenterTrainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
         self._cascade, self.classes_, self._class_factors = fitted[:3]
         self.radius_, self.lighting_jitter_, self._automatic_step, self._least_lead = fitted[3:]
@@ -451,6 +453,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     ) -> SegmentationScores:
         images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
         check_same_length(images, masks, "images and masks")
+        masks = lay_masks(images, masks)
         each = self._predict_each(images, [None] * len(images), None, False, report)
         predictions = Computed(lambda index: next(each), len(images))  # which are read in order
         return segmentation_scores(

@@ -48,6 +48,7 @@ def check_same_length(first: Sequence[Any], second: Sequence[Any], names: str) -
 def read_mask(masks: Sequence[Any], index: int, ndim: int, kind: str = "Mask") -> Array:
     name = name_of(masks, index, kind)
     mask = as_array(masks[index], name)
+    mask = getattr(mask, "as_labels", mask)  # a volume's file may store its labels scaled
     if mask.shape[ndim:] == (1,):
         mask = mask[..., 0]
     if mask.ndim != ndim or mask.dtype.kind not in "biuf":
