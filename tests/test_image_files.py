@@ -240,6 +240,14 @@ def test_grey_and_palette_masks_share_their_numbers(tmp_path):
         assert_array_equal(list(MaskFiles(tmp_path)), [PACKED[M]] * 2)
 
 
+@pytest.mark.parametrize("other", [Image.fromarray(M == 1), paletted(M % 2).convert("RGB")])
+def test_styles_that_would_give_a_class_two_labels_are_refused(other, tmp_path):
+    Image.fromarray(M % 2).save(tmp_path / "a.png")
+    other.save(tmp_path / "b.png")
+    with pytest.raises(ValueError, match=r"a\.png is a grey mask.*save all in one style"):
+        MaskFiles(tmp_path)
+
+
 def test_a_bmp_with_a_palette_of_black_and_white_in_eight_bits(tmp_path):
     values = np.array([[0, 1, 1, 0, 1, 1, 0, 0]] * 2, np.uint8)
     image = Image.fromarray(values)
@@ -333,3 +341,17 @@ def test_a_mask_that_may_be_turned_otherwise_is_a_warning(image, mask, warns, tm
     pair_files(*paths)
     expected = f"{paths[0]} has {image[1]}, and {paths[1]} has {mask[1] or 1}"
     assert [expected in str(own.message) for own in recwarn] == [True] * warns
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_the_image_shows_whether_a_mask_was_drawn_upright(orientation, tmp_path):
+    mask, exif = np.zeros((32, 32), np.uint8), Image.Exif()
+    mask[2:10, 12:30], exif[274] = 1, orientation
+    paths = tmp_path / "a.jpg", tmp_path / "a.png"
+    Image.fromarray(200 * mask).save(paths[0], exif=exif)
+    Image.fromarray(mask).save(paths[1])
+    with pytest.raises(ValueError, match="only if their EXIF orientations are ignored"):
+        pair_files(*paths)
+    with Image.open(paths[0]) as photo:
+        Image.fromarray(np.asarray(ImageOps.exif_transpose(photo)) > 100).save(paths[1])
+    assert pair_files(*paths) == ([paths[0]], [paths[1]])

@@ -37,7 +37,7 @@ def refuse_strokes(
 ) -> None:
     """Ask what the commonest label means, if it looks like the canvas around strokes."""
     totals = counted.totals
-    blank, share = totals.argmax(), totals.max() / totals.sum()
+    blank, share = int(totals.argmax()), totals.max() / totals.sum()
     if len(totals) < 3 or share < _LEAST_BLANK_SHARE:
         return
     painted = np.flatnonzero(counted.counts.sum(axis=1) > counted.counts[:, blank])

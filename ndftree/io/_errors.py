@@ -1,5 +1,6 @@
 """Errors that name their file."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
@@ -48,6 +49,15 @@ def import_extra(name: str, path: Path) -> Any:
         raise FileError(
             f"{path} needs {name}. Install it with: pip install 'ndftree[volumes]'"
         ) from None
+
+
+def check_voxels(path: Path, shape: tuple[int, ...], limit: int, advice: str) -> None:
+    """Refuse a volume that is too large to unpack at once."""
+    if math.prod(shape) > limit:
+        raise FileError(
+            f"{path} has {math.prod(shape):,} voxels, which is over the limit of {limit:,}: "
+            f"{advice}, or raise {option('max_image_pixels')}."
+        )
 
 
 def option(name: str) -> str:

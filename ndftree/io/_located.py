@@ -33,7 +33,8 @@ class LocatedImage(np.ndarray[Any, Any]):
         if not isinstance(source, LocatedImage) or source.spacing is None:
             return
         # No shape would show that a square of oblong pixels was transposed.
-        if source.shape[0] != source.shape[1] or np.isclose(*source.spacing, atol=0):
+        height, width = source.spacing
+        if source.shape[0] != source.shape[1] or np.isclose(height, width, atol=0):
             self._geometry, self._grid = source._geometry, source._grid
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:

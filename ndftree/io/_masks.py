@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +100,10 @@ class StoredMask:
             )
         return cls(path, "colour", _packed(pixels, pixels.shape[2] == 4))
 
+    def summary(self) -> "StoredMask":
+        """Return a mask that holds each of this one's values once."""
+        return replace(self, values=index_labels(self.values, str(self.path))[0])
+
     def colours(self) -> Array:
         if self.style == "palette":
             return _translated(self.values, self.palette)
@@ -127,22 +132,47 @@ class Convention:
 
     @classmethod
     def of(cls, masks: Iterable[StoredMask]) -> "Convention":
-        examples, palettes = dict[str, Path](), dict[tuple[int, int], Path]()
-        tints: dict[int, int] = {}
+        summaries = [mask.summary() for mask in masks]
+        convention = cls._choose(summaries)
+        convention._check_shared_labels(summaries)
+        return convention
+
+    def _check_shared_labels(self, masks: list[StoredMask]) -> None:
+        """Refuse a mix of styles in which a class would have two labels, such as 1 and 255."""
+        examples: dict[str, Path] = {}
         for mask in masks:
             examples.setdefault(mask.style, mask.path)
+        if len(examples) < 2:
+            return
+        labels = {style: set[int]() for style in examples}
+        for mask in masks:
+            labels[mask.style].update(self.labels(mask).tolist())
+        for style, other in combinations(labels, 2):
+            first, second = labels[style], labels[other]
+            if len(first & second) <= 1 and first - second and second - first:
+                names = self.name_of(min(first - second)), self.name_of(min(second - first))
+                raise FileError(
+                    f"{examples[style]} is a {style} mask, and {examples[other]} a {other} one. "
+                    f"Their labels differ, as {names[0]} and {names[1]} do: save all in one style."
+                )
+        style, other, *_ = labels
+        warnings.warn(
+            f"{examples[style]} is a {style} mask, but {examples[other]} a {other} one: check the "
+            "classes.",
+            stacklevel=1,
+        )
+
+    @classmethod
+    def _choose(cls, masks: list[StoredMask]) -> "Convention":
+        styles, palettes = {mask.style for mask in masks}, dict[tuple[int, int], Path]()
+        tints: dict[int, int] = {}
+        for mask in masks:
             if mask.is_tinted:
                 tints = mask.palette | tints
             else:
                 palettes = dict.fromkeys(mask.palette.items(), mask.path) | palettes
         palette = tints | dict(sorted(palettes))
-        if len(examples) > 1:
-            (style, path), (other_style, other) = list(examples.items())[:2]
-            warnings.warn(
-                f"{path} is a {style} mask, but {other} a {other_style} one: check the classes.",
-                stacklevel=1,
-            )
-        if "colour" in examples:
+        if "colour" in styles:
             return cls("colour")
         # Some programs renumber each file's palette, and then only the colours mean anything.
         if clashes := [
@@ -154,9 +184,9 @@ class Convention:
                 stacklevel=1,
             )
             return cls("colour")
-        if palette and (len(examples) == 1 or _has_hues(palette)):
+        if palette and (len(styles) == 1 or _has_hues(palette)):
             return cls("palette", palette)
-        return cls("1-bit" if list(examples) == ["1-bit"] else "grey")
+        return cls("1-bit" if styles == {"1-bit"} else "grey")
 
     def pack(self) -> dict[str, Any]:
         return {"style": self.style, "palette": list(map(list, self.palette.items()))}

@@ -4,7 +4,6 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,6 +11,7 @@ from .._utils._windows import describe_mismatch
 from ._errors import FileError
 from ._folders import Paths, is_one_file, list_files
 from ._images import read_header
+from ._turns import check_turns
 
 # Each file's name without its ending, in lower case.
 Stems: TypeAlias = dict[Path, str]
@@ -103,24 +103,6 @@ def pair_by_name(images: Stems, masks: Stems) -> list[Path]:
     return list(owners)
 
 
-def _warn_of_turns(images: list[Path], masks: list[Path]) -> None:
-    """Some labelling tools show a photograph upright, and others as it is stored."""
-    doubtful = []
-    for image, mask in zip(images, masks, strict=True):
-        with suppress(FileError, OSError):  # it is raised when the file is read
-            first, second = read_header(image), read_header(mask)
-            is_shown_by_shape = first.shape == second.shape and first[:2] != second[:2]
-            if first.turn != second.turn and not is_shown_by_shape:
-                doubtful.append(f"{image} has {first.turn}, and {mask} has {second.turn}")
-    if doubtful:
-        warnings.warn(
-            f"{len(doubtful)} image(s) have another EXIF orientation than their masks: "
-            f"{doubtful[0]}. Each file is turned by its own, so check that the masks were drawn "
-            "on the upright images.",
-            stacklevel=3,
-        )
-
-
 def check_sizes(images: list[Path], masks: list[Path]) -> None:
     """Refuse a mask of another size than its image, before either is decoded."""
     for image, mask in zip(images, masks, strict=True):
@@ -140,8 +122,8 @@ def pair_files(images: Paths, masks: Paths) -> tuple[list[Path], list[Path]]:
     Raises
     ------
     ValueError
-        If an image has no mask, or the pairing is ambiguous. A mask without an image is a warning,
-        and so is a mask that may not be turned as its image is.
+        If an image has no mask, or the pairing is ambiguous, or a mask was drawn without heeding
+        its image's EXIF orientation. A mask without an image is a warning.
     """
     are_files = is_one_file(images) and is_one_file(masks)
     images, masks = list_files(images), list_files(masks)
@@ -154,5 +136,5 @@ def pair_files(images: Paths, masks: Paths) -> tuple[list[Path], list[Path]]:
     if not are_files:
         stems = [{path: path.stem.casefold() for path in own} for own in (images, masks)]
         masks = pair_by_name(*stems)
-    _warn_of_turns(images, masks)
+    check_turns(images, masks)
     return images, masks

@@ -118,9 +118,9 @@ def list_inputs(path: Path, ndim: int) -> list[Path]:
     folders, plain, containers = _entries(path)
     if ndim == 2:
         return list_files(path)
-    if holds_dicom(path):  # the slices of one series, unless each file is a volume
-        files = [file for file in sorted(path.glob("[!.]*")) if is_dicom(file)]
-        return files if states_volume(files[0]) else [path]
+    dicom = list(filter(is_dicom, sorted(path.glob("[!.]*"))))
+    if len(dicom) > len(containers):  # the slices of one series, unless each file is a volume
+        return dicom if states_volume(dicom[0]) else [path]
     stacks = list(filter(_format_of, plain))
     found = sorted(containers + stacks * any(map(_is_deep, spread(stacks, min(len(stacks), 3)))))
     n_flat = len(set(plain) - set(found))
@@ -157,7 +157,8 @@ def read_volume(
     axes : str, default=None
         What the stored axes are, such as ``"CZYX"``, if the file does not say or says it wrongly.
     max_image_pixels : int, default=10**9
-        The limit on what is unpacked at once: a TIFF's plane, or all of a gzipped NIfTI file.
+        The limit on what is unpacked at once: a TIFF's plane, or all of a gzipped NIfTI file or
+        a DICOM series.
 
     Returns
     -------

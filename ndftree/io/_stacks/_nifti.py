@@ -1,7 +1,6 @@
 """NIfTI scans, turned so that X runs to the right, Y to the front and Z to the head."""
 
 import gzip
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +12,7 @@ from ..._image._geometry import UNNAMED, Geometry
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import Array
 from ..._utils._windows import Sizes
-from .._errors import FileError, import_extra, option
+from .._errors import FileError, check_voxels, import_extra
 from ._stack import SOFTWARE, Stack, read_whole
 
 SUFFIXES = (".nii", ".nii.gz")
@@ -86,11 +85,8 @@ class Nifti(Scan):
         nibabel = import_extra("nibabel", path)
         image = nibabel.load(path)
         shape, proxy = image.shape, image.dataobj
-        if _is_gzipped(path) and math.prod(shape) > limit:
-            raise FileError(
-                f"{path} has {math.prod(shape):,} voxels, which is over the limit of {limit:,}: "
-                f"unpack it, or raise {option('max_image_pixels')}."
-            )
+        if _is_gzipped(path):
+            check_voxels(path, shape, limit, "unpack it")
         if not isinstance(image, nibabel.Nifti1Image):  # a pair, whose result is one file
             is_wide = isinstance(image, nibabel.Nifti2Pair)
             image = (nibabel.Nifti2Image if is_wide else nibabel.Nifti1Image).from_image(image)

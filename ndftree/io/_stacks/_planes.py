@@ -64,6 +64,8 @@ class Planes(Stack):
                 options["resolution"] = 1 / steps.get("X", 1), 1 / steps.get("Y", 1)
             if "Z" in steps:
                 metadata["spacing"] = steps["Z"]
+            elif steps and self.length("Z") > 1:  # or the slices would be one unit apart
+                metadata["zunit"] = "pixel"
             if geometry.affine is not None:
                 origin = np.linalg.inv(geometry.affine)[:3, 3].tolist()
                 for axis, place in zip(SPACE, origin, strict=True):

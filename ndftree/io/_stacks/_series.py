@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._utils._typing import Array
 from .._dicom import Plane, is_dicom, read_planes
-from .._errors import FileError, import_extra
+from .._errors import FileError, check_voxels, import_extra
 from ._nifti import Scan, orient
 from ._stack import read_whole
 
@@ -94,6 +94,7 @@ class Series(Scan):
         planes, affine = _in_order(path, found[0])
         first = planes[0].decode()
         shape = first.shape[1], first.shape[0], len(planes), *first.shape[2:]
+        check_voxels(path, shape, limit, "convert it to a .nii file")
         is_rescaled = any(plane.rescaling != (1, 0) for plane in planes)
         template = import_extra("nibabel", path).Nifti1Image(np.zeros((1, 1, 1), np.uint8), affine)
         template.header.set_xyzt_units("mm")

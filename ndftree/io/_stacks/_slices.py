@@ -12,6 +12,7 @@ from ..._utils._typing import Array
 from .._errors import FileError
 from .._folders import ImageFiles, MaskFiles, list_files
 from .._masks import Convention
+from ._containers import container_format
 from ._planes import Planes
 
 # The plainest first, since a point or a dash is more often a separator.
@@ -51,6 +52,8 @@ def _describe(files: ImageFiles) -> dict[str, Any]:
     first = files[0]
     shape = len(files), *first.shape
     geometry = replace(getattr(first, "geometry", Geometry()), axes="ZYXC"[: len(shape)])
+    if geometry.affine is not None and geometry.affine.diagonal().min() <= 0:
+        geometry = replace(geometry, affine=None)  # a map's, which the result could not keep
     return {"shape": shape, "dtype": first.dtype, "geometry": geometry, "files": files}
 
 
@@ -60,7 +63,10 @@ class Slices(Planes):
 
     @classmethod
     def open(cls, path: Path, limit: int) -> Self:
-        paths = _in_order(path, list_files(path))
+        paths = list_files(path)
+        if container_format(paths[0]):
+            raise FileError(f"{path} holds no slices: name one file, such as {paths[0].name}.")
+        paths = _in_order(path, paths)
         return cls(path, **_describe(ImageFiles(paths, max_image_pixels=limit)))
 
     def with_convention(self, convention: Convention) -> Self:
