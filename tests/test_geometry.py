@@ -433,3 +433,18 @@ def test_a_flat_mask_of_another_pixel_size_is_refused():
     assert "spacings 0.25 x 0.5 µm and 2 x 2 µm" in refusal("a.tif", "b.tif")
     save_ome("b.tif", REGIONS, 1, 1)
     assert fit("a.tif", "b.tif").spacing_ == (0.25, 0.5)
+
+
+def test_a_flat_image_at_another_magnification_is_resampled():
+    # Only their size tells the two kinds of square apart.
+    mask = np.zeros((96, 96), np.uint8)
+    mask[8:40, 8:40] = mask[56:88, 56:88] = 1
+    mask[16:24, 68:76] = mask[68:76, 16:24] = 2
+    image = np.where(mask, 200, 50).astype(np.uint8)
+    save_ome("a.tif", image, 0.5, 0.5), save_ome("b.tif", mask, 0.5, 0.5)
+    model = fit("a.tif", "b.tif", "--set=radius=8")
+    save_imagej("coarse.tif", image[::4, ::4], (0.5, 0.5))
+    succeed("predict", "m.ndf", "coarse.tif", "-o", "out")
+    for labels in read_image("out/coarse.tif"), model.predict(read_image("coarse.tif")):
+        assert np.mean(labels == mask[::4, ::4]) > 0.97
+    assert np.mean(model.predict(image[::4, ::4]) == mask[::4, ::4]) < 0.9

@@ -82,6 +82,7 @@ def _compare(pixels: Array, codes: Array, blank: int, n_classes: int) -> tuple[A
             for n in range(3)
         )
         steepening = np.abs(inside - beside).sum(axis=1) - np.abs(beside - beyond).sum(axis=1)
+        steepening[places + 2 * _REACH >= len(values)] = 0  # the image ends before the next step
         classes = labels[places, *others]
         np.add.at(signs, classes, np.sign(np.column_stack([inside - beside, steepening])))
         counts += np.bincount(classes, minlength=n_classes)
