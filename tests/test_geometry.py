@@ -65,8 +65,8 @@ def save_zarr(path, array, scale, shift=None, names="zyx", units=("micrometer",)
     steps += [{"type": "translation", "translation": shift}] if shift else []
     datasets = [{"path": "0", "coordinateTransformations": steps}]
     multiscale = {"version": "0.4", "axes": axes, "datasets": datasets, **more}
-    group = zarr.create_group(path, zarr_format=2, attributes={"multiscales": [multiscale]})
-    group.create_array("0", data=array)
+    zarr.create_group(path, zarr_format=2, attributes={"multiscales": [multiscale]})
+    zarr.create_array(f"{path}/0", data=array, zarr_format=2)
 
 
 # Axes
@@ -133,11 +133,10 @@ def test_a_bare_mask_that_fits_a_nifti_scan_in_two_ways_is_refused():
 def test_old_zarr_does_not_say_how_its_chunks_are_named(version, separator, tmp_path):
     multiscale = {"version": version, "datasets": [{"path": "0"}]}
     multiscale |= {"axes": list("tczyx")} if version == "0.3" else {}
-    group = zarr.create_group("a.zarr", zarr_format=2, attributes={"multiscales": [multiscale]})
+    zarr.create_group("a.zarr", zarr_format=2, attributes={"multiscales": [multiscale]})
     naming = {"name": "v2", "separator": separator}
-    group.create_array(
-        "0", data=CUBE[None, None], chunks=(1, 1, 8, 8, 8), chunk_key_encoding=naming
-    )
+    options = {"chunks": (1, 1, 8, 8, 8), "chunk_key_encoding": naming, "zarr_format": 2}
+    zarr.create_array("a.zarr/0", data=CUBE[None, None], **options)
     header = json.loads((tmp_path / "a.zarr/0/.zarray").read_text())
     del header["dimension_separator"]
     (tmp_path / "a.zarr/0/.zarray").write_text(json.dumps(header))
@@ -168,6 +167,7 @@ def test_the_spacing_of_zarr(options, spacing, unit):
 
 @pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
 def test_zarr_to_and_from_another_library(version):
+    pytest.importorskip("numpy", "2.1", "ngff-zarr reads with an older NumPy, but cannot write")
     scale, shift = {"z": 2.0, "y": 0.5, "x": 0.25}, {"z": 1.0, "y": -7.0, "x": 30.0}
     units = dict.fromkeys("zyx", "nanometer")
     image = ngff_zarr.to_ngff_image(CUBE, list("zyx"), scale, shift, axes_units=units)
