@@ -37,7 +37,7 @@ _VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0, 
 _ROWS_PER_SLIGHT_SMOOTHING = 1000
 _MOST_UNSPLIT_VALUES = 48
 _SHARE_OF_SMALLEST_CLASS, _RARE_SHARE_OF_LARGEST_CLASS = 0.25, 0.25
-_MOST_UNSPLIT_FOR_RARE_CLASS = 16
+_UNSPLIT_BESIDE_TINY_CLASS = 16
 
 # Beyond plenty of rows, a tree draws the geometric mean of that number and of all.
 _PLENTY_OF_ROWS, _PLENTY_OF_NOISY_ROWS, _NOISY_SMOOTHING = 10_000, 2_000, 8
@@ -106,10 +106,10 @@ def choose_smoothing(
     elif targets.ndim == 1:
         smoothing, votes = _smooth_classes(job, sampler, seed, n_threads)
         least_split = 2 * smoothing
-        if smoothing == _most_smoothing(sampler) < _MOST_UNSPLIT_FOR_RARE_CLASS / 2:
+        if smoothing == _most_smoothing(sampler) <= _SMOOTHINGS[1]:
             # Unsplit nodes must do the smoothing. And a node that always reads the strongest
             # column scatters the rare class before it tries the column that marks it.
-            least_split = _MOST_UNSPLIT_FOR_RARE_CLASS
+            least_split = _UNSPLIT_BESIDE_TINY_CLASS
             half = max(len(job.source.varying_features()) // 2, 1)
             chosen["max_features"] = min(job.settings["max_features"], half)
     else:

@@ -26,6 +26,8 @@ def holds_codes(column: Coded, targets: Targets) -> bool:
         return False
     counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
     if not all(value.isdecimal() for value in column.values):
+        if any(value.strip().casefold() in ("true", "false") for value in column.values):
+            return False
         used = counts[counts > 0]
         return 0 < len(used) <= _MOST_FEW_VALUES and bool(np.median(used) >= _LEAST_REPEATS)
     if counts[counts >= LEAST_ROWS_TO_NAME].sum() <= _LEAST_NAMED_SHARE * counts.sum():
