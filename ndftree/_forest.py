@@ -237,7 +237,7 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        vars(self).setdefault("_doubt", None)
+        self.__dict__.setdefault("_doubt", None)
         power = self.probability_power_ = get(state, "probability_power", float)
         greatest = GREATEST_POWER if self.n_outputs_ == 1 else 1
         require(1 <= power <= greatest, "its probability_power is out of range")
