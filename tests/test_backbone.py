@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from backbones import KINDS, save_backbone
+from backbones import save_backbone
 from files import run, succeed
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import phantoms, scene, scenes, segmenter
@@ -68,7 +68,7 @@ def head_shares(model, picture, window=None, folds=None):
     return np.moveaxis(levels, 0, -1) / 2**13
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["dinov2", "vit", "resnet"])
 @pytest.mark.parametrize("zoom", [1, 2])
 def test_the_head_is_a_softmax_of_interpolated_features(kind, zoom, tmp_path, monkeypatch):
     side = max(scenes()[1][0].shape)
@@ -325,6 +325,16 @@ def test_moved_changed_and_missing_weights(folder, tmp_path, monkeypatch):
         model.score(*scene(seed=10))
 
 
+def test_the_same_weights_under_another_configuration_are_refused(model, folder, tmp_path):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    moved = pickle.loads(pickle.dumps(model)).set_params(backbone=tmp_path)
+    assert_array_equal(moved.predict(scene(seed=8)[0]), model.predict(scene(seed=8)[0]))
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"num_attention_heads": 6}))
+    with pytest.raises(ValueError, match="gives other features than the model was fitted with"):
+        moved.predict(scene(seed=9)[0])
+
+
 @pytest.fixture
 def mock_hub(folder, tmp_path, monkeypatch):
     """It serves one network, whose snapshot is in its `cache` once it is downloaded."""
@@ -382,7 +392,7 @@ def test_code_is_not_run_and_weights_are_not_made_up(folder, tmp_path, settings,
 
 def test_folders_that_hold_no_backbone(folder, tmp_path):
     with pytest.raises(ValueError, match="BertModel, not for images"):
-        segmenter(backbone=save_backbone(tmp_path, "text")).fit(*scenes())
+        segmenter(backbone=save_backbone(tmp_path, "bert")).fit(*scenes())
     (tmp_path / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(ValueError, match="cannot be loaded"):
         segmenter(backbone=tmp_path).fit(*scenes())
@@ -402,7 +412,14 @@ def test_without_the_extra(folder, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "change",
-    [{"stride": 0}, {"zoom": 99}, {"width": 11}, {"revision": "../x"}, {"deviations": np.zeros(3)}],
+    [
+        {"stride": 0},
+        {"zoom": 99},
+        {"width": 11},
+        {"revision": "../x"},
+        {"deviations": np.zeros(3)},
+        {"is_bgr": "no"},
+    ],
 )
 def test_a_damaged_description_is_refused(model, tmp_path, change):
     fitted, parameters = model._export(), pack_parameters(model.get_params())

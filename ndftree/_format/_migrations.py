@@ -100,8 +100,21 @@ def _to_exposures(state: State) -> State:
     return state
 
 
+def _to_fingerprints(state: State) -> State:
+    """A backbone has no fingerprint, and goes on seeing red first."""
+    if state["fitted"] is not None and state["fitted"].get("head") is not None:
+        state["fitted"]["head"]["backbone"] |= {"fingerprint": np.empty(0), "is_bgr": False}
+    return state
+
+
 def _to_version_4(state: State) -> State:
-    for step in (_to_blocks, _to_spellings, _to_kinds_of_quantiles, _to_exposures):
+    for step in (
+        _to_blocks,
+        _to_spellings,
+        _to_kinds_of_quantiles,
+        _to_exposures,
+        _to_fingerprints,
+    ):
         state = step(state)
     return state
 

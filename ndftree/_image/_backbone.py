@@ -1,8 +1,8 @@
 """A pretrained network: finding its weights, checking them, and running it."""
 
 import hashlib
-import inspect
 import json
+import math
 import os
 import threading
 import warnings
@@ -11,26 +11,28 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from .._utils._extras import import_extra
 from .._utils._typing import Array, PathLike
+from ._network import (
+    Grid,
+    compute_features,
+    import_library,
+    measure_grid,
+    on_one_thread,
+    take_fingerprint,
+)
+from ._processor import PROCESSOR_FILES, Colours, measure_colours
 
 # No pickle and no code is ever fetched.
-_HUB_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
-_IMAGENET_MEANS, _IMAGENET_DEVIATIONS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-# A trial image of this side shows a network's stride.
-MAX_STRIDE = 224
+_HUB_FILES = ["config.json", *PROCESSOR_FILES, "model*.safetensors*"]
+# The share by which a fingerprint may differ, which is far more than between processors.
+_TOLERANCE = 0.02
 
-_loading, _counting = threading.Lock(), threading.Lock()
-_n_running, _usual_threads = 0, 1
-
-
-def _import(module: str) -> Any:
-    return import_extra(module, "backbone", "A backbone")
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,12 @@ class Backbone:
     name: str
     revision: str
     checksum: str
-    # The network gives `width` features for each square of `stride` pixels, called a cell.
+    # Some features of a trial image. Models from before format 4 have none.
+    fingerprint: tuple[float, ...]
+    # As in `Grid`.
     stride: int
     width: int
-    # How it expects red, green and blue to be standardised.
-    means: tuple[float, ...]
-    deviations: tuple[float, ...]
+    colours: Colours
     # The network sees images enlarged by this factor. The stride is in the image's own pixels.
     zoom: int = 1
 
@@ -84,17 +86,41 @@ class Backbone:
                     f"starts {found[:12]}, not {self.checksum[:12]}. Set backbone to a folder with "
                     "the right ones, or fit again."
                 )
-            return _load(folder, found)
+            source = _Source.at(folder, found)
+            self._check_features(source)
+            return _load(source)
+
+    def _check_features(self, source: "_Source") -> None:
+        """The same weights give other features under another config.json."""
+        stride = self.stride * self.zoom
+        if self.fingerprint:
+            found = _take_fingerprint(source, stride)
+            limit = _TOLERANCE * math.hypot(*self.fingerprint)
+            if len(found) != len(self.fingerprint) or math.dist(found, self.fingerprint) > limit:
+                raise ValueError(
+                    f"The backbone in {source.folder} gives other features than the model was "
+                    "fitted with. Use the same config.json and version of transformers, or fit "
+                    "again."
+                )
+        elif (grid := _measure(source)) != (stride, self.width):
+            raise ValueError(
+                "The model was fitted on scrambled features: it takes its backbone to give "
+                f"{self.width} for each cell of {stride} pixels, not {grid.width} for each of "
+                f"{grid.stride}. Fit it again."
+            )
 
     def run(self, colours: Array) -> Array:
-        """Take three planes from 0 to 1, of whole cells. Return (rows, columns, width)."""
-        means, deviations = np.reshape([self.means, self.deviations], (2, 3, 1, 1))
-        planes = ((colours - means) / deviations).astype(np.float32)
+        """Take red, green and blue from 0 to 1, of whole cells. Return (rows, columns, width)."""
+        means, deviations = np.reshape([self.colours.means, self.colours.deviations], (2, 3, 1, 1))
+        ordered = colours[::-1] if self.colours.is_bgr else colours
+        planes = ((ordered - means) / deviations).astype(np.float32)
         if self.zoom > 1:
             options = {"order": 1, "mode": "nearest", "grid_mode": True}
-            planes = np.stack([ndimage.zoom(own, self.zoom, **options) for own in planes])
-        features = _run(self.network, planes)
-        if features.shape != (*(n // self.stride for n in colours.shape[1:]), self.width):
+            planes = np.stack([ndimage.zoom(plane, self.zoom, **options) for plane in planes])
+        network = self.network
+        with _naming_the_cause(self.name):
+            features = compute_features(network, planes, self.stride * self.zoom)
+        if features.shape[-1] != self.width:
             raise ValueError(f"The backbone {self.name!r} gives features of an unexpected shape.")
         with np.errstate(over="ignore"):
             features = features.astype(np.float16, order="C")
@@ -113,18 +139,14 @@ def open_backbone(source: PathLike) -> Backbone:
             folder = _fetch_latest(name)
             revision = folder.name
         checksum = _checksum(_stamp(folder))
-        stride, width = _measure(folder, checksum)
-    path = folder / "preprocessor_config.json"
-    stated = json.loads(path.read_bytes()) if path.exists() else {}
-    means, deviations = (
-        tuple(np.full(3, stated.get(key) or usual, float).tolist())
-        for key, usual in [("image_mean", _IMAGENET_MEANS), ("image_std", _IMAGENET_DEVIATIONS)]
-    )
-    return Backbone(name, revision, checksum, stride, width, means, deviations)
+        found = _Source.at(folder, checksum)
+        grid = _measure(found)
+        fingerprint = _take_fingerprint(found, grid.stride)
+        return Backbone(name, revision, checksum, fingerprint, *grid, measure_colours(folder))
 
 
 def _fetch(name: str, revision: str | None, **options: Any) -> Path:
-    download = _import("huggingface_hub").snapshot_download
+    download = import_library("huggingface_hub").snapshot_download
     try:
         return Path(download(name, revision=revision, allow_patterns=_HUB_FILES, **options))
     except Exception as error:  # the client also passes on those of its HTTP library
@@ -162,13 +184,26 @@ def _checksum(stamps: tuple[tuple[Path, int, int], ...]) -> str:
     return found.hexdigest()
 
 
+class _Source(NamedTuple):
+    """All that a network is built from, as a key for what is known of it."""
+
+    folder: Path
+    checksum: str
+    configuration: bytes
+
+    @classmethod
+    def at(cls, folder: Path, checksum: str) -> "_Source":
+        return cls(folder, checksum, (folder / "config.json").read_bytes())
+
+
 @lru_cache(2)
-def _load(folder: Path, checksum: str) -> Any:
-    torch, transformers = _import("torch"), _import("transformers")
+def _load(source: _Source) -> Any:
+    torch, transformers = import_library("torch"), import_library("transformers")
+    folder = source.folder
     options = {"trust_remote_code": False, "use_safetensors": True, "local_files_only": True}
     try:
-        _refuse_kernels((folder / "config.json").read_bytes())
-        with _on_one_thread(torch):  # PyTorch's own threads would hang in a forked child
+        _refuse_kernels(source.configuration)
+        with on_one_thread():
             network, outcome = transformers.AutoModel.from_pretrained(
                 folder, output_loading_info=True, **options
             )
@@ -196,47 +231,22 @@ def _refuse_kernels(configuration: bytes) -> None:
 
 
 @cache
-def _measure(folder: Path, checksum: str) -> tuple[int, int]:
-    """Return the stride and the number of features."""
-    network = _load(folder, checksum)
-    try:
-        side = MAX_STRIDE - MAX_STRIDE % getattr(network.config, "patch_size", 1)
-        n_cells, _, width = _run(network, np.zeros((3, side, side), np.float32)).shape
-    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"The backbone in {folder} gives no grid of features for an image: {error}"
-        ) from error
-    return side // n_cells, width
+def _measure(source: _Source) -> Grid:
+    network = _load(source)
+    with _naming_the_cause(source.folder):
+        return measure_grid(network)
 
 
-def _run(network: Any, pixels: Array) -> Array:
-    torch, options = _import("torch"), {}
-    if "interpolate_pos_encoding" in inspect.signature(network.forward).parameters:
-        options["interpolate_pos_encoding"] = True
-    with _on_one_thread(torch), torch.inference_mode():
-        (hidden,) = network(
-            pixel_values=torch.from_numpy(pixels)[None], **options
-        ).last_hidden_state
-    if hidden.ndim == 3:
-        return hidden.permute(1, 2, 0).numpy()
-    # A transformer's tokens for the whole image come before those of the cells.
-    rows, columns = (n // network.config.patch_size for n in pixels.shape[1:])
-    return hidden[-rows * columns :].reshape(rows, columns, -1).numpy()
+@cache
+def _take_fingerprint(source: _Source, stride: int) -> tuple[float, ...]:
+    network = _load(source)
+    with _naming_the_cause(source.folder):
+        return take_fingerprint(network, stride)
 
 
 @contextmanager
-def _on_one_thread(torch: Any) -> Iterator[None]:
-    """The last bits of a sum follow the number of threads, so ours take a window each."""
-    global _n_running, _usual_threads
-    with _counting:
-        if not _n_running:
-            _usual_threads = torch.get_num_threads()
-        _n_running += 1
-        torch.get_num_threads()  # or a new thread would later take the process's number
-        torch.set_num_threads(1)
+def _naming_the_cause(name: PathLike) -> Iterator[None]:
     try:
         yield
-    finally:
-        with _counting:
-            _n_running -= 1
-            torch.set_num_threads(_usual_threads)
+    except ValueError as error:
+        raise ValueError(f"The backbone in {name} gives no grid of features: {error}") from error

@@ -104,7 +104,7 @@ class Embedding:
             list(zip(*spans, strict=True))
             for spans in product(*map(_spans, grid, *limits, cells.slices))
         )
-        return [Part(Window(*own[:2]), Window(*own[2:])) for own in corners]
+        return [Part(Window(*ends[:2]), Window(*ends[2:])) for ends in corners]
 
     def extent(self, shape: Sizes, window: Window) -> Window:
         """Return the pixels that the features of a window depend on."""
@@ -118,8 +118,8 @@ class Embedding:
         planes = self.intensities.read(original, part.seen.in_pixels(self.strides))
         colours = _to_colours(planes.reshape(-1, *planes.shape[-2:])).clip(0, 1)
         backbone, used = self.backbone, part.used.relative_to(part.seen.start)
-        settings = backbone.checksum, backbone.means, backbone.deviations, backbone.zoom
-        key = digest(*settings, used, colours)
+        # Where the weights lie makes no difference.
+        key = digest(replace(backbone, name="", revision=""), used, colours)
 
         def compute() -> Array:
             return backbone.run(colours).reshape(*part.seen.shape, -1)[used.slices].copy()
@@ -135,5 +135,5 @@ def is_small(shape: Sizes) -> bool:
 def _to_colours(planes: Array) -> Array:
     """Many channels are averaged in thirds, and one or two are filled up with their mean."""
     if len(planes) >= 3:
-        return np.stack([own.mean(axis=0) for own in np.array_split(planes, 3)])
+        return np.stack([third.mean(axis=0) for third in np.array_split(planes, 3)])
     return np.stack([planes[0], planes[-1], planes.mean(axis=0)])

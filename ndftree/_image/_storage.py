@@ -7,15 +7,17 @@ import numpy as np
 
 from .._core._boxes import GROUP_SIZE, MAX_BOX_AREA
 from .._format._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
-from ._backbone import MAX_STRIDE, Backbone
+from ._backbone import Backbone
 from ._cascade import MAX_STAGES, MAX_STEP, N_FOLDS, Cascade, Stage
 from ._channels import FilterBank
 from ._embedding import Embedding
 from ._exposure import Exposure
 from ._head import Head
 from ._intensities import Intensities
+from ._network import MAX_STRIDE
 from ._pictures import PIXEL_TYPES
 from ._probes import MAX_RADIUS, Probes, count_groups
+from ._processor import Colours
 from ._spacing import MAX_RATIO, METRES, Spacing
 
 
@@ -51,24 +53,30 @@ def pack_cascade(cascade: Cascade) -> State:
 
 def _pack_head(head: Head) -> State:
     backbone = asdict(head.embedding.backbone)
-    backbone |= {name: np.array(backbone[name]) for name in ("means", "deviations")}
+    backbone |= backbone.pop("colours")._asdict()
+    backbone |= {name: np.array(backbone[name]) for name in ("fingerprint", "means", "deviations")}
     return {"backbone": backbone, "weights": head.weights, "power": head.power}
 
 
-def _unpack_head(state: State, bank: FilterBank, n_classes: int) -> Head:
-    own = get(state, "backbone", dict)
-    name, revision, checksum = (get(own, key, str) for key in ("name", "revision", "checksum"))
-    stride, width, zoom = (get(own, name, int) for name in ("stride", "width", "zoom"))
+def _unpack_backbone(state: State) -> Backbone:
+    name, revision, checksum = (get(state, key, str) for key in ("name", "revision", "checksum"))
+    stride, width, zoom = (get(state, key, int) for key in ("stride", "width", "zoom"))
+    fingerprint = tuple(get_array(state, "fingerprint", np.float64, None).tolist())
     means, deviations = (
-        tuple(get_array(own, key, np.float64, 3).tolist()) for key in ("means", "deviations")
+        tuple(get_array(state, key, np.float64, 3).tolist()) for key in ("means", "deviations")
     )
     is_valid = name and re.fullmatch("([0-9a-f]{40})?", revision) and min(deviations) > 0
     is_valid = is_valid and zoom in (1, 2)
     require(is_valid and 1 <= stride <= MAX_STRIDE and width > 0, "its backbone is invalid")
-    weights = get_array(state, "weights", np.float32, None, width + 1, n_classes)
+    colours = Colours(means, deviations, get(state, "is_bgr", bool))
+    return Backbone(name, revision, checksum, fingerprint, stride, width, colours, zoom)
+
+
+def _unpack_head(state: State, bank: FilterBank, n_classes: int) -> Head:
+    backbone = _unpack_backbone(get(state, "backbone", dict))
+    weights = get_array(state, "weights", np.float32, None, backbone.width + 1, n_classes)
     power = get(state, "power", float)
     require(len(weights) in (1, 1 + N_FOLDS) and 0 <= power <= 1, "its backbone's head is invalid")
-    backbone = Backbone(name, revision, checksum, stride, width, means, deviations, zoom)
     return Head(Embedding(backbone, bank.intensities, bank.spacing.ndim), weights, power)
 
 
