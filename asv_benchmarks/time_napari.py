@@ -3,6 +3,9 @@
 import argparse
 import time
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import napari
 import numpy as np
@@ -72,8 +75,11 @@ def main() -> None:
         "| longest pause of the window (s) | draft's Jaccard | final Jaccard |"
     )
     print("|---" * 8 + "|")
-    for name in options.sets:
-        measure(viewer, name, options.backbone, options.strokes)
+    # The plugin would keep these strokes among the user's.
+    with TemporaryDirectory() as folder, patch("platformdirs.user_data_path") as data_folder:
+        data_folder.return_value = Path(folder)
+        for name in options.sets:
+            measure(viewer, name, options.backbone, options.strokes)
     viewer.close()
 
 

@@ -3,6 +3,8 @@
 import runpy
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import matplotlib
 import napari
@@ -16,7 +18,9 @@ example = runpy.run_path(str(HERE / "draw_strokes.py"))
 
 viewer = napari.Viewer()
 viewer.window.resize(1280, 760)
-_, panel = viewer.window.add_plugin_dock_widget("ndftree")
+folder = TemporaryDirectory()  # or the plugin would keep these strokes among the user's
+with patch("platformdirs.user_data_path", return_value=Path(folder.name)):
+    _, panel = viewer.window.add_plugin_dock_widget("ndftree")
 panel.controller.choose_image(viewer.add_image(example["image"], name="tissue"))
 panel.controller.add_strokes()
 strokes = viewer.layers["tissue strokes"]

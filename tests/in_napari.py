@@ -4,25 +4,30 @@ To run some of it: xvfb-run -a pytest tests/in_napari.py -k name
 """
 
 import gc
+import json
+import subprocess
 import sys
 import threading
 import time
 import warnings
 from itertools import groupby
+from pathlib import Path
 
 import napari
 import numpy as np
+import platformdirs
 import pytest
 import tifffile
 from imageio.v3 import imread
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog
 
 import ndftree
 from ndftree import NeuralDecisionForestSegmenter as Segmenter
 from ndftree._cli import main
-from ndftree._napari import _training
+from ndftree._napari import _backups, _training
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pydantic")  # from napari
 
@@ -88,6 +93,26 @@ class User:
                 strokes.paint((*index, row, column), label)
         return strokes
 
+    def say_first_axis(self, role):
+        self.wait()
+        self.panel.first_axis.textActivated.emit(role)
+
+    def look(self):
+        """Let the window draw itself."""
+        self.wait()
+        self.viewer.window._qt_window.repaint()
+        QTest.qWait(100)
+
+    @property
+    def image(self):
+        self.wait()
+        return self.panel.image.currentText()
+
+    @property
+    def offer(self):
+        self.wait()
+        return self.panel.offer.text()
+
     def type_backbone(self, text):
         self.panel.backbone.lineEdit().clear()
         QTest.keyClicks(self.panel.backbone, text)
@@ -120,7 +145,6 @@ def hidden_viewer():
 
 @pytest.fixture
 def viewer(request, hidden_viewer):
-    """A window that draws is not reused: under Mesa, napari can crash once it has been cleared."""
     if not hasattr(request, "param"):
         yield hidden_viewer
     else:
@@ -132,7 +156,15 @@ on_screen = pytest.mark.parametrize("viewer", ["shown"], indirect=True)
 
 
 @pytest.fixture
-def user(viewer, monkeypatch):
+def folder(tmp_path_factory, monkeypatch):
+    """Where the plugin keeps strokes."""
+    data = tmp_path_factory.mktemp("data")
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda *names, **options: data)
+    return data / "strokes"
+
+
+@pytest.fixture
+def user(viewer, folder, monkeypatch):
     escaped = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: escaped.append(error))
     monkeypatch.setattr("ndftree._napari._worker._PAUSE_SECONDS", 0)
@@ -157,6 +189,19 @@ def fits(monkeypatch):
     return calls
 
 
+@pytest.fixture
+def regions(monkeypatch):
+    """Lists each region that is predicted."""
+    calls, predict = [], Segmenter.predict_proba
+
+    def spy(model, images, region):
+        calls.append(region)
+        return predict(model, images, region=region)
+
+    monkeypatch.setattr(Segmenter, "predict_proba", spy)
+    return calls
+
+
 @on_screen
 def test_strokes_of_the_mouse_give_the_librarys_own_prediction(user, viewer, fits):
     image = viewer.add_image(noisy(), name="cells")
@@ -178,10 +223,10 @@ def test_strokes_of_the_mouse_give_the_librarys_own_prediction(user, viewer, fit
     assert (user.prediction == TRUTH).mean() > 0.9
     assert threading.main_thread() not in [thread for _, thread in fits]
     assert user.panel.status.text() == "Up to date, from 2 labels on 1 image."
-    own = Segmenter(ignore_label=0, random_state=0).fit(image.data, strokes.data)
-    np.testing.assert_array_equal(user.prediction, own.predict(image.data))
+    direct = Segmenter(ignore_label=0, random_state=0).fit(image.data, strokes.data)
+    np.testing.assert_array_equal(user.prediction, direct.predict(image.data))
     uncertainty = viewer.layers["uncertainty"].data
-    np.testing.assert_allclose(uncertainty, 2 * own.predict_proba(image.data).min(-1), atol=1e-5)
+    np.testing.assert_allclose(uncertainty, 2 * direct.predict_proba(image.data).min(-1), atol=1e-5)
     assert uncertainty[:, 30:34].mean() > uncertainty[:, 18:22].mean()
     assert viewer.layers.selection.active is viewer.layers[-1] is strokes
     assert strokes.mode == "paint"
@@ -235,14 +280,7 @@ def test_a_stroke_cancels_a_fit_and_does_not_wait_for_it(user, viewer, monkeypat
 
 
 @on_screen
-def test_a_volume_is_predicted_from_the_view_outwards(user, viewer, fits, monkeypatch):
-    regions, predict = [], Segmenter.predict_proba
-
-    def spy(model, images, region):
-        regions.append(region)
-        return predict(model, images, region=region)
-
-    monkeypatch.setattr(Segmenter, "predict_proba", spy)
+def test_a_volume_is_predicted_from_the_view_outwards(user, viewer, fits, regions):
     truth = np.broadcast_to(TRUTH, (40, 48, 64))
     viewer.add_image(noisy(truth), scale=(3, 0.5, 0.5), translate=(30, 0, 0))
     viewer.dims.set_current_step(0, 36)
@@ -295,16 +333,16 @@ def test_channels_are_saved_and_reopened_and_label_a_folder(user, viewer, tmp_pa
     add()
     user.wait()
     if form == "axis":
-        user.panel.channel_axis.click()
+        user.say_first_axis("channels")
     user.paint_both()
     prediction = user.prediction.copy()
     assert (prediction == TRUTH).mean() > 0.9
     assert user.model.n_channels_in_ == 3
 
     user.click("Save model…", tmp_path / "m.ndf")
-    (folder := tmp_path / "new").mkdir()
-    tifffile.imwrite(folder / "a.tif", last, photometric="rgb")
-    main(["predict", str(tmp_path / "m.ndf"), str(folder), "-o", str(tmp_path / "out")])
+    (images := tmp_path / "new").mkdir()
+    tifffile.imwrite(images / "a.tif", last, photometric="rgb")
+    main(["predict", str(tmp_path / "m.ndf"), str(images), "-o", str(tmp_path / "out")])
     (mask,) = (tmp_path / "out").rglob("a.*")
     np.testing.assert_array_equal(imread(mask), prediction)
 
@@ -320,9 +358,9 @@ def test_channels_are_ticked_and_existing_labels_are_picked(user, viewer):
     viewer.add_image(noisy().astype(np.float32), name="signal")
     viewer.add_labels(TRUTH * (np.arange(48) % 8 == 0)[:, None], name="mine")
     user.choose(user.panel.strokes, "mine")
-    assert user.model.n_channels_in_ == 1
+    assert (user.image, user.model.n_channels_in_) == ("signal", 1)
     user.panel.channels.item(0).setCheckState(Qt.CheckState.Checked)
-    assert user.model.n_channels_in_ == 2
+    assert (user.image, user.model.n_channels_in_) == ("blank", 2)
     assert (user.prediction == TRUTH).mean() > 0.9
 
 
@@ -330,7 +368,7 @@ def test_a_volume_may_have_an_axis_of_channels(user, viewer):
     truth = np.broadcast_to(TRUTH, (4, 48, 64))
     viewer.add_image(np.stack([noisy(0 * truth), noisy(truth)]), scale=(1, 2, 1, 1), name="four")
     assert "'four' has 4 axes of space" in user.error
-    user.panel.channel_axis.click()
+    user.say_first_axis("channels")
     user.paint_both(1)
     assert (user.prediction == truth).mean() > 0.9
     assert (user.model.n_channels_in_, user.model.spacing_) == (2, (2, 1, 1))
@@ -433,15 +471,16 @@ def test_errors_are_shown_as_plain_text_until_they_are_mended(user, viewer):
     assert user.error.count("'pyramid' is multiscale") == 1
 
 
-def test_warnings_are_shown(user, viewer):
-    warnings.filterwarnings("always", ".* has the spacing")
-    viewer.add_image(noisy(), name="a")
+def test_warnings_are_shown(user, viewer, monkeypatch):
+    def warn_and_fit(model, images, masks, fit=Segmenter.fit):
+        warnings.warn("Mind the gap.", stacklevel=1)
+        return fit(model, images, masks)
+
+    warnings.filterwarnings("always", "Mind the gap")
+    monkeypatch.setattr(Segmenter, "fit", warn_and_fit)
+    viewer.add_image(noisy())
     user.paint_both()
-    viewer.add_image(noisy(), name="b", scale=(2, 2))
-    user.choose(user.panel.image, "b")
-    user.paint_both()
-    assert user.error == ""
-    assert "'b' has the spacing (2.0, 2.0)" in user.panel.warnings.text()
+    assert (user.error, user.panel.warnings.text()) == ("", "Mind the gap.")
 
 
 def test_a_backbone_is_passed_only_when_set(user, viewer, tmp_path, monkeypatch):
@@ -471,6 +510,354 @@ def test_closing_the_panel_ends_its_threads(user, viewer):
     strokes = user.paint_both()
     user.close_panel()
     strokes.paint((1, 1), 3)
-    wait_until(lambda: not any(own.name.startswith("ndftree") for own in threading.enumerate()))
+    wait_until(
+        lambda: not any(thread.name.startswith("ndftree") for thread in threading.enumerate())
+    )
     assert strokes.data[1, 1] == 3
     user.open_panel()
+
+
+@on_screen
+def test_the_top_image_is_the_one_that_trains(user, viewer):
+    user.close_panel()
+    for name, truth in [("bottom", 3 - TRUTH), ("middle", 0 * TRUTH), ("top", TRUTH)]:
+        viewer.add_image(noisy(truth), name=name)
+    user.open_panel()
+    assert user.paint_both().name == "top strokes"
+    user.wait()
+    assert (user.model.predict(noisy(seed=1)) == TRUTH).mean() > 0.9
+
+
+def test_the_panel_follows_the_image_that_is_seen(user, viewer):
+    first = viewer.add_image(noisy(), name="a")
+    strokes = user.paint_both()
+    second = viewer.add_image(noisy(seed=1), name="b")
+    user.panel.buttons["New"].click()  # before the panel has had a turn
+    assert viewer.layers[-1].name == "b strokes"
+    assert (user.image, strokes.visible) == ("b", False)
+    second.visible = False
+    assert (user.image, strokes.visible) == ("a", True)
+    second.visible = True
+    assert user.image == "b"
+    viewer.layers.move(viewer.layers.index(second), 0)
+    assert user.image == "a"
+
+    # None of these hides it.
+    viewer.add_image(noisy(), opacity=0.3)
+    viewer.add_image(noisy(), blending="additive")
+    viewer.add_image(noisy(), translate=(0, 100))
+    viewer.add_image(noisy(), visible=False)
+    assert user.image == "a"
+
+    viewer.layers["b strokes"].visible = True
+    viewer.layers.selection.active = viewer.layers["b strokes"]
+    assert (user.image, first.visible, second.visible) == ("b", False, True)
+
+
+def test_the_top_image_may_be_a_layer_for_each_channel(user, viewer):
+    viewer.add_image(noisy(), name="below")
+    user.wait()
+    planes = [noisy(0 * TRUTH + 1), noisy(), noisy(0 * TRUTH + 2)]
+    layers = viewer.add_image(np.stack(planes), channel_axis=0, name=["r", "g", "b"])
+    user.paint_both()
+    assert (user.image, user.model.n_channels_in_) == ("r", 3)
+    layers[0].visible = False
+    for state in (Qt.CheckState.Unchecked, Qt.CheckState.Checked):
+        user.wait()
+        (item,) = user.panel.channels.findItems("g", Qt.MatchFlag.MatchExactly)
+        item.setCheckState(state)
+    assert (user.model.predict(np.stack(planes, axis=-1)) == TRUTH).mean() > 0.9
+    assert user.panel.controller.current.images == layers
+
+
+def test_a_reopened_panel_goes_on_where_the_last_one_ended(user, viewer):
+    viewer.add_image(noisy(), name="a")
+    user.paint_both()
+    before, layers = user.prediction.copy(), list(viewer.layers)
+    user.close_panel()
+    user.open_panel()
+    assert (user.image, user.offer, user.panel.image.count()) == ("a", "", 1)
+    np.testing.assert_array_equal(user.prediction, before)
+    assert list(viewer.layers) == layers
+
+
+@on_screen
+def test_layers_are_freed_in_the_canvass_context(user, viewer):
+    """In Qt's context, Mesa ends the process at the next drawing that has no image."""
+    canvas, contexts = viewer.window._qt_viewer.canvas.native, []
+    viewer.layers.events.removed.connect(lambda: contexts.append(QOpenGLContext.currentContext()))
+    first = viewer.add_image(noisy(), name="a")
+    strokes = user.paint_both()
+    viewer.add_image(noisy(seed=1), name="b")
+    user.choose(user.panel.image, "b")
+    user.look()
+    viewer.layers.remove_selected()
+    user.look()
+    assert (user.image, first.visible, strokes.visible) == ("a", True, True)
+    assert (user.prediction == TRUTH).mean() > 0.9
+
+    first.visible = strokes.visible = False
+    user.look()
+    strokes.data = 0 * strokes.data  # so the plugin removes its results
+    user.look()
+    user.close_panel()
+    first.visible = True
+    QTest.qWait(100)
+    viewer.layers.clear()
+    user.open_panel()
+    user.look()
+    assert len(contexts) >= 5
+    assert set(contexts) == {canvas.context()}
+
+
+KILLED = """
+import os, pathlib, sys
+import platformdirs
+platformdirs.user_data_path = lambda *names, **options: pathlib.Path(sys.argv[1])
+from in_napari import User, napari, noisy, np, pytest, wait_until
+user = User(napari.Viewer(show=False), pytest.MonkeyPatch())
+user.viewer.add_image(noisy())
+strokes = user.paint_both()
+wait_until(lambda: not user.panel.controller.keeper.is_busy)
+print(strokes.data.tolist(), flush=True)
+sys.stdin.read()
+"""
+
+
+def test_strokes_are_offered_after_a_kill(user, viewer, folder):
+    command = [sys.executable, "-c", KILLED, str(folder.parent)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=Path(__file__).parent, **pipes) as process:
+        painted = json.loads(process.stdout.readline())
+        process.kill()
+    viewer.add_image(noisy(seed=1))
+    assert user.offer == ""
+    viewer.add_image(noisy(), name="renamed")
+    assert user.offer == "This image has 1 layer of strokes from before."
+    user.click("Restore strokes")
+    strokes = viewer.layers.selection.active
+    np.testing.assert_array_equal(strokes.data, painted)
+    assert (user.prediction == TRUTH).mean() > 0.9
+    strokes.paint((2, 2), 1)
+    assert (user.offer, len(list(folder.iterdir()))) == ("", 1)
+    strokes.brush_size = 200
+    strokes.paint((24, 32), 0)
+    user.wait()
+    assert list(folder.iterdir()) == []
+
+
+def test_strokes_are_kept_whatever_becomes_of_the_panel_and_the_layer(user, viewer):
+    viewer.add_image(noisy())
+    unchosen, removed, late = (user.new_strokes() for _ in range(3))
+    unchosen.paint((5, 5), 1)
+    removed.paint((5, 5), 2)
+    viewer.layers.remove(removed)
+    user.close_panel()
+    late.paint((5, 5), 3)
+    late.paint((30, 30), 4)
+    late.undo()
+    wait_until(lambda: "ndftree-backup" not in [thread.name for thread in threading.enumerate()])
+    viewer.layers.clear()
+    user.open_panel()
+    viewer.add_image(noisy())
+    assert "3 layers" in user.offer
+    user.click("Restore strokes")
+    restored = sorted((layer.data for layer in viewer.layers[1:]), key=np.max)
+    np.testing.assert_array_equal(restored, [unchosen.data, removed.data, late.data])
+
+
+def test_two_viewers_keep_their_strokes_of_one_image(user, viewer, monkeypatch):
+    viewer.add_image(noisy())
+    mine = user.new_strokes()
+    mine.paint((5, 5), 1)
+    user.wait()
+    other = User(napari.Viewer(show=False), monkeypatch)
+    other.viewer.add_image(noisy())
+    other.click("Restore strokes")
+    theirs = other.viewer.layers.selection.active
+    theirs.fill((5, 5), 2)  # which deletes the file that both had
+    other.wait()
+    other.close_panel()
+    other.viewer.close()
+    wait_until(lambda: user.offer != "")
+    user.restart()
+    viewer.add_image(noisy())
+    user.click("Restore strokes")
+    assert sorted(layer.data[5, 5] for layer in viewer.layers[1:]) == [1, 2]
+
+
+def test_painting_does_not_wait_for_the_disk(user, viewer, folder, monkeypatch):
+    release, write = threading.Event(), _backups.write_records
+
+    def slowly(*arguments, **options):
+        release.wait(60)
+        write(*arguments, **options)
+
+    monkeypatch.setattr(_backups, "write_records", slowly)
+    viewer.add_image(noisy())
+    user.paint_both()
+    wait_until(lambda: "Up to date" in user.panel.status.text())
+    assert list(folder.glob("*")) == []
+    release.set()
+    user.wait()
+    assert len(list(folder.glob("*"))) == 1
+
+
+def test_a_folder_that_cannot_be_written_is_reported_and_tried_again(user, viewer, folder):
+    folder.write_text("in the way")
+    viewer.add_image(noisy())
+    user.paint_both()
+    assert user.error.startswith(f"Strokes cannot be kept in {folder}")
+    assert "prediction" in viewer.layers
+    folder.unlink()
+    wait_until(lambda: user.error == "")
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_strokes_come_back_without_a_channel_and_beside_a_damaged_file(user, viewer, folder):
+    viewer.add_image(np.stack([noisy(), noisy(seed=1)]), channel_axis=0)
+    painted = user.paint_both().data
+    user.wait()
+    (path,) = folder.iterdir()
+    (damaged := path.with_stem(path.stem + "0")).write_bytes(path.read_bytes()[:-30])
+    user.restart()
+    viewer.add_image(noisy())
+    user.click("Restore strokes")
+    np.testing.assert_array_equal(viewer.layers.selection.active.data, painted)
+    assert f"{damaged} is damaged" in user.error
+
+
+@on_screen
+@pytest.mark.parametrize("form", ["mixed", "beside"])
+def test_the_draft_is_of_what_is_shown_in_any_units(user, viewer, regions, form):
+    pixels = noisy(np.broadcast_to(TRUTH, (20, 48, 64)))
+    if form == "mixed":
+        image = viewer.add_image(pixels, scale=(0.5, 100, 100), units=("um", "nm", "nm"))
+    else:
+        viewer.add_points([[0, 0, 0]], scale=(500, 100, 100), units=("nm",) * 3)
+        image = viewer.add_image(pixels, scale=(0.5, 0.1, 0.1), units=("um",) * 3)
+    strokes = user.new_strokes()
+    viewer.dims.set_point(0, 2500)
+    viewer.reset_view()
+    viewer.scene.camera.zoom *= 4
+    user.look()
+    np.testing.assert_array_equal(image._slice.image.raw, pixels[5])
+    strokes.paint((5, 24, 26), 1)
+    strokes.paint((5, 24, 38), 2)
+    assert user.error == ""
+    depth, rows, columns = regions[0]
+    assert depth == slice(5, 6)
+    assert 0 < rows.start < 24 < rows.stop < 48
+    assert 0 < columns.start < 32 < columns.stop < 64
+    assert user.model.spacing_ == {"mixed": (500, 100, 100), "beside": (0.5, 0.1, 0.1)}[form]
+
+
+@pytest.mark.parametrize("form", ["layer", "slider", "unit", "panel", "channels", "volumes"])
+def test_a_series_is_labelled_frame_by_frame(user, viewer, form):
+    truth = np.stack([np.roll(TRUTH, 16 * time, axis=1) for time in range(3)])
+    options = {"axis_labels": ("t", "y", "x")} if form == "layer" else {}
+    index = (0,)
+    if form == "unit":
+        options = {"scale": (30, 1, 1), "units": ("s", "um", "um")}
+    if form == "volumes":
+        truth, index = np.stack([truth] * 2, axis=1), (0, 1)
+        options = {"axis_labels": ("Time", "z", "y", "x")}
+    pixels = noisy(truth)
+    if form == "channels":
+        viewer.add_image(pixels[None], axis_labels=("c", "t", "y", "x"))
+    else:
+        viewer.add_image(pixels, **options)
+    strokes = user.paint_both(*index)
+    if form == "slider":
+        viewer.dims.axis_labels = ("t", "y", "x")
+    if form == "panel":
+        user.say_first_axis("time")
+    prediction = user.prediction
+    viewer.dims.axis_labels = [str(axis) for axis in range(-viewer.dims.ndim, 0)]
+    direct = Segmenter(spatial_ndim=truth.ndim - 1, ignore_label=0, random_state=0)
+    direct.fit(pixels[0], strokes.data[0])
+    np.testing.assert_array_equal(prediction, direct.predict(list(pixels)))
+    assert (prediction == truth).mean() > 0.8
+
+
+def test_a_volume_is_no_series_because_another_layer_is(user, viewer):
+    pixels = noisy(np.stack([TRUTH] * 3))
+    viewer.add_image(pixels, axis_labels=("t", "y", "x"))
+    user.wait()
+    assert user.panel.first_axis.currentText() == "time"
+    viewer.add_image(pixels.copy())
+    user.wait()
+    assert user.panel.first_axis.currentText() == "depth"
+    viewer.add_image(pixels[:, None], axis_labels=("t", "c", "y", "x"))
+    assert "channels on another axis" in user.error
+
+
+MIRRORED = {"scale": (1, -1), "translate": (0, 63)}
+
+
+@pytest.mark.parametrize(
+    ("of_image", "of_strokes"),
+    [
+        (MIRRORED, {}),
+        ({"affine": [[1, 0, 0], [0, -1, 63], [0, 0, 1]]}, {}),
+        ({}, MIRRORED),
+        ({"rotate": 180, "translate": (47, 63)}, {}),
+        ({"scale": (0.5, 0.5)}, {}),
+        ({"units": ("um", "um")}, {"scale": (1000, 1000), "translate": (0, 9000), "units": "nm"}),
+    ],
+)
+def test_strokes_stay_where_they_were_painted(user, viewer, of_image, of_strokes):
+    image = viewer.add_image(noisy(), **of_image)
+    strokes = viewer.add_labels(np.zeros((48, 64), np.uint8), name="mine", **of_strokes)
+    strokes.brush_size, factor = 3, 1000 if "units" in of_image else 1
+    for row in (8, 24, 40):
+        for column in (14, 26, 38, 56):
+            place = np.multiply(image.data_to_world((row, column)), factor)
+            strokes.paint(strokes.world_to_data(place), TRUTH[row, column])
+    painted, corner = strokes.data.copy(), strokes.data_to_world((5, 8))
+    user.choose(user.panel.strokes, "mine")
+    assert (user.prediction == TRUTH).mean() > 0.9
+    np.testing.assert_array_equal(strokes.data, painted)
+    assert strokes.data_to_world((5, 8)) == corner
+
+    redrawn = viewer.layers.selection.active
+    assert redrawn.data[8, 14] == 1
+    redrawn.translate = (3, 3)
+    assert redrawn.data_to_world((5, 8)) == pytest.approx(image.data_to_world((5, 8)))
+
+
+def test_a_mask_without_a_scale_takes_its_images(user, viewer):
+    viewer.add_image(noisy(), scale=(0.5, 0.5))
+    mask = viewer.add_labels(TRUTH * (np.arange(48) % 8 == 0)[:, None], name="mask")
+    user.choose(user.panel.strokes, "mask")
+    assert (user.prediction == TRUTH).mean() > 0.9
+    assert tuple(mask.scale) == (0.5, 0.5)
+    viewer.add_labels(TRUTH, name="far", translate=(500, 0))
+    user.choose(user.panel.strokes, "far")
+    assert "None of the strokes of 'far' lies on" in user.error
+
+
+def test_an_image_of_another_pixel_size_is_labelled_at_the_models(user, viewer):
+    """The classes are equally bright, and differ in the width of their stripes."""
+
+    def stripes(zoom):
+        rows, columns = np.indices((96 * zoom, 128 * zoom)) // zoom
+        truth = 1 + columns // 64
+        return noisy(1 + rows // np.where(truth == 1, 2, 6) % 2), truth
+
+    pixels, truth = stripes(1)
+    viewer.add_image(pixels, scale=(0.6, 0.6), units=("um", "um"))
+    user.new_strokes().data = truth * (np.arange(128) % 8 == 4)
+    pixels, truth = stripes(3)
+    finer = viewer.add_image(pixels, scale=(200, 200), units=("nm", "nm"))
+    assert (user.prediction == truth).mean() > 0.9
+    user.new_strokes().data = truth * (np.arange(384) % 64 < 6)
+    assert (user.prediction == truth).mean() > 0.9
+    assert (user.model.spacing_, user.panel.warnings.text()) == ((0.6, 0.6), "")
+
+    # At napari's default scale, a layer is taken as it is.
+    viewer.layers.remove(finer)
+    pixels, truth = stripes(1)
+    viewer.add_image(pixels)
+    assert (user.prediction == truth).mean() > 0.9
+    assert user.panel.controller.current.channels().spacing is None

@@ -1,9 +1,12 @@
 """The napari plugin: its parts that need no window, and then in_napari.py."""
 
+import hashlib
+import json
 import os
 import shutil
 import subprocess
 import sys
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +15,7 @@ import pytest
 from helpers import run_script
 
 from ndftree._napari._archive import Archive, read_records
+from ndftree._napari._backups import Backup
 from ndftree._napari._examples import Channels, Example, Source, Strokes
 from ndftree._napari._regions import Regions
 from ndftree._napari._training import TrainingSet
@@ -20,7 +24,7 @@ from ndftree._napari._training import TrainingSet
 def example(pixels, label=1, name="image"):
     labels = np.zeros(pixels.shape, np.uint8)
     labels[2, 2:6], labels[-2, 2:6] = label, label + 1
-    return Example(Channels([Source(name, pixels, None)]), (1, 1), labels, "strokes")
+    return Example(Channels([Source(name, pixels, None)]), labels, "strokes")
 
 
 def test_in_real_napari(tmp_path):
@@ -29,15 +33,15 @@ def test_in_real_napari(tmp_path):
         pytest.skip("napari is not installed")
     command = [sys.executable, "-m", "pytest", "--tb=short", f"--basetemp={tmp_path / 'tests'}"]
     command += ["-p", "no:cacheprovider", str(Path(__file__).with_name("in_napari.py"))]
-    own = {name: str(tmp_path) for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")}
-    own["NAPARI_CONFIG"] = str(tmp_path / "settings.yaml")
-    own["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or pytest recompiles all of napari
+    settings = {name: str(tmp_path) for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")}
+    settings["NAPARI_CONFIG"] = str(tmp_path / "settings.yaml")
+    settings["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or pytest recompiles all of napari
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         if not shutil.which("xvfb-run"):
             pytest.skip("there is neither a display nor xvfb-run")
         command = ["xvfb-run", "--auto-servernum", "-s", "-screen 0 1280x900x24", *command]
-        own["QT_QPA_PLATFORM"] = "xcb"
-    result = subprocess.run(command, env=os.environ | own, capture_output=True, text=True)
+        settings["QT_QPA_PLATFORM"] = "xcb"
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -125,6 +129,62 @@ def test_other_files_are_refused(rng, tmp_path):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(ValueError, match="damaged"):
         read_records(path)
-    np.savez(path, index='{"version": 2}')
+    np.savez(path, index='{"version": 3}')
     with pytest.raises(ValueError, match="newer version"):
         read_records(path)
+
+
+def test_a_file_of_version_1_opens(rng, tmp_path):
+    pixels, labels = rng.random((2, 9, 9)), np.eye(9, dtype=np.uint8)
+    entry = {"name": "old", "image_names": ["a"], "first_axis_holds_channels": True}
+    entry["digests"] = [hashlib.sha256(b"(2, 9, 9)" + pixels.astype("<f8").tobytes()).hexdigest()]
+    index = json.dumps({"version": 1, "strokes": [entry]})
+    np.savez(tmp_path / "s.npz", index=index, strokes_0=labels)
+    archive = Archive()
+    archive.open(tmp_path / "s.npz", {})
+    ((record, positions),) = archive.match([Source("b", pixels, None)])
+    assert (record.first_axis, positions) == ("channels", [0])
+    np.testing.assert_array_equal(record.strokes.to_array(), labels)
+
+
+def kept_labels(backup, folder):
+    while backup.is_busy:
+        time.sleep(0.002)
+    return sorted(max(read_records(path)[0].strokes.classes) for path in folder.iterdir())
+
+
+def test_a_backup_gives_way_only_to_a_whole_later_one_of_its_layer(rng, tmp_path, monkeypatch):
+    def fail(file, **arrays):
+        file.write(b"half")
+        raise OSError("The disk is full.")
+
+    backup, painted = Backup(tmp_path), example(rng.random((9, 9)))
+    backup.save(painted)
+    assert kept_labels(backup, tmp_path) == [2]
+    painted.labels[0, 0] = 3
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "savez_compressed", fail)
+        backup.save(painted)
+        assert kept_labels(backup, tmp_path) == [2]
+    assert "The disk is full." in backup.error
+    backup.save(painted)
+    assert (kept_labels(backup, tmp_path), backup.error) == ([3], "")
+    backup.save(example(rng.random((9, 9)), 5))
+    backup.save(example(rng.random((9, 9)), 7))
+    assert kept_labels(backup, tmp_path) == [3, 6, 8]
+
+
+def test_python_exits_only_once_the_backup_is_written(tmp_path):
+    script = f"""
+        import pathlib, time
+        import numpy as np
+        from ndftree._napari._backups import Backup
+        from ndftree._napari._examples import Channels, Example, Source
+        write = np.savez_compressed
+        np.savez_compressed = lambda *args, **arrays: (time.sleep(0.5), write(*args, **arrays))
+        image = Channels([Source("a", np.eye(9), None)])
+        Backup(pathlib.Path({str(tmp_path)!r})).save(Example(image, np.eye(9, dtype=int), "s"))
+    """
+    run_script(script)
+    (path,) = tmp_path.iterdir()
+    np.testing.assert_array_equal(read_records(path)[0].strokes.to_array(), np.eye(9))

@@ -23,8 +23,10 @@ def read_painted(name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     sets = read_split(FOLDER / name, "train", CLASSES[name]) if is_real else generated(range(1))
     side = math.isqrt(sized(512**2))
     image, mask = (
-        np.pad(own, [(0, side), (0, side), (0, 0)][: own.ndim], "symmetric")[:side, :side].copy()
-        for own in (sets[0][0], sets[1][0])
+        np.pad(array, [(0, side), (0, side), (0, 0)][: array.ndim], "symmetric")[
+            :side, :side
+        ].copy()
+        for array in (sets[0][0], sets[1][0])
     )
     lines = as_strokes(mask, np.random.default_rng(0)) != IGNORED
     mask = np.where(mask == IGNORED, 0, mask + 1).astype(np.uint8)
@@ -40,7 +42,10 @@ class Stroke:
         examples, worker = require("ndftree._napari._examples"), require("ndftree._napari._worker")
         pixels, _, self.strokes = read_painted(name)
         image = examples.Channels([examples.Source(name, pixels, -1 if pixels.ndim == 3 else None)])
-        self.job = worker.Job((examples.Example(image, (1, 1), self.strokes, name),), image)
+        fields = {"image": image, "labels": self.strokes, "labels_name": name}
+        if "spacing" in examples.Example._fields:  # in the commits before an image knew its own
+            fields["spacing"] = (1, 1)
+        self.job = worker.Job((examples.Example(**fields),), image)
         self.worker = worker.Worker()
         self.worker.submit(self.job)
         self._wait(math.inf)

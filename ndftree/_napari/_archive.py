@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import zipfile
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
@@ -14,7 +15,8 @@ import numpy as np
 from .._utils._atomic import open_atomically
 from ._examples import Example, Source, Strokes, digest
 
-_VERSION = 1
+_VERSION = 2
+FIRST_AXES = ("depth", "time", "channels")
 
 
 @dataclass(frozen=True)
@@ -23,14 +25,29 @@ class Record:
 
     strokes: Strokes
     digests: tuple[str, ...]
-    first_axis_holds_channels: bool
+    first_axis: str | None
     name: str = field(compare=False)
     image_names: tuple[str, ...] = field(compare=False)
 
 
-def write_records(records: Sequence[Record], path: Path) -> None:
-    entries = [{k: v for k, v in vars(own).items() if k != "strokes"} for own in records]
-    arrays: dict[str, Any] = {f"strokes_{i}": r.strokes.to_array() for i, r in enumerate(records)}
+def record_of(example: Example) -> Record | None:
+    strokes, sources = Strokes.read(example.labels), example.image.sources
+    if not strokes.classes:
+        return None
+    digests, names = tuple(map(digest, sources)), tuple(source.name for source in sources)
+    return Record(strokes, digests, example.first_axis, example.labels_name, names)
+
+
+def write_records(records: Sequence[Record], path: Path, as_runs: bool = False) -> None:
+    """Runs are quick to write however large the image is. Whole arrays are easier to use."""
+    entries = [{k: v for k, v in vars(record).items() if k != "strokes"} for record in records]
+    arrays: dict[str, Any] = {}
+    for i, record in enumerate(records):
+        if as_runs:
+            arrays[f"values_{i}"], arrays[f"lengths_{i}"] = record.strokes.runs()
+            arrays[f"shape_{i}"] = record.strokes.shape
+        else:
+            arrays[f"strokes_{i}"] = record.strokes.to_array()
     with open_atomically(path) as file:
         np.savez_compressed(
             file, index=json.dumps({"version": _VERSION, "strokes": entries}), **arrays
@@ -42,22 +59,50 @@ def read_records(path: Path) -> list[Record]:
         try:
             with np.lib.npyio.NpzFile(file) as arrays:
                 index = json.loads(str(arrays["index"]))
-                if index["version"] == _VERSION:
+                if index["version"] <= _VERSION:
                     entries = enumerate(index["strokes"])
-                    return [_read_record(entry, arrays[f"strokes_{i}"]) for i, entry in entries]
+                    return [_read_record(entry, _read_labels(arrays, i)) for i, entry in entries]
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged, or is not a file of strokes.") from error
     raise ValueError(f"{path} needs a newer version of ndftree.")
 
 
+def _read_labels(arrays: Any, i: int) -> Any:
+    if f"strokes_{i}" in arrays:
+        return arrays[f"strokes_{i}"]
+    lengths, shape = arrays[f"lengths_{i}"], arrays[f"shape_{i}"].tolist()
+    if lengths.sum() != math.prod(shape):
+        raise ValueError("The runs do not fill the array.")
+    return arrays[f"values_{i}"].repeat(lengths).reshape(shape)
+
+
 def _read_record(entry: dict[str, Any], labels: Any) -> Record:
     digests, names = (tuple(map(str, entry[key])) for key in ("digests", "image_names"))
-    if labels.dtype.kind not in "iu" or labels.ndim not in (2, 3) or not digests:
+    if labels.dtype.kind not in "iu" or labels.ndim not in (2, 3, 4) or not digests:
         raise ValueError("The strokes are no labels array, or have no image.")
     if len(names) != len(digests):
         raise ValueError("The image's layers do not each have a name.")
-    has_axis = bool(entry["first_axis_holds_channels"])
-    return Record(Strokes.read(labels), digests, has_axis, str(entry["name"]), names)
+    first_axis = entry.get("first_axis")
+    if entry.get("first_axis_holds_channels"):  # as version 1 says it
+        first_axis = "channels"
+    if first_axis not in (None, *FIRST_AXES):
+        raise ValueError("The first axis holds something unknown.")
+    return Record(Strokes.read(labels), digests, first_axis, str(entry["name"]), names)
+
+
+def find_layers(record: Record, images: Sequence[Source]) -> list[int | None]:
+    """Return where among `images` each layer of the record's image is, if it is there."""
+    digests = {
+        position: digest(image)
+        for position, image in enumerate(images)
+        if record.strokes.shape in (image.shape, image.shape[1:])
+    }
+    found: list[int | None] = []
+    for wanted, name in zip(record.digests, record.image_names, strict=True):
+        equal = [i for i in digests if digests[i] == wanted and i not in found]
+        named = [i for i in equal if images[i].name == name]
+        found.append(next(iter(named or equal), None))
+    return found
 
 
 def _checksum(path: Path) -> bytes:
@@ -78,15 +123,8 @@ class Archive:
 
     def keep(self, key: Hashable, example: Example) -> None:
         self._kept.pop(key, None)
-        if (strokes := Strokes.read(example.labels)).classes:
-            sources = example.image.sources
-            self._kept[key] = Record(
-                strokes,
-                tuple(digest(source.array) for source in sources),
-                sources[0].channel_axis == 0,
-                example.labels_name,
-                tuple(source.name for source in sources),
-            )
+        if record := record_of(example):
+            self._kept[key] = record
 
     def _keep_all(self, in_use: Mapping[Hashable, Example]) -> None:
         for key, example in in_use.items():
@@ -108,30 +146,21 @@ class Archive:
     def open(self, path: Path, in_use: Mapping[Hashable, Example]) -> None:
         checksum, records = _checksum(path), read_records(path)
         self._keep_all(in_use)
-        present = [*self.waiting, *(own for key, own in self._kept.items() if key in in_use)]
-        self.waiting += [own for own in records if own not in present]
-        self._kept = {k: own for k, own in self._kept.items() if own not in self.waiting}
+        present = [*self.waiting, *(self._kept[key] for key in in_use if key in self._kept)]
+        self.waiting += [record for record in records if record not in present]
+        self._kept = {key: kept for key, kept in self._kept.items() if kept not in self.waiting}
         self._known_files.add(checksum)
 
     def match(self, images: Sequence[Source]) -> list[tuple[Record, list[int]]]:
         """Return the waiting records whose layers are all among `images`, and their positions."""
-        shapes = {record.strokes.shape for record in self.waiting}
-        digests = {
-            position: digest(image.array)
-            for position, image in enumerate(images)
-            if shapes & {image.shape, image.shape[1:]}
-        }
         matches = []
         for record in self.waiting:
-            found: list[int] = []
-            for wanted, name in zip(record.digests, record.image_names, strict=True):
-                equal = [i for i, own in digests.items() if own == wanted and i not in found]
-                found += ([i for i in equal if images[i].name == name] or equal)[:1]
+            found = [position for position in find_layers(record, images) if position is not None]
             if len(found) == len(record.digests):
                 matches.append((record, found))
         return matches
 
     def assign(self, record: Record, key: Hashable) -> None:
         """Note that a waiting record now has a layer."""
-        self.waiting = [own for own in self.waiting if own is not record]
+        self.waiting = [other for other in self.waiting if other is not record]
         self._kept[key] = record

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,14 @@ from napari.layers import Image, Labels, Layer
 from ndftree import NeuralDecisionForestSegmenter, load, save
 
 from ._archive import Archive, Record
+from ._backups import find_backups, read_backups
 from ._examples import Channels, Example
+from ._geometry import TRANSFORM_EVENTS, set_transform
+from ._keeper import PAINT_EVENTS, Keeper
 from ._messages import describe, reporting_warnings
+from ._pairing import Pairing
 from ._results import ResultLayers
-from ._selection import TRANSFORM_EVENTS, Selection, source_of
+from ._selection import Selection, source_of
 from ._worker import Job, Status, Worker
 
 # Redrawing a volume is slow, so what is out of view is shown only so often.
@@ -29,95 +32,69 @@ _REDRAW_SECONDS = 0.5
 class Controller:
     """Runs on the window's thread. It calls `changed` when there is something new to show.
 
-    While it `is_busy`, its owner must call `poll`. Layers are known by identity, never by name.
+    While it `is_busy`, its owner must call `poll`.
     """
 
     def __init__(self, viewer: Any, changed: Callable[[], None]) -> None:
         self.viewer, self._changed = viewer, changed
-        self.current: Selection | None = None
         self.worker, self.status = Worker(), Status()
         # What is wrong with the chosen layers, and how the last button's action ended.
         self.layer_error = self.action_error = self.note = ""
-        self._selections: list[Selection] = []
+        self.keeper = Keeper(viewer)
+        self._backups_found: list[Path] = []
         self._job, self._results, self._next_redraw = Job(), ResultLayers(viewer), 0.0
         self._in_use: dict[Hashable, Example] = {}
         self._archive, self._files = Archive(), ThreadPoolExecutor(1, "ndftree-files")
         self._tasks: deque[tuple[Future[Any], Callable[[Any], None]]] = deque()
         self._shown = Status()
-        viewer.layers.events.inserted.connect(self._on_inserted)
-        viewer.layers.events.removed.connect(self._on_removed)
-        for layer in viewer.layers:
-            self._watch(layer, "connect")
+        self.pairing = Pairing(viewer, self._results.layers)
+        self.pairing.selections = self.keeper.earlier_selections(self.pairing.layers(Image))
+        self._may_see_another, self._are_axes_stale, self._is_aligning = True, False, False
+        self._watch_viewer("connect")
 
     def close(self) -> None:
         self.worker.close()
         self._files.shutdown(wait=False)
-        self.viewer.layers.events.inserted.disconnect(self._on_inserted)
-        self.viewer.layers.events.removed.disconnect(self._on_removed)
-        for layer in self.viewer.layers:
-            self._watch(layer, "disconnect")
+        self._watch_viewer("disconnect")
 
-    def _layers(self, kind: type) -> list[Any]:
-        results = self._results.layers.values()
-        return [own for own in self.viewer.layers if isinstance(own, kind) and own not in results]
-
-    def image_choices(self) -> list[Image]:
-        further = [layer for own in self._selections for layer in own.images[1:]]
-        return [layer for layer in self._layers(Image) if layer not in further]
-
-    def channel_choices(self) -> list[Image]:
-        if self.current is None:
-            return []
-        first, *chosen = self.current.images
-        taken = [layer for own in self._selections if own.strokes for layer in own.images]
-        free = (own for own in self._layers(Image) if own is not first and own not in taken)
-        shape = first.data.shape
-        return chosen + [own for own in free if own not in chosen and own.data.shape == shape]
-
-    def strokes_choices(self) -> list[Labels]:
-        taken = [own.strokes for own in self._selections if own is not self.current]
-        return [layer for layer in self._layers(Labels) if layer not in taken]
+    @property
+    def current(self) -> Selection | None:
+        return self.pairing.current
 
     def choose_image(self, image: Image) -> None:
-        self.current = next((own for own in self._selections if own.images[0] is image), None)
-        if self.current is None:
-            self.current = Selection([image])
-            self._selections.append(self.current)
-            # This is how napari's channel_axis leaves the channels after the first.
-            layers, free = self._layers(Image), self.channel_choices()
-            later = layers[layers.index(image) + 1 :]
-            self.choose_channels(
-                list(takewhile(lambda own: own in free and own.blending == "additive", later))
-            )
-        self._realign()
+        self.pairing.choose_image(image)
+        self._on_chosen()
 
-    def show_only_current(self) -> None:
-        """Images lie on top of each other, and the user must see the one that is painted."""
-        assert self.current is not None
-        for layer in self._layers(Image):
-            layer.visible = layer in self.current.images
-        for own in self._selections:
-            if own.strokes is not None:
-                own.strokes.visible = own is self.current
-        self.viewer.layers.selection.active = self.current.strokes or self.current.images[0]
+    def _follow_view(self) -> None:
+        before = self.current
+        self.pairing.follow_view()
+        self._may_see_another = False
+        if self.current is not before:
+            self._on_chosen()
+
+    def _on_chosen(self) -> None:
+        self._realign()
+        self._backups_found = []
+        self._look_for_backups()
 
     def choose_channels(self, further: list[Image]) -> None:
-        assert self.current is not None
-        self.current.images[1:] = further
-        self._selections = [
-            own for own in self._selections if own is self.current or own.images[0] not in further
-        ]
-        self.update()
+        self.pairing.choose_channels(further)
+        self._on_chosen()
 
-    def choose_channel_axis(self, is_first: bool) -> None:
+    def choose_first_axis(self, role: str) -> None:
         assert self.current is not None
-        self.current.first_axis_holds_channels = is_first
+        self.current.first_axis = role
         self._realign()
 
     def choose_strokes(self, strokes: Labels | None) -> None:
         assert self.current is not None
-        self.current.strokes = strokes
-        self._realign()
+        if strokes is not None and (redrawn := self.current.redraw(strokes)) is not None:
+            name = f"{strokes.name} on {self.current.images[0].name}"
+            self._add_labels(redrawn, name).colormap = strokes.colormap
+            strokes.visible = False
+        else:
+            self.current.strokes = strokes
+            self._realign()
 
     def choose_backbone(self, text: str) -> None:
         # A model file keeps the folder's path, and may be loaded from any other folder.
@@ -128,23 +105,44 @@ class Controller:
         self.update()
 
     def add_strokes(self) -> None:
-        assert self.current is not None
-        empty = np.zeros(self.current.channels().spatial_shape, np.uint8)
+        self._follow_view()
+        if self.current is None:
+            raise ValueError("Open an image first.")
+        if not any(layer.visible for layer in self.current.images):
+            self.pairing.show_only_current()
+        empty = np.zeros(self.current.channels().labels_shape, np.uint8)
         self._add_labels(empty, f"{self.current.images[0].name} strokes").mode = "paint"
 
     def _add_labels(self, labels: Any, name: str) -> Labels:
         assert self.current is not None
         layer = self.viewer.add_labels(labels, name=name, opacity=1, **self.current.transform())
-        self.choose_strokes(layer)
+        self.current.strokes = layer
+        self._realign()
         return layer
 
+    def _watch_viewer(self, action: str) -> None:
+        layers = self.viewer.layers
+        for event, handler in [
+            (layers.events.inserted, self._on_inserted),
+            (layers.events.removed, self._on_removed),
+            (layers.events.reordered, self._on_view),
+            (layers.selection.events.active, self._on_view),
+            (self.viewer.canvas.grid.events.enabled, self._on_view),
+            (self.viewer.dims.events.axis_labels, self._on_axis_names),
+        ]:
+            getattr(event, action)(handler)
+        for layer in layers:
+            self._watch(layer, action)
+
     def _watch(self, layer: Layer, action: str) -> None:
+        self.pairing.meet(layer)
         handlers: dict[str, Callable[..., None]] = {"name": self.update, "data": self.update}
+        handlers |= dict.fromkeys(TRANSFORM_EVENTS, self._on_appearance)
+        handlers |= dict.fromkeys(["visible", "opacity", "blending"], self._on_view)
         if isinstance(layer, Image):
-            handlers |= dict.fromkeys(TRANSFORM_EVENTS, self._on_appearance)
+            handlers["axis_labels"] = self._on_axis_names
         elif isinstance(layer, Labels):
-            # Undo and redo have no event but the redrawing, which "reload" is if that is async.
-            handlers |= dict.fromkeys(["paint", "set_data", "reload"], self._on_painted)
+            handlers |= dict.fromkeys(PAINT_EVENTS, self._on_painted)
             handlers |= {"labels_update": self._on_painting, "colormap": self._on_appearance}
         if isinstance(layer, Image | Labels) and layer not in self._results.layers.values():
             for name, handler in handlers.items():
@@ -152,20 +150,26 @@ class Controller:
 
     def _on_inserted(self, event: Any) -> None:
         self._watch(event.value, "connect")
-        if self._archive.waiting and event.value in self._layers(Image):
+        if self._archive.waiting and event.value in self.pairing.layers(Image):
             self._match()
-        self._changed()
+        self._on_view()
 
     def _on_removed(self, event: Any) -> None:
         layer = event.value
         self._watch(layer, "disconnect")
-        self._selections = [own for own in self._selections if layer not in own.images]
-        for own in self._selections:
-            if own.strokes is layer:
-                own.strokes = None
-        if self.current not in self._selections:
-            self.current = None
+        self.pairing.forget(layer)
+        self._on_view()
         self.update()
+
+    def _on_view(self) -> None:
+        # This waits for `poll`, by when all of an image's channels have been added.
+        self._may_see_another = True
+        self._changed()
+
+    def _on_axis_names(self) -> None:
+        # Sliders are also renamed while napari is halfway through adding or removing a layer.
+        self._are_axes_stale = True
+        self._changed()
 
     def _on_painting(self) -> None:
         self.worker.postpone()
@@ -175,13 +179,21 @@ class Controller:
             self._submit()
 
     def _on_appearance(self, event: Any) -> None:
-        if self.current and event.source in (self.current.images[0], self.current.strokes):
+        pairs = [(selection.images[0], selection.strokes) for selection in self.pairing.selections]
+        if any(event.source in pair for pair in pairs) and not self._is_aligning:
             self._realign()
-        elif any(event.source is own.images[0] for own in self._selections):
-            self.update()
+        self._on_view()
 
     def _realign(self) -> None:
+        """Strokes that train always lie on their image, as do the results."""
         self.update()
+        self._is_aligning = True
+        try:
+            for selection in self.pairing.selections:
+                if selection.strokes is not None and selection.strokes.unique_id in self._in_use:
+                    set_transform(selection.strokes, selection.transform())
+        finally:
+            self._is_aligning = False
         if self.current is not None and self._job.image is not None:
             self._results.align(self.current)
 
@@ -190,12 +202,13 @@ class Controller:
         in_use: dict[Hashable, Example] = {}
         image: Channels | None = None
         self.layer_error = ""
-        for own in self._selections:
+        for selection in self.pairing.selections:
             try:
-                if own.strokes is not None and (example := own.example()):
-                    in_use[own.strokes.unique_id] = example
-                if own is self.current:
-                    image = own.channels()
+                if selection.strokes is not None and (example := selection.example()):
+                    in_use[selection.strokes.unique_id] = example
+                    self.keeper.keep(selection.strokes, example)
+                if selection is self.current:
+                    image = selection.channels()
             except ValueError as error:
                 self.layer_error = str(error)
         for key in self._in_use.keys() - in_use.keys():
@@ -211,13 +224,20 @@ class Controller:
 
     def _send_view(self) -> None:
         if self.current is not None and self._job.image is not None:
-            self.worker.set_view(self._job.image, self.current.view(self.viewer.dims))
+            self.worker.set_view(self._job.image, self.current.view())
 
     @property
     def is_busy(self) -> bool:
-        return self.worker.is_busy or bool(self._tasks) or self._shown is not self.worker.status
+        is_working = self.worker.is_busy or self.keeper.is_busy or bool(self._tasks)
+        is_stale = self._may_see_another or self._are_axes_stale
+        return is_working or is_stale or self._shown is not self.worker.status
 
     def poll(self) -> None:
+        if self._are_axes_stale:
+            self._are_axes_stale = False
+            self._realign()
+        if self._may_see_another:
+            self._follow_view()
         self._send_view()
         while self._tasks and self._tasks[0][0].done():
             future, then = self._tasks.popleft()
@@ -244,10 +264,10 @@ class Controller:
                 return work()
 
         self._tasks.append((self._files.submit(run), then))
-        self._changed()
 
     def _tell(self, note: str) -> None:
         self.note, self.action_error = note, ""
+        self._changed()
 
     def save_strokes(self, path: Path) -> None:
         self._tell(f"Saving {path.name}…")
@@ -259,26 +279,70 @@ class Controller:
         self._start(partial(self._archive.open, path, self._in_use), lambda _: self._match())
 
     def _match(self) -> None:
-        layers = [layer for layer in self._layers(Image) if not layer.multiscale]
+        layers = [layer for layer in self.pairing.layers(Image) if not layer.multiscale]
         work = partial(self._archive.match, list(map(source_of, layers)))
         self._start(work, partial(self._restore, layers))
+        self._changed()
 
     def _restore(self, layers: list[Image], matches: list[tuple[Record, list[int]]]) -> None:
-        """Opened strokes get new layers, and so overwrite nothing."""
         n_waiting = len(self._archive.waiting)
         for record, positions in matches:
-            first, *further = images = [layers[position] for position in positions]
-            is_waiting = any(own is record for own in self._archive.waiting)
+            images = [layers[position] for position in positions]
+            is_waiting = any(other is record for other in self._archive.waiting)
             if is_waiting and all(layer in self.viewer.layers for layer in images):
-                self.choose_image(first)
-                self.choose_channels(further)
-                self.choose_channel_axis(record.first_axis_holds_channels)
-                layer = self._add_labels(record.strokes.to_array(), record.name)
-                self._archive.assign(record, layer.unique_id)
+                self._archive.assign(record, self._add_record(record, images).unique_id)
         if len(self._archive.waiting) < n_waiting:
-            self.show_only_current()
-        names = ", ".join(repr(name) for own in self._archive.waiting for name in own.image_names)
+            self.pairing.show_only_current()
+        missing = [name for record in self._archive.waiting for name in record.image_names]
+        names = ", ".join(map(repr, missing))
         self._tell(f"Open these images to see their strokes: {names}." if names else "Opened.")
+
+    def _add_record(self, record: Record, images: list[Image]) -> Labels:
+        """Opened strokes get new layers, and so overwrite nothing."""
+        self.choose_image(images[0])
+        assert self.current is not None
+        self.pairing.set_images(images)
+        self.current.first_axis = record.first_axis
+        return self._add_labels(record.strokes.to_array(), record.name)
+
+    @property
+    def offered(self) -> list[Path]:
+        """The files of the current image's strokes that have no layer here."""
+        return self.keeper.not_open(self._backups_found) if self.current else []
+
+    def check_backups(self) -> None:
+        """The owner calls this now and then, since other viewers change the same folder."""
+        self.keeper.mend()
+        if not self._tasks:
+            self._look_for_backups()
+
+    def _look_for_backups(self) -> None:
+        def offer(paths: list[Path]) -> None:
+            if self.current is selection:
+                self._backups_found = paths
+
+        if (selection := self.current) is not None and not selection.images[0].multiscale:
+            image = source_of(selection.images[0])
+            self._start(partial(find_backups, self.keeper.folder, image), offer)
+
+    def restore_backups(self) -> None:
+        def add(found: tuple[list[tuple[Record, list[int]]], list[str]]) -> None:
+            matches, errors = found
+            self.note, self.action_error = "", "\n".join(errors)
+            for record, positions in matches:
+                images = [layers[position] for position in positions]
+                if all(layer in self.viewer.layers for layer in images):
+                    self._add_record(record, images)
+                    self.pairing.show_only_current()
+
+        assert self.current is not None
+        # Of equal images, the current one gets the strokes.
+        first = self.current.images[0]
+        layers = [first, *(layer for layer in self.pairing.layers(Image) if layer is not first)]
+        layers = [layer for layer in layers if not layer.multiscale]
+        images = list(map(source_of, layers))
+        self._start(partial(read_backups, self.keeper.folder, images, self.keeper.paths()), add)
+        self._backups_found = []
 
     def save_model(self, path: Path) -> None:
         if (model := self.worker.status.model) is None:

@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,14 +20,6 @@ def _read_in_parts(array: Any) -> Iterator[Array]:
     step = max(_VALUES_PER_READ // max(math.prod(array.shape[1:]), 1), 1)
     for start in range(0, array.shape[0], step):
         yield np.array(array[start : start + step], order="C").ravel()
-
-
-def digest(array: Any) -> str:
-    """Identify an array by its values, so that its layer's name does not matter."""
-    total = hashlib.sha256(repr(tuple(map(int, array.shape))).encode())
-    for part in _read_in_parts(array):
-        total.update(part.astype(part.dtype.newbyteorder("<"), copy=False).data)
-    return total.hexdigest()
 
 
 class Source(NamedTuple):
@@ -51,13 +45,42 @@ class Source(NamedTuple):
         return values[..., None] if self.channel_axis is None else values
 
 
-class Channels:
-    """Several sources as one array with a last axis of channels, read a region at a time."""
+# By the `id` of each living array, since arrays cannot be hashed.
+_DIGESTS: dict[int, str] = {}
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+
+def digest(source: Source) -> str:
+    """Identify an image by the values that it first had, so that its name does not matter."""
+    array = source.array
+    if id(array) in _DIGESTS:
+        return _DIGESTS[id(array)]
+    total = hashlib.sha256(repr(tuple(map(int, array.shape))).encode())
+    for part in _read_in_parts(array):
+        total.update(part.astype(part.dtype.newbyteorder("<"), copy=False).data)
+    with suppress(TypeError):  # some arrays allow no weak reference
+        weakref.finalize(array, _DIGESTS.pop, id(array), None)
+        _DIGESTS[id(array)] = total.hexdigest()
+    return total.hexdigest()
+
+
+class Channels:
+    """Several sources as one array with a last axis of channels, read a region at a time.
+
+    The segmenter reads `spacing` and `unit`. If it `has_frames`, its first axis is time.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        spacing: tuple[float, ...] | None = None,
+        unit: str = "",
+        has_frames: bool = False,
+    ) -> None:
         self.sources, self.name = tuple(sources), sources[0].name
-        self.spatial_shape = sources[0].shape
-        self.shape = (*self.spatial_shape, sum(source.n_channels for source in sources))
+        self.spacing, self.unit, self.has_frames = spacing, unit, has_frames
+        self.labels_shape = sources[0].shape
+        self.n_space_axes = len(self.labels_shape) - has_frames
+        self.shape = (*self.labels_shape, sum(source.n_channels for source in sources))
         self.ndim = len(self.shape)
         self.dtype = np.result_type(*(source.array.dtype for source in sources))
 
@@ -68,17 +91,32 @@ class Channels:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Channels) and self._identity() == other._identity()
 
-    def _identity(self) -> list[tuple[int, int | None]]:
-        return [(id(source.array), source.channel_axis) for source in self.sources]
+    def _identity(self) -> tuple[object, ...]:
+        arrays = [(id(source.array), source.channel_axis) for source in self.sources]
+        return arrays, self.spacing, self.unit, self.has_frames
+
+
+class Frame:
+    """One time point of a series, as the segmenter reads it."""
+
+    def __init__(self, series: Channels, index: int) -> None:
+        self._series, self._span = series, slice(index, index + 1)
+        self.name = f"{series.name}, frame {index}"
+        self.shape, self.ndim, self.dtype = series.shape[1:], series.ndim - 1, series.dtype
+        self.spacing, self.unit = series.spacing, series.unit
+
+    def __getitem__(self, region: tuple[slice, ...]) -> Array:
+        return self._series[self._span, *region][0]
 
 
 class Example(NamedTuple):
     """An image, and the data of the labels layer that the user goes on painting."""
 
     image: Channels
-    spacing: tuple[float, ...]
     labels: Any
     labels_name: str
+    # What the user has said that the image's first axis holds.
+    first_axis: str | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +140,8 @@ class Strokes:
         classes = frozenset(np.unique(runs).tolist()) - {0}
         return cls(tuple(labels.shape), runs.dtype, runs.tobytes(), counts.tobytes(), classes)
 
+    def runs(self) -> tuple[Array, Array]:
+        return np.frombuffer(self.values, self.dtype), np.frombuffer(self.lengths, np.intp)
+
     def to_array(self) -> Array:
-        values = np.frombuffer(self.values, self.dtype)
-        return values.repeat(np.frombuffer(self.lengths, np.intp)).reshape(self.shape)
+        return np.repeat(*self.runs()).reshape(self.shape)

@@ -37,8 +37,12 @@ def _nearest_first(parts: Array, view: Region) -> Array:
 class Regions:
     """Keeps track of what one model has yet to predict. The view may move at any time."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._sides = _BLOCK_SIDES[len(shape)]
+    def __init__(self, shape: tuple[int, ...], has_frames: bool = False) -> None:
+        # No region spans two frames.
+        frame, n_space_axes = (1,) * has_frames, len(shape) - has_frames
+        self._space = slice(-n_space_axes, None)
+        self._sides = frame + _BLOCK_SIDES[n_space_axes]
+        self._slice_sides = frame + (_SLICE_SIDE,) * n_space_axes
         self._blocks = _cut(np.array([[0] * len(shape), shape]), self._sides)
         self._n_blocks = len(self._blocks)
         self._finished: list[Array] = []
@@ -49,8 +53,8 @@ class Regions:
 
     def next_in_view(self, view: Region) -> Region | None:
         bounds = _bounds(view)
-        is_slice = (bounds[1] - bounds[0]).min() == 1
-        parts = _cut(bounds, (_SLICE_SIDE,) * len(view) if is_slice else self._sides)
+        is_slice = (bounds[1] - bounds[0])[self._space].min() == 1
+        parts = _cut(bounds, self._slice_sides if is_slice else self._sides)
         for finished in self._finished:
             parts = parts[~_are_inside(parts, finished)]
         for start, stop in _nearest_first(parts, view):

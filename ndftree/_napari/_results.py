@@ -1,23 +1,26 @@
 """The two layers that show the worker's result."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
-import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.utils import Colormap
 
-from ._selection import Selection, transform_of
+from ._geometry import set_transform
+from ._selection import Selection
 from ._worker import Result
 
 # Clear where the model is sure, so that the image shows through.
 _UNCERTAINTY_COLOURS = [(1, 1, 0, 0), (1, 1, 0, 0), (1, 1, 0, 1)]
 _UNCERTAINTY_STOPS = [0, 0.7, 1]
+# A panel takes over the results of one that was closed, and must not take them for images.
+_ROLES: WeakKeyDictionary[Layer, str] = WeakKeyDictionary()
 
 
 class ResultLayers:
     def __init__(self, viewer: Any) -> None:
         self._viewer = viewer
-        self.layers: dict[str, Layer] = {}
+        self.layers = {_ROLES[layer]: layer for layer in viewer.layers if layer in _ROLES}
 
     def show(self, result: Result, selection: Selection) -> None:
         is_new = False
@@ -38,15 +41,11 @@ class ResultLayers:
             self._remove(name)
 
     def align(self, selection: Selection) -> None:
-        """Give the results and the strokes the image's transform, and both the same colours."""
-        transform, strokes = selection.transform(), selection.strokes
-        shape = selection.channels().spatial_shape
-        for layer in [*self.layers.values(), strokes]:
-            if layer is not None and layer.data.shape == shape:
-                own = transform_of(layer)
-                for name, value in transform.items():
-                    if not np.array_equal(own[name], value):  # each change redraws the layer
-                        setattr(layer, name, value)
+        """Give the results the image's transform and the colours of its strokes."""
+        shape, strokes = selection.channels().labels_shape, selection.strokes
+        for layer in self.layers.values():
+            if layer.data.shape == shape:
+                set_transform(layer, selection.transform())
         prediction = self.layers.get("prediction")
         if strokes and prediction and prediction.colormap is not strokes.colormap:
             prediction.colormap = strokes.colormap
@@ -66,7 +65,7 @@ class ResultLayers:
             colours = Colormap(_UNCERTAINTY_COLOURS, name=name, controls=_UNCERTAINTY_STOPS)
             options |= {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.7}
             layer = Image(data, rgb=False, **options)
-        self.layers[name] = layer
+        self.layers[name], _ROLES[layer] = layer, name
         # A new layer becomes the active one, which would take the brush from the user.
         selected = list(layers.selection)
         layers.append(layer)
@@ -76,7 +75,7 @@ class ResultLayers:
         """Put the results just above their image, and so below its strokes."""
         layers, selected = self._viewer.layers, list(self._viewer.layers.selection)
         above = max(map(layers.index, selection.images)) + 1
-        layers.move_multiple([layers.index(own) for own in self.layers.values()], above)
+        layers.move_multiple(list(map(layers.index, self.layers.values())), above)
         layers.selection = selected
         self.align(selection)
 

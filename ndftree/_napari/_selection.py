@@ -1,15 +1,19 @@
-"""The layers that make up one image and its strokes, and what their geometry says."""
+"""The layers that make up one image and its strokes, and what their axes hold."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Labels
 
+from .._utils._typing import Array
 from ._examples import Channels, Example, Source
+from ._geometry import pixel_size, redraw_on_grid, region_in_view, transform_of
 from ._regions import Region
 
-TRANSFORM_EVENTS = ("scale", "translate", "rotate", "shear", "affine", "units")
+_ROLES_BY_NAME = {
+    **dict.fromkeys(["t", "time", "times", "timepoint", "frame", "frames"], "time"),
+    **dict.fromkeys(["c", "ch", "channel", "channels"], "channels"),
+}
 
 
 def source_of(layer: Image, first_axis_holds_channels: bool = False) -> Source:
@@ -24,41 +28,47 @@ def source_of(layer: Image, first_axis_holds_channels: bool = False) -> Source:
     return Source(layer.name, layer.data, axis)
 
 
-def transform_of(layer: Layer, axes: slice = slice(None)) -> dict[str, Any]:
-    shear = np.eye(layer.ndim)
-    if np.ndim(layer.shear) == 2:
-        shear = layer.shear
-    else:
-        shear[np.triu_indices(layer.ndim, 1)] = layer.shear
-    return {
-        "scale": layer.scale[axes],
-        "translate": layer.translate[axes],
-        "rotate": layer.rotate[axes, axes],
-        "shear": shear[axes, axes],
-        "affine": layer.affine.affine_matrix[axes, axes],
-        "units": layer.units[axes],
-    }
-
-
 @dataclass(eq=False)
 class Selection:
-    """The first of `images` is the one that the user picked. The rest are further channels."""
+    """The first of `images` gives the geometry. The rest are further channels."""
 
+    viewer: Any
     images: list[Image]
-    first_axis_holds_channels: bool = False
+    # What the user says that the first axis holds: "depth", "time" or "channels".
+    first_axis: str | None = None
     strokes: Labels | None = None
 
+    def roles(self) -> list[str]:
+        """Say what each axis but the last two holds, from its name and its unit."""
+        layer, viewer = self.images[0], self.viewer
+        roles = []
+        for axis in range(-layer.ndim, -2):
+            names = [layer.axis_labels[axis]]
+            # A slider's name counts, unless it has that from another layer.
+            if viewer.dims.axis_labels[axis:][:1] != viewer.layers.axis_labels[axis:][:1]:
+                names += viewer.dims.axis_labels[axis:][:1]
+            named = [_ROLES_BY_NAME.get(name.strip().lower()) for name in names]
+            by_unit = "time" if layer.units[axis].is_compatible_with("s") else "depth"
+            roles.append(next(filter(None, named), by_unit))
+        if roles and self.first_axis:
+            roles[0] = self.first_axis
+        return roles
+
+    @property
+    def _axes(self) -> slice:
+        """The axes that the strokes have too."""
+        return slice(int(self.roles()[:1] == ["channels"]), None)
+
     def channels(self) -> Channels:
-        first, *others = (source_of(own, self.first_axis_holds_channels) for own in self.images)
-        if len(first.shape) not in (2, 3):
-            raise ValueError(
-                f"{first.name!r} has {len(first.shape)} axes of space, but only 2 or 3 can be "
-                "labelled. Say whether its first axis holds channels, split another axis of "
-                "channels into layers, or add one time point as an image of its own."
-            )
+        n_skipped = self._axes.start
+        first, *others = (source_of(layer, n_skipped > 0) for layer in self.images)
+        roles = self.roles()[n_skipped:]
+        has_frames = roles[:1] == ["time"]
+        _check_space(first.name, roles[has_frames:])
         for other in others:
             _check_shape(other.name, other.shape, first)
-        return Channels([first, *others])
+        spacing, unit = pixel_size(self.images[0], slice(n_skipped + has_frames, None))
+        return Channels([first, *others], spacing, unit, has_frames)
 
     def example(self) -> Example | None:
         image = self.channels()
@@ -67,40 +77,33 @@ class Selection:
         if self.strokes.multiscale:
             raise ValueError(f"{self.strokes.name!r} is multiscale, and cannot be painted.")
         _check_shape(self.strokes.name, tuple(self.strokes.data.shape), image.sources[0])
-        return Example(image, self._spacing(), self.strokes.data, self.strokes.name)
-
-    @property
-    def _axes(self) -> slice:
-        return slice(int(self.first_axis_holds_channels), None)
-
-    def _spacing(self) -> tuple[float, ...]:
-        """Measure a pixel in the world, since some readers put the scale into the affine."""
-        layer = self.images[0]
-        origin, units = layer.data_to_world(np.zeros(layer.ndim)), layer.units
-        # Each axis may have a unit of its own.
-        factors = [
-            (1 * unit).to(units[-1]).magnitude if unit.is_compatible_with(units[-1]) else 1
-            for unit in units
-        ]
-        steps = [np.subtract(layer.data_to_world(step), origin) for step in np.eye(layer.ndim)]
-        lengths = np.linalg.norm(np.multiply(steps, factors), axis=1)[self._axes]
-        return tuple(float(f"{length:.6g}") for length in lengths)  # without rounding errors
+        return Example(image, self.strokes.data, self.strokes.name, self.first_axis)
 
     def transform(self) -> dict[str, Any]:
         """Return the attributes that put a layer without channels on top of the image."""
         return transform_of(self.images[0], self._axes)
 
-    def view(self, dims: Any) -> Region:
-        """Return the pixels on the screen, or the nearest ones if the image is off it."""
-        layer = self.images[0]
-        shape = np.array(layer.data.shape[: layer.ndim])
-        corners = np.rint([layer.world_to_data(dims.point)] * 2)
-        shown = [axis - dims.ndim for axis in dims.displayed if dims.ndim - axis <= layer.ndim]
-        # In three dimensions, napari's corners ignore the camera's angle.
-        extent = layer.corner_pixels if dims.ndisplay == 2 else np.array([0 * shape, shape])
-        corners[:, shown] = extent[:, shown]
-        first, last = corners.clip(0, shape - 1).astype(int)
-        return tuple(map(slice, first.tolist(), (last + 1).tolist()))[self._axes]
+    def view(self) -> Region:
+        return region_in_view(self.images[0], self.viewer)[self._axes]
+
+    def redraw(self, strokes: Labels) -> Array | None:
+        """Return strokes that were painted on another grid as they lie on this image's."""
+        return redraw_on_grid(strokes, self.images[0], self._axes, self.viewer.dims.units)
+
+
+def _check_space(name: str, roles: list[str]) -> None:
+    if "channels" in roles:
+        raise ValueError(
+            f"{name!r} has channels on another axis than its first. Split them into layers, as "
+            "with viewer.add_image(data, channel_axis=1)."
+        )
+    if "time" in roles:
+        raise ValueError(f"{name!r} has an axis of time after another. Put time first.")
+    if len(roles) > 1:
+        raise ValueError(
+            f"{name!r} has {len(roles) + 2} axes of space, but only 2 or 3 can be labelled. Say "
+            "what its first axis holds, or split another axis of channels into layers."
+        )
 
 
 def _check_shape(name: str, shape: tuple[int, ...], image: Source) -> None:

@@ -1,6 +1,5 @@
 """What to train on, and the two models that a stroke leads to: a quick draft, and the final one."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,11 +9,10 @@ import numpy as np
 from ndftree import NeuralDecisionForestSegmenter
 
 from .._utils._typing import Array
-from ._examples import Channels, Example, Strokes
+from ._examples import Channels, Example, Frame, Strokes
 
 # Without a limit of its own, the segmenter takes thin strokes that touch for blended edges.
 _MOST_CLASSES = 100
-_SPACING_TOLERANCE = 0.1
 _FIRST_RADIUS = {2: 16, 3: 8}
 # None of these is left to grow with the painted area, so neither does a draft's time.
 _DRAFT = {
@@ -50,8 +48,14 @@ class NamedSequence:
 
 class Painted(NamedTuple):
     image: Channels
-    spacing: tuple[float, ...]
     strokes: Strokes
+
+    def pairs(self) -> list[tuple[Channels | Frame, Array]]:
+        """Return the image and its mask, or those of each frame that has strokes."""
+        mask = self.strokes.to_array()
+        if not self.image.has_frames:
+            return [(self.image, mask)]
+        return [(Frame(self.image, i), frame) for i, frame in enumerate(mask) if frame.any()]
 
 
 @dataclass(frozen=True)
@@ -63,29 +67,24 @@ class TrainingSet:
 
     @classmethod
     def read(cls, examples: Iterable[Example], backbone: str | None) -> "TrainingSet":
-        every = (Painted(own.image, own.spacing, Strokes.read(own.labels)) for own in examples)
-        return cls(tuple(own for own in every if own.strokes.classes), backbone)
+        every = (Painted(example.image, Strokes.read(example.labels)) for example in examples)
+        painted = [entry for entry in every if entry.strokes.classes]
+        # The model takes the pixel size of its first image, so that should state one.
+        painted.sort(key=lambda entry: entry.image.spacing is None)
+        return cls(tuple(painted), backbone)
 
     @property
     def n_classes(self) -> int:
-        return len({label for own in self.painted for label in own.strokes.classes})
+        return len({label for entry in self.painted for label in entry.strokes.classes})
 
     def fit(self, check: Callable[[], None]) -> NeuralDecisionForestSegmenter:
-        first = self.painted[0]
-        for other in self.painted:
-            if not np.allclose(other.spacing, first.spacing, _SPACING_TOLERANCE, 0):
-                warnings.warn(
-                    f"{other.image.name!r} has the spacing {other.spacing}, but the model keeps "
-                    f"that of {first.image.name!r}, {first.spacing}. Images are not resampled.",
-                    stacklevel=1,
-                )
         return self._fit(check, {})
 
     def fit_draft(
         self, earlier: NeuralDecisionForestSegmenter | None, check: Callable[[], None]
     ) -> NeuralDecisionForestSegmenter:
         """The search for a radius takes most of a fit, so an earlier model's choice is reused."""
-        ndim = len(self.painted[0].spacing)
+        ndim = self.painted[0].image.n_space_axes
         radius, use_position = _FIRST_RADIUS[ndim], False
         if earlier is not None and len(earlier.spacing_) == ndim:
             radius, use_position = earlier.radius_, "row" in earlier.channels_
@@ -94,29 +93,29 @@ class TrainingSet:
     def _fit(
         self, check: Callable[[], None], parameters: dict[str, Any]
     ) -> NeuralDecisionForestSegmenter:
-        spacing = self.painted[0].spacing
-        for own in self.painted:
-            _check_axes(own.image, len(spacing))
+        ndim = self.painted[0].image.n_space_axes
+        for entry in self.painted:
+            _check_axes(entry.image, ndim)
         if self.backbone:
             parameters = {**parameters, "backbone": self.backbone}
         model = NeuralDecisionForestSegmenter(
-            spatial_ndim=len(spacing),
-            spacing=spacing,
+            spatial_ndim=ndim,
             ignore_label=0,
             max_classes=_MOST_CLASSES,
             random_state=0,
             **parameters,
         )
-        names = [own.image.name for own in self.painted]
-        images = NamedSequence([own.image for own in self.painted], names, check)
-        masks = NamedSequence([own.strokes.to_array() for own in self.painted], names, check)
-        return model.fit(images, masks)
+        images, masks = zip(
+            *(pair for entry in self.painted for pair in entry.pairs()), strict=True
+        )
+        names = [image.name for image in images]
+        return model.fit(NamedSequence(images, names, check), NamedSequence(masks, names, check))
 
 
 def _check_axes(image: Channels, ndim: int) -> None:
-    if len(image.spatial_shape) != ndim:
+    if image.n_space_axes != ndim:
         raise ValueError(
-            f"{image.name!r} has {len(image.spatial_shape)} axes of space, but the model has "
+            f"{image.name!r} has {image.n_space_axes} axes of space, but the model has "
             f"{ndim}. One model cannot take both flat images and volumes."
         )
 
@@ -126,7 +125,9 @@ def predict(
 ) -> tuple[Array, Array]:
     """Return the labels, and one minus the lead of the likeliest class over the next."""
     _check_axes(image, len(model.spacing_))
-    (probabilities,) = model.predict_proba(NamedSequence([image], [image.name]), region=region)
+    part = Frame(image, region[0].start) if image.has_frames else image
+    space = region[-image.n_space_axes :]
+    (probabilities,) = model.predict_proba(NamedSequence([part], [part.name]), region=space)
     first, second = np.zeros((2, *probabilities.shape[:-1]), np.float32)
     for plane in np.moveaxis(probabilities, -1, 0):  # faster than a sort of each pixel's classes
         np.maximum(second, np.minimum(first, plane), out=second)

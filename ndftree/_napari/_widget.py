@@ -7,7 +7,6 @@ from typing import Any
 
 from qtpy.QtCore import QEvent, Qt, QTimer
 from qtpy.QtWidgets import (
-    QCheckBox,
     QComboBox,
     QFileDialog,
     QFormLayout,
@@ -20,10 +19,13 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from ._archive import FIRST_AXES
 from ._controller import Controller
 from ._messages import describe
+from ._opengl import guard_removals
 
 _POLL_MILLISECONDS = 15
+_BACKUP_MILLISECONDS = 2000
 _NO_BACKBONE = "off"
 _BACKBONES = [_NO_BACKBONE, "facebook/dinov2-small"]
 _FILTERS = {"npz": "Strokes (*.npz)", "ndf": "Models (*.ndf)"}
@@ -44,6 +46,12 @@ def _row(*widgets: QWidget) -> QHBoxLayout:
     for widget in widgets:
         layout.addWidget(widget)
     return layout
+
+
+def _describe_offer(n_layers: int) -> str:
+    if not n_layers:
+        return ""
+    return f"This image has {n_layers} layer{'s' * (n_layers > 1)} of strokes from before."
 
 
 class _LayerBox(QComboBox):
@@ -99,15 +107,22 @@ class SegmenterWidget(QWidget):
         self._timer.timeout.connect(self._poll)
         # napari's proxy swaps the warning filters at every access, which is unsafe among threads.
         viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        guard_removals(viewer)
         self.controller = controller = Controller(viewer, self._wake)
         self.destroyed.connect(lambda: controller.close())
+        self._backup_timer = QTimer(self)
+        self._backup_timer.timeout.connect(self._check_backups)
+        self._backup_timer.start(_BACKUP_MILLISECONDS)
 
         self.image = _LayerBox(self._choose_image)
         self.channels = _LayerList(controller.choose_channels)
         self._channels_label = QLabel("More channels")
-        self.channel_axis = QCheckBox("First axis holds channels")
-        self.channel_axis.clicked.connect(controller.choose_channel_axis)
-        self.strokes = _LayerBox(controller.choose_strokes)
+        self.first_axis = QComboBox()
+        self.first_axis.addItems(FIRST_AXES)
+        self.first_axis.textActivated.connect(controller.choose_first_axis)
+        self._first_axis_label = QLabel("First axis")
+        self.strokes = _LayerBox(partial(self._attempt, controller.choose_strokes))
+        self.offer = _plain_label()
         self.backbone = QComboBox()
         self.backbone.setLineEdit(typed := QLineEdit())
         self.backbone.setCompleter(None)  # it would finish a name that begins like another
@@ -122,8 +137,10 @@ class SegmenterWidget(QWidget):
         form = QFormLayout(self)
         form.addRow("Image", self.image)
         form.addRow(self._channels_label, self.channels)
-        form.addRow(self.channel_axis)
+        form.addRow(self._first_axis_label, self.first_axis)
         form.addRow("Strokes", _row(self.strokes, self._button("New", controller.add_strokes)))
+        form.addRow(self.offer)
+        form.addRow(self._button("Restore strokes", controller.restore_backups))
         form.addRow("Backbone", self.backbone)
         form.addRow(self._files("strokes", "npz", controller.open_strokes, controller.save_strokes))
         form.addRow(self._files("model", "ndf", controller.open_model, controller.save_model))
@@ -141,20 +158,21 @@ class SegmenterWidget(QWidget):
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.controller.close()
             self._timer.stop()
+            self._backup_timer.stop()
             self.deleteLater()
         super().changeEvent(event)
 
-    def _button(self, text: str, action: Callable[[], None]) -> QPushButton:
-        def run() -> None:
-            self.controller.action_error = ""
-            try:
-                action()
-            except (ValueError, MemoryError) as error:
-                self.controller.action_error = describe(error)
-            self._wake()
+    def _attempt(self, action: Callable[..., None], *arguments: Any) -> None:
+        self.controller.action_error = ""
+        try:
+            action(*arguments)
+        except (ValueError, MemoryError) as error:
+            self.controller.action_error = describe(error)
+        self._wake()
 
+    def _button(self, text: str, action: Callable[[], None]) -> QPushButton:
         self.buttons[text] = button = QPushButton(text)
-        button.clicked.connect(run)
+        button.clicked.connect(lambda: self._attempt(action))
         return button
 
     def _files(
@@ -172,15 +190,19 @@ class SegmenterWidget(QWidget):
             dialog.deleteLater()
 
         actions = {f"Open {what}…": read, f"Save {what}…": write}
-        return _row(*(self._button(text, partial(ask, text, own)) for text, own in actions.items()))
+        return _row(*(self._button(text, partial(ask, text, actions[text])) for text in actions))
 
     def _choose_image(self, image: Any) -> None:
         self.controller.choose_image(image)
-        self.controller.show_only_current()
+        self.controller.pairing.show_only_current()
 
     def _choose_backbone(self) -> None:
         text = self.backbone.currentText().strip()
         self.controller.choose_backbone("" if text == _NO_BACKBONE else text)
+
+    def _check_backups(self) -> None:
+        self.controller.check_backups()
+        self._timer.start()
 
     def _wake(self) -> None:
         self._are_choices_stale = True
@@ -189,37 +211,41 @@ class SegmenterWidget(QWidget):
 
     def _poll(self) -> None:
         controller = self.controller
-        # This waits for the timer, so that all of an image's channels have been added.
-        if controller.current is None and (images := controller.image_choices()):
-            controller.choose_image(images[0])
         controller.poll()
+        is_busy = controller.is_busy  # read first, so that the last news are shown
         if self._are_choices_stale:
             self._are_choices_stale = False
             self._show_choices()
-        status = controller.status
+        status, n_offered = controller.status, len(controller.offered)
+        errors = [controller.layer_error, status.error, controller.action_error]
         for label, lines in [
             (
                 self.status,
                 [status.text if controller.current else "Open an image.", controller.note],
             ),
+            (self.offer, [_describe_offer(n_offered)]),
             (self.warnings, list(status.warnings)),
-            (self.error, [controller.layer_error, status.error, controller.action_error]),
+            (self.error, [*errors, *controller.keeper.errors]),
         ]:
             label.setText("\n".join(dict.fromkeys(filter(None, lines))))
         self.buttons["Save model…"].setEnabled(status.model is not None)
-        if not controller.is_busy:
+        for widget in (self.offer, self.buttons["Restore strokes"]):
+            widget.setVisible(n_offered > 0)
+        if not is_busy:
             self._timer.stop()
 
     def _show_choices(self) -> None:
-        controller, current = self.controller, self.controller.current
+        pairing, current = self.controller.pairing, self.controller.current
         first, *further = current.images if current else [None]
-        self.image.offer(controller.image_choices(), first)
-        self.channels.offer(choices := controller.channel_choices(), further)
+        self.image.offer(pairing.image_choices(), first)
+        self.channels.offer(choices := pairing.channel_choices(), further)
         for widget in (self.channels, self._channels_label):
             widget.setVisible(bool(choices))
-        has_axis = bool(current and current.first_axis_holds_channels)
-        self.channel_axis.setChecked(has_axis)
-        self.channel_axis.setVisible(has_axis or bool(first and first.ndim > 2 and not first.rgb))
-        self.strokes.offer([None, *controller.strokes_choices()], current and current.strokes)
+        roles = current.roles() if current else []
+        if roles:
+            self.first_axis.setCurrentText(roles[0])
+        for part in (self.first_axis, self._first_axis_label):
+            part.setVisible(bool(roles))
+        self.strokes.offer([None, *pairing.strokes_choices()], current and current.strokes)
         for control in (self.strokes, self.buttons["New"]):
             control.setEnabled(current is not None)

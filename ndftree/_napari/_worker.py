@@ -159,7 +159,7 @@ class Worker:
     def _train(self, image: Channels) -> NeuralDecisionForestSegmenter:
         self._update(text="Drafting…")
         draft = self._training.fit_draft(self._latest_model, self._check)
-        regions, cancelled = Regions(image.spatial_shape), self._cancelled
+        regions, cancelled = Regions(image.labels_shape, image.has_frames), self._cancelled
 
         def draft_view() -> None:
             while region := regions.next_in_view(self._view_of(image)):
@@ -177,7 +177,7 @@ class Worker:
         return self._run_slowly(partial(self._training.fit, check), meanwhile=draft_view)
 
     def _predict_all(self, model: NeuralDecisionForestSegmenter, image: Channels) -> None:
-        regions = Regions(image.spatial_shape)
+        regions = Regions(image.labels_shape, image.has_frames)
         while True:
             view = self._view_of(image)
             in_view = regions.next_in_view(view)
@@ -213,7 +213,7 @@ class Worker:
         view = self._view
         if view and view[0] == image:
             return view[1]
-        return tuple(slice(0, length) for length in image.spatial_shape)
+        return tuple(slice(0, length) for length in image.labels_shape)
 
     def _write(
         self, image: Channels, region: Region, values: tuple[Array, Array], is_in_view: bool
@@ -221,7 +221,7 @@ class Worker:
         status, (labels, uncertainty) = self.status, values
         # napari draws bytes the fastest.
         dtype = np.uint8 if labels.min() >= 0 and labels.max() <= 255 else np.int64
-        result, shape = status.result, image.spatial_shape
+        result, shape = status.result, image.labels_shape
         if result is None or result.image != image:
             result = Result(image, np.zeros(shape, dtype), np.zeros(shape, np.float32))
         elif not np.can_cast(dtype, result.labels.dtype):

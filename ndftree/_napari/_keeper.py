@@ -1,0 +1,86 @@
+"""Ties each layer of strokes to its backup, for as long as the layer lasts."""
+
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import platformdirs
+from napari.layers import Image, Labels
+
+from ._backups import Backup
+from ._examples import Example
+from ._selection import Selection
+
+# Undo and redo have no event but the redrawing, which "reload" is if that is async.
+PAINT_EVENTS = ("paint", "set_data", "reload")
+
+
+class _Link:
+    """It holds no layer, and so keeps none alive."""
+
+    def __init__(self, layer: Labels, example: Example, folder: Path) -> None:
+        self.example, self.backup = example, Backup(folder)
+        for name in PAINT_EVENTS:
+            getattr(layer.events, name).connect(self._on_painted)
+
+    def _on_painted(self, event: Any) -> None:
+        layer = event.source
+        if layer.data.shape == self.example.labels.shape:
+            self.example = self.example._replace(labels=layer.data, labels_name=layer.name)
+            self.backup.save(self.example)
+
+
+# Strokes are still saved once their layer no longer trains, and once the panel is closed.
+_LINKS: WeakKeyDictionary[Labels, _Link] = WeakKeyDictionary()
+
+
+class Keeper:
+    """The backups of one viewer's layers."""
+
+    def __init__(self, viewer: Any) -> None:
+        self._viewer = viewer
+        self.folder = platformdirs.user_data_path("ndftree", appauthor=False) / "strokes"
+
+    def keep(self, layer: Labels, example: Example) -> None:
+        if layer not in _LINKS:
+            _LINKS[layer] = _Link(layer, example, self.folder)
+        _LINKS[layer].example = example
+        _LINKS[layer].backup.save(example)
+
+    def _links(self) -> dict[Labels, _Link]:
+        return {layer: _LINKS[layer] for layer in self._viewer.layers if layer in _LINKS}
+
+    @property
+    def is_busy(self) -> bool:
+        return any(link.backup.is_busy for link in self._links().values())
+
+    @property
+    def errors(self) -> list[str]:
+        return [link.backup.error for link in self._links().values()]
+
+    def mend(self) -> None:
+        for link in self._links().values():
+            if link.backup.is_missing:
+                link.backup.save(link.example)
+
+    def paths(self) -> set[Path]:
+        return {path for link in self._links().values() for path in link.backup.paths}
+
+    def not_open(self, paths: list[Path]) -> list[Path]:
+        """Leave out the files of this viewer's layers, and those that newer ones have replaced."""
+        in_use = self.paths()
+        return [path for path in paths if path not in in_use and path.exists()]
+
+    def earlier_selections(self, images: list[Image]) -> list[Selection]:
+        """Pair strokes with their images as a panel did that has been closed."""
+        selections = {}
+        for strokes, link in self._links().items():
+            found = [
+                next((layer for layer in images if layer.data is source.array), None)
+                for source in link.example.image.sources
+            ]
+            layers = [layer for layer in found if layer is not None]
+            if len(layers) == len(found):
+                first_axis = link.example.first_axis
+                selections[layers[0]] = Selection(self._viewer, layers, first_axis, strokes)
+        return list(selections.values())
