@@ -28,6 +28,7 @@ import ndftree
 from ndftree import NeuralDecisionForestSegmenter as Segmenter
 from ndftree._cli import main
 from ndftree._napari import _backups, _training
+from ndftree._napari._archive import read_records
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pydantic")  # from napari
 
@@ -375,7 +376,9 @@ def test_a_volume_may_have_an_axis_of_channels(user, viewer):
 
 
 def test_several_images_train_one_model_and_lose_no_strokes(user, viewer, tmp_path):
-    path, pixels = tmp_path / "s.npz", [noisy(TRUTH), noisy(TRUTH + 1, 1)]
+    other = 3 - TRUTH
+    other[20:28, 46:54] = 3
+    path, pixels = tmp_path / "s.npz", [noisy(TRUTH), noisy(other, 1)]
     first = viewer.add_image(pixels[0], name="a")
     painted = [user.paint_both()]
     viewer.add_image(pixels[1], name="b")
@@ -573,12 +576,12 @@ def test_the_top_image_may_be_a_layer_for_each_channel(user, viewer):
 def test_a_reopened_panel_goes_on_where_the_last_one_ended(user, viewer):
     viewer.add_image(noisy(), name="a")
     user.paint_both()
-    before, layers = user.prediction.copy(), list(viewer.layers)
+    before, names = user.prediction.copy(), [layer.name for layer in viewer.layers]
     user.close_panel()
     user.open_panel()
     assert (user.image, user.offer, user.panel.image.count()) == ("a", "", 1)
     np.testing.assert_array_equal(user.prediction, before)
-    assert list(viewer.layers) == layers
+    assert [layer.name for layer in viewer.layers] == names
 
 
 @on_screen
@@ -701,6 +704,17 @@ def test_painting_does_not_wait_for_the_disk(user, viewer, folder, monkeypatch):
     release.set()
     user.wait()
     assert len(list(folder.glob("*"))) == 1
+
+
+def test_an_edit_counts_though_napari_announces_it_first(user, viewer, folder):
+    viewer.add_image(noisy())
+    strokes = user.paint_both()
+    user.wait()
+    strokes.events.paint.connect(lambda: time.sleep(0.3), position="last")  # other threads run
+    strokes.fill((8, 8), 3)
+    assert user.model.classes_.tolist() == [1, 2, 3]
+    (path,) = folder.iterdir()
+    np.testing.assert_array_equal(read_records(path)[0].strokes.to_array(), strokes.data)
 
 
 def test_a_folder_that_cannot_be_written_is_reported_and_tried_again(user, viewer, folder):

@@ -49,7 +49,10 @@ class Controller:
         self._shown = Status()
         self.pairing = Pairing(viewer, self._results.layers)
         self.pairing.selections = self.keeper.earlier_selections(self.pairing.layers(Image))
-        self._may_see_another, self._are_axes_stale, self._is_aligning = True, False, False
+        # What the next `poll` must catch up with.
+        self._may_see_another = True
+        self._are_axes_stale = self._was_painted = False
+        self._is_aligning = False
         self._watch_viewer("connect")
 
     def close(self) -> None:
@@ -176,7 +179,9 @@ class Controller:
 
     def _on_painted(self, event: Any) -> None:
         if event.source.unique_id in self._in_use:
-            self._submit()
+            # napari may not have written the pixels yet, so the worker is told by `poll`.
+            self._was_painted = True
+            self._changed()
 
     def _on_appearance(self, event: Any) -> None:
         pairs = [(selection.images[0], selection.strokes) for selection in self.pairing.selections]
@@ -229,7 +234,7 @@ class Controller:
     @property
     def is_busy(self) -> bool:
         is_working = self.worker.is_busy or self.keeper.is_busy or bool(self._tasks)
-        is_stale = self._may_see_another or self._are_axes_stale
+        is_stale = self._may_see_another or self._are_axes_stale or self._was_painted
         return is_working or is_stale or self._shown is not self.worker.status
 
     def poll(self) -> None:
@@ -238,6 +243,9 @@ class Controller:
             self._realign()
         if self._may_see_another:
             self._follow_view()
+        if self._was_painted:
+            self._was_painted = False
+            self._submit()
         self._send_view()
         while self._tasks and self._tasks[0][0].done():
             future, then = self._tasks.popleft()

@@ -20,10 +20,18 @@ class _Link:
 
     def __init__(self, layer: Labels, example: Example, folder: Path) -> None:
         self.example, self.backup = example, Backup(folder)
+        self._awaits_pixels = False
+        layer.events.labels_update.connect(self._on_pixels)
         for name in PAINT_EVENTS:
             getattr(layer.events, name).connect(self._on_painted)
 
+    def _on_pixels(self, event: Any) -> None:
+        """napari announces a fill or a dab before it writes the pixels, and only a drag after."""
+        if self._awaits_pixels:
+            self._on_painted(event)
+
     def _on_painted(self, event: Any) -> None:
+        self._awaits_pixels = event.type == "paint"
         layer = event.source
         if layer.data.shape == self.example.labels.shape:
             self.example = self.example._replace(labels=layer.data, labels_name=layer.name)

@@ -85,8 +85,8 @@ class Pairing:
         images, active = self.layers(Image), self._viewer.layers.selection.active
         chosen = self.current.images if self.current else []
         painted = [other for other in self._others() if other.strokes is not None]
-        resumed = [other for other in painted if other.strokes is active and active.visible]
-        if chosen and resumed:
+        resumed = [other for other in painted if other.strokes is active]
+        if chosen and resumed and active.visible:
             self.current = resumed[0]
             self.show_only_current()
         elif seen := seen_instead(chosen, images, self._viewer):
