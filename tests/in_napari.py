@@ -149,7 +149,9 @@ def viewer(request, hidden_viewer):
     if not hasattr(request, "param"):
         yield hidden_viewer
     else:
-        yield (shown := napari.Viewer())
+        shown = napari.Viewer()
+        shown.window.resize(1200, 800)  # or the panels leave the canvas no room to draw
+        yield shown
         shown.close()
 
 
@@ -706,12 +708,13 @@ def test_painting_does_not_wait_for_the_disk(user, viewer, folder, monkeypatch):
     assert len(list(folder.glob("*"))) == 1
 
 
+@on_screen
 def test_an_edit_counts_though_napari_announces_it_first(user, viewer, folder):
     viewer.add_image(noisy())
     strokes = user.paint_both()
-    user.wait()
+    user.look()  # until it is drawn, a layer also announces each edit afterwards
     strokes.events.paint.connect(lambda: time.sleep(0.3), position="last")  # other threads run
-    strokes.fill((8, 8), 3)
+    strokes.paint((8, 8), 3)
     assert user.model.classes_.tolist() == [1, 2, 3]
     (path,) = folder.iterdir()
     np.testing.assert_array_equal(read_records(path)[0].strokes.to_array(), strokes.data)
