@@ -76,7 +76,7 @@ def test_nuclei_keep_their_size_under_another_exposure(of_nuclei, gain, share):
 def test_an_empty_field_stays_empty(normalize, offset):
     model = fit((fluorescence(seed, offset=offset) for seed in range(3)), normalize=normalize)
     empty = fluorescence(9, 0, offset=offset)[0]
-    uneven = empty + np.linspace(-10, 10, len(empty))
+    uneven = empty + np.linspace(-25, 25, len(empty))
     for image in empty, uneven, empty / 2, np.full_like(empty, offset):
         assert not model.predict(image).any()
     sparse, mask = fluorescence(9, 0.005, offset=offset)
@@ -140,6 +140,13 @@ def test_ct_on_another_scale_is_refused():
         with pytest.raises(ValueError, match="training images run from"):
             model.predict(other)
     assert model.set_params(check_scale=False).predict(volume + 1024).shape == mask.shape
+    with pytest.raises(ValueError, match="training images run from"):
+        fit(scan(seed, (124, 1064, 1324)) for seed in range(3)).predict(volume)
+
+
+def test_a_crop_of_ct_without_air_or_bone_is_taken():
+    model = fit(scan(seed, (-900, 40, 700)) for seed in range(3))
+    assert (model.predict(scan(9, (40, 40, 60))[0]) == 1).all()
 
 
 def test_tiles_whose_brightness_is_their_class_are_not_normalised(rng):

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import segmenter
 from scipy import ndimage
@@ -13,6 +14,7 @@ import ndftree
 import ndftree.dask
 from ndftree._image._resampling import Resampling
 from ndftree._utils._windows import Window
+from ndftree.io import read_volume
 
 
 class Measured:
@@ -107,6 +109,27 @@ def test_what_a_spacing_without_a_unit_means(given, stated, unit, shape):
     model = segmenter(1, spacing=given).fit(np.eye(8), np.eye(8, dtype=int))
     image = Measured(np.eye(10), stated, unit)
     assert model._cascade.filter_bank.accept([image], 0, False).model_shape == shape
+
+
+@pytest.mark.parametrize(("side", "shape"), [(8, None), (16, (8, 8))])
+def test_the_size_of_an_image_tells_proportions_from_millimetres(side, shape):
+    model = segmenter(1, spacing=(3, 1)).fit(np.eye(8), np.eye(8, dtype=int))
+    image = Measured(np.eye(side), (1.5, 0.5), "mm")
+    assert model._cascade.filter_bank.accept([image], 0, False).model_shape == shape
+
+
+@pytest.mark.parametrize("fitted_depth", [None, 1])
+def test_a_stack_without_a_depth_is_resampled_within_its_slices(fitted_depth, tmp_path):
+    def stack(size, seed, depth=None):
+        image, mask = discs((1, size, size), seed)
+        sizes = {"PhysicalSizeY": size, "PhysicalSizeX": size, "axes": "ZYX"}
+        if depth:
+            sizes["PhysicalSizeZ"] = depth
+        tifffile.imwrite(tmp_path / f"{seed}.ome.tif", image.array, metadata=sizes)
+        return read_volume(tmp_path / f"{seed}.ome.tif"), mask
+
+    model = fit(stack(1, seed, fitted_depth) for seed in range(3))
+    assert pickle.loads(pickle.dumps(model)).score(*stack(0.5, 9)) > 0.75
 
 
 def test_files_that_the_user_overruled_are_not_resampled():

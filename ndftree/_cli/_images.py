@@ -228,7 +228,8 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
     title = f"{data.path}: {len(shapes):,} {kind}(s), {n_channels} channel(s) of {first.dtype}"
     lines = [["sizes", some_of(sizes, 4)]]
     axes = ", ".join("ZYX"[-pairs.ndim :])
-    lines.append([f"spacing in {axes}", str(Spacing.stated_by(first) or "not stated")])
+    stated = Spacing.stated_by(first)
+    lines.append([f"spacing in {axes}", str(stated or "not stated")])
     tell(title, [*lines, ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"]])
     named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
     named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()

@@ -96,6 +96,7 @@ def _to_exposures(state: State) -> State:
     """A segmenter knows no exposure. Its spacing is a real size only if it has a unit."""
     if state["fitted"] is not None and state["estimator"] == "segmenter":
         state["fitted"] |= {"exposure": None, "matches_exposure": False}
+        state["fitted"] |= {"lacks_depth": False, "image_side": 0.0}
         state["fitted"]["knows_spacing"] = bool(state["fitted"]["unit"])
     return state
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._utils._typing import Array
 from .._utils._windows import Window
-from ._exposure import Exposure
+from ._exposure import Exposure, is_signed
 from ._intensities import Intensities, fit_scale
 from ._levels import LOW, Levels
 from ._pictures import Picture, coarse_grid
@@ -21,8 +21,6 @@ from ._pictures import Picture, coarse_grid
 _LEAST_PIXELS, _LEAST_IMAGES = 16, 3
 # A treatment is chosen if it halves the other's confusion, which must be at least this.
 _LEAST_CONFUSION, _LEAST_IMPROVEMENT = 0.3, 2
-# Light is never negative. Values below 0 by this share of the contrast are measurements, as in CT.
-_MOST_NEGATIVE_SHARE = 0.2
 # Images whose contrasts lie further apart share no scale.
 _MOST_CONTRAST_RATIO = 8
 _MOST_CHANNELS = 16
@@ -70,7 +68,9 @@ def fit_intensities(
     scale = fit_scale(samples, kind.pixel_type, picture.ndim, parameters["check_scale"])
     if not is_automatic:
         return scale
-    return replace(scale, exposure=exposure, matches_exposure=not is_absolute)
+    if is_absolute:  # a crop may then be far smaller in its values, and on the same scale
+        return replace(scale, exposure=exposure, magnitudes=())
+    return replace(scale, exposure=exposure, matches_exposure=True)
 
 
 def _study(
@@ -106,7 +106,7 @@ def _choose_treatment(examples: list[Example], exposure: Exposure) -> tuple[bool
     contrasts = [each.levels.contrast.sum() for each in examples]
     if max(contrasts) > _MOST_CONTRAST_RATIO * min(contrasts) > 0:
         return True, False
-    if (exposure.usual[LOW] < -_MOST_NEGATIVE_SHARE * exposure.contrast).any():
+    if is_signed(exposure.usual[LOW], exposure.contrast):
         return False, True
     return bool(as_given > max(_LEAST_IMPROVEMENT * normalized, _LEAST_CONFUSION)), False
 

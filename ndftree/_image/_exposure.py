@@ -33,8 +33,8 @@ _HANDICAPS = 0.04, 0.15
 # From the least training level at -1, through the usual one, to the greatest at 1.
 _PLACES_IN_RANGE = 0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75
 # Only a gain may be any size, since it keeps the levels' ratios.
-_MOST_STRETCH = 2.5
-_SATURATED_SHARE = 0.95
+_MOST_STRETCHES = {LOW: 4, HIGH: 2.5}
+_SATURATED_SHARE, _MOST_NEGATIVE_SHARE = 0.95, 0.2
 _LEAST_MISFIT_TO_REFUSE, _MOST_SHARE_TO_REFUSE = 0.5, 0.2
 
 
@@ -139,12 +139,12 @@ class Exposure:
         # Another lamp, or another exposure in each channel.
         yield Change(_ratio(self.usual[HIGH], greys[HIGH]), np.zeros(greys.shape[1]))
         # A camera's offset keeps the black where it is, and a stronger stain keeps the white.
-        stretch = _ratio(self.contrast, greys[HIGH] - greys[LOW])
-        stretch = np.where(np.maximum(stretch, 1 / stretch) <= _MOST_STRETCH, stretch, 1)
-        for level in LOW, HIGH:
+        wanted = _ratio(self.contrast, greys[HIGH] - greys[LOW])
+        for level, most in _MOST_STRETCHES.items():
+            stretch = np.where(np.maximum(wanted, 1 / wanted) <= most, wanted, 1)
             yield Change(stretch, greys[level] * (1 - stretch))
-        if greys.shape[1] == 3:  # a stain may also tint the background
-            yield Change(stretch, self.usual[HIGH] - greys[HIGH] * stretch)
+            if level == HIGH and greys.shape[1] == 3:  # a stain may also tint the background
+                yield Change(stretch, self.usual[HIGH] - greys[HIGH] * stretch)
 
     def _misfits(self, greys: Array, is_saturated: Array) -> Array:
         """Return how far each level of each channel lies outside its range."""
@@ -165,6 +165,11 @@ class Exposure:
             (np.diff(ranges, axis=0) >= 0).all() and np.min(grains) >= 0, "its levels are invalid"
         )
         return cls(*ranges, *grains)
+
+
+def is_signed(lows: Array, contrast: Array) -> bool:
+    """Whether low levels lie so far below 0 that they are no light, but measurements."""
+    return bool((lows < -_MOST_NEGATIVE_SHARE * contrast).any())
 
 
 def _strength(before: Array, after: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from .._utils._sequences import advise_ndim
 from .._utils._typing import Array
 from .._utils._windows import Window
-from ._exposure import Exposure
-from ._levels import MIDDLE, Levels, sample_pairs
+from ._exposure import Exposure, is_signed
+from ._levels import LOW, MIDDLE, Levels, sample_pairs
 from ._pictures import Picture, is_opaque
 
 _LEAST_PIXELS_TO_JUDGE = 256
@@ -19,6 +19,7 @@ _VOLUME_RATIO, _JUDGED_QUANTILES = 4, (0.5, 0.995)
 _NORMALIZING_QUANTILES = 0.01, 0.99
 # Normal noise spans 6.5 grains between those quantiles.
 _MOST_GRAINS_OF_NOISE = 10
+_MOST_SHIFT_OF_MIDDLE = 0.25
 # The usual markers of no data: the low, the huge, and a few between.
 _LOW_MARKER, _HUGE_MARKER, _OTHER_MARKERS = -99, 1e20, (9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
 # Far outside the training range, yet small enough that squares stay finite in float32.
@@ -57,13 +58,8 @@ class Intensities:
         self.check_kind(picture, windows)
         if self.normalizes:
             return replace(picture, own_range=self._normalizing_range(picture))
-        levels = self.exposure and Levels.of(self.sample_pairs(picture))
-        if self.exposure and levels and self.matches_exposure:
-            if change := self.exposure.match(levels, _CEILINGS.get(picture.pixel_type, np.inf)):
-                ends = (np.array([self.blacks, self.whites]) - change.shift) / change.gain
-                picture = replace(picture, own_range=(ends[0], ends[1]))
-        elif with_scale and self.exposure and levels and self.exposure.is_rescaled(levels):
-            raise self._scale_error(picture.sample(), picture.name)
+        if self.exposure:
+            picture = self._expose(self.exposure, picture, with_scale)
         if with_scale and self.has_scale:
             sample = picture.sample(windows)[:, : self.n_channels]
             if picture.own_range:
@@ -72,6 +68,23 @@ class Intensities:
                     self.whites - self.blacks
                 ) + self.blacks
             self.check_scale(sample, picture.name)
+        return picture
+
+    def _expose(self, exposure: Exposure, picture: Picture, with_scale: bool) -> Picture:
+        """Correct a picture's exposure, or refuse values that the model cannot have seen."""
+        levels = Levels.of(self.sample_pairs(picture))
+        if self.matches_exposure:
+            # Such as CT in Hounsfield units, after training on its stored values.
+            depths = levels.greys[LOW] - np.minimum(exposure.least[LOW], 0)
+            is_unseen = is_signed(depths, np.maximum(levels.contrast, exposure.contrast))
+        else:
+            is_unseen = exposure.is_rescaled(levels)
+        if with_scale and is_unseen:
+            raise self._scale_error(picture.sample(), picture.name)
+        ceiling = _CEILINGS.get(picture.pixel_type, np.inf)
+        if self.matches_exposure and (change := exposure.match(levels, ceiling)):
+            ends = (np.array([self.blacks, self.whites]) - change.shift) / change.gain
+            return replace(picture, own_range=(ends[0], ends[1]))
         return picture
 
     def sample_pairs(self, picture: Picture) -> Array:
@@ -92,6 +105,9 @@ class Intensities:
         # gets the size of the training images', and its background their level.
         spread = levels._replace(greys=np.array([black, black, white, white]))
         is_noise = white - black < _MOST_GRAINS_OF_NOISE * levels.grain
+        # Under an uneven lamp it spans more, but still has no background for objects to stand on.
+        middle = (levels.greys[MIDDLE] - black) / (white - black)
+        is_noise |= np.abs(middle - self.exposure.usual[MIDDLE]) > _MOST_SHIFT_OF_MIDDLE
         is_empty = (is_noise & self.exposure.is_empty(spread)) | (levels.contrast == 0)
         span = np.maximum(levels.grain / np.maximum(self.exposure.grain, 1e-3), white - black)
         quiet_black = levels.greys[MIDDLE] - span * self.exposure.usual[MIDDLE]

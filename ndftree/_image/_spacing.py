@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,18 +38,29 @@ class Spacing:
     unit: str = ""
     # Whether these are the pixels' real sizes, so that an image of other sizes is resampled.
     is_known: bool = False
+    # Whether the first of three sizes is only a guess, since the file gives none.
+    lacks_depth: bool = False
+    # The side of a square or cube with the pixels of the first training image, or 0.
+    image_side: float = 0.0
 
     @classmethod
     def stated_by(cls, image: Any) -> "Spacing | None":
-        """A volume that is read from a file knows its spacing."""
+        """An image that is read from a file knows its spacing, or that within its slices."""
         sizes: Any = getattr(image, "spacing", None)
         unit = getattr(image, "unit", "")
-        if not _is_spacing(sizes):
-            return None
-        return cls(tuple(map(float, sizes)), unit if unit in tuple(METRES) else "", True)
+        if _is_spacing(sizes):
+            return cls(tuple(map(float, sizes)), unit if unit in tuple(METRES) else "", True)
+        if getattr(image, "spatial_ndim", 2) == 3 and hasattr(image, "geometry"):
+            in_plane = image.geometry.spacing(2)
+            if _is_spacing(in_plane) and image.geometry.unit:
+                return cls((min(in_plane), *in_plane), image.geometry.unit, True, True)
+        return None
 
     def __str__(self) -> str:
-        return f"{' x '.join(f'{size:.4g}' for size in self.sizes)} {self.unit}".strip()
+        sizes = [f"{size:.4g}" for size in self.sizes]
+        if self.lacks_depth:
+            sizes[0] = "?"
+        return f"{' x '.join(sizes)} {self.unit}".strip()
 
     @property
     def ndim(self) -> int:
@@ -74,7 +85,9 @@ class Spacing:
         """Return the shape that an image of another spacing has at this one."""
         if not self.is_known:
             return shape
-        zooms = self._zooms_from(stated)
+        zooms = self._zooms_from(stated, shape)
+        if self.lacks_depth or stated.lacks_depth:
+            zooms[0] = 1
         if max(zooms.max(), 1 / zooms.min()) > _MOST_ZOOM:
             raise ValueError(
                 f"{name} has a spacing of {stated}, but the model's is {self}. That is over "
@@ -83,7 +96,7 @@ class Spacing:
         zooms[np.abs(np.log(zooms)) <= math.log1p(_TOLERANCE)] = 1
         return tuple(max(round(n * zoom), 1) for n, zoom in zip(shape, zooms.tolist(), strict=True))
 
-    def _zooms_from(self, other: "Spacing") -> Array:
+    def _zooms_from(self, other: "Spacing", shape: Sizes) -> Array:
         zooms = np.divide(other.sizes, self.sizes)
         if self.unit and other.unit:
             return zooms * METRES[other.unit] / METRES[self.unit]
@@ -92,7 +105,17 @@ class Spacing:
         if (self.unit or other.unit) not in ("", "mm") and min(bare.sizes) == 1:
             return zooms / zooms[-1]
         # The missing unit may be a thousand times the other.
-        return zooms / 1000.0 ** round(math.log(zooms[-1], 1000))
+        zooms /= 1000.0 ** round(math.log(zooms[-1], 1000))
+        if self.image_side and min(self.sizes) == 1 < max(self.sizes):
+            # Sizes or proportions? The reading that keeps the image like the training ones wins.
+            readings = zooms, zooms / zooms[-1]
+            misfits = [abs(math.log(_side(shape * each) / self.image_side)) for each in readings]
+            return readings[int(np.argmin(misfits))]
+        return zooms
+
+
+def _side(shape: Any) -> float:
+    return float(np.prod(shape, dtype=float) ** (1 / len(shape)))
 
 
 def choose_spacing(given: Sequence[float] | None, image: Any, ndim: int) -> Spacing:
@@ -107,8 +130,13 @@ def choose_spacing(given: Sequence[float] | None, image: Any, ndim: int) -> Spac
             f"spacing has {len(given)} numbers, but spatial_ndim is {ndim}. Each axis of space "
             "needs one."
         )
-    spacing = Spacing(tuple(map(float, given)), is_known=stated is None)
-    if stated and np.allclose(stated.ratios, spacing.ratios, rtol=_TOLERANCE):
+    spacing = Spacing(tuple(map(float, given)))
+    if stated is None:
+        return replace(spacing, is_known=True, image_side=_side(np.shape(image)[:ndim]))
+    if stated.lacks_depth:
+        factor = stated.sizes[-1] / spacing.sizes[-1]
+        return Spacing(tuple(factor * size for size in spacing.sizes), stated.unit, True)
+    if np.allclose(stated.ratios, spacing.ratios, rtol=_TOLERANCE):
         return stated
     # A user who overrules the files would not have new images resampled by what those say.
     return spacing

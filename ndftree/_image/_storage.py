@@ -35,6 +35,8 @@ def pack_cascade(cascade: Cascade) -> State:
         "spacing": np.array(cascade.spacing.sizes),
         "unit": cascade.spacing.unit,
         "knows_spacing": cascade.spacing.is_known,
+        "lacks_depth": cascade.spacing.lacks_depth,
+        "image_side": cascade.spacing.image_side,
         "channels": list(filter_bank.names),
         "centres": filter_bank.centres,
         "factors": filter_bank.factors,
@@ -99,7 +101,10 @@ def _unpack_spacing(state: State) -> Spacing:
     sizes = get_array(state, "spacing", np.float64, None).tolist()
     require(len(sizes) in (2, 3) and state["unit"] in ("", *METRES), "its spacing is invalid")
     require(0 < max(sizes) <= MAX_RATIO * min(sizes), "its spacing is out of range")
-    return Spacing(tuple(sizes), state["unit"], get(state, "knows_spacing", bool))
+    flags = get(state, "knows_spacing", bool), get(state, "lacks_depth", bool)
+    side = get(state, "image_side", float)
+    require(0 <= side < np.inf, "its images' side is out of range")
+    return Spacing(tuple(sizes), state["unit"], *flags, side)
 
 
 def unpack_cascade(state: State, n_classes: int) -> Cascade:
