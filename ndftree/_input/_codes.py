@@ -6,6 +6,8 @@ quantity are the rows of neighbouring values alike. Any other text is a code if 
 values, such as the versions 3.1 and 3.10, since a model then learns each.
 """
 
+import re
+
 import numpy as np
 
 from ._categories import LEAST_ROWS_TO_NAME
@@ -13,6 +15,8 @@ from ._columns import Coded
 from ._statistics import Targets
 
 _MOST_FEW_VALUES, _LEAST_REPEATS = 8, 10
+# Booleans, whole dates and times of day mean what they say, however few they are.
+_NO_CODE = re.compile(r"\s*((true|false)\s*$|\d{4}-\d\d-\d\d|.*\d:\d\d)", re.IGNORECASE)
 # With fewer of its rows in categories that can be named, a column teaches more as numbers.
 _LEAST_NAMED_SHARE = 0.25
 # The standard errors by which neighbours must be alike, and the least share of the likeness of
@@ -26,7 +30,7 @@ def holds_codes(column: Coded, targets: Targets) -> bool:
         return False
     counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
     if not all(value.isdecimal() for value in column.values):
-        if any(value.strip().casefold() in ("true", "false") for value in column.values):
+        if any(map(_NO_CODE.match, column.values)):
             return False
         used = counts[counts > 0]
         return 0 < len(used) <= _MOST_FEW_VALUES and bool(np.median(used) >= _LEAST_REPEATS)

@@ -36,9 +36,15 @@ def _plan(forest: BaseForest, sample: Part, seed: int) -> tuple[dict[str, Any], 
     return inputs, forest._plan(training, seed, N_THREADS)
 
 
+def _with_inputs(forest: Forest, plan: Any) -> Forest:
+    """Return a forest without trees, that has the plan's columns and outputs."""
+    other = clone(forest)
+    other.__dict__.update(plan[0])
+    return other
+
+
 def _prepare(forest: BaseForest, plan: Any, sample: Part) -> tuple[TrainingSet, GrowthJob, Sampler]:
-    forest, (inputs, parameters) = clone(forest), plan
-    forest.__dict__.update(inputs)
+    forest, parameters = _with_inputs(forest, plan), plan[1]
     training = forest._read_training_set(*sample, N_THREADS, continues=True)
     sampler = forest._choose_sampler(training, parameters)
     return training, forest._make_job(parameters, training, sampler), sampler
@@ -70,8 +76,8 @@ def _finish(forest: BaseForest, plan: Any, trees: list[Tree], sample: Part) -> l
 
 
 def _assemble(forest: Forest, plan: Any, trees: list[Tree], seeds: list[int]) -> Forest:
-    fitted, (inputs, parameters) = clone(forest), plan
-    fitted.__dict__.update(inputs, _draw=None)
+    fitted, parameters = _with_inputs(forest, plan), plan[1]
+    fitted._draw = None
     fitted.estimators_ = fitted._wrap(trees, seeds, parameters, None)
     fitted._keep_plan(parameters)
     return fitted
@@ -82,7 +88,8 @@ def _with_own_rows(
 ) -> Forest:
     """All trees share one sample, so it finishes and judges them as in a local fit."""
     training, job, sampler = _prepare(forest, plan, sample)
-    fitted = _assemble(forest, plan, forest._finish_trees(trees, training, N_THREADS), seeds)
+    trees = _with_inputs(forest, plan)._finish_trees(trees, training, N_THREADS)
+    fitted = _assemble(forest, plan, trees, seeds)
     fitted._keep_held_out_rows(training, job, sampler, seeds, N_THREADS)
     return fitted
 
