@@ -79,7 +79,8 @@ class Intensities:
             is_unseen = is_signed(depths, np.maximum(levels.contrast, exposure.contrast))
         else:
             is_unseen = exposure.is_rescaled(levels)
-        if with_scale and is_unseen:
+        # A constant image may hold nothing but a marker of no data.
+        if with_scale and is_unseen and levels.contrast.any():
             raise self._scale_error(picture.sample(), picture.name)
         ceiling = _CEILINGS.get(picture.pixel_type, np.inf)
         if self.matches_exposure and (change := exposure.match(levels, ceiling)):
