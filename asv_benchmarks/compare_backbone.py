@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.image_data import CLASSES, IGNORED, Split, read_task
 from benchmarks.images import make_segmenter
 
-from ndftree._image._pictures import Picture
+from ndftree._image._input._pictures import Picture
 from ndftree._utils._windows import Window
 from ndftree.metrics import segmentation_scores
 

@@ -11,8 +11,8 @@ from benchmarks.images import VARIANTS
 from benchmarks.peers import THREADS
 
 from ndftree import NeuralDecisionForestSegmenter
-from ndftree._image._pictures import Picture
-from ndftree._image._refinement import on_grid
+from ndftree._image._input._pictures import Picture
+from ndftree._image._predict._refinement import on_grid
 from ndftree._utils._windows import Window
 from ndftree.inspection import describe
 from ndftree.metrics import SegmentationScores, segmentation_scores

@@ -11,8 +11,8 @@ from ._base._boosted import BOOSTING_RULES, BoostedEstimator
 from ._base._classifier import TableClassifier
 from ._base._regressor import TableRegressor
 from ._core._source import FeatureSource
-from ._fit._boosting import Labelled
-from ._fit._objectives import Objective, for_classes, for_numbers
+from ._fit._boosted._job import Labelled
+from ._fit._boosted._objectives import Objective, for_classes, for_numbers
 from ._input._numbers import check_counts
 from ._input._targets import ClassWeight
 from ._utils._parameters import NONE, Rules, one_of

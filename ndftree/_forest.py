@@ -11,9 +11,9 @@ from ._base import TrainingSet
 from ._base._forest import FOREST_RULES, BaseForest
 from ._base._tasks import MAPPINGS, GrownClassifier, GrownRegressor
 from ._core._tree import Tree
-from ._fit._calibration import GREATEST_POWER, Doubt, out_of_bag_votes, sharpen
-from ._fit._growth import GrowthJob
-from ._fit._sampling import Sampler, sort_samples
+from ._fit._grown._calibration import GREATEST_POWER, Doubt, out_of_bag_votes, sharpen
+from ._fit._grown._growth import GrowthJob
+from ._fit._grown._sampling import Sampler, sort_samples
 from ._format._state import State, get, require
 from ._input import Columns
 from ._input._targets import ClassWeight

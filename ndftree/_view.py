@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted
 
-from ._core._exp import exp
 from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
 from ._core._tree import Tree, make_tree
+from ._core.predict._exp import exp
 from ._utils._typing import Array
 
 Family = Literal["grown", "boosted", "soft", "segmenter"]

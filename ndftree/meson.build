@@ -3,16 +3,32 @@ py.install_sources(
   'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
-foreach package : [
-  '_base', '_cli', '_compression', '_fit', '_format', '_image', '_input', '_interop', '_napari',
-  '_soft', '_utils', 'dask', 'inspection', 'io',
-]
+# Each folder of Python files, with the folders inside it.
+packages = {
+  '_base': [],
+  '_cli': ['_images', '_tables'],
+  '_compression': ['_boosted', '_grown', '_trees'],
+  '_fit': ['_boosted', '_grown', '_soft'],
+  '_format': [],
+  '_image': ['_backbone', '_features', '_input', '_predict', '_train'],
+  '_input': ['_blocks', '_written'],
+  '_interop': ['_c', '_onnx'],
+  '_model': ['_quantiles'],
+  '_napari': [],
+  '_soft': [],
+  '_utils': [],
+  'dask': [],
+  'inspection': ['_explain', '_plots', '_report'],
+  'io': ['_images', '_tables', '_volumes'],
+}
+foreach package, folders : packages
+  caches = ['__pycache__']
+  foreach folder : folders
+    caches += folder / '__pycache__'
+  endforeach
   install_subdir(
     package, install_dir: py.get_install_dir() / 'ndftree', install_tag: 'python-runtime',
-    exclude_directories: [
-      '__pycache__', '_blocks/__pycache__', '_boosted/__pycache__', '_c/__pycache__',
-      '_onnx/__pycache__', '_written/__pycache__',
-    ],
+    exclude_directories: caches,
   )
 endforeach
 

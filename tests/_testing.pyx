@@ -9,9 +9,9 @@ from ndftree._core._kernels cimport (
     count_weights, kernels, stride_for,
 )
 from ndftree._core._kernels cimport Block as Rows
-from ndftree._core._monitor cimport Monitor
-from ndftree._core._parallel cimport DYNAMIC, STATIC, run_in_pool
-from ndftree._core._scheduler cimport Scheduler
+from ndftree._core.threads._monitor cimport Monitor
+from ndftree._core.threads._parallel cimport DYNAMIC, STATIC, run_in_pool
+from ndftree._core.threads._scheduler cimport Scheduler
 from ndftree._core.grow._network cimport Network
 from ndftree._core.grow._settings cimport Settings
 from ndftree._core._source cimport FeatureSource

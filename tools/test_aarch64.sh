@@ -45,6 +45,6 @@ mkdir -p "$packages/ndftree-0.dist-info"
 printf 'Metadata-Version: 2.1\nName: ndftree\nVersion: 0\n' > "$packages/ndftree-0.dist-info/METADATA"
 
 if [ $# -eq 0 ]; then
-  set -- tests/test_{kernels,boxes,descent,method,files,stored_models}.py
+  set -- tests/core/test_{kernels,boxes,descent,method}.py tests/format/test_{files,stored_models}.py
 fi
 "$work/run-python" -P -m pytest "$@"

@@ -29,7 +29,7 @@ class OneNode:
         _use(name)
         rng, self.n = np.random.default_rng(0), data.sized(30_000)
         features = rng.standard_normal((self.n, _WIDTHS[0]), np.float32)
-        sort_samples = require("ndftree._fit._sampling:sort_samples")
+        sort_samples = require("ndftree._fit._grown._sampling:sort_samples")
         self.block = require("ndftree._core._testing:Block")(
             require("ndftree._core._source:DenseSource")(features, False),
             sort_samples(rng.integers(2, size=self.n), np.ones(self.n)),

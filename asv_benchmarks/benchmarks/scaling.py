@@ -38,7 +38,7 @@ class Simulated:
     timeout = 1200
 
     def setup(self, name: str) -> None:
-        require("ndftree._core._scheduler")
+        require("ndftree._core.threads._scheduler")
 
     def track_simulated_speed_up_on_32_workers(self, name: str) -> float:
         fit = make_fit(name)

@@ -17,7 +17,7 @@ from unittest import mock
 
 from .features import require
 
-_SCHEDULER = "ndftree._core._scheduler"
+_SCHEDULER = "ndftree._core.threads._scheduler"
 
 
 class Phase(Protocol):

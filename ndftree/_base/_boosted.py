@@ -9,15 +9,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import _predict
 from .._core._source import FeatureSource
 from .._core._tree import Tree
-from .._fit._bags import Fold, draw_bags, given_folds
-from .._fit._boosting import NO_BAG, BagResult, BoostedBag, BoostingJob, Labelled, boosting_defaults
+from .._core.predict import _predict
+from .._fit._boosted._bags import Fold, draw_bags, given_folds
+from .._fit._boosted._job import (
+    NO_BAG,
+    BagResult,
+    BoostedBag,
+    BoostingJob,
+    Labelled,
+    boosting_defaults,
+)
+from .._fit._boosted._objectives import Objective
 from .._fit._cluster import active_client, boost_on_cluster
-from .._fit._growth import GROWTH_RULES
-from .._fit._leaves import read_directions
-from .._fit._objectives import Objective
+from .._fit._grown._growth import GROWTH_RULES
+from .._fit._grown._leaves import read_directions
 from .._format._state import State, get, get_array, pack_trees, require, unpack_trees
 from .._input import Columns, Encoder
 from .._input._frames import for_sklearn

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from .._core._source import FeatureSource
-from .._fit._calibration import Doubt
+from .._fit._grown._calibration import Doubt
 from .._format._state import State, pack_labels, require, unpack_labels
 from .._input._frames import for_sklearn
 from .._input._targets import (

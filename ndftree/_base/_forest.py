@@ -12,14 +12,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._core import _predict
 from .._core._source import RowSubset
 from .._core._tree import Tree
-from .._fit._automatic import forest_defaults
+from .._core.predict import _predict
 from .._fit._cluster import active_client, grow_on_cluster
-from .._fit._growth import GrowthJob
-from .._fit._pilots import choose_smoothing, draw_for_noise, draw_for_variety
-from .._fit._sampling import Draws, Fingerprint, Sampler
+from .._fit._grown._automatic import forest_defaults
+from .._fit._grown._growth import GrowthJob
+from .._fit._grown._pilots import choose_smoothing, draw_for_noise, draw_for_variety
+from .._fit._grown._sampling import Draws, Fingerprint, Sampler
 from .._format._state import State, get, get_array, pack_parameters, require, unpack_parameters
 from .._input import Table
 from .._utils._parameters import (

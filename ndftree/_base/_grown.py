@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from .._core import _predict
 from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._core.grow._criterion import Criterion
-from .._fit._growth import GROWTH_RULES, GrowthJob, core_settings, count_inputs
-from .._fit._leaves import read_directions
-from .._fit._sampling import Sampler
+from .._core.predict import _predict
+from .._fit._grown._growth import GROWTH_RULES, GrowthJob, core_settings, count_inputs
+from .._fit._grown._leaves import read_directions
+from .._fit._grown._sampling import Sampler
 from .._format._state import State, pack_trees, require, unpack_trees
 from .._input import Columns, Encoder
 from .._input._numbers import usual_range

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core._source import FeatureSource
-from .._fit._bags import holding_keys, read_groups
+from .._fit._boosted._bags import holding_keys, read_groups
 from .._format._state import State, Stored
 from .._input import (
     Columns,

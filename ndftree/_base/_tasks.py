@@ -6,28 +6,28 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import _predict
 from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._core.grow._criterion import Criterion
 from .._core.grow._deviance import Poisson, SquaredError
 from .._core.grow._likelihood import Likelihood
-from .._fit._growth import GrowthJob
-from .._fit._judging import measure_errors
-from .._fit._leaves import with_leaf_values
-from .._fit._sampling import Sampler
-from .._fit._totals import match_totals
+from .._core.predict import _predict
+from .._fit._grown._growth import GrowthJob
+from .._fit._grown._judging import measure_errors
+from .._fit._grown._leaves import with_leaf_values
+from .._fit._grown._sampling import Sampler
+from .._fit._grown._totals import match_totals
 from .._format._state import State, require
 from .._input import Columns, Encoder
 from .._input._numbers import check_counts, deviations, usual_range, winsorize
+from .._model._quantiles._curves import LEAST_ROWS, read_levels
+from .._model._quantiles._listed import ListedQuantiles
+from .._model._quantiles._summaries import Quantiles
 from .._utils._parameters import MAPPING, NONE, Allowed, Rules, one_of
 from .._utils._typing import Array, TableLike
 from .._view import ModelView, TreeView
 from ._classifier import TableClassifier
-from ._curves import LEAST_ROWS, read_levels
 from ._grown import GrownEstimator
-from ._listed_quantiles import ListedQuantiles
-from ._quantiles import Quantiles
 from ._regressor import TableRegressor
 from ._table import TrainingSet
 

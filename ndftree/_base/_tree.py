@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
-from .._fit._automatic import tree_defaults
-from .._fit._sampling import Draws, Sampler, sort_samples
+from .._fit._grown._automatic import tree_defaults
+from .._fit._grown._sampling import Draws, Sampler, sort_samples
 from .._format._state import State, get, require
 from .._utils._parameters import draw_seeds
 from .._utils._progress import progress_bar

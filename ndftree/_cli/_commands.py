@@ -15,13 +15,13 @@ from .._interop._c import export_c
 from .._interop._onnx import export_onnx
 from .._utils._versions import __version__
 from .._view import family_of, view_of
-from ..io._table_writing import write_table
-from . import _demo, _images
+from ..io._tables._writing import write_table
+from . import _demo
 from . import _options as options
-from ._batch import Batch
 from ._fitting import Fit
+from ._images import _labelled as _images
+from ._images._batch import Batch
 from ._messages import about, say, show_scores
-from ._model_reader import labelled_blocks, read_rows
 from ._models import is_regressor, load_model, save_model
 from ._options import DATA, INPUT, OUTPUT, Data, refuse_options
 from ._overwriting import (
@@ -34,10 +34,11 @@ from ._overwriting import (
     check_output,
     protect_inputs,
 )
-from ._predictions import Outputs, predictions
-from ._reasons import Reasons
-from ._scores import score_rows
-from ._targets import TASKS
+from ._tables._model_reader import labelled_blocks, read_rows
+from ._tables._predictions import Outputs, predictions
+from ._tables._reasons import Reasons
+from ._tables._scores import score_rows
+from ._tables._targets import TASKS
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

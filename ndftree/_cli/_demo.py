@@ -15,7 +15,7 @@ from .._image import NeuralDecisionForestSegmenter
 from .._utils._atomic import open_atomically
 from .._view import family_of, view_of
 from ..inspection import plot_overlay
-from ..inspection._style import own_figures
+from ..inspection._plots._style import own_figures
 
 _UNLABELLED = 255
 # Each stroke runs from one row and column to another.

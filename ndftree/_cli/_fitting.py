@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from .._view import family_of
-from ..io._images import SUFFIXES
-from ..io._volumes import is_container
-from . import _images, _tables
+from ..io._images._reading import SUFFIXES
+from ..io._volumes._opening import is_container
+from ._images import _labelled as _images
 from ._messages import about, show_scores
 from ._models import (
     configure,
@@ -22,8 +22,9 @@ from ._models import (
 )
 from ._options import Data, refuse_options
 from ._overwriting import MODEL, check_output, protect_inputs
-from ._scores import score_rows
-from ._targets import CLASSIFICATION, REGRESSION
+from ._tables import _training as _tables
+from ._tables._scores import score_rows
+from ._tables._targets import CLASSIFICATION, REGRESSION
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from typing import Any
 
 import click
 
-from ..io._containers import STANDARD_INPUT
-from ..io._images import MAX_IMAGE_PIXELS
-from ..io._source import MAX_COLUMNS
-from ..io._stacks._hdf5 import holding_file
-from ..io._typed import parquet_parts
+from ..io._images._reading import MAX_IMAGE_PIXELS
+from ..io._tables._containers import STANDARD_INPUT
+from ..io._tables._source import MAX_COLUMNS
+from ..io._tables._typed import parquet_parts
+from ..io._volumes._hdf5 import holding_file
 
 
 class _DataPath(click.Path):

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..io._errors import FileError
-from ..io._stacks._hdf5 import holding_file
+from ..io._volumes._hdf5 import holding_file
 
 _START_BYTES = 512
 # In nanoseconds. A stamp moves the time back by less than its period, and NTFS counts in ticks.

@@ -7,14 +7,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fit._leaves import read_directions
+from .._fit._grown._leaves import read_directions
 from .._format._files import to_bytes
 from .._utils._parameters import RUN_RULES, check_parameters, draw_seeds, integer
 from .._utils._threads import count_threads
 from .._utils._typing import Seed
 from .._view import Family, ModelView, family_of, view_of
-from . import _boosted, _segmenters, _tables
+from . import _boosted, _segmenters
 from ._context import Context
+from ._grown import _search as _tables
 from ._narrowing import narrow
 from ._segmenters import read_images
 from ._validation import read_rows

@@ -10,14 +10,14 @@ from threadpoolctl import threadpool_limits
 from .._base import TrainingSet
 from .._base._grown import GrownEstimator
 from .._core._source import DenseSource, FeatureSource, RowSubset
-from .._fit._leaves import read_directions
+from .._fit._grown._leaves import read_directions
 from .._input import Encoder
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context
-from ._rounding import power_of_two
-from ._splits import Moments, SplitAlgebra, feature_variances, measure_moments
+from ._trees._rounding import power_of_two
+from ._trees._splits import Moments, SplitAlgebra, feature_variances, measure_moments
 from ._values import ValueScale, value_scale
 
 _MOST_SUBSAMPLE_ROWS = 2**17

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._base import TrainingSet
+from .._fit._soft._start import prepare
+from .._fit._soft._training import LEAST_SHARE
 from .._format._files import to_bytes
+from .._model._soft import SoftForest
 from .._soft import SoftDecisionForestClassifier as Soft
-from .._soft._model import SoftForest
-from .._soft._start import prepare
-from .._soft._training import LEAST_SHARE
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context, check_budget
-from ._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
+from ._trees._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
 from ._validation import HeldRows, choose, held_rows
 
 _STEP_PER_DEVIATION = 0.15

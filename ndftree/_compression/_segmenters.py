@@ -13,19 +13,19 @@ from .._core._tree import Tree
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
-from .._image._class_counts import count_classes
-from .._image._copies import with_copies
-from .._image._drawing import TrainingImages, masks_on_grid
-from .._image._geometry import lay_masks
-from .._image._samples import Folds, read_pixels
-from .._image._training import patch_sides
+from .._image._input._geometry import lay_masks
+from .._image._train._class_counts import count_classes
+from .._image._train._copies import with_copies
+from .._image._train._drawing import TrainingImages, masks_on_grid
+from .._image._train._samples import Folds, read_pixels
+from .._image._train._training import patch_sides
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
 from .._utils._typing import Array
 from .._view import view_of
 from ._context import Context, check_budget
 from ._distillation import Dataset
-from ._joint import Schedule, count_steps, train_jointly
-from ._shrinking import bare_root, shrink
+from ._trees._joint import Schedule, count_steps, train_jointly
+from ._trees._shrinking import bare_root, shrink
 
 Candidate = TypeVar("Candidate")
 

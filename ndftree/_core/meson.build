@@ -7,7 +7,7 @@ cython_args = [
   '-Xlanguage_level=3', '-Xcdivision=True', '-Xwraparound=False', '-Xauto_pickle=False',
   '-Xboundscheck=' + checks, '-Xinitializedcheck=' + checks, '--shared=ndftree._core._cyutility',
 ]
-# _parallel.pyx says why macOS and Windows do without it.
+# threads/_parallel.pyx says why macOS and Windows do without it.
 has_clashing_runtimes = host_machine.system() in ['darwin', 'windows']
 openmp = dependency(
   'openmp', language: 'c', required: get_option('openmp').disable_auto_if(has_clashing_runtimes),
@@ -16,7 +16,7 @@ libm = cc.find_library('m', required: false)
 
 extension = {
   'cython_args': cython_args,
-  'include_directories': include_directories('.', 'kernels'),
+  'include_directories': include_directories('kernels', 'threads'),
   'dependencies': [libm, dependency('threads')],
   'install': true,
 }
@@ -27,22 +27,14 @@ utility = custom_target(
   command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'],
 )
 py.extension_module('_cyutility', utility, install: true, subdir: 'ndftree/_core')
-py.extension_module(
-  '_parallel', '_parallel.pyx', subdir: 'ndftree/_core',
-  kwargs: extension + {'dependencies': extension['dependencies'] + openmp},
-)
 
-foreach name : [
-  '_boxes', '_coalitions', '_descent', '_exp', '_kernels', '_monitor', '_out_of_fold', '_packed',
-  '_paths', '_predict', '_scheduler', '_shapley', '_source', '_squash', '_tree', '_upsample',
-  '_values', '_votes',
-]
+foreach name : ['_kernels', '_source', '_tree', '_values', '_votes']
   py.extension_module(
     name, name + '.pyx', link_with: name == '_kernels' ? kernels : [], subdir: 'ndftree/_core',
     kwargs: extension,
   )
 endforeach
 
-subdir('grow')
-subdir('boost')
-subdir('joint')
+foreach folder : ['boost', 'encode', 'grow', 'joint', 'pixels', 'predict', 'shapley', 'threads']
+  subdir(folder)
+endforeach

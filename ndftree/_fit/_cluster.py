@@ -12,8 +12,8 @@ from joblib.parallel import get_active_backend
 
 from .._core._tree import Tree
 from .._utils._threads import count_threads
-from ._boosting import BagResult, BoostedBag, BoostingJob
-from ._growth import GrowthJob
+from ._boosted._job import BagResult, BoostedBag, BoostingJob
+from ._grown._growth import GrowthJob
 
 Result = TypeVar("Result")
 

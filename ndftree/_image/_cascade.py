@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .._core._boxes import GROUP_SIZE, quantize
-from .._core._packed import PackedTrees, can_pack
-from .._core._predict import predict_mean
 from .._core._tree import Tree, make_tree
+from .._core.pixels._boxes import GROUP_SIZE, quantize
+from .._core.pixels._packed import PackedTrees, can_pack
+from .._core.predict._predict import predict_mean
 from .._utils._typing import Array, PathLike
 from .._utils._windows import Sizes, Window, added
 from .._view import TreeView
-from ._channels import FilterBank
-from ._embedding import Cache
-from ._head import LEVELS_OF_CERTAINTY, FoldMap, Head
-from ._pictures import Picture
-from ._probes import Probes, count_groups
-from ._pyramid import Channels, Pyramid
-from ._spacing import Spacing
+from ._backbone._embedding import Cache
+from ._backbone._head import LEVELS_OF_CERTAINTY, FoldMap, Head
+from ._features._channels import FilterBank
+from ._features._probes import Probes, count_groups
+from ._features._pyramid import Channels, Pyramid
+from ._input._pictures import Picture
+from ._input._spacing import Spacing
 
 MAX_STAGES, MAX_STEP = 16, 64
 N_FOLDS = 3

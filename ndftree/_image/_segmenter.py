@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
-from .._fit._growth import GROWTH_RULES
+from .._fit._grown._growth import GROWTH_RULES
 from .._format._files import to_bytes
 from .._format._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
 from .._utils._parameters import (
@@ -35,15 +35,15 @@ from .._utils._typing import Array, Images, PathLike, Seed
 from .._view import ModelView
 from ..metrics import SegmentationScores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
-from ._checkpoint import Checkpoint, digest
-from ._geometry import lay_masks
-from ._labelling import Labeller, Request
-from ._outputs import check_no_overlap, check_output, read_region
+from ._features._probes import MAX_RADIUS
+from ._input._geometry import lay_masks
+from ._input._spacing import SPACING
 from ._paper import VARIANTS
-from ._probes import MAX_RADIUS
-from ._spacing import SPACING
+from ._predict._checkpoint import Checkpoint, digest
+from ._predict._labelling import Labeller, Request
+from ._predict._outputs import check_no_overlap, check_output, read_region
 from ._storage import pack_cascade, unpack_cascade
-from ._training import SegmenterTrainer
+from ._train._training import SegmenterTrainer
 
 _GREATEST_JITTER = 0.5
 _MOST_BOXES = 100_000

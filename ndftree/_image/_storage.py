@@ -5,20 +5,20 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from .._core._boxes import GROUP_SIZE, MAX_BOX_AREA
+from .._core.pixels._boxes import GROUP_SIZE, MAX_BOX_AREA
 from .._format._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
-from ._backbone import Backbone
+from ._backbone._embedding import Embedding
+from ._backbone._head import Head
+from ._backbone._network import MAX_STRIDE
+from ._backbone._pretrained import Backbone
+from ._backbone._processor import Colours
 from ._cascade import MAX_STAGES, MAX_STEP, N_FOLDS, Cascade, Stage
-from ._channels import FilterBank
-from ._embedding import Embedding
-from ._exposure import Exposure
-from ._head import Head
-from ._intensities import Intensities
-from ._network import MAX_STRIDE
-from ._pictures import PIXEL_TYPES
-from ._probes import MAX_RADIUS, Probes, count_groups
-from ._processor import Colours
-from ._spacing import MAX_RATIO, METRES, Spacing
+from ._features._channels import FilterBank
+from ._features._probes import MAX_RADIUS, Probes, count_groups
+from ._input._exposure import Exposure
+from ._input._intensities import Intensities
+from ._input._pictures import PIXEL_TYPES
+from ._input._spacing import MAX_RATIO, METRES, Spacing
 
 
 def pack_cascade(cascade: Cascade) -> State:

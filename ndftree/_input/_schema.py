@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core._predict import apply
 from .._core._tree import Tree
+from .._core.predict._predict import apply
 from .._format._migrations import State, format_version, migrate_model
 from .._format._state import get_texts, reading, require
 from .._utils._typing import Array, TableLike

@@ -15,8 +15,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core._out_of_fold import write_out_of_fold
 from .._core._source import FeatureSource, Overlay
+from .._core.encode._out_of_fold import write_out_of_fold
 from .._format._state import State, get, get_array, require
 from .._utils._typing import Array
 from ._numbers import standardize

@@ -8,9 +8,12 @@ import numpy as np
 
 from .._base import INPUT_ATTRIBUTES, TableClassifier, TrainingSet
 from .._core._source import FeatureSource, RowSubset
+from .._fit._soft._start import prepare
+from .._fit._soft._training import LEAST_SHARE, SoftTrainer
 from .._format._state import State, get, get_array, require
 from .._input import Columns
 from .._input._targets import ClassWeight, hold_out
+from .._model._soft import MAX_DEPTH, SoftForest, SoftView
 from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
@@ -27,9 +30,6 @@ from .._utils._progress import progress_bar
 from .._utils._threads import single_threaded_blas
 from .._utils._typing import Array, Seed
 from .._view import ModelView
-from ._model import MAX_DEPTH, SoftForest, SoftView
-from ._start import prepare
-from ._training import LEAST_SHARE, SoftTrainer
 
 _CURVES = ("loss_curve_", "validation_loss_curve_")
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
-from .._core._monitor import Monitor
+from .._core.threads._monitor import Monitor
 
 Result = TypeVar("Result")
 

@@ -14,7 +14,7 @@ import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
-from .._core._parallel import has_openmp, openmp_thread_limit, use_new_pool
+from .._core.threads._parallel import has_openmp, openmp_thread_limit, use_new_pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from threadpoolctl import threadpool_info
 
 from .._core._kernels import instruction_set, supported_instruction_sets
-from .._core._parallel import has_openmp
+from .._core.threads._parallel import has_openmp
 from ._threads import count_threads
 
 __version__ = version("ndftree")

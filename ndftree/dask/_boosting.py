@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from .._base import INPUT_ATTRIBUTES, TrainingSet
 from .._base._boosted import BoostedEstimator, Stopping
-from .._fit._boosting import BagResult, BoostingJob, Labelled
+from .._fit._boosted._job import BagResult, BoostingJob, Labelled
 from .._fit._cluster import boost_bag
 from .._utils._parameters import draw_seeds
 from ._sampling import N_THREADS, Part, Population

@@ -9,11 +9,11 @@ from sklearn.base import clone, is_regressor
 
 from .._base import INPUT_ATTRIBUTES, TrainingSet
 from .._base._forest import BaseForest
-from .._base._quantiles import Quantiles, measure_disagreements
 from .._core._tree import Tree
-from .._fit._growth import GrowthJob
-from .._fit._judging import HeldOutErrors, measure_errors
-from .._fit._sampling import Sampler
+from .._fit._grown._growth import GrowthJob
+from .._fit._grown._judging import HeldOutErrors, measure_errors
+from .._fit._grown._sampling import Sampler
+from .._model._quantiles._summaries import Quantiles, measure_disagreements
 from .._utils._parameters import draw_seeds
 from .._view import TreeView
 from ._sampling import N_THREADS, Part, Population

@@ -9,9 +9,9 @@ import pandas as pd
 from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 from dask.delayed import delayed
 
-from .._image._labelling import Request
-from .._image._levels import sampling_grids
-from .._image._pictures import Excerpt, Picture, coarse_grid, read_picture
+from .._image._input._levels import sampling_grids
+from .._image._input._pictures import Excerpt, Picture, coarse_grid, read_picture
+from .._image._predict._labelling import Request
 from .._utils._typing import Array
 from .._utils._windows import Sizes, Window, name_place
 from .._view import view_of

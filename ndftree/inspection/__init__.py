@@ -3,18 +3,18 @@
 Every function also takes the scikit-learn models that `ndftree.from_sklearn` converts.
 """
 
-from ._box_plots import plot_boxes, plot_offset_importances
 from ._comparison import Comparison, compare
 from ._description import Description, describe
-from ._explanation import Explanation, explain
+from ._explain._explanation import Explanation, explain
 from ._export import export_graphviz, export_text
 from ._held_out import HeldOutImportances
-from ._image_plots import plot_hidden_units, plot_overlay, plot_uncertainty
 from ._importances import importances
 from ._node import Node, get_node
-from ._report import write_report
-from ._summary_plots import plot_confusion_matrix, plot_importances, plot_leaf_statistics
-from ._tree_plots import plot_network, plot_tree
+from ._plots._boxes import plot_boxes, plot_offset_importances
+from ._plots._images import plot_hidden_units, plot_overlay, plot_uncertainty
+from ._plots._summaries import plot_confusion_matrix, plot_importances, plot_leaf_statistics
+from ._plots._trees import plot_network, plot_tree
+from ._report._page import write_report
 
 __all__ = [
     "Comparison",

@@ -9,7 +9,7 @@ from scipy.special import entr
 
 from .._format._files import to_bytes
 from .._input import Columns
-from .._soft._model import SoftView
+from .._model._soft import SoftView
 from .._utils._typing import Array
 from .._view import ModelView, Splits, TreeView, family_of, view_of
 from ._model import grown_view

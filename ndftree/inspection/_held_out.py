@@ -15,13 +15,13 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from .._fit._bags import read_groups
+from .._fit._boosted._bags import read_groups
 from .._input._frames import for_sklearn, without_arrow
 from .._input._targets import read_weights
 from .._utils._parameters import RUN_RULES, Allowed, check_parameters, draw_seeds, integer, one_of
 from .._utils._typing import Array, Seed, TableLike
+from ._explain._shuffling import Shuffles
 from ._model import TABLES_ONLY, has_tables, table_view, thawed
-from ._shuffling import Shuffles
 
 Metadata = dict[str, Any]
 

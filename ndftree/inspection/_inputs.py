@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core._boxes import FEATURE_PER_LEVEL
+from .._core.pixels._boxes import FEATURE_PER_LEVEL
+from .._image._backbone._head import LEVELS_OF_CERTAINTY
 from .._image._cascade import Cascade
-from .._image._head import LEVELS_OF_CERTAINTY
 from .._input import Columns, Kind
 from .._input._blocks import Block, CategoryBlock, LevelBlock
 from .._input._blocks._levels import scale_counts

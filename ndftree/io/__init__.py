@@ -1,10 +1,10 @@
 """Readers for the files that the command line takes: tables, images, volumes and masks."""
 
 from ._folders import ImageFiles, MaskFiles
-from ._images import read_image
+from ._images._reading import read_image
 from ._pairing import pair_files
-from ._tables import read_table
-from ._volumes import read_volume, write_volume
+from ._tables._reading import read_table
+from ._volumes._opening import read_volume, write_volume
 
 __all__ = [
     "ImageFiles",

@@ -12,10 +12,10 @@ import numpy as np
 
 from .._utils._typing import Array, PathLike
 from ._errors import FileError
-from ._images import MAX_IMAGE_PIXELS, SUFFIXES, read_raster
+from ._images._masks import Convention, StoredMask
+from ._images._reading import MAX_IMAGE_PIXELS, SUFFIXES, read_raster
 from ._located import locate
-from ._masks import Convention, StoredMask
-from ._stacks._containers import container_format, list_containers
+from ._volumes._containers import container_format, list_containers
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 

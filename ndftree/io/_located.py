@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._image._geometry import Geometry
+from .._image._input._geometry import Geometry
 from .._utils._typing import Array
 
 

@@ -10,8 +10,8 @@ from typing import TypeAlias
 from .._utils._windows import describe_mismatch
 from ._errors import FileError
 from ._folders import Paths, is_one_file, list_files
-from ._images import read_header
-from ._turns import check_turns
+from ._images._reading import read_header
+from ._images._turns import check_turns
 
 # Each file's name without its ending, in lower case.
 Stems: TypeAlias = dict[Path, str]

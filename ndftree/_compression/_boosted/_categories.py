@@ -11,7 +11,7 @@ from ..._input import Encoder, Table
 from ..._input._blocks import Block, CategoryBlock, PairBlock
 from ..._utils._typing import Array
 from ..._view import ModelView, TreeView
-from .._rounding import BITS_IN_HALF, power_of_two, round_to
+from .._trees._rounding import BITS_IN_HALF, power_of_two, round_to
 
 # What an entry takes in a file, roughly. Only the ratios matter.
 _BYTES_PER_CHARACTER, _BYTES_PER_KEY, _BYTES_PER_FEATURE = 0.5, 1.5, 0.7

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._core._predict import predict_sum
 from ..._core._source import FeatureSource
 from ..._core._tree import Tree
 from ..._core.boost._losses import MultinomialLogLoss, SquaredLoss
-from ..._fit._boosting import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
-from ..._fit._leaves import read_directions
-from ..._fit._objectives import Objective
+from ..._core.predict._predict import predict_sum
+from ..._fit._boosted._job import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
+from ..._fit._boosted._objectives import Objective
+from ..._fit._grown._leaves import read_directions
 from ..._format._leaves import value_leaf_arrays
 from ..._input import CrossFitter, Encoder
 from ..._input._targets import to_unit_mean
@@ -21,10 +21,10 @@ from ..._utils._typing import Array
 from ..._view import LINKS, ModelView, TreeView
 from .._context import Context
 from .._distillation import Dataset, blend
-from .._monotonic import LeafOrder
-from .._rounding import power_of_two, round_splits, round_to
-from .._shrinking import leaves_reached
-from .._splits import SplitAlgebra, with_arrays
+from .._trees._monotonic import LeafOrder
+from .._trees._rounding import power_of_two, round_splits, round_to
+from .._trees._shrinking import leaves_reached
+from .._trees._splits import SplitAlgebra, with_arrays
 
 # A leaf moves as if it also held this many rows that are content with its value.
 _DAMPING_ROWS = 5

@@ -13,15 +13,15 @@ from ..._base import TrainingSet
 from ..._base._boosted import BoostedEstimator
 from ..._boosting import NeuralDecisionBoostingRegressor
 from ..._core._tree import Tree
-from ..._fit._boosting import Labelled
-from ..._fit._totals import measure_lacks
+from ..._fit._boosted._job import Labelled
+from ..._fit._grown._totals import measure_lacks
 from ..._format._files import to_bytes
 from ..._input import Encoder
 from ..._utils._typing import Array
 from ..._view import TreeView, view_of
 from .._context import Context, check_budget
-from .._shrinking import bare_root
-from .._splits import with_arrays
+from .._trees._shrinking import bare_root
+from .._trees._splits import with_arrays
 from .._validation import Fold, HeldRows, choose, held_rows, part_of, split_rows
 from ._categories import CategoryPruner, encoder_bytes, without_unread
 from ._imitation import Imitation

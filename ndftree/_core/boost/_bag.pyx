@@ -5,9 +5,9 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .._monitor cimport Monitor
+from ..threads._monitor cimport Monitor
 from .._random cimport random_below, random_bits
-from .._scheduler cimport Scheduler
+from ..threads._scheduler cimport Scheduler
 from ..grow._bins cimport Bins
 from ..grow._builder cimport TreeBuilder
 from ..grow._criterion cimport Sample

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from .._scheduler cimport Scheduler
+from ..threads._scheduler cimport Scheduler
 from ._criterion cimport Sample
 from ._node cimport Node
 from ._settings cimport Settings

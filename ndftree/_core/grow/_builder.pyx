@@ -5,7 +5,7 @@ from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, pow
 from libc.string cimport memset
 
-from .._monitor cimport Monitor
+from ..threads._monitor cimport Monitor
 from .._random cimport random_uniform
 from .._source cimport FeatureSource
 from ._criterion cimport Criterion

@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from .._kernels cimport MAX_LANES, Binned, Cut, Limits, Terms, count_units, count_weights, kernels
 from .._random cimport random_uniform
-from .._scheduler cimport part_start
+from ..threads._scheduler cimport part_start
 from ._bins cimport Bins
 from ._criterion cimport Sample, Split
 from ._newton cimport Newton

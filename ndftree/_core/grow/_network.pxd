@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ._batch cimport Batch
 from .._kernels cimport Limits, Shape
-from .._scheduler cimport Scheduler
+from ..threads._scheduler cimport Scheduler
 from ._settings cimport Settings
 from ._whiten cimport Whitener
 

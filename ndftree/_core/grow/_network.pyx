@@ -8,7 +8,7 @@ from .._kernels cimport (
     count_weights, kernels, stride_for,
 )
 from .._rule cimport NETWORK, decide
-from .._scheduler cimport part_start
+from ..threads._scheduler cimport part_start
 from ._start cimport start_along, start_at_random
 from ._threshold cimport Threshold, best_threshold
 

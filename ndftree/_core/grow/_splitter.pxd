@@ -6,7 +6,7 @@ from ._threshold cimport Threshold
 from .._kernels cimport Cut, Limits, Rule, Shape
 from ._network cimport Network
 from ._node cimport MAX_INHERITED, Losses, Node
-from .._scheduler cimport Scheduler
+from ..threads._scheduler cimport Scheduler
 from ._settings cimport Settings
 from .._source cimport FeatureSource
 

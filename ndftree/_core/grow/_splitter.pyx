@@ -10,7 +10,7 @@ from .._kernels cimport TILE
 from ._node cimport attach
 from .._random cimport random_bits, random_uniform
 from .._rule cimport NETWORK, THRESHOLD, THRESHOLD_MISSING_LEFT, decide, route, routing_scratch_size
-from .._scheduler cimport part_start
+from ..threads._scheduler cimport part_start
 from ._settings cimport AUTO, MLP, MLPC, THRESHOLD_ONLY
 
 import numpy as np

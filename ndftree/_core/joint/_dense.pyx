@@ -7,7 +7,7 @@ fixed parts of each product, so the caller should hold BLAS to one thread.
 from libc.stdint cimport int32_t
 
 from .._kernels cimport MAX_LANES, AdamStep, kernels
-from .._parallel cimport STATIC, parallel_for
+from ..threads._parallel cimport STATIC, parallel_for
 from .._source cimport FeatureSource
 
 cdef enum:

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from ._dense cimport Matrix, count_parts, product
 from .._kernels cimport MAX_LANES, Branches, kernels, stride_for
-from .._parallel cimport STATIC, parallel_for
+from ..threads._parallel cimport STATIC, parallel_for
 
 import numpy as np
 

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memset
 
-from .._atomics cimport atomic_add
+from ..threads._atomics cimport atomic_add
 from .._kernels cimport (
     MAX_LANES,
     TILE,
@@ -22,7 +22,7 @@ from .._kernels cimport (
     TreeNode,
     kernels,
 )
-from .._parallel cimport DYNAMIC, parallel_for
+from ..threads._parallel cimport DYNAMIC, parallel_for
 from .._rule cimport LEAF, NETWORK, THRESHOLD
 from .._source cimport FeatureSource
 from .._tree cimport Tree

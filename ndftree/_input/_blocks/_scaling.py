@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._core._squash import squash
+from ..._core.encode._squash import squash
 from ..._format._state import State, get, get_array, require
 from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array

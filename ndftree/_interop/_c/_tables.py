@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._core._layout import LEAF, NETWORK
-from ..._soft._model import SoftView
+from ..._model._soft import SoftView
 from ..._utils._typing import Array
 from ..._view import TreeView, starts
 

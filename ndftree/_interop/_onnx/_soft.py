@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._soft._model import SoftForest, SoftView
+from ..._model._soft import SoftForest, SoftView
 from ._blocks import map_blocks, rows_per_block
 from ._graph import Tensor, concatenate
 from ._networks import sigmoid

@@ -1,0 +1,276 @@
+"""What the commands do with labelled images and volumes."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._format._state import get, reading
+from ..._image._input._geometry import check_same_place
+from ..._image._input._spacing import Spacing
+from ..._image._train._class_counts import count_classes
+from ..._utils._progress import progress_bar
+from ..._utils._windows import describe_mismatch
+from ..._view import view_of
+from ...inspection._text import some_of
+from ...io import ImageFiles, MaskFiles, pair_files
+from ...io._errors import FileError
+from ...io._images._masks import Convention
+from ...io._pairing import check_sizes, pair_by_name
+from ...io._volumes._opening import (
+    Frames,
+    is_container,
+    is_stack,
+    list_inputs,
+    open_stack,
+    peek,
+    states_volume,
+    stem_of,
+)
+from ...io._volumes._slices import Slices
+from ...io._volumes._stack import Stack
+from .._messages import about, tell
+from .._options import Data, refuse_options
+
+_COUNTING_SIDES = {2: (4096, 4096), 3: (64, 512, 512)}
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """`X` and `y` are `ImageFiles` and `MaskFiles`, or both `Frames`."""
+
+    X: Any
+    y: Any
+    ignore_label: int | None
+    convention: Convention
+    ndim: int
+    weights: None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.X.paths, *self.y.paths]
+
+    def take(self, indices: Sequence[int]) -> "Pairs":
+        if isinstance(self.X, Frames):
+            X, y = (Frames(own[i] for i in indices) for own in (self.X, self.y))
+            return replace(self, X=X, y=y)
+        limit = self.X.max_image_pixels
+        images = ImageFiles([self.X.paths[i] for i in indices], max_image_pixels=limit)
+        images._n_channels = self.X._n_channels
+        masks = MaskFiles([self.y.paths[i] for i in indices], like=self.y, max_image_pixels=limit)
+        return replace(self, X=images, y=masks)
+
+    def split(self, share: float, seed: int, path: Path) -> tuple["Pairs", "Pairs"]:
+        if len(self.X) < 2:
+            raise FileError(f"{path} is one image, but --holdout holds out whole images.")
+        order = np.random.default_rng(seed).permutation(len(self.X)).tolist()
+        count = min(max(round(share * len(order)), 1), len(order) - 1)
+        return self.take(sorted(order[count:])), self.take(sorted(order[:count]))
+
+
+def convention_of(model: Any) -> Convention | None:
+    with reading("The model's file"):
+        return Convention.unpack(model._notes["masks"]) if "masks" in model._notes else None
+
+
+def class_names(model: Any) -> dict[Any, str]:
+    convention = convention_of(model) or Convention("grey")
+    return {label: convention.name_of(label) for label in model.classes_.tolist()}
+
+
+def open_images(paths: list[Path], data: Data, model: Any) -> ImageFiles:
+    files = ImageFiles(paths, max_image_pixels=data.max_image_pixels)
+    if model is not None:
+        intensities = view_of(model).inputs.filter_bank.intensities
+        files._n_channels = intensities.n_channels
+        files._applies_display_tables = intensities.has_display_colours
+    return files
+
+
+def remember_axes(data: Data, pairs: Pairs) -> dict[str, Any]:
+    """Return a model's note of what `--axes` said, for each layout of its training files."""
+    if data.axes is None:
+        return {}
+    paths = {image.stack.path for image in pairs.X}
+    layouts = sorted({open_stack(path, data.max_image_pixels).layout for path in paths})
+    return {"axes": dict.fromkeys(layouts, data.axes.upper())}
+
+
+def _remembered_axes(model: Any) -> dict[str, str]:
+    if model is None or "axes" not in model._notes:
+        return {}
+    with reading("The model's file"):
+        axes = get(model._notes, "axes", dict)
+        return {layout: get(axes, layout, str) for layout in axes}
+
+
+def _choose_axes(stack: Stack, data: Data, model: Any) -> str | None:
+    """Without `--axes`, a file like the model's training files is read as those were."""
+    return data.axes or _remembered_axes(model).get(stack.layout)
+
+
+def open_frames(path: Path, data: Data, model: Any, ndim: int) -> Frames:
+    stack = open_stack(path, data.max_image_pixels)
+    axes = _choose_axes(stack, data, model)
+    return Frames((stack.with_axes(axes) if axes else stack).frames(ndim))
+
+
+def count_stated_axes(data: Data) -> int:
+    """Return 3 if the first file says that it is a volume."""
+    if data.axes:
+        return 2 + ("Z" in data.axes.upper())
+    return 2 + states_volume(data.path)
+
+
+def _find_masks(data: Data, paths: list[Path], masks: Path, ndim: int) -> list[Path]:
+    others = list_inputs(masks, ndim)
+    if {own.resolve() for own in paths} & {own.resolve() for own in others}:
+        raise FileError(f"{masks} is given as images and as masks: keep them apart.")
+    if others != [masks]:
+        return pair_by_name(*({p: stem_of(p).casefold() for p in own} for own in (paths, others)))
+    if len(paths) > 1:
+        raise FileError(f"{masks} is one mask, or its slices, but {data.path} holds {len(paths)}.")
+    return others
+
+
+def _open_masks(data: Data, paths: list[Path], like: Any) -> tuple[list[Stack], Convention]:
+    limit = data.max_image_pixels
+    stacks = [open_stack(path, limit) for path in paths]
+    slices = [path for stack in stacks if isinstance(stack, Slices) for path in stack.files.paths]
+    convention = MaskFiles(slices, like=like, max_image_pixels=limit)._convention
+    return [
+        stack.with_convention(convention) if isinstance(stack, Slices) else stack.as_mask()
+        for stack in stacks
+    ], convention
+
+
+def _read_frames(data: Data, paths: list[Path], masks: list[Path], model: Any, ndim: int) -> Pairs:
+    stacks, convention = _open_masks(data, masks, model and convention_of(model))
+    X, y = Frames(), Frames()
+    for path, other, stack in zip(paths, masks, stacks, strict=True):
+        opened = open_stack(path, data.max_image_pixels)
+        axes = _choose_axes(opened, data, model)
+        frames = (opened.with_axes(axes) if axes else opened).frames(ndim)
+        # What was said of an image holds for a mask of its format, unless only that names its axes.
+        if axes and type(stack) is type(opened) and stack.is_unnamed == opened.is_unnamed:
+            stack = stack.with_axes(axes)
+        stack = stack.with_axes_of(frames[0].stack)
+        image, *_ = frames
+        mask, *_ = labelled = stack.frames(ndim)
+        if len(frames) != len(labelled):
+            raise FileError(
+                f"{path} has {len(frames)} time point(s), but {other} has {len(labelled)}. If that "
+                f"axis holds channels, say so with --axes."
+            )
+        if image.shape[:ndim] != mask.shape[:ndim]:
+            shapes = image.shape[:ndim], mask.shape[:ndim]
+            raise FileError(describe_mismatch(str(path), shapes[0], f"mask {other}", shapes[1]))
+        check_same_place(image, mask, f"{path} and {other}")
+        X += frames
+        y += labelled
+    return Pairs(X, y, None, convention, ndim)
+
+
+def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
+    """With a fitted model, the files are read as those that it learned from were."""
+    refuse_options("to images", target=data.target, weights=data.weights)
+    if data.masks is None:
+        raise FileError(f"{data.path} needs --masks to name the folder of its masks.")
+    ndim, like = len(model.spacing_) if model else ndim, model and convention_of(model)
+    paths = list_inputs(data.path, ndim)
+    if reads_stack(paths[0], data, model, ndim) and not _has_picture_masks(data, paths[0], ndim):
+        pairs = _read_frames(data, paths, _find_masks(data, paths, data.masks, ndim), model, ndim)
+    else:
+        images, masks = pair_files(data.path, data.masks)
+        check_sizes(images, masks)
+        files = MaskFiles(masks, like=like, max_image_pixels=data.max_image_pixels)
+        pairs = Pairs(open_images(images, data, model), files, None, files._convention, ndim)
+    if data.ignore is None:
+        return replace(pairs, ignore_label=model and model.ignore_label)
+    with about(data.masks):
+        return replace(pairs, ignore_label=pairs.convention.label_of(data.ignore))
+
+
+def _has_picture_masks(data: Data, first: Path, ndim: int) -> bool:
+    """Whether flat images in containers, such as OME-Zarr, have masks such as PNG files."""
+    if ndim == 3 or data.axes or data.masks is None or not is_container(first):
+        return False
+    mask = list_inputs(data.masks, ndim)[0]
+    return not is_container(mask) and peek(mask) is None
+
+
+def reads_stack(path: Path, data: Data, model: Any, ndim: int) -> bool:
+    if ndim == 3 or data.axes is not None or is_stack(path):
+        return True
+    layouts = _remembered_axes(model)
+    return bool(layouts and (stack := peek(path)) and stack.layout in layouts)
+
+
+def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool) -> None:
+    counted = count_classes(pairs.y, pairs.ignore_label, max_classes, _COUNTING_SIDES[pairs.ndim])
+    convention = pairs.convention
+    shapes = [mask.shape for mask in pairs.y]
+    counts, total = counted.totals, sum(map(math.prod, shapes))
+    if data.ignore is not None and counts.sum() == total:
+        warnings.warn(
+            f"No mask in {data.masks} has the value {data.ignore} to ignore.", stacklevel=1
+        )
+    if is_quiet:
+        return
+    first, kind = pairs.X[0], "image" if pairs.ndim == 2 else "volume"
+    sizes = [f"{' x '.join(map(str, own[::-1]))} ({n})" for own, n in Counter(shapes).most_common()]
+    n_channels = math.prod(first.shape[pairs.ndim :])
+    title = f"{data.path}: {len(shapes):,} {kind}(s), {n_channels} channel(s) of {first.dtype}"
+    lines = [["sizes", some_of(sizes, 4)]]
+    axes = ", ".join("ZYX"[-pairs.ndim :])
+    stated = Spacing.stated_by(first)
+    lines.append([f"spacing in {axes}", str(stated or "not stated")])
+    tell(title, [*lines, ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"]])
+    named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
+    named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()
+    lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]
+    tell(f"{data.masks}: {convention.style} masks, {len(counts)} classes", lines)
+
+
+def score(model: Any, pairs: Pairs, is_quiet: bool) -> dict[str, Any]:
+    model.ignore_label = pairs.ignore_label
+    with progress_bar("Scoring", len(pairs.X), not is_quiet) as report:
+        found = model._scores(pairs.X, pairs.y, report)
+    name_of, totals = pairs.convention.name_of, found.confusion.sum(axis=1)
+    if strange := list(map(name_of, np.setdiff1d(found.classes, model.classes_).tolist())):
+        folder = pairs.y.paths[0].parent
+        problem = f"{folder} has labels that the model does not know: {some_of(strange, 5)}"
+        if len(strange) == np.count_nonzero(totals):
+            raise FileError(f"{problem}.")
+        warnings.warn(f"{problem}. Their pixels count as wrong.", stacklevel=1)
+    columns = (
+        found.classes,
+        totals,
+        found.accuracy_per_class,
+        found.jaccard_per_class,
+        found.dice_per_class,
+    )
+    return {
+        "global": found.global_accuracy,
+        "class_average": found.class_average,
+        "jaccard": found.jaccard,
+        "dice": found.dice,
+        "images": len(pairs.X),
+        "classes": {
+            name_of(label): {
+                "pixels": total,
+                "accuracy": accuracy,
+                "jaccard": jaccard,
+                "dice": dice,
+            }
+            for label, total, accuracy, jaccard, dice in zip(
+                *(own.tolist() for own in columns), strict=True
+            )
+            if total
+        },
+    }

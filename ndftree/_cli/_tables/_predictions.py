@@ -1,0 +1,88 @@
+"""The table that `predict` writes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._utils._typing import Array
+from ..._view import view_of
+from ...io._errors import FileError
+from ...io._tables._reading import Block
+from .._messages import about
+from .._options import Data
+from ._model_reader import ModelReader
+from ._reasons import Reasons
+from ._training import open_table
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The columns that `predict` writes: for each output, a prediction and then its details."""
+
+    model: Any
+    model_path: Path
+    with_probabilities: bool
+    quantiles: Sequence[float]
+    reasons: Reasons | None = None
+
+    def names(self, identifiers: Sequence[str]) -> list[str]:
+        target, classes = str(self.model._notes.get("target", "prediction")), self._classes()
+        names = []
+        for output in range(self.model.n_outputs_):
+            details = [f"quantile_{level}" for level in self.quantiles]
+            if self.with_probabilities:
+                details = [f"proba_{label}" for label in classes[output].tolist()]
+            details += self.reasons.names if self.reasons else []
+            if self.model.n_outputs_ > 1:
+                own = f"{target}_{output + 1}"
+                names += [own, *(f"{own}_{detail}" for detail in details)]
+            else:
+                is_taken = target in identifiers or target in details
+                names += [f"predicted_{target}" if is_taken else target, *details]
+        return names
+
+    def _classes(self) -> Any:
+        classes = view_of(self.model).classes
+        return classes if self.model.n_outputs_ > 1 else [classes]
+
+    def columns(self, X: pd.DataFrame) -> list[Array]:
+        each = self._predict(X)
+        if self.reasons:
+            each = [own + more for own, more in zip(each, self.reasons.columns(X), strict=True)]
+        return [column for own in each for column in own]
+
+    def _predict(self, X: pd.DataFrame) -> list[list[Array]]:
+        n_outputs = self.model.n_outputs_
+        if self.with_probabilities:
+            shares = self.model.predict_proba(X)
+            pairs = zip(self._classes(), shares if n_outputs > 1 else [shares], strict=True)
+            return [[classes[own.argmax(axis=1)], *own.T] for classes, own in pairs]
+        predicted = self.model.predict(X).reshape(len(X), n_outputs, 1)
+        if self.quantiles:
+            with about(self.model_path):
+                quantiles = self.model.predict_quantiles(X, list(self.quantiles))
+            predicted = np.dstack([predicted, quantiles.reshape(len(X), n_outputs, -1)])
+        return [list(own) for own in predicted.transpose(1, 2, 0)]
+
+
+def predictions(
+    outputs: Outputs, data: Data, identifiers: Sequence[str]
+) -> Iterator[dict[str, Any]]:
+    with open_table(data) as table:
+        identifiers = list(map(table.find, identifiers))
+        reader, names = ModelReader(outputs.model, table, identifiers), outputs.names(identifiers)
+        if clashes := set(names) & set(identifiers):
+            raise FileError(
+                f"{data.path}: the id column {min(clashes)!r} has the name of an output."
+            )
+
+        def convert(block: Block) -> tuple[dict[str, Any], pd.DataFrame]:
+            return {name: block.columns[name] for name in identifiers}, reader.X(block)
+
+        with reader.stream(convert, every_row=True) as blocks:
+            for id_columns, X in blocks:
+                yield id_columns | dict(zip(names, outputs.columns(X), strict=True))

@@ -1,0 +1,1 @@
+"""Refines and compresses the trees and forests of tables."""

@@ -1,0 +1,1 @@
+"""What makes any grown tree smaller or better: rounding, pruning and joint training."""

@@ -1,0 +1,1 @@
+"""The loops of a table's encoder."""

@@ -1,0 +1,1 @@
+"""Box means of images, and the trees that read them."""

@@ -1,0 +1,1 @@
+"""Sends rows down trees, and adds up their leaves."""

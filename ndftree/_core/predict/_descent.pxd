@@ -1,0 +1,39 @@
+from libc.stdint cimport int32_t
+
+from .._kernels cimport TreeView
+from .._source cimport FeatureSource
+
+
+# Where the leaves that a block of rows reach are recorded.
+cdef struct Tally:
+    int32_t first_row, width
+    # Exactly one is given. Both have `width` entries a row, and `leaves` starts at this tree's.
+    double* votes
+    Py_ssize_t* leaves
+
+
+cdef struct Visit:
+    int32_t node, start, end
+    bint side  # which of the two buffers holds the rows
+
+
+cdef struct Walker:
+    const float* features
+    int32_t row, node
+
+
+# One thread's memory, with room for a block of rows in each list.
+cdef struct Workspace:
+    float* scratch
+    Visit* waiting  # each holds a row at least, so a deep tree needs no more
+    int32_t* buffers[2]
+    Walker* walkers[2]
+
+
+# Send some rows down a tree.
+cdef void descend(const TreeView* tree, FeatureSource source, const int32_t* rows, int32_t n,
+                  Workspace* work, const Tally* tally) noexcept nogil
+
+# Send one row down several trees, and return how many of them it took.
+cdef int32_t descend_alone(const TreeView** trees, int32_t n_trees, FeatureSource source,
+                           int32_t row, float* scratch, Tally tally) noexcept nogil

@@ -1,0 +1,178 @@
+"""Finds the leaves that rows reach in deep trees.
+
+While a node has many rows, they pass through it together in whole vectors. Where few are left, each
+walks on alone, in step with the others so that their waits for memory overlap.
+"""
+
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
+
+from .._kernels cimport Rule, Sides, TreeNode
+from .._rule cimport LEAF, NETWORK, THRESHOLD_MISSING_LEFT, partition_rows, route
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+cdef enum:
+    MOST_WALKERS_FROM_A_NODE = 12
+    MOST_INTERLEAVED = 32
+
+
+cdef void descend(const TreeView* tree, FeatureSource source, const int32_t* rows, int32_t n,
+                  Workspace* work, const Tally* tally) noexcept nogil:
+    cdef int32_t n_few = MOST_WALKERS_FROM_A_NODE if source.features_of(rows[0]) != NULL else 0
+    cdef Visit at = Visit(0, 0, n, False)
+    cdef int32_t n_waiting = 0, n_walkers = 0, middle, i
+    cdef int32_t* other
+    cdef const TreeNode* node
+    cdef Sides sides
+    cdef Rule spare
+    memcpy(work.buffers[0], rows, n * sizeof(int32_t))
+    while True:
+        node, rows, n = &tree.nodes[at.node], work.buffers[at.side] + at.start, at.end - at.start
+        if node.kind == LEAF or n <= n_few:
+            if node.kind == LEAF:
+                _record(tree, at.node, rows, n, tally)
+            else:
+                for i in range(n):
+                    work.walkers[0][n_walkers + i] = Walker(source.features_of(rows[i]), rows[i],
+                                                            at.node)
+                n_walkers += n
+            if n_waiting == 0:
+                break
+            n_waiting -= 1
+            at = work.waiting[n_waiting]
+            continue
+
+        at.side = not at.side
+        other = work.buffers[at.side]
+        sides = Sides(other + at.start, other + at.end)
+        partition_rows(_rule_at(tree, node, &spare), source, rows, n, work.scratch, &sides)
+        middle = sides.left - other
+        if middle == at.start:
+            at.node = node.right
+            continue
+        if middle < at.end:
+            work.waiting[n_waiting] = Visit(node.right, middle, at.end, at.side)
+            n_waiting += 1
+        at.node, at.end = at.node + 1, middle
+    _walk(tree, source, n_walkers, work, tally)
+
+
+cdef void _walk(const TreeView* tree, FeatureSource source, int32_t n, Workspace* work,
+                const Tally* tally) noexcept nogil:
+    """Those at thresholds and at networks have a loop each, which spares a branch on the kind."""
+    cdef Walker* walkers = work.walkers[0]
+    cdef Walker* at_networks = work.walkers[1]
+    cdef int32_t* rows = work.buffers[0]
+    cdef int32_t* leaves = work.buffers[1]
+    cdef int32_t n_done = 0, n_thresholds, n_networks, i, goes_right
+    cdef const TreeNode* node
+    cdef Walker walker
+    cdef float x
+    while n:
+        n_thresholds = n_networks = 0
+        for i in range(n):
+            walker = walkers[i]
+            node = &tree.nodes[walker.node]
+            walkers[n_thresholds] = at_networks[n_networks] = walker
+            rows[n_done], leaves[n_done] = walker.row, walker.node
+            n_thresholds += (node.kind != LEAF) & (node.kind != NETWORK)
+            n_networks += node.kind == NETWORK
+            n_done += node.kind == LEAF
+        for i in range(n_thresholds):
+            node = &tree.nodes[walkers[i].node]
+            x = walkers[i].features[tree.threshold_inputs[node.index]]
+            goes_right = (x > tree.thresholds[node.index]) | (
+                (x != x) & (node.kind != THRESHOLD_MISSING_LEFT))
+            walkers[i].node += 1 + ((node.right - walkers[i].node - 1) & -goes_right)
+        for i in range(n_networks):
+            walker = at_networks[i]
+            node = &tree.nodes[walker.node]
+            goes_right = not _goes_left(&tree.networks[node.index], source, walker, work.scratch)
+            walker.node += 1 + ((node.right - walker.node - 1) & -goes_right)
+            walkers[n_thresholds + i] = walker
+        n = n_thresholds + n_networks
+    for i in range(n_done):
+        _record(tree, leaves[i], rows + i, 1, tally)
+
+
+cdef inline bint _goes_left(const Rule* network, FeatureSource source, Walker walker,
+                            float* scratch) noexcept nogil:
+    """A perceptron's sum has the order of the kernels', and so their bits."""
+    cdef uint8_t goes_left
+    if network.shape.n_layers > 1:
+        route(network, source, &walker.row, 1, scratch, &goes_left)
+        return goes_left
+    cdef int32_t j
+    cdef float total = network.weights[network.shape.widths[0]], x
+    for j in range(network.shape.widths[0]):
+        x = walker.features[network.inputs[j]]
+        total += network.weights[j] * (x if x == x else <float>0)
+    return total >= 0
+
+
+cdef int32_t descend_alone(const TreeView** trees, int32_t n_trees, FeatureSource source,
+                           int32_t row, float* scratch, Tally tally) noexcept nogil:
+    cdef const TreeNode* nodes[MOST_INTERLEAVED]
+    cdef const Rule* rules[MOST_INTERLEAVED]
+    cdef Rule spares[MOST_INTERLEAVED]
+    cdef int32_t walking[MOST_INTERLEAVED]
+    cdef int32_t i, t, n_before, n_walking = min(n_trees, <int32_t>MOST_INTERLEAVED)
+    cdef uint8_t goes_left
+    n_trees = n_walking
+    for t in range(n_trees):
+        walking[t], nodes[t] = t, trees[t].nodes
+
+    while n_walking:
+        n_before, n_walking = n_walking, 0
+        for i in range(n_before):
+            t = walking[i]
+            if nodes[t].kind != LEAF:
+                rules[t] = _rule_at(trees[t], nodes[t], &spares[t])
+                prefetch(rules[t])
+                walking[n_walking] = t
+                n_walking += 1
+        for i in range(n_walking):
+            prefetch(rules[walking[i]].inputs)
+            prefetch(rules[walking[i]].weights)
+        for i in range(n_walking):
+            t = walking[i]
+            route(rules[t], source, &row, 1, scratch, &goes_left)
+            nodes[t] = nodes[t] + 1 if goes_left else trees[t].nodes + nodes[t].right
+            prefetch(nodes[t])
+    for t in range(n_trees):
+        _record(trees[t], nodes[t] - trees[t].nodes, &row, 1, &tally)
+        if tally.leaves != NULL:
+            tally.leaves += 1
+    return n_trees
+
+
+cdef inline const Rule* _rule_at(const TreeView* tree, const TreeNode* node,
+                                 Rule* spare) noexcept nogil:
+    """Thresholds are stored without a `Rule`, so theirs is written to `spare`."""
+    if node.kind == NETWORK:
+        return &tree.networks[node.index]
+    spare.kind = node.kind
+    spare.shape.n_layers, spare.shape.widths[0] = 0, 1
+    spare.inputs, spare.weights = &tree.threshold_inputs[node.index], &tree.thresholds[node.index]
+    return spare
+
+
+cdef inline void _record(const TreeView* tree, int32_t node, const int32_t* rows, int32_t n,
+                         const Tally* tally) noexcept nogil:
+    cdef int32_t i, leaf = tree.nodes[node].index, first = tally.first_row
+    cdef int64_t entry, width = tally.width
+    cdef double* column
+    cdef double vote
+    if tally.leaves != NULL:
+        for i in range(n):
+            tally.leaves[(rows[i] - first) * width] = node
+    elif width == 1:
+        for i in range(n):
+            tally.votes[rows[i] - first] += tree.votes[leaf]
+    else:
+        for entry in range(tree.vote_starts[leaf], tree.vote_starts[leaf + 1]):
+            column, vote = tally.votes + tree.vote_columns[entry], tree.votes[entry]
+            for i in range(n):
+                column[(rows[i] - first) * width] += vote

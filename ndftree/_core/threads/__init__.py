@@ -1,0 +1,1 @@
+"""Threads for compiled code: parallel loops, and one queue of work for a whole fit."""

@@ -1,0 +1,1 @@
+"""Boosts bags of trees."""

@@ -1,0 +1,303 @@
+"""From a boosted model's parameters to its bags of trees."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core._source import FeatureSource
+from ..._core._tree import Tree
+from ..._core.boost._bag import Bag, boost
+from ..._core.boost._rows import Rows
+from ..._core.grow._bins import Bins
+from ..._core.predict._predict import predict_sum
+from ..._core.threads._monitor import Monitor
+from ..._input import CrossFitter
+from ..._input._numbers import measure_concentration
+from ..._utils._progress import run_monitored
+from ..._utils._threads import map_in_threads
+from ..._utils._typing import Array
+from .._grown._automatic import LEAST_LEARNABLE_ROWS
+from .._grown._growth import core_settings
+from ._bags import Fold, blend, measure_largeness
+from ._binning import Binned, bin_values, choose_edges
+from ._objectives import Objective
+
+_MOST_INPUTS = 32
+_ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
+
+
+class Pace(NamedTuple):
+    """The rate rises, since a long fit has little noise and can take longer steps."""
+
+    first_rate: float
+    last_rate: float
+    rising_rounds: int
+    # The share by which the held-out loss must fall to count as a new best.
+    tolerance: float
+    # The rounds on all rows that follow early stopping, as a share of those before.
+    finishing_share: float
+
+
+_CAREFUL = Pace(0.06, 0.18, 240, 1e-3, 0.4)
+_QUICK = Pace(0.1, 0.2, 100, 2e-3, 0.2)
+# Where a few huge targets make the mean, every tree must find them and give them a leaf.
+_IF_CONCENTRATED: dict[str, float] = {
+    "min_samples_leaf": 1,
+    "max_features": 1,
+    "subsample": 1,
+    "l2_regularization": 2,
+}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    source: FeatureSource
+    targets: Array
+    weights: Array
+
+
+@dataclass(frozen=True)
+class BoostedBag:
+    trees: list[Tree]
+    # How many of them grew without the held-out rows.
+    n_early: int
+    # A row before the first such round and after each: the training loss and the held-out loss.
+    # It goes on past the trees that were kept.
+    losses: Array
+
+
+class BagResult(NamedTuple):
+    bag: BoostedBag
+    # Those of its held-out rows, at its best round.
+    held_scores: Array
+    # What `Objective.correction` takes, or nothing.
+    residuals: Array
+    weights: Array
+
+
+NO_BAG = BoostedBag([], 0, np.empty((0, 2)))
+
+
+def boosting_defaults(
+    given: Mapping[str, Any], training: Labelled, objective: Objective, n_bags: int, stops: bool
+) -> dict[str, Any]:
+    """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`."""
+    pace = _QUICK if n_bags == 1 else _blend_paces(measure_largeness(len(training.targets)))
+    if given["learning_rate"] != "auto":
+        pace = pace._replace(first_rate=given["learning_rate"], last_rate=given["learning_rate"])
+    if objective.level is not None:  # rounds on the held-out rows would spoil its correction
+        pace = pace._replace(finishing_share=0)
+    automatic = _tree_defaults(training, objective) | {
+        "max_iter": _ROUNDS_WITH_STOPPING if stops else _ROUNDS_WITHOUT,
+        "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
+    }
+    chosen = {name: value for name, value in automatic.items() if given[name] == "auto"}
+    return {**given, **chosen, "learning_rate": pace, "cv": None}
+
+
+def _blend_paces(largeness: float) -> Pace:
+    first, last, rounds, tolerance, finishing = (
+        blend(careful, quick, largeness) for careful, quick in zip(_CAREFUL, _QUICK, strict=True)
+    )
+    return Pace(first, last, round(rounds), tolerance, finishing)
+
+
+def _tree_defaults(training: Labelled, objective: Objective) -> dict[str, float]:
+    """Move from the defaults of a small table towards those that the data call for."""
+    n_rows, n_features = len(training.targets), max(len(training.source.varying_features()), 1)
+    defaults = {
+        "max_depth": 6,
+        "min_samples_leaf": min(max(n_rows // 20, 1), 5),
+        "max_features": min(max(3.5 / math.sqrt(n_features), 0.3), 0.8),
+        "subsample": 0.6,
+        "l2_regularization": 2.0,
+    }
+    # In a large table, deep trees on few rows and features gain most for their cost.
+    if_large = {
+        "max_depth": 10,
+        "min_samples_leaf": 30,
+        "max_features": min(max(1.8 / math.sqrt(n_features), 0.3), 0.8),
+        "subsample": 0.3,
+        "l2_regularization": 30.0,
+    }
+    pulls = [(if_large, measure_largeness(n_rows))]
+    if objective.predicts_mean:
+        pulls.append((_IF_CONCENTRATED, measure_concentration(training.targets, training.weights)))
+    for extremes, share in pulls:
+        for name, extreme in extremes.items():
+            defaults[name] = blend(defaults[name], extreme, share)
+    if training.targets.ndim == 1:
+        counts = np.bincount(training.targets)
+        smallest = counts[counts >= LEAST_LEARNABLE_ROWS].min(initial=n_rows)
+        # A tree draws under half of a class's rows, and must be able to give those a leaf.
+        defaults["min_samples_leaf"] = min(defaults["min_samples_leaf"], max(smallest // 4, 1))
+    for name in "max_depth", "min_samples_leaf":
+        defaults[name] = round(defaults[name])
+    return defaults
+
+
+def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
+    n_inputs = max(min(round(2 * math.sqrt(n_features)), n_features, _MOST_INPUTS), 1)
+    fixed = {
+        "min_samples_split": 2,
+        "min_weight_fraction_leaf": 0,
+        "min_impurity_decrease": 0,
+        "ccp_alpha": 0,
+        "leaf_smoothing": 0,
+        "max_features": n_inputs,
+        "inherit_features": False,
+        "n_draws": 1,
+        "n_hidden_units": 4,
+        "whiten": "auto",
+        "init": "means",
+        "l1": 0.5,
+    }
+    settings = core_settings({**parameters, **fixed}, n_rows, cuts_logit=True)
+    return settings | {"max_inherited": n_inputs // 2}
+
+
+@dataclass(frozen=True)
+class BoostingJob:
+    """All that the bags need. It can be pickled and run elsewhere."""
+
+    # With a choice for every "auto".
+    parameters: dict[str, Any]
+    objective: Objective
+    training: Labelled
+    # If it is given, every bag stops on it.
+    validation: Labelled | None
+    folds: list[Fold]
+    seeds: list[int]
+    cross_fitter: CrossFitter
+    directions: Array | None
+
+    def run(
+        self,
+        numbers: Sequence[int],
+        earlier: Sequence[BoostedBag],
+        n_threads: int,
+        report: Callable[[float], None] = lambda done: None,
+    ) -> list[BagResult]:
+        """Grow some of the bags. `earlier` has all bags or none."""
+        source = self.training.source
+        rows = np.arange(source.n_samples, dtype=np.int32)
+
+        def bin_feature(j: int) -> Binned:
+            values = source.read([j], rows)[:, 0]
+            return bin_values(values, choose_edges(values, self.parameters["max_bins"]))
+
+        features = source.varying_features().tolist()
+        binned = dict(zip(features, map_in_threads(bin_feature, features, n_threads), strict=True))
+
+        def work(monitor: Monitor) -> list[BagResult]:
+            runs = [_Run(self, n, earlier[n] if earlier else NO_BAG, binned) for n in numbers]
+            boost([run.start() for run in runs], monitor, n_threads)
+            boost([bag for run in runs if (bag := run.stop())], monitor, n_threads)
+            return [run.result() for run in runs]
+
+        return run_monitored(work, report)
+
+
+class _Run:
+    """One bag: its rounds until early stopping, and then some on its held-out rows too."""
+
+    def __init__(
+        self, job: BoostingJob, number: int, before: BoostedBag, binned: Mapping[int, Binned]
+    ) -> None:
+        self.job, self.seed = job, job.seeds[number]
+        self.train, self.held = job.folds[number]
+        self.trees, self.losses = before.trees[: before.n_early], before.losses[: before.n_early]
+        is_hidden = np.bincount(self.train, minlength=job.training.source.n_samples) == 0
+        self.source = job.cross_fitter.out_of_fold(np.flatnonzero(is_hidden), self.seed)
+        rows, binned = np.arange(len(is_hidden), dtype=np.int32), dict(binned)
+        for j in binned.keys() & job.cross_fitter.features.tolist():
+            binned[j] = bin_values(self.source.read([j], rows)[:, 0], binned[j][0])
+        signs = np.zeros(self.source.n_features, int) if job.directions is None else job.directions
+        self.bins = Bins(
+            [(j, signs[j], *own) for j, own in binned.items()],
+            math.ceil(job.parameters["max_features"] * len(binned)),
+        )
+        self.settings = tree_settings(job.parameters, len(self.train), len(binned))
+        self.scores = self._sum(self.trees, self.source) + job.objective.start
+
+    def _sum(self, trees: list[Tree], source: FeatureSource) -> Array:
+        """Return what some trees add to this bag's own scores, in the core's unit."""
+        sums = np.zeros((source.n_samples, len(self.job.objective.baseline)))
+        if trees:
+            predict_sum(trees, source, sums, 1, self.job.objective.scale / len(self.job.folds))
+        return sums
+
+    def _rows(self, part: Labelled, source: FeatureSource, rows: Array, scores: Array) -> Rows:
+        y = self.job.objective.rescale(part.targets[rows])
+        bins = self.bins if source is self.source else None
+        return Rows(source, bins, rows, y, part.weights[rows], scores[rows])
+
+    def _make_bag(self, train: Rows, judges: Rows | None, max_rounds: int) -> Bag:
+        job, p = self.job, self.job.parameters
+        schedule = {
+            **p["learning_rate"]._asdict(),
+            "l2": p["l2_regularization"],
+            "subsample": p["subsample"],
+            "leaf_factor": job.objective.scale / len(job.folds),
+            "max_rounds": max_rounds,
+            "patience": p["n_iter_no_change"],
+        }
+        task = schedule, self.settings, job.objective.make_loss(), train, judges, self.bins
+        self.bag = Bag(*task, job.directions, self.seed, len(self.trees))
+        return self.bag
+
+    def start(self) -> Bag:
+        self.parts = [
+            self._rows(self.job.training, self.source, rows, self.scores)
+            for rows in (self.train, self.held)
+            if len(rows)
+        ]
+        if part := self.job.validation:
+            scores = self._sum(self.trees, part.source) + self.job.objective.start
+            self.parts.append(self._rows(part, part.source, np.arange(len(scores)), scores))
+        train, judges = [*self.parts, None][:2]
+        return self._make_bag(train, judges, self.job.parameters["max_iter"])
+
+    def stop(self) -> Bag | None:
+        """Go back to the best round, and return what grows on from there, if anything does."""
+        new_losses = np.array(self.bag.losses) * self.job.objective.loss_unit
+        self.losses, grown = np.vstack([self.losses, new_losses]), self.trees + self.bag.trees
+        n_kept = max(int(self.losses[:, 1].argmin()), 1) if len(self.parts) > 1 else len(grown)
+        self.trees, self.bag = grown[:n_kept], None
+        unwanted = grown[n_kept:]
+        if part := self.job.validation:
+            self.judged_scores = self.parts.pop().scores - self._sum(unwanted, part.source)
+        for rows in (self.held, self.train):
+            if len(rows):
+                self.scores[rows] = self.parts.pop().scores
+        self.scores -= self._sum(unwanted, self.source)
+        if not len(self.held):
+            return None
+        self.every = self._rows(
+            self.job.training, self.source, np.union1d(self.train, self.held), self.scores
+        )
+        n_rounds = round(n_kept * (1 + self.job.parameters["learning_rate"].finishing_share))
+        return self._make_bag(self.every, None, min(n_rounds, self.job.parameters["max_iter"]))
+
+    def result(self) -> BagResult:
+        objective, trees = self.job.objective, self.trees + (self.bag.trees if self.bag else [])
+        bag = BoostedBag(trees, len(self.trees), self.losses)
+        scores = (self.scores[self.held] - objective.start) * objective.scale + objective.baseline
+        return BagResult(bag, scores, *self._residuals())
+
+    def _residuals(self) -> tuple[Array, Array]:
+        """A total is that of the rows it trained on. A quantile is judged on the others."""
+        objective, part = self.job.objective, self.job.training
+        rows, scores = self.held, self.scores[self.held]
+        if objective.predicts_mean and objective.link == "identity":
+            rows = np.union1d(self.train, self.held)
+            scores = np.asarray(self.every.scores) if len(self.held) else self.scores[rows]
+        elif objective.level is None:
+            return np.empty(0), np.empty(0)
+        elif self.job.validation:
+            part, scores = self.job.validation, self.judged_scores
+            rows = np.arange(len(scores))
+        return objective.rescale(part.targets[rows]) - scores[:, 0], part.weights[rows]

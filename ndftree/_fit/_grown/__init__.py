@@ -1,0 +1,1 @@
+"""Grows trees and forests."""

@@ -1,0 +1,104 @@
+"""Finishes a grown tree's leaves: smooths their values, and holds them to monotonic constraints."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._core._tree import Tree, make_tree
+from ..._core._values import make_monotonic, smooth
+from ..._format._leaves import leaf_arrays
+from ..._input import Columns
+from ..._utils._typing import Array
+from ..._view import TreeView
+
+# Shares on this grid, times a float32 weight, divide back exactly. So no rounding breaks an order.
+_SHARE_GRID = 2.0**24
+# The spread is a share of their mean.
+_LEAST_AGREEING_ROWS, _MOST_AGREEING_SPREAD = 2, 0.3
+
+
+def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
+    """Return 1, -1 or 0 for each feature, or None if none is constrained."""
+    if monotonic_cst is None:
+        return None
+    titles = columns.titles
+    names = list(monotonic_cst.keys()) if hasattr(monotonic_cst, "iloc") else []
+    if any(isinstance(name, str) for name in names) and names != list(titles):
+        raise ValueError("monotonic_cst is a Series in another order than X. Give it as a dict.")
+    if isinstance(monotonic_cst, Mapping):
+        known = [] if columns.names is None else titles
+        if unknown := [name for name in monotonic_cst if name not in known]:
+            raise ValueError(f"monotonic_cst names {unknown}, which X does not have.")
+        monotonic_cst = [monotonic_cst.get(name, 0) for name in titles]
+    given = np.asarray(monotonic_cst)
+    if given.shape != (len(titles),) or not np.isin(given, [-1, 0, 1]).all():
+        raise ValueError(
+            f"monotonic_cst must hold -1, 0 or 1 for each of the {len(titles)} columns of X, but "
+            f"it is {monotonic_cst!r:.200}."
+        )
+    for column in columns.encoder.categories.keys() & np.flatnonzero(given):
+        raise ValueError(
+            f"monotonic_cst constrains {titles[column]!r}, whose categories have no order."
+        )
+    directions = np.zeros(len(columns.encoder.feature_columns), np.int8)
+    directions[: len(titles)] = given
+    return directions if directions.any() else None
+
+
+def measure_reaches(view: TreeView, spans: Array | None, are_counts: bool) -> Array:
+    """Return, for each node and output, the distance from its parent beyond which it is no noise.
+
+    `spans` has the width of each output's usual range. One huge count is noise all the same, so
+    for counts only several rows that agree are spared.
+    """
+    reaches = np.full(view.values.shape, np.inf)
+    if spans is not None:
+        is_spared = np.ones(reaches.shape, bool)
+        if are_counts:
+            is_spared = np.sqrt(view.tree.impurity)[:, None] < _MOST_AGREEING_SPREAD * view.values
+            is_spared &= (view.n_samples >= _LEAST_AGREEING_ROWS)[:, None]
+        np.copyto(reaches, spans, where=is_spared)
+    return reaches
+
+
+def smoothed_values(view: TreeView, smoothing: float, reaches: Array) -> Array:
+    """Return a row for each node."""
+    values = view.values.copy()
+    smooth(view.right, view.weights, smoothing, reaches, values)
+    return values
+
+
+def finish_leaves(
+    tree: Tree, spans: Array | None, directions: Array | None, are_counts: bool = False
+) -> Tree:
+    """A tree of classes smooths itself as it predicts. Any other stores what it predicts."""
+    if directions is None and not (tree._has_values and tree.smoothing):
+        return tree
+    view = TreeView(tree)
+    values = smoothed_values(view, tree.smoothing, measure_reaches(view, spans, are_counts))
+    if directions is not None:
+        last = values[:, -1].copy()
+        make_monotonic(view.right, node_directions(view, directions), last)
+        values[:, -1] = last
+    return with_leaf_values(view, values[view.is_leaf])
+
+
+def with_leaf_values(view: TreeView, values: Array) -> Tree:
+    """Store a row of values, or of two classes' shares, for each leaf. Their order is kept."""
+    if view.has_values:
+        leaves = {"leaf_values": values}
+    else:
+        shares = np.rint(values[:, 1:] * _SHARE_GRID) / _SHARE_GRID
+        totals = view.leaf_totals().astype(np.float32)[:, None]
+        leaves = leaf_arrays(
+            np.hstack([1 - shares, shares]) * totals, view.arrays["leaf_n_samples"]
+        )
+    return make_tree(view.tree.n_features, view.width, view.arrays | leaves)
+
+
+def node_directions(view: TreeView, directions: Array) -> Array:
+    """Networks read no constrained feature, so any one input tells a split's direction."""
+    splits, by_node = view.splits, np.zeros(view.tree.node_count, np.int8)
+    by_node[splits.nodes] = directions[splits.inputs[splits.input_starts[:-1]]]
+    return by_node

@@ -1,0 +1,151 @@
+"""Which rows each tree grows on."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._core.grow._criterion import SAMPLE
+from ..._format._state import State, get, get_array, require
+from ..._input._targets import balance, to_unit_mean
+from ..._utils._typing import Array
+
+# A checksum of the rows, how many are drawn, and whether with replacement.
+Fingerprint = tuple[int, int | None, bool]
+
+
+def sort_samples(targets: Array, weights: Array) -> Array:
+    """Return the rows as the core's samples. Rows of values all get the label 0."""
+    labels = targets if targets.ndim == 1 else np.zeros(len(targets), np.int32)
+    rows = np.argsort(labels, kind="stable")
+    samples = np.empty(len(rows), SAMPLE)
+    samples["row"], samples["label"], samples["weight"] = rows, labels[rows], weights[rows]
+    return samples
+
+
+def _count_draws(seed: int, strata: Array, n_drawn: int, with_replacement: bool) -> Array:
+    """Draw equally many from each stratum, and return how often each sample came."""
+    rng = np.random.default_rng(seed)
+    draws = (rng.choice(n, n_drawn // len(strata), with_replacement) for n in strata)
+    return np.concatenate(
+        [np.bincount(own, minlength=n) for own, n in zip(draws, strata, strict=True)]
+    )
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws each tree's samples from its seed."""
+
+    # All rows, sorted by label.
+    samples: Array
+    # How many to draw, or None to take each once.
+    n_drawn: int | None = None
+    with_replacement: bool = False
+    # Whether the classes are reweighted after the draw, and whether each gets an equal part of it.
+    balances_weights: bool = False
+    balances_draw: bool = False
+    # The most rows that judge a tree, or None for all that it did not draw.
+    n_held_out: int | None = None
+
+    @property
+    def strata(self) -> Array:
+        sizes = (
+            np.bincount(self.samples["label"])
+            if self.balances_draw
+            else np.array([len(self.samples)])
+        )
+        return sizes[sizes > 0]
+
+    def counts(self, seed: int) -> Array:
+        if self.n_drawn is None:
+            return np.ones(len(self.samples), np.intp)
+        counts = _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
+        return counts if self.balances_draw else counts[self._ranks]
+
+    @cached_property
+    def _ranks(self) -> Array:
+        """The samples' places in the order of their rows. A record of these tells no label."""
+        ranks = np.empty(len(self.samples), np.int32)
+        ranks[np.argsort(self.samples["row"], kind="stable")] = np.arange(len(ranks))
+        return ranks
+
+    @property
+    def has_judges(self) -> bool:
+        return self.n_drawn is not None and self.n_held_out != 0
+
+    def held_out(self, seed: int) -> Array:
+        """Return the rows that judge a tree."""
+        if not self.has_judges:
+            return np.empty(0, np.int32)
+        rows = self.samples["row"][self.counts(seed) == 0]
+        if self.n_held_out is None or self.n_held_out >= len(rows):
+            return rows
+        chances = np.random.default_rng([seed, 2]).random(len(rows))
+        return rows[chances < self.n_held_out / len(rows)]
+
+    def __call__(self, seed: int) -> Array:
+        if self.n_drawn is None and not self.balances_weights:
+            return self.samples.copy()
+        counts = self.counts(seed)
+        drawn = np.flatnonzero(counts > 0)
+        samples = self.samples.take(drawn)
+        weights = samples["weight"].astype(np.float64) * counts[drawn]
+        if self.balances_weights:
+            weights = balance(samples["label"], weights)
+        samples["weight"] = to_unit_mean(weights)
+        return samples
+
+    def fingerprint(self) -> Fingerprint:
+        """Return a value that is equal for samplers which draw the same rows."""
+        start = int(self.samples["label"].any())
+        if self.balances_draw:
+            start = zlib.crc32(self.strata.astype("<i8").tobytes())
+        return zlib.crc32(self.samples["row"].tobytes(), start), self.n_drawn, self.with_replacement
+
+    def record(self, positions: Array) -> "Draws":
+        """`positions` has the training row that stands for each of the user's rows, or -1."""
+        if self.n_drawn is None:
+            return Draws(np.minimum(positions, 0), np.ones(1, np.int64), 1, False)
+        places = np.full(len(self.samples) + 1, -1, np.int32)
+        places[self.samples["row"]] = (
+            np.arange(len(self.samples)) if self.balances_draw else self._ranks
+        )
+        strata = self.strata.astype(np.int64)
+        return Draws(places[positions], strata, self.n_drawn, self.with_replacement)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """What a fitted forest keeps of a `Sampler`, to tell again which rows each tree drew."""
+
+    # Each of the user's rows' place among the samples, or -1.
+    places: Array
+    strata: Array
+    n_drawn: int
+    with_replacement: bool
+
+    def counts(self, seed: int) -> Array:
+        """Return how often the tree of this seed drew each of the user's rows."""
+        counts = _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
+        return np.append(counts, [0])[self.places]
+
+    def _checksum(self) -> int:
+        return zlib.crc32(self.counts(0).astype("<i4").tobytes())
+
+    def pack(self) -> State:
+        return vars(self) | {"checksum": self._checksum()}
+
+    @classmethod
+    def unpack(cls, state: State) -> "Draws | None":
+        """Return None under a NumPy that would draw other rows from the same seeds."""
+        places = get_array(state, "places", np.int32, None)
+        strata, n_drawn = get_array(state, "strata", np.int64, None), get(state, "n_drawn", int)
+        require(
+            0 < strata.min() <= strata.max() <= len(places)
+            and -1 <= places.min() <= places.max() < strata.sum() <= len(places)
+            and 0 < n_drawn <= strata.sum(),
+            "its record of the drawn rows is invalid",
+        )
+        draws = cls(places, strata, n_drawn, get(state, "with_replacement", bool))
+        return draws if draws._checksum() == state["checksum"] else None

@@ -1,0 +1,1 @@
+"""Trains soft forests."""

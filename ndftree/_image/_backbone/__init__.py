@@ -1,0 +1,1 @@
+"""Channels from a pretrained network."""

@@ -1,0 +1,1 @@
+"""Turns an image into channels, and the channels into means over boxes."""

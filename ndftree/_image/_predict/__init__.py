@@ -1,0 +1,1 @@
+"""Labels an image, tile by tile."""

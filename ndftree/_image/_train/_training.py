@@ -1,0 +1,245 @@
+"""Fits a segmenter: the channels, the radius, and then one stage after another."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core.grow._likelihood import Likelihood
+from ..._core.pixels._boxes import GROUP_SIZE
+from ..._fit._grown._growth import GrowthJob, core_settings
+from ..._fit._grown._sampling import Sampler
+from ..._utils._parameters import draw_seeds
+from ..._utils._progress import progress_bar
+from ..._utils._sequences import read_mask, spread
+from ..._utils._typing import Array
+from ..._utils._windows import Sizes, Window, added
+from .._backbone._head import Head
+from .._backbone._pretrained import Backbone, open_backbone
+from .._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
+from .._features._channels import fit_filter_bank, name_channels
+from .._features._probes import draw_pool, draw_singles
+from .._input._pictures import Picture, read_picture
+from .._input._spacing import Spacing, choose_spacing
+from .._predict._labelling import Labeller
+from ._brightness import fit_intensities
+from ._class_counts import count_classes
+from ._copies import count_copies, measure_jitter, with_copies
+from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
+from ._drawing import TrainingImages, masks_on_grid, read_pair
+from ._grid import LEAST_LEAD, choose_grid_step
+from ._head_training import fit_head
+from ._priors import tune_class_factors
+from ._samples import Pixels, blank_channels, read_pixels
+from ._search import candidate_radii, search
+from ._strokes import refuse_strokes
+
+_MOST_IMAGES_FOR_SCALES = 16
+_PIXELS_FOR_SCALES = 2**16
+_CELLS_PER_PATCH = 2**24
+_MOST_CONTEXT_STEP = 4
+_RADIUS_PER_CONTEXT_STEP = {2: 12, 3: 8}
+
+
+class Fitted(NamedTuple):
+    cascade: Cascade
+    classes: Array
+    class_factors: Array
+    radius: int
+    jitter: float
+    grid_step: int
+    least_lead: float
+
+
+def patch_sides(n_channels: int, spacing: Spacing) -> Sizes:
+    return spacing.sides(_CELLS_PER_PATCH / (n_channels + 2 * GROUP_SIZE))
+
+
+class SegmenterTrainer:
+    def __init__(
+        self,
+        images: Sequence[Any],
+        masks: Sequence[Any],
+        parameters: Mapping[str, Any],
+        n_threads: int,
+    ) -> None:
+        self.n_threads = n_threads
+        self.rng = np.random.default_rng(draw_seeds(parameters["random_state"], 1))
+        ndim = parameters["spatial_ndim"]
+        if ndim == 3 and parameters["n_boxes"] is None:
+            raise ValueError("n_boxes=None keeps every image in memory, and needs spatial_ndim=2.")
+        first = read_picture(images, 0, ndim)
+        spacing = choose_spacing(parameters["spacing"], first.pixels, ndim)
+        sides = patch_sides(first.n_channels, spacing)
+        on_grid = masks_on_grid(images, masks, spacing)
+        counted = count_classes(
+            on_grid, parameters["ignore_label"], parameters["max_classes"], sides
+        )
+        if parameters["ignore_label"] is None and parameters["max_classes"] is None:
+            refuse_strokes(images, masks, spacing, counted)
+
+        def read(index: int) -> tuple[Picture, Array, list[Window]]:
+            picture, mask = read_pair(images, masks, index, spacing)
+            if picture.model_shape:
+                return picture, read_mask(masks, index, ndim), []
+            return picture, mask, counted.windows_to_sample(index)
+
+        some = map(read, spread(counted.images, _MOST_IMAGES_FOR_SCALES))
+        intensities = fit_intensities(some, counted.classes, parameters)
+        check_scale = parameters["check_scale"]
+        self.training = TrainingImages(images, masks, intensities, spacing, counted, check_scale)
+        self.size_factor = measure_size_factor(int(counted.counts.sum()))
+        self.parameters = choose_defaults(parameters, self.size_factor)
+        for unlabelled in sorted(set(range(len(images))) - set(counted.images)):
+            self.training.load(unlabelled)  # nothing else would check it
+
+    def fit(self) -> Fitted:
+        p, counted = self.parameters, self.training.counted
+        backbone = None if p["backbone"] is None else open_backbone(p["backbone"])
+        cascade, radius, pilot_loss = self._choose_channels_and_radius()
+        if backbone:
+            cascade = replace(cascade, head=self._fit_head(backbone, pilot_loss)).keeping_logits()
+        step = radius // _RADIUS_PER_CONTEXT_STEP[cascade.spacing.ndim]
+        cascade = replace(cascade, context_step=min(max(step, 1), _MOST_CONTEXT_STEP))
+        # Strokes show neither how thin the things are that they mark, nor how they are lit.
+        is_dense = self.size_factor == 1 and counted.is_dense
+        jitter, originals = self._choose_jitter(is_dense), self.training
+        self.training = with_copies(originals, jitter, p["mirror"], self.rng)
+        factors = choose_class_factors(counted, p, is_dense)
+        # How sure the trees are of a rare class differs widely between kinds of volume.
+        is_tuned = is_dense and cascade.spacing.ndim == 3 and p["prior_correction"] == "auto"
+        for number in range(1, p["n_stages"] + 1):
+            is_last = number == p["n_stages"]
+            stage, pixels = self._fit_stage(cascade, radius, by_fold=is_tuned or not is_last)
+            cascade = replace(cascade, stages=(*cascade.stages, without_unused_probes(stage)))
+            if is_tuned and is_last:
+                exact = choose_class_factors(counted, p | {"prior_correction": 1}, is_dense)
+                judges = stage.trees, pixels, counted.totals, self.n_threads
+                factors = tune_class_factors(factors, exact, *judges)
+            del pixels  # the next stage's take as much memory
+
+        factors = factors.astype(np.float32)
+        labeller = Labeller(cascade, factors, 1, LEAST_LEAD, self.n_threads)
+        grid_step = choose_grid_step(originals, labeller) if is_dense else 1
+        cascade = cascade.keeping_logits(0)
+        return Fitted(cascade, counted.classes, factors, radius, jitter, grid_step, LEAST_LEAD)
+
+    def _fit_head(self, backbone: Backbone, pilot_loss: float) -> Head:
+        p = self.parameters
+        with progress_bar("Running the backbone", 1, p["verbose"]) as report:
+            return fit_head(
+                self.training,
+                backbone,
+                balance=p["class_balance"],
+                pilot_loss=pilot_loss,
+                rng=self.rng,
+                n_threads=self.n_threads,
+                report=report,
+            )
+
+    def _choose_jitter(self, is_dense: bool) -> float:
+        p, counted = self.parameters, self.training.counted
+        if p["lighting_jitter"] != "auto":
+            return float(p["lighting_jitter"])
+        if not is_dense or p["channels"] != "auto" or not count_copies(counted):
+            return 0.0
+        return measure_jitter(self.training, spread(counted.images, _MOST_IMAGES_FOR_SCALES))
+
+    def _scale_windows(self) -> Iterator[tuple[Picture, Window]]:
+        loaded, picture, sides = -1, None, self.training.spacing.sides(_PIXELS_FOR_SCALES)
+        for patch in spread(self.training.counted.patches, _MOST_IMAGES_FOR_SCALES):
+            if picture is None or patch.image != loaded:
+                loaded, (picture, _) = patch.image, self.training.load(patch.image)
+            start = tuple(
+                (own - n) // 2 for own, n in zip(added(*patch.window), sides, strict=True)
+            )
+            yield picture, Window.whole(sides).moved(start).within(picture.shape)
+
+    def _new_cascade(self, position: bool) -> Cascade:
+        intensities, spacing = self.training.intensities, self.training.spacing
+        preset = self.parameters["channels"]
+        names = name_channels(preset, intensities.n_channels, position, spacing.ndim)
+        filter_bank = fit_filter_bank(names, intensities, spacing, self._scale_windows())
+        return Cascade(filter_bank, len(self.training.counted.classes), 1)
+
+    def _choose_channels_and_radius(self) -> tuple[Cascade, int, float]:
+        """Also return the pilot trees' loss, which a backbone's is compared with."""
+        p, counted = self.parameters, self.training.counted
+        radii, positions = [p["radius"]], [p["use_position"]]
+        if p["radius"] == "auto":
+            spacing = self.training.spacing
+            sides = np.multiply([patch.window.stop for patch in counted.patches], spacing.ratios)
+            radii = candidate_radii(sides.max(), self.size_factor, spacing)
+        if p["use_position"] == "auto":
+            # Within one image position always helps, so only whole images can judge it.
+            positions = [False, True] if len(counted.images) >= N_FOLDS else [False]
+        cascade = self._new_cascade(positions[-1])
+        if len(radii) == len(positions) == 1 and p["backbone"] is None:
+            return cascade, int(radii[0]), np.nan
+        with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
+            radius, position, loss = search(
+                self.training, cascade, (radii, positions), p, self.rng, self.n_threads, report
+            )
+        if position != positions[-1]:
+            cascade = self._new_cascade(position)
+        return cascade, int(radius), loss
+
+    def _fit_stage(self, cascade: Cascade, radius: int, by_fold: bool) -> tuple[Stage, Pixels]:
+        p, number = self.parameters, len(cascade.stages)
+        n_channels, spacing = cascade.n_channels(number), cascade.spacing
+        if p["n_boxes"] is None:
+            stage = Stage(draw_singles(radius, n_channels, spacing, self.rng), 1, ())
+        else:
+            probes = draw_pool(p["n_boxes"], radius, n_channels, spacing, self.rng)
+            stage = Stage(probes, GROUP_SIZE, ())
+        title = f"Stage {number + 1} of {p['n_stages']}: " if p["n_stages"] > 1 else ""
+        with progress_bar(f"{title}Reading images", 1, p["verbose"]) as report:
+            pixels = read_pixels(
+                self.training,
+                cascade,
+                stage,
+                n_pixels=p["max_pixels"],
+                balance=p["class_balance"],
+                rng=self.rng,
+                n_threads=self.n_threads,
+                report=report,
+            )
+        n_inputs = BOXES_PER_NODE * n_channels if p["max_features"] == "auto" else p["max_features"]
+        size = stage.group_size
+        n_inputs = min(-(-n_inputs // size), len(stage.probes)) * size
+        settings = core_settings(p | {"max_features": n_inputs}, len(pixels.samples), size)
+        samplers = self._draw_samplers(pixels, by_fold)
+        grow = GrowthJob(settings, pixels.source, Likelihood(cascade.n_classes), samplers).grow
+        seeds, trees = np.array(list(samplers)), np.empty(len(samplers), object)
+        blind = self._choose_trees_without_head(cascade, len(seeds))
+        with progress_bar(f"{title}Growing trees", len(seeds), p["verbose"]) as report:
+            trees[~blind] = grow(seeds[~blind].tolist(), self.n_threads, report)
+            if blind.any():
+                blank_channels(pixels.source.levels, stage.boxes, cascade.head_channels)
+                trees[blind] = grow(
+                    seeds[blind].tolist(), self.n_threads, lambda n: report(n + sum(~blind))
+                )
+        return replace(stage, trees=tuple(trees)), pixels
+
+    def _choose_trees_without_head(self, cascade: Cascade, n_trees: int) -> Array:
+        """A poor head's channels are so smooth that trees memorise a few strokes by them."""
+        share = 0.0
+        if cascade.head and self.parameters["n_boxes"] is not None:
+            share = (1 - self.size_factor - cascade.head.power) / 2
+        # They are spread out, since a prediction may stop after the first few trees.
+        return np.diff(np.floor(share * np.arange(n_trees + 1))) > 0
+
+    def _draw_samplers(self, pixels: Pixels, by_fold: bool) -> "SamplerBySeed":
+        """For a later stage to learn from the forest, tree t must not see fold t % N_FOLDS."""
+        p = self.parameters
+        n_trees = N_FOLDS * -(-p["n_estimators"] // N_FOLDS) if by_fold else p["n_estimators"]
+        seeds = self.rng.choice(2**31, n_trees, replace=False).tolist()
+        folds = range(N_FOLDS) if by_fold else [None]
+        samplers = [pixels.sampler(p["max_samples"] or 1, fold) for fold in folds]
+        return SamplerBySeed({seed: samplers[t % len(samplers)] for t, seed in enumerate(seeds)})
+
+
+class SamplerBySeed(dict[int, Sampler]):
+    def __call__(self, seed: int) -> Array:
+        return self[seed](seed)

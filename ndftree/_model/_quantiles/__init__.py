@@ -1,0 +1,1 @@
+"""Quantiles of a regressor's target."""

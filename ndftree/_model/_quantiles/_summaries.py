@@ -1,0 +1,126 @@
+"""The quantiles of trees and forests, from summaries of the rows that the trees did not grow on.
+
+A row's *spread* is the size of error to expect of it. It comes from small noise trees, which learn
+the size of the held-out errors, and from the disagreement among the model's trees. `Curves` turns
+a prediction and a spread into quantiles.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._base._table import TrainingSet
+from ..._core._source import FeatureSource
+from ..._core._tree import Tree
+from ..._core.predict._predict import apply, predict_mean
+from ..._fit._grown._growth import GrowthJob
+from ..._fit._grown._judging import HeldOutErrors
+from ..._fit._grown._noise_trees import GREATEST_GRADE, grow_noise_trees
+from ..._format._state import State, get, get_array, pack_trees, require, unpack_trees
+from ..._utils._typing import Array
+from ..._view import TreeView
+from ._atoms import ROWS_PER_SUMMARY
+from ._curves import LARGEST, LEAST_ROWS, Curves
+
+# In the spread, where the noise trees' error has the weight 1. They are part of the file format.
+_WEIGHT_OF_USUAL_ERROR = 0.05
+_WEIGHT_OF_DISAGREEMENT = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiles:
+    trees: Sequence[Tree]
+    noise_trees: list[Tree]
+    # For each output: the error that the grade 1 stands for, and the curves.
+    usual_errors: Array
+    curves: list[Curves]
+
+    @classmethod
+    def of(
+        cls,
+        trees: Sequence[Tree],
+        training: TrainingSet,
+        job: GrowthJob,
+        errors: HeldOutErrors,
+        seed: int,
+        n_threads: int,
+    ) -> "Quantiles | None":
+        """Summarise the held-out rows, or return None if they are too few."""
+        rows, residuals, disagreements = errors
+        if len(rows) < LEAST_ROWS:
+            return None
+        roots = np.sqrt(np.abs(residuals))
+        usual_roots = roots.mean(axis=0)
+        grades = np.zeros(training.targets.shape)
+        # Rounded, so that the noise trees are the same in any unit of the target.
+        grades[rows] = np.round(roots / np.where(usual_roots > 0, usual_roots, 1), 3)
+        noise_trees, said = grow_noise_trees(job, rows, grades, ROWS_PER_SUMMARY, seed, n_threads)
+
+        spreads = _spreads(usual_roots**2, said, _fill_gaps(disagreements, said**2))
+        outputs = zip(training.targets[rows].T, residuals.T, spreads.T, strict=True)
+        curves = [Curves.of(*output, training.weights[rows]) for output in outputs]
+        return cls(trees, noise_trees, usual_roots**2, curves)
+
+    def predict(self, source: FeatureSource, means: Array, levels: Array, n_threads: int) -> Array:
+        """Given rows and their predictions, return an array of rows by outputs by levels."""
+        grades = np.empty(means.shape)
+        predict_mean(self.noise_trees, source, grades, n_threads)
+        disagreements = measure_disagreements(self._views, source, means, n_threads)
+        spreads = _spreads(self.usual_errors, grades, disagreements)
+        outputs = zip(self.curves, means.T, spreads.T, strict=True)
+        each = [curves.predict(mean, spread, levels) for curves, mean, spread in outputs]
+        return np.stack(each, axis=1)
+
+    @cached_property
+    def _views(self) -> list[TreeView]:
+        return list(map(TreeView, self.trees))
+
+    def pack(self) -> State:
+        return {
+            "kind": "summaries",
+            "trees": pack_trees(self.noise_trees),
+            "usual_errors": self.usual_errors,
+            "curves": [curves.pack() for curves in self.curves],
+        }
+
+    @classmethod
+    def unpack(cls, state: State, trees: Sequence[Tree], n_outputs: int) -> "Quantiles":
+        noise_trees = unpack_trees(state["trees"], trees[0].n_features, n_outputs)
+        grades = get_array(state["trees"], "leaf_values", np.float64, None, n_outputs)
+        usual_errors = get_array(state, "usual_errors", np.float64, n_outputs)
+        curves = [Curves.unpack(packed) for packed in get(state, "curves", list)]
+        require(
+            len(curves) == n_outputs
+            and 0 <= grades.min() <= grades.max() <= GREATEST_GRADE
+            and 0 <= usual_errors.min() <= usual_errors.max() <= LARGEST,
+            "its quantiles are invalid",
+        )
+        return cls(trees, noise_trees, usual_errors, curves)
+
+
+def measure_disagreements(
+    views: Sequence[TreeView], source: FeatureSource, means: Array, n_threads: int
+) -> Array:
+    """Return the standard deviation among the trees' predictions, for each row and output."""
+    leaves = np.empty((len(means), len(views)), np.intp)
+    apply([view.tree for view in views], source, leaves, n_threads)
+    squares = np.zeros(means.shape)
+    for view, nodes in zip(views, leaves.T, strict=True):
+        squares += np.square(view.arrays["leaf_values"][view.leaf_numbers[nodes]] - means)
+    return np.sqrt(squares / max(len(views) - 1, 1))
+
+
+def _spreads(usual_errors: Array, grades: Array, disagreements: Array) -> Array:
+    """Return the size of error to expect of each row."""
+    errors = usual_errors * (grades * grades + _WEIGHT_OF_USUAL_ERROR)
+    return errors + _WEIGHT_OF_DISAGREEMENT * np.minimum(disagreements, LARGEST)
+
+
+def _fill_gaps(disagreements: Array, sizes: Array) -> Array:
+    """Give the rows that only one tree held out a disagreement in proportion to `sizes`."""
+    is_known = ~np.isnan(disagreements[:, 0])
+    known_sizes = sizes[is_known].sum(axis=0)
+    factors = disagreements[is_known].sum(axis=0) / np.where(known_sizes > 0, known_sizes, 1)
+    return np.where(is_known[:, None], disagreements, factors * sizes)

@@ -1,0 +1,1 @@
+"""How the columns of a table move a model's predictions."""

@@ -1,0 +1,192 @@
+"""Why a row got its prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._core.shapley._shapley import Explainer
+from ..._fit._grown._calibration import sharpen
+from ..._input import Table
+from ..._utils._extras import import_extra
+from ..._utils._parameters import NONE, RUN_RULES, check_parameters, draw_seeds, integer
+from ..._utils._threads import count_threads, map_in_threads
+from ..._utils._typing import Array, Seed, TableLike
+from ..._view import ModelView
+from .._model import table_view
+from ._cells import cells_of
+from ._features import EncodedRows
+from ._shap_data import shap_data
+
+_RULES = {"n_permutations": [NONE, integer(4, 10**5)], **RUN_RULES}
+_CELLS_PER_BLOCK = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """What `explain` returns. The shapes are those of shap.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_outputs)
+        What each column adds to each row's output. The last axis is there if the model gives a row
+        several numbers: a forest's classes, or the scores of a boosted model of three or more.
+    base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The mean output on the background. With a row's `values`, it sums to that row's output.
+    standard_errors : ndarray shaped as `values`
+        The error that comes from sampling orders of the columns. It is 0 where a value is exact.
+    data : ndarray of shape (n_rows, n_columns)
+        The rows that were explained.
+    feature_names : list of str
+    output_names : list of str, or None if `values` has two axes
+    """
+
+    values: Array
+    base_values: Array
+    standard_errors: Array
+    data: Array
+    feature_names: list[str]
+    output_names: list[str] | None
+
+    def __repr__(self) -> str:
+        return f"<Explanation with values of shape {self.values.shape}>"
+
+    def to_shap(self) -> Any:
+        """Return a ``shap.Explanation``, which shap's plots take. It needs the extra ``shap``.
+
+        Its ``data`` are numbers: a category's rank in the alphabet, a date in years, or a duration
+        in days. Its ``display_data`` hold the labels.
+        """
+        shap = import_extra("shap", "shap", "to_shap")
+        numbers, labels = shap_data(self.data)
+        return shap.Explanation(
+            self.values,
+            self.base_values,
+            numbers,
+            display_data=labels,
+            feature_names=self.feature_names,
+            output_names=self.output_names,
+            error_std=self.standard_errors,
+        )
+
+
+def explain(
+    model: Any,
+    X: TableLike,
+    *,
+    background: TableLike,
+    n_permutations: int | None = None,
+    random_state: Seed = 0,
+) -> Explanation:
+    """Return each column's contribution to each row's output, as interventional Shapley values.
+
+    The output is a regressor's prediction, a tree's or forest's probabilities, or a boosted model's
+    raw score: its ``decision_function``, or with ``loss="poisson"`` the prediction's logarithm.
+
+    The values are exact for trees that hold only thresholds, unless a forest has a
+    ``probability_power``. Otherwise they are unbiased estimates. They always add up.
+
+    Parameters
+    ----------
+    model : a fitted tree, forest or boosted model
+        Its ``n_jobs`` sets the threads.
+    X : array-like, sparse matrix or DataFrame
+        The rows to explain.
+    background : array-like, sparse matrix or DataFrame
+        The rows to compare them with, such as 100 random training rows: a model stores none. The
+        time is in proportion to their number.
+    n_permutations : int, default=None
+        The random orders of the columns, for each background row. Four times as many halve the
+        standard errors. None is 64 over the number of columns, and at least 4. If trying every
+        subset of up to 16 columns costs no more, that is done, and the values are exact.
+    random_state : int, generator or None, default=0
+        With one seed, a row's values do not depend on the other rows of X, or on the threads.
+
+    Returns
+    -------
+    Explanation
+    """
+    check_parameters({"n_permutations": n_permutations, "random_state": random_state}, _RULES)
+    if background is None:
+        raise ValueError(
+            "background must hold the typical rows that X is compared with, such as 100 random "
+            "training rows. A model stores none."
+        )
+    view = table_view(model)
+    table = view.estimator._read(X)
+    try:
+        others = view.estimator._read(background)
+        explainer = TableExplainer(view, others, n_permutations, random_state)
+    except ValueError as error:
+        raise ValueError(f"In background, which is read as X is: {error}") from None
+    return explainer.explain(table)
+
+
+class TableExplainer:
+    """Explains a model's outputs against one background."""
+
+    def __init__(
+        self,
+        view: ModelView[Any],
+        background: Table,
+        n_permutations: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.view, self.width = view, view.trees[0].width
+        model, encoder = view.estimator, view.inputs.encoder
+        self.references = EncodedRows.of(encoder, background)
+        predict = model._write_scores if view.boosting else model._write_outputs
+        outputs = np.empty((background.shape[0], self.width))
+        model._fill_by_block(background, outputs, predict)
+        outputs = sharpen(outputs, view.power)
+        self.base = (view.doubt.add_to(outputs) if view.doubt else outputs).mean(axis=0)
+        self.core = Explainer(
+            view.output_trees,
+            self.references.features,
+            encoder.feature_column_pairs,
+            encoder.first_paired,
+            view.power,
+            -(-(n_permutations or 0) // 2),
+            draw_seeds(random_state, 1)[0],
+        )
+
+    def explain(self, table: Table) -> Explanation:
+        view, sums = self.view, self._sum_games(table)
+        np.sqrt(sums[1], out=sums[1])
+        is_mean = not view.boosting and view.power == 1
+        sums /= len(self.references.features) * (len(view.trees) if is_mean else 1)
+        if view.doubt:
+            sums *= 1 - view.doubt.chance
+        bases, names = np.tile(self.base, (table.shape[0], 1)), _name_outputs(view, self.width)
+        if names is None:
+            sums, bases = sums[..., 0], bases[:, 0]
+        return Explanation(sums[0], bases, sums[1], cells_of(table), view.inputs.titles, names)
+
+    def _sum_games(self, table: Table) -> Array:
+        """Return the sums of the games' values and variances, as (2, rows, columns, width)."""
+        references, out = self.references, np.empty((2, *table.shape, self.width))
+        n_games, n_features = references.features.shape
+
+        def explain_row(item: tuple[EncodedRows, int]) -> Array:
+            rows, row = item
+            crossed = rows.crossed(row, references).reshape(n_games, -1)
+            return self.core.explain(rows.features[row], crossed)
+
+        blocks = (own for _, own in table.blocks(_CELLS_PER_BLOCK // n_features + 1))
+        encoded = (EncodedRows.of(references.encoder, block) for block in blocks)
+        items = ((rows, row) for rows in encoded for row in range(len(rows.features)))
+        n_threads = count_threads(self.view.estimator.n_jobs)
+        for row, sums in enumerate(map_in_threads(explain_row, items, n_threads)):
+            out[:, row] = sums
+        return out
+
+
+def _name_outputs(view: ModelView[Any], width: int) -> list[str] | None:
+    if view.classes is None or (view.boosting and width == 1):
+        return None if width == 1 else [f"output {k}" for k in range(width)]
+    each = view.output_classes
+    return [
+        f"output {k}: " * (len(each) > 1) + str(label)
+        for k, classes in enumerate(each)
+        for label in classes.tolist()
+    ]

@@ -1,0 +1,43 @@
+"""Rows as a model's features, in which a column can be taken from another row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._input import Encoder, Table
+from ..._utils._typing import Array
+
+
+@dataclass(frozen=True)
+class EncodedRows:
+    encoder: Encoder
+    features: Array
+    # For each categorical column: each row's place among its categories.
+    places: dict[int, Array]
+
+    @classmethod
+    def of(cls, encoder: Encoder, table: Table) -> "EncodedRows":
+        source = encoder.encode(table, 1)
+        features = source.read(np.arange(source.n_features), np.arange(source.n_samples))
+        return cls(encoder, np.ascontiguousarray(features), encoder.find_levels(table))
+
+    def crossed(self, row: int, others: "EncodedRows") -> Array:
+        """Return the pairs' features where only the first column, or the second, is this row's.
+
+        The shape is (others, features, 2).
+        """
+        own, parts = {j: places[row] for j, places in self.places.items()}, []
+        for pair in self.encoder.pairs:
+            mixes = (others.places | {j: own[j]} for j in pair.columns)
+            parts.append(np.dstack([pair.transform(mix) for mix in mixes]))
+        return np.hstack([np.empty((len(others.features), 0, 2), np.float32), *parts])
+
+    def shuffled(self, column: int, order: Array) -> tuple[Array, Array]:
+        """Return the features that a column feeds, and their values if it is put in this order."""
+        encoder = self.encoder
+        fed = np.flatnonzero((encoder.feature_column_pairs == column).any(axis=0))
+        parts = [self.features[:, fed[fed < encoder.first_paired]][order]]
+        for pair in (own for own in encoder.pairs if column in own.columns):
+            places = self.places | {column: self.places[column][order]}
+            parts.append(pair.transform(places))
+        return fed, np.hstack(parts)

@@ -1,0 +1,124 @@
+"""How much the squared error of held-out rows rises when a column is shuffled among them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._core._source import DenseSource
+from ..._input import Table
+from ..._input._targets import read_labels
+from ..._utils._threads import count_threads
+from ..._utils._typing import Array
+from ..._view import ModelView
+from .._scores import paired_labels, paired_numbers
+from ._features import EncodedRows
+from ._reasons import output_slices
+
+_CELLS_PER_BLOCK = 2**22
+_LEAST_ROWS_PER_BLOCK = 128
+
+
+class Shuffles:
+    """Sums over held-out rows, from which each column's mean rise and its error follow."""
+
+    def __init__(
+        self, view: ModelView[Any], y: Any, weights: Array, n_repeats: int, seed: int
+    ) -> None:
+        self.view, self.weights, self.n_repeats = view, weights, n_repeats
+        self.rng = np.random.default_rng(seed)
+        self.targets = _perfect_outputs(view, y, len(weights))
+        self.factors = _inverse_variances(view, self.targets, weights / weights.sum())
+        self.times_held = np.zeros(len(weights))
+        n_columns = view.estimator.n_features_in_
+        self.rises, self.squares, self.products = np.zeros((3, n_columns))
+        self.squared_weights = 0.0
+
+    def add(self, view: ModelView[Any], table: Table, rows: Array) -> None:
+        """Count some rows of the table, which the model of this view has not seen."""
+        rows = self.rng.permutation(rows[self.weights[rows] > 0])
+        if len(rows) < 2:
+            raise ValueError(f"Shuffling needs 2 held-out rows in each fold, not {len(rows)}.")
+        np.add.at(self.times_held, rows, 1)
+        encoder = view.inputs.encoder
+        size = _CELLS_PER_BLOCK // (len(encoder.feature_columns) + view.width)
+        read = np.concatenate([tree.splits.inputs for tree in view.trees])
+        columns = np.unique(encoder.feature_column_pairs[:, read])
+        for own in np.array_split(rows, max(len(rows) // max(size, _LEAST_ROWS_PER_BLOCK), 1)):
+            self._add_block(view, EncodedRows.of(encoder, table.take(own)), own, columns)
+
+    def _add_block(
+        self, view: ModelView[Any], block: EncodedRows, rows: Array, columns: Array
+    ) -> None:
+        model, weights, features = view.estimator, self.weights[rows], block.features.copy()
+        targets, places = self.targets[rows], _places_among(self.view, view)
+        targets = (targets.toarray() if sparse.issparse(targets) else targets)[:, places]
+        source = DenseSource(features, bool(np.isnan(features).any() or block.encoder.pairs))
+        out, n_threads = np.empty(targets.shape), count_threads(model.n_jobs)
+
+        def losses() -> Array:
+            model._write_outputs(source, out, n_threads)
+            return weights * ((out - targets) ** 2 @ self.factors[places])
+
+        # A row acts twice: it takes another row's value, and it gives its own to a third.
+        shifts = 1 + self.rng.integers(len(rows) - 1, size=self.n_repeats)
+        shares = weights + np.mean([np.roll(weights, -shift) for shift in shifts], axis=0)
+        before = losses()
+        for column in columns:
+            rises = np.zeros(len(rows))
+            for shift in shifts:
+                fed, values = block.shuffled(column, np.roll(np.arange(len(rows)), shift))
+                features[:, fed] = values
+                own = (losses() - before) / self.n_repeats
+                rises += own + np.roll(own, -shift)
+            features[:, fed] = block.features[:, fed]
+            self.rises[column] += rises.sum() / 2
+            self.squares[column] += rises @ rises
+            self.products[column] += rises @ shares
+        self.squared_weights += shares @ shares
+
+    def summarise(self) -> tuple[Array, Array]:
+        """Return each column's mean rise, and the standard error of that."""
+        total = self.weights @ self.times_held
+        means = self.rises / total
+        squares = self.squares - 2 * means * self.products + means**2 * self.squared_weights
+        # A row that several splits hold out is still one row.
+        repeats = np.average(self.times_held, weights=self.weights**2 * self.times_held)
+        return means, np.sqrt(squares.clip(0) * repeats) / total
+
+
+def _perfect_outputs(view: ModelView[Any], y: Any, n_rows: int) -> Any:
+    """Return what a perfect model would give each row. For classes, that is a sparse array."""
+    blank = np.zeros((n_rows, view.n_outputs))
+    if view.classes is None:
+        return paired_numbers(y, blank)[0]
+    parts = []
+    for (labels, _), classes in zip(paired_labels(y, blank), view.output_classes, strict=True):
+        found, positions = read_labels(labels, n_rows)
+        matches = sparse.csr_array(found.astype(object)[:, None] == classes.astype(object))
+        if not matches.nnz:
+            raise ValueError(f"y has none of the model's classes, such as {classes.tolist()[0]!r}.")
+        parts.append(matches[positions])
+    return sparse.hstack(parts, format="csr", dtype=float)
+
+
+def _inverse_variances(view: ModelView[Any], targets: Any, shares: Array) -> Array:
+    """Return a factor for each squared error, with which outputs count alike in any units."""
+    factors = np.empty(view.width)
+    for own in output_slices(view):
+        if view.classes is None:
+            offsets = targets[:, own.start] - targets[shares.argmax(), own.start]
+            variance = shares @ (offsets - shares @ offsets) ** 2
+        else:
+            totals = shares @ targets[:, own]
+            variance = 1 - np.sum((totals / (totals.sum() or 1)) ** 2)
+        factors[own] = 1 / view.n_outputs / (variance or 1)
+    return factors
+
+
+def _places_among(whole: ModelView[Any], part: ModelView[Any]) -> Array:
+    """Find the outputs of a fold's model, which may lack a rare class."""
+    if whole.classes is None:
+        return np.arange(whole.width)
+    each = zip(output_slices(whole), whole.output_classes, part.output_classes, strict=True)
+    return np.concatenate([own.start + np.searchsorted(every, some) for own, every, some in each])

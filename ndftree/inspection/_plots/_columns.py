@@ -1,0 +1,114 @@
+"""Pictures of how columns move a model's predictions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ..._input._columns import is_missing
+from ..._utils._typing import Array
+from .._explain._cells import as_quantities, spell
+from .._explain._explanation import Explanation
+from .._explain._reasons import leading
+from ._style import BLUE, ORANGE, Axes, axes_or_new, class_colours, hide_frame, label
+
+_MOST_COLUMNS = 12
+_MOST_CURVES = 6
+
+
+def _with_rows(names: Sequence[str]) -> Axes:
+    ax = axes_or_new(None, 6.5, 0.3 * len(names) + 1.3)
+    ax.set_yticks(range(len(names)), [label(name) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.locator_params(axis="x", nbins=6)
+    hide_frame(ax)
+    return ax
+
+
+def _title(name: str, n_shown: int, n_columns: int) -> str:
+    return name + f" ({n_shown} of {n_columns:,})" * (n_shown < n_columns)
+
+
+def draw_held_out(names: Sequence[str], means: Array, errors: Array) -> Axes:
+    """Draw each column's importance, with two standard errors to either side."""
+    shown = np.argsort(-means, kind="stable")[:_MOST_COLUMNS]
+    ax = _with_rows([names[j] for j in shown])
+    ax.barh(range(len(shown)), means[shown], color=BLUE, xerr=2 * errors[shown])
+    ax.set_xlabel("fall in R² when the column is shuffled")
+    ax.set_title(_title("Importance on the test rows", len(shown), len(names)))
+    return ax
+
+
+def draw_contributions(explanation: Explanation, is_category: Array, unit: str) -> Axes:
+    """Draw a dot for each row and column, coloured by the rank of the row's value."""
+    from matplotlib import cm, colormaps
+
+    values, names = explanation.values, explanation.feature_names
+    shown = leading(np.abs(values).mean(axis=0), _MOST_COLUMNS)
+    ax, colours = _with_rows([names[j] for j in shown]), colormaps["viridis"]
+    offsets = np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
+    ax.axvline(0, color="0.6", linewidth=1, zorder=0)
+    for height, j in enumerate(shown):
+        cells, ranks = explanation.data[:, j], np.full(len(values), np.nan)
+        known = [] if is_category[j] else [i for i, own in enumerate(cells) if not is_missing(own)]
+        if known:
+            ranks[known] = (rankdata(as_quantities(cells[known])) - 0.5) / len(known)
+        faces = colours.with_extremes(bad="0.6")(ranks)
+        ax.scatter(values[:, j], height + offsets, 10, faces, linewidths=0)
+    bar = ax.figure.colorbar(cm.ScalarMappable(cmap=colours), ax=ax, label="the column's value")
+    bar.set_ticks([0, 1], labels=["low", "high"])
+    ax.set_xlabel(f"contribution to the {unit}")
+    ax.set_title(_title("Contributions", len(shown), len(names)))
+    return ax
+
+
+def draw_waterfall(explanation: Explanation, row: int, unit: str) -> Axes:
+    """Draw the steps from the background's mean output to one row's."""
+    values, base = explanation.values[row], explanation.base_values[row]
+    shown = leading(values, _MOST_COLUMNS - 1 if len(values) > _MOST_COLUMNS else _MOST_COLUMNS)
+    names = [
+        f"{explanation.feature_names[j]} = {spell(explanation.data[row, j], 6) or '(missing)'}"
+        for j in shown
+    ]
+    steps = values[shown]
+    if rest := len(values) - len(shown):
+        names.append(f"{rest:,} other columns")
+        steps = np.append(steps, np.delete(values, shown).sum())
+    starts, end = base + np.cumsum(steps) - steps, base + steps.sum()
+    ax = _with_rows(names)
+    bars = ax.barh(range(len(steps)), steps, left=starts, color=np.where(steps > 0, ORANGE, BLUE))
+    behind = {"color": "white", "pad": 0}  # hides the vertical lines
+    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize=8, bbox=behind)
+    ax.axvline(base, color="0.6", linewidth=1, zorder=0)
+    ax.axvline(end, color="0.3", linewidth=1, linestyle="--", zorder=0)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.2)
+    ax.set(xlabel=unit, title=f"From the mean of {base:.4g} to this row's {end:.4g}")
+    return ax
+
+
+def draw_dependence(
+    name: str, grid: Array, curves: Array, classes: Sequence[str], unit: str
+) -> Axes:
+    """Draw a curve, or those of the `classes` that vary most. Categories get dots alone."""
+    has_legend, has_names = len(curves) > 1, grid.dtype.kind in "Ob"
+    ax = axes_or_new(None, 4.2 + 1.2 * has_legend, 3)
+    shown = np.sort(leading(np.ptp(curves, axis=1), _MOST_CURVES))
+    places = np.arange(len(grid)) if has_names else grid
+    if grid.dtype.kind == "m":
+        name, places = f"{name}, in seconds", grid / np.timedelta64(1, "s")
+    colours = class_colours(len(shown)) if has_legend else [BLUE]
+    lines = [
+        ax.plot(places, curve, "o" if has_names else ".-", color=colour)[0]
+        for curve, colour in zip(curves[shown], colours, strict=True)
+    ]
+    if has_legend:
+        names = [classes[k] for k in shown]
+        ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    if has_names:
+        ax.set_xticks(places, [label(spell(own), 16) for own in grid])
+    if grid.dtype.kind in "OM":
+        ax.tick_params("x", labelrotation=90)
+    ax.set(xlabel=label(name), ylabel=unit)
+    hide_frame(ax)
+    return ax

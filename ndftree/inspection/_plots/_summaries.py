@@ -1,0 +1,155 @@
+"""Pictures of whole models: importances, leaves, mistakes and learning curves."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from ..._utils._parameters import NONE, check_parameters, integer
+from ..._utils._typing import Array
+from ..._view import ModelView
+from .._description import leaf_statistics
+from .._importances import importances
+from .._model import Models, by_name, grown_view
+from .._outputs import Outputs, outputs_of
+from .._scores import count_confusions
+from ._style import BLUE, ORANGE, Axes, ClassNames, axes_or_new, class_labels, hide_frame, label
+
+_MOST_CLASSES = 40
+_LOGARITHMIC_RATIO = 50
+_MARKERS = "osD^vP*X"
+
+
+def _outputs(view: ModelView[Any]) -> Outputs:
+    return outputs_of(view, view.trees[0])
+
+
+def plot_importances(model: Any, *, max_bars: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the `importances` of the columns or channels that matter most."""
+    from matplotlib.ticker import PercentFormatter
+
+    check_parameters({"max_bars": max_bars}, {"max_bars": [integer(1)]})
+    view = grown_view(model)
+    shares, gain = importances(view.estimator), _outputs(view).gain_name
+    names = list(shares)[:max_bars]
+    ax = axes_or_new(ax, 6.5, 0.25 * len(names) + 1.2)
+    ax.barh(range(len(names)), [shares[name] for name in names], color=BLUE)
+    ax.set_yticks(range(len(names)), [label(name) for name in names])
+    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"share of the {gain}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_title("Importance" + f" ({len(names)} of {len(shares):,})" * (len(names) < len(shares)))
+    hide_frame(ax)
+    return ax
+
+
+def plot_leaf_statistics(models: Models, *, ax: Axes | None = None) -> Axes:
+    """Draw each model's mean leaf size against its mean leaf entropy, as in the paper's Fig. 5.
+
+    Large, pure leaves lie at the top left. `models` is a dict of names and models, or a list.
+    Regressors have the variance in place of the entropy, and boosted models the size of a score.
+    """
+    views = {name: grown_view(model) for name, model in by_name(models).items()}
+    measure, *others = {_outputs(view).spread_name for view in views.values()}
+    if others:
+        raise ValueError(
+            "The leaves of boosted models, of regressors and of classifiers cannot share one plot."
+        )
+    figures = {name: leaf_statistics(view) for name, view in views.items()}
+    ax = axes_or_new(ax, 7, 4)
+    colours = [BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+    points = [
+        ax.scatter(spread, size, 80, colours[i % len(colours)], marker=_MARKERS[i % len(_MARKERS)])
+        for i, (spread, size) in enumerate(figures.values())
+    ]
+    for point in points:
+        point.set_clip_on(False)
+    ax.legend(points, map(label, figures), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    spread, size = np.max(list(figures.values()), axis=0)
+    ax.set(xlim=(-0.05 * (spread or 1), 1.1 * (spread or 1)), ylim=(0, 1.1 * (size or 1)))
+    ax.set(xlabel=f"mean leaf {measure}", ylabel="mean samples in a leaf", title="Leaves")
+    hide_frame(ax)
+    return ax
+
+
+def plot_confusion_matrix(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    class_names: ClassNames = None,
+    output: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw what each true class is predicted as, in percent of that class.
+
+    `X` and `y` are rows and labels, or images and masks. `class_names` maps labels to names. Of
+    more than 40 classes, those with most mistakes are drawn. Of a model with several outputs,
+    `output` is the position of the one to draw.
+    """
+    if is_regressor(model):
+        raise TypeError(
+            f"A {type(model).__name__} has no classes to confuse. "
+            "sklearn.metrics.PredictionErrorDisplay draws a regressor's errors."
+        )
+    confusions = count_confusions(model, X, y)
+    if output is None and len(confusions) > 1:
+        raise ValueError(f"The model has {len(confusions)} outputs. Choose one with output.")
+    check_parameters({"output": output}, {"output": [NONE, integer(0, len(confusions) - 1)]})
+    return draw_confusion(*confusions[output or 0], class_names, ax)
+
+
+def draw_confusion(classes: Array, counts: Array, names: ClassNames, ax: Axes | None) -> Axes:
+    percent = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts)
+    kept = np.sort(np.argsort(-mistakes, kind="stable")[:_MOST_CLASSES])
+    percent, labels = percent[kept][:, kept], class_labels(classes[kept], names)
+    side = max(4, 0.28 * len(kept) + 2)
+    ax = axes_or_new(ax, side, side)
+    ax.imshow(np.sqrt(percent), cmap="Blues", vmin=0, vmax=10)
+    for row, column in np.argwhere(percent >= 0.5):
+        value = percent[row, column]
+        colour = "white" if value > 40 else "black"
+        ax.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour, fontsize=8)
+    is_long = max(map(len, labels)) > 2
+    ax.set_xticks(range(len(kept)), labels, rotation=90 * is_long)
+    ax.set_yticks(range(len(kept)), labels)
+    part = f", {len(kept)} of {len(classes):,} classes" * (len(kept) < len(classes))
+    ax.set(xlabel="predicted", ylabel="true", title=f"Percent of each true class{part}")
+    return ax
+
+
+def draw_errors(truth: Array, predicted: Array) -> Axes:
+    """Draw true numbers against predicted ones. Many points are faint, and none is left out."""
+    ax = axes_or_new(None, 4.5, 4.5)
+    opacity = np.clip(20 / np.sqrt(len(truth)), 0.1, 0.7)
+    ax.scatter(predicted, truth, 12, BLUE, alpha=opacity, linewidths=0)
+    ends = min(truth.min(), predicted.min()), max(truth.max(), predicted.max())
+    ax.plot(ends, ends, color="0.3", linewidth=1, linestyle="--")
+    ax.locator_params(nbins=5)
+    ax.set(xlabel="predicted", ylabel="true", title="True against predicted", box_aspect=1)
+    hide_frame(ax)
+    return ax
+
+
+def draw_learning_curves(model: Any) -> Axes:
+    """Draw each bag's losses, with a dot at its least held-out loss."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax = axes_or_new(None, 6.5, 4)
+    named: dict[str, Any] = {}
+    for name, colour, curves in (
+        ("training rows", BLUE, model.train_score_),
+        ("held-out rows", ORANGE, model.validation_score_),
+    ):
+        for scores in filter(len, curves):
+            (named[name],) = ax.plot(-scores, color=colour, linewidth=1.2, alpha=0.8)
+    for scores in filter(len, model.validation_score_):
+        named["best round"] = ax.scatter(scores.argmax(), -scores.max(), 18, "black", zorder=3)
+    losses = -np.concatenate([*model.train_score_, *model.validation_score_])
+    if 0 < _LOGARITHMIC_RATIO * losses.min() < losses.max():
+        ax.set_yscale("log")
+    ax.legend(named.values(), named.keys(), frameon=False, loc="upper right")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    ax.set(xlabel="round", ylabel="mean loss", title="Learning curves")
+    hide_frame(ax)
+    return ax

@@ -1,0 +1,229 @@
+"""Turns columns of text into numbers, dates or categories, and remembers how they were spelt."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._format._state import State, reading, require
+from ..._input import Kind, are_nearly_distinct
+from ..._input._categories import LEAST_ROWS_TO_NAME, tidy
+from ..._input._written._cells import Cells
+from ..._input._written._dates import Dates
+from ..._input._written._kinds import guess_kind
+from ..._input._written._numbers import (
+    UNSTATED,
+    Numbers,
+    expected_unit,
+    find_decimal,
+    name_unit,
+    unit_to_store,
+)
+from .._errors import ColumnErrors, FileError, option
+from ._source import Options
+
+_ADVICE = (
+    "Correct the cells, leave the column out, or if it holds codes name it in "
+    f"{option('categorical')}."
+)
+# Amounts as websites shorten them.
+_SHORTENED = r"[\d.,]+ ?([kKM]|bn)|\d+[.,]\d+ ?[mBGT]"
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
+
+
+@dataclass
+class Spelling:
+    """What one file showed of how it is written, which a later file may be too short to show."""
+
+    decimal: str | None = None
+    # The decimal mark holds only for files that have this delimiter.
+    delimiter: str | None = None
+    # By column. A column of bare numbers has the unit "".
+    units: dict[str, str] = field(default_factory=dict)
+    date_formats: dict[str, str] = field(default_factory=dict)
+
+    def pack(self) -> State:
+        units = {name: unit for name, unit in self.units.items() if unit}
+        return {key: value for key, value in (vars(self) | {"units": units}).items() if value}
+
+    @classmethod
+    def unpack(cls, state: State) -> "Spelling":
+        with reading("The model's file"):
+            spelling = cls(**state)
+            texts = [*spelling.units.values(), *spelling.date_formats.values()]
+            require(
+                spelling.decimal in (None, ".", ",") and all(type(text) is str for text in texts),
+                "its columns' spelling is invalid",
+            )
+        return spelling
+
+
+def loosely(text: str) -> str:
+    """Return what is left of a category without the slips of typing."""
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
+    return re.sub(r"\s+|(?<=\w)\.\s*$", "", plain)
+
+
+class Converter:
+    """Converts one file, block after block. What a block shows holds for the later ones."""
+
+    def __init__(self, path: Path, options: Options, delimiter: str | None) -> None:
+        self._path, self._options = path, options
+        self.found, self._fitted = Spelling(options.decimal, delimiter), Spelling()
+        self._is_plain = options.decimal is None
+        self._middle_years: Mapping[str, int] = {}
+        self._unstated_units: dict[str, str] = {}
+
+    def expect(
+        self, fitted: Spelling, names: Mapping[str, str], middle_years: Mapping[str, int]
+    ) -> None:
+        """Apply what a model learned. `names` gives the model's name for each of the file's."""
+        self._middle_years = middle_years
+
+        def renamed(facts: Mapping[str, Any]) -> dict[str, Any]:
+            return {here: facts[there] for here, there in names.items() if there in facts}
+
+        self._fitted = Spelling(
+            fitted.decimal if fitted.delimiter == self.found.delimiter else None,
+            units=dict.fromkeys(names, "") | renamed(fitted.units),
+            date_formats=renamed(fitted.date_formats),
+        )
+
+    def learned(self) -> Spelling:
+        """Return what a model is to store."""
+        found = replace(self.found, units=self.found.units | self._unstated_units)
+        # A later file would be read by this decimal mark anyway.
+        is_usual = self._is_plain and (found.decimal, found.delimiter) == (".", ",")
+        if found.decimal is None or is_usual:
+            return replace(found, decimal=None, delimiter=None)
+        return found
+
+    def convert(self, columns: list[tuple[Cells, Kind | None]]) -> dict[str, Any]:
+        """Convert each column to a given kind, or to the one that it shows."""
+        each, values, mistakes = [], {}, dict[str, str]()
+        date_format = self._options.date_format
+        guessed = {cells.name for cells, given in columns if given is None}
+        for cells, given in columns:
+            numbers, dates = Numbers(cells), Dates(cells, self._middle_years.get(cells.name))
+            with _collecting(mistakes, cells.name):
+                kind = guess_kind(numbers, dates, date_format) if given is None else given
+                each.append((kind, numbers, dates))
+        if self.found.decimal is None:
+            self._find_decimal(
+                [numbers for kind, numbers, _ in each if kind == Kind.NUMBER], mistakes
+            )
+        for kind, numbers, dates in each:
+            name = numbers.cells.name
+            with _collecting(mistakes, name):
+                values[name] = self._read(kind, numbers, dates, name in guessed)
+        if mistakes:
+            raise ColumnErrors(self._path, mistakes, _ADVICE if guessed & set(mistakes) else "")
+        return values
+
+    def _find_decimal(self, columns: list[Numbers], mistakes: dict[str, str]) -> None:
+        try:
+            self.found.decimal = find_decimal(columns, self.found.delimiter, self._fitted.decimal)
+        except FileError:
+            for numbers in columns:
+                with _collecting(mistakes, numbers.cells.name):
+                    numbers.check_unambiguous(self.found.delimiter)
+
+    def _read(self, kind: Kind, numbers: Numbers, dates: Dates, is_guessed: bool) -> Any:
+        if kind == Kind.NUMBER:
+            return self._numbers(numbers)
+        if kind == Kind.TIME:
+            return self._dates(dates)
+        if kind == Kind.DURATION:
+            return dates.durations("")
+        cells = numbers.cells
+        values = cells.categories()
+        if is_guessed:
+            if cells.are_many(is_shortened := cells.matches(_SHORTENED)):
+                cells.refuse(is_shortened, "looks like a shortened amount: write it in full")
+            check_categories(cells, values)
+        return values
+
+    def _numbers(self, numbers: Numbers) -> Any:
+        cells, decimal = numbers.cells, self.found.decimal or "."
+        values, unit = numbers.read(decimal, self.found.units.get(cells.name), "")
+        self._is_plain = self._is_plain and not cells.may_hold(",")
+        if unit_to_store(values, unit) == UNSTATED:
+            self._unstated_units[cells.name] = UNSTATED
+        if unit is not None:
+            self.note_unit(cells.name, unit)
+        return values
+
+    def note_unit(self, name: str, unit: str) -> None:
+        """Refuse a unit that changes the meaning of the numbers that a model has learned."""
+        fitted, is_new = self._fitted.units.get(name, unit), name not in self.found.units
+        self.found.units[name] = unit
+        if is_new and unit != expected_unit(unit, fitted):
+            raise FileError(
+                f"{self._path}: column {name!r} has {name_unit(unit)}, but had "
+                f"{name_unit(fitted)} when the model was fitted: write it as it was then."
+            )
+
+    def _dates(self, dates: Dates) -> Any:
+        cells = dates.cells
+        binding = self._options.date_format or self.found.date_formats.get(cells.name)
+        fitted = self._fitted.date_formats.get(cells.name)
+        values, form = dates.read(binding or fitted, binding is not None, "")
+        if form is not None:
+            self.found.date_formats[cells.name] = form
+            if fitted and not binding and form != fitted:
+                warnings.warn(
+                    f"{cells.path}: column {cells.name!r} is read as {form}, since it does not fit "
+                    f"{fitted}, as it did when the model was fitted.",
+                    stacklevel=1,
+                )
+        return pd.DatetimeIndex(values, tz="UTC") if dates.have_zone(form) else values
+
+
+@contextmanager
+def _collecting(mistakes: dict[str, str], name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileError as error:
+        mistakes.setdefault(name, str(error))
+
+
+def check_categories(cells: Cells, values: Any) -> None:
+    """Warn of a column that has become categories unasked, if that may be a mistake."""
+    about, texts = f"{cells.path}: column {cells.name!r}", values.categories.tolist()
+    if are_nearly_distinct(len(texts), int(values.notna().sum())):
+        warnings.warn(
+            f"{about} is read as categories, but nearly all its values differ, as "
+            f"{texts[0][:40]!r} and {texts[1][:40]!r} do. So little can be learned from it: leave "
+            "it out if it holds ids, or write it as plain numbers or dates.",
+            stacklevel=1,
+        )
+    elif Numbers(cells).have_units():
+        warnings.warn(
+            f"{about} is read as categories, since its numbers have units that differ. Give them "
+            "one unit if they are measurements.",
+            stacklevel=1,
+        )
+    else:
+        # A model joins texts that look the same, and takes a rare spelling for a common one.
+        counts = np.bincount(values.codes + 1, minlength=len(texts) + 1)[1:]
+        common = [tidy(text) for text in compress(texts, counts >= LEAST_ROWS_TO_NAME)]
+        if slip := find_slip(common):
+            warnings.warn(f"{about} has {slip}, which count as different.", stacklevel=1)
+
+
+def find_slip(texts: list[str]) -> str | None:
+    """Name two texts that differ only by a slip of typing."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        # A single letter's case often has a meaning.
+        if len(text) > 1 and (other := seen.setdefault(loosely(text), text)) != text:
+            return f"both {other[:40]!r} and {text[:40]!r}"
+    return None

@@ -1,0 +1,60 @@
+"""The queue that a fit's threads share."""
+
+import threading
+from collections import deque
+
+import pytest
+from helpers import assert_same_trees, forest, noisy_classes
+
+from ndftree._core.threads import _scheduler
+from ndftree._core.threads._monitor import Monitor
+from ndftree._core.threads._scheduler import JOB_RESUMES, JOB_STARTS, RUN_ENDS, Scheduler
+
+
+@pytest.mark.parametrize("n_workers", [1, 2, 7])
+def test_every_job_runs_once_also_if_it_is_added_later(n_workers):
+    jobs, done = deque(range(5)), []
+
+    def do_job(job, worker):
+        done.append((job, worker))
+        if job < 95:
+            jobs.append(job + 5)
+
+    Scheduler(Monitor(), n_workers).run(do_job, jobs)
+    assert sorted(job for job, _ in done) == list(range(100))
+    assert {worker for _, worker in done} <= set(range(n_workers))
+
+
+def test_jobs_run_at_the_same_time():
+    barrier, arrivals = threading.Barrier(3, timeout=60), []
+    Scheduler(Monitor(), 3).run(lambda *_: arrivals.append(barrier.wait()), deque(range(3)))
+    assert sorted(arrivals) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("n_workers", [1, 3])
+def test_an_error_ends_the_run_and_is_raised(n_workers):
+    jobs = deque(range(100))
+    with pytest.raises(ZeroDivisionError):
+        Scheduler(Monitor(), n_workers).run(lambda job, worker: job / 0, jobs)
+    assert len(jobs) >= 100 - n_workers
+
+
+def test_far_more_threads_than_trees_grow_the_same_trees():
+    X, y = noisy_classes(4000)
+    assert_same_trees(*(forest(2, n_jobs=n).fit(X, y) for n in (1, 8)))
+
+
+def test_a_trace_has_each_task_after_the_one_that_queued_it(monkeypatch):
+    X, y = noisy_classes(3000)
+    plain = forest(3, leaf_smoothing=0, n_jobs=1).fit(X, y)
+    monkeypatch.setattr(_scheduler, "traces", [])
+    assert_same_trees(plain, forest(3, leaf_smoothing=0, n_jobs=1).fit(X, y))
+    (trace,) = _scheduler.traces
+    times, links, sizes = zip(*trace, strict=True)
+    assert list(times) == sorted(times)
+    assert [own for own in links if own < 0] == [JOB_STARTS, JOB_RESUMES] * 3 + [RUN_ENDS]
+    tasks = [(number, link) for number, link in enumerate(links) if link >= 0]
+    assert len(tasks) > 30
+    for number, link in tasks:
+        assert link < number
+        assert sizes[number] == 3000 if links[link] == JOB_STARTS else sizes[number] < sizes[link]

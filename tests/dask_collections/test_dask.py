@@ -1,0 +1,534 @@
+"""Dask collections, and a real cluster of worker processes on the loopback address."""
+
+import datetime
+import os
+import pickle
+import signal
+import threading
+import time
+
+import joblib
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import (
+    assert_same_trees,
+    boosting,
+    forest,
+    needs_linux,
+    noisy_classes,
+    separable,
+    soft,
+    tree,
+)
+from numpy.testing import assert_allclose, assert_array_equal
+from pictures import scene, scenes, segmenter
+from scipy import sparse
+from sklearn.base import clone, is_regressor
+from sklearn.model_selection import KFold, cross_val_score
+
+import ndftree
+from ndftree._fit._boosted._job import BoostingJob
+from ndftree._fit._grown._growth import GrowthJob
+from ndftree._view import view_of
+
+dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+_sampling = pytest.importorskip("ndftree.dask._sampling")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+def test_joblib_sends_the_data_once_and_gets_the_same_trees(client, monkeypatch):
+    X, y = noisy_classes(3000)
+    expected, sent = forest(12, oob_score=False, max_samples=0.5).fit(X, y), []
+    monkeypatch.setattr(
+        GrowthJob, "__getstate__", lambda job: sent.append(1) or vars(job), raising=False
+    )
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as tasks:
+        model = forest(12, max_samples=0.5).fit(X, y)
+    assert_same_trees(model, expected)
+    assert sum("grow" in str(task["key"]) for task in tasks.data) == 12
+    assert len(sent) <= 2  # Dask pickles it once more, to try it
+
+
+@pytest.mark.parametrize("model", [forest(4), boosting(max_iter=3)], ids=["forest", "boosting"])
+def test_a_client_that_is_not_the_default(cluster, model):
+    X, y = noisy_classes(400)
+    expected = clone(model).fit(X, y)
+    with distributed.Client(cluster, set_as_default=False) as client:
+        lazy = [da.from_array(X, (100, -1)), da.from_array(y, 100)]
+        held = client.persist(lazy)
+
+        def with_joblib():
+            with joblib.parallel_config(backend="dask", client=client):
+                return clone(model).fit(X, y)
+
+        def partitioned_with_joblib():
+            with joblib.parallel_config(backend="dask", client=client):
+                return ndftree.dask.fit(model, *lazy)
+
+        def as_current():
+            with client.as_current():
+                return ndftree.dask.fit(model, *lazy)
+
+        def persisted():
+            return ndftree.dask.fit(model, *held)
+
+        for fit in with_joblib, partitioned_with_joblib, as_current, persisted:
+            with distributed.get_task_stream(client) as tasks:
+                assert_same_trees(fit(), expected)
+            assert any("grow" in str(t["key"]) or "boost" in str(t["key"]) for t in tasks.data)
+        labels = client.compute(ndftree.dask.predict(expected, held[0])).result()
+        assert_array_equal(labels, expected.predict(X))
+
+
+def test_a_frame_that_another_client_than_the_default_holds(client):
+    X, y = noisy_classes(400)
+    frame = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), 3)
+    options = {"processes": False, "n_workers": 1, "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(set_as_default=False, silence_logs=60, **options) as other:
+        held = other.persist(frame)
+        model = ndftree.dask.fit(forest(2), held[held["y"] >= 0], "y")
+    assert_same_trees(model, forest(2).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [True, False],
+        [datetime.date(2024, 1, 30), datetime.date(2023, 5, 1)],
+        [datetime.datetime(2024, 1, 30, 9, 30), datetime.datetime(2024, 1, 30)],
+        [datetime.time(9, 30), datetime.time(17)],
+    ],
+    ids=lambda values: type(values[0]).__name__,
+)
+@pytest.mark.parametrize("source", ["pandas", "objects", "parquet"])
+@pytest.mark.parametrize("model", [forest(4), boosting(max_iter=9)], ids=["forest", "boosting"])
+def test_objects_with_gaps_give_the_local_model(model, source, values, tmp_path):
+    # The partitions have no gap, some gaps, and only gaps.
+    y = np.r_[np.arange(60) % 2, np.arange(60) % 3, np.full(60, 2)]
+    X = pd.DataFrame({"c": pd.Series([[*values, None][k] for k in y], dtype=object)})
+    expected = clone(model).fit(X, y)
+    with dask.config.set({"dataframe.convert-string": source != "objects", "scheduler": "sync"}):
+        if source == "parquet":
+            table = pa.table({"c": X["c"].tolist(), "y": y})
+            for part in range(3):
+                pq.write_table(table[60 * part : 60 * part + 60], tmp_path / f"{part}.parquet")
+            lazy = dd.read_parquet(tmp_path)
+        else:
+            lazy = dd.from_pandas(X.assign(y=y), 3)
+        fitted = ndftree.dask.fit(model, lazy, "y")
+        assert_array_equal(fitted.predict_proba(X), expected.predict_proba(X))
+        for each in fitted, expected:
+            assert_array_equal(ndftree.dask.predict(each, lazy[["c"]]).compute(), y)
+
+
+def test_text_that_spells_booleans_stays_text_where_it_must():
+    X = pd.DataFrame({"a": ["True", "False"] * 30, "b": ["True", "False", "Maybe"] * 20})
+    lazy, y = dd.from_pandas(X.assign(y=np.arange(60) % 6), 3), np.arange(60) % 6
+    for declared in None, ["a"]:
+        model = ndftree.dask.fit(forest(4, categorical_features=declared), lazy, "y")
+        assert_array_equal(model.predict(X), y)
+        assert_array_equal(ndftree.dask.predict(model, lazy[["a", "b"]]).compute(), y)
+
+
+def test_a_fit_within_a_task_stays_on_its_worker(client):
+    X, y = noisy_classes(300)
+    expected = cross_val_score(forest(2), X, y, cv=3)
+    with joblib.parallel_config(backend="dask"):
+        assert_array_equal(cross_val_score(forest(2), X, y, cv=3, n_jobs=2), expected)
+
+
+@needs_linux
+@pytest.mark.parametrize("is_partitioned", [False, True])
+def test_killing_a_worker_in_mid_fit(client, is_partitioned):
+    X, y = noisy_classes(4000)
+
+    def fit():
+        if is_partitioned:
+            return ndftree.dask.fit(
+                forest(60), da.from_array(X, 500), da.from_array(y), max_rows=3000
+            )
+        with joblib.parallel_config(backend="dask"):
+            return forest(60).fit(X, y)
+
+    def growing(dask_scheduler):
+        return [
+            task.processing_on.address
+            for task in dask_scheduler.tasks.values()
+            if "grow" in str(task.key) and task.processing_on
+        ]
+
+    def kill_one():
+        while not (finished.is_set() or (busy := client.run_on_scheduler(growing))):
+            time.sleep(0.01)
+        if not finished.is_set():
+            os.kill(workers[busy[0]], signal.SIGKILL)
+            killed.append(busy[0])
+
+    expected, workers, killed, finished = fit(), client.run(os.getpid), [], threading.Event()
+    killer = threading.Thread(target=kill_one)
+    killer.start()
+    try:
+        model = fit()
+    finally:
+        finished.set()
+        killer.join()
+    assert killed
+    assert_same_trees(model, expected)
+
+
+def test_a_frame_that_is_sorted_by_label(client, rng):
+    X, y = noisy_classes(6000)
+    frame = pd.DataFrame(X, columns=list("abcdefgh")).assign(town=rng.choice(list("xyz"), 6000))
+    frame["label"] = np.where(frame["town"] == "x", "x", np.array(list("pqrs"))[y])
+    frame.loc[:4, ["a", "label"]] = 50.0, "rare"
+    train, test = frame[:5000].sort_values("label", ignore_index=True), frame[5000:]
+    model = ndftree.dask.fit(forest(), dd.from_pandas(train, 10), "label", max_rows=1000)
+    local = forest().fit(train.drop(columns="label"), train["label"])
+    rows = test.drop(columns="label")
+    assert model.score(rows, test["label"]) > local.score(rows, test["label"]) - 0.03
+    rare, place = frame[:5].drop(columns="label"), list(model.classes_).index("rare")
+    ours, theirs = (each.predict_proba(rare)[:, place].mean() for each in (model, local))
+    assert ours > max(0.8 * theirs, 0.25)
+    shares = train["label"].value_counts(normalize=True).sort_index()
+    assert_allclose(np.mean([each.tree_.value[0][0] for each in model], axis=0), shares, atol=0.01)
+    assert {own.tree_.n_node_samples[0] <= 1000 for own in model.estimators_} == {True}
+    assert_same_trees(pickle.loads(pickle.dumps(model)), model)
+
+    lazy = dd.from_pandas(rows, 4)
+    lazy = lazy.map_partitions(lambda part: part.loc[5300:])  # which leaves one partition empty
+    labels, shares = (
+        own(model, lazy).compute() for own in (ndftree.dask.predict, ndftree.dask.predict_proba)
+    )
+    assert labels.index.equals(rows.index[300:])
+    assert_array_equal(labels, model.predict(rows[300:]))
+    assert_array_equal(shares[model.classes_], model.predict_proba(rows[300:]))
+
+
+def test_a_table_that_fits_one_sample_gives_the_local_model(rng):
+    (X, y), weights = noisy_classes(900), rng.integers(3, size=900)
+    lazy = da.from_array(X, (200, 3)), da.from_array(y, 70)
+    model = ndftree.dask.fit(forest(5), *lazy, sample_weight=da.from_array(weights))
+    assert_same_trees(model, forest(5).fit(X, y, weights))
+    for own in (model, soft().fit(X, y)):
+        assert_array_equal(ndftree.dask.predict(own, lazy[0]), own.predict(X))
+        assert_allclose(ndftree.dask.predict_proba(own, lazy[0]), own.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_probabilities_are_calibrated_as_in_a_local_fit(bootstrap):
+    X, y = separable()
+    blank = forest(topology="threshold", bootstrap=bootstrap)
+    model = ndftree.dask.fit(blank, da.from_array(X, 300), da.from_array(y))
+    assert model.probability_power_ > 1
+    assert_array_equal(model.predict_proba(X), blank.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("is_grey", "grid_step", "chunks"), [(False, 1, (60, 75, 1)), (True, 3, 7)]
+)
+def test_an_image_has_no_seams(is_grey, grid_step, chunks):
+    (images, masks), image = scenes(noise=120), scene((190, 230), 7, noise=120)[0]
+    if is_grey:
+        images, image = [own[..., 0] for own in images], image[..., 0]
+    model = segmenter(n_stages=2, use_position=True, grid_step=grid_step).fit(images, masks)
+    lazy = da.from_array(image, chunks)
+    labels = ndftree.dask.predict(model, lazy)
+    assert min(labels.numblocks) > 1
+    assert_array_equal(labels.compute(), model.predict(image), strict=True)
+    assert_array_equal(ndftree.dask.predict_proba(model, lazy), model.predict_proba(image))
+
+
+def test_a_zarr_image_on_the_cluster(client, tmp_path):
+    zarr = pytest.importorskip("zarr")
+    image, model = scene((40, 4200))[0], segmenter().fit(*scenes())
+    stored = zarr.open(
+        tmp_path / "in.zarr", mode="w", shape=image.shape, chunks=(32, 512, 1), dtype="u1"
+    )
+    stored[:] = image
+    assert_array_equal(ndftree.dask.predict(model, stored), model.predict(image))
+
+
+def test_bad_arguments():
+    X, y = map(da.from_array, noisy_classes(100))
+    for arguments, kind, message in [
+        ((tree(), X, y), TypeError, "takes a NeuralDecisionForestClassifier"),
+        ((forest(oob_score=True), X, y), ValueError, "oob_score"),
+        ((booster(cv=KFold()), X, y), ValueError, "does not support cv"),
+        ((booster(warm_start=True), X, y), ValueError, "does not support warm_start"),
+        ((booster("squared_error"), X, X), ValueError, "boosting predicts one"),
+        ((forest(l1=-1), X, y), ValueError, "l1 must be"),
+        ((forest(), X.compute(), y), TypeError, "X must be a Dask"),
+        ((forest(), X, "label"), TypeError, "y must be a Dask"),
+        ((forest(), X, X > 0), TypeError, "several outputs only for a regressor"),
+        ((regressor(), X, da.where(y, y, np.nan)), ValueError, "In partition 0: .*NaN"),
+        ((forest(), X, y[:50]), ValueError, "100 rows, but y has 50"),
+        ((forest(), X.rechunk(10), y[:50]), ValueError, "10 partitions"),
+    ]:
+        with pytest.raises(kind, match=message):
+            ndftree.dask.fit(*arguments)
+
+
+@pytest.mark.parametrize("source", ["parquet", "shuffle", "merge"])
+def test_rows_keep_their_labels(source, tmp_path, rng):
+    frame = pd.DataFrame(rng.normal(size=(800, 4)), columns=list("abcd"))
+    frame["y"] = (frame["a"] > 0).astype(int)
+    table = dd.from_pandas(frame, 8)
+    if source == "parquet":
+        table.to_parquet(tmp_path)
+        table = dd.read_parquet(tmp_path)
+    elif source == "shuffle":
+        table = table.shuffle("b")
+    else:
+        table = table.merge(dd.from_pandas(frame[["b"]], 4), on="b")
+    with dask.config.set(scheduler="threads", num_workers=2):
+        model = ndftree.dask.fit(forest(2), table, "y")
+    assert model.score(frame[list("abcd")], frame["y"]) > 0.99
+
+
+def test_a_dark_chunk_is_not_taken_for_another_scale(rng):
+    mask = np.zeros((128, 128), np.uint8)
+    mask[5:30, 5:30] = 1
+    image = (rng.normal(100, 15, mask.shape) + 20_000.0 * mask).astype(np.uint16)
+    model = segmenter(channels="raw", radius=1).fit(image, mask)
+    labels = ndftree.dask.predict(model, da.from_array(image, 64))
+    assert_array_equal(labels.compute(scheduler="sync"), model.predict(image))
+
+
+def test_an_image_on_a_far_smaller_scale_is_refused():
+    image, mask = scene()
+    model = segmenter(channels="raw", radius=1).fit([image.astype(float)], [mask])
+    with pytest.raises(ValueError, match="one intensity scale"):
+        ndftree.dask.predict(model, da.from_array(image / 255, 32)).compute(scheduler="sync")
+
+
+def regressor(n_estimators=4, **parameters):
+    return ndftree.NeuralDecisionForestRegressor(n_estimators, random_state=0, **parameters)
+
+
+def numbers(n=400):
+    """Rows, and two positive outputs."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 3))
+    return X, 20 + X[:, :2] + X[:, 2:] + rng.normal(0, 0.3, (n, 2))
+
+
+CASES = {
+    "numbers": (regressor, {}, lambda Y: Y[:, 0]),
+    "several outputs": (regressor, {}, lambda Y: Y),
+    "heavy tail": (regressor, {}, lambda Y: np.exp(3 * (Y[:, 0] - 20) * (Y[:, 0] * 1e3 % 1))),
+    "poisson": (regressor, {"criterion": "poisson"}, lambda Y: Y[:, 0].round()),
+    "monotonic": (regressor, {"monotonic_cst": [1, 0, -1]}, lambda Y: Y[:, 0]),
+    "monotonic classes": (forest, {"monotonic_cst": [1, 0, -1]}, lambda Y: Y[:, 0] > 20),
+    "balanced": (forest, {"bootstrap": "balanced"}, lambda Y: Y[:, 0] > 21),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_both_ways_to_fit_give_the_local_model(client, case):
+    (make, parameters, target), (X, Y) = CASES[case], numbers()
+    y, lazy = target(Y), da.from_array(X, 150)
+    local = make(4, **parameters).fit(X, y)
+    with joblib.parallel_config(backend="dask"):
+        shared = make(4, **parameters).fit(X, y)
+    assert_same_trees(shared, local)
+    model = ndftree.dask.fit(make(4, **parameters), lazy, da.from_array(y, (90, 1)[: y.ndim]))
+    assert_same_trees(model, local)
+    if make is forest:
+        assert_array_equal(model.predict_proba(X), local.predict_proba(X))
+    for own in (shared, model) if make is regressor else ():
+        assert_array_equal(own.predict_quantiles(X, 0.9), local.predict_quantiles(X, 0.9))
+    found = ndftree.dask.predict(model, lazy)
+    assert found.shape == y.shape
+    assert_array_equal(found.compute(), local.predict(X), strict=True)
+
+
+@pytest.mark.parametrize("names", ["p", ["p", "q"]])
+def test_a_frame_that_is_sorted_by_its_number(names, tmp_path):
+    frame = pd.DataFrame(np.hstack(numbers(2000)), columns=list("abcpq"))
+    frame = frame.sort_values("p", ignore_index=True)[[*"abc", *names]]
+    model = ndftree.dask.fit(regressor(), dd.from_pandas(frame, 8), names, max_rows=400)
+    ndftree.save(model, tmp_path / "m.ndf")
+    model, rows = ndftree.load(tmp_path / "m.ndf"), frame[list("abc")]
+    assert model.score(rows, frame[names]) > 0.8
+    assert max(own.tree_.n_node_samples[0] for own in model) <= 400
+    lazy = dd.from_pandas(rows, 4).map_partitions(lambda part: part.loc[600:])
+    found = ndftree.dask.predict(model, lazy).compute()
+    assert found.index.equals(rows.index[600:])
+    assert_array_equal(found, model.predict(rows[600:]))
+    assert 0.4 < np.mean(frame[names].to_numpy() < model.predict_quantiles(rows, 0.5)) < 0.6
+    with pytest.raises(TypeError, match="needs a classifier"):
+        ndftree.dask.predict_proba(model, lazy)
+
+
+def test_no_sample_has_a_row_that_was_held_out():
+    ids = da.arange(1000, chunks=300)
+    rows = _sampling.Population(_sampling.partitions(ids[:, None], ids % 3 - 1, None, True), True)
+    held, rest = dask.compute(rows.hold_out(100, 0), rows.sample(1000, 0, False))
+    assert len(held.y) == 100
+    assert_array_equal(np.sort(np.append(held.X, rest.X)), np.arange(1000))
+
+
+def test_intervals_from_samples_cover_new_rows():
+    """Unsmoothed trees fit their own rows exactly, so a leak would narrow the intervals."""
+    X, Y = numbers(8000)
+    y, weights = Y[:, 0].copy(), np.arange(4000) % 8
+    y[:4000][weights == 0] += 100
+    X_fit, y_fit, weights = (da.from_array(own[:4000], 700) for own in (X, y, weights))
+    model = regressor(leaf_smoothing=0, bootstrap=False, n_steps=2)
+    model = ndftree.dask.fit(model, X_fit, y_fit, sample_weight=weights, max_rows=3500)
+    low, high = model.predict_quantiles(X[4000:], [0.1, 0.9]).T
+    assert np.mean((low <= y[4000:]) & (y[4000:] <= high)) == pytest.approx(0.8, abs=0.06)
+    assert high.max() < 50
+
+
+def test_every_sample_has_the_rare_counts():
+    X, y = da.from_array(numbers(5000)[0], 1000), np.zeros(5000)
+    y[:5] = 3
+    model = regressor(criterion="poisson", bootstrap=False)
+    fitted = ndftree.dask.fit(model, X, da.from_array(y), max_rows=100)
+    assert_allclose([own.tree_.value[0].item() for own in fitted], y.mean(), rtol=0.05)
+    y[4000] = -1
+    with pytest.raises(ValueError, match="negative"):
+        ndftree.dask.fit(model, X, da.from_array(y), max_rows=100)
+
+
+def test_a_balanced_bootstrap_stays_balanced_in_samples():
+    X, Y = numbers(3000)
+    lazy = da.from_array(X, 500), da.from_array(Y[:, 0] > 22.5)
+    for own in ndftree.dask.fit(forest(4, bootstrap="balanced"), *lazy, max_rows=300):
+        assert_allclose(own.tree_.value[0].ravel(), 0.5, rtol=1e-5)
+
+
+def test_a_classifier_of_several_outputs(client):
+    X, Y = numbers()
+    rows = pd.DataFrame(X, columns=list("abc"))
+    labels = pd.DataFrame({"p": np.where(Y[:, 0] > 20, "high", "low"), "q": Y[:, 1] > 20})
+    with joblib.parallel_config(backend="dask"):
+        model = forest(2).fit(rows, labels)
+    assert_same_trees(model, forest(2).fit(rows, labels))
+    lazy = dd.from_pandas(rows, 3)
+    assert_array_equal(ndftree.dask.predict(model, lazy).compute(), model.predict(rows))
+    with pytest.raises(ValueError, match="needs one output"):
+        ndftree.dask.predict_proba(model, lazy)
+
+
+def booster(loss="log_loss", **parameters):
+    make = ndftree.NeuralDecisionBoostingRegressor
+    if loss == "log_loss":
+        make = ndftree.NeuralDecisionBoostingClassifier
+    small = {"n_bags": 3, "max_iter": 10, "max_depth": 3, "learning_rate": 0.3, "random_state": 0}
+    return make(loss, **small | parameters)
+
+
+def assert_same_bags(model, other, X):
+    assert_array_equal(model.n_iter_per_bag_, other.n_iter_per_bag_)
+    assert_array_equal(*(np.concatenate(own.validation_score_) for own in (model, other)))
+    method = "predict" if is_regressor(model) else "predict_proba"
+    assert_array_equal(getattr(model, method)(X), getattr(other, method)(X))
+
+
+def shops(n, seed=0, n_shops=50):
+    """Rows with a category that gets target statistics, and a positive number."""
+    rng = np.random.default_rng(seed)
+    size, shop = rng.normal(size=n), rng.integers(n_shops, size=n)
+    X = pd.DataFrame({"size": size, "shop": [f"s{own}" for own in shop]})
+    return X, pd.Series(20 + size + shop % 3 + rng.normal(size=n))
+
+
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        ("log_loss", lambda y: y > 21),
+        ("log_loss", lambda y: (y // 2).astype(int)),
+        ("squared_error", lambda y: y),
+        ("absolute_error", lambda y: y),
+        ("poisson", lambda y: y.round()),
+    ],
+)
+def test_both_ways_to_boost_give_the_local_model(client, loss, target):
+    (X, y), weights = shops(400), pd.Series(np.arange(400) % 5)
+    y, oob = target(y), "oob_decision_function_" if loss == "log_loss" else "oob_prediction_"
+    local = booster(loss).fit(X, y, weights)
+    assert view_of(local).inputs.encoder.categories[1].statistic
+    with joblib.parallel_config(backend="dask"):
+        shared = booster(loss).fit(X, y, weights)
+    lazy = [dd.from_pandas(own, 3) for own in (X, y, weights)]
+    model = ndftree.dask.fit(booster(loss), *lazy[:2], sample_weight=lazy[2])
+    for own in (shared, model):
+        assert_same_bags(own, local, X)
+        assert_array_equal(getattr(own, oob), getattr(local, oob))
+    assert_array_equal(ndftree.dask.predict(model, lazy[0]).compute(), local.predict(X))
+    if loss == "log_loss":
+        shares = ndftree.dask.predict_proba(model, lazy[0]).compute()
+        assert_array_equal(shares, local.predict_proba(X))
+    for own in (model, local):
+        own.set_params(warm_start=True, max_iter=14).fit(X, y, weights)
+    assert_same_bags(model, local, X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_joblib_sends_the_data_once_and_each_bag_is_a_task(client, monkeypatch, form):
+    (X, y), sent = noisy_classes(400), []
+    X, stopping = form(X), {"X_val": form(X[:50] + 0.1), "y_val": y[:50]}
+    local, model = (booster(warm_start=True, n_jobs=2).fit(X, y, **stopping) for _ in range(2))
+    local.set_params(max_iter=15).fit(X, y, **stopping)
+    monkeypatch.setattr(
+        BoostingJob, "__getstate__", lambda job: sent.append(1) or vars(job), raising=False
+    )
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as tasks:
+        model.set_params(max_iter=15).fit(X, y, **stopping)
+    assert_same_bags(model, local, X)
+    assert sum("boost" in str(task["key"]) for task in tasks.data) == 3
+    assert 1 <= len(sent) <= 2
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "squared_error", "poisson"])
+def test_each_bag_has_its_own_sample_of_sorted_rows(client, loss, tmp_path, monkeypatch):
+    X, Y = numbers(3000)
+    y = Y[:, 0] > 20 if loss == "log_loss" else Y[:, 0]
+    order, seen, run = np.argsort(Y[:2000, 0]), [], BoostingJob.run
+    lazy = da.from_array(X[order], 500), da.from_array(y[order], 500)
+    model = ndftree.dask.fit(booster(loss, max_iter=20), *lazy, max_rows=300)
+    assert model.score(X[2000:], y[2000:]) > 0.85
+    assert not any(hasattr(model, name) for name in ("oob_prediction_", "oob_decision_function_"))
+    ndftree.save(model, tmp_path / "m.ndf")
+
+    def watched(job, *arguments):
+        source = job.training.source
+        seen.append(source.read([0], np.arange(source.n_samples))[:, 0])
+        return run(job, *arguments)
+
+    monkeypatch.setattr(BoostingJob, "run", watched)
+    with dask.config.set(scheduler="sync"):
+        alone = ndftree.dask.fit(booster(loss, max_iter=20), *lazy, max_rows=300)
+    assert_same_bags(ndftree.load(tmp_path / "m.ndf"), alone, X)
+    assert max(map(len, seen)) <= 300
+    assert len(np.unique(np.concatenate(seen))) > 600
+
+
+def test_overlapping_samples_leak_no_label_through_target_statistics():
+    (X, y), (X_new, y_new) = (shops(1500, seed, n_shops=700) for seed in range(2))
+    lazy = dd.from_pandas(X, 3), dd.from_pandas(y, 3)
+    with dask.config.set(scheduler="sync"):
+        model = ndftree.dask.fit(booster("squared_error", max_iter=30), *lazy, max_rows=1450)
+    local = booster("squared_error", max_iter=30).fit(X, y)
+    assert model.score(X_new, y_new) > local.score(X_new, y_new) - 0.03
+    best = [np.mean([curve.max() for curve in own.validation_score_]) for own in (model, local)]
+    assert best[0] == pytest.approx(best[1], rel=0.15)

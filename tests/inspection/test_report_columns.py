@@ -1,0 +1,97 @@
+"""The report's plots of how columns move the predictions."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from boosted_models import boosted, boosted_regressor
+from helpers import forest, forest_regressor, noisy_numbers, outputs_of
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from ndftree._view import view_of
+from ndftree.inspection import explain
+from ndftree.inspection._explain._cells import cells_of
+from ndftree.inspection._explain._dependence import dependence_on
+from ndftree.inspection._plots._columns import draw_contributions, draw_waterfall
+from ndftree.inspection._plots._style import own_figures
+from ndftree.inspection._report import _columns as _report_columns
+
+
+def mixed(n=150):
+    rng = np.random.default_rng(0)
+    steps = rng.integers(100, size=(8, n))
+    X = pd.DataFrame(
+        {
+            "number": np.where(steps[0] < 9, np.nan, steps[0] / 7),
+            "count": pd.array(steps[1], "Int64"),
+            "flag": steps[2] > 50,
+            r"$\frac{$": np.array(["$x^{$", "b", None])[steps[3] % 3],
+            "code": pd.Categorical(steps[4] // 25),
+            "day": pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(steps[5], "D"),
+            "wait": pd.to_timedelta(steps[6], "min"),
+            "date": [datetime.date(2000 + step // 5, 1, 1) for step in steps[7]],
+        }
+    )
+    X.loc[3, ["count", "day", "wait"]] = None
+    return X, steps.sum(axis=0) + 60 * (steps[3] % 3)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_partial_dependence_is_the_mean_prediction_with_a_column_set(n_classes):
+    X, y = mixed()
+    model = forest(4).fit(X, y.argsort().argsort() * n_classes // len(y)) if n_classes else None
+    model = model or boosted_regressor().fit(X, y)
+    for j, name in enumerate(X):
+        grid, curves = dependence_on(view_of(model), cells_of(model._read(X)), j)
+        values = pd.to_datetime(grid, utc=True) if name == "day" else grid
+        means = [outputs_of(model, X.assign(**{name: value})).mean(axis=0) for value in values]
+        assert len(grid) > 1
+        assert_allclose(curves, np.reshape(means, (len(grid), -1)).T[int(n_classes == 2) :])
+
+
+def test_the_waterfall_runs_from_the_base_to_the_prediction(rng):
+    X = rng.normal(size=(200, 20))
+    model = forest_regressor().fit(X, X.sum(axis=1))
+    found = explain(model, X[:2], background=X[-9:])
+    with own_figures():
+        ax = draw_waterfall(found, 1, "prediction")
+    starts, widths = np.transpose([(bar.get_x(), bar.get_width()) for bar in ax.patches])
+    assert_allclose(starts, [model.predict(X[-9:]).mean(), *(starts + widths)[:-1]], atol=1e-6)
+    assert starts[-1] + widths[-1] == pytest.approx(model.predict(X[1:2])[0], abs=1e-6)
+    first, *_, last = (own.get_text() for own in ax.get_yticklabels())
+    column = np.abs(found.values[1]).argmax()
+    assert (first, last) == (f"x{column} = {X[1, column]:.6g}", "9 other columns")
+
+
+def test_the_summary_has_a_dot_for_each_row_with_high_values_brighter():
+    X = noisy_numbers()[0]
+    found = explain(forest_regressor().fit(X, 3 * X[:, 2]), X[:50], background=X[-9:])
+    with own_figures():
+        ax = draw_contributions(found, np.zeros(4, bool), "prediction")
+    dots = ax.collections[0]
+    assert ax.get_yticklabels()[0].get_text() == "x2"
+    assert_allclose(dots.get_offsets()[:, 0], found.values[:, 2])
+    assert np.all(np.diff(dots.get_facecolors()[X[:50, 2].argsort(), 1]) > 0)
+
+
+def captions(model, X, y):
+    parts = _report_columns.column_sections(view_of(model), X, y, None)
+    return [own.split("<figcaption>")[1] for own in parts if "<figure>" in own]
+
+
+def test_every_kind_of_column_is_drawn(monkeypatch):
+    monkeypatch.setattr(_report_columns, "_N_DEPENDENCES", 8)
+    X, y = mixed()
+    assert len(captions(boosted().fit(X, y % 3), X, y % 3)) == 3 + 8
+
+
+def test_what_is_drawn_follows_the_data():
+    X, y = noisy_numbers()
+    X[:, 1], X[:, 3] = np.nan, 1
+    model = forest_regressor().fit(X, y)
+    assert len(captions(model, sparse.csr_array(X), None)) == 2 + 2
+    assert not captions(model, X[:9], y[:9])
+    several = captions(forest(2).fit(X, X[:, [0, 2]] > 0), X, X[:, [0, 2]] > 0)
+    assert [own.startswith("Output 0.") for own in several] == [False, True, True]
