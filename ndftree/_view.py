@@ -13,7 +13,7 @@ from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted
 
 from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
-from ._core._tree import Tree, make_tree
+from ._core._tree import Tree
 from ._core.predict._exp import exp
 from ._utils._typing import Array
 
@@ -236,7 +236,7 @@ class TreeView:
             "leaf_values": values / np.sqrt(np.where(variances > 0, variances, np.inf)),
             "leaf_impurities": self.arrays["leaf_impurities"] / variances.mean(),
         }
-        return TreeView(make_tree(self.tree.n_features, self.width, self.arrays | leaves))
+        return TreeView(Tree(self.tree.n_features, self.width, self.arrays | leaves))
 
     def feature_gains(self, discounts: Array | float = 0.0) -> Array:
         """Return the impurity that each feature removed, per unit of training weight.

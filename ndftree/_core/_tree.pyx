@@ -8,16 +8,12 @@ from ._rule cimport LEAF, NETWORK, routing_scratch_size
 
 import numpy as np
 
-from .._format._migrations import check_version, format_version, migrate_tree
 from ._layout import check_arrays
 from ._votes import leaf_votes
 
 NODE = np.dtype([("right", np.int32), ("index", np.int32), ("kind", np.uint8)], align=True)
-
-
-def make_tree(n_features, width, arrays, smoothing=0.0):
-    """Return the tree that some arrays of the present format define, once they are checked."""
-    return Tree(n_features, width, arrays, smoothing, format_version())
+# A pickled tree states the version of its arrays. Those of version 1 are laid out the same.
+ARRAYS_VERSION = 3
 
 
 cdef class Tree:
@@ -29,13 +25,14 @@ cdef class Tree:
     """
 
     def __init__(self, n_features, width, arrays, smoothing=0.0, version=1):
-        """Open a pickled tree. Those of format 1 state no version. Others call `make_tree`."""
+        """Check the arrays that define a tree. Only a pickle gives a version."""
         if self.arrays is not None:
             raise TypeError("A Tree cannot be changed.")
-        check_version(version, "The pickle")
+        if version > ARRAYS_VERSION:
+            raise ValueError(f"The tree has format version {version}. Upgrade ndftree to open it.")
         if not 0 <= smoothing < np.inf or (smoothing and "leaf_values" in arrays):
             raise ValueError(f"The tree is damaged: its smoothing is {smoothing}.")
-        arrays = check_arrays(migrate_tree(arrays, version), n_features, width)
+        arrays = check_arrays(arrays, n_features, width)
         self._link(n_features, width, arrays, smoothing)
 
     cdef int _link(self, n_features, width, arrays, smoothing) except -1:
@@ -56,7 +53,7 @@ cdef class Tree:
         return tree
 
     def __reduce__(self):
-        arguments = self.n_features, self._width, self._arrays, self.smoothing, format_version()
+        arguments = self.n_features, self._width, self._arrays, self.smoothing, ARRAYS_VERSION
         return Tree, arguments, self._columns
 
     def __setstate__(self, columns):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core._layout import MAX_LAYERS, Arrays, dtypes_of
-from .._core._tree import Tree, make_tree
+from .._core._tree import Tree
 from .._utils._typing import Array
 
 
@@ -30,7 +30,7 @@ def assemble_tree(n_features: int, width: int, arrays: Arrays) -> Tree:
     """Return an unsmoothed tree. The arrays of splits that are not given are empty."""
     arrays = {"network_widths": np.empty((0, MAX_LAYERS))} | arrays
     typed = {name: np.asarray(arrays.get(name, []), own) for name, own in dtypes_of(arrays).items()}
-    return make_tree(n_features, width, typed)
+    return Tree(n_features, width, typed)
 
 
 def tree_with_leaves(n_features: int, splits: Arrays, weights: Array, n_samples: Array) -> Tree:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from .._core._tree import Tree, make_tree
+from .._core._tree import Tree
 from .._utils._typing import Array
 from .._view import TreeView
 from ._migrations import State as State
@@ -69,7 +69,7 @@ def pack_trees(trees: Sequence[Tree]) -> State:
 def unpack_trees(state: State, n_features: int, width: int) -> list[Tree]:
     each = split_trees(state)
     pairs = zip(each, get_array(state, "smoothings", np.float64, len(each)), strict=True)
-    return [make_tree(n_features, width, arrays, smoothing) for arrays, smoothing in pairs]
+    return [Tree(n_features, width, arrays, smoothing) for arrays, smoothing in pairs]
 
 
 def pack_labels(labels: Array) -> State:

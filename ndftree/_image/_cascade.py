@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core._tree import Tree, make_tree
+from .._core._tree import Tree
 from .._core.pixels._boxes import GROUP_SIZE, quantize
 from .._core.pixels._packed import PackedTrees, can_pack
 from .._core.predict._predict import predict_mean
@@ -239,5 +239,5 @@ def without_unused_probes(stage: Stage) -> Stage:
         for name in names:
             probes, channels = np.divmod(arrays[name], size)
             arrays[name] = (np.searchsorted(used, probes) * size + channels).astype(np.int32)
-        trees.append(make_tree(len(used) * size, tree.n_classes, arrays, tree.smoothing))
+        trees.append(Tree(len(used) * size, tree.n_classes, arrays, tree.smoothing))
     return Stage(stage.probes[used], size, tuple(trees))

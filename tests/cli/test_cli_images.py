@@ -151,7 +151,7 @@ def test_a_display_table_changes_no_prediction(table):
 
 
 def test_a_model_of_format_1_still_sees_the_colours_of_a_display_table():
-    old = ndftree.load(Path(__file__).parents[1] / "fixtures/format_1_released/segmenter.ndf")
+    old = ndftree.load(Path(__file__).parents[1] / "fixtures/format_1/segmenter.ndf")
     ndftree.save(old, "again.ndf")
     values, table = IMAGES[0][..., 0], DISPLAY_TABLES["green"]
     tifffile.imwrite("scan.tif", values, imagej=True, colormap=table)

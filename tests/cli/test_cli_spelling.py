@@ -218,7 +218,7 @@ def test_a_model_that_matches_exactly_points_out_another_spelling():
 
 
 def test_a_model_of_the_first_release_predicts_what_it_did():
-    folder = FIXTURES / "format_1_released"
+    folder = FIXTURES / "format_1"
     with np.load(folder / "expected.npz") as expected:
         as_frame(expected["numbers"]).to_csv("new.csv", index=False)
         text = succeed("predict", folder / "command_line.ndf", "new.csv", "--proba").out

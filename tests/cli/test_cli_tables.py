@@ -15,7 +15,7 @@ import pytest
 from files import as_text, fail, people, run, succeed, without_spelling
 from helpers import diagonal, forest, needs_linux, run_script
 from numpy.testing import assert_array_equal
-from test_table_files import SPELLINGS
+from table_spellings import SPELLINGS
 
 import ndftree
 from ndftree.io import read_table

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from ndftree._core._layout import DTYPES, LEAF, NETWORK
 from ndftree._core._source import DenseSource
-from ndftree._core._tree import make_tree
+from ndftree._core._tree import Tree
 from ndftree._core.pixels._boxes import FEATURE_PER_LEVEL, Boxes, PooledSource, integrate
 from ndftree._core.pixels._packed import PackedTrees, can_pack
 from ndftree._core.pixels._upsample import upsample
@@ -47,7 +47,7 @@ def random_tree(rng, depth, n_features, draw, n_classes=3, hidden=((), (), (1,),
     arrays["leaf_sizes"] = np.full(n_leaves, n_classes, np.int32)
     arrays["leaf_classes"] = np.tile(np.arange(n_classes, dtype=np.int32), n_leaves)
     arrays["leaf_weights"] = rng.uniform(0.1, 1, n_leaves * n_classes)
-    return make_tree(n_features, n_classes, arrays)
+    return Tree(n_features, n_classes, arrays)
 
 
 def means_of(trees, source):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 from sklearn.tree import DecisionTreeClassifier
 
-from ndftree._core._tree import make_tree
+from ndftree._core._tree import Tree
 from ndftree._input import as_table
 
 
@@ -156,7 +156,7 @@ def test_damaged_arrays_are_refused(name, value):
     (grown,) = trees_of(tree(weight_price=0.2).fit(*noisy_classes()))
     arrays = {key: array.copy() for key, array in grown._arrays.items()}
     with pytest.raises(ValueError, match="damaged"):
-        make_tree(8, 4, arrays | {name: arrays[name][:-1]})
+        Tree(8, 4, arrays | {name: arrays[name][:-1]})
     arrays[name][0] = value
     with pytest.raises(ValueError, match="damaged"):
-        make_tree(8, 4, arrays)
+        Tree(8, 4, arrays)

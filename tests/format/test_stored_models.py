@@ -12,7 +12,7 @@ import ndftree
 from ndftree._core import _layout
 from ndftree._format import _migrations
 
-RELEASED = FIXTURES / "format_1_released"
+RELEASED = FIXTURES / "format_1"
 
 
 def opened(path):

@@ -252,7 +252,7 @@ def test_numbers_beyond_the_training_range(rng):
 
 def stored_tables():
     """Return the stored models of tables in the first release's format, and in the later ones."""
-    paths = [*FIXTURES.glob("format_1_released/*.ndf"), *FIXTURES.glob("format_[3-9]/*.ndf")]
+    paths = [*FIXTURES.glob("format_1/*.ndf"), *FIXTURES.glob("format_[3-9]/*.ndf")]
     images = ("segmenter", "paper", "volumes")
     return sorted(path for path in paths if not path.stem.endswith(images))
 

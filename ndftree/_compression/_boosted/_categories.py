@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core._tree import Tree, make_tree
+from ..._core._tree import Tree
 from ..._format._container import encode
 from ..._input import Encoder, Table
 from ..._input._blocks import Block, CategoryBlock, PairBlock
@@ -127,5 +127,5 @@ def without_unread(trees: Sequence[Tree], encoder: Encoder) -> tuple[list[Tree],
     if not is_kept.all():
         numbers = (is_kept.cumsum() - 1).astype(np.int32)
         changed = [v.arrays | {name: numbers[v.arrays[name]] for name in names} for v in each]
-        trees = [make_tree(int(is_kept.sum()), each[0].width, arrays) for arrays in changed]
+        trees = [Tree(int(is_kept.sum()), each[0].width, arrays) for arrays in changed]
     return list(trees), Encoder(tuple(blocks))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._core._source import FeatureSource
-from ..._core._tree import Tree, make_tree
+from ..._core._tree import Tree
 from ..._core.joint._moments import node_moments
 from ..._utils._typing import Array
 from ..._view import Splits, TreeView
@@ -19,7 +19,7 @@ HIDDEN_UNIT_VARIANCE = 0.1
 def with_arrays(tree: Tree, **arrays: Array) -> Tree:
     """Return a tree like this one, with some of its arrays replaced."""
     view = TreeView(tree)
-    return make_tree(tree.n_features, view.width, view.arrays | arrays, tree.smoothing)
+    return Tree(tree.n_features, view.width, view.arrays | arrays, tree.smoothing)
 
 
 class SplitAlgebra(Splits):

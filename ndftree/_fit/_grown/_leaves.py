@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core._tree import Tree, make_tree
+from ..._core._tree import Tree
 from ..._core._values import make_monotonic, smooth
 from ..._format._leaves import leaf_arrays
 from ..._input import Columns
@@ -94,7 +94,7 @@ def with_leaf_values(view: TreeView, values: Array) -> Tree:
         leaves = leaf_arrays(
             np.hstack([1 - shares, shares]) * totals, view.arrays["leaf_n_samples"]
         )
-    return make_tree(view.tree.n_features, view.width, view.arrays | leaves)
+    return Tree(view.tree.n_features, view.width, view.arrays | leaves)
 
 
 def node_directions(view: TreeView, directions: Array) -> Array:

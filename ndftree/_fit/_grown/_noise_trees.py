@@ -8,7 +8,7 @@ so that one wild error counts for little.
 import numpy as np
 
 from ..._core._source import RowSubset
-from ..._core._tree import Tree, make_tree
+from ..._core._tree import Tree
 from ..._core.grow._deviance import SquaredError
 from ..._core.predict._predict import predict_mean
 from ..._utils._parameters import draw_seeds
@@ -79,4 +79,4 @@ def _blur_leaves(tree: Tree) -> Tree:
         "leaf_values": steps / _STEPS_PER_GRADE,
         "leaf_impurities": np.zeros_like(view.arrays["leaf_impurities"]),
     }
-    return make_tree(tree.n_features, view.width, view.arrays | leaves)
+    return Tree(tree.n_features, view.width, view.arrays | leaves)
