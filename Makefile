@@ -9,8 +9,12 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 demo: $(VENV)/ndftree
 	$(VENV)/bin/ndftree demo
 
+# A process for each core runs the tests, so idle threads must sleep and not spin.
+test: export OMP_WAIT_POLICY = passive
+test: export OPENBLAS_THREAD_TIMEOUT = 4
 test: $(VENV)/ndftree $(VENV)/group-test
-	$(VENV)/bin/pytest $(ARGS)
+	$(VENV)/bin/python -c "import ndftree"
+	$(VENV)/bin/pytest --numprocesses=logical --dist=worksteal $(ARGS)
 
 lint: $(VENV)/ndftree $(VENV)/group-test $(VENV)/group-lint
 	$(VENV)/bin/ruff check .

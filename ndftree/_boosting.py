@@ -3,23 +3,15 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import column_or_1d
-
-from ._base._boosted import BOOSTING_RULES, BoostedEstimator
-from ._base._classifier import TableClassifier
-from ._base._regressor import TableRegressor
-from ._core._source import FeatureSource
-from ._fit._boosted._job import Labelled
-from ._fit._boosted._objectives import Objective, for_classes, for_numbers
-from ._input._numbers import check_counts
+from ._base import TableClassifier, TableRegressor, read_rows
+from ._base._boosted import BOOSTING_RULES, BaseBoosting
+from ._base._classifier import CLASS_WEIGHTS
 from ._input._targets import ClassWeight
 from ._utils._parameters import NONE, Rules, one_of
 from ._utils._typing import Array, Seed, TableLike
 
 
-class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
+class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     """Gradient boosting of shallow trees whose splits are thresholds or small neural networks.
 
     Several models, called bags, each hold out other rows and stop early on them. Each then grows
@@ -119,8 +111,8 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
     """
 
     _rules: ClassVar[Rules] = {
-        **TableClassifier._rules,
         **BOOSTING_RULES,
+        "class_weight": CLASS_WEIGHTS,
         "loss": [one_of("log_loss")],
     }
     _kind = "boosting"
@@ -182,23 +174,13 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _objective(self, training: Labelled) -> Objective:
-        return for_classes(training.targets, training.weights, self._width)
-
-    def _links(self) -> dict[str, int]:
-        return {"logistic": 1} if self._width == 2 else {"softmax": self._width}
-
-    def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
-        probabilities = np.empty((len(out), self._width))
-        self._write_outputs(source, probabilities, n_threads)
-        out[:] = probabilities.argmax(axis=1)
-
     def _as_decisions(self, scores: Array) -> Array:
-        return scores[:, 0] if self._width == 2 else scores
+        return scores[:, 0] if self.n_classes_ == 2 else scores
 
     def decision_function(self, X: TableLike) -> Array:
         """Return the second class's log-odds, or with more classes a score for each."""
-        return self._as_decisions(self._predict_scores(X))
+        scores = self._get_model().predict_scores(read_rows(self, X), self._count_threads())
+        return self._as_decisions(scores)
 
     def staged_decision_function(self, X: TableLike) -> Iterator[Array]:
         """Yield `decision_function` after each round."""
@@ -206,18 +188,14 @@ class NeuralDecisionBoostingClassifier(BoostedEstimator, TableClassifier):
 
     def staged_predict_proba(self, X: TableLike) -> Iterator[Array]:
         """Yield `predict_proba` after each round."""
-        return (self._boosting.outputs(scores) for scores in self._staged_scores(X))
-
-    def staged_predict(self, X: TableLike) -> Iterator[Array]:
-        """Yield `predict` after each round."""
-        return map(self._as_labels, self.staged_predict_proba(X))
+        return self._staged_outputs(X)
 
     @property
     def oob_decision_function_(self) -> Array:
         return self._out_of_bag_outputs()
 
 
-class NeuralDecisionBoostingRegressor(BoostedEstimator, TableRegressor):
+class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
     """Gradient boosting of neural decision trees, to predict a number.
 
     Only the parameters and attributes that are new or different are listed here. The others are
@@ -248,7 +226,7 @@ class NeuralDecisionBoostingRegressor(BoostedEstimator, TableRegressor):
     """
 
     _rules: ClassVar[Rules] = {
-        **BoostedEstimator._rules,
+        **BOOSTING_RULES,
         "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
         "quantile": [NONE, BOOSTING_RULES["validation_fraction"][1]],
     }
@@ -311,37 +289,6 @@ class NeuralDecisionBoostingRegressor(BoostedEstimator, TableRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _read_targets(
-        self, y: ArrayLike | None, weights: Array, continues: bool
-    ) -> tuple[Array, Array]:
-        values, weights = super()._read_targets(y, weights, continues)
-        if values.shape[1] > 1:
-            raise ValueError(
-                f"y has {values.shape[1]} outputs, but boosting predicts one. Use the forest, or "
-                "scikit-learn's MultiOutputRegressor."
-            )
-        column_or_1d(np.asarray(y), warn=True)
-        if self.loss == "poisson":
-            check_counts(values, weights, may_be_zeros=continues)
-        return values, weights
-
-    def _objective(self, training: Labelled) -> Objective:
-        if self.loss == "quantile" and self.quantile is None:
-            raise ValueError('loss="quantile" needs a quantile between 0 and 1.')
-        return for_numbers(training.targets, training.weights, self.loss, self.quantile or 0.5)
-
-    def _links(self) -> dict[str, int]:
-        return {"identity": 1, "exp": 1} if self.n_outputs_ == 1 else {}
-
-    def staged_predict(self, X: TableLike) -> Iterator[Array]:
-        """Yield `predict` after each round."""
-        return (self._boosting.outputs(scores)[:, 0] for scores in self._staged_scores(X))
-
     @property
     def oob_prediction_(self) -> Array:
         return self._out_of_bag_outputs()[:, 0]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
-        return tags

@@ -1,31 +1,24 @@
 """A forest of neural decision trees."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.metrics import r2_score
 
-from ._base import TrainingSet
+from ._base import QuantileRegressor, TableClassifier
+from ._base._classifier import MAPPINGS
 from ._base._forest import FOREST_RULES, BaseForest
-from ._base._tasks import MAPPINGS, GrownClassifier, GrownRegressor
-from ._core._tree import Tree
-from ._fit._grown._calibration import GREATEST_POWER, Doubt, out_of_bag_votes, sharpen
-from ._fit._grown._growth import GrowthJob
-from ._fit._grown._sampling import Sampler, sort_samples
-from ._format._state import State, get, require
-from ._input import Columns
+from ._base._tree import CRITERIA
 from ._input._targets import ClassWeight
+from ._model import Model
+from ._model._links import GREATEST_POWER
 from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from ._utils._parameters import BOOLEAN, MAPPING, NONE, Rules, number, one_of
 from ._utils._typing import Array, Seed
-from ._view import ModelView
-
-_DRAWN_SHARE = 0.8
 
 
-class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
+class NeuralDecisionForestClassifier(TableClassifier, BaseForest):
     """A forest of decision trees whose splits are small neural networks.
 
     Only the parameters that are new or different are listed here. The others are those of
@@ -103,15 +96,13 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
     """
 
     _rules: ClassVar[Rules] = {
-        **GrownClassifier._rules,
         **FOREST_RULES,
         "bootstrap": [one_of("auto", "balanced"), BOOLEAN],
         "class_weight": [NONE, one_of("balanced", "balanced_subsample"), MAPPING, MAPPINGS],
         "probability_power": [one_of("auto"), number(1, GREATEST_POWER)],
     }
-    _fitted_attributes = (*BaseForest._fitted_attributes, "probability_power_", "_doubt")
     _kind = "forest"
-    _member = NeuralDecisionTreeClassifier
+    _tree_type = NeuralDecisionTreeClassifier
 
     def __init__(
         self,
@@ -180,80 +171,23 @@ class NeuralDecisionForestClassifier(GrownClassifier, BaseForest):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _make_sampler(self, training: TrainingSet) -> Sampler:
-        samples = sort_samples(training.targets, training.weights)
-        reweighs = self.class_weight == "balanced_subsample"
-        if self.bootstrap != "balanced":
-            is_needed = bool(self.oob_score) or self.max_samples is not None
-            bootstrap = is_needed if self.bootstrap == "auto" else bool(self.bootstrap)
-            return self._sampler_of(samples, bootstrap, 1.0, reweighs)
-        if self.n_outputs_ > 1:
-            raise ValueError('bootstrap="balanced" needs y to have one output.')
-        sizes = np.unique(training.targets, return_counts=True)[1]
-        n_drawn = self._count_drawn(len(samples), int(sizes.min() * len(sizes)))
-        return Sampler(samples, max(n_drawn, len(sizes)), True, reweighs, balances_draw=True)
+    def _parameters_for(self, model: Model) -> dict[str, Any]:
+        power = "auto" if self.probability_power == "auto" else model.link.calibration.power
+        return super()._parameters_for(model) | {"probability_power": power}
 
-    def _plan(self, training: TrainingSet, seed: int, n_threads: int) -> dict[str, Any]:
-        if self.n_outputs_ > 1 and self.probability_power not in ("auto", 1):
-            raise ValueError("A probability_power above 1 needs y to have one output.")
-        parameters, doubt = super()._plan(training, seed, n_threads), None
-        error = parameters.pop("unsmoothed_error", 0.0)
-        if self.probability_power == "auto":
-            doubt = Doubt.of(training.targets, list(map(len, self._each_classes)), error)
-        return parameters | {"doubt": doubt}
-
-    def _keep_plan(self, parameters: Mapping[str, Any]) -> None:
-        power, self._doubt = parameters["probability_power"], parameters["doubt"]
-        self.probability_power_ = 1.0 if power == "auto" else float(power)
-
-    def _keep_held_out_rows(
-        self,
-        training: TrainingSet,
-        job: GrowthJob,
-        sampler: Sampler,
-        seeds: list[int],
-        n_threads: int,
-    ) -> None:
-        if self.probability_power != "auto" or not sampler.has_judges or self.n_outputs_ > 1:
-            return
-        votes = out_of_bag_votes(self._trees(), job, sampler, seeds, n_threads)
-        self.probability_power_ = votes.choose_power(len(seeds))
-
-    def _set_trees(self, trees: list[Tree], chosen: Mapping[str, Any]) -> None:
-        """The power suited other trees, so it is dropped."""
-        super()._set_trees(trees, chosen)
-        self.probability_power_, self._doubt = 1.0, None
-        if self.probability_power != "auto":
-            self.probability_power = 1.0
-
-    def _as_probabilities(self, table: Array) -> Any:
-        return super()._as_probabilities(sharpen(table, self.probability_power_))
-
-    def _view(self) -> ModelView[Columns]:
-        return replace(super()._view(), power=self.probability_power_)
-
-    def _export(self) -> State:
-        return super()._export() | {"probability_power": self.probability_power_}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self.__dict__.setdefault("_doubt", None)
-        power = self.probability_power_ = get(state, "probability_power", float)
-        greatest = GREATEST_POWER if self.n_outputs_ == 1 else 1
-        require(1 <= power <= greatest, "its probability_power is out of range")
-
-    def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any:
-        truth, predicted = self._as_labels(targets), self._as_labels(outputs)
-        if callable(self.oob_score):
-            return self.oob_score(truth, predicted)
+    def _default_score(self, truth: Array, predicted: Array) -> float:
         return float(np.mean((truth == predicted).reshape(len(truth), -1).all(axis=1)))
 
     @property
+    def probability_power_(self) -> float:
+        return self._fitted.link.calibration.power
+
+    @property
     def oob_decision_function_(self) -> Any:
-        return self._as_probabilities(self._out_of_bag_outputs())
+        return self._fitted.task.split(self._fitted.link(self._out_of_bag_scores()))
 
 
-class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
+class NeuralDecisionForestRegressor(QuantileRegressor, BaseForest):
     """A forest that predicts numbers and their quantiles, with small neural networks as splits.
 
     Only the parameters that are new or different are listed here. The others are those of
@@ -320,9 +254,9 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
     (1000, 2)
     """
 
-    _rules: ClassVar[Rules] = {**GrownRegressor._rules, **FOREST_RULES}
+    _rules: ClassVar[Rules] = {**FOREST_RULES, "criterion": CRITERIA}
     _kind = "forest_regressor"
-    _member = NeuralDecisionTreeRegressor
+    _tree_type = NeuralDecisionTreeRegressor
 
     def __init__(
         self,
@@ -389,16 +323,9 @@ class NeuralDecisionForestRegressor(GrownRegressor, BaseForest):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _make_sampler(self, training: TrainingSet) -> Sampler:
-        samples = sort_samples(training.targets, training.weights)
-        if self.bootstrap == "auto":
-            return self._sampler_of(samples, False, _DRAWN_SHARE)
-        return self._sampler_of(samples, bool(self.bootstrap), 1.0)
-
-    def _score_out_of_bag(self, targets: Array, outputs: Array) -> Any:
-        score = self.oob_score if callable(self.oob_score) else r2_score
-        return score(self._as_numbers(targets), self._as_numbers(outputs))
+    def _default_score(self, truth: Array, predicted: Array) -> float:
+        return r2_score(truth, predicted)
 
     @property
     def oob_prediction_(self) -> Array:
-        return self._as_numbers(self._out_of_bag_outputs())
+        return self._fitted.task.decode(self._out_of_bag_scores())

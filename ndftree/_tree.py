@@ -1,14 +1,16 @@
 """A single neural decision tree."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from ._base._tasks import GrownClassifier, GrownRegressor
-from ._base._tree import BaseTree
+from ._base import QuantileRegressor, TableClassifier
+from ._base._classifier import CLASS_WEIGHTS, MAPPINGS
+from ._base._tree import CRITERIA, TREE_RULES, BaseTree
 from ._input._targets import ClassWeight
+from ._utils._parameters import Rules
 from ._utils._typing import Seed
 
 
-class NeuralDecisionTreeClassifier(GrownClassifier, BaseTree):
+class NeuralDecisionTreeClassifier(TableClassifier, BaseTree):
     """A decision tree whose splits are small neural networks.
 
     Parameters
@@ -106,8 +108,8 @@ class NeuralDecisionTreeClassifier(GrownClassifier, BaseTree):
     [0, 1]
     """
 
+    _rules: ClassVar[Rules] = {**TREE_RULES, "class_weight": [*CLASS_WEIGHTS, MAPPINGS]}
     _kind = "tree"
-    _merges_copies = False
 
     def __init__(
         self,
@@ -165,7 +167,7 @@ class NeuralDecisionTreeClassifier(GrownClassifier, BaseTree):
         self.verbose = verbose
 
 
-class NeuralDecisionTreeRegressor(GrownRegressor, BaseTree):
+class NeuralDecisionTreeRegressor(QuantileRegressor, BaseTree):
     """A decision tree that predicts numbers, and whose splits are small neural networks.
 
     Only the parameters that are new or different are listed here. The others are those of
@@ -206,6 +208,7 @@ class NeuralDecisionTreeRegressor(GrownRegressor, BaseTree):
     [1.5, 9.0]
     """
 
+    _rules: ClassVar[Rules] = {**TREE_RULES, "criterion": CRITERIA}
     _kind = "tree_regressor"
 
     def __init__(

@@ -1,25 +1,18 @@
-"""A fitted model, read-only, for files, inspection, compression and export.
+"""A grown tree, read-only: its splits as networks, and its leaves as tables.
 
 Outside `_core`, only this module decodes the layout of a node's weights and of a leaf.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import entr
-from sklearn.utils.validation import check_is_fitted
 
 from ._core._layout import LEAF, MAX_LAYERS, NETWORK, THRESHOLD_MISSING_LEFT
 from ._core._tree import Tree
-from ._core.predict._exp import exp
 from ._utils._typing import Array
-
-Family = Literal["grown", "boosted", "soft", "segmenter"]
-Link = Literal["identity", "exp", "logistic", "softmax"]
-Inputs = TypeVar("Inputs")
 
 
 def starts(lengths: Any) -> Array:
@@ -252,107 +245,3 @@ class TreeView:
         parts = gains[owners] * (squares / np.maximum(np.bincount(owners, squares), 1e-300)[owners])
         order = np.argsort(splits.is_network[owners], kind="stable")  # it fixes the sums' rounding
         return np.bincount(splits.inputs[order], parts[order], self.tree.n_features).astype(float)
-
-
-def _softmax(scores: Array) -> Array:
-    powers = exp(scores - scores.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
-
-
-# From rows of scores to rows of predicted numbers, or of every class's probability.
-LINKS: dict[Link, Callable[[Array], Array]] = {
-    "identity": lambda scores: scores,
-    "exp": exp,
-    "logistic": lambda scores: 1 / (1 + exp(scores * [1, -1])),
-    "softmax": _softmax,
-}
-
-
-@dataclass(frozen=True)
-class Boosting:
-    """A boosted model's scores are `baseline` plus the sum of all its trees."""
-
-    baseline: Array
-    link: Link
-    # The trees lie bag after bag, each bag's in the order of its rounds.
-    bag_sizes: tuple[int, ...] = ()
-
-    def outputs(self, scores: Array) -> Array:
-        return LINKS[self.link](scores)
-
-
-@dataclass(frozen=True)
-class ModelView(Generic[Inputs]):
-    """What an estimator's `_view` method returns."""
-
-    estimator: Any
-    # The `Columns` of a table, or a segmenter's `Cascade`.
-    inputs: Inputs
-    # None for a regressor, and a list of arrays for a classifier of several outputs.
-    classes: Any
-    # Forests of grown trees. Each after the first also reads the outputs of the one before.
-    stages: Sequence[Sequence[Tree]] = ()
-    # A soft forest has its `SoftView` in place of stages.
-    soft: Any = None
-    # None if the trees are averaged.
-    boosting: Boosting | None = None
-    # A forest raises its trees' mean probabilities to this power, and rescales them to sum to 1.
-    power: float = 1.0
-    # Its `Doubt` is then added to those.
-    doubt: Any = None
-
-    @property
-    def has_images(self) -> bool:
-        return family_of(self.estimator) == "segmenter"
-
-    @property
-    def output_classes(self) -> list[Array]:
-        """Each output's classes. A regressor's list is empty."""
-        if self.classes is None:
-            return []
-        return self.classes if isinstance(self.classes, list) else [self.classes]
-
-    @property
-    def n_outputs(self) -> int:
-        return len(self.output_classes) or self.estimator.n_outputs_
-
-    @property
-    def width(self) -> int:
-        """The number of probabilities or values that the model gives a sample."""
-        return sum(map(len, self.output_classes)) or self.n_outputs
-
-    @cached_property
-    def trees(self) -> list[TreeView]:
-        return [TreeView(tree) for stage in self.stages for tree in stage]
-
-    @property
-    def output_trees(self) -> Sequence[Tree]:
-        """The trees whose mean is the model's output, or whose sum gives its scores."""
-        return self.stages[-1]
-
-    def column_importances(self) -> Array:
-        """Return each column's share of the impurity that a table's splits removed."""
-        gains = sum(tree.feature_gains() for tree in self.trees)
-        by_column = self.estimator._encoder.sum_by_column(gains)
-        return by_column / (by_column.sum() or 1)
-
-    def with_trees(self, trees: Sequence[Tree], encoder: Any = None) -> Any:
-        """Return a new model of tables like this one, but with other trees."""
-        return self.estimator._with_trees(list(trees), encoder)
-
-
-def family_of(model: Any) -> Family | None:
-    """Return the family of an estimator, fitted or not, or None if it is not ndftree's."""
-    return getattr(type(model), "_family", None)
-
-
-def view_of(
-    model: Any,
-    families: Collection[Family] = ("grown", "boosted", "soft", "segmenter"),
-    refusal: str = "An ndftree estimator is needed, not a {}.",
-) -> ModelView[Any]:
-    """Return a fitted model's view. If it is of none of the families, `refusal` names its type."""
-    if family_of(model) not in families:
-        raise TypeError(refusal.format(type(model).__name__))
-    check_is_fitted(model)
-    return model._view()

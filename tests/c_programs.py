@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
 
 import ndftree
-from ndftree._view import view_of
+from ndftree._base import model_of
+from ndftree._model import Calibration, Identity
 
 COMPILERS = sorted(
     {path for name in (os.environ.get("CC", "cc"), "clang") if (path := shutil.which(name))}
@@ -64,14 +65,13 @@ class Compiled:
 
 
 def assert_same(model, compiled, X, rows=None):
-    boosting = view_of(model).boosting
-    rtol = 1e-14 if boosting and boosting.link != "identity" else 0
+    rtol = 0 if isinstance(model_of(model).link, Identity | Calibration) else 1e-14
     if is_regressor(model):
         first, values = compiled.predict_numbers(X if rows is None else rows, model.n_outputs_)
         assert_allclose(values, model.predict(X).reshape(len(X), -1), rtol=rtol)
         assert_array_equal(first, values[:, 0])
         return
-    if (n_outputs := view_of(model).n_outputs) > 1:
+    if (n_outputs := model.n_outputs_) > 1:
         labels, probabilities = compiled.predict_outputs(X if rows is None else rows, n_outputs)
         assert_array_equal(labels, model.predict(X))
         assert_array_equal(probabilities, np.hstack(model.predict_proba(X)))

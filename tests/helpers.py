@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ from ndftree import (
     NeuralDecisionTreeRegressor,
     SoftDecisionForestClassifier,
 )
+from ndftree._base import model_of, read_rows, with_model
+from ndftree._compression._original import Original
 from ndftree._core import _kernels
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or forks")
@@ -125,9 +128,31 @@ def outputs_of(model, X):
 
 
 def trees_of(model):
-    if hasattr(model, "n_iter_per_bag_"):
-        return model._trees()
-    return [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
+    return member_of(model).trees
+
+
+def member_of(model):
+    (member,) = model_of(model).members
+    return member
+
+
+def encoder_of(model):
+    return model_of(model).encoder
+
+
+def features_of(model, X):
+    return encoder_of(model).encode(read_rows(model, X), 1)
+
+
+def with_trees(model, trees, encoder=None, **changes):
+    """Return an estimator like this one, with other trees and other fields in its member."""
+    member = replace(member_of(model).with_trees(trees), **changes)
+    return with_model(model, model_of(model).with_member(member, encoder))
+
+
+def original_of(model, X, y):
+    """Return what `compress` starts from."""
+    return Original.read(model, X, y, None, None, None, 1)
 
 
 def assert_same_trees(model, other):

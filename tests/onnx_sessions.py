@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
 
 import ndftree
-from ndftree._view import view_of
+from ndftree._base import model_of
+from ndftree._model import Calibration, Identity
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -43,10 +44,12 @@ def run(session, X):
 
 def assert_same(model, X, given=None, session=None):
     *labels, table = run(session or exported(model), X if given is None else given)
-    view, expected = view_of(model), outputs_of(model, X)
+    link, expected = model_of(model).link, outputs_of(model, X)
     expected = np.hstack(expected) if isinstance(expected, list) else expected.reshape(len(X), -1)
-    is_exact = view.power == 1 and (not view.boosting or view.boosting.link == "identity")
-    tolerance = {"atol": 1e-5} if view.soft else {"rtol": 0 if is_exact else 1e-12, "atol": 1e-300}
+    is_exact = isinstance(link, Identity | Calibration) and link.calibration.power == 1
+    tolerance = {"rtol": 0 if is_exact else 1e-12, "atol": 1e-300}
+    if isinstance(model, ndftree.SoftDecisionForestClassifier):
+        tolerance = {"atol": 1e-5}
     assert_allclose(table, expected, **tolerance)
     assert table.shape == expected.shape
     if not is_regressor(model):

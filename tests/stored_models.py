@@ -13,6 +13,7 @@ from files import succeed
 from helpers import (
     boosting,
     boosting_regressor,
+    encoder_of,
     forest,
     forest_regressor,
     soft,
@@ -24,7 +25,8 @@ from sklearn.base import is_regressor
 from sklearn.ensemble import RandomForestClassifier
 
 import ndftree
-from ndftree._format._migrations import format_version
+from ndftree._base import model_of
+from ndftree._format._migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BACKBONE = FIXTURES / "backbone"
@@ -112,7 +114,7 @@ def fit_with_pairs():
     shops = frame["shop"].astype(int)
     y = totals_of(numbers) + shops % 5 + 8 * ((shops + numbers[:, 4]) % 2)
     model = boosting_regressor(max_iter=3, max_depth=3).fit(frame, y + shops % 7)
-    assert model._encoder.pairs
+    assert encoder_of(model).pairs
     return model
 
 
@@ -123,7 +125,7 @@ def fit_with_grid():
     return model
 
 
-def fit_format_2():
+def fit_later_kinds():
     """The kinds of model that format 1 cannot hold."""
     numbers = draw_numbers(0)
     frame, y, labels = as_frame(numbers), totals_of(numbers), labels_of(numbers)
@@ -149,7 +151,7 @@ def fit_format_2():
     }
 
 
-def fit_format_3():
+def fit_with_backbone():
     """Its backbone is the fixtures' own, which the file names without this clone's path."""
     model = segmenter(backbone=BACKBONE, n_stages=2, max_depth=3).fit(*scenes(noise=120))
     state = model._export()
@@ -181,14 +183,14 @@ def results_of(name, model, X):
             name: np.hstack(shares) if isinstance(shares, list) else shares,
             f"{name}_labels": predicted.astype(str) if predicted.dtype == object else predicted,
         }
-    if getattr(model, "_quantiles", None) is None:
+    if model_of(model).quantiles is None:
         return {name: predicted}
     return {name: predicted, f"{name}_quantiles": model.predict_quantiles(X, [0, 0.05, 0.5, 0.95])}
 
 
 def store(folder):
     inputs = {"numbers": draw_numbers(1, 60), "image": scene((14, 17), 5, noise=90)[0]}
-    models, results = fit_all() | fit_format_2() | fit_format_3(), {}
+    models, results = fit_all() | fit_later_kinds() | fit_with_backbone(), {}
     for name, model in models.items():
         ndftree.save(model, folder / f"{name}.ndf")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
@@ -201,5 +203,5 @@ def store(folder):
 
 
 if __name__ == "__main__":
-    (FIXTURES / f"format_{format_version()}").mkdir()
-    store(FIXTURES / f"format_{format_version()}")
+    (FIXTURES / f"format_{FORMAT_VERSION}").mkdir()
+    store(FIXTURES / f"format_{FORMAT_VERSION}")

@@ -1,7 +1,22 @@
-"""What the estimators of tables share. Each joins a task to a kind of model."""
+"""scikit-learn's API around a `Model`.
+
+An estimator holds parameters, and once it is fitted a `Model`. Its class joins a task
+(`_classifier`, `_regressor`) to a kind of model (`_tree`, `_forest`, `_boosted`). Code in other
+folders goes between the estimator and its model through the functions of `_table`.
+"""
 
 from ._classifier import TableClassifier
-from ._regressor import TableRegressor
-from ._table import INPUT_ATTRIBUTES, TableEstimator, TrainingSet
+from ._regressor import QuantileRegressor, TableRegressor
+from ._table import TableEstimator, grows_trees, learner_of, model_of, read_rows, with_model
 
-__all__ = ["INPUT_ATTRIBUTES", "TableClassifier", "TableEstimator", "TableRegressor", "TrainingSet"]
+__all__ = [
+    "QuantileRegressor",
+    "TableClassifier",
+    "TableEstimator",
+    "TableRegressor",
+    "grows_trees",
+    "learner_of",
+    "model_of",
+    "read_rows",
+    "with_model",
+]

@@ -1,54 +1,66 @@
-"""The task of predicting numbers."""
+"""What every regressor of tables shares."""
 
 from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from .._format._state import State, get, require
 from .._input._frames import for_sklearn
-from .._input._numbers import read_numbers
 from .._input._targets import as_weights
+from .._model import Numbers
+from .._model._quantiles._curves import LEAST_ROWS, read_levels
 from .._utils._typing import Array, TableLike
-from ._table import TableEstimator
+from ._table import TableEstimator, read_rows
 
 
 class TableRegressor(RegressorMixin, TableEstimator):
-    """A row's target is a row of values, with one for each output."""
-
-    @property
-    def _width(self) -> int:
-        return self.n_outputs_
-
-    def _copy_outputs(self, origin: Any) -> None:
-        self.n_outputs_ = origin.n_outputs_
-
-    def _read_targets(
-        self, y: ArrayLike | None, weights: Array, continues: bool
-    ) -> tuple[Array, Array]:
-        values = read_numbers(y, len(weights))
-        if continues:
-            self._check_output_count(values.shape[1])
-        else:
-            self.n_outputs_ = values.shape[1]
-        return values, weights
-
-    def _as_numbers(self, values: Array) -> Array:
-        return values[:, 0] if self.n_outputs_ == 1 else values
-
-    def _export(self) -> State:
-        return super()._export() | {"n_outputs": self.n_outputs_}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self.n_outputs_ = get(state, "n_outputs", int)
-        require(0 < self.n_outputs_ < 2**31, "its number of outputs is out of range")
+    _task_type = Numbers
 
     def predict(self, X: TableLike) -> Array:
         """Return each row's expected target, or with several outputs a row of them."""
-        return self._as_numbers(self._predict_outputs(X))
+        model = self._get_model()
+        return model.task.decode(model.predict_outputs(read_rows(self, X), self._count_threads()))
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², the share of the variance of y that the predictions explain."""
         weights = None if sample_weight is None else as_weights(sample_weight)
         return super().score(X, for_sklearn(y, "y"), weights)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self._learner_type(vars(self), Numbers).has_counts
+        return tags
+
+
+class QuantileRegressor(TableRegressor):
+    """A regressor whose fit also summarises its errors."""
+
+    def predict_quantiles(self, X: TableLike, quantiles: ArrayLike) -> Array:
+        """Return quantiles of each row's target. A higher one is never below a lower one.
+
+        They come from the errors on training rows that the trees did not grow on, so about 90% of
+        new targets lie between the 0.05 and the 0.95 quantile.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        quantiles : float, or list of float
+            From 0 to 1, in any order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles)
+            With several outputs the shape is (n_samples, n_outputs, n_quantiles). A single float
+            gives no last axis.
+        """
+        levels, model = read_levels(quantiles), self._get_model()
+        table = read_rows(self, X)
+        if model.quantiles is None:
+            raise ValueError(
+                f"predict_quantiles needs a summary of at least {LEAST_ROWS} training rows that "
+                "these very trees left out, which only a call to fit makes. The model was fitted "
+                "on too few rows, was converted, refined or compressed, is one tree of a forest, "
+                "or gained trees from other data."
+            )
+        found = model.predict_quantiles(table, levels.ravel(), self._count_threads())
+        return model.task.decode(found if levels.ndim else found[..., 0])

@@ -1,84 +1,80 @@
 """A single grown tree, whatever it predicts."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
-from .._fit._grown._automatic import tree_defaults
-from .._fit._grown._sampling import Draws, Sampler, sort_samples
-from .._format._state import State, get, require
-from .._utils._parameters import draw_seeds
-from .._utils._progress import progress_bar
-from .._utils._typing import Array, Seed, TableLike
-from ._grown import GrownEstimator, paths_to
-from ._table import INPUT_ATTRIBUTES, TrainingSet
+from .._fit._grown._growth import GROWTH_RULES
+from .._fit._grown._tree import TreeLearner
+from .._format._state import State, require
+from .._model import MeanOfTrees, Model
+from .._utils._parameters import RUN_RULES, Rules, one_of
+from .._utils._typing import Array, TableLike
+from .._view import TreeView
+from ._table import TableEstimator, read_rows
+
+TREE_RULES: Rules = {**RUN_RULES, **GROWTH_RULES}
+CRITERIA = [one_of("squared_error", "poisson")]
 
 
-class BaseTree(GrownEstimator):
-    _fitted_attributes = (
-        *INPUT_ATTRIBUTES,
-        "tree_",
-        "max_features_",
-        "_draws",
-        "_quantiles",
-        "_doubt",
-    )
+class BaseTree(TableEstimator):
+    _learner_type = TreeLearner
 
-    random_state: Seed
-    verbose: int
-
-    # Set only in a forest, where the seed also drew the tree's rows.
-    _seed: int
-    _draws: Draws | None
-
-    def _fit(self, training: TrainingSet, n_threads: int) -> None:
-        parameters = self._parameters_with(
-            tree_defaults(training.source, training.targets), training
-        )
-        sampler = Sampler(sort_samples(training.targets, training.weights))
-        job, seeds = self._make_job(parameters, training, sampler), draw_seeds(self.random_state, 1)
-        with progress_bar("Growing a tree", 1, self.verbose) as report:
-            # No row judges it, and `apply` should send its rows to the leaves that count them.
-            trees = replace(job, out_of_fold=None).grow(seeds, n_threads, report)
-        self._set_trees(self._finish_trees(trees, training, n_threads), parameters)
-        self._keep_held_out_rows(training, job, sampler, seeds, n_threads)
-
-    def _trees(self) -> list[Tree]:
-        return [self.tree_]
-
-    def _set_trees(self, trees: list[Tree], chosen: Mapping[str, Any]) -> None:
-        (self.tree_,), self.max_features_ = trees, chosen["max_features"]
-        self.tree_._columns = self._columns()
-
-    def _chosen(self) -> dict[str, Any]:
-        return self.get_params() | {"max_features": self.max_features_}
+    def _set_model(self, model: Model) -> None:
+        trees = model.only(MeanOfTrees).trees
+        require(len(trees) == 1, "it has several trees")
+        trees[0]._columns = model.columns  # for the tree's `apply`
+        self._model = model
 
     def _export(self) -> State:
-        return super()._export() | {"max_features": int(self.max_features_)}
+        """A forest's tree leaves out the record of its rows, which is as long as the table."""
+        member = MeanOfTrees.of([self.tree_], {"max_features": int(self.max_features_)})
+        return replace(self._model, members=[member]).pack()
 
-    def _restore_trees(self, trees: list[Tree], state: State) -> None:
-        require(len(trees) == 1, "it has several trees")
-        self._set_trees(trees, {"max_features": get(state, "max_features", int)})
+    @property
+    def tree_(self) -> Tree:
+        return self._get_model().only(MeanOfTrees).trees[0]
+
+    @property
+    def max_features_(self) -> int:
+        return self._get_model().only(MeanOfTrees).growths[0].parameters["max_features"]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the impurity that the splits removed.
+
+        A network's gain is divided among its inputs by the squares of their standardised weights.
+        The shares sum to 1, or are all 0 if no split gained anything.
+        """
+        return self._get_model().column_importances()
 
     def apply(self, X: TableLike) -> Array:
         """Return the number of the leaf that each row reaches."""
-        return self._find_leaves(X)[:, 0]
+        return self._get_model().find_leaves(read_rows(self, X), self._count_threads())[:, 0]
 
     def decision_path(self, X: TableLike) -> sparse.csr_matrix:
         """Return a matrix of rows by nodes that marks the nodes which each row passes."""
-        leaves = self.apply(X)
-        return paths_to(self.tree_, leaves)
+        return paths_to(self.tree_, self.apply(X))
 
     def get_depth(self) -> int:
         """Return the number of splits on the longest path."""
-        check_is_fitted(self)
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
         """Return the number of leaves."""
-        check_is_fitted(self)
         return self.tree_.n_leaves
+
+
+def paths_to(tree: Tree, leaves: Array) -> sparse.csr_matrix:
+    """Return a matrix with a row for each leaf given, which marks the nodes on its path."""
+    parents = TreeView(tree).parents
+    starts = np.concatenate([[0], np.cumsum(tree.compute_node_depths()[leaves])])
+    nodes = np.empty(starts[-1], np.intp)
+    current, places = leaves, starts[1:] - 1
+    while len(current):
+        nodes[places] = current
+        below_root = current > 0
+        current, places = parents[current[below_root]], places[below_root] - 1
+    return sparse.csr_matrix((np.ones_like(nodes), nodes, starts), (len(leaves), tree.node_count))

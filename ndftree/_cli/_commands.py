@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+from sklearn.base import is_regressor
 
 from .. import _compression, inspection
 from .._format._files import load
+from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._paper import VARIANTS
 from .._interop._c import export_c
 from .._interop._onnx import export_onnx
 from .._utils._versions import __version__
-from .._view import family_of, view_of
 from ..io._tables._writing import write_table
 from . import _demo
 from . import _options as options
@@ -22,7 +23,7 @@ from ._fitting import Fit
 from ._images import _labelled as _images
 from ._images._batch import Batch
 from ._messages import about, say, show_scores
-from ._models import is_regressor, load_model, save_model
+from ._models import load_model, save_model
 from ._options import DATA, INPUT, OUTPUT, Data, refuse_options
 from ._overwriting import (
     C_SOURCE,
@@ -170,7 +171,7 @@ def predict(
     model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
     if not is_regressor(model):
         refuse_options("to a model that predicts classes: try --proba", quantiles=quantiles)
-    elif family_of(model) == "boosted":
+    elif not hasattr(model, "predict_quantiles"):
         refuse_options("to a model that predicts numbers", proba=proba)
         refuse_options(
             "to a boosted model: fit a forest, or one model for each quantile with --set "
@@ -181,7 +182,7 @@ def predict(
         refuse_options("to a model that predicts numbers: try --quantiles", proba=proba)
     if not explain:
         refuse_options("without --explain", background=background)
-    if view_of(model).has_images:
+    if isinstance(model, Segmenter):
         refuse_options("to images", id=identifiers, explain=explain)
         if output is None:
             raise click.UsageError("Images need -o to name a folder for their masks.")
@@ -224,7 +225,7 @@ def score(
     """Score a model on labelled data. --target and --ignore default to those of the fit."""
     model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
     with about(data.path):
-        if view_of(model).has_images:
+        if isinstance(model, Segmenter):
             scores = _images.score(model, _images.read_pairs(data, model), quiet)
         else:
             scores = score_rows(model, labelled_blocks(model, data), data.path)
@@ -233,7 +234,7 @@ def score(
 
 def _read_for(model: Any, data: Data, output: Path) -> Any:
     """Read labelled data for a fitted model. The output must be none of its images."""
-    if not view_of(model).has_images:
+    if not isinstance(model, Segmenter):
         return read_rows(model, data).with_labels_of(model, data.path)
     pairs = _images.read_pairs(data, model)
     protect_inputs([output], pairs.paths)
@@ -259,12 +260,12 @@ def inspect(
         data = data_path and Data.take(data_path, others)
         check_output(html, REPORT, force, [model_path, *(data.paths if data else [])])
         samples = data and _read_for(model, data, html)
-        names = _images.class_names(model) if view_of(model).has_images else None
+        names = _images.class_names(model) if isinstance(model, Segmenter) else None
         with about(data_path or model_path):
             given = (samples.X, samples.y) if samples else ()
             inspection.write_report(model, html, *given, class_names=names, title=model_path.name)
     description = inspection.describe(model)
-    if view_of(model).has_images:
+    if isinstance(model, Segmenter):
         description = replace(description, classes=tuple(_images.class_names(model).values()))
     click.echo(description)
 

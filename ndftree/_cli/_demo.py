@@ -9,11 +9,12 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
+from .._base import grows_trees, model_of
 from .._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._image import NeuralDecisionForestSegmenter
+from .._model import TreeMember
 from .._utils._atomic import open_atomically
-from .._view import family_of, view_of
 from ..inspection import plot_overlay
 from ..inspection._plots._style import own_figures
 
@@ -49,7 +50,11 @@ def classify_digits() -> None:
         fitted = time.perf_counter()
         accuracy = model.score(X_test, y_test)
         fit_ms, predict_ms = 1000 * (fitted - start), 1000 * (time.perf_counter() - fitted)
-        trees = view_of(model).output_trees if family_of(model) else [own.tree_ for own in model]
+        trees = (
+            model_of(model).only(TreeMember).trees
+            if grows_trees(model)
+            else [tree.tree_ for tree in model]
+        )
         nodes = [tree.node_count for tree in trees]
         print(
             f"{name:17}{accuracy:9.1%}{fit_ms:7.0f} ms{predict_ms:7.1f} ms"

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .._view import family_of
+from .._image import NeuralDecisionForestSegmenter as Segmenter
 from ..io._images._reading import SUFFIXES
 from ..io._volumes._opening import is_container
 from ._images import _labelled as _images
@@ -80,7 +80,7 @@ class Fit:
 
     def _check_estimator(self) -> None:
         name, has_images = self._name, self._has_images
-        if (family_of(new_model(name)) == "segmenter") != has_images:
+        if isinstance(new_model(name), Segmenter) != has_images:
             given = "images" if has_images else "a table"
             raise click.UsageError(f"The estimator {name} does not take {given}.")
         if self.task == REGRESSION:

@@ -11,14 +11,9 @@ from .._format._state import ESTIMATORS
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image._paper import VARIANTS
 from .._utils._parameters import check_parameters
-from .._view import view_of
 from ..inspection._text import in_bytes
 from ._messages import say
 from ._options import CHANGEABLE
-
-
-def is_regressor(model: Any) -> bool:
-    return view_of(model).classes is None
 
 
 def needs_counts(model: Any) -> bool:

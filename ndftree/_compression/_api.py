@@ -2,29 +2,42 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base import model_of
 from .._fit._grown._leaves import read_directions
 from .._format._files import to_bytes
+from .._image import NeuralDecisionForestSegmenter as Segmenter
+from .._image import cascade_of
+from .._model import MeanOfTrees, Member, Model, SoftForest, SumOfTrees, TreeMember
 from .._utils._parameters import RUN_RULES, check_parameters, draw_seeds, integer
 from .._utils._threads import count_threads
-from .._utils._typing import Seed
-from .._view import Family, ModelView, family_of, view_of
-from . import _boosted, _segmenters
+from .._utils._typing import Array, Seed
+from .._view import TreeView
+from . import _boosted, _grown, _narrowing, _segmenters
 from ._context import Context
-from ._grown import _search as _tables
-from ._narrowing import narrow
-from ._segmenters import read_images
-from ._validation import read_rows
+from ._original import Original
 
-Model = TypeVar("Model")
+Estimator = TypeVar("Estimator")
+
+_COMPRESSORS: dict[type[Member], Callable[[Original, int, Context], Any]] = {
+    MeanOfTrees: _grown.compress,
+    SumOfTrees: _boosted.compress,
+    SoftForest: _narrowing.compress,
+}
+_WHY_NOT_REFINED: dict[type[Member], str] = {
+    SumOfTrees: "Each of its trees already corrects those before it. For a better model, fit it "
+    "with more n_bags or a lower learning_rate. For a smaller one, use compress.",
+    SoftForest: "Its splits and leaves are trained together already.",
+}
 
 
 def refine(
-    model: Model,
+    model: Estimator,
     X: Any,
     y: Any,
     *,
@@ -34,7 +47,7 @@ def refine(
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> Model:
+) -> Estimator:
     """Return a model of the same shape, whose splits and leaves were trained together.
 
     The routing is softened for training and hardened again, so prediction is as fast as before.
@@ -56,16 +69,18 @@ def refine(
     n_jobs, random_state, verbose
         As for `NeuralDecisionTreeClassifier`.
     """
-    view = _checked_view(model, "refine", ["grown", "segmenter"])
     ctx = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
-    if view.has_images:
-        return _segmenters.refine(model, *read_images(model, X, y, X_val, y_val, ctx), ctx)
-    training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
-    return _tables.refine(view.estimator, training, held, ctx)
+    if isinstance(model, Segmenter):
+        images, held = _segmenters.read_images(model, X, y, X_val, y_val, ctx)
+        return _segmenters.refine(model, images, held, ctx)
+    if reason := _WHY_NOT_REFINED.get(type(_checked_member(model, "refine"))):
+        raise TypeError(f"refine does not take a {type(model).__name__}. {reason}")
+    original = Original.read(model, X, y, sample_weight, X_val, y_val, ctx.n_threads)
+    return _grown.refine(original, ctx)
 
 
 def compress(
-    model: Model,
+    model: Estimator,
     X: Any,
     y: Any,
     *,
@@ -76,7 +91,7 @@ def compress(
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> Model:
+) -> Estimator:
     """Return the most accurate model found whose saved file has at most `max_bytes`.
 
     The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
@@ -99,68 +114,64 @@ def compress(
     ValueError
         If no model is that small. The message gives the smallest size.
     """
-    view = _checked_view(model, "compress", ["grown", "boosted", "soft", "segmenter"])
     check_parameters({"max_bytes": max_bytes}, {"max_bytes": [integer(0)]})
     ctx = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
-    shrink: Any
-    training: Any
-    held: Any
-    if view.has_images:
-        training, held = read_images(model, X, y, X_val, y_val, ctx)
-        shrink, present = _segmenters.compress, np.flatnonzero(training.counted.totals)
-    else:
-        training, held = read_rows(view.estimator, X, y, sample_weight, X_val, y_val, ctx)
-        shrink, present = narrow if view.soft else _tables.compress, training.all_targets
-    if view.boosting:
-        shrink = _boosted.compress
+    if isinstance(model, Segmenter):
+        images, held = _segmenters.read_images(model, X, y, X_val, y_val, ctx)
+        if len(to_bytes(model)) <= max_bytes:
+            return copy.deepcopy(model)
+        result = _segmenters.compress(model, images, held, max_bytes, ctx)
+        _warn_of_losses(model, result, np.flatnonzero(images.counted.totals))
+        return result
+
+    member = _checked_member(model, "compress")
+    original = Original.read(model, X, y, sample_weight, X_val, y_val, ctx.n_threads)
     # A regressor may fit once its summaries for quantiles are gone.
-    whole = _tables.plain_copy(model) if view.classes is None and not view.boosting else model
+    whole = _grown.plain_copy(original) if original.model.quantiles else model
     if len(to_bytes(whole)) <= max_bytes:
         return copy.deepcopy(whole)
-    result = shrink(model, training, held, max_bytes, ctx)
-    if view.classes is not None and (absent := np.delete(view.classes, present).tolist()):
-        warnings.warn(
-            f"y lacks the classes {absent}, so the result may have lost them.", stacklevel=2
-        )
-    if _is_constant(view_of(result)) and not _is_constant(view):
-        output = "value" if view.classes is None else "class"
-        warnings.warn(f"The result predicts one {output} only. Raise max_bytes.", stacklevel=2)
+    result = _COMPRESSORS[type(member)](original, max_bytes, ctx)
+    _warn_of_losses(model, result, original.training.all_targets)
     return result
 
 
-def _is_constant(view: ModelView[Any]) -> bool:
-    if view.soft:
-        return not view.soft.forest.splits.any()
-    return all(tree.node_count == 1 for tree in view.output_trees)
-
-
-def _checked_view(model: Any, function: str, families: list[Family]) -> ModelView[Any]:
-    hint = "ndftree.from_sklearn converts scikit-learn's trees and forests."
-    if family_of(model) == "soft":
-        hint = "Its splits and leaves are trained together already."
-    if family_of(model) == "boosted":
-        hint = (
-            "Each of its trees already corrects those before it. For a better model, fit it with "
-            "more n_bags or a lower learning_rate. For a smaller one, use compress."
+def _warn_of_losses(model: Any, result: Any, labels: Array) -> None:
+    """`labels` has the positions of the classes that the given data hold."""
+    has_classes = hasattr(model, "classes_")
+    if has_classes and (absent := np.delete(model.classes_, labels).tolist()):
+        warnings.warn(
+            f"y lacks the classes {absent}, so the result may have lost them.", stacklevel=3
         )
-    view = view_of(model, families, f"{function} does not take a {{}}. {hint}")
-    if len(view.output_classes) > 1:
+    if _is_constant(result) and not _is_constant(model):
+        output = "class" if has_classes else "value"
+        warnings.warn(f"The result predicts one {output} only. Raise max_bytes.", stacklevel=3)
+
+
+def _is_constant(model: Any) -> bool:
+    if isinstance(model, Segmenter):
+        return all(tree.node_count == 1 for tree in cascade_of(model).stages[-1].trees)
+    return all(member.is_constant for member in model_of(model).members)
+
+
+def _checked_member(estimator: Any, function: str) -> Member:
+    hint = "ndftree.from_sklearn converts scikit-learn's trees and forests."
+    model = model_of(estimator, f"{function} does not take a {{}}. {hint}")
+    if len(model.task.classes) > 1:
         raise ValueError(
             f"{function} does not take a classifier of several outputs. Fit one for each output."
         )
-    if family_of(model) in ("grown", "boosted"):
-        _check_constraint(view)
-    return view
+    _check_constraint(model, estimator.get_params().get("monotonic_cst"))
+    (member,) = model.members
+    return member
 
 
-def _check_constraint(view: ModelView[Any]) -> None:
-    """Leaves can be put in order only if no network reads a constrained column."""
-    directions = read_directions(view.estimator.monotonic_cst, view.inputs)
-    if directions is not None and (
-        view.n_outputs > 1
-        or view.width > 2
-        or any(directions[tree.arrays["network_inputs"]].any() for tree in view.trees)
-    ):
+def _check_constraint(model: Model, monotonic_cst: Any) -> None:
+    """Refuse networks that read a constrained column, whose leaves cannot be put in order."""
+    directions = read_directions(monotonic_cst, model.columns)
+    if directions is None:
+        return
+    inputs = [TreeView(tree).arrays["network_inputs"] for tree in model.only(TreeMember).trees]
+    if model.task.n_outputs > 1 or model.task.width > 2 or directions[np.hstack(inputs)].any():
         raise ValueError("The model's trees grew without its monotonic_cst. Fit it again first.")
 
 
@@ -170,6 +181,6 @@ def _start(
     check_parameters({"n_jobs": n_jobs, "random_state": seed, "verbose": verbose}, RUN_RULES)
     if (X_val is None) != (y_val is None):
         raise ValueError("Give both X_val and y_val, or neither.")
-    if weights is not None and family_of(model) == "segmenter":
+    if weights is not None and isinstance(model, Segmenter):
         raise ValueError("A segmenter takes no sample_weight. Its class_balance weighs the pixels.")
     return Context(np.random.default_rng(draw_seeds(seed, 1)), count_threads(n_jobs), verbose)

@@ -7,15 +7,14 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from .._base import TrainingSet
-from .._base._grown import GrownEstimator
 from .._core._source import DenseSource, FeatureSource, RowSubset
+from .._fit import TrainingSet
 from .._fit._grown._leaves import read_directions
 from .._input import Encoder
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
-from .._view import view_of
 from ._context import Context
+from ._original import Original
 from ._trees._rounding import power_of_two
 from ._trees._splits import Moments, SplitAlgebra, feature_variances, measure_moments
 from ._values import ValueScale, value_scale
@@ -83,11 +82,12 @@ class Dataset:
         return (self.targets[rows, None] == np.arange(self.width)).astype(np.float32)
 
 
-def labelled_dataset(model: GrownEstimator, training: TrainingSet) -> Dataset:
-    view = view_of(model)
-    width, scale = view.width, value_scale(view, training)
+def labelled_dataset(original: Original) -> Dataset:
+    """Return a model's training rows, with their true targets."""
+    training, width, scale = original.training, original.model.task.width, value_scale(original)
     targets = scale.standardize(training.targets).astype(np.float32) if scale else training.targets
-    directions = read_directions(model.monotonic_cst, view.inputs) if scale or width > 1 else None
+    monotonic_cst = original.learner.parameters["monotonic_cst"] if scale or width > 1 else None
+    directions = read_directions(monotonic_cst, training.columns)
     source = training.cross_fitter.out_of_fold(np.arange(0), 0)
     fineness = 1.0 if scale else class_fineness(training, width)
     return Dataset(source, targets, training.weights, width, None, scale, directions, fineness)
@@ -104,21 +104,18 @@ def sharpened(probabilities: Array, power: int) -> Array:
     return raised / raised.sum(axis=1, keepdims=True)
 
 
-def distill(
-    teacher: GrownEstimator, training: TrainingSet, n_blends: int, power: int, ctx: Context
-) -> Dataset:
-    """A forest's probabilities are timid, so they are raised to a power."""
-    real, labelled = training.source, labelled_dataset(teacher, training)
+def distill(teacher: Original, n_blends: int, power: int, ctx: Context) -> Dataset:
+    """Have a forest label rows. Its probabilities are timid, so they are raised to a power."""
+    real, labelled = teacher.training.source, labelled_dataset(teacher)
     width, scale = labelled.width, labelled.scale
-    source, parents = blend(real, view_of(teacher).inputs.encoder, n_blends, width, ctx)
+    source, parents = blend(real, teacher.model.encoder, n_blends, width, ctx)
     if source is real:
         return labelled
     targets = np.empty((len(parents), width), np.float32)
     for rows in ctx.each("Labelling blended rows", _blocks(len(parents), real.n_features)):
-        outputs = np.empty((len(rows), width))
-        teacher._write_outputs(RowSubset(source, rows), outputs, ctx.n_threads)
+        outputs = teacher.model.scores_of(RowSubset(source, rows), ctx.n_threads)
         targets[rows] = scale.standardize(outputs) if scale else sharpened(outputs, power)
-    weights = training.weights[parents]
+    weights = labelled.weights[parents]
     return replace(labelled, source=source, targets=targets, weights=weights, real=real)
 
 

@@ -1,23 +1,22 @@
 """Compresses a soft forest: rounds it, or trains a narrower one and rounds that."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from .._base import TrainingSet
+from .._base import model_of, with_model
 from .._fit._soft._start import prepare
 from .._fit._soft._training import LEAST_SHARE
 from .._format._files import to_bytes
-from .._model._soft import SoftForest
-from .._soft import SoftDecisionForestClassifier as Soft
+from .._model import Model, SoftForest
 from .._utils._typing import Array
-from .._view import view_of
 from ._context import Context, check_budget
+from ._original import Original, class_errors
+from ._search import Trial, search
 from ._trees._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
-from ._validation import HeldRows, choose, held_rows
 
 _STEP_PER_DEVIATION = 0.15
 _PRECISIONS = (BITS_IN_HALF, 8, 6, 5, 4, BITS_IN_FIRST_BYTE)
@@ -49,16 +48,20 @@ def _round_shares(leaves: Array, n_bits: int) -> Array:
 
 
 def _rounded(
-    model: Soft, forest: SoftForest, shape: dict[str, Any], n_bits: int = BITS_IN_FIRST_BYTE
-) -> Soft:
+    original: Original, forest: SoftForest, shape: dict[str, Any], n_bits: int = BITS_IN_FIRST_BYTE
+) -> Any:
+    """Return an estimator with these weights rounded, and the parameters of their shape."""
     forest = replace(
         forest,
         means=round_to(forest.means, 2.0**-8, BITS_IN_HALF).astype(np.float32),
         layers=tuple(_round_weights(layer, n_bits) for layer in forest.layers),
         splits=_round_weights(forest.splits, n_bits),
         leaves=_round_shares(forest.leaves, n_bits),
+        n_samples=original.model.only(SoftForest).n_samples,
+        loss_curve=(),
+        validation_loss_curve=(),
     )
-    return model._with_forest(forest).set_params(**shape)
+    return with_model(original.estimator, original.model.with_member(forest)).set_params(**shape)
 
 
 def _shapes(forest: SoftForest) -> Iterator[dict[str, Any]]:
@@ -79,40 +82,42 @@ def _shapes(forest: SoftForest) -> Iterator[dict[str, Any]]:
         yield linear | {"depth": depth}
 
 
-def _training_rows(training: TrainingSet, ctx: Context) -> HeldRows:
-    """A small soft forest memorises little, but the categories' statistics hold the labels."""
-    source = training.cross_fitter.out_of_fold(np.arange(0), ctx.seeds(1)[0])
-    return replace(held_rows(training, np.arange(len(training.targets))), source=source)
-
-
-def narrow(
-    model: Soft, training: TrainingSet, held: HeldRows | None, max_bytes: int, ctx: Context
-) -> Soft:
-    """Compare the model's own shape with the widest that leaves room for more bits."""
-    totals = np.bincount(training.targets, training.weights, len(model.classes_))
+def compress(original: Original, max_bytes: int, ctx: Context) -> Any:
+    """Compare the model's shape with the widest that leaves room for more bits."""
+    training, forest = original.training, original.model.only(SoftForest)
+    totals = np.bincount(training.targets, training.weights, training.task.width)
     leaves = np.tile(totals / totals.sum(), (1, 2, 1))
     first, zeros = np.zeros(1, np.int32), np.zeros((1, 1, 2), np.float32)
     constant = SoftForest(first, zeros[0, 0, :1], (), first[None], zeros, leaves)
-    smallest = _rounded(model, constant, {"hidden_layer_sizes": (), "n_estimators": 1, "depth": 1})
+    least_shape = {"hidden_layer_sizes": (), "n_estimators": 1, "depth": 1}
+    smallest = _rounded(original, constant, least_shape)
     check_budget(max_bytes, len(to_bytes(smallest)))
 
-    def finest(forest: SoftForest, shape: dict[str, Any]) -> list[Soft]:
-        results = (_rounded(model, forest, shape, n_bits) for n_bits in _PRECISIONS)
-        return list(islice((own for own in results if len(to_bytes(own)) <= max_bytes), 1))
+    def finest(forest: SoftForest, shape: dict[str, Any]) -> list[Any]:
+        """Return a list of the least rounded estimator that fits, or an empty one."""
+        for n_bits in _PRECISIONS:
+            if len(to_bytes(result := _rounded(original, forest, shape, n_bits))) <= max_bytes:
+                return [result]
+        return []
 
-    original = view_of(model).soft.forest
-    candidates = finest(original, {})
-    for shape in _shapes(original):
-        parameters = model.get_params() | shape
-        parameters |= {"random_state": ctx.seeds(1)[0], "verbose": ctx.verbose}
-        untrained, _ = prepare(parameters | {"input_noise": 0}, training, len(totals), ctx.rng)
-        if len(to_bytes(_rounded(model, untrained, shape, _USUAL_BITS))) > max_bytes:
+    candidates = finest(forest, {})
+    for shape in _shapes(forest):
+        changes = shape | {"random_state": ctx.seeds(1)[0], "verbose": ctx.verbose}
+        learner = original.learner.with_parameters(**changes)
+        untrained, _ = prepare({**learner.parameters, "input_noise": 0}, training, ctx.rng)
+        if len(to_bytes(_rounded(original, untrained, shape, _USUAL_BITS))) > max_bytes:
             continue
-        trained = Soft(**parameters)._copy_inputs(model)
-        trained._fit(training, ctx.n_threads)
-        if narrower := finest(view_of(trained).soft.forest, shape):
+        if narrower := finest(learner.fit(training, ctx.n_threads).only(SoftForest), shape):
             candidates += narrower
             break
-    judged = held or _training_rows(training, ctx)
-    candidates = candidates or [smallest]
-    return candidates[choose([[judged.errors(own, ctx.n_threads)] for own in candidates])]
+
+    # A small soft forest memorises little, but the categories' statistics hold the labels.
+    rows = original.held or replace(
+        training, source=training.cross_fitter.out_of_fold(np.arange(0), ctx.seeds(1)[0])
+    )
+
+    def judge(candidate: Model) -> Array:
+        return class_errors(rows, candidate.scores_of(rows.source, ctx.n_threads))
+
+    (best,) = search([candidates or [smallest]], [Trial(model_of, judge)], ctx)
+    return copy.deepcopy(best)

@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.base import clone
 from .._core._tree import Tree
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
+from .._image import cascade_of
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
 from .._image._input._geometry import lay_masks
 from .._image._train._class_counts import count_classes
@@ -21,13 +23,13 @@ from .._image._train._samples import Folds, read_pixels
 from .._image._train._training import patch_sides
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
 from .._utils._typing import Array
-from .._view import view_of
 from ._context import Context, check_budget
 from ._distillation import Dataset
+from ._search import Trial, search
 from ._trees._joint import Schedule, count_steps, train_jointly
 from ._trees._shrinking import bare_root, shrink
 
-Candidate = TypeVar("Candidate")
+Candidate = TypeVar("Candidate", bound=Hashable)
 
 _JOINT = Schedule(rate=0.03, sharpness=(2.5, 6), variance_weight=1.5)
 _REFINEMENTS = (_JOINT, replace(_JOINT, rate=0, sharpness=(4, 4)), None)
@@ -64,7 +66,7 @@ def _pair(images: Any, masks: Any) -> ImageSet:
 
 def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:
     check_same_length(pairs.images, pairs.masks, "images and masks")
-    bank, classes = view_of(model).inputs.filter_bank, model.classes_
+    bank, classes = cascade_of(model).filter_bank, model.classes_
     sides = patch_sides(model.n_channels_in_, bank.spacing)
     masks = masks_on_grid(pairs.images, pairs.masks, bank.spacing)
     counted = count_classes(masks, model.ignore_label, model.max_classes, sides)
@@ -110,7 +112,7 @@ def _validation_fold(
         channels=model.channels_,
         use_position=False,
         lighting_jitter=model.lighting_jitter_,
-        n_stages=len(view_of(model).stages),
+        n_stages=len(cascade_of(model).stages),
         ignore_label=_UNLABELLED,
         max_classes=len(model.classes_),
         n_jobs=ctx.n_threads,
@@ -203,15 +205,20 @@ def _build_best(
         trial, held = SegmenterCompressor(*found[:2], ctx), found[2]
     if len(candidates) == 1 or held is None:
         return build(compressor, candidates[0])
-    held = held.select(spread(range(len(held.images)), _MOST_JUDGED_IMAGES))
-    results = [build(trial, candidate) for candidate in candidates]
-    copies = (own._with_stages(view_of(own).inputs.stages) for own in results)
-    scores = [own.set_params(n_jobs=ctx.n_threads).score(held.images, held.masks) for own in copies]
-    best = int(np.argmax(scores))
+    judged = held.select(spread(range(len(held.images)), _MOST_JUDGED_IMAGES))
+
+    def judge(candidate: Segmenter) -> Array:
+        other = candidate._with_stages(cascade_of(candidate).stages)
+        return -np.array(
+            [other.set_params(n_jobs=ctx.n_threads).score(judged.images, judged.masks)]
+        )
+
+    build_trial = cache(partial(build, trial))
+    (best,) = search([candidates], [Trial(build_trial, judge)], ctx)
     if trial is compressor:
-        return results[best]
-    del trial, results  # their pixels take as much memory as a fit's
-    return build(compressor, candidates[best])
+        return build_trial(best)
+    del trial, build_trial  # their pixels take as much memory as a fit's
+    return build(compressor, best)
 
 
 def refine(model: Any, training: TrainingImages, held: ImageSet | None, ctx: Context) -> Any:
@@ -225,5 +232,7 @@ def compress(
 ) -> Any:
     compressor = SegmenterCompressor(model, training, ctx)
     check_budget(max_bytes, len(to_bytes(compressor.smallest())))
-    depths = sorted({1, len(view_of(model).stages)})
-    return _build_best(compressor, held, depths, lambda own, n: own.compress(n, max_bytes))
+    depths = sorted({1, len(cascade_of(model).stages)})
+    return _build_best(
+        compressor, held, depths, partial(SegmenterCompressor.compress, max_bytes=max_bytes)
+    )

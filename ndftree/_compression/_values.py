@@ -1,15 +1,15 @@
 """A regressor's targets and leaves in standard units, so that no step depends on the scale of y."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import xlog1py
 
-from .._base import TrainingSet
 from .._input._numbers import deviations, usual_range, winsorize
+from .._model import MeanOfTrees
 from .._utils._typing import Array
-from .._view import ModelView
+from .._view import TreeView
+from ._original import Original
 
 # In standard units, no target is further than this from another, so float32 holds their gradients.
 _WIDEST_RANGE = 1e6
@@ -44,17 +44,18 @@ class ValueScale:
         return (means / self.units * (xlog1py(1 + excess, excess) - excess)).sum(axis=1)
 
 
-def value_scale(view: ModelView[Any], training: TrainingSet) -> ValueScale | None:
-    """Return None for a classifier, and for a boosted model, whose leaves are no predictions."""
-    if view.classes is not None or view.boosting:
+def value_scale(original: Original) -> ValueScale | None:
+    """Return the scale of a tree's or forest's targets, or None if those are classes."""
+    if original.model.task.classes:
         return None
-    values, weights = training.targets, training.weights
+    values, weights = original.training.targets, original.training.weights
     lows, highs = values.min(axis=0), values.max(axis=0)
     units = deviations(winsorize(values, usual_range(values)), weights)
     units = np.maximum(units, (highs - lows) / _WIDEST_RANGE)
-    are_counts = view.estimator.criterion == "poisson"
+    are_counts = original.learner.has_counts
     if are_counts:
-        leaves = np.vstack([tree.leaf_table() for tree in view.trees])
+        trees = original.model.only(MeanOfTrees).trees
+        leaves = np.vstack([TreeView(tree).leaf_table() for tree in trees])
         least = np.where(leaves > 0, leaves, np.inf).min(axis=0)
         least = np.minimum(least, _LEAST_SHARE_OF_MEAN_COUNT * values.mean(axis=0))
         lows = np.maximum(lows, np.maximum(least, 1e-300))

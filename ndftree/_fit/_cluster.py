@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from joblib.parallel import get_active_backend
 
 from .._core._tree import Tree
+from .._model import BoostedBag
 from .._utils._threads import count_threads
-from ._boosted._job import BagResult, BoostedBag, BoostingJob
+from ._boosted._job import BagResult, BoostingJob
 from ._grown._growth import GrowthJob
 
 Result = TypeVar("Result")

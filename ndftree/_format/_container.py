@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .._utils._typing import Array
-from ._migrations import State, check_version, format_version
+from ._migrations import FORMAT_VERSION, State, check_version
 from ._state import reading, require
 
 _MAGIC = b"\x89NDF\r\n\x1a\n"
@@ -45,7 +45,7 @@ def encode(state: State) -> bytes:
 
     text = json.dumps(state, default=store, separators=(",", ":")).encode()
     body = _deflate([text, *planes])
-    header = _HEADER.pack(_MAGIC, format_version(), len(body), len(text), sum(map(len, planes)))
+    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body), len(text), sum(map(len, planes)))
     return header + body + _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))
 
 

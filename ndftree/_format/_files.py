@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._utils._atomic import open_atomically
 from .._utils._typing import PathLike
 from ._container import decode, encode
-from ._migrations import migrate_model
+from ._migrations import migrate
 from ._state import ESTIMATORS, Stored, get, pack_parameters, reading, require, unpack_parameters
 
 
@@ -54,11 +54,10 @@ def load(path: PathLike) -> Any:
     with open(path, "rb") as file:
         state, version = decode(file, source)
     with reading(source):
-        state = migrate_model(state, version)
         kind = get(state, "estimator", str)
         require(kind in ESTIMATORS, f"its estimator {kind!r} needs a newer ndftree")
         model = ESTIMATORS[kind](**unpack_parameters(get(state, "parameters", dict)))
-        model._restore(get(state, "fitted", dict))
+        model._restore(migrate(kind, get(state, "fitted", dict), version))
         if "notes" in state:
             model._notes = get(state, "notes", dict)
     return model

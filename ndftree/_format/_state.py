@@ -16,8 +16,8 @@ from sklearn.base import clone
 from .._core._tree import Tree
 from .._utils._typing import Array
 from .._view import TreeView
+from ._migrations import FORMAT_VERSION, check_version, migrate
 from ._migrations import State as State
-from ._migrations import check_version, format_version, join_trees, migrate_model, split_trees
 
 # Each estimator class by its name in files. Importing ndftree fills it.
 ESTIMATORS: dict[str, Any] = {}
@@ -63,13 +63,29 @@ def get_texts(state: State, name: str) -> list[str]:
 
 
 def pack_trees(trees: Sequence[Tree]) -> State:
-    return join_trees([TreeView(own).arrays for own in trees], [own.smoothing for own in trees])
+    """Put the trees' arrays end to end, where they compress better."""
+    each = [TreeView(tree).arrays for tree in trees]
+    names = list(each[0])
+    return {
+        "smoothings": np.array([tree.smoothing for tree in trees]),
+        "lengths": np.array([[len(arrays[name]) for name in names] for arrays in each], np.int64),
+        **{name: np.concatenate([arrays[name] for arrays in each]) for name in names},
+    }
 
 
 def unpack_trees(state: State, n_features: int, width: int) -> list[Tree]:
-    each = split_trees(state)
-    pairs = zip(each, get_array(state, "smoothings", np.float64, len(each)), strict=True)
-    return [Tree(n_features, width, arrays, smoothing) for arrays, smoothing in pairs]
+    """The columns of "lengths" follow the order of the arrays, whichever those are."""
+    names = [name for name in state if name not in ("smoothings", "lengths")]
+    lengths = get_array(state, "lengths", np.int64, None, len(names))
+    is_valid = 0 <= lengths.min() <= lengths.max() < 2**40
+    is_whole = lengths.sum(axis=0).tolist() == [len(state[name]) for name in names]
+    require(is_valid and is_whole, "its trees' arrays have the wrong lengths")
+    ends = np.cumsum(lengths[:-1], axis=0)
+    parts = {name: np.split(state[name], ends[:, k]) for k, name in enumerate(names)}
+    return [
+        Tree(n_features, width, {name: parts[name][number] for name in names}, smoothing)
+        for number, smoothing in enumerate(get_array(state, "smoothings", np.float64, len(lengths)))
+    ]
 
 
 def pack_labels(labels: Array) -> State:
@@ -164,15 +180,13 @@ class Stored:
     def __getstate__(self) -> State:
         others = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}
         fitted = self._export() if self.__sklearn_is_fitted__() else None
-        return {"format_version": format_version(), "attributes": others, "fitted": fitted}
+        return {"format_version": FORMAT_VERSION, "attributes": others, "fitted": fitted}
 
     def __setstate__(self, state: State) -> None:
         check_version(state.get("format_version"), "The pickle")
         with reading("The pickle"):
-            own = {"estimator": self._kind, "parameters": state["attributes"]}
-            own = migrate_model(own | {"fitted": state["fitted"]}, state["format_version"])
             # The defaults stand in for parameters that are newer than the pickle.
             defaults = getattr(type(self).__init__, "__kwdefaults__", None) or {}
-            self.__dict__.update(defaults | own["parameters"])
-            if own["fitted"] is not None:
-                self._restore(own["fitted"])
+            self.__dict__.update(defaults | state["attributes"])
+            if state["fitted"] is not None:
+                self._restore(migrate(self._kind, state["fitted"], state["format_version"]))

@@ -1,5 +1,5 @@
 """Labelling the pixels of images."""
 
-from ._segmenter import NeuralDecisionForestSegmenter
+from ._segmenter import NeuralDecisionForestSegmenter, cascade_of
 
-__all__ = ["NeuralDecisionForestSegmenter"]
+__all__ = ["NeuralDecisionForestSegmenter", "cascade_of"]

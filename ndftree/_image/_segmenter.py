@@ -32,7 +32,6 @@ from .._utils._progress import progress_bar
 from .._utils._sequences import Computed, as_sequence, check_same_length, is_single
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Images, PathLike, Seed
-from .._view import ModelView
 from ..metrics import SegmentationScores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
 from ._features._probes import MAX_RADIUS
@@ -194,7 +193,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     """
 
     _rules = _RULES
-    _kind = _family = "segmenter"
+    _kind = "segmenter"
     _fitted_attributes = (
         *("_cascade", "classes_", "_class_factors"),
         *("radius_", "lighting_jitter_", "_automatic_step", "_least_lead"),
@@ -333,10 +332,6 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self.radius_, self.lighting_jitter_, self._automatic_step, self._least_lead = fitted[3:]
         self.__dict__.pop("_notes", None)
         return self
-
-    def _view(self) -> ModelView[Cascade]:
-        stages = [stage.trees for stage in self._cascade.stages]
-        return ModelView(self, self._cascade, self.classes_, stages)
 
     def _with_stages(self, stages: Sequence[Stage]) -> Self:
         """Return a new model like this one, but with other stages."""
@@ -530,3 +525,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_cascade")
+
+
+def cascade_of(segmenter: NeuralDecisionForestSegmenter) -> Cascade:
+    """Return a fitted segmenter's stages, and all that feeds them."""
+    check_is_fitted(segmenter)
+    return segmenter._cascade

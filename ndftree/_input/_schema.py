@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core._tree import Tree
 from .._core.predict._predict import apply
-from .._format._migrations import State, format_version, migrate_model
+from .._format._migrations import FORMAT_VERSION, State, migrate
 from .._format._state import get_texts, reading, require
 from .._utils._typing import Array, TableLike
 from ._encoder import Encoder
@@ -42,7 +42,7 @@ class Columns:
         return {"columns": names, "encoder": self.encoder.pack()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unpickle_columns, (self.pack(), format_version())
+        return unpickle_columns, (self.pack(), FORMAT_VERSION)
 
 
 def unpack_columns(state: State) -> Columns:
@@ -55,5 +55,4 @@ def unpack_columns(state: State) -> Columns:
 def unpickle_columns(state: State, version: int) -> Columns:
     """The pickle of a bare tree names this function, so its path must stay."""
     with reading("The pickle"):
-        own = {"estimator": "columns", "parameters": {}, "fitted": state}
-        return unpack_columns(migrate_model(own, version)["fitted"])
+        return unpack_columns(migrate("columns", state, version))

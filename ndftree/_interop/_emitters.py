@@ -1,18 +1,18 @@
-"""Chooses an exporter's code for each block of an encoder."""
+"""Chooses an exporter's code for each block, member and link of a model."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._input._blocks import Block
+from .._model import Link, Member
 
 Emitter = TypeVar("Emitter")
 
 
-def emitter_for(block: Block, emitters: Mapping[type[Block], Emitter], language: str) -> Emitter:
-    """Return the emitter of the block's very class, since a subclass may give other features."""
-    if type(block) not in emitters:
+def emitter_for(part: Block | Member | Link, emitters: Mapping[Any, Emitter], name: str) -> Emitter:
+    """Return the emitter of the part's very class, since a subclass may compute something else."""
+    if type(part) not in emitters:
         raise TypeError(
-            f"The model cannot be exported to {language}, which has no code for its "
-            f"{block.type_name!r} features."
+            f"The model cannot be exported to {name}, which has no code for its {part.type_name!r}."
         )
-    return emitters[type(block)]
+    return emitters[type(part)]

@@ -14,11 +14,15 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import with_model
 from .._core._layout import GREATEST_VALUE, LEAF, THRESHOLD
 from .._core._tree import Tree
+from .._fit._grown._forest import tree_parameters
 from .._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from .._format._leaves import assemble_tree, leaf_arrays, value_leaf_arrays
-from .._input import Columns, Encoder
+from .._input import Encoder
+from .._model import Classes, MeanOfTrees, Model, Numbers, Task
+from .._model._links import plain_link
 from .._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from .._utils._typing import Array
 
@@ -57,22 +61,20 @@ def from_sklearn(model: Any) -> Any:
     if any(np.any(getattr(tree, "is_categorical_", None)) for tree in theirs):
         raise ValueError("The model splits on sets of categories, which ndftree cannot hold.")
 
-    ours = next(own for kind, own in _COUNTERPARTS.items() if isinstance(model, kind))()
+    ours = next(_COUNTERPARTS[kind] for kind in CONVERTIBLE if isinstance(model, kind))()
     known = ours.get_params()
     shared = {name: value for name, value in model.get_params().items() if name in known}
     if shared.get("criterion") != "poisson":
         shared.pop("criterion", None)
     ours.set_params(**shared | {"topology": "threshold", "leaf_smoothing": 0.0})
-    names = getattr(model, "feature_names_in_", None)
-    ours._set_columns(Columns(Encoder.identity(model.n_features_in_), names))
-    ours.n_outputs_ = model.n_outputs_
+    task: Task = Numbers(model.n_outputs_)
     if is_classifier(model):
-        ours._set_classes(
-            copy.deepcopy([model.classes_] if model.n_outputs_ == 1 else model.classes_)
-        )
-    trees = [_convert(tree, ours._width) for tree in theirs]
-    ours._set_trees(trees, ours.get_params() | {"max_features": int(theirs[0].max_features_)})
-    return ours
+        task = Classes(copy.deepcopy([model.classes_] if model.n_outputs_ == 1 else model.classes_))
+    parameters = tree_parameters(ours.get_params()) | {"max_features": int(theirs[0].max_features_)}
+    member = MeanOfTrees.of([_convert(tree, task.width) for tree in theirs], parameters)
+    encoder = Encoder.identity(model.n_features_in_)
+    names = copy.copy(getattr(model, "feature_names_in_", None))
+    return with_model(ours, Model(encoder, [member], plain_link(task), task, names))
 
 
 def _depth_first(left: list[int], right: list[int]) -> Array:

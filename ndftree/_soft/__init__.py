@@ -1,4 +1,4 @@
-"""The differentiable forest of Kontschieder et al. (2015), without PyTorch."""
+"""The estimator of soft forests. Pickles name this path, and `_fit/_soft` does the training."""
 
 from ._classifier import SoftDecisionForestClassifier
 

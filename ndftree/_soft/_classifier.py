@@ -1,37 +1,27 @@
 """The soft forest behind scikit-learn's API."""
 
-import copy
-import math
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, ClassVar
 
-import numpy as np
-
-from .._base import INPUT_ATTRIBUTES, TableClassifier, TrainingSet
-from .._core._source import FeatureSource, RowSubset
-from .._fit._soft._start import prepare
-from .._fit._soft._training import LEAST_SHARE, SoftTrainer
-from .._format._state import State, get, get_array, require
-from .._input import Columns
-from .._input._targets import ClassWeight, hold_out
-from .._model._soft import MAX_DEPTH, SoftForest, SoftView
+from .._base import TableClassifier
+from .._base._classifier import CLASS_WEIGHTS
+from .._fit._soft._learner import SoftLearner
+from .._input._targets import ClassWeight
+from .._model import Model, SoftForest
+from .._model._soft import MAX_DEPTH
 from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
     NONE,
+    RUN_RULES,
     Allowed,
     Rules,
     check_parameters,
-    draw_seeds,
     integer,
     number,
     one_of,
 )
-from .._utils._progress import progress_bar
-from .._utils._threads import single_threaded_blas
 from .._utils._typing import Array, Seed
-from .._view import ModelView
-
-_CURVES = ("loss_curve_", "validation_loss_curve_")
 
 
 def _is_widths(value: Any) -> bool:
@@ -107,7 +97,8 @@ class SoftDecisionForestClassifier(TableClassifier):
     """
 
     _rules: ClassVar[Rules] = {
-        **TableClassifier._rules,
+        **RUN_RULES,
+        "class_weight": CLASS_WEIGHTS,
         "n_estimators": [integer(1)],
         "depth": [one_of("auto"), integer(1, MAX_DEPTH)],
         "max_features": [NONE, integer(1), FRACTION],
@@ -124,10 +115,8 @@ class SoftDecisionForestClassifier(TableClassifier):
         "tol": [number(0)],
     }
 
-    _kind = _family = "soft"
-    _fitted_attributes = (*INPUT_ATTRIBUTES, *_CURVES, "_forest", "_n_samples")
-    loss_curve_: list[float]
-    validation_loss_curve_: list[float]
+    _kind = "soft"
+    _learner_type = SoftLearner
 
     def __init__(
         self,
@@ -172,43 +161,20 @@ class SoftDecisionForestClassifier(TableClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, training: TrainingSet, n_threads: int) -> None:
-        seed = draw_seeds(self.random_state, 1)[0]
-        rng = np.random.default_rng([seed])
-        rows, held = np.arange(len(training.targets)), np.arange(0)
-        if self.early_stopping:
-            rows, held = hold_out(training.targets, self.validation_fraction, rng)
-            if not len(held):
-                raise ValueError(
-                    f"early_stopping has no row to hold out of {len(rows)}: each class keeps one. "
-                    "Raise validation_fraction, or turn it off."
-                )
-        source = training.cross_fitter.out_of_fold(held, seed)
-        with single_threaded_blas():
-            forest, descent = prepare(self.get_params(), training, len(self.classes_), rng)
-            trainer = SoftTrainer(
-                forest, source, training.targets, training.weights, descent, rng, n_threads
-            )
-            self._run_epochs(trainer, rows, held)
-        self._n_samples = len(rows)
+    def _get_model(self) -> Model:
+        """`routing` may change after the fit."""
+        model = super()._get_model()
+        check_parameters({"routing": self.routing}, self._rules)
+        forest = replace(model.only(SoftForest), is_hard=self.routing == "hard")
+        return replace(model, members=[forest])
 
-    def _run_epochs(self, trainer: SoftTrainer, rows: Array, held: Array) -> None:
-        self._forest, self.loss_curve_, self.validation_loss_curve_ = trainer.forest, [], []
-        best, n_idle = math.inf, 0
-        with progress_bar("Training", trainer.descent.n_epochs, self.verbose) as report:
-            for _ in range(trainer.descent.n_epochs):
-                trainer.descend(rows, report)
-                if not trainer.forest.is_bounded():
-                    raise ValueError("The weights grew without bound. Lower learning_rate.")
-                self.loss_curve_.append(trainer.update_leaves(rows))
-                if not len(held):
-                    continue
-                self.validation_loss_curve_.append(loss := _held_out_loss(trainer, held))
-                n_idle = 0 if loss < best - self.tol else n_idle + 1
-                if loss < best:
-                    best, self._forest = loss, copy.deepcopy(trainer.forest)
-                if n_idle >= self.n_iter_no_change:
-                    break
+    @property
+    def loss_curve_(self) -> list[float]:
+        return list(self._fitted.only(SoftForest).loss_curve)
+
+    @property
+    def validation_loss_curve_(self) -> list[float]:
+        return list(self._fitted.only(SoftForest).validation_loss_curve)
 
     @property
     def n_iter_(self) -> int:
@@ -216,49 +182,4 @@ class SoftDecisionForestClassifier(TableClassifier):
 
     @property
     def leaf_distributions_(self) -> Array:
-        return self._forest.leaves.copy()
-
-    def _write_outputs(self, source: FeatureSource, out: Array, n_threads: int) -> None:
-        check_parameters({"routing": self.routing}, self._rules)
-        self._forest.write_probabilities(source, out, self.routing == "hard", n_threads)
-
-    def _write_best(self, source: FeatureSource, out: Array, n_threads: int) -> None:
-        probabilities = np.empty((len(out), len(self.classes_)))
-        self._write_outputs(source, probabilities, n_threads)
-        out[:] = probabilities.argmax(axis=1)
-
-    def _view(self) -> ModelView[Columns]:
-        soft = SoftView(self._forest, self.routing == "hard", self._n_samples)
-        return ModelView(self, self._columns(), self.classes_, soft=soft)
-
-    def _with_forest(self, forest: SoftForest) -> Self:
-        """Return a new model like this one, but with other weights."""
-        other = self._blank()._copy_inputs(self)
-        other._forest, other._n_samples = forest, self._n_samples
-        other.loss_curve_, other.validation_loss_curve_ = [], []
-        return other
-
-    def _export(self) -> State:
-        return super()._export() | {
-            "forest": self._forest.pack(),
-            "n_samples": self._n_samples,
-            "loss_curve": np.array(self.loss_curve_, np.float64),
-            "validation_loss_curve": np.array(self.validation_loss_curve_, np.float64),
-        }
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        n_features = len(self._encoder.feature_columns)
-        self._forest = SoftForest.unpack(state["forest"], n_features, len(self.classes_))
-        self._n_samples = get(state, "n_samples", int)
-        require(0 < self._n_samples < 2**31, "its number of samples is out of range")
-        for name in _CURVES:
-            setattr(self, name, get_array(state, name.removesuffix("_"), np.float64, None).tolist())
-
-
-def _held_out_loss(trainer: SoftTrainer, held: Array) -> float:
-    out = np.empty((len(held), trainer.forest.leaves.shape[2]))
-    source = RowSubset(trainer.source, held)
-    trainer.forest.write_probabilities(source, out, False, trainer.n_threads)
-    own = np.maximum(out[np.arange(len(held)), trainer.labels[held]], LEAST_SHARE)
-    return float(np.average(-np.log(own), weights=trainer.weights[held]))
+        return self._fitted.only(SoftForest).leaves.copy()

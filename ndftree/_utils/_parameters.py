@@ -54,6 +54,10 @@ NONE = Allowed("None", lambda v: v is None)
 BOOLEAN = Allowed("True, False", lambda v: isinstance(v, bool | np.bool_))
 LABEL = Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))
 CALLABLE = Allowed("a function", callable)
+SPLITS = Allowed(
+    "a splitter or a list of splits",
+    lambda v: not isinstance(v, str) and (hasattr(v, "split") or hasattr(v, "__iter__")),
+)
 MAPPING = Allowed("a dict", lambda v: isinstance(v, Mapping))
 FRACTION = Allowed(
     "a float above 0.0 and at most 1.0",

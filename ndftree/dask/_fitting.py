@@ -1,26 +1,28 @@
 """Fits a forest or a boosted model to a partitioned table."""
 
 from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral
 from typing import Any, TypeVar
 
 from dask.base import is_dask_collection
 from distributed import futures_of
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 
-from .._base._boosted import BoostedEstimator
+from .._base import learner_of, with_model
+from .._base._boosted import BaseBoosting
 from .._base._forest import BaseForest
 from .._fit._cluster import active_client
-from .._utils._parameters import check_parameters, integer
+from .._utils._parameters import check_parameters, draw_seeds, integer
 from ._boosting import fit_bags
 from ._forest import fit_trees
 from ._sampling import Population, partitions
 
-Model = TypeVar("Model", bound=BaseForest | BoostedEstimator)
+Estimator = TypeVar("Estimator", bound=BaseForest | BaseBoosting)
 
 
 def fit(
-    forest: Model, X: Any, y: Any, *, sample_weight: Any = None, max_rows: int = 500_000
-) -> Model:
+    forest: Estimator, X: Any, y: Any, *, sample_weight: Any = None, max_rows: int = 500_000
+) -> Estimator:
     """Return a fitted clone of a forest or a boosted model, whose trees grew on Dask's workers.
 
     Every two trees of a forest, or each bag of a boosted model, get their own sample. It is drawn
@@ -44,16 +46,21 @@ def fit(
     max_rows : int, default=500_000
         The size of a sample, which must fit in a worker's memory a few times over.
     """
-    if not isinstance(forest, BaseForest | BoostedEstimator):
+    if not isinstance(forest, BaseForest | BaseBoosting):
         raise TypeError(
             "ndftree.dask.fit takes a NeuralDecisionForestClassifier, a "
             "NeuralDecisionBoostingClassifier or their regressors, not a "
             f"{type(forest).__name__}."
         )
-    given = forest.get_params(deep=False)
-    check_parameters(given | {"max_rows": max_rows}, {**forest._rules, "max_rows": [integer(2)]})
+    learner = learner_of(forest).with_parameters(verbose=0)
+    check_parameters({"max_rows": max_rows}, {"max_rows": [integer(2)]})
+    given = learner.parameters
+    if not isinstance(given["random_state"], Integral):  # every task must draw the same seeds
+        learner = learner.with_parameters(random_state=draw_seeds(given["random_state"], 1)[0])
     unsupported = [name for name in ("oob_score", "warm_start") if given.get(name)]
-    if unsupported := unsupported + ["cv"] * (given.get("cv") is not None):
+    if given.get("cv") is not None:
+        unsupported.append("cv")
+    if unsupported:
         raise ValueError(
             f"ndftree.dask.fit does not support {unsupported[0]}. If the data fits on one machine, "
             "fit within joblib's Dask backend."
@@ -61,13 +68,13 @@ def fit(
     has_numbers = is_regressor(forest)
     parts = partitions(X, y, sample_weight, has_numbers)
     with _on_client_of([X, y, sample_weight]):
-        rows = Population(parts, has_numbers, forest.categorical_features)
+        rows = Population(parts, has_numbers, given["categorical_features"])
         if len(rows.counted.strata) > max_rows and not has_numbers:
             raise ValueError(
                 f"max_rows is {max_rows}, but there are {len(rows.counted.strata):,} classes."
             )
         fit_model: Any = fit_trees if isinstance(forest, BaseForest) else fit_bags
-        return fit_model(forest, rows, max_rows)
+        return with_model(clone(forest), fit_model(learner, rows, max_rows))
 
 
 def _on_client_of(arguments: list[Any]) -> AbstractContextManager[Any]:

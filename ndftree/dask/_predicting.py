@@ -9,12 +9,14 @@ import pandas as pd
 from dask.dataframe.utils import make_meta  # type: ignore[attr-defined]
 from dask.delayed import delayed
 
+from .._base import model_of
+from .._image import NeuralDecisionForestSegmenter as Segmenter
+from .._image import cascade_of
 from .._image._input._levels import sampling_grids
 from .._image._input._pictures import Excerpt, Picture, coarse_grid, read_picture
 from .._image._predict._labelling import Request
 from .._utils._typing import Array
 from .._utils._windows import Sizes, Window, name_place
-from .._view import view_of
 from ._sampling import row_blocks
 
 _USUAL_CHUNK_SIDES = {2: 2048, 3: 256}
@@ -41,18 +43,21 @@ def predict(model: Any, X: Any) -> Any:
 
 def predict_proba(model: Any, X: Any) -> Any:
     """Like `predict`, with a last axis or a column for each class."""
-    classes = view_of(model).classes
-    if classes is None:
-        raise TypeError(f"predict_proba needs a classifier, not a {type(model).__name__}.")
-    if isinstance(classes, list):
-        raise ValueError(
-            f"ndftree.dask.predict_proba needs one output, but the model has {len(classes)}."
-        )
+    if not isinstance(model, Segmenter):
+        task = model_of(model).task
+        if not task.classes:
+            raise TypeError(f"predict_proba needs a classifier, not a {type(model).__name__}.")
+        if task.n_outputs > 1:
+            raise ValueError(
+                f"ndftree.dask.predict_proba needs one output, but the model has {task.n_outputs}."
+            )
     return _predict(model, X, with_probabilities=True)
 
 
 def _predict(model: Any, X: Any, with_probabilities: bool) -> Any:
-    has_images = view_of(model).has_images
+    has_images = isinstance(model, Segmenter)
+    if not has_images:
+        model_of(model)  # which refuses what is no fitted model
     # A copy, since the user may refit or change the model before the tasks run.
     model = copy.deepcopy(model).set_params(n_jobs=model.n_jobs or 1, verbose=0)
     sent = delayed(model, traverse=False)
@@ -86,13 +91,12 @@ def _predict_rows(X: Any, model: Any, with_probabilities: bool) -> Any:
 
 def _no_rows(model: Any) -> Array:
     """Return the shape and type of a prediction, since the model refuses an empty table."""
-    outputs = np.empty((0, model._width))
-    is_regressor = view_of(model).classes is None
-    return model._as_numbers(outputs) if is_regressor else model._as_labels(outputs)
+    task = model_of(model).task
+    return task.decode(np.empty((0, task.width)))
 
 
 def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) -> Any:
-    bank = view_of(model).inputs.filter_bank
+    bank = cascade_of(model).filter_bank
     ndim, side = bank.spacing.ndim, _USUAL_CHUNK_SIDES[bank.spacing.ndim]
     picture = read_picture([image], 0, ndim)
     if not isinstance(image, da.Array):
@@ -146,7 +150,7 @@ class _Sampled:
 
 
 def _own_range(model: Any, parts: dict[str, Array], shape: Sizes) -> Any:
-    bank = view_of(model).inputs.filter_bank
+    bank = cascade_of(model).filter_bank
     return bank.accept([_Sampled(parts, shape)], 0, model.check_scale).own_range
 
 
@@ -168,7 +172,7 @@ def _label_chunk(
     spans = [own[at : at + 2] for own, at in zip(edges, block_id, strict=False)]
     window, shape = Window(*zip(*spans, strict=True)), tuple(own[-1] for own in edges)
     chunk = Picture(pixels, f"The chunk at {name_place(window.start)}", len(edges))
-    intensities = view_of(model).inputs.filter_bank.intensities
+    intensities = cascade_of(model).filter_bank.intensities
     intensities.check_kind(chunk)
     if model.check_scale and intensities.has_scale and own_range is None:
         intensities.check_scale(chunk.sample(), chunk.name, is_whole=False)

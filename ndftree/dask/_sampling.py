@@ -11,7 +11,10 @@ import pandas as pd
 from dask.delayed import delayed
 from scipy import sparse
 
+from .._fit import Learner, TrainingSet
+from .._input import as_table
 from .._input._targets import as_weights
+from .._model import Model
 from .._utils._typing import Array
 from ._printed import restore_objects
 from ._strata import PartitionCounts, measure_units, read_strata
@@ -32,6 +35,15 @@ class Part(NamedTuple):
     X: Any
     y: Any
     weights: Any
+
+    def read(self, learner: Learner, model: Model | None = None) -> TrainingSet:
+        """Encode a sample with a model's encoder, or else with a new one."""
+        # Its numbers are always in columns, of which boosting would warn.
+        y = self.y[:, 0] if self.y.shape[1:] == (1,) else self.y
+        if model is None:
+            return learner.read(self.X, y, self.weights, N_THREADS)
+        table = model.encoder.conform(as_table(self.X))
+        return learner.read_for(model, table, y, self.weights, N_THREADS)
 
 
 # How many rows of each stratum to take from one partition, and the seed that chooses them.

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
-from .._view import family_of
+from .._format._state import Stored
+from .._image import NeuralDecisionForestSegmenter as Segmenter
 from ._description import describe
 from ._model import Models, by_name
 from ._scores import main_scores
@@ -81,14 +82,14 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     if baseline is not None and baseline not in named:
         raise ValueError(f"baseline must be one of {list(named)}, but it is {baseline!r}.")
     figures = {name: describe(model) for name, model in named.items()}
-    if len({(family_of(own) == "segmenter", is_regressor(own)) for own in named.values()}) > 1:
+    if len({(isinstance(own, Segmenter), is_regressor(own)) for own in named.values()}) > 1:
         raise ValueError(
             "Regressors, classifiers and segmenters cannot be compared on the same data."
         )
     rows: dict[str, dict[str, Any]] = {}
     for name, model in named.items():
         predictions, seconds = _timed_predictions(model, X)
-        n_bytes = figures[name].n_bytes if family_of(model) else len(pickle.dumps(model))
+        n_bytes = figures[name].n_bytes if isinstance(model, Stored) else len(pickle.dumps(model))
         rows[name] = {
             "name": name,
             **main_scores(model, y, predictions),

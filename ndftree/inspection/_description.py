@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from .._base import model_of
 from .._format._files import to_bytes
-from .._input import Columns
-from .._model._soft import SoftView
+from .._input import Encoder
+from .._model import SoftForest
 from .._utils._typing import Array
-from .._view import ModelView, Splits, TreeView, family_of, view_of
-from ._model import grown_view
-from ._outputs import outputs_of
+from .._view import Splits, TreeView
+from ._model import ImageView, ModelView, grown_view, lacks_grown_trees
 from ._text import html_table, in_bytes, printable, some_of, text_table
 
 _KINDS = ("threshold", "perceptron", "hidden layers")
@@ -128,10 +128,10 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def leaf_statistics(view: ModelView[Any]) -> tuple[float, float]:
+def leaf_statistics(view: ModelView) -> tuple[float, float]:
     """Return the leaves' mean entropy, variance or score, and their mean number of samples."""
     n_leaves = sum(tree.tree.n_leaves for tree in view.trees)
-    spread = float(sum(outputs_of(view, tree).leaf_spread() for tree in view.trees))
+    spread = float(sum(view.outputs(tree).leaf_spread() for tree in view.trees))
     return spread / n_leaves, sum(int(tree.n_samples[0]) for tree in view.trees) / n_leaves
 
 
@@ -152,37 +152,37 @@ def _count_zeros(tree: TreeView) -> tuple[int, int]:
     return int(np.sum(splits.weights[splits.in_network & ~splits.is_bias] == 0)), n_weights
 
 
-def _describe_inputs(view: ModelView[Any]) -> str:
-    model = view.estimator
-    if view.has_images:
-        spacing = view.inputs.spacing
-        source = f"the volume, spacing {spacing}" if spacing.ndim == 3 else "the image"
-        if head := view.inputs.head:
-            source += f", backbone {printable(head.embedding.backbone.name)}"
-        return (
-            f"{len(model.channels_)} channels from {model.n_channels_in_} in {source}, radius "
-            f"{model.radius_}, {len(view.stages)} stage(s), grid step {model.grid_step_}"
-        )
-    encoder = view.inputs.encoder
-    pairs = (
-        f", {_counted(len(encoder.pairs), 'pair')} of categorical columns" if encoder.pairs else ""
+def _describe_images(view: ImageView) -> str:
+    model, spacing = view.estimator, view.cascade.spacing
+    source = f"the volume, spacing {spacing}" if spacing.ndim == 3 else "the image"
+    if head := view.cascade.head:
+        source += f", backbone {printable(head.embedding.backbone.name)}"
+    return (
+        f"{len(model.channels_)} channels from {model.n_channels_in_} in {source}, radius "
+        f"{model.radius_}, {len(view.stages)} stage(s), grid step {model.grid_step_}"
     )
-    return f"{model.n_features_in_:,} columns, {len(encoder.categories):,} categorical{pairs}"
 
 
-def _describe_soft(view: ModelView[Columns], soft: SoftView) -> Description:
-    model, forest = view.estimator, soft.forest
+def _describe_columns(encoder: Encoder) -> str:
+    text = f"{len(encoder.kinds):,} columns, {len(encoder.categories):,} categorical"
+    if encoder.pairs:
+        text += f", {_counted(len(encoder.pairs), 'pair')} of categorical columns"
+    return text
+
+
+def _describe_soft(model: Any) -> Description:
+    forest = model_of(model).only(SoftForest)
     n_trees, n_splits, n_read = forest.splits[..., :-1].shape
     *layers, splits = (own[..., :-1] for own in (*forest.layers, forest.splits))
     in_layers = sum(layer.size for layer in layers)
     n_weights, own_kind = in_layers + splits.size, _KINDS[1 + bool(layers)]
     in_trees = splits.size + forest.leaves.size
-    if soft.is_hard:
+    if forest.is_hard:
         in_trees = n_trees * forest.depth * n_read
     return Description(
         title=type(model).__name__,
-        inputs=_describe_inputs(view),
-        classes=tuple(view.classes.tolist()),
+        inputs=_describe_columns(model_of(model).encoder),
+        classes=tuple(model.classes_.tolist()),
         n_outputs=1,
         n_trees=n_trees,
         n_nodes=n_trees * (2 * n_splits + 1),
@@ -198,15 +198,19 @@ def _describe_soft(view: ModelView[Columns], soft: SoftView) -> Description:
         multiply_adds=float(in_layers + in_trees),
         mean_leaf_entropy=float(entr(forest.leaves).sum(axis=2).mean() / np.log(2)),
         mean_leaf_variance=None,
-        mean_leaf_size=soft.n_samples / (n_splits + 1),
+        mean_leaf_size=forest.n_samples / (n_splits + 1),
     )
 
 
 def describe(model: Any) -> Description:
     """Return a model's nodes, depths, networks, bytes and cost, as text, HTML and attributes."""
-    view = view_of(model) if family_of(model) else grown_view(model)
-    if view.soft:
-        return _describe_soft(view, view.soft)
+    if lacks_grown_trees(model):
+        return _describe_soft(model)
+    view = grown_view(model)
+    if isinstance(view, ImageView):
+        inputs = _describe_images(view)
+    else:
+        inputs = _describe_columns(model_of(view.estimator).encoder)
     counts, decisions, multiply_adds = np.sum([_split_figures(tree) for tree in view.trees], axis=0)
     n_zeros, n_weights = np.sum([_count_zeros(tree) for tree in view.trees], axis=0).tolist()
     shapes = Counter(
@@ -215,13 +219,13 @@ def describe(model: Any) -> Description:
         for widths in tree.splits.widths[tree.splits.is_network].tolist()
     )
     spread, size = leaf_statistics(view)
-    classes = tuple(tuple(own.tolist()) for own in view.output_classes)
+    classes = tuple(tuple(own.tolist()) for own in view.task.classes)
     shares = decisions / (decisions.sum() or 1)
     return Description(
         title=type(model).__name__,
-        inputs=_describe_inputs(view),
+        inputs=inputs,
         classes=classes[0] if len(classes) == 1 else classes,
-        n_outputs=view.n_outputs,
+        n_outputs=view.task.n_outputs,
         n_trees=len(view.trees),
         n_nodes=sum(tree.tree.node_count for tree in view.trees),
         n_leaves=sum(tree.tree.n_leaves for tree in view.trees),
@@ -234,8 +238,8 @@ def describe(model: Any) -> Description:
         zero_weight_share=n_zeros / max(n_weights, 1),
         n_bytes=len(to_bytes(view.estimator)),
         multiply_adds=float(multiply_adds.sum()),
-        mean_leaf_entropy=spread if classes and not view.boosting else None,
-        mean_leaf_variance=None if classes or view.boosting else spread,
+        mean_leaf_entropy=spread if classes and view.member.leaves_predict else None,
+        mean_leaf_variance=spread if view.member.leaves_predict and not classes else None,
         mean_leaf_size=size,
-        n_bags=len(view.boosting.bag_sizes) if view.boosting else None,
+        n_bags=view.member.n_bags,
     )

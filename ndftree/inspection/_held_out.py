@@ -15,21 +15,17 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from .._fit._boosted._bags import read_groups
+from .._fit._folds import read_groups
 from .._input._frames import for_sklearn, without_arrow
 from .._input._targets import read_weights
-from .._utils._parameters import RUN_RULES, Allowed, check_parameters, draw_seeds, integer, one_of
+from .._utils._parameters import RUN_RULES, SPLITS, check_parameters, draw_seeds, integer, one_of
 from .._utils._typing import Array, Seed, TableLike
 from ._explain._shuffling import Shuffles
 from ._model import TABLES_ONLY, has_tables, table_view, thawed
 
 Metadata = dict[str, Any]
 
-_SPLITS = Allowed(
-    "a splitter or its splits",
-    lambda v: not isinstance(v, str) and (hasattr(v, "split") or hasattr(v, "__iter__")),
-)
-_RULES = {"cv": [integer(2), one_of("prefit"), _SPLITS], "n_repeats": [integer(1)], **RUN_RULES}
+_RULES = {"cv": [integer(2), one_of("prefit"), SPLITS], "n_repeats": [integer(1)], **RUN_RULES}
 
 
 def _has(method: str) -> Any:
@@ -115,7 +111,7 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         )
         model = self.estimator if self._is_prefit else clone(self.estimator).fit(X, y, **for_fit)
         view = table_view(model)
-        table = view.estimator._read(X)
+        table = view.read(X)
         weights = read_weights(sample_weight, table.shape[0])
         shuffles = Shuffles(view, y, weights, self.n_repeats, seed)
         every = np.arange(table.shape[0])
@@ -126,7 +122,7 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
             for split in self._split(X, y, every, groups, for_split, fold_seed):
                 fitted = model if self._is_prefit else self._fit_fold(X, y, split, for_fit)
                 fold_view = table_view(fitted)
-                shuffles.add(fold_view, fold_view.inputs.encoder.conform(table), every[split[1]])
+                shuffles.add(fold_view, fold_view.encoder.conform(table), every[split[1]])
         self.importances_mean_, self.standard_errors_ = shuffles.summarise()
         # RFE and SelectFromModel would drop the sign of a negative one.
         self.feature_importances_ = (self.importances_mean_ - 2 * self.standard_errors_).clip(0)

@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from .._image._cascade import Cascade
 from .._utils._typing import Array
-from .._view import ModelView, TreeView
-from ._model import grown_view, inputs_of
+from .._view import TreeView
+from ._model import ImageView, ModelView, grown_view
 
 # What a split gains on pure noise, in nats: for choosing among cuts, and for each free parameter.
 _CHANCE_GAIN, _CHANCE_GAIN_PER_PARAMETER = 5.0, 0.5
 
 
-def _feature_gains(view: ModelView[Any]) -> list[Array]:
+def _feature_gains(view: ModelView) -> list[Array]:
     """Count only the gain beyond chance, since deep trees make many splits on noise."""
     trees = view.trees
-    if view.boosting:  # its leaves do not say how noisy their targets were
+    if not view.member.leaves_predict:  # so they do not say how noisy their targets were
         return [tree.feature_gains() for tree in trees]
-    if view.classes is None and view.n_outputs > 1:
+    if not view.task.classes and view.task.n_outputs > 1:
         trees = [tree.standardized() for tree in trees]
-    gains = [tree.feature_gains(_chance_gains(tree, len(view.output_classes))) for tree in trees]
+    gains = [tree.feature_gains(_chance_gains(tree, len(view.task.classes))) for tree in trees]
     if not any(own.any() for own in gains):
         return [tree.feature_gains() for tree in trees]
     return gains
@@ -58,17 +57,17 @@ def importances(model: Any) -> dict[str, float]:
     totals: Counter[str] = Counter()
     by_tree = iter(_feature_gains(view))
     for number, stage in enumerate(view.stages):
-        inputs, gains = inputs_of(view, number), np.sum([next(by_tree) for _ in stage], axis=0)
+        inputs, gains = view.inputs(number), np.sum([next(by_tree) for _ in stage], axis=0)
         for name, gain in zip(inputs.sources, inputs.sum_by_source(gains).tolist(), strict=True):
             totals[name] += gain
     total = totals.total() or 1
     return {name: gain / total for name, gain in totals.most_common()}
 
 
-def offset_importances(view: ModelView[Cascade]) -> Array:
+def offset_importances(view: ImageView) -> Array:
     """Return a map that is centred on the pixel, with each box's share spread over the box."""
-    stage_of_tree = [stage for stage in view.inputs.stages for _ in stage.trees]
-    ratios = np.array(view.inputs.spacing.ratios)
+    stage_of_tree = [stage for stage in view.cascade.stages for _ in stage.trees]
+    ratios = np.array(view.cascade.spacing.ratios)
     farthest = max((ratios * own.boxes.reach).max() for own in stage_of_tree)
     reach = np.ceil(farthest / ratios).astype(int)
     heat = np.zeros(2 * reach + 2)

@@ -13,7 +13,6 @@ from .._input import Columns, Kind
 from .._input._blocks import Block, CategoryBlock, LevelBlock
 from .._input._blocks._levels import scale_counts
 from .._utils._typing import Array
-from .._view import ModelView
 from ._text import printable, some_of
 
 # The start on each axis, and then the stop on each.
@@ -119,11 +118,10 @@ def _membership(block: CategoryBlock, position: int, threshold: float) -> str:
 
 
 class ImageInputs(Inputs):
-    def __init__(self, view: ModelView[Cascade], number: int) -> None:
-        cascade = view.inputs
+    def __init__(self, cascade: Cascade, classes: Array, number: int) -> None:
         self.cascade, self.number, self.stage = cascade, number, cascade.stages[number]
-        context = [f"P({label})" for label in view.classes.tolist()] if number else []
-        head = [f"backbone P({label})" for label in view.classes.tolist()] if cascade.head else []
+        context = [f"P({label})" for label in classes.tolist()] if number else []
+        head = [f"backbone P({label})" for label in classes.tolist()] if cascade.head else []
         self.sources = [*cascade.filter_bank.names, *head, *context]
         channels = (self.stage.boxes.channels[:, None] + np.arange(self.stage.group_size)).ravel()
         # The channels that fill up a group are constant, and no grown tree reads them.

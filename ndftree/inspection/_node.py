@@ -9,7 +9,7 @@ import numpy as np
 from .._utils._parameters import check_parameters, integer
 from .._utils._typing import Array
 from ._inputs import Box
-from ._model import AnnotatedTree, annotated_tree, grown_view
+from ._model import AnnotatedTree, grown_view
 from ._outputs import read_only
 from ._text import printable, some_of
 
@@ -102,7 +102,7 @@ def get_node(model: Any, node: int = 0, *, tree: int = 0) -> Node:
         The tree's position in ``estimators_``, or in a segmenter's ``trees_``. A boosted model's
         trees are numbered bag after bag, each bag's in the order of its rounds.
     """
-    own = annotated_tree(grown_view(model), tree)
+    own = AnnotatedTree(grown_view(model), tree)
     check_parameters({"node": node}, {"node": [integer(0, own.tree.node_count - 1)]})
     return node_of(own, node)
 

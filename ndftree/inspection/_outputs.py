@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._model import Task, TreeMember
 from .._utils._typing import Array
-from .._view import ModelView, TreeView
+from .._view import TreeView
 from ._text import printable, some_of
 
 _DIGITS, _MOST_DIGITS = 4, 15
@@ -20,6 +21,9 @@ class Outputs(ABC):
     # What `importances` shares out, and what `leaf_spread` measures.
     gain_name: str
     spread_name: str
+    # For the report's plots of those two.
+    gain_caption = "The splits' gain beyond chance."
+    spread_caption = "The best leaves are large and pure."
 
     def __init__(self, tree: TreeView) -> None:
         self.tree = tree
@@ -88,6 +92,8 @@ class ScoreOutputs(Outputs):
     """A boosted tree's leaves hold what they add to the scores, and nothing of their targets."""
 
     gain_name, spread_name = "variance in the trees' scores", "score, without its sign"
+    gain_caption = "How much the splits on each column move the scores."
+    spread_caption = "A leaf's score shrinks with the learning rate, and with more bags."
 
     def __init__(self, tree: TreeView, classes: Array | None) -> None:
         super().__init__(tree)
@@ -109,10 +115,10 @@ class ScoreOutputs(Outputs):
         return np.abs(self.tree.leaf_table()).sum() / self.tree.width
 
 
-def outputs_of(view: ModelView[Any], tree: TreeView) -> Outputs:
-    if view.boosting:
-        return ScoreOutputs(tree, view.classes)
-    return NumberOutputs(tree) if view.classes is None else ClassOutputs(tree, view.output_classes)
+def outputs_of(member: TreeMember, task: Task, tree: TreeView) -> Outputs:
+    if not member.leaves_predict:
+        return ScoreOutputs(tree, task.classes[0] if task.classes else None)
+    return ClassOutputs(tree, list(task.classes)) if task.classes else NumberOutputs(tree)
 
 
 def read_only(array: Array) -> Array:

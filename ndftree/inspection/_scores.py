@@ -7,11 +7,11 @@ from sklearn.base import is_regressor
 from sklearn.metrics import accuracy_score, confusion_matrix, r2_score, root_mean_squared_error
 from sklearn.utils.multiclass import unique_labels
 
+from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._input._numbers import read_numbers
 from .._input._targets import as_targets, split_outputs
 from .._utils._sequences import as_sequence
 from .._utils._typing import Array
-from .._view import family_of
 from ..metrics import segmentation_scores
 
 
@@ -42,10 +42,11 @@ def paired_labels(y: Any, predictions: Array) -> list[tuple[Any, Array]]:
 
 
 def main_scores(model: Any, y: Any, predictions: Any) -> dict[str, float]:
-    if family_of(model) == "segmenter":
+    if isinstance(model, Segmenter):
         masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
-        options = {"ignore_label": model.ignore_label, "spatial_ndim": len(model.spacing_)}
-        found = segmentation_scores(masks, predictions, **options)
+        found = segmentation_scores(
+            masks, predictions, ignore_label=model.ignore_label, spatial_ndim=len(model.spacing_)
+        )
         return {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
     if is_regressor(model):
         pair = paired_numbers(y, predictions)
@@ -56,7 +57,7 @@ def main_scores(model: Any, y: Any, predictions: Any) -> dict[str, float]:
 
 def count_confusions(model: Any, X: Any, y: Any) -> list[tuple[Array, Array]]:
     """Return each output's classes and confusion matrix."""
-    if family_of(model) == "segmenter":
+    if isinstance(model, Segmenter):
         scores = model._scores(X, y)
         return [(scores.classes, scores.confusion)]
     pairs, confusions = paired_labels(y, model.predict(X)), []

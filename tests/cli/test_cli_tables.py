@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from files import as_text, fail, people, run, succeed, without_spelling
-from helpers import diagonal, forest, needs_linux, run_script
+from helpers import diagonal, encoder_of, forest, needs_linux, run_script
 from numpy.testing import assert_array_equal
 from table_spellings import SPELLINGS
 
@@ -170,7 +170,7 @@ def test_any_estimator_and_parameter():
     model = ndftree.load("s.ndf")
     assert (model.hidden_layer_sizes, model.routing, model.early_stopping) == ((8, 4), "hard", True)
     assert list(model.feature_names_in_) == ["age", "town", "joined", "member"]
-    assert len(model._encoder.categories) == 2
+    assert len(encoder_of(model).categories) == 2
 
 
 def test_inspect_refine_compress_and_export():

@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import diagonal, forest, noisy_classes, soft, tree, trees_of
+from helpers import (
+    diagonal,
+    encoder_of,
+    forest,
+    noisy_classes,
+    original_of,
+    soft,
+    tree,
+    trees_of,
+    with_trees,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scenes, segmenter
 from scipy import sparse
@@ -17,7 +27,7 @@ from test_refine import dataset_of
 import ndftree
 from ndftree._compression import _distillation
 from ndftree._compression._context import Context
-from ndftree._compression._grown import _search as _tables
+from ndftree._compression._grown import _compressor
 from ndftree._compression._trees._pruning import Pruner
 from ndftree._compression._trees._rounding import round_leaves, round_splits
 from ndftree._compression._trees._splits import SplitAlgebra
@@ -28,9 +38,11 @@ from ndftree.inspection import describe, export_text, get_node, importances
 @pytest.fixture(autouse=True)
 def _little_effort(monkeypatch):
     for name in ("_TRIAL", "_FULL"):
-        settings = getattr(_tables, name)
+        settings = getattr(_compressor, name)
         schedules = [replace(own, n_steps=own.n_steps // 10) for own in settings.schedules]
-        monkeypatch.setattr(_tables, name, _tables.Distillation(settings.n_blends // 20, schedules))
+        monkeypatch.setattr(
+            _compressor, name, _compressor.Distillation(settings.n_blends // 20, schedules)
+        )
 
 
 MODELS = {
@@ -131,12 +143,12 @@ def test_blends_hold_only_values_that_occur(rng):
     numbers = draw_numbers(0)
     frame, y = as_frame(numbers), labels_of(numbers)
     model = forest(4).fit(frame, y)
-    training = model._read_training_set(frame, y, None, 1, True)
+    training = original_of(model, frame, y).training
     dataset = _distillation.distill(model, training, 2000, 2, Context(rng, 2, 0))
     blends, real = (np.nan_to_num(own.values, nan=99) for own in (dataset.source, training.source))
     assert len(np.unique(blends, axis=0)) > 4 * len(real)
     for column in range(7):
-        own = model._encoder.feature_columns == column
+        own = encoder_of(model).feature_columns == column
         assert set(map(tuple, blends[:, own])) == set(map(tuple, real[:, own]))
 
 
@@ -145,8 +157,8 @@ def test_rounding_changes_few_routes_and_saves_most_bytes(settings):
     X, y = noisy_classes(3000)
     model = forest(4, min_samples_split=100, **settings).fit(X, y)
     dataset, splits = dataset_of(model, X, y), map(SplitAlgebra, trees_of(model))
-    small = model._with_trees(
-        [round_leaves(round_splits(own, dataset.moments(own))) for own in splits]
+    small = with_trees(
+        model, [round_leaves(round_splits(own, dataset.moments(own))) for own in splits]
     )
     assert np.mean(small.apply(X) == model.apply(X)) > 0.85
     assert small.score(X, y) > model.score(X, y) - 0.02
@@ -169,7 +181,7 @@ def test_pruning_finds_the_cheapest_subtree(price):
         )
 
     pruned = pruner.prune(price)
-    brier = ((model._with_trees([pruned]).predict_proba(X) - np.eye(4)[y]) ** 2).sum(axis=1).mean()
+    brier = ((with_trees(model, [pruned]).predict_proba(X) - np.eye(4)[y]) ** 2).sum(axis=1).mean()
     assert brier + price * Pruner(pruned).sizes.sum() == pytest.approx(cheapest(0))
 
 

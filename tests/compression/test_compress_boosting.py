@@ -1,11 +1,12 @@
 """`compress` on boosted models."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import claims, noisy_numbers
+from helpers import claims, encoder_of, noisy_numbers, original_of, outputs_of, trees_of, with_trees
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, r2_score
@@ -13,25 +14,25 @@ from sklearn.model_selection import KFold
 
 import ndftree
 from ndftree import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
-from ndftree._compression._boosted import _search
+from ndftree._base import model_of, read_rows
+from ndftree._compression._boosted import _compressor
 from ndftree._compression._boosted._categories import CategoryPruner, encoder_bytes, without_unread
 from ndftree._compression._context import Context
-from ndftree._compression._validation import Fold, held_rows
+from ndftree._compression._original import Original
 from ndftree._format._files import to_bytes
-from ndftree._view import view_of
 
 SMALL = {"n_bags": 2, "max_iter": 15, "learning_rate": 0.3, "max_depth": 4, "random_state": 0}
 # Few, large trees are the quickest.
-NEW = _search.Student(leaves=3)
+NEW = _compressor.Student(leaves=3)
 each_way = pytest.mark.parametrize("candidate", [NEW, None], ids=["new", "kept"])
 
 
 @pytest.fixture(autouse=True)
 def _little_effort(monkeypatch):
-    monkeypatch.setattr(_search, "_TRIAL_BLENDS", 500)
-    monkeypatch.setattr(_search, "_FULL_BLENDS", 1500)
-    monkeypatch.setattr(_search, "_STAGES", (0.5, 1.05))
-    monkeypatch.setattr(_search, "_SAMPLED_TREES", 8)
+    monkeypatch.setattr(_compressor, "_TRIAL_BLENDS", 500)
+    monkeypatch.setattr(_compressor, "_FULL_BLENDS", 1500)
+    monkeypatch.setattr(_compressor, "_STAGES", (0.5, 1.05))
+    monkeypatch.setattr(_compressor, "_SAMPLED_TREES", 8)
 
 
 def regressor(**parameters):
@@ -52,8 +53,8 @@ def compress(model, X, y, max_bytes=2200, **options):
 def build(candidate, model, X, y, max_bytes=2200, **options):
     """Compress in one way, without the search."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_search, "_refitted_fold", lambda *arguments: None)
-        patch.setattr(_search, "_CANDIDATES", [candidate])
+        patch.setattr(Original, "stand_ins", lambda *arguments: [])
+        patch.setattr(_compressor, "_CANDIDATES", [candidate])
         return compress(model, X, y, max_bytes, **options)
 
 
@@ -69,12 +70,12 @@ def shops(n=3000, seed=0):
 @pytest.fixture(scope="module")
 def shop_model():
     model = regressor().fit(*shops())
-    assert model._encoder.pairs
+    assert encoder_of(model).pairs
     return model
 
 
 def test_the_result_is_an_ordinary_model_that_beats_the_first_rounds(tmp_path, monkeypatch):
-    monkeypatch.setattr(_search, "_STAGES", (1.05,))
+    monkeypatch.setattr(_compressor, "_STAGES", (1.05,))
     (X, y), test = noisy_numbers(), noisy_numbers(1000, 1)
     before = to_bytes(model := regressor().fit(X, y))
     small = compress(model, X, y, 1800)
@@ -111,11 +112,13 @@ def test_every_loss_and_the_loss_that_judges_it(candidate, kind, rng):
             return mean_pinball_loss(y, outputs, alpha=0.8 if kind == "quantile" else 0.5)
 
     small = build(candidate, model.fit(X[:400], y[:400]), X[:400], y[:400], 2400)
-    before, after = (loss(y[400:], own._predict_outputs(X[400:])) for own in (model, small))
+    before, after = (
+        loss(y[400:], outputs_of(each, X[400:]).reshape(1000, -1)) for each in (model, small)
+    )
     assert after < 1.25 * before
-    rows = model._read_training_set(X[400:], y[400:], None, 1, True)
-    fold, ctx = Fold(model, rows, held_rows(rows, np.arange(1000))), Context(rng, 1, 0)
-    judged = [_search._losses(own, fold, ctx).mean() for own in (model, small)]
+    original, ctx = original_of(model, X[400:], y[400:]), Context(rng, 1, 0)
+    stand_in = replace(original, held=original.training)
+    judged = [_compressor._losses(stand_in, ctx, model_of(each)).mean() for each in (model, small)]
     assert judged[1] / judged[0] == pytest.approx(after / before)
 
 
@@ -145,14 +148,14 @@ def test_monotonic_constraints_hold_exactly(candidate, make, rng):
 
 
 def test_rare_categories_go_first_at_any_thread_count(shop_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(_search, "_CANDIDATES", [NEW])
-    monkeypatch.setattr(_search, "_CATEGORY_SHARES", (0.5, 0.8))
+    monkeypatch.setattr(_compressor, "_CANDIDATES", [NEW])
+    monkeypatch.setattr(_compressor, "_CATEGORY_SHARES", (0.5, 0.8))
     (X, y), (X_new, y_new) = shops(), shops(1000, 1)
-    assert encoder_bytes(shop_model._encoder) > 4000
+    assert encoder_bytes(encoder_of(shop_model)) > 4000
     options = {"X_val": X_new[:300], "y_val": y_new[:300], "sample_weight": 1 + X.index % 2}
     small, other = (compress(shop_model, X, y, 2500, n_jobs=n, **options) for n in (1, 2))
     assert to_bytes(small) == to_bytes(other)
-    kept = small._encoder.categories[0].vocabulary.categories
+    kept = encoder_of(small).categories[0].vocabulary.categories
     assert "shop 0" in kept
     assert len(kept) < 200
     ndftree.save(small, path := tmp_path / "small.ndf")
@@ -160,15 +163,15 @@ def test_rare_categories_go_first_at_any_thread_count(shop_model, tmp_path, monk
 
 
 def test_categories_without_validation_rows(shop_model, monkeypatch):
-    monkeypatch.setattr(_search, "_CANDIDATES", [None])
+    monkeypatch.setattr(_compressor, "_CANDIDATES", [None])
     small, test = compress(shop_model, *shops(), 5000), shops(1000, 1)
     assert small.score(*test) > shop_model.score(*test) - 0.08
 
 
 def test_a_kept_category_or_pair_keeps_its_features(shop_model):
-    (X, _), view = shops(), view_of(shop_model)
-    table, full = shop_model._read(X), view.inputs.encoder
-    encoder = CategoryPruner(view, table, np.ones(len(X))).prune_to_fit(2000)
+    X, _ = shops()
+    table, full = read_rows(shop_model, X), encoder_of(shop_model)
+    encoder = CategoryPruner(model_of(shop_model), table, np.ones(len(X))).prune_to_fit(2000)
     assert 1500 < encoder_bytes(encoder) <= 2000
     before, after = (own.encode(table, 1).values for own in (full, encoder))
     for k in 0, -1:
@@ -180,13 +183,15 @@ def test_a_kept_category_or_pair_keeps_its_features(shop_model):
 
 
 def test_dropping_unread_categories_changes_no_prediction(shop_model):
-    X, view, sizes = shops(300)[0], view_of(shop_model), set()
+    X, sizes = shops(300)[0], set()
     stumps = regressor(max_depth=1, topology="threshold", n_bags=1).fit(*shops())
-    for tree in view_of(stumps).output_trees:
-        small = view.with_trees(*without_unread([tree], stumps._encoder))
-        assert_array_equal(small.predict(X), view.with_trees([tree], stumps._encoder).predict(X))
+    for tree in trees_of(stumps):
+        small = with_trees(shop_model, *without_unread([tree], encoder_of(stumps)))
+        assert_array_equal(
+            small.predict(X), with_trees(shop_model, [tree], encoder_of(stumps)).predict(X)
+        )
         sizes.add(
-            (len(small._encoder.pairs), bool(small._encoder.categories[0].vocabulary.unknown))
+            (len(encoder_of(small).pairs), bool(encoder_of(small).categories[0].vocabulary.unknown))
         )
     assert {(0, False), (1, True)} <= sizes
 

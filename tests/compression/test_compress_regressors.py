@@ -13,9 +13,11 @@ from helpers import (
     forest,
     forest_regressor,
     noisy_numbers,
+    original_of,
     tree,
     tree_regressor,
     trees_of,
+    with_trees,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestRegressor
@@ -23,9 +25,8 @@ from sklearn.metrics import mean_poisson_deviance, r2_score
 from stored_models import as_frame, draw_numbers
 
 import ndftree
-from ndftree._compression import _validation
 from ndftree._compression._distillation import labelled_dataset
-from ndftree._compression._grown import _search as _tables
+from ndftree._compression._grown import _compressor
 from ndftree._compression._trees._joint import SoftenedTree
 from ndftree._compression._trees._monotonic import in_order
 from ndftree._compression._trees._pruning import Pruner
@@ -38,14 +39,16 @@ from ndftree._format._files import to_bytes
 def _little_effort(monkeypatch, request):
     """Without `searching` or validation rows, only the first recipe is built, and only once."""
     if "searching" not in request.fixturenames:
-        folds = _tables.validation_folds
-        monkeypatch.setattr(_tables, "validation_folds", lambda *own: folds(*own) if own[2] else [])
-    brief = _tables.Distillation(2000, [replace(_tables._STUDENT, n_steps=12)])
-    monkeypatch.setattr(_tables, "_TRIAL", brief)
-    monkeypatch.setattr(_tables, "_FULL", brief)
-    monkeypatch.setattr(_tables, "_FEWEST_TREES_TO_TEACH", 4)
-    monkeypatch.setattr(_tables, "count_steps", lambda n: 40)
-    monkeypatch.setattr(_validation, "_MOST_FOLDS", 1)
+        folds = _compressor.validation_folds
+        monkeypatch.setattr(
+            _compressor, "validation_folds", lambda *own: folds(*own) if own[2] else []
+        )
+    brief = _compressor.Distillation(2000, [replace(_compressor._STUDENT, n_steps=12)])
+    monkeypatch.setattr(_compressor, "_TRIAL", brief)
+    monkeypatch.setattr(_compressor, "_FULL", brief)
+    monkeypatch.setattr(_compressor, "_FEWEST_TREES_TO_TEACH", 4)
+    monkeypatch.setattr(_compressor, "count_steps", lambda n: 40)
+    monkeypatch.setattr(_compressor, "_MOST_FOLDS", 1)
 
 
 @pytest.fixture
@@ -58,7 +61,7 @@ def refine(model, X, y, **options):
 
 
 def compress(model, X, y, max_bytes=2500, **options):
-    assert len(to_bytes(model._with_trees(trees_of(model)))) > max_bytes
+    assert len(to_bytes(with_trees(model, trees_of(model)))) > max_bytes
     options = {"random_state": 0, "n_jobs": 1, **options}
     small = ndftree.compress(model, X, y, max_bytes=max_bytes, **options)
     assert len(to_bytes(small)) <= max_bytes
@@ -68,7 +71,7 @@ def compress(model, X, y, max_bytes=2500, **options):
 def prune(model, X, y, **options):
     """Compress by keeping the model's own trees."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_tables, "_CANDIDATES", [None])
+        patch.setattr(_compressor, "_CANDIDATES", [None])
         return compress(model, X, y, **options)
 
 
@@ -77,7 +80,7 @@ def few_trees(make, **parameters):
 
 
 def dataset_of(model, X, y):
-    return labelled_dataset(model, model._read_training_set(X, y, None, 1, True))
+    return labelled_dataset(original_of(model, X, y))
 
 
 both_functions = pytest.mark.parametrize("improve", [refine, compress])
@@ -147,7 +150,7 @@ def test_no_row_is_read_back_from_its_categories(improve, rng):
     y = effects[codes].sum(axis=1) / 2 + 1.2 * rng.normal(size=len(X))
     model = forest_regressor(4).fit(X[:1000], y[:1000])
     least = len(
-        to_bytes(model._with_trees([bare_root(model[0].tree_.n_features, np.ones(1), True)]))
+        to_bytes(with_trees(model, [bare_root(model[0].tree_.n_features, np.ones(1), True)]))
     )
     options = {} if improve is refine else {"max_bytes": least + 1500}
     result = improve(model, X[:1000], y[:1000], **options)
@@ -204,7 +207,7 @@ def test_only_leaves_out_of_order_move():
     assert_array_equal(in_order(ordered, np.array([1, 0, 0, -1])).value, ordered.value)
     X = np.arange(4.0)[:, None]
     model = tree_regressor(topology="threshold").fit(X, [0, 5, 2, 9], [1, 2, 1, 1])
-    assert_allclose(model._with_trees([in_order(model.tree_, np.ones(1))]).predict(X), [0, 4, 4, 9])
+    assert_allclose(with_trees(model, [in_order(model.tree_, np.ones(1))]).predict(X), [0, 4, 4, 9])
 
 
 @both_functions
@@ -218,7 +221,7 @@ def test_a_converted_forest_keeps_its_constraint(improve):
 
 @both_functions
 def test_frames_weights_validation_rows_and_threads(improve, rng, monkeypatch):
-    monkeypatch.setattr(_tables, "_CANDIDATES", _tables._CANDIDATES[::3])
+    monkeypatch.setattr(_compressor, "_CANDIDATES", _compressor._CANDIDATES[::3])
     numbers = draw_numbers(0, 900)
     frame, truth, is_true = as_frame(numbers), np.nan_to_num(numbers[:, 0]), rng.random(900) < 0.5
     y, weights = np.where(is_true, truth, truth.min()), np.where(is_true, 100, 1)
@@ -260,9 +263,9 @@ def test_two_rows_and_a_constant(searching):
 def test_softening_and_rounding_change_little():
     X, y = noisy_numbers()
     model = tree_regressor().fit(X, y := y + 1e9)
-    same = model._with_trees([SoftenedTree(model.tree_, dataset_of(model, X, y)).harden()])
+    same = with_trees(model, [SoftenedTree(model.tree_, dataset_of(model, X, y)).harden()])
     assert_allclose(same.predict(X) - model.predict(X), 0, atol=1e-5)
-    small = model._with_trees([round_leaves(model.tree_)])
+    small = with_trees(model, [round_leaves(model.tree_)])
     assert_allclose(small.predict(X) - model.predict(X), 0, atol=np.ptp(y) / 128)
     assert len(to_bytes(small)) < len(to_bytes(same))
 
@@ -277,7 +280,7 @@ def test_pruning_knows_the_squared_error_that_it_adds(price):
     ends = np.setdiff1d(
         [0, *np.flatnonzero(is_split) + 1, *pruner.right[is_split]], is_split.nonzero()
     )
-    changes = model._with_trees([pruner.prune(price)]).predict(X) - model.predict(X)
+    changes = with_trees(model, [pruner.prune(price)]).predict(X) - model.predict(X)
     assert 0 < pruner.losses[ends].sum() == pytest.approx(np.mean((changes / y.std(axis=0)) ** 2))
 
 

@@ -9,12 +9,14 @@ import pytest
 from helpers import (
     assert_same_trees,
     diagonal,
+    features_of,
     forest,
     interrupted_soon,
     noisy_classes,
     soft,
     tree,
     trees_of,
+    with_trees,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scenes, segmenter
@@ -26,7 +28,7 @@ from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
 from ndftree._compression._distillation import Dataset
-from ndftree._compression._grown import _search as _tables
+from ndftree._compression._grown import _compressor
 from ndftree._compression._trees._joint import SoftenedTree
 from ndftree._compression._trees._splits import SplitAlgebra
 from ndftree._core._source import DenseSource
@@ -38,7 +40,7 @@ SHAPE = ("kinds", "threshold_inputs", "network_widths", "network_inputs")
 
 
 def dataset_of(model, X, y):
-    source = model._encoder.encode(model._read(X), 1)
+    source = features_of(model, X)
     return Dataset(source, y, np.ones(len(y)), len(model.classes_))
 
 
@@ -116,7 +118,7 @@ def test_softening_and_hardening_change_nothing():
     frame, y = as_frame(numbers), np.unique(labels_of(numbers), return_inverse=True)[1]
     model = forest(4, leaf_smoothing=3.0).fit(frame, y)
     dataset = dataset_of(model, frame, y)
-    same = model._with_trees([SoftenedTree(own, dataset).harden() for own in trees_of(model)])
+    same = with_trees(model, [SoftenedTree(own, dataset).harden() for own in trees_of(model)])
     assert_allclose(same.predict_proba(frame), model.predict_proba(frame), atol=5e-3)
 
 
@@ -243,14 +245,14 @@ def test_ctrl_c(monkeypatch):
     X, y = diagonal()
     model = forest(2).fit(X, y)
     before = model.predict_proba(X)
-    monkeypatch.setattr(_tables, "count_steps", lambda n: 10**9)
+    monkeypatch.setattr(_compressor, "count_steps", lambda n: 10**9)
     with interrupted_soon():
         ndftree.refine(model, X, y)
     assert_array_equal(model.predict_proba(X), before)
 
 
 def test_a_refined_tree_is_never_certain_until_it_is_fitted_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(_tables, "_REFINEMENTS", _tables._REFINEMENTS[:1])
+    monkeypatch.setattr(_compressor, "_REFINEMENTS", _compressor._REFINEMENTS[:1])
     X, y = noisy_classes(300)
     X[y == 0] += 9
     model = tree().fit(X, y)

@@ -16,6 +16,7 @@ import pytest
 from helpers import (
     assert_same_trees,
     boosting,
+    encoder_of,
     forest,
     needs_linux,
     noisy_classes,
@@ -32,7 +33,6 @@ from sklearn.model_selection import KFold, cross_val_score
 import ndftree
 from ndftree._fit._boosted._job import BoostingJob
 from ndftree._fit._grown._growth import GrowthJob
-from ndftree._view import view_of
 
 dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -466,7 +466,7 @@ def test_both_ways_to_boost_give_the_local_model(client, loss, target):
     (X, y), weights = shops(400), pd.Series(np.arange(400) % 5)
     y, oob = target(y), "oob_decision_function_" if loss == "log_loss" else "oob_prediction_"
     local = booster(loss).fit(X, y, weights)
-    assert view_of(local).inputs.encoder.categories[1].statistic
+    assert encoder_of(local).categories[1].statistic
     with joblib.parallel_config(backend="dask"):
         shared = booster(loss).fit(X, y, weights)
     lazy = [dd.from_pandas(own, 3) for own in (X, y, weights)]

@@ -12,6 +12,7 @@ from helpers import (
     noisy_numbers,
     outputs_of,
     trees_of,
+    with_trees,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -75,7 +76,7 @@ def uncorrected(model, y):
     if model.loss == "log_loss":
         return model
     start = model._objective(Labelled(None, 1.0 * y[:, None], np.ones(len(y)))).baseline
-    return model._with_trees(trees_of(model), baseline=start)
+    return with_trees(model, trees_of(model), baseline=start)
 
 
 @every_loss

@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from helpers import boosting, boosting_regressor, noisy_classes, noisy_numbers, trees_of
+from helpers import (
+    boosting,
+    boosting_regressor,
+    encoder_of,
+    member_of,
+    noisy_classes,
+    noisy_numbers,
+    trees_of,
+    with_trees,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_softmax, softmax, xlogy
 
@@ -90,7 +99,7 @@ def test_few_values_get_a_bin_each_and_a_common_one_takes_only_one(rng):
 
 def nodes_of(model, X):
     """Yield each tree's view, and for each of its nodes a mask of the rows that arrive."""
-    source = model._encoder.encode(as_table(X), 1)
+    source = encoder_of(model).encode(as_table(X), 1)
     features = source.read(np.arange(source.n_features), np.arange(len(X)))
     for view in map(TreeView, trees_of(model)):
         arrive = np.ones((view.tree.node_count, len(X)), bool)
@@ -187,7 +196,7 @@ def test_trees_of_counts(instruction_set, rng):
     assert weights @ model.predict(X) == pytest.approx(weights @ y)
 
     mean = np.average(y, weights=weights)
-    model = model._with_trees(trees_of(model), baseline=np.log([mean]))
+    model = with_trees(model, trees_of(model), baseline=np.log([mean]))
 
     def differentiate(scores):
         return (np.exp(scores) - y[:, None]) / mean, np.exp(scores) / mean
@@ -228,7 +237,7 @@ def test_rows_that_a_tree_did_not_draw_also_set_its_leaves(topology, rng):
     model, weights = boosting_regressor(**setting).fit(X, y, weights), weights / weights.mean()
     before = np.full(1500, np.average(y, weights=weights))
     assert np.average(model.predict(X), weights=weights) == pytest.approx(before[0])
-    correction = model._boosting.baseline - before[0]
+    correction = member_of(model).baseline - before[0]
     for own, staged in zip(trees_of(model), model.staged_predict(X), strict=True):
         after = staged - correction
         steps, leaves = np.unique((after - before).round(9), return_inverse=True)

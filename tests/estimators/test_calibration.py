@@ -5,7 +5,16 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from helpers import assert_same_trees, diagonal, forest, noisy_classes, separable
+from helpers import (
+    assert_same_trees,
+    diagonal,
+    features_of,
+    forest,
+    noisy_classes,
+    separable,
+    trees_of,
+    with_trees,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
@@ -95,8 +104,8 @@ def test_votes_are_means_over_trees_and_over_pairs_of_them():
     X, y = noisy_classes(60)
     model, rng = quick(4, leaf_smoothing=2.0).fit(X, y), np.random.default_rng(0)
     samples, is_held = sort_samples(y, rng.random(60)), rng.random((4, 60)) < 0.6
-    source = model._encoder.encode(model._read(X), 1)
-    votes = Votes.of(model._trees(), [source] * 4, samples, map(np.flatnonzero, is_held), 1)
+    source = features_of(model, X)
+    votes = Votes.of(trees_of(model), [source] * 4, samples, map(np.flatnonzero, is_held), 1)
     said, expected = np.array([own.predict_proba(X) for own in model]), []
     for (row, label, weight), judges in zip(
         samples[["row", "label", "weight"]], is_held.T, strict=True
@@ -165,7 +174,7 @@ def test_a_damaged_power_is_refused(power):
 def test_other_trees_lose_the_power():
     X, y = noisy_classes(100)
     model = quick(4, probability_power=3).fit(X, y)
-    other = model._view().with_trees(model._trees()[:2])
+    other = with_trees(model, trees_of(model)[:2])
     assert (model.probability_power, other.probability_power) == (3, 1)
     assert_allclose(other.predict_proba(X), np.mean([own.predict_proba(X) for own in model[:2]], 0))
 

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import reference
-from helpers import both_models, diagonal, noisy_classes, tree, trees_of
+from helpers import both_models, diagonal, encoder_of, noisy_classes, tree, trees_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -49,7 +49,7 @@ def test_routing_matches_a_plain_walk(instruction_set, topology, rng):
     X, y = noisy_classes(6000)
     X[rng.random(X.shape) < 0.05] = np.nan
     model = tree(topology=topology, weight_price=0.1).fit(X[:1000], y[:1000])
-    features = model._encoder.encode(as_table(X), 1).values
+    features = encoder_of(model).encode(as_table(X), 1).values
     assert set(model.tree_._arrays["kinds"]) == {0, 1, 2, 3}
     assert np.mean(model.apply(X) != reference.find_leaves(model.tree_, features)) < 1e-3
 

@@ -27,7 +27,7 @@ from stored_models import draw_numbers, fit_all, fit_format_2, input_for, result
 import ndftree
 from ndftree._format._container import decode, encode
 from ndftree._format._files import to_bytes
-from ndftree._format._migrations import format_version
+from ndftree._format._migrations import FORMAT_VERSION
 
 NAMES = ["tree", "forest", "soft", "compressed", "converted", "segmenter", "paper"]
 NAMES += ["tree_regressor", "poisson", "several_numbers", "several_labels", "balanced"]
@@ -170,7 +170,7 @@ def test_false_claims_allocate_nothing(path):
 
 
 def test_a_newer_format_says_to_upgrade(models, path):
-    assert refused(path, sealed(b"{}", version=format_version() + 1), "Upgrade ndftree")
+    assert refused(path, sealed(b"{}", version=FORMAT_VERSION + 1), "Upgrade ndftree")
     with pytest.raises(ValueError, match="Upgrade ndftree"):
         tree().__setstate__(models["tree"].__getstate__() | {"format_version": 99})
 

@@ -4,13 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import forest, trees_of
+from helpers import forest
 from numpy.testing import assert_allclose, assert_array_equal
 from stored_models import FIXTURES, NODE_ARRAYS, input_for, results_of
 
 import ndftree
-from ndftree._core import _layout
-from ndftree._format import _migrations
+from ndftree._format import _container, _migrations, _state
 
 RELEASED = FIXTURES / "format_1"
 
@@ -71,49 +70,25 @@ def test_what_prediction_does_not_need_is_kept_too(suffix):
 
 
 @both_forms
-def test_a_forest_of_format_1_has_its_power_turned_off(suffix):
+def test_a_forest_of_format_1_has_no_power_until_it_is_fitted_again(suffix):
     model = opened(RELEASED / f"forest{suffix}")
-    assert model.get_params()["probability_power"] == model.probability_power_ == 1
-
-
-@pytest.fixture
-def two_more_versions(monkeypatch):
-    """A future whose trees gain an array and then change it, and whose models change `l1`."""
-
-    def add_array(arrays):
-        return arrays | {"leaf_marks": np.ones(len(arrays["leaf_n_samples"]), np.uint8)}
-
-    def change_array(arrays):
-        return arrays | {"leaf_marks": 7 * arrays["leaf_marks"]}
-
-    def change_parameter(state):
-        return state | {"parameters": state["parameters"] | {"l1": 2 * state["parameters"]["l1"]}}
-
-    steps = [_migrations.Step(tree=add_array), _migrations.Step(change_parameter, change_array)]
-    monkeypatch.setattr(_migrations, "STEPS", _migrations.STEPS + steps)
-    monkeypatch.setitem(_layout.DTYPES, "leaf_marks", np.uint8)
+    assert (model.probability_power, model.probability_power_) == ("auto", 1)
 
 
 @both_forms
 @pytest.mark.parametrize("name", ["tree", "forest", "segmenter"])
-@pytest.mark.usefixtures("two_more_versions")
-def test_a_model_passes_each_later_step_once(name, suffix, tmp_path):
+def test_a_model_passes_each_later_step_once(name, suffix, monkeypatch, tmp_path):
+    passed, future = [], _migrations.FORMAT_VERSION + 1
+    monkeypatch.setitem(_migrations.STEPS, future - 1, lambda kind, fitted: passed.append(kind))
+    for module in (_migrations, _container, _state):
+        monkeypatch.setattr(module, "FORMAT_VERSION", future)
     model = opened(RELEASED / f"{name}{suffix}")
     ndftree.save(model, tmp_path / "again.ndf")
-    for own in (model, ndftree.load(tmp_path / "again.ndf"), pickle.loads(pickle.dumps(model))):
-        assert own.l1 == 1.0
-        for tree in own.trees_ if name == "segmenter" else trees_of(own):
-            assert_array_equal(tree._arrays["leaf_marks"], np.full(tree.n_leaves, 7))
+    for again in (ndftree.load(tmp_path / "again.ndf"), pickle.loads(pickle.dumps(model))):
         with np.load(RELEASED / "expected.npz") as expected:
             X = input_for(name, expected["numbers"], expected["image"])
-            assert_array_equal(own.predict_proba(X), expected[name])
-
-
-@pytest.mark.usefixtures("two_more_versions")
-def test_a_bare_tree_passes_each_later_step_once():
-    tree = opened(RELEASED / "bare_tree.pickle")
-    for own in (tree, pickle.loads(pickle.dumps(tree))):
-        assert_array_equal(own._arrays["leaf_marks"], np.full(tree.n_leaves, 7))
+            assert_array_equal(again.predict_proba(X), expected[name])
+    assert passed == [name]
 
 
 def test_a_bare_tree_of_a_newer_format_says_to_upgrade():

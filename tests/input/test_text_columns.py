@@ -8,16 +8,17 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import assert_same_trees, forest_regressor, tree_regressor
+from helpers import assert_same_trees, encoder_of, forest_regressor, tree_regressor
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndftree
 from ndftree import inspection
+from ndftree._base import model_of
 from ndftree._cli import main
-from ndftree._format._migrations import migrate_model
+from ndftree._format._migrations import migrate
 from ndftree._input import Kind
 from ndftree._input._schema import unpack_columns
-from ndftree._view import view_of
+from ndftree.inspection._model import TableView
 
 AMOUNTS = np.random.default_rng(0).uniform(10, 9000, 90).round(2)
 GAPPY = np.where(np.arange(90) == 7, np.nan, AMOUNTS)
@@ -43,7 +44,7 @@ def fitted(X, y=AMOUNTS, **parameters):
 
 
 def kinds_of(model):
-    return view_of(model).inputs.encoder.kinds.tolist()
+    return encoder_of(model).kinds.tolist()
 
 
 def assert_reads_as(X, real, y=AMOUNTS):
@@ -257,14 +258,13 @@ def test_a_column_in_which_only_some_times_have_a_zone_is_refused():
 
 def test_an_older_model_takes_times_with_or_without_a_zone():
     model = fitted(frame_of(OSLO), TRENDS)
-    packed = view_of(model).inputs.pack()
+    packed = model_of(model).columns.pack()
     numbers = packed["encoder"]["blocks"][0]
     old = {name: numbers[name] for name in ("kinds", "origins", "flagged", "scaler")}
     packed["encoder"] = old | {"categories": []}
-    state = migrate_model({"estimator": "columns", "parameters": {}, "fitted": packed}, 3)
-    columns = unpack_columns(state["fitted"])
+    columns = unpack_columns(migrate("columns", packed, 3))
     for times in OSLO, MOMENTS, [*OSLO[:50], *MOMENTS[50:]]:
-        leaves = columns.find_leaves(view_of(model).trees[0].tree, frame_of(times))
+        leaves = columns.find_leaves(TableView(model).trees[0].tree, frame_of(times))
         assert_array_equal(leaves, model.apply(frame_of(OSLO)))
 
 

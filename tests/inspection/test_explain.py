@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from boosted_models import boosted, boosted_regressor, with_pairs
 from helpers import (
+    encoder_of,
     forest,
     forest_regressor,
     noisy_classes,
@@ -126,7 +127,7 @@ def test_a_category_or_a_date_is_one_column(make):
 def test_a_pair_of_categories_is_recomputed_for_each_mixture(topology):
     X, y = with_pairs()
     model = boosted_regressor(categorical_features=["town", "shop"], topology=topology).fit(X, y)
-    assert model._encoder.pairs
+    assert encoder_of(model).pairs
     X.loc[0, "town"], X.loc[1, "shop"] = "unseen", np.nan
     check(model, X)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from helpers import diagonal, forest, noisy_classes, run_script, tree, trees_of
+from helpers import diagonal, features_of, forest, noisy_classes, run_script, tree, trees_of
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scenes, segmenter
 from sklearn.ensemble import RandomForestClassifier
@@ -69,7 +69,7 @@ def test_leaf_entropy_is_in_bits():
 def test_a_nodes_weights_reproduce_its_split():
     X, y = noisy_classes()
     model = tree(topology="mlpc", weight_price=None).fit(X, y)
-    features = model._encoder.encode(model._read(X), 1).values
+    features = features_of(model, X).values
     passes = model.decision_path(X).toarray().astype(bool)
     for node in (n for n in all_nodes(model) if n.kind == "network"):
         flat = np.concatenate(

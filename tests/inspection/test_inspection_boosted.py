@@ -6,15 +6,23 @@ import matplotlib
 import numpy as np
 import pytest
 from boosted_models import boosted, boosted_regressor, with_pairs
-from helpers import forest_regressor, noisy_numbers
+from helpers import (
+    encoder_of,
+    features_of,
+    forest_regressor,
+    member_of,
+    noisy_numbers,
+    trees_of,
+    with_trees,
+)
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 
 import ndftree
 from ndftree import inspection
+from ndftree._base import model_of
 from ndftree._input import Encoder
-from ndftree._view import view_of
 from ndftree.inspection import describe, export_text, get_node, importances
 from ndftree.inspection._inputs import TableInputs
 from ndftree.inspection._plots._summaries import draw_learning_curves
@@ -66,10 +74,9 @@ def follow(node, X):
 def test_the_nodes_values_add_up_to_the_prediction(model, target, classes):
     (X, y), (new, _) = noisy_numbers(), noisy_numbers(50, seed=1)
     model.set_params(topology="threshold", max_iter=3).fit(X, target(y))
-    boosting = view_of(model).boosting
-    scores = boosting.baseline + sum(follow(root, new) for root in roots(model))
+    scores = member_of(model).baseline + sum(follow(root, new) for root in roots(model))
     expected = model.predict_proba(new) if classes else model.predict(new)[:, None]
-    assert_allclose(boosting.outputs(scores), expected)
+    assert_allclose(model_of(model).link(scores), expected)
 
     nodes = nodes_below(get_node(model))
     assert_array_equal(nodes[0].classes, classes)
@@ -120,8 +127,8 @@ def test_importances_are_the_scores_variance_and_a_pair_shares_its_own(paired):
 
 def test_counts_and_statistics_are_named_also_after_loading(paired, tmp_path):
     ndftree.save(paired, tmp_path / "m.ndf")
-    inputs = TableInputs(view_of(ndftree.load(tmp_path / "m.ndf")).inputs)
-    encoded = paired._encoder.encode(paired._read(FRAME), 1).values
+    inputs = TableInputs(model_of(ndftree.load(tmp_path / "m.ndf")).columns)
+    encoded = features_of(paired, FRAME).values
     features = {inputs.name(j): (j, values) for j, values in enumerate(encoded.T)}
     assert list(features)[:4] == ["x", "count of town", "shop is 30", "noise"]
     for name, columns in ("town", ["town"]), ("(town, shop)", ["town", "shop"]):
@@ -140,8 +147,8 @@ def test_the_statistics_of_classes_together_give_each_share():
     labels = np.digitize(TARGET, np.quantile(TARGET, [0.2, 0.7]))
     model = boosted(max_iter=1).fit(FRAME, labels)
     inputs, encoded = (
-        TableInputs(view_of(model).inputs),
-        model._encoder.encode(model._read(FRAME), 1),
+        TableInputs(model_of(model).columns),
+        features_of(model, FRAME),
     )
     features = {inputs.name(j): values for j, values in enumerate(encoded.values.T)}
     statistics = np.column_stack([features[f"target statistic {k} of town"] for k in (1, 2)])
@@ -152,7 +159,7 @@ def test_the_statistics_of_classes_together_give_each_share():
 
 @pytest.mark.parametrize("n_counted", [-1, 0, 2**70])
 def test_damaged_counts_are_refused(paired, n_counted):
-    packed = paired._encoder.pack()
+    packed = encoder_of(paired).pack()
     packed["blocks"][1]["n_counted"] = n_counted
     with pytest.raises(ValueError, match="counts are invalid"):
         Encoder.unpack(packed)
@@ -174,7 +181,7 @@ def test_learning_curves(paired):
 def test_report(has_curves, tmp_path):
     frame = FRAME.rename(columns={"town": "<script>$"})
     model = boosted(max_depth=1, categorical_features=["shop"]).fit(frame, TARGET > 0)
-    model = model if has_curves else view_of(model).with_trees(view_of(model).output_trees)
+    model = model if has_curves else with_trees(model, trees_of(model))
     inspection.write_report(model, tmp_path / "r.html", frame, TARGET > 0)
     page = (tmp_path / "r.html").read_text("utf-8")
     assert f"{model.score(frame, TARGET > 0):.2%}" in page

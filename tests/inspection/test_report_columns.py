@@ -10,10 +10,11 @@ from helpers import forest, forest_regressor, noisy_numbers, outputs_of
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from ndftree._view import view_of
+from ndftree._base import read_rows
 from ndftree.inspection import explain
 from ndftree.inspection._explain._cells import cells_of
 from ndftree.inspection._explain._dependence import dependence_on
+from ndftree.inspection._model import TableView
 from ndftree.inspection._plots._columns import draw_contributions, draw_waterfall
 from ndftree.inspection._plots._style import own_figures
 from ndftree.inspection._report import _columns as _report_columns
@@ -44,7 +45,7 @@ def test_partial_dependence_is_the_mean_prediction_with_a_column_set(n_classes):
     model = forest(4).fit(X, y.argsort().argsort() * n_classes // len(y)) if n_classes else None
     model = model or boosted_regressor().fit(X, y)
     for j, name in enumerate(X):
-        grid, curves = dependence_on(view_of(model), cells_of(model._read(X)), j)
+        grid, curves = dependence_on(TableView(model), cells_of(read_rows(model, X)), j)
         values = pd.to_datetime(grid, utc=True) if name == "day" else grid
         means = [outputs_of(model, X.assign(**{name: value})).mean(axis=0) for value in values]
         assert len(grid) > 1
@@ -77,7 +78,7 @@ def test_the_summary_has_a_dot_for_each_row_with_high_values_brighter():
 
 
 def captions(model, X, y):
-    parts = _report_columns.column_sections(view_of(model), X, y, None)
+    parts = _report_columns.column_sections(TableView(model), X, y, None)
     return [own.split("<figcaption>")[1] for own in parts if "<figure>" in own]
 
 

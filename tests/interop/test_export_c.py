@@ -9,6 +9,7 @@ from boosted_models import boosted, boosted_regressor, with_pairs
 from c_programs import COMPILERS, STRICT, Compiled, assert_same
 from helpers import (
     diagonal,
+    encoder_of,
     forest,
     forest_regressor,
     noisy_classes,
@@ -16,6 +17,8 @@ from helpers import (
     soft,
     tree,
     tree_regressor,
+    trees_of,
+    with_trees,
 )
 from pictures import scene, segmenter
 from sklearn.base import clone, is_regressor
@@ -23,8 +26,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
-from ndftree._compression._boosted import _search
-from ndftree._view import view_of
+from ndftree._compression._boosted import _compressor
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -114,7 +116,7 @@ def test_boosting_with_many_levels_and_pairs(model, cuts, tmp_path):
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
     model = clone(model).set_params(categorical_features=["shop"])
     model.fit(frame, y if cuts is None else np.digitize(y, cuts))
-    assert view_of(model).inputs.encoder.pairs
+    assert encoder_of(model).pairs
     test.loc[::7, "town"], test.loc[::9, "shop"], test.loc[::10, "town"] = "Unseen", 0.5, None
     test.loc[::11, ["shop", "x"]] = np.nan
     compiled = Compiled(model, tmp_path, flags=["-O3", "-std=gnu11", "-march=native"])
@@ -124,12 +126,12 @@ def test_boosting_with_many_levels_and_pairs(model, cuts, tmp_path):
 
 @pytest.mark.parametrize("max_bytes", [1100, 1800])
 def test_a_compressed_boosted_model_that_forgot_categories(max_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(_search, "_refitted_fold", lambda *arguments: None)
-    monkeypatch.setattr(_search, "_FULL_BLENDS", 1000)
+    monkeypatch.setattr(_compressor, "_refitted_fold", lambda *arguments: None)
+    monkeypatch.setattr(_compressor, "_FULL_BLENDS", 1000)
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
     model = boosted_regressor(categorical_features=["shop"]).fit(frame, y)
     small = ndftree.compress(model, frame, y, max_bytes=max_bytes, random_state=0)
-    assert len(view_of(small).inputs.encoder.categories[1].vocabulary.categories) < 40
+    assert len(encoder_of(small).categories[1].vocabulary.categories) < 40
     compiled = Compiled(small, tmp_path)
     rows = test.assign(town=[compiled.category(1, town) for town in test["town"]])
     assert_same(small, compiled, test, rows)
@@ -139,7 +141,7 @@ def test_a_compressed_boosted_model_that_forgot_categories(max_bytes, tmp_path, 
 def test_the_exponential_of_large_scores(baseline, tmp_path):
     X, y = diagonal()
     model = boosted(max_iter=1).fit(X, y)
-    model = model._with_trees(view_of(model).output_trees, None, np.array([baseline]))
+    model = with_trees(model, trees_of(model), baseline=np.array([baseline]))
     assert_same(model, Compiled(model, tmp_path, flags=["-O0"]), X)
 
 

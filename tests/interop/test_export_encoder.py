@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from boosted_models import boosted_regressor, with_pairs
 from c_programs import Compiled
-from helpers import forest_regressor, tree, tree_regressor
+from helpers import encoder_of, forest_regressor, tree, tree_regressor, trees_of, with_trees
 from numpy.testing import assert_array_equal
 from onnx_sessions import exported, start
 from stored_models import FIXTURES, draw_numbers, input_for
@@ -23,7 +23,6 @@ from ndftree._input._blocks import NumberBlock
 from ndftree._input._categories import Vocabulary, as_category
 from ndftree._interop._onnx._categories import find_texts
 from ndftree._interop._onnx._graph import Graph
-from ndftree._view import view_of
 
 MISSING, UNKNOWN = -1, -2
 
@@ -142,7 +141,7 @@ def test_every_text_gets_its_level_in_python(draw, rng):
     categories, texts = draw(rng)
     frame = pd.DataFrame({"c": categories * 3})
     model = tree(max_depth=1, categorical_features=["c"]).fit(frame, np.arange(len(frame)) % 2)
-    vocabulary = view_of(model).inputs.encoder.categories[0].vocabulary
+    vocabulary = encoder_of(model).categories[0].vocabulary
     expected = list(map(vocabulary.level_of, texts))
     assert len(set(expected)) > 300
     assert_array_equal(levels_in_onnx(vocabulary, texts), expected)
@@ -233,7 +232,7 @@ def test_missing_and_unknown_values_in_pairs():
     frame.loc[frame["shop"] == 10, "shop"] = np.nan
     frame.loc[:59, "town"] = [f"rare {k}" for k in range(60)]
     model = boosted_regressor(categorical_features=["shop"]).fit(frame, y)
-    encoder = view_of(model).inputs.encoder
+    encoder = encoder_of(model)
     towns = encoder.categories[1].vocabulary
     assert {towns.level_of(None), towns.unknown} <= set(encoder.pairs[0].members()[0])
     test.loc[::3, "town"] = test["town"].str.upper()
@@ -291,8 +290,8 @@ def test_an_unknown_kind_of_block_is_refused(export):
         type_name = "moons"
 
     model = tree().fit([[0], [1]], [0, 1])
-    numbers = view_of(model).inputs.encoder.numbers
+    numbers = encoder_of(model).numbers
     encoder = Encoder((MoonBlock(numbers.kinds, numbers.origins, numbers.scaler, numbers.flagged),))
     with pytest.raises(TypeError, match="no code for its 'moons' features"):
-        export(view_of(model).with_trees(view_of(model).output_trees, encoder), "model")
+        export(with_trees(model, trees_of(model), encoder), "model")
     assert not list(Path().iterdir())

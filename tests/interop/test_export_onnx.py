@@ -12,6 +12,7 @@ from boosted_models import boosted, boosted_regressor, with_pairs
 from files import fail, succeed
 from helpers import (
     diagonal,
+    encoder_of,
     forest,
     forest_regressor,
     needs_linux,
@@ -22,6 +23,8 @@ from helpers import (
     soft,
     tree,
     tree_regressor,
+    trees_of,
+    with_trees,
 )
 from numpy.testing import assert_array_equal
 from onnx_sessions import assert_same, exported, onnx, run, start
@@ -33,12 +36,13 @@ from sklearn.tree import DecisionTreeRegressor
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
+from ndftree._base import model_of
 from ndftree._input import Encoder, as_table
 from ndftree._interop._onnx import _blocks, _graph
 from ndftree._interop._onnx._encoding import encode
 from ndftree._interop._onnx._inputs import Inputs
 from ndftree._interop._onnx._networks import _choose_groups, group_networks
-from ndftree._view import view_of
+from ndftree.inspection._model import TableView
 
 
 @pytest.fixture(autouse=True)
@@ -93,7 +97,7 @@ def test_the_encoder_gives_the_same_bits(has_limits, rng):
     X = np.column_stack(
         [X, X[:, 0] * 1e-50, np.where(X[:, 0] > 1, -9999, X[:, 2]), [-1, 0, 1] * 200]
     )
-    columns = view_of(tree().fit(X, X[:, 0] > 0)).inputs
+    columns = model_of(tree().fit(X, X[:, 0] > 0)).columns
     numbers = columns.encoder.numbers
     assert len(numbers.scaler.knots) == 2
     if not has_limits:
@@ -161,7 +165,7 @@ def test_boosting_with_many_levels_and_pairs(model, cuts):
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
     model = clone(model).set_params(categorical_features=["shop"])
     model.fit(frame, y if cuts is None else np.digitize(y, cuts))
-    assert view_of(model).inputs.encoder.pairs
+    assert encoder_of(model).pairs
     test.loc[::7, "town"], test.loc[::9, "shop"], test.loc[::10, "town"] = "Unseen", 0.5, None
     test.loc[::11, ["shop", "x"]] = np.nan
     assert_same(model, test)
@@ -171,7 +175,7 @@ def test_boosting_with_many_levels_and_pairs(model, cuts):
 def test_large_scores(baseline):
     X, y = diagonal()
     model = boosted(max_iter=1).fit(X, y)
-    assert_same(model._with_trees(view_of(model).output_trees, None, np.array([baseline])), X)
+    assert_same(with_trees(model, trees_of(model), baseline=np.array([baseline])), X)
 
 
 def test_a_very_deep_tree():
@@ -268,7 +272,7 @@ def test_one_wide_network_does_not_pad_the_others():
     groups = [members.tolist() for members in _choose_groups(widths)]
     assert groups == [[500], [*range(500), 501], [502]]
 
-    trees = view_of(forest(4, topology="mlp", weight_price=None).fit(*noisy_classes())).trees
+    trees = TableView(forest(4, topology="mlp", weight_price=None).fit(*noisy_classes())).trees
     padded = sum(own.size for group in group_networks(trees) for own in group.layers)
     assert 1 <= padded / sum(own.arrays["network_weights"].size for own in trees) <= 1.5
 
@@ -285,8 +289,8 @@ def test_many_classes_do_not_inflate_the_file():
 def test_memory_does_not_grow_with_rows_times_trees():
     X, y = diagonal()
     model = boosted(max_iter=5, max_depth=1).fit(X, y)
-    trees = view_of(model).output_trees
-    ndftree.export_onnx(model._with_trees([trees[0]] * 2000), "m.onnx")
+    trees = trees_of(model)
+    ndftree.export_onnx(with_trees(model, [trees[0]] * 2000), "m.onnx")
     growth = run_script("""
         import numpy as np, onnxruntime
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_array_max_
 from scipy.special import expit, softmax
 
 from ndftree._core.predict._exp import exp
-from ndftree._view import LINKS
+from ndftree._model import Logistic, Softmax
 
 
 def test_the_exponential_is_within_one_unit_in_the_last_place(rng):
@@ -24,5 +24,5 @@ def test_the_exponential_of_extremes():
 def test_probabilities_are_scipys(rng):
     scores = rng.normal(size=(3, 400)).T * np.geomspace(1e-3, 1e4, 400)[:, None]
     close = {"rtol": 1e-15, "atol": 1e-300}
-    assert_allclose(LINKS["softmax"](scores), softmax(scores, axis=1), **close)
-    assert_allclose(LINKS["logistic"](scores[:, :1]), expit(scores[:, :1] * [-1, 1]), **close)
+    assert_allclose(Softmax()(scores), softmax(scores, axis=1), **close)
+    assert_allclose(Logistic()(scores[:, :1]), expit(scores[:, :1] * [-1, 1]), **close)

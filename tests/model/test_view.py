@@ -7,13 +7,14 @@ from helpers import forest, noisy_classes, soft, tree
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from ndftree._view import view_of
+from ndftree._base import model_of
+from ndftree.inspection._model import TableView, table_view
 
 
 @pytest.mark.parametrize("settings", [{}, {"topology": "mlpc", "weight_price": None}])
 def test_layers_and_flat_indices_agree_with_the_reference(settings):
     model = tree(max_depth=6, **settings).fit(*noisy_classes(1000))
-    splits, arrays = view_of(model).trees[0].splits, model.tree_._arrays
+    splits, arrays = TableView(model).trees[0].splits, model.tree_._arrays
     networks, weights = np.flatnonzero(splits.is_network), arrays["network_weights"]
     assert len(networks)
     for split, stored in zip(networks, arrays["network_widths"], strict=True):
@@ -39,15 +40,15 @@ def test_the_mean_of_the_leaves_is_the_prediction():
     model = forest(3, leaf_smoothing=2.0, probability_power=1).fit(X, y)
     votes = [
         own.leaf_table()[np.cumsum(own.is_leaf)[nodes] - 1]
-        for own, nodes in zip(view_of(model).trees, model.apply(X).T, strict=True)
+        for own, nodes in zip(TableView(model).trees, model.apply(X).T, strict=True)
     ]
     assert_allclose(np.mean(votes, axis=0), model.predict_proba(X), atol=1e-6)
 
 
 def test_other_and_unfitted_models_are_refused():
     with pytest.raises(TypeError, match="An ndftree estimator is needed, not a str"):
-        view_of("forest")
+        model_of("forest")
     with pytest.raises(TypeError, match="not a SoftDecisionForestClassifier"):
-        view_of(soft(), ["grown"])
+        table_view(soft())
     with pytest.raises(NotFittedError):
-        view_of(forest())
+        TableView(forest())

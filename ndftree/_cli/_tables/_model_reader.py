@@ -10,17 +10,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
+from ..._base import model_of
 from ..._input import Kind
 from ..._input._categories import by_whole_number, fold
 from ..._input._written._numbers import UNSTATED
 from ..._utils._threads import count_threads
 from ..._utils._typing import Array
-from ..._view import view_of
 from ...io._errors import ColumnErrors, FileError
 from ...io._tables._reading import Block, TableFile
 from ...io._tables._spelling import Spelling
-from .._models import is_regressor, needs_counts
+from .._models import needs_counts
 from .._options import Data
 from ._matching import CategoryMatcher
 from ._targets import (
@@ -79,7 +80,7 @@ class ModelReader:
         self, model: Any, table: TableFile, others: Sequence[str | None], target: str | None = None
     ) -> None:
         others = [*others, target]
-        self.model, self.table, self.columns = model, table, view_of(model).inputs
+        self.model, self.table, self.columns = model, table, model_of(model).columns
         encoder = self.columns.encoder
         if self.columns.names is not None:
             names = table.find_all(list(self.columns.names))

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ..._utils._typing import Array
-from ..._view import view_of
 from ...io._errors import FileError
 from ...io._tables._reading import Block
 from .._messages import about
@@ -46,7 +45,7 @@ class Outputs:
         return names
 
     def _classes(self) -> Any:
-        classes = view_of(self.model).classes
+        classes = getattr(self.model, "classes_", None)
         return classes if self.model.n_outputs_ > 1 else [classes]
 
     def columns(self, X: pd.DataFrame) -> list[Array]:

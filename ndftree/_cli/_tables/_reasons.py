@@ -7,13 +7,14 @@ import click
 import numpy as np
 import pandas as pd
 
+from ..._base import grows_trees, model_of
 from ..._input import Table
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
-from ..._view import family_of, view_of
 from ...inspection._explain._cells import spell
 from ...inspection._explain._explanation import Explanation, TableExplainer
 from ...inspection._explain._reasons import leading, predicted_places, towards_predictions
+from ...inspection._model import TableView
 from .._messages import about
 from .._options import Data
 from ._model_reader import ModelReader
@@ -35,7 +36,7 @@ class Reasons:
         identifiers: Sequence[str],
         is_quiet: bool,
     ) -> None:
-        if family_of(model) == "soft":
+        if not grows_trees(model):
             raise click.UsageError("--explain does not apply to a soft forest.")
         # The rows to predict are no background: what they all share would never be a reason.
         if background is None:
@@ -47,8 +48,8 @@ class Reasons:
             raise click.UsageError("A pipe can be read only once, so --background needs a file.")
         with about(background.path):
             sample = _sample_rows(model, background, identifiers)
-            self.view, self.is_quiet = view_of(model), is_quiet
-            self.explainer = TableExplainer(self.view, model._read(sample))
+            self.view, self.is_quiet = TableView(model), is_quiet
+            self.explainer = TableExplainer(self.view, self.view.read(sample))
         self.count = min(_N_REASONS, model.n_features_in_)
         parts = "reason", "value", "contribution"
         self.names = [f"{part}_{n + 1}" for n in range(self.count) for part in parts]
@@ -57,7 +58,7 @@ class Reasons:
         """Return the columns of each of the model's outputs."""
         parts = []
         with progress_bar(f"Explaining {len(X):,} rows", len(X), not self.is_quiet) as report:
-            for rows, table in self.view.estimator._read(X).blocks(_ROWS_AT_ONCE):
+            for rows, table in self.view.read(X).blocks(_ROWS_AT_ONCE):
                 parts.append(self._explain(table))
                 report(rows.stop)
         by_output = zip(*parts, strict=True)
@@ -83,7 +84,7 @@ def _sample_rows(model: Any, data: Data, identifiers: Sequence[str]) -> pd.DataF
     kept: list[pd.DataFrame] = []
     with open_table(data) as table:
         # Only a model without names must be told which columns are not its own.
-        others = list(map(table.find, identifiers)) if view_of(model).inputs.names is None else []
+        others = list(map(table.find, identifiers)) if model_of(model).names is None else []
         reader = ModelReader(model, table, others)
         with reader.stream(reader.X) as blocks:
             for X in blocks:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from ...inspection._text import some_of
 from ...io._errors import FileError
-from .._models import is_regressor
 from ._training import Rows
 
 

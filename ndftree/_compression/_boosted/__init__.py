@@ -1,5 +1,9 @@
-"""Compresses a boosted model into one bag."""
+"""Compresses a boosted model into one bag.
 
-from ._search import compress
+The bag keeps some of the model's trees, or is boosted anew to imitate the model's scores. The
+categories' statistics take their share of the bytes too, so the least useful are forgotten.
+"""
+
+from ._compressor import compress
 
 __all__ = ["compress"]

@@ -1,7 +1,6 @@
 """Makes an encoder smaller, by rounding its categories' features and forgetting some categories."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,8 +8,9 @@ from ..._core._tree import Tree
 from ..._format._container import encode
 from ..._input import Encoder, Table
 from ..._input._blocks import Block, CategoryBlock, PairBlock
+from ..._model import Model, SumOfTrees
 from ..._utils._typing import Array
-from ..._view import ModelView, TreeView
+from ..._view import TreeView
 from .._trees._rounding import BITS_IN_HALF, power_of_two, round_to
 
 # What an entry takes in a file, roughly. Only the ratios matter.
@@ -49,9 +49,9 @@ class _Levels:
 class CategoryPruner:
     """Its encoders number the features as the model's does, so the model's trees can read them."""
 
-    def __init__(self, view: ModelView[Any], table: Table, weights: Array) -> None:
-        self.encoder: Encoder = view.inputs.encoder
-        gains = sum(tree.feature_gains() for tree in view.trees) if self.encoder.categories else 0
+    def __init__(self, model: Model, table: Table, weights: Array) -> None:
+        self.encoder, trees = model.encoder, map(TreeView, model.only(SumOfTrees).trees)
+        gains = sum(tree.feature_gains() for tree in trees) if self.encoder.categories else 0
         gains, levels = np.asarray(gains) / (np.sum(gains) or 1), self.encoder.find_levels(table)
         each = [
             _Levels(block.features, block.find(levels), weights, gains[places])

@@ -10,17 +10,20 @@ from ..._core._source import FeatureSource
 from ..._core._tree import Tree
 from ..._core.boost._losses import MultinomialLogLoss, SquaredLoss
 from ..._core.predict._predict import predict_sum
-from ..._fit._boosted._job import NO_BAG, BoostedBag, BoostingJob, Labelled, boosting_defaults
+from ..._fit import Labelled
+from ..._fit._boosted._job import BoostingJob, boosting_defaults
 from ..._fit._boosted._objectives import Objective
 from ..._fit._grown._leaves import read_directions
 from ..._format._leaves import value_leaf_arrays
 from ..._input import CrossFitter, Encoder
 from ..._input._targets import to_unit_mean
+from ..._model import BoostedBag, Exp, Identity, Logistic, Softmax, SumOfTrees
 from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
-from ..._view import LINKS, ModelView, TreeView
+from ..._view import TreeView
 from .._context import Context
 from .._distillation import Dataset, blend
+from .._original import Original
 from .._trees._monotonic import LeafOrder
 from .._trees._rounding import power_of_two, round_splits, round_to
 from .._trees._shrinking import leaves_reached
@@ -40,20 +43,15 @@ class Imitation:
     """Real and blended rows, with the teacher's scores. A student shares its baseline and link."""
 
     def __init__(
-        self,
-        teacher: ModelView[Any],
-        encoder: Encoder,
-        real: FeatureSource,
-        weights: Array,
-        n_blends: int,
-        ctx: Context,
+        self, teacher: Original, encoder: Encoder, real: FeatureSource, n_blends: int, ctx: Context
     ) -> None:
-        assert teacher.boosting
-        self.baseline, self.link, self.ctx = teacher.boosting.baseline, teacher.boosting.link, ctx
+        member, training = teacher.model.only(SumOfTrees), teacher.training
+        self.baseline, self.link, self.ctx = member.baseline, teacher.model.link, ctx
         self.source, parents = blend(real, encoder, n_blends, len(self.baseline), ctx)
-        self.weights, self.n_real = to_unit_mean(weights[parents]), real.n_samples
-        self.directions = read_directions(teacher.estimator.monotonic_cst, teacher.inputs)
-        self.wanted = self.sums(teacher.output_trees)
+        self.weights, self.n_real = to_unit_mean(training.weights[parents]), real.n_samples
+        monotonic_cst = teacher.learner.parameters["monotonic_cst"]
+        self.directions = read_directions(monotonic_cst, training.columns)
+        self.wanted = self.sums(member.trees)
         self.targets, self.hessians = self._outputs(self.wanted)
         self.spread = self._distance(np.zeros_like(self.wanted))
         self.dataset = Dataset(self.source, self.wanted, self.weights, len(self.baseline))
@@ -67,13 +65,13 @@ class Imitation:
 
     def _outputs(self, sums: Array) -> tuple[Array, Array]:
         """Return what should equal the teacher's, and its slope in each score."""
-        if self.link == "identity":
+        if self.link == Identity():
             return sums, np.ones_like(sums)
-        if self.link == "exp":
+        if self.link == Exp():
             return (means := np.exp(sums)), means
-        shares = LINKS[self.link](sums + self.baseline)[:, -sums.shape[1] :]
+        shares = self.link(sums + self.baseline)[:, -sums.shape[1] :]
         # All classes' scores move at once, so each alone would overshoot.
-        caution = 1 if self.link == "logistic" else 1.5
+        caution = 1 if self.link == Logistic() else 1.5
         return shares, caution * shares * (1 - shares) + _LEAST_HESSIAN
 
     def _distance(self, sums: Array) -> float:
@@ -86,16 +84,16 @@ class Imitation:
     def grow(self, trees: list[Tree], count: int, parameters: Mapping[str, Any]) -> list[Tree]:
         """Return the trees that so many more rounds of boosting add."""
         n, baseline = len(self.weights), self.baseline
-        if self.link == "softmax":  # the loss takes classes, so each row draws one
+        if self.link == Softmax():  # the loss takes classes, so each row draws one
             draws = self.ctx.rng.random((n, 1))
             targets = (self.targets.cumsum(axis=1)[:, :-1] < draws).sum(axis=1)
             weights, loss = self.weights, MultinomialLogLoss
-            objective = Objective(lambda: loss(len(baseline)), "softmax", baseline, baseline)
+            objective = Objective(lambda: loss(len(baseline)), Softmax(), baseline, baseline)
         else:
             hessians = self.hessians + self._outputs(self.sums(trees))[1]
             targets, weights = self.wanted, to_unit_mean(self.weights * hessians[:, 0])
             unit = self.spread or 1.0
-            objective = Objective(SquaredLoss, "identity", np.zeros(1), scale=unit, y_unit=unit)
+            objective = Objective(SquaredLoss, Identity(), np.zeros(1), scale=unit, y_unit=unit)
         given = {**parameters, "max_iter": len(trees) + count}
         training = Labelled(self.source, targets, weights)
         job = BoostingJob(
@@ -108,7 +106,7 @@ class Imitation:
             cross_fitter=CrossFitter(self.source),
             directions=self.directions,
         )
-        earlier = BoostedBag(trees, len(trees), NO_BAG.losses)
+        earlier = BoostedBag(trees, len(trees))
         (result,) = job.run([0], [earlier], self.ctx.n_threads)
         return result.bag.trees[len(trees) :]
 
@@ -134,14 +132,14 @@ class Imitation:
             leaves, old = leaves_reached(view, self.source), view.leaf_table()
             outputs, hessians = self._outputs(sums)
             slopes, curvatures = (
-                np.column_stack([np.bincount(leaves, own, len(old)) for own in (weights * part).T])
+                np.column_stack([np.bincount(leaves, row, len(old)) for row in (weights * part).T])
                 for part in (self.targets - outputs, hessians)
             )
             steps = moves * slopes / (curvatures + damping)
-            if self.link != "identity":
+            if self.link != Identity():
                 steps = steps.clip(-_GREATEST_LOG_STEP, _GREATEST_LOG_STEP)
             values = old + steps
-            if self.link == "softmax":  # only differences matter, and zeros are cheap
+            if self.link == Softmax():  # only differences matter, and zeros are cheap
                 values -= np.sort(values, axis=1)[:, values.shape[1] // 2, None]
             if self.directions is not None:
                 values[:, 0] = LeafOrder(view, self.directions).restore(values[:, 0])

@@ -44,7 +44,7 @@ def _measure(trees: list[Tree], dataset: Dataset, ctx: Context) -> int:
 
 
 @dataclass(frozen=True)
-class Objective:
+class Goal:
     """What the students' splits lower."""
 
     criterion: Criterion
@@ -55,17 +55,17 @@ class Objective:
     nats_per_impurity: float
 
 
-def _objective(dataset: Dataset) -> Objective:
+def _goal_of(dataset: Dataset) -> Goal:
     if dataset.scale:
         # A squared error is in nats under a Gaussian with a typical node's variance.
         criterion = SquaredError(dataset.targets.astype(np.float64), np.ones(dataset.width))
         sampler = Sampler(sort_samples(dataset.targets, dataset.weights))
         nats = dataset.width / (2 * _NODE_VARIANCE)
-        return Objective(criterion, sampler, dataset.weights.sum(), _VARIANCE_SHARE * nats, nats)
+        return Goal(criterion, sampler, dataset.weights.sum(), _VARIANCE_SHARE * nats, nats)
     sampler = Sampler(sort_samples(dataset.labels, dataset.weights))
     totals = np.bincount(dataset.labels, dataset.weights)
     entropy = entr(totals / totals.sum()).sum()
-    return Objective(Likelihood(dataset.width), sampler, totals.sum(), entropy, math.log(2))
+    return Goal(Likelihood(dataset.width), sampler, totals.sum(), entropy, math.log(2))
 
 
 def grow_students(
@@ -73,11 +73,11 @@ def grow_students(
 ) -> list[Tree]:
     """Every split must lower the loss by a price for each byte. Pilot trees find that price."""
     n, wanted = len(dataset.weights), _OVERGROWTH * n_bytes / n_trees
-    goal, scale, seeds = _objective(dataset), dataset.scale, ctx.seeds(n_trees)
+    goal, scale, seeds = _goal_of(dataset), dataset.scale, ctx.seeds(n_trees)
     price = _FIRST_LOSS_SHARE * goal.total_weight * goal.loss / (n_bytes / n_trees)
 
     def grow(seeds: list[int], report: Callable[[float], None] = lambda done: None) -> list[Tree]:
-        own = {
+        prices = {
             "max_features": n_inputs,
             "weight_price": _BYTES_PER_WEIGHT * price,
             "min_impurity_decrease": BYTES_PER_SPLIT
@@ -85,7 +85,7 @@ def grow_students(
             / goal.total_weight
             / goal.nats_per_impurity,
         }
-        parameters = NeuralDecisionForestClassifier().get_params() | _SETTINGS | own
+        parameters = NeuralDecisionForestClassifier().get_params() | _SETTINGS | prices
         settings = core_settings(parameters, n, cuts_logit=scale is not None)
         job = GrowthJob(settings, dataset.source, goal.criterion, goal.sampler, dataset.directions)
         trees = job.grow(seeds, ctx.n_threads, report)

@@ -16,12 +16,15 @@ from ..._core.predict._predict import predict_sum
 from ..._core.threads._monitor import Monitor
 from ..._input import CrossFitter
 from ..._input._numbers import measure_concentration
+from ..._model import BoostedBag, Identity
 from ..._utils._progress import run_monitored
 from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
+from .._folds import Fold
 from .._grown._automatic import LEAST_LEARNABLE_ROWS
 from .._grown._growth import core_settings
-from ._bags import Fold, blend, measure_largeness
+from .._training_set import Labelled
+from ._bags import blend, measure_largeness
 from ._binning import Binned, bin_values, choose_edges
 from ._objectives import Objective
 
@@ -52,23 +55,6 @@ _IF_CONCENTRATED: dict[str, float] = {
 }
 
 
-@dataclass(frozen=True)
-class Labelled:
-    source: FeatureSource
-    targets: Array
-    weights: Array
-
-
-@dataclass(frozen=True)
-class BoostedBag:
-    trees: list[Tree]
-    # How many of them grew without the held-out rows.
-    n_early: int
-    # A row before the first such round and after each: the training loss and the held-out loss.
-    # It goes on past the trees that were kept.
-    losses: Array
-
-
 class BagResult(NamedTuple):
     bag: BoostedBag
     # Those of its held-out rows, at its best round.
@@ -78,7 +64,7 @@ class BagResult(NamedTuple):
     weights: Array
 
 
-NO_BAG = BoostedBag([], 0, np.empty((0, 2)))
+NO_BAG = BoostedBag([])
 
 
 def boosting_defaults(
@@ -217,7 +203,7 @@ class _Run:
             binned[j] = bin_values(self.source.read([j], rows)[:, 0], binned[j][0])
         signs = np.zeros(self.source.n_features, int) if job.directions is None else job.directions
         self.bins = Bins(
-            [(j, signs[j], *own) for j, own in binned.items()],
+            [(j, signs[j], *feature) for j, feature in binned.items()],
             math.ceil(job.parameters["max_features"] * len(binned)),
         )
         self.settings = tree_settings(job.parameters, len(self.train), len(binned))
@@ -258,8 +244,8 @@ class _Run:
         if part := self.job.validation:
             scores = self._sum(self.trees, part.source) + self.job.objective.start
             self.parts.append(self._rows(part, part.source, np.arange(len(scores)), scores))
-        train, judges = [*self.parts, None][:2]
-        return self._make_bag(train, judges, self.job.parameters["max_iter"])
+        judges = self.parts[1] if len(self.parts) > 1 else None
+        return self._make_bag(self.parts[0], judges, self.job.parameters["max_iter"])
 
     def stop(self) -> Bag | None:
         """Go back to the best round, and return what grows on from there, if anything does."""
@@ -292,7 +278,7 @@ class _Run:
         """A total is that of the rows it trained on. A quantile is judged on the others."""
         objective, part = self.job.objective, self.job.training
         rows, scores = self.held, self.scores[self.held]
-        if objective.predicts_mean and objective.link == "identity":
+        if objective.predicts_mean and objective.link == Identity():
             rows = np.union1d(self.train, self.held)
             scores = np.asarray(self.every.scores) if len(self.held) else self.scores[rows]
         elif objective.level is None:

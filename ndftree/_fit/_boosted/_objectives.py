@@ -15,8 +15,8 @@ from ..._core.boost._losses import (
     SquaredLoss,
 )
 from ..._input._numbers import deviations, usual_range, winsorize
+from ..._model import Exp, Identity, Link, Logistic, Softmax
 from ..._utils._typing import Array
-from ..._view import Link
 
 # The weight, in rows, of a class that has none.
 _LEAST_CLASS_WEIGHT = 1e-3
@@ -70,9 +70,9 @@ def _low_quantile(values: Array, weights: Array, level: float) -> float:
 def for_classes(labels: Array, weights: Array, n_classes: int) -> Objective:
     logs = np.log(np.maximum(np.bincount(labels, weights, n_classes), _LEAST_CLASS_WEIGHT))
     if n_classes == 2:
-        return Objective(BinaryLogLoss, "logistic", np.diff(logs), np.diff(logs))
+        return Objective(BinaryLogLoss, Logistic(), np.diff(logs), np.diff(logs))
     logs -= logs.mean()
-    return Objective(partial(MultinomialLogLoss, n_classes), "softmax", logs, logs)
+    return Objective(partial(MultinomialLogLoss, n_classes), Softmax(), logs, logs)
 
 
 def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Objective:
@@ -86,7 +86,7 @@ def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Ob
         mean, squared = np.array([y[0] + step]), max(unit**2, _LEAST_LOSS_UNIT)
         return Objective(
             SquaredLoss,
-            "identity",
+            Identity(),
             mean,
             step / unit,
             unit,
@@ -103,15 +103,15 @@ def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Ob
     loss_unit = unit if loss == "quantile" else 2 * unit
     make_pinball = partial(PinballLoss, level)
     baseline, promised = np.array([origin]), None if level == 0.5 else level
-    return Objective(make_pinball, "identity", baseline, 0, unit, origin, unit, loss_unit, promised)
+    return Objective(make_pinball, Identity(), baseline, 0, unit, origin, unit, loss_unit, promised)
 
 
 def _for_counts(values: Array, weights: Array) -> Objective:
     mean = float(np.average(values[:, 0], weights=weights))
     baseline = np.log([mean])
     if not 0 < np.ptp(values) < _NEARLY_NORMAL * mean:
-        return Objective(PoissonLoss, "exp", baseline, y_unit=mean, loss_unit=mean)
+        return Objective(PoissonLoss, Exp(), baseline, y_unit=mean, loss_unit=mean)
     # The deviance is then the squared error over the mean, whose gradients keep their digits.
     unit = float(deviations(values, weights)[0])
     scale = unit / mean
-    return Objective(SquaredLoss, "exp", baseline, 0, scale, mean, unit, unit * scale)
+    return Objective(SquaredLoss, Exp(), baseline, 0, scale, mean, unit, unit * scale)

@@ -7,20 +7,18 @@ so it is raised to a power. Where none dissents it is over-confident, so some do
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
-from functools import reduce
 
 import numpy as np
 
 from ..._core._source import FeatureSource, RowSubset
 from ..._core._tree import Tree
 from ..._core.predict._predict import predict_mean
-from ..._format._state import State, get, get_array, require
 from ..._input._targets import balance
+from ..._model import Doubt, Task
 from ..._utils._typing import Array
 from ._growth import GrowthJob
 from ._sampling import Sampler
 
-GREATEST_POWER = 8
 _GREATEST_CHOSEN_POWER = 3.0
 _POWER_PER_SHORTFALL = 4
 _STANDARD_ERRORS = 2
@@ -28,63 +26,15 @@ _DOUBT_PER_ERROR = 0.02
 _MOST_ROWS, _MOST_CELLS = 6000, 2**20
 
 
-def sharpen(probabilities: Array, power: float) -> Array:
-    """Raise rows of probabilities to a power of at least 1, and make them sum to 1 again.
+def choose_doubt(targets: Array, task: Task, error: float) -> Doubt:
+    """Return a forest's doubt, given the error of its trees if their leaves are unsmoothed.
 
-    Square roots and products round alike on every machine and in exported C. `pow` does not.
+    Such trees may agree by chance.
     """
-    if power == 1:
-        return probabilities
-    root = probabilities.T.copy()  # NumPy is slow to reduce short rows
-    root /= root.max(axis=0)
-    raised, (fraction, whole) = root.copy(), math.modf(power)
-    for _ in range(1, int(whole)):
-        raised *= root
-    while fraction:
-        np.sqrt(root, out=root)
-        fraction, digit = math.modf(2 * fraction)
-        if digit:
-            raised *= root
-    raised /= reduce(np.add, raised)  # in order, unlike `sum`
-    return np.ascontiguousarray(raised.T)
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """The chance that a new row is unlike every training row, and so may have any class.
-
-    Trees that all agree are still no proof, and a probability of 0 would claim one.
-    """
-
-    chance: float
-    # Equal for the classes of an output that have training rows, and 0 for any other.
-    shares: Array
-
-    @classmethod
-    def of(cls, targets: Array, n_classes: list[int], error: float = 0.0) -> "Doubt":
-        """Take classes' positions, or for several outputs rows of 0 and 1.
-
-        `error` is that of trees whose leaves are unsmoothed, and so may agree by chance.
-        """
-        totals = np.bincount(targets, None, n_classes[0]) if targets.ndim == 1 else targets.sum(0)
-        by_output = np.split(totals > 0, np.cumsum(n_classes)[:-1])
-        shares = np.concatenate([is_present / is_present.sum() for is_present in by_output])
-        return cls(1 / (len(targets) + 1) + _DOUBT_PER_ERROR * error, shares)
-
-    def add_to(self, probabilities: Array) -> Array:
-        return probabilities + self.chance * (self.shares - probabilities)
-
-    def pack(self) -> State:
-        return {"chance": self.chance, "shares": self.shares}
-
-    @classmethod
-    def unpack(cls, state: State, n_classes: list[int]) -> "Doubt":
-        chance = get(state, "chance", float)
-        shares = get_array(state, "shares", np.float64, sum(n_classes))
-        totals = [part.sum() for part in np.split(shares, np.cumsum(n_classes)[:-1])]
-        are_shares = shares.min() >= 0 and np.allclose(totals, 1, rtol=1e-12, atol=0)
-        require(0 < chance < 1 and are_shares, "its doubt is invalid")
-        return cls(chance, shares)
+    totals = targets.sum(axis=0) if task.has_values else np.bincount(targets, None, task.width)
+    by_output = [totals[output] > 0 for output in task.output_slices]
+    shares = np.concatenate([is_present / is_present.sum() for is_present in by_output])
+    return Doubt(1 / (len(targets) + 1) + _DOUBT_PER_ERROR * error, shares)
 
 
 @dataclass(frozen=True)

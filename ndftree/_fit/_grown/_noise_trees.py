@@ -11,13 +11,13 @@ from ..._core._source import RowSubset
 from ..._core._tree import Tree
 from ..._core.grow._deviance import SquaredError
 from ..._core.predict._predict import predict_mean
+from ..._model._quantiles._summaries import GREATEST_GRADE
 from ..._utils._parameters import draw_seeds
 from ..._utils._typing import Array
 from ..._view import TreeView
 from ._growth import _TOPOLOGIES, GrowthJob
 from ._sampling import Sampler, sort_samples
 
-GREATEST_GRADE = 32
 # A stored grade is a whole number of steps, so that overlapping leaves cannot be solved for a row.
 _STEPS_PER_GRADE = 16
 _N_TREES = 4

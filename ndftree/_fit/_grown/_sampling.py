@@ -7,12 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from ..._core.grow._criterion import SAMPLE
-from ..._format._state import State, get, get_array, require
 from ..._input._targets import balance, to_unit_mean
+from ..._model._draws import Draws, Fingerprint, count_draws
 from ..._utils._typing import Array
-
-# A checksum of the rows, how many are drawn, and whether with replacement.
-Fingerprint = tuple[int, int | None, bool]
 
 
 def sort_samples(targets: Array, weights: Array) -> Array:
@@ -22,15 +19,6 @@ def sort_samples(targets: Array, weights: Array) -> Array:
     samples = np.empty(len(rows), SAMPLE)
     samples["row"], samples["label"], samples["weight"] = rows, labels[rows], weights[rows]
     return samples
-
-
-def _count_draws(seed: int, strata: Array, n_drawn: int, with_replacement: bool) -> Array:
-    """Draw equally many from each stratum, and return how often each sample came."""
-    rng = np.random.default_rng(seed)
-    draws = (rng.choice(n, n_drawn // len(strata), with_replacement) for n in strata)
-    return np.concatenate(
-        [np.bincount(own, minlength=n) for own, n in zip(draws, strata, strict=True)]
-    )
 
 
 @dataclass(frozen=True)
@@ -60,7 +48,7 @@ class Sampler:
     def counts(self, seed: int) -> Array:
         if self.n_drawn is None:
             return np.ones(len(self.samples), np.intp)
-        counts = _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
+        counts = count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
         return counts if self.balances_draw else counts[self._ranks]
 
     @cached_property
@@ -113,39 +101,3 @@ class Sampler:
         )
         strata = self.strata.astype(np.int64)
         return Draws(places[positions], strata, self.n_drawn, self.with_replacement)
-
-
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """What a fitted forest keeps of a `Sampler`, to tell again which rows each tree drew."""
-
-    # Each of the user's rows' place among the samples, or -1.
-    places: Array
-    strata: Array
-    n_drawn: int
-    with_replacement: bool
-
-    def counts(self, seed: int) -> Array:
-        """Return how often the tree of this seed drew each of the user's rows."""
-        counts = _count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
-        return np.append(counts, [0])[self.places]
-
-    def _checksum(self) -> int:
-        return zlib.crc32(self.counts(0).astype("<i4").tobytes())
-
-    def pack(self) -> State:
-        return vars(self) | {"checksum": self._checksum()}
-
-    @classmethod
-    def unpack(cls, state: State) -> "Draws | None":
-        """Return None under a NumPy that would draw other rows from the same seeds."""
-        places = get_array(state, "places", np.int32, None)
-        strata, n_drawn = get_array(state, "strata", np.int64, None), get(state, "n_drawn", int)
-        require(
-            0 < strata.min() <= strata.max() <= len(places)
-            and -1 <= places.min() <= places.max() < strata.sum() <= len(places)
-            and 0 < n_drawn <= strata.sum(),
-            "its record of the drawn rows is invalid",
-        )
-        draws = cls(places, strata, n_drawn, get(state, "with_replacement", bool))
-        return draws if draws._checksum() == state["checksum"] else None

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import euclidean_distances
 
-from ..._base import TrainingSet
 from ..._model._soft import SoftForest
 from ..._utils._parameters import count_of
 from ..._utils._typing import Array
+from .._training_set import TrainingSet
 from ._training import LEAST_SHARE, DescentSettings
 
 _MOST_VALUES = 2**28
@@ -25,9 +25,10 @@ _FAVOURITE_SHARE = 0.9
 
 
 def prepare(
-    parameters: Mapping[str, Any], training: TrainingSet, n_classes: int, rng: np.random.Generator
+    parameters: Mapping[str, Any], training: TrainingSet, rng: np.random.Generator
 ) -> tuple[SoftForest, DescentSettings]:
-    p, source = parameters, training.source
+    """Return the first weights, and the settings of their descent."""
+    p, source, n_classes = parameters, training.source, training.task.width
     features = source.varying_features()
     features = (features if len(features) else np.zeros(1)).astype(np.int32)
     widths = [len(features), *map(int, np.atleast_1d(p["hidden_layer_sizes"]))]

@@ -17,7 +17,7 @@ from ..._input._categories import Vocabulary
 from ..._view import starts
 from .._emitters import emitter_for
 from .._spellings import is_double, number_levels
-from ._tables import Tables, joined_as
+from ._literals import Tables, joined_as
 from ._texts import text_tables
 
 

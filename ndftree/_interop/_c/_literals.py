@@ -2,10 +2,16 @@
 
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from ..._utils._typing import Array
+
+# Arrays by their names in C.
+Tables = dict[str, Any]
 
 _INTEGERS = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.int64)
 # Without the quote, the backslash, what could open or close a comment, and the trigraphs' mark.
@@ -34,6 +40,10 @@ def _number(value: float, suffix: str) -> str:
     return f"{digits.rstrip('0').rstrip('.')}p{exponent}{suffix}"
 
 
+def joined_as(parts: Sequence[Any], dtype: type) -> Array:
+    return np.concatenate([np.empty(0, dtype), *(np.ravel(part).astype(dtype) for part in parts)])
+
+
 def numbers(name: str, values: ArrayLike) -> str:
     """Define an array: floats exactly, and integers in the narrowest type."""
     flat = np.ravel(values)
@@ -42,7 +52,7 @@ def numbers(name: str, values: ArrayLike) -> str:
         items = [_number(value, suffix) for value in flat.tolist()]
     else:
         flat = flat.astype(np.int64) if len(flat) else np.zeros(1, int)  # C has no empty array
-        fitting = next(own for own in _INTEGERS if (flat.astype(own) == flat).all())
+        fitting = next(dtype for dtype in _INTEGERS if (flat.astype(dtype) == flat).all())
         kind, items = f"{fitting.__name__}_t", list(map(str, flat.tolist()))
     per_line = max(96 // (max(map(len, items)) + 2), 1)
     lines = (", ".join(items[at : at + per_line]) for at in range(0, len(items), per_line))

@@ -8,8 +8,7 @@ import numpy as np
 from ..._input._categories import Vocabulary
 from ..._view import starts
 from .._spellings import FORMS, Form, exact_levels, expansions, loose_levels, spaces
-from ._literals import as_bytes
-from ._tables import Tables
+from ._literals import Tables, as_bytes
 
 
 def text_tables(

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..._core._layout import LEAF, NETWORK, THRESHOLD_MISSING_LEFT
+from ..._model import TreeMember
 from ..._utils._typing import Array
 from ..._view import TreeView, starts
 from ._blocks import map_blocks, rows_per_block
@@ -13,8 +14,9 @@ from ._graph import Graph, Tensor, concatenate, count_to
 from ._networks import NetworkGroup, group_networks
 
 
-def sum_of_trees(features: Tensor, trees: Sequence[TreeView]) -> Tensor:
+def sum_of_trees(features: Tensor, member: TreeMember) -> Tensor:
     """Return a row of doubles for each row of features."""
+    trees = list(map(TreeView, member.trees))
     descent = _Descent(features.graph, trees)
     add_leaves = _add_values if trees[0].has_values else _add_votes
     widest = max([trees[0].width, *(own[0].size for g in descent.groups for own in g.layers)])

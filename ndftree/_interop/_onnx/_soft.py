@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..._model._soft import SoftForest, SoftView
+from ..._model._soft import SoftForest
 from ._blocks import map_blocks, rows_per_block
 from ._graph import Tensor, concatenate
 from ._networks import sigmoid
 
 
-def sum_of_soft_trees(features: Tensor, soft: SoftView) -> Tensor:
+def sum_of_soft_trees(features: Tensor, forest: SoftForest) -> Tensor:
     """Return the sum of the trees' probabilities."""
-    forest, route = soft.forest, _follow_paths if soft.is_hard else _weigh_leaves
+    route = _follow_paths if forest.is_hard else _weigh_leaves
     n_trees, n_splits, n_terms = forest.splits.shape
 
     def run(block: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def sum_of_soft_trees(features: Tensor, soft: SoftView) -> Tensor:
         read = read.apply("Pad", [0, 0, 0, 0, 0, 1], read.like(1))
         return route(read, forest).cast(np.float64).ordered_sum()
 
-    widest = max(n_terms, forest.leaves.shape[2], 1 if soft.is_hard else n_splits)
+    widest = max(n_terms, forest.leaves.shape[2], 1 if forest.is_hard else n_splits)
     return map_blocks(features, rows_per_block(n_trees, n_trees * widest + max(forest.widths)), run)
 
 

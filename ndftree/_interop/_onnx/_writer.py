@@ -3,19 +3,16 @@
 import json
 from typing import Any
 
+from ..._base import model_of
 from ..._utils._atomic import open_atomically
-from ..._utils._parameters import check_parameters
 from ..._utils._typing import PathLike
 from ..._utils._versions import __version__
-from ..._view import view_of
 from .._spellings import reads_codes_as_text
 from ._encoding import encode
 from ._graph import Graph
-from ._grown import sum_of_trees
 from ._inputs import Inputs, input_names
 from ._names import distinct_names
 from ._outputs import add_outputs, as_labels, output_names
-from ._soft import sum_of_soft_trees
 
 
 def export_onnx(model: Any, path: PathLike) -> None:
@@ -35,21 +32,16 @@ def export_onnx(model: Any, path: PathLike) -> None:
     path : str or path
     """
     refusal = "export_onnx takes ndftree's regressors and classifiers of tables, not a {}."
-    view = view_of(model, ["grown", "boosted", "soft"], refusal)
-    if view.soft:
-        check_parameters({"routing": model.routing}, model._rules)
-    inputs = input_names(view.inputs)
-    outputs = distinct_names(output_names(view), inputs)
+    fitted = model_of(model, refusal)
+    columns, task = fitted.columns, fitted.task
+    inputs = input_names(columns)
+    outputs = distinct_names(output_names(task), inputs)
     graph = Graph(inputs + outputs)
-    features = encode(Inputs.declare(graph, view.inputs), view.inputs, reads_codes_as_text(model))
-    sums = (
-        sum_of_soft_trees(features, view.soft) if view.soft else sum_of_trees(features, view.trees)
-    )
-    add_outputs(sums, view, outputs)
-
+    features = encode(Inputs.declare(graph, columns), columns, reads_codes_as_text(model))
+    add_outputs(features, fitted, outputs)
     metadata = {"estimator": type(model).__name__}
-    if classes := [as_labels(own).tolist() for own in view.output_classes]:
-        metadata["classes"] = json.dumps(classes if view.n_outputs > 1 else classes[0])
+    if labels := [as_labels(classes).tolist() for classes in task.classes]:
+        metadata["classes"] = json.dumps(labels if task.n_outputs > 1 else labels[0])
     content = graph.serialize(metadata, producer_name="ndftree", producer_version=__version__)
     with open_atomically(path) as file:
         file.write(content)

@@ -1,7 +1,7 @@
-"""The quantiles of regressors that were saved in formats 2 and 3, which list training targets.
+"""The quantiles of regressors that were saved in format 3, which lists training targets.
 
 A new row's neighbours are the held-out rows that share its leaf, or else the nearest node above it
-that has enough. No fit makes these any more. The arithmetic is part of those formats.
+that has enough. No fit makes these any more. The arithmetic is part of that format.
 """
 
 from collections.abc import Sequence

@@ -11,19 +11,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._base._table import TrainingSet
 from ..._core._source import FeatureSource
 from ..._core._tree import Tree
 from ..._core.predict._predict import apply, predict_mean
-from ..._fit._grown._growth import GrowthJob
-from ..._fit._grown._judging import HeldOutErrors
-from ..._fit._grown._noise_trees import GREATEST_GRADE, grow_noise_trees
 from ..._format._state import State, get, get_array, pack_trees, require, unpack_trees
 from ..._utils._typing import Array
 from ..._view import TreeView
-from ._atoms import ROWS_PER_SUMMARY
-from ._curves import LARGEST, LEAST_ROWS, Curves
+from ._curves import LARGEST, Curves
 
+GREATEST_GRADE = 32
 # In the spread, where the noise trees' error has the weight 1. They are part of the file format.
 _WEIGHT_OF_USUAL_ERROR = 0.05
 _WEIGHT_OF_DISAGREEMENT = 0.2
@@ -37,38 +33,12 @@ class Quantiles:
     usual_errors: Array
     curves: list[Curves]
 
-    @classmethod
-    def of(
-        cls,
-        trees: Sequence[Tree],
-        training: TrainingSet,
-        job: GrowthJob,
-        errors: HeldOutErrors,
-        seed: int,
-        n_threads: int,
-    ) -> "Quantiles | None":
-        """Summarise the held-out rows, or return None if they are too few."""
-        rows, residuals, disagreements = errors
-        if len(rows) < LEAST_ROWS:
-            return None
-        roots = np.sqrt(np.abs(residuals))
-        usual_roots = roots.mean(axis=0)
-        grades = np.zeros(training.targets.shape)
-        # Rounded, so that the noise trees are the same in any unit of the target.
-        grades[rows] = np.round(roots / np.where(usual_roots > 0, usual_roots, 1), 3)
-        noise_trees, said = grow_noise_trees(job, rows, grades, ROWS_PER_SUMMARY, seed, n_threads)
-
-        spreads = _spreads(usual_roots**2, said, _fill_gaps(disagreements, said**2))
-        outputs = zip(training.targets[rows].T, residuals.T, spreads.T, strict=True)
-        curves = [Curves.of(*output, training.weights[rows]) for output in outputs]
-        return cls(trees, noise_trees, usual_roots**2, curves)
-
     def predict(self, source: FeatureSource, means: Array, levels: Array, n_threads: int) -> Array:
         """Given rows and their predictions, return an array of rows by outputs by levels."""
         grades = np.empty(means.shape)
         predict_mean(self.noise_trees, source, grades, n_threads)
         disagreements = measure_disagreements(self._views, source, means, n_threads)
-        spreads = _spreads(self.usual_errors, grades, disagreements)
+        spreads = combine_spreads(self.usual_errors, grades, disagreements)
         outputs = zip(self.curves, means.T, spreads.T, strict=True)
         each = [curves.predict(mean, spread, levels) for curves, mean, spread in outputs]
         return np.stack(each, axis=1)
@@ -112,15 +82,7 @@ def measure_disagreements(
     return np.sqrt(squares / max(len(views) - 1, 1))
 
 
-def _spreads(usual_errors: Array, grades: Array, disagreements: Array) -> Array:
+def combine_spreads(usual_errors: Array, grades: Array, disagreements: Array) -> Array:
     """Return the size of error to expect of each row."""
     errors = usual_errors * (grades * grades + _WEIGHT_OF_USUAL_ERROR)
     return errors + _WEIGHT_OF_DISAGREEMENT * np.minimum(disagreements, LARGEST)
-
-
-def _fill_gaps(disagreements: Array, sizes: Array) -> Array:
-    """Give the rows that only one tree held out a disagreement in proportion to `sizes`."""
-    is_known = ~np.isnan(disagreements[:, 0])
-    known_sizes = sizes[is_known].sum(axis=0)
-    factors = disagreements[is_known].sum(axis=0) / np.where(known_sizes > 0, known_sizes, 1)
-    return np.where(is_known[:, None], disagreements, factors * sizes)

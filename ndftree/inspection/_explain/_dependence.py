@@ -1,7 +1,6 @@
 """The mean prediction of some rows, as one column is set to each of several values."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 from sklearn.inspection import partial_dependence
@@ -9,26 +8,26 @@ from sklearn.inspection import partial_dependence
 from ..._input import Kind
 from ..._input._columns import is_missing
 from ..._utils._typing import Array
-from ..._view import ModelView
+from .._model import TableView
 from ._cells import as_quantities, hide_rare
 
 _MOST_NUMBERS, _MOST_CATEGORIES = 20, 12
 
 
-def dependence_on(view: ModelView[Any], cells: Array, column: int) -> tuple[Array, Array]:
+def dependence_on(view: TableView, cells: Array, column: int) -> tuple[Array, Array]:
     """Return the column's values, and a curve for each class or for the one prediction.
 
     Two classes have only the second's. Both arrays are empty if no row has a value.
     """
     import pandas as pd
 
-    encoder = view.inputs.encoder
+    encoder = view.encoder
     is_category = encoder.kinds[column] == Kind.CATEGORY
     choices = hide_rare(cells, encoder, np.nan) if is_category else cells
     grid = _choose_grid(choices[:, column], is_category)
     if not len(grid):
         return grid, np.empty((0, 0))
-    frame = pd.DataFrame(cells, columns=view.inputs.names, copy=True).infer_objects()
+    frame = pd.DataFrame(cells, columns=view.model.names, copy=True).infer_objects()
     spellings = encoder.numbers.spellings
     zoned = [index for index, spelling in spellings.items() if spelling.has_zone]
     values, means = [], []

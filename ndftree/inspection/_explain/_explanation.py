@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..._core.shapley._shapley import Explainer
-from ..._fit._grown._calibration import sharpen
 from ..._input import Table
 from ..._utils._extras import import_extra
 from ..._utils._parameters import NONE, RUN_RULES, check_parameters, draw_seeds, integer
-from ..._utils._threads import count_threads, map_in_threads
+from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array, Seed, TableLike
-from ..._view import ModelView
-from .._model import table_view
+from .._model import TableView, table_view
 from ._cells import cells_of
 from ._features import EncodedRows
 from ._shap_data import shap_data
@@ -113,9 +111,9 @@ def explain(
             "training rows. A model stores none."
         )
     view = table_view(model)
-    table = view.estimator._read(X)
+    table = view.read(X)
     try:
-        others = view.estimator._read(background)
+        others = view.read(background)
         explainer = TableExplainer(view, others, n_permutations, random_state)
     except ValueError as error:
         raise ValueError(f"In background, which is read as X is: {error}") from None
@@ -127,25 +125,22 @@ class TableExplainer:
 
     def __init__(
         self,
-        view: ModelView[Any],
+        view: TableView,
         background: Table,
         n_permutations: int | None = None,
         random_state: Seed = 0,
     ) -> None:
-        self.view, self.width = view, view.trees[0].width
-        model, encoder = view.estimator, view.inputs.encoder
+        model, encoder = view.model, view.encoder
+        self.view, self.width, self.calibration = view, model.n_scores, model.link.calibration
         self.references = EncodedRows.of(encoder, background)
-        predict = model._write_scores if view.boosting else model._write_outputs
-        outputs = np.empty((background.shape[0], self.width))
-        model._fill_by_block(background, outputs, predict)
-        outputs = sharpen(outputs, view.power)
-        self.base = (view.doubt.add_to(outputs) if view.doubt else outputs).mean(axis=0)
+        # What is explained are probabilities if the leaves hold those, and otherwise the scores.
+        self.base = self.calibration(model.predict_scores(background, view.n_threads)).mean(axis=0)
         self.core = Explainer(
-            view.output_trees,
+            view.member.trees,
             self.references.features,
             encoder.feature_column_pairs,
             encoder.first_paired,
-            view.power,
+            self.calibration.power,
             -(-(n_permutations or 0) // 2),
             draw_seeds(random_state, 1)[0],
         )
@@ -153,14 +148,15 @@ class TableExplainer:
     def explain(self, table: Table) -> Explanation:
         view, sums = self.view, self._sum_games(table)
         np.sqrt(sums[1], out=sums[1])
-        is_mean = not view.boosting and view.power == 1
-        sums /= len(self.references.features) * (len(view.trees) if is_mean else 1)
-        if view.doubt:
-            sums *= 1 - view.doubt.chance
+        # A power brings its own division, since the raised shares are rescaled to sum to 1.
+        divisor = view.member.divisor if self.calibration.power == 1 else 1
+        sums /= len(self.references.features) * divisor
+        if doubt := self.calibration.doubt:
+            sums *= 1 - doubt.chance
         bases, names = np.tile(self.base, (table.shape[0], 1)), _name_outputs(view, self.width)
         if names is None:
             sums, bases = sums[..., 0], bases[:, 0]
-        return Explanation(sums[0], bases, sums[1], cells_of(table), view.inputs.titles, names)
+        return Explanation(sums[0], bases, sums[1], cells_of(table), view.titles, names)
 
     def _sum_games(self, table: Table) -> Array:
         """Return the sums of the games' values and variances, as (2, rows, columns, width)."""
@@ -172,19 +168,18 @@ class TableExplainer:
             crossed = rows.crossed(row, references).reshape(n_games, -1)
             return self.core.explain(rows.features[row], crossed)
 
-        blocks = (own for _, own in table.blocks(_CELLS_PER_BLOCK // n_features + 1))
+        blocks = (block for _, block in table.blocks(_CELLS_PER_BLOCK // n_features + 1))
         encoded = (EncodedRows.of(references.encoder, block) for block in blocks)
         items = ((rows, row) for rows in encoded for row in range(len(rows.features)))
-        n_threads = count_threads(self.view.estimator.n_jobs)
-        for row, sums in enumerate(map_in_threads(explain_row, items, n_threads)):
+        for row, sums in enumerate(map_in_threads(explain_row, items, self.view.n_threads)):
             out[:, row] = sums
         return out
 
 
-def _name_outputs(view: ModelView[Any], width: int) -> list[str] | None:
-    if view.classes is None or (view.boosting and width == 1):
+def _name_outputs(view: TableView, width: int) -> list[str] | None:
+    if not view.task.classes or width < view.task.width:
         return None if width == 1 else [f"output {k}" for k in range(width)]
-    each = view.output_classes
+    each = view.task.classes
     return [
         f"output {k}: " * (len(each) > 1) + str(label)
         for k, classes in enumerate(each)

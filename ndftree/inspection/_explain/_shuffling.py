@@ -8,12 +8,10 @@ from scipy import sparse
 from ..._core._source import DenseSource
 from ..._input import Table
 from ..._input._targets import read_labels
-from ..._utils._threads import count_threads
 from ..._utils._typing import Array
-from ..._view import ModelView
+from .._model import TableView
 from .._scores import paired_labels, paired_numbers
 from ._features import EncodedRows
-from ._reasons import output_slices
 
 _CELLS_PER_BLOCK = 2**22
 _LEAST_ROWS_PER_BLOCK = 128
@@ -22,9 +20,7 @@ _LEAST_ROWS_PER_BLOCK = 128
 class Shuffles:
     """Sums over held-out rows, from which each column's mean rise and its error follow."""
 
-    def __init__(
-        self, view: ModelView[Any], y: Any, weights: Array, n_repeats: int, seed: int
-    ) -> None:
+    def __init__(self, view: TableView, y: Any, weights: Array, n_repeats: int, seed: int) -> None:
         self.view, self.weights, self.n_repeats = view, weights, n_repeats
         self.rng = np.random.default_rng(seed)
         self.targets = _perfect_outputs(view, y, len(weights))
@@ -34,30 +30,29 @@ class Shuffles:
         self.rises, self.squares, self.products = np.zeros((3, n_columns))
         self.squared_weights = 0.0
 
-    def add(self, view: ModelView[Any], table: Table, rows: Array) -> None:
+    def add(self, view: TableView, table: Table, rows: Array) -> None:
         """Count some rows of the table, which the model of this view has not seen."""
         rows = self.rng.permutation(rows[self.weights[rows] > 0])
         if len(rows) < 2:
             raise ValueError(f"Shuffling needs 2 held-out rows in each fold, not {len(rows)}.")
         np.add.at(self.times_held, rows, 1)
-        encoder = view.inputs.encoder
-        size = _CELLS_PER_BLOCK // (len(encoder.feature_columns) + view.width)
+        encoder = view.encoder
+        size = _CELLS_PER_BLOCK // (len(encoder.feature_columns) + view.task.width)
         read = np.concatenate([tree.splits.inputs for tree in view.trees])
         columns = np.unique(encoder.feature_column_pairs[:, read])
         for own in np.array_split(rows, max(len(rows) // max(size, _LEAST_ROWS_PER_BLOCK), 1)):
             self._add_block(view, EncodedRows.of(encoder, table.take(own)), own, columns)
 
-    def _add_block(
-        self, view: ModelView[Any], block: EncodedRows, rows: Array, columns: Array
-    ) -> None:
-        model, weights, features = view.estimator, self.weights[rows], block.features.copy()
+    def _add_block(self, view: TableView, block: EncodedRows, rows: Array, columns: Array) -> None:
+        weights, features = self.weights[rows], block.features.copy()
         targets, places = self.targets[rows], _places_among(self.view, view)
         targets = (targets.toarray() if sparse.issparse(targets) else targets)[:, places]
         source = DenseSource(features, bool(np.isnan(features).any() or block.encoder.pairs))
-        out, n_threads = np.empty(targets.shape), count_threads(model.n_jobs)
+        # A forest's power and doubt are left out, since they only make it as sure as it should be.
+        predict = view.model.scores_of if view.member.leaves_predict else view.model.outputs_of
 
         def losses() -> Array:
-            model._write_outputs(source, out, n_threads)
+            out = predict(source, view.n_threads)
             return weights * ((out - targets) ** 2 @ self.factors[places])
 
         # A row acts twice: it takes another row's value, and it gives its own to a third.
@@ -87,13 +82,13 @@ class Shuffles:
         return means, np.sqrt(squares.clip(0) * repeats) / total
 
 
-def _perfect_outputs(view: ModelView[Any], y: Any, n_rows: int) -> Any:
+def _perfect_outputs(view: TableView, y: Any, n_rows: int) -> Any:
     """Return what a perfect model would give each row. For classes, that is a sparse array."""
-    blank = np.zeros((n_rows, view.n_outputs))
-    if view.classes is None:
+    blank = np.zeros((n_rows, view.task.n_outputs))
+    if not view.task.classes:
         return paired_numbers(y, blank)[0]
     parts = []
-    for (labels, _), classes in zip(paired_labels(y, blank), view.output_classes, strict=True):
+    for (labels, _), classes in zip(paired_labels(y, blank), view.task.classes, strict=True):
         found, positions = read_labels(labels, n_rows)
         matches = sparse.csr_array(found.astype(object)[:, None] == classes.astype(object))
         if not matches.nnz:
@@ -102,23 +97,23 @@ def _perfect_outputs(view: ModelView[Any], y: Any, n_rows: int) -> Any:
     return sparse.hstack(parts, format="csr", dtype=float)
 
 
-def _inverse_variances(view: ModelView[Any], targets: Any, shares: Array) -> Array:
+def _inverse_variances(view: TableView, targets: Any, shares: Array) -> Array:
     """Return a factor for each squared error, with which outputs count alike in any units."""
-    factors = np.empty(view.width)
-    for own in output_slices(view):
-        if view.classes is None:
+    factors = np.empty(view.task.width)
+    for own in view.task.output_slices:
+        if not view.task.classes:
             offsets = targets[:, own.start] - targets[shares.argmax(), own.start]
             variance = shares @ (offsets - shares @ offsets) ** 2
         else:
             totals = shares @ targets[:, own]
             variance = 1 - np.sum((totals / (totals.sum() or 1)) ** 2)
-        factors[own] = 1 / view.n_outputs / (variance or 1)
+        factors[own] = 1 / view.task.n_outputs / (variance or 1)
     return factors
 
 
-def _places_among(whole: ModelView[Any], part: ModelView[Any]) -> Array:
+def _places_among(whole: TableView, part: TableView) -> Array:
     """Find the outputs of a fold's model, which may lack a rare class."""
-    if whole.classes is None:
-        return np.arange(whole.width)
-    each = zip(output_slices(whole), whole.output_classes, part.output_classes, strict=True)
+    if not whole.task.classes:
+        return np.arange(whole.task.width)
+    each = zip(whole.task.output_slices, whole.task.classes, part.task.classes, strict=True)
     return np.concatenate([own.start + np.searchsorted(every, some) for own, every, some in each])

@@ -71,7 +71,7 @@ def plot_boxes(
     from matplotlib.patches import Rectangle
     from matplotlib.patheffects import withStroke
 
-    spacing, own = segmenter_view(model).inputs.spacing, get_node(model, node, tree=tree)
+    spacing, own = segmenter_view(model).cascade.spacing, get_node(model, node, tree=tree)
     if own.kind == "leaf":
         raise ValueError(f"Node {node} is a leaf, and reads no boxes.")
     inputs, channels = own._view.inputs, defaultdict(list)
@@ -110,7 +110,7 @@ def plot_offset_importances(model: Any, *, ax: Axes | None = None) -> Axes:
 
     view = segmenter_view(model)
     heat = offset_importances(view)
-    around = _Surroundings(tuple(n // 2 for n in heat.shape), view.inputs.spacing)
+    around = _Surroundings(tuple(n // 2 for n in heat.shape), view.cascade.spacing)
     top, ax = heat.max() or 1, axes_or_new(ax, 6, 4.8)
     panels = around.read(lambda window: heat[window.slices].clip(top / 1e5))
     shown = around.draw(ax, panels, around.corner, cmap="viridis", norm=LogNorm(top / 1e5, top))

@@ -89,7 +89,7 @@ def plot_overlay(
 
 
 def _accept(model: Any, image: Any, pixel: Sequence[int] | None) -> tuple[Picture, Sections]:
-    bank = segmenter_view(model).inputs.filter_bank
+    bank = segmenter_view(model).cascade.filter_bank
     picture = bank.accept([image], 0, model.check_scale)
     stated = Spacing.stated_by(picture.pixels) if picture.model_shape else None
     return picture, Sections(picture.shape, stated or bank.spacing, pixel)
@@ -152,7 +152,7 @@ def plot_hidden_units(
     if own.kind != "network":
         raise ValueError(f"Node {node} is a {own.kind}, and has no units to draw.")
     picture = _accept(model, image, None)[0].resampled()
-    sections = Sections(picture.shape, segmenter_view(model).inputs.filter_bank.spacing, None)
+    sections = Sections(picture.shape, segmenter_view(model).cascade.filter_bank.spacing, None)
     planes = sections.read(lambda window: unit_activations(model, picture, window, own))
     strengths = np.abs(own.weights[1]).sum(axis=0) if len(own.weights) > 1 else np.empty(0)
     units = np.sort(np.argsort(-strengths, kind="stable")[:max_units])

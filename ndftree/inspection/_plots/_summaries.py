@@ -7,11 +7,9 @@ from sklearn.base import is_regressor
 
 from ..._utils._parameters import NONE, check_parameters, integer
 from ..._utils._typing import Array
-from ..._view import ModelView
 from .._description import leaf_statistics
 from .._importances import importances
 from .._model import Models, by_name, grown_view
-from .._outputs import Outputs, outputs_of
 from .._scores import count_confusions
 from ._style import BLUE, ORANGE, Axes, ClassNames, axes_or_new, class_labels, hide_frame, label
 
@@ -20,17 +18,13 @@ _LOGARITHMIC_RATIO = 50
 _MARKERS = "osD^vP*X"
 
 
-def _outputs(view: ModelView[Any]) -> Outputs:
-    return outputs_of(view, view.trees[0])
-
-
 def plot_importances(model: Any, *, max_bars: int = 20, ax: Axes | None = None) -> Axes:
     """Draw the `importances` of the columns or channels that matter most."""
     from matplotlib.ticker import PercentFormatter
 
     check_parameters({"max_bars": max_bars}, {"max_bars": [integer(1)]})
     view = grown_view(model)
-    shares, gain = importances(view.estimator), _outputs(view).gain_name
+    shares, gain = importances(view.estimator), view.outputs().gain_name
     names = list(shares)[:max_bars]
     ax = axes_or_new(ax, 6.5, 0.25 * len(names) + 1.2)
     ax.barh(range(len(names)), [shares[name] for name in names], color=BLUE)
@@ -49,7 +43,7 @@ def plot_leaf_statistics(models: Models, *, ax: Axes | None = None) -> Axes:
     Regressors have the variance in place of the entropy, and boosted models the size of a score.
     """
     views = {name: grown_view(model) for name, model in by_name(models).items()}
-    measure, *others = {_outputs(view).spread_name for view in views.values()}
+    measure, *others = {view.outputs().spread_name for view in views.values()}
     if others:
         raise ValueError(
             "The leaves of boosted models, of regressors and of classifiers cannot share one plot."

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..._input import Kind, Table
-from ..._view import ModelView
 from .._explain._cells import cells_of, hide_rare
 from .._explain._dependence import dependence_on
 from .._explain._explanation import Explanation, TableExplainer
 from .._explain._reasons import leading, predicted_places, towards, towards_predictions
 from .._explain._shuffling import Shuffles
+from .._model import TableView
 from .._plots._columns import draw_contributions, draw_dependence, draw_held_out, draw_waterfall
 from .._plots._style import ClassNames, class_labels, html_figure
 
@@ -23,10 +23,18 @@ _BACKGROUND_ROWS, _EXPLAINED_ROWS, _SHUFFLED_ROWS = 30, 200, 5000
 _VISITS = 10**8
 _MOST_CELLS = 2**23
 _N_DEPENDENCES = 6
+# What is explained under each link.
+_UNITS = {
+    "identity": "prediction",
+    "exp": "log of the prediction",
+    "logistic": "log-odds of {}",
+    "softmax": "score of {}",
+    "calibration": "probability of {}",
+}
 
 
-def column_sections(view: ModelView[Any], X: Any, y: Any, names: ClassNames) -> Iterator[str]:
-    table = view.estimator._read(X)
+def column_sections(view: TableView, X: Any, y: Any, names: ClassNames) -> Iterator[str]:
+    table = view.read(X)
     if table.shape[0] < _LEAST_ROWS:
         return
     # The first row is always explained, since the reader can find it.
@@ -36,57 +44,49 @@ def column_sections(view: ModelView[Any], X: Any, y: Any, names: ClassNames) -> 
         rows = order[: max(min(_VISITS // visits, _SHUFFLED_ROWS), _EXPLAINED_ROWS)]
         shuffles = Shuffles(view, y, np.ones(len(order)), 1, 0)
         shuffles.add(view, table, rows)
-        draw = partial(draw_held_out, view.inputs.titles, *shuffles.summarise())
+        draw = partial(draw_held_out, view.titles, *shuffles.summarise())
         yield html_figure(
             draw, f"On {len(rows):,} rows. A line spans two standard errors each way."
         )
     n_rows = min(
-        _VISITS // (visits * _BACKGROUND_ROWS), _MOST_CELLS // table.shape[1] // view.width
+        _VISITS // (visits * _BACKGROUND_ROWS), _MOST_CELLS // table.shape[1] // view.task.width
     )
     sample = table.take(order[: np.clip(n_rows, _LEAST_ROWS, _EXPLAINED_ROWS)])
     background = table.take(order[-_BACKGROUND_ROWS:])
-    labels = class_labels(view.output_classes[0], names) if view.output_classes else []
+    labels = class_labels(view.task.classes[0], names) if view.task.classes else []
     whole = TableExplainer(view, background).explain(sample)
     yield "<h2>Why rows get their predictions</h2>"
     yield from _contributions(view, whole, sample, labels)
-    if view.n_outputs == 1:
+    if view.task.n_outputs == 1:
         yield "<h2>Partial dependence</h2>"
         yield from _dependences(view, whole, table.take(order[:_EXPLAINED_ROWS]), labels)
 
 
-def _unit(view: ModelView[Any], of_class: str) -> str:
-    if view.classes is None:
-        return (
-            "log of the prediction"
-            if view.boosting and view.boosting.link == "exp"
-            else "prediction"
-        )
-    if view.boosting:
-        return f"{'log-odds' if view.width == 2 else 'score'} of {of_class}"
-    return f"probability of {of_class}"
+def _unit(view: TableView, of_class: str) -> str:
+    return _UNITS[view.model.link.type_name].format(of_class)
 
 
 def _contributions(
-    view: ModelView[Any], whole: Explanation, sample: Table, labels: list[str]
+    view: TableView, whole: Explanation, sample: Table, labels: list[str]
 ) -> Iterator[str]:
-    places, start = predicted_places(view, sample)[0], "Output 0. " * (view.n_outputs > 1)
+    places, start = predicted_places(view, sample)[0], "Output 0. " * (view.task.n_outputs > 1)
     each_row = summary = towards_predictions(view, whole, places)
     unit = _unit(view, "the predicted class")
     if len(labels) == 2:
         summary, unit = towards(whole, np.ones_like(places)), _unit(view, labels[1])
-    is_category = view.inputs.encoder.kinds == Kind.CATEGORY
+    is_category = view.encoder.kinds == Kind.CATEGORY
     yield html_figure(
         partial(draw_contributions, summary, is_category, unit),
         f"{start}The Shapley values of {len(places)} rows, a dot for each, against a sample of the "
         "same table. Grey is a category or a missing value.",
     )
     unit = _unit(view, labels[places[0]] if labels else "")
-    shown = replace(each_row, data=hide_rare(each_row.data, view.inputs.encoder, "(rare)"))
+    shown = replace(each_row, data=hide_rare(each_row.data, view.encoder, "(rare)"))
     yield html_figure(partial(draw_waterfall, shown, 0, unit), f"{start}The first row.")
 
 
 def _dependences(
-    view: ModelView[Any], whole: Explanation, sample: Table, labels: list[str]
+    view: TableView, whole: Explanation, sample: Table, labels: list[str]
 ) -> Iterator[str]:
     sizes = np.abs(whole.values).reshape(*whole.data.shape, -1).mean(axis=(0, 2))
     cells, unit = cells_of(sample), "mean probability" if labels else "mean prediction"
@@ -95,5 +95,5 @@ def _dependences(
     for column in leading(sizes, _N_DEPENDENCES).tolist():
         grid, curves = dependence_on(view, cells, column)
         if len(grid) > 1:
-            draw = partial(draw_dependence, view.inputs.titles[column], grid, curves, labels, unit)
+            draw = partial(draw_dependence, view.titles[column], grid, curves, labels, unit)
             yield html_figure(draw, f"If each of {len(cells)} rows had this value.")

@@ -7,16 +7,16 @@ from html import escape
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from ..._utils._atomic import open_atomically
 from ..._utils._sequences import as_sequence
 from ..._utils._typing import PathLike
-from ..._view import ModelView, family_of, view_of
 from ...metrics import SegmentationScores
 from .._description import describe
 from .._export import export_text
-from .._model import Models, by_name, grown_view
+from .._model import ImageView, Models, ModelView, TableView, by_name, grown_view, lacks_grown_trees
 from .._plots import _boxes as on_boxes
 from .._plots import _images as on_images
 from .._plots._style import ClassNames, html_figure
@@ -92,21 +92,22 @@ def write_report(
     """
     if X is None and y is not None:
         raise ValueError("y was given without X.")
-    view = view_of(model) if family_of(model) else grown_view(model)
-    image = as_sequence(X, "X")[0] if view.has_images and X is not None else None
-    parts = [describe(view.estimator)._repr_html_()]
+    view = None if lacks_grown_trees(model) else grown_view(model)
+    estimator, has_images = view.estimator if view else model, isinstance(view, ImageView)
+    image = as_sequence(X, "X")[0] if has_images and X is not None else None
+    parts = [describe(estimator)._repr_html_()]
     if y is not None:
         parts.append("<h2>On the test data</h2>")
-        parts += (
-            _errors(model, X, y) if view.classes is None else _mistakes(view, X, y, class_names)
-        )
+        if is_regressor(estimator):
+            parts += _errors(model, X, y)
+        else:
+            parts += _mistakes(estimator, X, y, class_names, has_images)
     if image is not None:
         parts += _example(model, image, None if y is None else as_sequence(y, "y")[0], class_names)
-    if view.boosting:
-        parts += _learning(model)
-    if not view.soft:
+    parts += _learning(estimator)
+    if view:
         parts += _attention(view)
-        if X is not None and not view.has_images:
+        if X is not None and isinstance(view, TableView):
             parts += column_sections(view, X, y, class_names)
         parts += [*_first_tree(view, image), *_leaves(view, others)]
     heading = escape(printable(title or type(model).__name__))
@@ -126,8 +127,8 @@ def _of_output(output: int, n_outputs: int) -> str:
     return f"Output {output}. " * (n_outputs > 1)
 
 
-def _mistakes(view: ModelView[Any], X: Any, y: Any, names: ClassNames) -> Iterator[str]:
-    each = [SegmentationScores(*own) for own in count_confusions(view.estimator, X, y)]
+def _mistakes(model: Any, X: Any, y: Any, names: ClassNames, has_images: bool) -> Iterator[str]:
+    each = [SegmentationScores(*own) for own in count_confusions(model, X, y)]
     figures = [
         {
             "accuracy": f"{scores.global_accuracy:.2%}",
@@ -135,9 +136,9 @@ def _mistakes(view: ModelView[Any], X: Any, y: Any, names: ClassNames) -> Iterat
         }
         for scores in each
     ]
-    if view.has_images:
+    if has_images:
         figures[0]["mean Jaccard"] = f"{each[0].jaccard:.2%}"
-    count = f"{each[0].confusion.sum():,} {'pixels' if view.has_images else 'rows'}"
+    count = f"{each[0].confusion.sum():,} {'pixels' if has_images else 'rows'}"
     yield _score_table(count, figures)
     for k, scores in enumerate(each[:_MOST_DRAWN_OUTPUTS]):
         draw = partial(draw_confusion, scores.classes, scores.confusion, names, None)
@@ -183,7 +184,7 @@ def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[s
 
 
 def _learning(model: Any) -> Iterator[str]:
-    if any(map(len, model.train_score_)):  # a compressed model has no curves
+    if any(map(len, getattr(model, "train_score_", []))):  # a compressed model has no curves
         caption = "Each bag has its own lines."
         if any(map(len, model.validation_score_)):
             caption += " It then went back to its best round."
@@ -191,29 +192,25 @@ def _learning(model: Any) -> Iterator[str]:
         yield html_figure(partial(draw_learning_curves, model), caption)
 
 
-def _leaves(view: ModelView[Any], others: Models | None) -> Iterator[str]:
-    if view.boosting and not others:
+def _leaves(view: ModelView, others: Models | None) -> Iterator[str]:
+    if not (view.member.leaves_predict or others):
         return
     models = {"this model": view.estimator} | (by_name(others) if others else {})
-    caption = "The best leaves are large and pure."
-    if view.boosting:
-        caption = "A leaf's score shrinks with the learning rate, and with more bags."
+    caption = view.outputs().spread_caption
     yield "<h2>Leaves</h2>"
     yield html_figure(partial(plot_leaf_statistics, models), caption)
 
 
-def _attention(view: ModelView[Any]) -> Iterator[str]:
-    caption = "The splits' gain beyond chance."
-    if view.boosting:
-        caption = "How much the splits on each column move the scores."
+def _attention(view: ModelView) -> Iterator[str]:
+    caption = view.outputs().gain_caption
     yield "<h2>What the model reads</h2>"
     yield html_figure(partial(plot_importances, view.estimator), caption)
-    if view.has_images:
+    if isinstance(view, ImageView):
         draw = partial(on_boxes.plot_offset_importances, view.estimator)
         yield html_figure(draw, "The same gain, spread over each box's area.")
 
 
-def _first_tree(view: ModelView[Any], image: Any) -> Iterator[str]:
+def _first_tree(view: ModelView, image: Any) -> Iterator[str]:
     model, tree = view.estimator, view.trees[0]
     yield "<h2>The first tree</h2>"
     yield html_figure(
@@ -228,7 +225,7 @@ def _first_tree(view: ModelView[Any], image: Any) -> Iterator[str]:
     node = int(splits.nodes[order[-1]])
     yield f"<h2>Inside its node {node}</h2>"
     yield html_figure(partial(plot_network, model, node), "A wider line is a larger weight.")
-    if view.has_images:
+    if isinstance(view, ImageView):
         boxes = partial(on_boxes.plot_boxes, model, node, image=image)
         yield html_figure(boxes, "Each box is named by its strongest channel.")
     if image is not None:

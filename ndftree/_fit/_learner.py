@@ -1,0 +1,223 @@
+"""What every way of fitting shares: reading the rows, and the three steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from .._input import Columns, Table, Targets, as_table, fit_encoder, header_of, interpret
+from .._input._copies import merge_copies
+from .._input._numbers import check_counts
+from .._input._targets import read_weights, split_outputs, to_unit_mean
+from .._model import Classes, Member, Model, Numbers, Task
+from .._utils._typing import Array, TableLike
+from ._folds import given_folds, holding_keys, read_groups
+from ._training_set import Labelled, TrainingSet
+
+
+class Plan(ABC):
+    """A fit with every choice made. It can be pickled and run elsewhere."""
+
+    @abstractmethod
+    def run(self, n_threads: int) -> Any: ...
+
+    @abstractmethod
+    def assemble(self, results: Any, n_threads: int) -> Model:
+        """Return the model, given what `run` returned."""
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """Fits one kind of member, with an estimator's checked parameters."""
+
+    member_type: ClassVar[type[Member]]
+    takes_several_outputs: ClassVar[bool] = False
+    trains_by_column: ClassVar[bool] = False
+    encodes_in_detail: ClassVar[bool] = False
+    # Whether the first rows set a baseline, so that later counts may all be 0.
+    has_baseline: ClassVar[bool] = False
+
+    parameters: Mapping[str, Any]
+    task_type: type[Task]
+
+    @abstractmethod
+    def plan(self, training: TrainingSet, n_threads: int, earlier: Model | None = None) -> Plan:
+        """Lay out a fit. For a warm start, `earlier` is the model to go on from."""
+
+    def fit(self, training: TrainingSet, n_threads: int, earlier: Model | None = None) -> Model:
+        plan = self.plan(training, n_threads, earlier)
+        return plan.assemble(plan.run(n_threads), n_threads)
+
+    def with_parameters(self, **changes: Any) -> Self:
+        return replace(self, parameters={**self.parameters, **changes})
+
+    def for_part(self, model: Model, n_rows: int, n_all_rows: int) -> Self:
+        """Return the learner that gives a model like this one from part of its rows."""
+        return self
+
+    @property
+    def merges_copies(self) -> bool:
+        """Whether it holds rows out, so that an accidental copy of a row would mislead it."""
+        return True
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether it fits by the Poisson deviance."""
+        return "poisson" in (self.parameters.get("criterion"), self.parameters.get("loss"))
+
+    def read(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        n_threads: int,
+        groups: ArrayLike | None = None,
+        splits: list[Any] | None = None,
+    ) -> TrainingSet:
+        """Read the user's rows, and fit an encoder to them."""
+        table, names = as_table(X), _read_names(X)
+        weights = read_weights(sample_weight, table.shape[0])
+        task, all_targets, weights = self._read_targets(y, weights, None)
+        kept = np.flatnonzero(weights)
+        targets = Targets(all_targets[kept], to_unit_mean(weights[kept]), task.width)
+        table, kinds = interpret(table, self.parameters["categorical_features"], kept, targets)
+
+        keys = holding_keys(splits, groups, _positions_of(weights)) if self.merges_copies else None
+        rows = self._keep_rows(table, kinds, all_targets, weights, keys)
+        codes = None if groups is None else read_groups(groups, len(weights), rows.kept)
+        columns = self._fit_columns(rows, kinds, names, task, codes, n_threads)
+        training = self._encode(rows, columns, task, codes, n_threads)
+        if splits is None:
+            return training
+        return replace(training, folds=given_folds(splits, rows.positions))
+
+    def read_for(
+        self,
+        model: Model,
+        table: Table,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        n_threads: int,
+    ) -> TrainingSet:
+        """Read more rows with a model's encoder and task. The encoder has conformed the table."""
+        weights = read_weights(sample_weight, table.shape[0])
+        _, all_targets, weights = self._read_targets(y, weights, model.task)
+        rows = self._keep_rows(table, model.encoder.kinds, all_targets, weights, None)
+        return self._encode(rows, model.columns, model.task, None, n_threads)
+
+    def read_validation(
+        self, model: Model, table: Table, y: Any, sample_weight: Any, n_threads: int
+    ) -> Labelled:
+        """Read rows that only judge a fit. Copies stay, since nothing is held out of these."""
+        weights = read_weights(sample_weight, table.shape[0])
+        _, targets, weights = self._read_targets(y, weights, model.task)
+        kept = np.flatnonzero(weights)
+        source = model.encoder.encode(table.take(kept), n_threads)
+        return Labelled(source, targets[kept], to_unit_mean(weights[kept]))
+
+    def part_of(
+        self, training: TrainingSet, rows: Array, n_threads: int, refits_encoder: bool
+    ) -> TrainingSet:
+        """Return some rows of a training set as a training set."""
+        table, every = training.table.take(training.kept[rows]), np.arange(len(rows), dtype="i4")
+        weights = to_unit_mean(training.weights[rows])
+        part = _KeptRows(table, training.targets[rows], every, every, table, weights)
+        columns, task = training.columns, training.task
+        if refits_encoder:
+            kinds = columns.encoder.kinds
+            columns = self._fit_columns(part, kinds, columns.names, task, None, n_threads)
+        return self._encode(part, columns, task, None, n_threads)
+
+    def _read_targets(
+        self, y: Any, weights: Array, known: Task | None
+    ) -> tuple[Task, Array, Array]:
+        """Return the task, the targets and the final weights."""
+        if self.task_type is Classes:
+            outputs = split_outputs(y) if self.takes_several_outputs else [y]
+            return Classes.read(outputs, weights, self.parameters["class_weight"], known)
+        task, values = Numbers.read(y, len(weights), known)
+        self._check_numbers(y, values)
+        if self.has_counts:
+            check_counts(values, weights, may_be_zeros=bool(known) and self.has_baseline)
+        return task, values, weights
+
+    def _check_numbers(self, y: Any, values: Array) -> None:  # noqa: B027
+        """Refuse targets that this kind of member cannot learn."""
+
+    def _keep_rows(
+        self, table: Table, kinds: Array, targets: Array, weights: Array, keys: Array | None
+    ) -> "_KeptRows":
+        """Drop the rows of zero weight, and merge accidental copies that share their key."""
+        kept, positions = np.flatnonzero(weights), _positions_of(weights)
+        rows = table if len(kept) == len(weights) else table.take(kept)
+        weights = weights[kept]
+        if self.merges_copies and (merged := merge_copies(rows, kinds, targets[kept], keys)):
+            chosen, positions[kept] = merged
+            kept, weights = kept[chosen], np.bincount(merged[1], weights)
+            rows = table.take(kept)
+        return _KeptRows(table, targets, kept, positions, rows, to_unit_mean(weights))
+
+    def _fit_columns(
+        self,
+        rows: "_KeptRows",
+        kinds: Array,
+        names: Array | None,
+        task: Task,
+        groups: Array | None,
+        n_threads: int,
+    ) -> Columns:
+        targets, in_detail = rows.targets(task), self.encodes_in_detail
+        return Columns(fit_encoder(rows.table, kinds, targets, groups, in_detail, n_threads), names)
+
+    def _encode(
+        self, rows: "_KeptRows", columns: Columns, task: Task, groups: Array | None, n_threads: int
+    ) -> TrainingSet:
+        source = columns.encoder.encode(rows.table, n_threads, self.trains_by_column)
+        return TrainingSet(
+            source=source,
+            targets=rows.all_targets[rows.kept],
+            weights=rows.weights,
+            columns=columns,
+            task=task,
+            cross_fitter=columns.encoder.cross_fitter(
+                rows.table, source, rows.targets(task), groups
+            ),
+            groups=groups,
+            table=rows.whole_table,
+            all_targets=rows.all_targets,
+            kept=rows.kept,
+            positions=rows.positions,
+        )
+
+
+@dataclass(frozen=True)
+class _KeptRows:
+    """A training set before it is encoded."""
+
+    whole_table: Table
+    all_targets: Array
+    kept: Array
+    positions: Array
+    # Of the kept rows alone.
+    table: Table
+    weights: Array
+
+    def targets(self, task: Task) -> Targets:
+        return Targets(self.all_targets[self.kept], self.weights, task.width)
+
+
+def _positions_of(weights: Array) -> Array:
+    """Return each row's place among those of positive weight, or -1."""
+    return np.where(weights > 0, np.cumsum(weights > 0) - 1, -1).astype(np.int32)
+
+
+def _read_names(X: TableLike) -> Array | None:
+    """Return the columns' names by scikit-learn's rules, which it applies only to an estimator."""
+    stand_in = BaseEstimator()
+    validate_data(stand_in, header_of(X), skip_check_array=True)
+    return getattr(stand_in, "feature_names_in_", None)

@@ -1,0 +1,54 @@
+"""A record of the rows that a forest's trees drew, from which their seeds draw them again."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._format._state import State, get, get_array, require
+from .._utils._typing import Array
+
+# A checksum of the rows, how many are drawn, and whether with replacement.
+Fingerprint = tuple[int, int | None, bool]
+
+
+def count_draws(seed: int, strata: Array, n_drawn: int, with_replacement: bool) -> Array:
+    """Draw equally many from each stratum, and return how often each sample came."""
+    rng = np.random.default_rng(seed)
+    n_each = n_drawn // len(strata)
+    counts = [np.bincount(rng.choice(n, n_each, with_replacement), minlength=n) for n in strata]
+    return np.concatenate(counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    # Each of the user's rows' place among the samples, or -1.
+    places: Array
+    strata: Array
+    n_drawn: int
+    with_replacement: bool
+
+    def counts(self, seed: int) -> Array:
+        """Return how often the tree of this seed drew each of the user's rows."""
+        counts = count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
+        return np.append(counts, [0])[self.places]
+
+    def _checksum(self) -> int:
+        return zlib.crc32(self.counts(0).astype("<i4").tobytes())
+
+    def pack(self) -> State:
+        return vars(self) | {"checksum": self._checksum()}
+
+    @classmethod
+    def unpack(cls, state: State) -> "Draws | None":
+        """Return None under a NumPy that would draw other rows from the same seeds."""
+        places = get_array(state, "places", np.int32, None)
+        strata, n_drawn = get_array(state, "strata", np.int64, None), get(state, "n_drawn", int)
+        require(
+            0 < strata.min() <= strata.max() <= len(places)
+            and -1 <= places.min() <= places.max() < strata.sum() <= len(places)
+            and 0 < n_drawn <= strata.sum(),
+            "its record of the drawn rows is invalid",
+        )
+        draws = cls(places, strata, n_drawn, get(state, "with_replacement", bool))
+        return draws if draws._checksum() == state["checksum"] else None

@@ -1,0 +1,192 @@
+"""The model: how it predicts, block by block, and how it is stored."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from .._core._source import FeatureSource
+from .._core.predict._predict import apply
+from .._format._state import State, get, get_array, require
+from .._input import Columns, Encoder, Table
+from .._input._schema import unpack_columns
+from .._utils._typing import Array
+from .._view import TreeView
+from ._links import Link
+from ._member import MEMBERS, Member, TreeMember
+from ._quantiles import QUANTILES, ListedQuantiles, Quantiles
+from ._tasks import Task
+
+AnyMember = TypeVar("AnyMember", bound=Member)
+
+# Ctrl-C is noticed between blocks.
+_MOST_ROWS_PER_THREAD = 2**14
+_MOST_OUTPUTS_PER_BLOCK = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Its methods take tables that the encoder has conformed. It never changes."""
+
+    encoder: Encoder
+    members: Sequence[Member]
+    link: Link
+    task: Task
+    # Those of the columns, if the training table had any.
+    names: Array | None = None
+    quantiles: Quantiles | ListedQuantiles | None = None
+    # Each training row's scores from the trees that did not see it, or NaN.
+    out_of_bag: Array | None = None
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.encoder, self.names)
+
+    @property
+    def n_scores(self) -> int:
+        return self.link.n_scores(self.task)
+
+    def only(self, kind: type[AnyMember]) -> AnyMember:
+        """Return the one member, for code that could not take another beside it."""
+        if len(self.members) != 1 or not isinstance(self.members[0], kind):
+            found = ", ".join(member.type_name for member in self.members)
+            raise TypeError(f"One {kind.__name__} is needed, but the model's members are {found}.")
+        return self.members[0]
+
+    def with_member(self, member: Member, encoder: Encoder | None = None) -> Self:
+        """Return a model with this member alone, and without what was measured of the old."""
+        encoder = encoder or self.encoder
+        return replace(self, encoder=encoder, members=[member], quantiles=None, out_of_bag=None)
+
+    def write_scores(self, source: FeatureSource, out: Array, n_threads: int) -> None:
+        first, *others = self.members
+        first.write_scores(source, out, n_threads)
+        if first.weight != 1:
+            out *= first.weight
+        for member in others:
+            scores = np.empty_like(out)
+            member.write_scores(source, scores, n_threads)
+            out += member.weight * scores
+
+    def scores_of(self, source: FeatureSource, n_threads: int) -> Array:
+        scores = np.empty((source.n_samples, self.n_scores))
+        self.write_scores(source, scores, n_threads)
+        return scores
+
+    def outputs_of(self, source: FeatureSource, n_threads: int) -> Array:
+        return self.link(self.scores_of(source, n_threads))
+
+    def predict_scores(self, table: Table, n_threads: int) -> Array:
+        out = np.empty((table.shape[0], self.n_scores))
+        return self._fill(table, out, self.write_scores, n_threads)
+
+    def predict_outputs(self, table: Table, n_threads: int) -> Array:
+        def write(source: FeatureSource, out: Array, n_threads: int) -> None:
+            out[:] = self.outputs_of(source, n_threads)
+
+        return self._fill(table, np.empty((table.shape[0], self.task.width)), write, n_threads)
+
+    def predict_best(self, table: Table, n_threads: int) -> Array:
+        """Return the position of each row's likeliest class."""
+        if len(self.members) > 1:
+            return self.predict_outputs(table, n_threads).argmax(axis=1)
+
+        def write(source: FeatureSource, out: Array, n_threads: int) -> None:
+            self.members[0].write_best(source, out, self.link, self.n_scores, n_threads)
+
+        return self._fill(table, np.empty(table.shape[0], np.intp), write, n_threads)
+
+    def predict_quantiles(self, table: Table, levels: Array, n_threads: int) -> Array:
+        """Return an array of rows by outputs by levels."""
+
+        def write(source: FeatureSource, out: Array, n_threads: int) -> None:
+            assert self.quantiles
+            means = self.outputs_of(source, n_threads)
+            out[:] = self.quantiles.predict(source, means, levels, n_threads)
+
+        out = np.empty((table.shape[0], self.task.width, len(levels)))
+        return self._fill(table, out, write, n_threads)
+
+    def find_leaves(self, table: Table, n_threads: int) -> Array:
+        """Return the leaf that each row reaches in each tree."""
+        trees = self.only(TreeMember).trees
+
+        def write(source: FeatureSource, out: Array, n_threads: int) -> None:
+            apply(trees, source, out, n_threads)
+
+        return self._fill(table, np.empty((table.shape[0], len(trees)), np.intp), write, n_threads)
+
+    def _fill(
+        self,
+        table: Table,
+        out: Array,
+        write: Callable[[FeatureSource, Array, int], None],
+        n_threads: int,
+    ) -> Array:
+        """Encode one block of rows after another, and have each written to its part of `out`."""
+        n_rows = min(
+            _MOST_ROWS_PER_THREAD * n_threads,
+            self.encoder.rows_per_block(table) * n_threads,
+            max(1, _MOST_OUTPUTS_PER_BLOCK // self.task.width),
+        )
+        for rows, block in table.blocks(n_rows):
+            write(self.encoder.encode(block, n_threads), out[rows], n_threads)
+        return out
+
+    def column_importances(self) -> Array:
+        """Return each column's share of the impurity that the splits removed."""
+        gains = np.zeros(len(self.encoder.feature_columns))
+        for tree in self.only(TreeMember).trees:
+            gains += TreeView(tree).feature_gains()
+        by_column = self.encoder.sum_by_column(gains)
+        return by_column / (by_column.sum() or 1)
+
+    def pack(self) -> State:
+        return {
+            **self.columns.pack(),
+            **self.task.pack(),
+            "members": [
+                {"type": member.type_name, "weight": member.weight, **member.pack()}
+                for member in self.members
+            ],
+            "link": {"type": self.link.type_name, **self.link.pack()},
+            "quantiles": self.quantiles and self.quantiles.pack(),
+            "out_of_bag": self.out_of_bag,
+        }
+
+    @classmethod
+    def unpack(cls, state: State, task_type: type[Task]) -> Self:
+        """Check a state, and return the model that it holds."""
+        columns, task = unpack_columns(state), task_type.unpack(state)
+        link = _unpack_link(state, task)
+        n_features, n_scores = len(columns.encoder.feature_columns), link.n_scores(task)
+        members = []
+        for packed in state["members"]:
+            member = MEMBERS[packed["type"]].unpack(packed, task, n_features, n_scores)
+            weight = get(packed, "weight", float)
+            require(0 < weight < math.inf, "a member's weight is out of range")
+            members.append(replace(member, weight=weight))
+        model = cls(columns.encoder, members, link, task, columns.names)
+
+        if (packed := state["quantiles"]) is not None:
+            is_known = packed["kind"] in QUANTILES and not task.classes
+            require(is_known, "its quantiles are of an unknown kind")
+            trees = model.only(TreeMember).trees
+            quantiles = QUANTILES[packed["kind"]].unpack(packed, trees, task.width)
+            model = replace(model, quantiles=quantiles)
+        if state["out_of_bag"] is not None:
+            scores = get_array(state, "out_of_bag", np.float64, None, n_scores, finite=False)
+            model = replace(model, out_of_bag=scores)
+        return model
+
+
+def _unpack_link(state: State, task: Task) -> Link:
+    """Return the link, once it is known to suit every member."""
+    require(get(state, "members", list), "it has no members")
+    for packed in state["members"]:
+        require(packed["type"] in MEMBERS, "one of its members needs a newer ndftree")
+        suited = {link.type_name: link for link in MEMBERS[packed["type"]].links_for(task)}
+        require(state["link"]["type"] in suited, "its link is invalid")
+    return suited[state["link"]["type"]].unpack(state["link"], task)
