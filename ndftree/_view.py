@@ -243,5 +243,4 @@ class TreeView:
         gains = costs[nodes] - costs[nodes + 1] - costs[self.right[nodes]]
         gains = np.maximum(gains - discounts * weights[nodes] / weights[0], 0)
         parts = gains[owners] * (squares / np.maximum(np.bincount(owners, squares), 1e-300)[owners])
-        order = np.argsort(splits.is_network[owners], kind="stable")  # it fixes the sums' rounding
-        return np.bincount(splits.inputs[order], parts[order], self.tree.n_features).astype(float)
+        return np.bincount(splits.inputs, parts, self.tree.n_features).astype(float)

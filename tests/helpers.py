@@ -128,7 +128,9 @@ def outputs_of(model, X):
 
 
 def trees_of(model):
-    return member_of(model).trees
+    if hasattr(model, "n_iter_per_bag_"):
+        return member_of(model).trees
+    return [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
 
 
 def member_of(model):

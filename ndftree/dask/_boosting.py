@@ -19,7 +19,9 @@ def _summarise(plan: BoostingPlan) -> tuple[list[int], bool]:
     return plan.job.seeds, plan.job.objective.predicts_mean
 
 
-def _run(learner: BoostingLearner, plan: BoostingPlan, bag: int, sample: Part | None) -> BagResult:
+def _boost(
+    learner: BoostingLearner, plan: BoostingPlan, bag: int, sample: Part | None
+) -> BagResult:
     """Boost one bag on a sample, or else on the first. Every bag starts from the one baseline."""
     if sample is None:
         return boost_bag(bag, plan.job)
@@ -40,7 +42,7 @@ def fit_bags(learner: BoostingLearner, rows: Population, max_rows: int) -> Model
     results = []
     for bag, bag_seed in enumerate(seeds):
         sample = None if is_whole or bag == 0 else rows.sample(max_rows, bag_seed, False)
-        results.append(delayed(_run)(sent, plan, bag, sample))
+        results.append(delayed(_boost)(sent, plan, bag, sample))
     if is_whole:
         return plan.assemble(results, N_THREADS).compute()
     model = plan.join_bags(results, N_THREADS)

@@ -48,7 +48,7 @@ class _SampledFit:
         lenient = self.learner.with_parameters(max_samples=None, criterion="squared_error")
         return replace(self, learner=lenient).plan(sample)
 
-    def run(self, sample: Part, seeds: list[int]) -> list[Tree]:
+    def grow(self, sample: Part, seeds: list[int]) -> list[Tree]:
         return replace(self.plan(sample), seeds=seeds).run(N_THREADS)
 
     def join(self, trees: list[Tree]) -> Model:
@@ -110,7 +110,7 @@ def fit_trees(learner: ForestLearner, rows: Population, max_rows: int) -> Model:
 
     def grow(samples: list[Any]) -> tuple[Any, Any]:
         fit = delayed(_SampledFit.of)(delayed(learner, traverse=False), samples[0])
-        return fit, delayed(_concatenate)(*map(fit.run, samples, groups))
+        return fit, delayed(_concatenate)(*map(fit.grow, samples, groups))
 
     def draw_samples() -> list[Any]:
         return [rows.sample(max_rows, group[0], is_balanced) for group in groups]

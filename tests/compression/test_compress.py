@@ -144,7 +144,7 @@ def test_blends_hold_only_values_that_occur(rng):
     frame, y = as_frame(numbers), labels_of(numbers)
     model = forest(4).fit(frame, y)
     training = original_of(model, frame, y).training
-    dataset = _distillation.distill(model, training, 2000, 2, Context(rng, 2, 0))
+    dataset = _distillation.distill(original_of(model, frame, y), 2000, 2, Context(rng, 2, 0))
     blends, real = (np.nan_to_num(own.values, nan=99) for own in (dataset.source, training.source))
     assert len(np.unique(blends, axis=0)) > 4 * len(real)
     for column in range(7):

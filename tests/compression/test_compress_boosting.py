@@ -53,7 +53,7 @@ def compress(model, X, y, max_bytes=2200, **options):
 def build(candidate, model, X, y, max_bytes=2200, **options):
     """Compress in one way, without the search."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Original, "stand_ins", lambda *arguments: [])
+        patch.setattr(Original, "stand_ins", lambda self, *_: [self] if self.held else [])
         patch.setattr(_compressor, "_CANDIDATES", [candidate])
         return compress(model, X, y, max_bytes, **options)
 
@@ -143,7 +143,9 @@ def test_monotonic_constraints_hold_exactly(candidate, make, rng):
     for column, direction in [(0, 1), (3, -1)]:
         grid = np.repeat(X[:200], 100, axis=0)
         grid[:, column] = np.tile(np.linspace(-3, 3, 100), 200)
-        steps = direction * np.diff(small._predict_outputs(grid)[:, -1].reshape(200, 100))
+        steps = direction * np.diff(
+            outputs_of(small, grid).reshape(len(grid), -1)[:, -1].reshape(200, 100)
+        )
         assert steps.min() >= 0 < steps.max()
 
 

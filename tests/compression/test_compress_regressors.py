@@ -25,8 +25,10 @@ from sklearn.metrics import mean_poisson_deviance, r2_score
 from stored_models import as_frame, draw_numbers
 
 import ndftree
+from ndftree._base import model_of, read_rows
 from ndftree._compression._distillation import labelled_dataset
 from ndftree._compression._grown import _compressor
+from ndftree._compression._original import Original
 from ndftree._compression._trees._joint import SoftenedTree
 from ndftree._compression._trees._monotonic import in_order
 from ndftree._compression._trees._pruning import Pruner
@@ -39,10 +41,7 @@ from ndftree._format._files import to_bytes
 def _little_effort(monkeypatch, request):
     """Without `searching` or validation rows, only the first recipe is built, and only once."""
     if "searching" not in request.fixturenames:
-        folds = _compressor.validation_folds
-        monkeypatch.setattr(
-            _compressor, "validation_folds", lambda *own: folds(*own) if own[2] else []
-        )
+        monkeypatch.setattr(Original, "stand_ins", lambda self, *_: [self] if self.held else [])
     brief = _compressor.Distillation(2000, [replace(_compressor._STUDENT, n_steps=12)])
     monkeypatch.setattr(_compressor, "_TRIAL", brief)
     monkeypatch.setattr(_compressor, "_FULL", brief)
@@ -196,7 +195,9 @@ def test_monotonic_constraints_hold_exactly(improve, make, rng):
     for column, direction in [(0, 1), (3, -1)]:
         grid = np.repeat(X[:200], 100, axis=0)
         grid[:, column] = np.tile(np.linspace(-3, 3, 100), 200)
-        outputs = result._predict_outputs(grid)[:, -1].reshape(200, 100)
+        outputs = (
+            model_of(result).predict_scores(read_rows(result, grid), 1)[:, -1].reshape(200, 100)
+        )
         steps = direction * np.diff(outputs)
         assert steps.min() >= 0 < steps.max()
 

@@ -15,6 +15,7 @@ from helpers import (
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_softmax, softmax, xlogy
 
+from ndftree._base import model_of, read_rows
 from ndftree._core.boost import _losses
 from ndftree._fit._boosted._binning import bin_values, choose_edges
 from ndftree._input import as_table
@@ -150,7 +151,9 @@ def check_rounds(model, X, weights, scores, differentiate, step=None):
         assert_array_equal(view.n_samples, arrive.sum(axis=1))
         scores = scores + leaves.T @ view.leaf_table()
     # A regressor ends by moving its baseline.
-    assert np.ptp(model._predict_scores(X) - scores, axis=0).max() < 2e-6
+    assert (
+        np.ptp(model_of(model).predict_scores(read_rows(model, X), 1) - scores, axis=0).max() < 2e-6
+    )
     assert len(found) > 12
     return np.transpose(found)
 

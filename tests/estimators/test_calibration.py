@@ -11,16 +11,19 @@ from helpers import (
     features_of,
     forest,
     noisy_classes,
+    original_of,
     separable,
     trees_of,
-    with_trees,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
 import ndftree
-from ndftree._fit._grown._calibration import Votes, sharpen
+from ndftree._base import with_model
+from ndftree._compression._grown._compressor import _assemble
+from ndftree._fit._grown._calibration import Votes
 from ndftree._fit._grown._sampling import sort_samples
+from ndftree._model._links import sharpen
 
 
 def quick(n_estimators=24, **parameters):
@@ -166,17 +169,19 @@ def test_files_and_pickles_keep_the_power(tmp_path):
 @pytest.mark.parametrize("power", [0.0, np.nan, 1e300, "2"])
 def test_a_damaged_power_is_refused(power):
     model = quick(1).fit(*diagonal())
-    model.probability_power_ = power
-    with pytest.raises(ValueError, match="its probability_power"):
-        pickle.loads(pickle.dumps(model))
+    state = model.__getstate__()
+    state["fitted"]["link"]["power"] = power
+    with pytest.raises(ValueError, match=r"its (probability_)?power"):
+        model.__setstate__(state)
 
 
 def test_other_trees_lose_the_power():
     X, y = noisy_classes(100)
     model = quick(4, probability_power=3).fit(X, y)
-    other = with_trees(model, trees_of(model)[:2])
+    other = with_model(model, _assemble(original_of(model, X, y), trees_of(model)[:2]))
     assert (model.probability_power, other.probability_power) == (3, 1)
-    assert_allclose(other.predict_proba(X), np.mean([own.predict_proba(X) for own in model[:2]], 0))
+    mean = np.mean([tree.predict_proba(X) for tree in model[:2]], axis=0)
+    assert_allclose(other.predict_proba(X), mean + (1 / 4 - mean) / 101)
 
 
 @pytest.mark.parametrize("power", [0.5, 9, np.nan, True, None, "on"])

@@ -77,7 +77,7 @@ def trainer_of(forest, X, y, weights=None, batch_size=48):
 
 def predicted(forest, X, is_hard=False):
     out = np.empty((len(X), forest.leaves.shape[2]))
-    forest.write_probabilities(DenseSource(X, False), out, is_hard, 2)
+    replace(forest, is_hard=is_hard).write_scores(DenseSource(X, False), out, 2)
     return out
 
 

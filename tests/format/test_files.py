@@ -22,7 +22,7 @@ from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
-from stored_models import draw_numbers, fit_all, fit_format_2, input_for, results_of
+from stored_models import draw_numbers, fit_all, fit_later_kinds, input_for, results_of
 
 import ndftree
 from ndftree._format._container import decode, encode
@@ -37,7 +37,7 @@ INPUTS = {"numbers": draw_numbers(1, 20), "image": scene((6, 7))[0]}
 
 @pytest.fixture(scope="module")
 def models():
-    return fit_all() | fit_format_2()
+    return fit_all() | fit_later_kinds()
 
 
 @pytest.fixture
@@ -181,7 +181,7 @@ def test_a_newer_format_says_to_upgrade(models, path):
 )
 def test_a_pickle_with_indices_out_of_range_is_refused(models, name, value):
     state = models["forest"].__getstate__()
-    state["fitted"]["trees"][name][0] = value
+    state["fitted"]["members"][0]["trees"][name][0] = value
     with pytest.raises(ValueError, match="The pickle is not a valid ndftree model"):
         forest().__setstate__(state)
 
@@ -240,7 +240,9 @@ def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, na
             message = path.name
             with contextlib.suppress(ValueError):  # it may now expect other input
                 results = results_of(name, model, X)
-                assert np.isfinite(results[name]).all()
+                # A huge score is valid, and its exponential overflows.
+                may_overflow = name == "boosting_poisson" and np.isposinf(results[name])
+                assert (np.isfinite(results[name]) | may_overflow).all()
                 assert np.isfinite(results.get(f"{name}_quantiles", 0)).all()
                 if not is_regressor(model):
                     n_outputs = getattr(model, "n_outputs_", 1)

@@ -27,6 +27,7 @@ from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
 from ndftree._compression._boosted import _compressor
+from ndftree._compression._original import Original
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -81,7 +82,7 @@ def test_converted_compressed_and_trivial_models(tmp_path, rng):
     for model in (converted, tree().fit(X, 0 * y), small):
         assert_same(model, compiled := Compiled(model, tmp_path), X)
         assert compiled.predict([[np.inf, *[0] * 7]])[0] == -1
-    assert "uint16_t m_weights" in (tmp_path / "model.c").read_text()
+    assert "uint16_t m_member0_weights" in (tmp_path / "model.c").read_text()
 
 
 def test_regressors_of_several_outputs_converted_and_constant(tmp_path, rng):
@@ -126,7 +127,7 @@ def test_boosting_with_many_levels_and_pairs(model, cuts, tmp_path):
 
 @pytest.mark.parametrize("max_bytes", [1100, 1800])
 def test_a_compressed_boosted_model_that_forgot_categories(max_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(_compressor, "_refitted_fold", lambda *arguments: None)
+    monkeypatch.setattr(Original, "stand_ins", lambda *arguments: [])
     monkeypatch.setattr(_compressor, "_FULL_BLENDS", 1000)
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
     model = boosted_regressor(categorical_features=["shop"]).fit(frame, y)

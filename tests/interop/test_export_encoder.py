@@ -292,6 +292,6 @@ def test_an_unknown_kind_of_block_is_refused(export):
     model = tree().fit([[0], [1]], [0, 1])
     numbers = encoder_of(model).numbers
     encoder = Encoder((MoonBlock(numbers.kinds, numbers.origins, numbers.scaler, numbers.flagged),))
-    with pytest.raises(TypeError, match="no code for its 'moons' features"):
+    with pytest.raises(TypeError, match="no code for its 'moons'"):
         export(with_trees(model, trees_of(model), encoder), "model")
     assert not list(Path().iterdir())

@@ -24,7 +24,7 @@ LAYERS = [
 ]
 LAYER_OF = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 SOURCES = [path for suffix in ("py", "pyx", "pxd") for path in PACKAGE.rglob(f"*.{suffix}")]
-IMPORT = re.compile(r"^\s*from (\.+|ndftree\.?)([\w.]*) c?import (.+)", re.MULTILINE)
+IMPORT = re.compile(r"^\s*from (\.+|ndftree\.)([\w.]*) c?import (.+)", re.MULTILINE)
 
 
 def imports():

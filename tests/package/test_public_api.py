@@ -72,7 +72,7 @@ def test_the_public_surface_is_the_pinned_one(section):
 @pytest.mark.parametrize("path", MODULES)
 def test_every_public_name_is_in_the_reference(path):
     pytest.importorskip(EXTRAS.get(path, "ndftree"))
-    assert f".. automodule:: {path}\n" in (PINNED.parents[1] / "doc/api.md").read_text("utf-8")
+    assert f".. automodule:: {path}\n" in (PINNED.parents[2] / "doc/api.md").read_text("utf-8")
     module = import_module(path)
     assert all(getattr(module, name).__doc__ for name in module.__all__)
 
