@@ -18,7 +18,7 @@ with tempfile.TemporaryDirectory() as folder:
     page = report.read_text("utf-8").partition("Why rows get their predictions")[2]
 
 sources = re.findall('base64,([^"]+)', page)[:2]
-left, right = (Image.open(io.BytesIO(base64.b64decode(own))) for own in sources)
+left, right = (Image.open(io.BytesIO(base64.b64decode(source))) for source in sources)
 both = Image.new("RGB", (left.width + right.width, max(left.height, right.height)), "white")
 both.paste(left)
 both.paste(right, (left.width, 0))

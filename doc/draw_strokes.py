@@ -11,8 +11,8 @@ lines = {  # each from one row and column to another
     "lumen": [(300, 8, 380, 35), (440, 10, 500, 25), (120, 340, 180, 372)],
 }
 strokes = np.full(image.shape[:2], 255, np.uint8)
-for label, own in enumerate(lines.values()):
-    for line in own:
+for label, of_class in enumerate(lines.values()):
+    for line in of_class:
         for row, column in zip(*draw.line(*line), strict=True):
             strokes[row - 3 : row + 4, column - 3 : column + 4] = label
 

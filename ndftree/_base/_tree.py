@@ -29,7 +29,7 @@ class BaseTree(TableEstimator):
         self._model = model
 
     def _export(self) -> State:
-        """A forest's tree leaves out the record of its rows, which is as long as the table."""
+        """Pack the model without a forest's record of the rows, which is as long as the table."""
         member = MeanOfTrees.of([self.tree_], {"max_features": int(self.max_features_)})
         return replace(self._model, members=[member]).pack()
 

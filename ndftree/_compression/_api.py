@@ -136,7 +136,7 @@ def compress(
 
 
 def _warn_of_losses(model: Any, result: Any, labels: Array) -> None:
-    """`labels` has the positions of the classes that the given data hold."""
+    """Warn of classes whose positions are not among `labels`, and of a constant result."""
     has_classes = hasattr(model, "classes_")
     if has_classes and (absent := np.delete(model.classes_, labels).tolist()):
         warnings.warn(

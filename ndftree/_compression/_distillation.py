@@ -28,7 +28,8 @@ _N_NEIGHBOURS = 12
 # Of the samples that a class should have by its probabilities.
 _LEAST_LABELLED_SHARE = 0.5
 # A class is rare below this share of the commonest one's weight.
-_RARE_SHARE, _FINEST = 0.25, 2.0**-10
+_RARE_SHARE = 0.25
+_FINEST = 2.0**-10
 _MOST_ROWS_PER_SEARCH, _MOST_WORK_PER_SEARCH = 16_384, 2**34
 
 
@@ -154,7 +155,7 @@ def blend(
 
 
 def _find_neighbours(values: Array, n_threads: int) -> Array:
-    """The rows are in random order, and each is compared with those of its own part."""
+    """Return each row's nearest rows within its part. The rows must be in random order."""
     if len(values) == 1:
         return np.zeros((1, 1), np.intp)
     affordable = max(int(np.sqrt(_MOST_WORK_PER_SEARCH / values.shape[1])), 64)

@@ -29,7 +29,7 @@ _FLOOR_PER_MEAN = 1 / 256
 
 
 def _round_weights(weights: Array, n_bits: int) -> Array:
-    """Biases are few, and an error in one shifts every sample, so they keep all their bits."""
+    """Round a layer. Its biases keep more bits, since they are few and shift every sample."""
     deviation = max(float(weights[..., :-1].std()), 1e-3)
     step = power_of_two(_STEP_PER_DEVIATION * deviation) / 2 ** (n_bits - BITS_IN_FIRST_BYTE)
     rounded = round_to(weights, step, n_bits)
@@ -38,7 +38,7 @@ def _round_weights(weights: Array, n_bits: int) -> Array:
 
 
 def _round_shares(leaves: Array, n_bits: int) -> Array:
-    """A class's negligible shares all become one small number, which is about as cheap as 0."""
+    """Round the leaves. A class's negligible shares become one number, about as cheap as 0."""
     means = np.maximum(leaves.mean(axis=(0, 1)), LEAST_SHARE)
     largest = leaves.max(axis=2, keepdims=True)
     is_kept = leaves >= np.minimum(_LEAST_SHARE_OF_LARGEST * largest, _LEAST_SHARE_OF_MEAN * means)

@@ -73,12 +73,12 @@ def _grow(seed: int, job: GrowthJob) -> Tree:
 def grow_on_cluster(
     client: Any, job: GrowthJob, seeds: list[int], report: Callable[[float], None]
 ) -> list[Tree]:
-    """Each tree is a task of one thread."""
+    """Grow each tree as a task of one thread."""
     return _run_tasks(client, _grow, job, seeds, lambda _: 1, report)
 
 
 def boost_bag(number: int, job: BoostingJob, earlier: Sequence[BoostedBag] = ()) -> BagResult:
-    """Bags are too few to fill a cluster, so a task takes `n_jobs` threads if that is set."""
+    """Boost one bag, on `n_jobs` threads if that is set, since bags cannot fill a cluster."""
     return job.run([number], earlier, count_threads(job.parameters["n_jobs"] or 1))[0]
 
 
@@ -89,7 +89,7 @@ def _boost(number: int, bound: Callable[[int], Result]) -> Result:
 def boost_on_cluster(
     client: Any, job: BoostingJob, earlier: Sequence[BoostedBag], report: Callable[[float], None]
 ) -> list[BagResult]:
-    """Each bag is a task."""
+    """Boost each bag as a task."""
 
     def count_trees(future: Any) -> int:
         return len(future.result().bag.trees)

@@ -29,10 +29,12 @@ def value_leaf_arrays(values: Array, weights: Array, impurities: Array, n_sample
 def assemble_tree(n_features: int, width: int, arrays: Arrays) -> Tree:
     """Return an unsmoothed tree. The arrays of splits that are not given are empty."""
     arrays = {"network_widths": np.empty((0, MAX_LAYERS))} | arrays
-    typed = {name: np.asarray(arrays.get(name, []), own) for name, own in dtypes_of(arrays).items()}
+    typed = {
+        name: np.asarray(arrays.get(name, []), dtype) for name, dtype in dtypes_of(arrays).items()
+    }
     return Tree(n_features, width, typed)
 
 
 def tree_with_leaves(n_features: int, splits: Arrays, weights: Array, n_samples: Array) -> Tree:
-    """The same, with a row of class weights for each leaf."""
+    """Return an unsmoothed tree, given a row of class weights for each leaf."""
     return assemble_tree(n_features, weights.shape[1], splits | leaf_arrays(weights, n_samples))

@@ -162,7 +162,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         self.verbose = verbose
 
     def _get_model(self) -> Model:
-        """`routing` may change after the fit."""
+        """Return the model with the present `routing`, which may change after the fit."""
         model = super()._get_model()
         check_parameters({"routing": self.routing}, self._rules)
         forest = replace(model.only(SoftForest), is_hard=self.routing == "hard")

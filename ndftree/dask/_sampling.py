@@ -94,7 +94,7 @@ def partitions(X: Any, y: Any, weights: Any, has_numbers: bool) -> list[Part]:
 
 
 def _delayed(collection: Any) -> list[Any]:
-    # Optimised apart, X and y would each get their given shuffle, or their given grouping of files.
+    # Optimised apart, X and y would each get another shuffle, or another grouping of files.
     blocks = collection.to_delayed(optimize_graph=False)
     return list(blocks.ravel() if isinstance(blocks, np.ndarray) else blocks)
 

@@ -39,7 +39,9 @@ from ndftree.inspection import describe, export_text, get_node, importances
 def _little_effort(monkeypatch):
     for name in ("_TRIAL", "_FULL"):
         settings = getattr(_compressor, name)
-        schedules = [replace(own, n_steps=own.n_steps // 10) for own in settings.schedules]
+        schedules = [
+            replace(schedule, n_steps=schedule.n_steps // 10) for schedule in settings.schedules
+        ]
         monkeypatch.setattr(
             _compressor, name, _compressor.Distillation(settings.n_blends // 20, schedules)
         )
@@ -145,11 +147,13 @@ def test_blends_hold_only_values_that_occur(rng):
     model = forest(4).fit(frame, y)
     training = original_of(model, frame, y).training
     dataset = _distillation.distill(original_of(model, frame, y), 2000, 2, Context(rng, 2, 0))
-    blends, real = (np.nan_to_num(own.values, nan=99) for own in (dataset.source, training.source))
+    blends, real = (
+        np.nan_to_num(source.values, nan=99) for source in (dataset.source, training.source)
+    )
     assert len(np.unique(blends, axis=0)) > 4 * len(real)
     for column in range(7):
-        own = encoder_of(model).feature_columns == column
-        assert set(map(tuple, blends[:, own])) == set(map(tuple, real[:, own]))
+        is_fed = encoder_of(model).feature_columns == column
+        assert set(map(tuple, blends[:, is_fed])) == set(map(tuple, real[:, is_fed]))
 
 
 @pytest.mark.parametrize("settings", [{}, {"topology": "mlpc", "weight_price": None}])
@@ -158,7 +162,7 @@ def test_rounding_changes_few_routes_and_saves_most_bytes(settings):
     model = forest(4, min_samples_split=100, **settings).fit(X, y)
     dataset, splits = dataset_of(model, X, y), map(SplitAlgebra, trees_of(model))
     small = with_trees(
-        model, [round_leaves(round_splits(own, dataset.moments(own))) for own in splits]
+        model, [round_leaves(round_splits(algebra, dataset.moments(algebra))) for algebra in splits]
     )
     assert np.mean(small.apply(X) == model.apply(X)) > 0.85
     assert small.score(X, y) > model.score(X, y) - 0.02

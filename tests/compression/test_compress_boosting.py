@@ -175,7 +175,7 @@ def test_a_kept_category_or_pair_keeps_its_features(shop_model):
     table, full = read_rows(shop_model, X), encoder_of(shop_model)
     encoder = CategoryPruner(model_of(shop_model), table, np.ones(len(X))).prune_to_fit(2000)
     assert 1500 < encoder_bytes(encoder) <= 2000
-    before, after = (own.encode(table, 1).values for own in (full, encoder))
+    before, after = (coding.encode(table, 1).values for coding in (full, encoder))
     for k in 0, -1:
         block, places = encoder.level_blocks()[k]
         is_kept = (after[:, places] != block.features[-1]).any(axis=1)

@@ -109,17 +109,18 @@ def test_a_better_ordinary_model(improve, make, tmp_path, searching):
 )
 def test_any_scale_and_several_outputs(improve, factors, offsets):
     (X, y), (X_new, y_new) = noisy_numbers(400), noisy_numbers(1000, 1)
-    y, y_new = (np.c_[own, rows[:, 3], own] for own, rows in [(y, X), (y_new, X_new)])
+    y, y_new = (np.c_[targets, rows[:, 3], targets] for targets, rows in [(y, X), (y_new, X_new)])
     y = y[:, : np.size(factors)] * factors + offsets
     model = forest_regressor(4).fit(X, y)
     before, after = (
-        own.predict(X_new).reshape(1000, -1) - offsets for own in (model, improve(model, X, y))
+        fitted.predict(X_new).reshape(1000, -1) - offsets
+        for fitted in (model, improve(model, X, y))
     )
     for k, factor in enumerate(np.atleast_1d(factors)):
         if factor == 0:
             assert_allclose(after[:, k], 0, atol=1e-14)
             continue
-        scores = [r2_score(y_new[:, k], own[:, k] / factor) for own in (before, after)]
+        scores = [r2_score(y_new[:, k], predicted[:, k] / factor) for predicted in (before, after)]
         assert scores[0] - 0.05 < scores[1] != scores[0]
 
 
@@ -167,7 +168,7 @@ def test_poisson_predictions_stay_positive(improve, make, rng):
     result = improve(
         model, X[:1000], y[:1000], **({"max_bytes": 1600} if improve is not refine else {})
     )
-    assert min(own.value.min() for own in trees_of(result)) > 0
+    assert min(member.value.min() for member in trees_of(result)) > 0
     constant, before, after = (
         mean_poisson_deviance(y[1000:], means)
         for means in (np.full(2000, y.mean()), model.predict(X[1000:]), result.predict(X[1000:]))
@@ -237,10 +238,10 @@ def test_an_unchanged_model_only_loses_its_rows_for_quantiles():
     X, y = noisy_numbers()
     model = forest_regressor(4).fit(X, y)
     same = refine(model, X, -y, X_val=X, y_val=y)
-    for own in same, ndftree.compress(model, X, y, max_bytes=len(to_bytes(same))):
-        assert_same_trees(own, model)
+    for copied in same, ndftree.compress(model, X, y, max_bytes=len(to_bytes(same))):
+        assert_same_trees(copied, model)
         with pytest.raises(ValueError, match="refined or compressed"):
-            own.predict_quantiles(X, 0.5)
+            copied.predict_quantiles(X, 0.5)
     assert model.predict_quantiles(X, 0.5).shape == y.shape
 
 
@@ -292,13 +293,13 @@ def test_refusals(improve):
         forest_regressor(topology="perceptron", weight_price=None).fit(X, y),
         np.c_[y > 1, y > 2],
     )
-    for own, targets, message in [
+    for fitted, targets, message in [
         (model, np.c_[y, y], "y has 2 output"),
         (model, np.where(np.arange(300) == 7, np.nan, y), "row 7"),
         (forest_regressor(criterion="poisson").fit(X, np.abs(y)), y, "negative"),
         (forest().fit(X, labels), labels, "classifier of several outputs"),
     ]:
         with pytest.raises(ValueError, match=message):
-            improve(own, X, targets)
+            improve(fitted, X, targets)
     with pytest.raises(ValueError, match="grew without its monotonic_cst"):
         improve(model.set_params(monotonic_cst=[1, 0, 0, 0]), X, y)

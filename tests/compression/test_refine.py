@@ -53,13 +53,13 @@ def network_logits(widths, weights, values):
     return logits[:, 0]
 
 
-def reach_of(own, weights, X, sharpness):
+def reach_of(soft_tree, weights, X, sharpness):
     """Each sample's chance of each leaf, node by node."""
-    splits, right = own.splits, own.splits.tree.children_right
+    splits, right = soft_tree.splits, soft_tree.splits.tree.children_right
     reach = np.ones((len(X), len(right)))
     for split, node in enumerate(splits.nodes):
         slots = splits.split_of_input == split
-        values = (X[:, splits.inputs[slots]] - own.means[slots]) * own.factors[slots]
+        values = (X[:, splits.inputs[slots]] - soft_tree.means[slots]) * soft_tree.factors[slots]
         logits = network_logits(
             splits.widths[split], weights[splits.split_of_weight == split], values
         )
@@ -75,9 +75,9 @@ def test_the_gradient_matches_finite_differences(instruction_set, settings, rng)
     X, y = noisy_classes(300)
     dataset = dataset_of(model := forest(2, max_depth=2, **settings).fit(X, y), X, y)
     features, targets, weights = dataset.source.values, np.eye(4)[y], rng.random(300)
-    softened = [SoftenedTree(own, dataset) for own in trees_of(model)]
-    start = [own.weights.astype(float) for own in softened]
-    leaves = [own.leaves.astype(float) for own in softened]
+    softened = [SoftenedTree(member, dataset) for member in trees_of(model)]
+    start = [soft_tree.weights.astype(float) for soft_tree in softened]
+    leaves = [soft_tree.leaves.astype(float) for soft_tree in softened]
     sharpness = 0.1  # so soft that no path is skipped
 
     def expected_brier_score(first_weights):
@@ -98,7 +98,10 @@ def test_the_gradient_matches_finite_differences(instruction_set, settings, rng)
     # With these settings a step is the gradient itself, times 1e-2.
     adam = {"rate": 1e4, "kept": 1, "epsilon": 1e6, "mean_pace": 1, "square_pace": 0}
     pace = {"sharpness": sharpness, "leaf_memory": 1, "variance_weight": 1}
-    trainers, rows = tuple(own.trainer for own in softened), np.arange(300, dtype=np.int32)
+    trainers, rows = (
+        tuple(soft_tree.trainer for soft_tree in softened),
+        np.arange(300, dtype=np.int32),
+    )
     train_batch(
         trainers, dataset.source, rows, targets.astype("f4"), weights.astype("f4"), pace, adam, 2
     )
@@ -107,8 +110,10 @@ def test_the_gradient_matches_finite_differences(instruction_set, settings, rng)
     is_threshold = ~splits.is_network[splits.split_of_weight] & (splits.input_of_weight >= 0)
     moved[is_threshold] = start[0][is_threshold]
     for unit in np.flatnonzero(splits.is_output):
-        own = np.flatnonzero(splits.unit_of_weight == unit)
-        moved[own] *= np.linalg.norm(start[0][own[:-1]]) / np.linalg.norm(moved[own[:-1]])
+        of_unit = np.flatnonzero(splits.unit_of_weight == unit)
+        moved[of_unit] *= np.linalg.norm(start[0][of_unit[:-1]]) / np.linalg.norm(
+            moved[of_unit[:-1]]
+        )
     assert np.abs(moved - start[0]).max() > 1e-3
     assert_allclose(softened[0].weights, moved, atol=2e-5)
 
@@ -118,7 +123,7 @@ def test_softening_and_hardening_change_nothing():
     frame, y = as_frame(numbers), np.unique(labels_of(numbers), return_inverse=True)[1]
     model = forest(4, leaf_smoothing=3.0).fit(frame, y)
     dataset = dataset_of(model, frame, y)
-    same = with_trees(model, [SoftenedTree(own, dataset).harden() for own in trees_of(model)])
+    same = with_trees(model, [SoftenedTree(member, dataset).harden() for member in trees_of(model)])
     assert_allclose(same.predict_proba(frame), model.predict_proba(frame), atol=5e-3)
 
 
@@ -127,7 +132,7 @@ def test_sharp_routing_is_the_trees_own_with_missing_values(rng):
     X[rng.random(X.shape) < 0.1] = np.nan
     model = forest(3, weight_price=0.5, probability_power=1).fit(X, y)
     dataset = dataset_of(model, X, y)
-    trainers = tuple(SoftenedTree(own, dataset).trainer for own in trees_of(model))
+    trainers = tuple(SoftenedTree(member, dataset).trainer for member in trees_of(model))
     adam = dict.fromkeys(["rate", "kept", "epsilon", "mean_pace", "square_pace"], 0)
     pace = {"sharpness": 1e9, "leaf_memory": 1, "variance_weight": 1}
     rows, zeros = np.arange(500, dtype=np.int32), np.zeros((500, 4), np.float32)

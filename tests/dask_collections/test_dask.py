@@ -208,13 +208,14 @@ def test_a_frame_that_is_sorted_by_label(client, rng):
     assert ours > max(0.8 * theirs, 0.25)
     shares = train["label"].value_counts(normalize=True).sort_index()
     assert_allclose(np.mean([each.tree_.value[0][0] for each in model], axis=0), shares, atol=0.01)
-    assert {own.tree_.n_node_samples[0] <= 1000 for own in model.estimators_} == {True}
+    assert {member.tree_.n_node_samples[0] <= 1000 for member in model.estimators_} == {True}
     assert_same_trees(pickle.loads(pickle.dumps(model)), model)
 
     lazy = dd.from_pandas(rows, 4)
     lazy = lazy.map_partitions(lambda part: part.loc[5300:])  # which leaves one partition empty
     labels, shares = (
-        own(model, lazy).compute() for own in (ndftree.dask.predict, ndftree.dask.predict_proba)
+        function(model, lazy).compute()
+        for function in (ndftree.dask.predict, ndftree.dask.predict_proba)
     )
     assert labels.index.equals(rows.index[300:])
     assert_array_equal(labels, model.predict(rows[300:]))
@@ -226,9 +227,11 @@ def test_a_table_that_fits_one_sample_gives_the_local_model(rng):
     lazy = da.from_array(X, (200, 3)), da.from_array(y, 70)
     model = ndftree.dask.fit(forest(5), *lazy, sample_weight=da.from_array(weights))
     assert_same_trees(model, forest(5).fit(X, y, weights))
-    for own in (model, soft().fit(X, y)):
-        assert_array_equal(ndftree.dask.predict(own, lazy[0]), own.predict(X))
-        assert_allclose(ndftree.dask.predict_proba(own, lazy[0]), own.predict_proba(X), atol=1e-6)
+    for fitted in (model, soft().fit(X, y)):
+        assert_array_equal(ndftree.dask.predict(fitted, lazy[0]), fitted.predict(X))
+        assert_allclose(
+            ndftree.dask.predict_proba(fitted, lazy[0]), fitted.predict_proba(X), atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("bootstrap", [False, True])
@@ -246,7 +249,7 @@ def test_probabilities_are_calibrated_as_in_a_local_fit(bootstrap):
 def test_an_image_has_no_seams(is_grey, grid_step, chunks):
     (images, masks), image = scenes(noise=120), scene((190, 230), 7, noise=120)[0]
     if is_grey:
-        images, image = [own[..., 0] for own in images], image[..., 0]
+        images, image = [colours[..., 0] for colours in images], image[..., 0]
     model = segmenter(n_stages=2, use_position=True, grid_step=grid_step).fit(images, masks)
     lazy = da.from_array(image, chunks)
     labels = ndftree.dask.predict(model, lazy)
@@ -352,8 +355,8 @@ def test_both_ways_to_fit_give_the_local_model(client, case):
     assert_same_trees(model, local)
     if make is forest:
         assert_array_equal(model.predict_proba(X), local.predict_proba(X))
-    for own in (shared, model) if make is regressor else ():
-        assert_array_equal(own.predict_quantiles(X, 0.9), local.predict_quantiles(X, 0.9))
+    for on_dask in (shared, model) if make is regressor else ():
+        assert_array_equal(on_dask.predict_quantiles(X, 0.9), local.predict_quantiles(X, 0.9))
     found = ndftree.dask.predict(model, lazy)
     assert found.shape == y.shape
     assert_array_equal(found.compute(), local.predict(X), strict=True)
@@ -367,7 +370,7 @@ def test_a_frame_that_is_sorted_by_its_number(names, tmp_path):
     ndftree.save(model, tmp_path / "m.ndf")
     model, rows = ndftree.load(tmp_path / "m.ndf"), frame[list("abc")]
     assert model.score(rows, frame[names]) > 0.8
-    assert max(own.tree_.n_node_samples[0] for own in model) <= 400
+    assert max(member.tree_.n_node_samples[0] for member in model) <= 400
     lazy = dd.from_pandas(rows, 4).map_partitions(lambda part: part.loc[600:])
     found = ndftree.dask.predict(model, lazy).compute()
     assert found.index.equals(rows.index[600:])
@@ -390,7 +393,7 @@ def test_intervals_from_samples_cover_new_rows():
     X, Y = numbers(8000)
     y, weights = Y[:, 0].copy(), np.arange(4000) % 8
     y[:4000][weights == 0] += 100
-    X_fit, y_fit, weights = (da.from_array(own[:4000], 700) for own in (X, y, weights))
+    X_fit, y_fit, weights = (da.from_array(array[:4000], 700) for array in (X, y, weights))
     model = regressor(leaf_smoothing=0, bootstrap=False, n_steps=2)
     model = ndftree.dask.fit(model, X_fit, y_fit, sample_weight=weights, max_rows=3500)
     low, high = model.predict_quantiles(X[4000:], [0.1, 0.9]).T
@@ -403,7 +406,7 @@ def test_every_sample_has_the_rare_counts():
     y[:5] = 3
     model = regressor(criterion="poisson", bootstrap=False)
     fitted = ndftree.dask.fit(model, X, da.from_array(y), max_rows=100)
-    assert_allclose([own.tree_.value[0].item() for own in fitted], y.mean(), rtol=0.05)
+    assert_allclose([member.tree_.value[0].item() for member in fitted], y.mean(), rtol=0.05)
     y[4000] = -1
     with pytest.raises(ValueError, match="negative"):
         ndftree.dask.fit(model, X, da.from_array(y), max_rows=100)
@@ -412,8 +415,8 @@ def test_every_sample_has_the_rare_counts():
 def test_a_balanced_bootstrap_stays_balanced_in_samples():
     X, Y = numbers(3000)
     lazy = da.from_array(X, 500), da.from_array(Y[:, 0] > 22.5)
-    for own in ndftree.dask.fit(forest(4, bootstrap="balanced"), *lazy, max_rows=300):
-        assert_allclose(own.tree_.value[0].ravel(), 0.5, rtol=1e-5)
+    for member in ndftree.dask.fit(forest(4, bootstrap="balanced"), *lazy, max_rows=300):
+        assert_allclose(member.tree_.value[0].ravel(), 0.5, rtol=1e-5)
 
 
 def test_a_classifier_of_several_outputs(client):
@@ -439,7 +442,7 @@ def booster(loss="log_loss", **parameters):
 
 def assert_same_bags(model, other, X):
     assert_array_equal(model.n_iter_per_bag_, other.n_iter_per_bag_)
-    assert_array_equal(*(np.concatenate(own.validation_score_) for own in (model, other)))
+    assert_array_equal(*(np.concatenate(boosted.validation_score_) for boosted in (model, other)))
     method = "predict" if is_regressor(model) else "predict_proba"
     assert_array_equal(getattr(model, method)(X), getattr(other, method)(X))
 
@@ -448,7 +451,7 @@ def shops(n, seed=0, n_shops=50):
     """Rows with a category that gets target statistics, and a positive number."""
     rng = np.random.default_rng(seed)
     size, shop = rng.normal(size=n), rng.integers(n_shops, size=n)
-    X = pd.DataFrame({"size": size, "shop": [f"s{own}" for own in shop]})
+    X = pd.DataFrame({"size": size, "shop": [f"s{number}" for number in shop]})
     return X, pd.Series(20 + size + shop % 3 + rng.normal(size=n))
 
 
@@ -469,17 +472,17 @@ def test_both_ways_to_boost_give_the_local_model(client, loss, target):
     assert encoder_of(local).categories[1].statistic
     with joblib.parallel_config(backend="dask"):
         shared = booster(loss).fit(X, y, weights)
-    lazy = [dd.from_pandas(own, 3) for own in (X, y, weights)]
+    lazy = [dd.from_pandas(table, 3) for table in (X, y, weights)]
     model = ndftree.dask.fit(booster(loss), *lazy[:2], sample_weight=lazy[2])
-    for own in (shared, model):
-        assert_same_bags(own, local, X)
-        assert_array_equal(getattr(own, oob), getattr(local, oob))
+    for on_dask in (shared, model):
+        assert_same_bags(on_dask, local, X)
+        assert_array_equal(getattr(on_dask, oob), getattr(local, oob))
     assert_array_equal(ndftree.dask.predict(model, lazy[0]).compute(), local.predict(X))
     if loss == "log_loss":
         shares = ndftree.dask.predict_proba(model, lazy[0]).compute()
         assert_array_equal(shares, local.predict_proba(X))
-    for own in (model, local):
-        own.set_params(warm_start=True, max_iter=14).fit(X, y, weights)
+    for boosted in (model, local):
+        boosted.set_params(warm_start=True, max_iter=14).fit(X, y, weights)
     assert_same_bags(model, local, X)
 
 
@@ -530,5 +533,7 @@ def test_overlapping_samples_leak_no_label_through_target_statistics():
         model = ndftree.dask.fit(booster("squared_error", max_iter=30), *lazy, max_rows=1450)
     local = booster("squared_error", max_iter=30).fit(X, y)
     assert model.score(X_new, y_new) > local.score(X_new, y_new) - 0.03
-    best = [np.mean([curve.max() for curve in own.validation_score_]) for own in (model, local)]
+    best = [
+        np.mean([curve.max() for curve in boosted.validation_score_]) for boosted in (model, local)
+    ]
     assert best[0] == pytest.approx(best[1], rel=0.15)

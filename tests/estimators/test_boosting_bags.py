@@ -88,11 +88,11 @@ def test_a_bag_ends_at_its_best_round_on_the_given_rows(model, draw, measure, rn
     assert n == held.argmax() <= len(held) - 1 <= n + 6
     assert not hasattr(model, "oob_prediction_")
     assert not hasattr(model, "oob_decision_function_")
-    assert {own.n_node_samples[0] for own in trees_of(model)} == {200}
+    assert {tree.n_node_samples[0] for tree in trees_of(model)} == {200}
 
     staged = stages(uncorrected(model, y[:200]), X)
-    on_train = [measure(y[:200], own[:200]) for own in staged]
-    on_held = [measure(y[200:], own[200:], sample_weight=weights) for own in staged]
+    on_train = [measure(y[:200], outputs[:200]) for outputs in staged]
+    on_held = [measure(y[200:], outputs[200:], sample_weight=weights) for outputs in staged]
     assert_allclose(-train[1 : n + 1], on_train, rtol=1e-4)
     assert_allclose(-held[1 : n + 1], on_held, rtol=1e-4)
 
@@ -112,7 +112,7 @@ def test_out_of_bag_predictions_are_those_of_the_best_round(model, draw, measure
         return
     assert_allclose(said[200:290], expected, rtol=1e-5)
     # The rounds after the best one also train on the held-out rows.
-    sizes = [own.n_node_samples[0] for own in trees_of(model)]
+    sizes = [tree.n_node_samples[0] for tree in trees_of(model)]
     assert sizes == [200] * best + [290] * (model.n_iter_ - best)
     assert best < model.n_iter_
 
@@ -162,7 +162,7 @@ def test_a_time_series_trains_each_bag_on_the_past():
 
 
 def test_copies_of_a_row_stay_on_their_own_sides_of_a_split():
-    X, y = (np.concatenate([own, own]) for own in noisy_numbers(100))
+    X, y = (np.concatenate([array, array]) for array in noisy_numbers(100))
     model = boosting_regressor(cv=[(np.arange(100), np.arange(100, 200))]).fit(X, y)
     assert_array_equal(np.isnan(model.oob_prediction_), np.arange(200) < 100)
 

@@ -32,7 +32,7 @@ def regressor(loss, **parameters):
 @pytest.mark.parametrize("factor", [1e-200, 1e-30, 1e30])
 def test_the_scale_of_the_target_has_no_effect(loss, factor):
     X, y = noisy_numbers()
-    plain, scaled = (regressor(loss).fit(X, own * np.exp(y / 2)) for own in (1, factor))
+    plain, scaled = (regressor(loss).fit(X, unit * np.exp(y / 2)) for unit in (1, factor))
     assert_allclose(scaled.predict(-X) / factor, plain.predict(-X), rtol=1e-5)
     if factor**2 > 0:  # importances are variances
         assert_allclose(scaled.feature_importances_, plain.feature_importances_, rtol=1e-5)
@@ -42,7 +42,7 @@ def test_the_scale_of_the_target_has_no_effect(loss, factor):
 def test_a_huge_offset_has_no_effect(loss):
     X, y = noisy_numbers()
     y = y + 1e9 - 1e9  # only the digits that the sum can hold
-    plain, shifted = (regressor(loss).fit(X, own) for own in (y, y + 1e9))
+    plain, shifted = (regressor(loss).fit(X, targets) for targets in (y, y + 1e9))
     assert_allclose(shifted.predict(-X) - 1e9, plain.predict(-X), atol=1e-5)
 
 
@@ -60,8 +60,8 @@ def test_huge_counts_are_learned_as_well_as_by_squared_error(offset):
 def test_the_type_of_the_target_has_no_effect():
     X, y = diagonal()
     model = boosting_regressor().fit(X, 1.0 * y)
-    for own in (y, y > 0, y.tolist(), pd.Series(y, dtype="Int64")):
-        assert_same_trees(boosting_regressor().fit(X, own), model)
+    for targets in (y, y > 0, y.tolist(), pd.Series(y, dtype="Int64")):
+        assert_same_trees(boosting_regressor().fit(X, targets), model)
     with pytest.warns(DataConversionWarning):
         assert_same_trees(boosting_regressor().fit(X, pd.DataFrame({"y": y})), model)
 
@@ -169,10 +169,10 @@ def test_separable_classes_and_extreme_weights_give_finite_scores(n_classes, l2,
     y, weights = np.arange(120) % n_classes, rng.choice([0, 1, 1e6], 120)
     X = rng.uniform(size=(120, 3)) + 2 * y[:, None]
     setting = {"early_stopping": False, "max_iter": 300, "learning_rate": 1.0, "n_bags": 1}
-    for own in (None, weights):
-        model = boosting(l2_regularization=l2, **setting).fit(X, y, own)
+    for row_weights in (None, weights):
+        model = boosting(l2_regularization=l2, **setting).fit(X, y, row_weights)
         assert np.isfinite(model.decision_function(X)).all()
-        assert model.score(X, y, own) > 0.999
+        assert model.score(X, y, row_weights) > 0.999
 
 
 @both_tasks
@@ -218,7 +218,9 @@ def test_sparse_is_the_same_as_dense(make, wrap, rng):
     X, y = noisy_classes(600, 20)
     X[rng.random(X.shape) > np.linspace(0, 1, 20) ** 3] = 0
     X[::7, 15], X[:, 3], X[:, 4] = np.nan, 12 * y + rng.integers(16, size=600), 5
-    model, dense = (make(categorical_features=[3], max_iter=8).fit(own, y) for own in (wrap(X), X))
+    model, dense = (
+        make(categorical_features=[3], max_iter=8).fit(table, y) for table in (wrap(X), X)
+    )
     assert_same_trees(model, dense)
     assert_array_equal(outputs_of(model, wrap(X)), outputs_of(dense, X))
 
@@ -239,7 +241,7 @@ def test_rare_categories_are_learned_without_a_leak(rng):
     frame, y = pd.DataFrame({"shop": shops.astype(str)}), rng.normal(effects[shops])
     model = boosting_regressor(n_bags=4).fit(frame[:2000], y[:2000])
     # The best that can be done: a category's sum over its count plus 1, if it may be named.
-    sums, sizes = (np.bincount(shops[:2000], own, 700) for own in (y[:2000], None))
+    sums, sizes = (np.bincount(shops[:2000], terms, 700) for terms in (y[:2000], None))
     best = r2_score(y[2000:], (sums * (sizes >= 3) / (sizes + 1))[shops[2000:]])
     assert model.score(frame[2000:], y[2000:]) > best - 0.02
     assert r2_score(y[:2000], model.oob_prediction_) < best + 0.02

@@ -124,7 +124,9 @@ def gains(lefts, g, h):
 
 def every_split(X):
     below = [column <= column[:, None] for column in X.T]
-    return np.vstack(below + [own | np.isnan(x) for own, x in zip(below, X.T, strict=True)])
+    return np.vstack(
+        below + [goes_left | np.isnan(x) for goes_left, x in zip(below, X.T, strict=True)]
+    )
 
 
 def taken_and_best_gains(view, arrive, X, g, h):
@@ -143,7 +145,7 @@ def check_rounds(model, X, weights, scores, differentiate, step=None):
     """Check every leaf, and return the gains of all nodes: those taken, and the best."""
     found, weights = [], weights[:, None] / weights.mean()
     for view, arrive in nodes_of(model, X):
-        g, h = (weights * own for own in differentiate(scores))
+        g, h = (weights * derivative for derivative in differentiate(scores))
         found += taken_and_best_gains(view, arrive, X, g, h)
         leaves = arrive[view.is_leaf]
         steps = step(leaves, scores) if step else np.clip(-leaves.dot(g) / (leaves @ h + L2), -5, 5)
@@ -226,7 +228,9 @@ def test_leaves_hold_quantiles_of_the_residuals(instruction_set, loss, level, rn
 
     def step(leaves, scores):
         errors = y - scores[:, 0]
-        return np.array([[weighted_quantile(errors[own], weights[own], level)] for own in leaves])
+        return np.array(
+            [[weighted_quantile(errors[rows], weights[rows], level)] for rows in leaves]
+        )
 
     start = np.full((180, 1), weighted_quantile(y, weights, level))
     found = check_rounds(model, X, weights, start, differentiate, step)
@@ -241,25 +245,27 @@ def test_rows_that_a_tree_did_not_draw_also_set_its_leaves(topology, rng):
     before = np.full(1500, np.average(y, weights=weights))
     assert np.average(model.predict(X), weights=weights) == pytest.approx(before[0])
     correction = member_of(model).baseline - before[0]
-    for own, staged in zip(trees_of(model), model.staged_predict(X), strict=True):
+    for tree, staged in zip(trees_of(model), model.staged_predict(X), strict=True):
         after = staged - correction
         steps, leaves = np.unique((after - before).round(9), return_inverse=True)
         sums, totals = (np.bincount(leaves, weights * part) for part in (y - before, 1))
-        assert len(steps) == own.n_leaves
+        assert len(steps) == tree.n_leaves
         assert_allclose(steps, RATE * sums / (totals + L2), atol=1e-6)
         before = after
-    has_networks = any(TreeView(own).splits.is_network.any() for own in trees_of(model))
+    has_networks = any(TreeView(tree).splits.is_network.any() for tree in trees_of(model))
     assert has_networks == (topology != "threshold")
 
 
 def test_networks_beat_thresholds_on_a_slope():
     train, test = noisy_numbers(600), noisy_numbers(3000, seed=1, noise=0)
-    ours, plain = (boosting_regressor(topology=own).fit(*train) for own in ("auto", "threshold"))
+    ours, plain = (
+        boosting_regressor(topology=topology).fit(*train) for topology in ("auto", "threshold")
+    )
     assert 1 - ours.score(*test) < 0.85 * (1 - plain.score(*test))
 
 
 @pytest.mark.parametrize("limit", [{"max_depth": 2}, {"max_depth": None, "max_leaf_nodes": 4}])
 def test_the_size_of_trees_is_limited(limit):
     model = boosting_regressor(max_iter=5, min_samples_leaf=20, **limit).fit(*noisy_numbers(600))
-    assert max(own.n_leaves for own in trees_of(model)) == 4
-    assert min(own.n_node_samples.min() for own in trees_of(model)) >= 20
+    assert max(tree.n_leaves for tree in trees_of(model)) == 4
+    assert min(tree.n_node_samples.min() for tree in trees_of(model)) >= 20

@@ -109,13 +109,15 @@ def test_votes_are_means_over_trees_and_over_pairs_of_them():
     samples, is_held = sort_samples(y, rng.random(60)), rng.random((4, 60)) < 0.6
     source = features_of(model, X)
     votes = Votes.of(trees_of(model), [source] * 4, samples, map(np.flatnonzero, is_held), 1)
-    said, expected = np.array([own.predict_proba(X) for own in model]), []
+    said, expected = np.array([member.predict_proba(X) for member in model]), []
     for (row, label, weight), judges in zip(
         samples[["row", "label", "weight"]], is_held.T, strict=True
     ):
-        if len(own := said[judges, row]) > 1:
-            products = np.mean([a @ b for a, b in permutations(own, 2)])
-            expected.append([weight, own[:, label].mean(), np.mean([a @ a for a in own]), products])
+        if len(judged := said[judges, row]) > 1:
+            products = np.mean([a @ b for a, b in permutations(judged, 2)])
+            expected.append(
+                [weight, judged[:, label].mean(), np.mean([a @ a for a in judged]), products]
+            )
     assert_allclose(np.c_[votes.weights, votes.right, votes.squares, votes.products], expected)
 
 
@@ -123,7 +125,8 @@ def test_votes_are_means_over_trees_and_over_pairs_of_them():
 def test_a_given_power_applies_to_every_probability(power):
     X, y = noisy_classes(100)
     model, plain = (
-        quick(4, oob_score=True, probability_power=own, leaf_smoothing=1.0) for own in (power, 1)
+        quick(4, oob_score=True, probability_power=exponent, leaf_smoothing=1.0)
+        for exponent in (power, 1)
     )
     with pytest.warns(UserWarning, match="in every tree's sample"):
         model.fit(X, y), plain.fit(X, y)
@@ -160,10 +163,10 @@ def test_files_and_pickles_keep_the_power(tmp_path):
     X, y = separable()
     model = quick(oob_score=True).fit(X, y)
     ndftree.save(model, tmp_path / "model.ndf")
-    for own in (ndftree.load(tmp_path / "model.ndf"), pickle.loads(pickle.dumps(model))):
-        assert (own.probability_power, own.probability_power_ > 1) == ("auto", True)
-        assert_array_equal(own.predict_proba(X), model.predict_proba(X))
-        assert_array_equal(own.oob_decision_function_, model.oob_decision_function_)
+    for loaded in (ndftree.load(tmp_path / "model.ndf"), pickle.loads(pickle.dumps(model))):
+        assert (loaded.probability_power, loaded.probability_power_ > 1) == ("auto", True)
+        assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+        assert_array_equal(loaded.oob_decision_function_, model.oob_decision_function_)
 
 
 @pytest.mark.parametrize("power", [0.0, np.nan, 1e300, "2"])

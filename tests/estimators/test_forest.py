@@ -204,6 +204,7 @@ def test_automatic_smoothing_keeps_a_rare_class(rng):
     new = rng.normal(size=(200, 5))
     new[:, 1:3] = rng.uniform(-0.04, 0.04, (200, 2))
     smoothed, plain = (
-        np.mean(forest(16, leaf_smoothing=own).fit(X, y).predict(new) == 2) for own in ("auto", 0)
+        np.mean(forest(16, leaf_smoothing=smoothing).fit(X, y).predict(new) == 2)
+        for smoothing in ("auto", 0)
     )
     assert smoothed > 0.7 * plain > 0.3

@@ -17,7 +17,7 @@ both_forests = pytest.mark.parametrize("make", [forest, forest_regressor])
 def test_a_forest_is_a_sequence_of_its_trees(make):
     model = make(3)
     assert model
-    for use in (len, list, lambda own: own[0]):
+    for use in (len, list, lambda members: members[0]):
         with pytest.raises(NotFittedError):
             use(model)
     assert len(model.fit(*diagonal())) == 3
@@ -29,8 +29,8 @@ def test_a_bare_tree_reads_what_its_forest_reads(make):
     X, y = diagonal()
     frame = pd.DataFrame({"far": 1e9 + X[:, 0], "town": np.where(X[:, 1] > 0, "a", "b")})
     model = make(3).fit(frame, y)
-    for own in (model, pickle.loads(pickle.dumps(model))):
-        leaves = np.transpose([member.tree_.apply(frame) for member in own])
+    for fitted in (model, pickle.loads(pickle.dumps(model))):
+        leaves = np.transpose([member.tree_.apply(frame) for member in fitted])
         assert_array_equal(leaves, model.apply(frame))
     with pytest.raises(ValueError, match=r"column|feature"):
         model[0].tree_.apply(frame[["town", "far"]])
@@ -45,8 +45,8 @@ def test_a_bare_tree_reads_what_its_forest_reads(make):
 def test_the_drawn_rows_are_those_that_the_leaves_counted(make, setting):
     (X, y), is_kept = noisy_classes(200), np.arange(200) % 5 > 0
     model = make(3, **setting).fit(X, y, 1.0 * is_kept)
-    for own in (model, pickle.loads(pickle.dumps(model))):
-        for member, rows in zip(own, own.estimators_samples_, strict=True):
+    for fitted in (model, pickle.loads(pickle.dumps(model))):
+        for member, rows in zip(fitted, fitted.estimators_samples_, strict=True):
             nodes, passed = member.tree_, member.decision_path(X).toarray()
             shares = nodes.weighted_n_node_samples / nodes.weighted_n_node_samples[0]
             assert is_kept[rows].all()
@@ -75,8 +75,12 @@ def test_a_balanced_bootstrap_draws_equally_from_each_class(max_samples, each, r
 def test_a_balanced_bootstrap_finds_a_rare_class(rng):
     y = rng.random(6000) < 0.03
     X = rng.normal(y[:, None], size=(6000, 3))
-    plain, balanced = (forest(bootstrap=own).fit(X[:2000], y[:2000]) for own in (True, "balanced"))
-    scores = [balanced_accuracy_score(y[2000:], own.predict(X[2000:])) for own in (plain, balanced)]
+    plain, balanced = (
+        forest(bootstrap=bootstrap).fit(X[:2000], y[:2000]) for bootstrap in (True, "balanced")
+    )
+    scores = [
+        balanced_accuracy_score(y[2000:], fitted.predict(X[2000:])) for fitted in (plain, balanced)
+    ]
     assert scores[1] > scores[0] + 0.1
 
 

@@ -45,7 +45,7 @@ def test_no_step_of_a_fine_grid_goes_the_wrong_way(make):
     free, held = make(), make(monotonic_cst=DIRECTIONS)
     train, test = wavy(free), wavy(free, 1000, seed=1)
     assert held.fit(*train).score(*test) > (0.75 if is_classifier(held) else 0.5)
-    assert any(len(own._arrays["network_widths"]) for own in trees_of(held))
+    assert any(len(member._arrays["network_widths"]) for member in trees_of(held))
     for column in (0, 1):
         assert least_step(free.fit(*train), test[0], column) < 0
         assert least_step(held, test[0], column, 200) == 0
@@ -109,7 +109,8 @@ def test_columns_may_be_named(make):
     X, y = wavy(make(), 100)
     frame = pd.DataFrame(X, columns=list("abcd")).assign(town=list("xy") * 50)
     named, listed = (
-        make(monotonic_cst=own).fit(frame, y) for own in ({"b": -1, "a": 1}, [*DIRECTIONS, 0])
+        make(monotonic_cst=constraint).fit(frame, y)
+        for constraint in ({"b": -1, "a": 1}, [*DIRECTIONS, 0])
     )
     np.testing.assert_array_equal(named.predict(frame), listed.predict(frame))
 
@@ -118,7 +119,10 @@ def test_columns_may_be_named(make):
 @pytest.mark.parametrize(
     ("constraint", "message"),
     [
-        *[(own, "each of the 2 columns") for own in ([1], [2, 0], [0.5, 0], "up", 1, {"age": 2})],
+        *[
+            (constraint, "each of the 2 columns")
+            for constraint in ([1], [2, 0], [0.5, 0], "up", 1, {"age": 2})
+        ],
         ([None, 1], "each of the 2 columns"),
         (pd.Series({"town": 1, "age": 0}), "another order"),
         ({"height": 1}, "names.*height"),

@@ -61,7 +61,7 @@ def test_each_output_has_its_quantiles_and_out_of_bag_predictions(rng):
 @both_models
 def test_each_output_has_its_classes_and_probabilities(make):
     model, (X, Y) = make().fit(*two_labels()), two_labels(seed=1)
-    assert [own.tolist() for own in model.classes_] == [[0, 1], [0, 10, 20]]
+    assert [classes.tolist() for classes in model.classes_] == [[0, 1], [0, 10, 20]]
     assert (model.n_outputs_, model.n_classes_) == (2, [2, 3])
     assert (model.predict(X) == Y).mean(axis=0).min() > 0.87
     each = model.classes_, model.predict_proba(X), model.predict_log_proba(X), model.predict(X).T
@@ -78,7 +78,7 @@ def test_thresholds_are_those_of_scikit_learns_gini(class_weight, rng):
     setting = {"max_depth": 3, "class_weight": class_weight}
     ours = tree(topology="threshold", **setting).fit(X, Y)
     theirs = DecisionTreeClassifier(**setting).fit(X, Y)
-    assert_allclose(*(np.hstack(own.predict_proba(X)) for own in (ours, theirs)), atol=1e-6)
+    assert_allclose(*(np.hstack(fitted.predict_proba(X)) for fitted in (ours, theirs)), atol=1e-6)
 
 
 def test_each_output_keeps_its_kind_of_label():
@@ -91,7 +91,7 @@ def test_each_output_keeps_its_kind_of_label():
 def test_out_of_bag_accuracy_needs_every_output_right():
     X, Y = two_labels(200)
     model = forest(30, oob_score=True).fit(X, Y)
-    first, second = (own.argmax(axis=1) for own in model.oob_decision_function_)
+    first, second = (shares.argmax(axis=1) for shares in model.oob_decision_function_)
     assert 0.7 < model.oob_score_ == np.mean((first == Y[:, 0]) & (10 * second == Y[:, 1])) < 1
 
 

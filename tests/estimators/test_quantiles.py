@@ -53,7 +53,7 @@ def test_intervals_follow_the_noise_and_are_near_the_true_ones():
     widths = quantiles[:, -1] - quantiles[:, 0]
     assert widths[X[:, 0] > 0.5].mean() > 1.4 * widths[X[:, 0] < -0.5].mean()
     for level, ours, best in zip(LEVELS, quantiles.T, truth.T, strict=True):
-        losses = [mean_pinball_loss(y, own, alpha=level) for own in (ours, best)]
+        losses = [mean_pinball_loss(y, predicted, alpha=level) for predicted in (ours, best)]
         assert losses[0] < 1.6 * losses[1]
 
 
@@ -266,7 +266,7 @@ def test_repeated_rows_do_not_narrow_the_intervals():
         (-0.1, r"one is -0\.1"),
         ([0.5, 95], "one is 95"),
         ([np.nan], "one is nan"),
-        *[(own, "a number or a list") for own in ([], [[0.5]], "mean", None, True)],
+        *[(levels, "a number or a list") for levels in ([], [[0.5]], "mean", None, True)],
     ],
 )
 def test_bad_levels_are_named(model, quantiles, message):

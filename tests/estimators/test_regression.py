@@ -105,8 +105,8 @@ def test_leaves_are_smoothed_towards_their_parents():
 @pytest.mark.parametrize("factor", [1e-30, 1e-9, 1e9, 1e30])
 def test_the_scale_of_the_target_has_no_effect(make, criterion, factor):
     X, y = positive_numbers()
-    plain, scaled = (make(criterion=criterion).fit(X, own) for own in (y, factor * y))
-    assert any(len(own._arrays["network_widths"]) for own in trees_of(scaled))
+    plain, scaled = (make(criterion=criterion).fit(X, targets) for targets in (y, factor * y))
+    assert any(len(member._arrays["network_widths"]) for member in trees_of(scaled))
     assert_same_splits(plain, scaled)
     assert_allclose(scaled.predict(-X) / factor, plain.predict(-X), rtol=1e-9)
     assert_allclose(scaled.feature_importances_, plain.feature_importances_, rtol=1e-6)
@@ -117,7 +117,7 @@ def test_the_scale_of_the_target_has_no_effect(make, criterion, factor):
 def test_a_huge_offset_has_no_effect(make):
     X, y = noisy_numbers()
     y = y + 1e9 - 1e9  # only the digits that the sum can hold
-    plain, shifted = (make(min_samples_leaf=8).fit(X, own) for own in (y, y + 1e9))
+    plain, shifted = (make(min_samples_leaf=8).fit(X, targets) for targets in (y, y + 1e9))
     assert_allclose(shifted.predict(-X) - 1e9, plain.predict(-X), atol=1e-5)
     assert_allclose(shifted.feature_importances_, plain.feature_importances_, atol=1e-5)
 
@@ -191,7 +191,9 @@ def test_poisson_needs_counts(make):
 @both_regressors
 def test_counts_near_their_mean_are_split_as_by_squared_error(make):
     (X, y), (X_test, y_test) = noisy_numbers(), noisy_numbers(2000, seed=1)
-    counts, plain = (make(criterion=own).fit(X, y + 1e4) for own in ("poisson", "squared_error"))
+    counts, plain = (
+        make(criterion=criterion).fit(X, y + 1e4) for criterion in ("poisson", "squared_error")
+    )
     assert counts.score(X_test, y_test + 1e4) > 0.7
     assert_allclose(counts.predict(X_test), plain.predict(X_test), atol=0.01)
 
@@ -202,7 +204,7 @@ def test_counts_that_are_mostly_zero(rng):
     model = forest_regressor(16, criterion="poisson").fit(X[:3000], y[:3000])
     predicted, mean = model.predict(X[3000:]), y[:3000].mean()
     assert np.mean(y == 0) > 0.94
-    assert min(own.predict(X).min() for own in model) > 0
+    assert min(member.predict(X).min() for member in model) > 0
     assert model.predict(X[:3000]).mean() == pytest.approx(mean, rel=0.05)
     assert predicted.mean() == pytest.approx(mean, rel=0.1)
     assert mean_poisson_deviance(y[3000:], predicted) < 0.92 * mean_poisson_deviance(
@@ -284,8 +286,8 @@ def test_heavy_rows_decide(criterion, rng):
 def test_out_of_bag_predictions_come_from_the_trees_that_missed_the_row(bootstrap):
     X, y = noisy_numbers(200)
     model = forest_regressor(30, oob_score=True, bootstrap=bootstrap, max_samples=0.6).fit(X, y)
-    each = np.array([own.predict(X) for own in model])
-    is_missed = np.array([~np.isin(np.arange(200), own) for own in model.estimators_samples_])
+    each = np.array([member.predict(X) for member in model])
+    is_missed = np.array([~np.isin(np.arange(200), drawn) for drawn in model.estimators_samples_])
     assert_allclose(model.predict(X), each.mean(axis=0))
     assert_allclose(model.oob_prediction_, np.average(each, axis=0, weights=is_missed))
     assert model.oob_score_ == pytest.approx(r2_score(y, model.oob_prediction_))

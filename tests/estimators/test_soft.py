@@ -59,8 +59,8 @@ def by_tree(forest, X, decide=expit):
     )
     return np.array(
         [
-            reach_of(children, values[:, own] @ splits[:, :-1].T + splits[:, -1], decide) @ leaves
-            for own, splits, leaves in zip(
+            reach_of(children, values[:, units] @ splits[:, :-1].T + splits[:, -1], decide) @ leaves
+            for units, splits, leaves in zip(
                 forest.indices, forest.splits, forest.leaves, strict=True
             )
         ]
@@ -101,10 +101,10 @@ def test_the_gradient_matches_finite_differences(instruction_set, widths, rows, 
     trainer.differentiate(*next(trainer._batches(np.arange(40))))
 
     def loss(change):
-        ends = np.cumsum([own.size for own in forest.layers], dtype=int)
+        ends = np.cumsum([layer.size for layer in forest.layers], dtype=int)
         parts = np.split(trainer.parameters + change, ends)
         *layers, splits = map(
-            np.reshape, parts, [own.shape for own in (*forest.layers, forest.splits)]
+            np.reshape, parts, [matrix.shape for matrix in (*forest.layers, forest.splits)]
         )
         moved = replace(forest, layers=layers, splits=splits)
         return -(weights * np.log(by_tree(moved, X)[:, np.arange(40), y])).sum()
@@ -126,10 +126,10 @@ def test_a_tree_of_any_shape(instruction_set, rng):
     hard = reach_of(children, (weights[0] @ block).T, lambda logits: logits >= 0)
     assert_allclose(trees.predict(block, True), hard @ leaves[0])
 
-    sums, own = np.zeros((1, 5, 3)), (reach @ leaves[0])[np.arange(32), y]
+    sums, of_truth = np.zeros((1, 5, 3)), (reach @ leaves[0])[np.arange(32), y]
     trees.count(block, y, np.ones(32, np.float32), sums, losses := np.zeros(1))
-    assert_allclose(sums[0], (reach / own[:, None]).T @ np.eye(3)[y], rtol=1e-4, atol=1e-4)
-    assert losses[0] == pytest.approx(-np.log(own).sum(), 1e-4)
+    assert_allclose(sums[0], (reach / of_truth[:, None]).T @ np.eye(3)[y], rtol=1e-4, atol=1e-4)
+    assert losses[0] == pytest.approx(-np.log(of_truth).sum(), 1e-4)
     with pytest.raises(ValueError, match="do not make soft trees"):
         SoftTrees(children[::-1], np.arange(20, dtype=np.int32)[None], weights, leaves, 32, 1)
 
@@ -221,7 +221,7 @@ def test_frames_missing_values_and_sparse_rows(rng):
     y = np.where(frame["x"].isna(), "gap", frame["town"])
     assert soft().fit(frame, y).score(frame, y) > 0.98
     X = rng.normal(size=(200, 12)) * (rng.random((200, 12)) < 0.2)
-    dense, by_entry = (soft().fit(own, X[:, 0] > 0) for own in (X, sparse.csr_array(X)))
+    dense, by_entry = (soft().fit(table, X[:, 0] > 0) for table in (X, sparse.csr_array(X)))
     assert_allclose(dense.predict_proba(X), by_entry.predict_proba(sparse.csr_array(X)), atol=1e-5)
 
 

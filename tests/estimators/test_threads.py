@@ -72,7 +72,7 @@ def test_a_regressor_is_the_same_on_any_number_of_threads(model):
     for other in others:
         assert_same_trees(one, other)
         assert_array_equal(other.predict(-X), expected)
-    assert_array_equal(*(own.predict_quantiles(-X[:50], 0.9) for own in (one, others[-1])))
+    assert_array_equal(*(fitted.predict_quantiles(-X[:50], 0.9) for fitted in (one, others[-1])))
     for predicted in on_each_instruction_set(lambda: one.predict(-X[:17])):
         assert_array_equal(predicted, expected[:17])
 

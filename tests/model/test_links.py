@@ -12,7 +12,7 @@ from ndftree._model import Logistic, Softmax
 
 def test_the_exponential_is_within_one_unit_in_the_last_place(rng):
     values = np.append(rng.uniform(-745, 709, 1000), rng.normal(size=1000))
-    assert_array_max_ulp(exp(values), [float(Decimal(own).exp()) for own in values], 1)
+    assert_array_max_ulp(exp(values), [float(Decimal(value).exp()) for value in values], 1)
 
 
 def test_the_exponential_of_extremes():

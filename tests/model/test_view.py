@@ -19,8 +19,8 @@ def test_layers_and_flat_indices_agree_with_the_reference(settings):
     assert len(networks)
     for split, stored in zip(networks, arrays["network_widths"], strict=True):
         widths = [*stored[stored > 0], 1]
-        own, weights = np.split(weights, [reference.count_weights(widths)])
-        expected = list(reference.layers(widths, own))
+        of_split, weights = np.split(weights, [reference.count_weights(widths)])
+        expected = list(reference.layers(widths, of_split))
         for (matrix, biases), layer in zip(splits.layers(split), expected, strict=True):
             assert_array_equal(matrix, layer[0])
             assert_array_equal(biases, layer[1])
@@ -39,8 +39,8 @@ def test_the_mean_of_the_leaves_is_the_prediction():
     X, y = noisy_classes(400)
     model = forest(3, leaf_smoothing=2.0, probability_power=1).fit(X, y)
     votes = [
-        own.leaf_table()[np.cumsum(own.is_leaf)[nodes] - 1]
-        for own, nodes in zip(TableView(model).trees, model.apply(X).T, strict=True)
+        view.leaf_table()[np.cumsum(view.is_leaf)[nodes] - 1]
+        for view, nodes in zip(TableView(model).trees, model.apply(X).T, strict=True)
     ]
     assert_allclose(np.mean(votes, axis=0), model.predict_proba(X), atol=1e-6)
 

@@ -22,11 +22,11 @@ from packaging.utils import canonicalize_name
 
 def with_requirements(name):
     yield canonicalize_name(name)
-    for own in map(Requirement, metadata.requires(name) or []):
-        if not own.marker or own.marker.evaluate({"extra": ""}):
-            yield from with_requirements(own.name)
+    for required in map(Requirement, metadata.requires(name) or []):
+        if not required.marker or required.marker.evaluate({"extra": ""}):
+            yield from with_requirements(required.name)
 
-kept = {"ndftree", *(own for name in KEPT for own in with_requirements(Requirement(name).name))}
+kept = {"ndftree", *(needed for name in KEPT for needed in with_requirements(Requirement(name).name))}
 owners = metadata.packages_distributions()
 hidden = {name for name in owners if kept.isdisjoint(map(canonicalize_name, owners[name]))}
 hidden -= sys.stdlib_module_names
@@ -138,7 +138,7 @@ def test_transformers_accepts_the_oldest_torch():
 
 def test_no_benchmark_skips_this_version():
     pytest.importorskip("ndftree._core._testing")
-    sources = [own.read_text("utf-8") for own in ROOT.glob("asv_benchmarks/benchmarks/*.py")]
+    sources = [path.read_text("utf-8") for path in ROOT.glob("asv_benchmarks/benchmarks/*.py")]
     names = re.findall(r'"(ndftree[.:][\w.:]+)"', "".join(sources))
     assert len(names) > 10
     assert all(map(resolve_name, names))

@@ -26,8 +26,8 @@ def signature(function):
 
 
 def members(cls):
-    own = [base for base in cls.__mro__ if base.__module__.startswith("ndftree")]
-    names = {name for base in own for name in vars(base)}
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("ndftree")]
+    names = {name for base in ours for name in vars(base)}
     if dataclasses.is_dataclass(cls):
         names |= {field.name for field in dataclasses.fields(cls)}
     for name in sorted(names):

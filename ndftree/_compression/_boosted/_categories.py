@@ -16,7 +16,8 @@ from .._trees._rounding import BITS_IN_HALF, power_of_two, round_to
 # What an entry takes in a file, roughly. Only the ratios matter.
 _BYTES_PER_CHARACTER, _BYTES_PER_KEY, _BYTES_PER_FEATURE = 0.5, 1.5, 0.7
 # Trees tell a few categories apart one by one, so those keep more digits.
-_MOST_EXACT_LEVELS, _STEPS_PER_DEVIATION = 30, 8
+_MOST_EXACT_LEVELS = 30
+_STEPS_PER_DEVIATION = 8
 _N_BISECTIONS = 14
 
 
@@ -24,7 +25,7 @@ def encoder_bytes(encoder: Encoder) -> int:
     return len(encode(encoder.pack()))
 
 
-class _Levels:
+class _LevelWorths:
     """The categories of one column or pair. The last row of `features` is for all others."""
 
     def __init__(self, features: Array, rows: Array, weights: Array, gains: Array) -> None:
@@ -54,7 +55,7 @@ class CategoryPruner:
         gains = sum(tree.feature_gains() for tree in trees) if self.encoder.categories else 0
         gains, levels = np.asarray(gains) / (np.sum(gains) or 1), self.encoder.find_levels(table)
         each = [
-            _Levels(block.features, block.find(levels), weights, gains[places])
+            _LevelWorths(block.features, block.find(levels), weights, gains[places])
             for block, places in self.encoder.level_blocks()
         ]
         self.columns = dict(zip(self.encoder.categories, each, strict=False))

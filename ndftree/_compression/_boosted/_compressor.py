@@ -35,7 +35,8 @@ _STAGES = (0.1, 0.3, 0.6, 0.85, 1.05)
 _BYTES_PER_SPLIT, _BYTES_PER_SCORE = 5, 0.5
 # What a network's weight must gain, in nats for each of the rows that there are to a leaf.
 _WEIGHT_PRICE = 0.25
-_MOST_TREES, _SAMPLED_TREES = 5000, 32
+_MOST_TREES = 5000
+_SAMPLED_TREES = 32
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class BoostedCompressor:
         return trees
 
     def _parameters(self, student: Student, n_leaves: float, n_rows: int) -> dict[str, Any]:
-        """A larger budget buys more trees, larger trees and shorter steps."""
+        """Return a student's parameters. More bytes buy more and larger trees, and shorter steps."""
         per_tree = round(min(student.leaves * math.sqrt(n_leaves) / 4, n_leaves / 3, 255))
         per_tree = max(per_tree, 3)
         topology = self.original.learner.parameters["topology"]

@@ -29,9 +29,12 @@ from ._students import grow_students
 _REFINEMENTS = (Schedule(sharpness=(1.5, 4)), Schedule(sharpness=(1, 2.5)), None)
 _STUDENT = Schedule(rate=0.06, sharpness=(2.5, 6), variance_weight=1.5)
 _FEWEST_TREES_TO_TEACH = 32
-_POWERS, _LEAST_KEPT_SHARE = (4, 2, 1), 0.6
+_POWERS = (4, 2, 1)
+_LEAST_KEPT_SHARE = 0.6
 # A budget of 64 kB is best spent on about this many trees.
-_USUAL_TREES, _USUAL_BYTES, _MOST_TREES = 10, 64_000, 64
+_USUAL_TREES = 10
+_USUAL_BYTES = 64_000
+_MOST_TREES = 64
 _MOST_INPUTS = 192
 _FEWEST_KEPT_TREES = 4
 _MOST_MATCHINGS = 4

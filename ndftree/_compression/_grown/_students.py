@@ -71,7 +71,7 @@ def _goal_of(dataset: Dataset) -> Goal:
 def grow_students(
     dataset: Dataset, n_trees: int, n_inputs: int, n_bytes: float, ctx: Context
 ) -> list[Tree]:
-    """Every split must lower the loss by a price for each byte. Pilot trees find that price."""
+    """Grow trees whose splits gain a price for each of their bytes. Pilot trees find the price."""
     n, wanted = len(dataset.weights), _OVERGROWTH * n_bytes / n_trees
     goal, scale, seeds = _goal_of(dataset), dataset.scale, ctx.seeds(n_trees)
     price = _FIRST_LOSS_SHARE * goal.total_weight * goal.loss / (n_bytes / n_trees)

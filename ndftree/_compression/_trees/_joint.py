@@ -23,9 +23,12 @@ _MOST_CELLS_PER_BATCH = 2**24
 _MOST_PATHS_PER_BATCH = 2**17
 # With fewer, a thread would mostly wait, which on a busy machine takes a whole time slice.
 _LEAST_PATHS_PER_THREAD = 1024
-_N_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 10, 250, 600
+_N_EPOCHS = 10
+_FEWEST_STEPS = 250
+_MOST_STEPS = 600
 # A split of more samples is steeper, or every sample would reach most of the tree.
-_STEEPNESS_POWER, _USUAL_NODE_SAMPLES = 0.1, 16
+_STEEPNESS_POWER = 0.1
+_USUAL_NODE_SAMPLES = 16
 # About the slope from one sample. It keeps Adam from moving a split on next to no evidence.
 _ADAM_EPSILON = 0.01
 _LEAST_SHARE_OF_LARGEST = 1 / 256
@@ -73,7 +76,7 @@ class SoftenedTree:
         self.trainer = JointTrainer(tree, *parts, masses)
 
     def bound_leaves(self, step: int) -> None:
-        """The trainer itself keeps probabilities in their range, but not values, nor any order."""
+        """Keep values in range and leaves in order. The trainer does so only for probabilities."""
         if self.dataset.scale:
             np.clip(self.leaves, self.bounds[0], self.bounds[1], out=self.leaves)
         if self.order and step % _STEPS_PER_ORDERING == 0:

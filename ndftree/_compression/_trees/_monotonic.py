@@ -34,20 +34,22 @@ class LeafOrder:
         """Take a value for each leaf. Those already in order come back as they were."""
         values = values.astype(np.float64)
         for leaves, ranks, is_lower in self.levels:
-            own, starts = values[leaves], np.flatnonzero(np.diff(ranks, prepend=-1))
-            high = np.maximum.reduceat(np.where(is_lower, own, -np.inf), starts)
-            low = np.minimum.reduceat(np.where(is_lower, np.inf, own), starts)
+            below, starts = values[leaves], np.flatnonzero(np.diff(ranks, prepend=-1))
+            high = np.maximum.reduceat(np.where(is_lower, below, -np.inf), starts)
+            low = np.minimum.reduceat(np.where(is_lower, np.inf, below), starts)
             if (high <= low).all():
                 continue
             bounds = (low + high) / 2
             for _ in range(_N_ITERATIONS):
-                excess = own - bounds[ranks]
+                excess = below - bounds[ranks]
                 weights = self.weights[leaves] * np.where(is_lower, excess > 0, excess < 0)
                 totals = np.maximum(np.bincount(ranks, weights), 1e-300)
                 bounds += np.bincount(ranks, weights * excess) / totals
             # A bound within the leaves' own range cannot undo the order of the splits above.
             bounds = np.clip(bounds, np.minimum(low, high), np.maximum(low, high))[ranks]
-            values[leaves] = np.where(is_lower, np.minimum(own, bounds), np.maximum(own, bounds))
+            values[leaves] = np.where(
+                is_lower, np.minimum(below, bounds), np.maximum(below, bounds)
+            )
         return values
 
 

@@ -90,7 +90,7 @@ def shrink(
 def bare_root(
     n_features: int, row: Array, has_values: bool = False, fineness: Array | float = 1.0
 ) -> Tree:
-    """The smallest tree: one leaf, with this row of class weights or of values."""
+    """Return the tree of one leaf, with this row of class weights or of values."""
     splits, one = {"kinds": np.array([LEAF])}, np.ones(1)
     if has_values:
         leaf = value_leaf_arrays(row[None], one, np.zeros(1), one)

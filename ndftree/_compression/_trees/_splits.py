@@ -71,12 +71,12 @@ def feature_variances(source: FeatureSource, rows: Array) -> Array:
 def measure_moments(
     splits: SplitAlgebra, source: FeatureSource, rows: Array, overall: Array
 ) -> Moments:
-    """The rows should be in random order, and `overall` holds the features' variances."""
+    """Measure what the splits see of shuffled rows, given the features' `overall` variances."""
     counts, means, variances, of_networks = node_moments(splits.tree, source, rows)
     n = counts[splits.nodes]
 
-    def blend(own: Array, n_own: Array, borrowed: Array) -> Array:
-        return (n_own * own + borrowed) / (n_own + 1)
+    def blend(measured: Array, n_measured: Array, borrowed: Array) -> Array:
+        return (n_measured * measured + borrowed) / (n_measured + 1)
 
     borrowed = _BORROWED_VARIANCE * overall[splits.inputs]
     variances = blend(variances, n[splits.split_of_input], borrowed)

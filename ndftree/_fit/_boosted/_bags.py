@@ -54,7 +54,7 @@ def draw_bags(
 def _shuffled_folds(
     targets: Array, units: Array, n_bags: int, share: float, rng: np.random.Generator
 ) -> list[Fold]:
-    """Each bag holds out the next `share` of every class.
+    """Return folds of which each holds out the next `share` of every class.
 
     A class's only unit is never held out, since the bag would then not know of the class.
     """

@@ -275,7 +275,7 @@ class _Run:
         return BagResult(bag, scores, *self._residuals())
 
     def _residuals(self) -> tuple[Array, Array]:
-        """A total is that of the rows it trained on. A quantile is judged on the others."""
+        """Return residuals and weights: of its training rows for a mean, and else of the others."""
         objective, part = self.job.objective, self.job.training
         rows, scores = self.held, self.scores[self.held]
         if objective.predicts_mean and objective.link == Identity():

@@ -18,7 +18,8 @@ _MOST_TESTED_ROWS = 4096
 _MOST_TESTED_FEATURES = 512
 
 # Half of a full tree's splits part a handful of rows, which gains little in a large table.
-_MOST_UNSPLIT_ANYWAY, _ROWS_PER_UNSPLIT = 8, 1000
+_MOST_UNSPLIT_ANYWAY = 8
+_ROWS_PER_UNSPLIT = 1000
 # A node of numbers is never pure, so cheap weights would fit the noise in every small node.
 _VALUE_PRICES = (0.5, 4.0)
 
@@ -49,7 +50,7 @@ def forest_defaults(source: FeatureSource, targets: Array, weights: Array) -> di
 
 
 def least_split_of(targets: Array) -> int:
-    return min(len(targets) // _ROWS_PER_UNSPLIT, _MOST_UNSPLIT_ANYWAY) * (targets.ndim == 2)
+    return min(len(targets) // _ROWS_PER_UNSPLIT, _MOST_UNSPLIT_ANYWAY) if targets.ndim == 2 else 0
 
 
 def measure_noise(source: FeatureSource, targets: Array) -> float:

@@ -57,7 +57,7 @@ class Votes:
         each_held: Iterable[Array],
         n_threads: int,
     ) -> "Votes":
-        """`each_held` has the positions in `samples` that each tree left out."""
+        """Collect the votes, given the positions in `samples` that each tree left out."""
         totals = np.zeros((len(samples), trees[0].n_classes))
         counts, squares = np.zeros((2, len(samples)))
         for tree, source, held in zip(trees, sources, each_held, strict=True):

@@ -34,7 +34,7 @@ class Errors:
 
     @classmethod
     def of(cls, rows: Array, errors: Array, n_rows: int) -> "Errors":
-        """`errors` has a row for each time that one of the rows was held out."""
+        """Summarise errors, of which there is a row for each time that a row was held out."""
         counts = np.bincount(rows, minlength=n_rows)
 
         def total(values: Array) -> Array:

@@ -82,7 +82,7 @@ def _judge_trees(
 def _judge_pilots(
     job: GrowthJob, sampler: Sampler, seed: int, count: int, n_threads: int
 ) -> list[_Verdict]:
-    """The pilots grow on all other rows, since on fewer they would err more than the model does."""
+    """Judge pilots in the model's place. They grow on all other rows, or would err more than it."""
     verdicts, n_rows = [], len(sampler.samples)
     for fold in range(_N_FOLDS):
         pilots = grow_pilots(job, sampler, seed, count, n_threads, n_rows, fold)

@@ -15,7 +15,8 @@ from ..._view import TreeView
 # Shares on this grid, times a float32 weight, divide back exactly. So no rounding breaks an order.
 _SHARE_GRID = 2.0**24
 # The spread is a share of their mean.
-_LEAST_AGREEING_ROWS, _MOST_AGREEING_SPREAD = 2, 0.3
+_LEAST_AGREEING_ROWS = 2
+_MOST_AGREEING_SPREAD = 0.3
 
 
 def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
@@ -37,9 +38,9 @@ def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
             f"monotonic_cst must hold -1, 0 or 1 for each of the {len(titles)} columns of X, but "
             f"it is {monotonic_cst!r:.200}."
         )
-    for column in columns.encoder.categories.keys() & np.flatnonzero(given):
+    if unordered := [titles[j] for j in columns.encoder.categories if given[j]]:
         raise ValueError(
-            f"monotonic_cst constrains {titles[column]!r}, whose categories have no order."
+            f"monotonic_cst constrains {unordered[0]!r}, whose categories have no order."
         )
     directions = np.zeros(len(columns.encoder.feature_columns), np.int8)
     directions[: len(titles)] = given
@@ -72,7 +73,7 @@ def smoothed_values(view: TreeView, smoothing: float, reaches: Array) -> Array:
 def finish_leaves(
     tree: Tree, spans: Array | None, directions: Array | None, are_counts: bool = False
 ) -> Tree:
-    """A tree of classes smooths itself as it predicts. Any other stores what it predicts."""
+    """Return the tree with its leaves smoothed and in order. One of classes smooths itself."""
     if directions is None and not (tree._has_values and tree.smoothing):
         return tree
     view = TreeView(tree)
@@ -98,7 +99,7 @@ def with_leaf_values(view: TreeView, values: Array) -> Tree:
 
 
 def node_directions(view: TreeView, directions: Array) -> Array:
-    """Networks read no constrained feature, so any one input tells a split's direction."""
+    """Return each node's direction. Any input tells it, as networks read no constrained feature."""
     splits, by_node = view.splits, np.zeros(view.tree.node_count, np.int8)
     by_node[splits.nodes] = directions[splits.inputs[splits.input_starts[:-1]]]
     return by_node

@@ -24,7 +24,8 @@ from ._leaves import measure_reaches, smoothed_values
 from ._sampling import Sampler
 
 # Few rows are held out in turns, until there are enough or each has had its turn.
-_N_FOLDS, _ENOUGH_HELD_ROWS = 4, 1000
+_N_FOLDS = 4
+_ENOUGH_HELD_ROWS = 1000
 _N_PILOTS, _N_PILOTS_IN_TURNS = 4, 3
 _MOST_ROWS, _MOST_ROWS_OF_VALUES = 24_000, 8000
 _MOST_HELD_OUT_CELLS = 2**20
@@ -36,12 +37,16 @@ _SMOOTHINGS = (0.0, 2.0, 8.0, 32.0, 128.0)
 _VALUE_SMOOTHINGS = (0.0, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 512.0, 4096.0, 32768.0)
 _ROWS_PER_SLIGHT_SMOOTHING = 1000
 _MOST_UNSPLIT_VALUES = 48
-_SHARE_OF_SMALLEST_CLASS, _RARE_SHARE_OF_LARGEST_CLASS = 0.25, 0.25
+_SHARE_OF_SMALLEST_CLASS = 0.25
+_RARE_SHARE_OF_LARGEST_CLASS = 0.25
 _UNSPLIT_BESIDE_TINY_CLASS = 16
 
 # Beyond plenty of rows, a tree draws the geometric mean of that number and of all.
-_PLENTY_OF_ROWS, _PLENTY_OF_NOISY_ROWS, _NOISY_SMOOTHING = 10_000, 2_000, 8
-_LEAST_DRAWN_SHARE, _LEAST_DRAWN_OF_CLASS = 0.3, 10
+_PLENTY_OF_ROWS = 10_000
+_PLENTY_OF_NOISY_ROWS = 2_000
+_NOISY_SMOOTHING = 8
+_LEAST_DRAWN_SHARE = 0.3
+_LEAST_DRAWN_OF_CLASS = 10
 # What a tree of classes draws if nothing else would make it differ from the others.
 _VARYING_SHARE = 0.6
 # From this smoothing up, the labels are so noisy that a tree draws no more than that.
@@ -174,7 +179,7 @@ def _measure_regrets(losses: Array) -> Array:
 
 
 def _most_smoothing(sampler: Sampler) -> float:
-    """More would erase a rare class from a tree, and the pilots' mean loss would hide that."""
+    """Return the most smoothing that keeps a rare class, whose loss the pilots' mean would hide."""
     labels, weights = sampler.samples["label"], sampler.samples["weight"]
     counts = np.bincount(labels)
     sizes = np.minimum(counts, np.bincount(labels, weights))

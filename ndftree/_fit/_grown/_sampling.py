@@ -92,7 +92,7 @@ class Sampler:
         return zlib.crc32(self.samples["row"].tobytes(), start), self.n_drawn, self.with_replacement
 
     def record(self, positions: Array) -> "Draws":
-        """`positions` has the training row that stands for each of the user's rows, or -1."""
+        """Return a record of the draws, given each of the user's rows' training row, or -1."""
         if self.n_drawn is None:
             return Draws(np.minimum(positions, 0), np.ones(1, np.int64), 1, False)
         places = np.full(len(self.samples) + 1, -1, np.int32)

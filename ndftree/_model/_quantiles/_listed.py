@@ -123,7 +123,7 @@ def _count(rows: Array, weights: Array) -> Array:
 
 
 def _weighted_quantiles(values: Array, weights: Array, counts: Array, levels: Array) -> Array:
-    """A new value falls below the i-th of n with chance i / (n + 1), so levels move outwards."""
+    """Return each row's quantiles. A new value is below the i-th of n with chance i / (n + 1)."""
     order = np.argsort(np.where(weights > 0, values, np.inf), axis=1)
     totals = np.take_along_axis(weights, order, 1).cumsum(axis=1, dtype=np.float64)
     shares = np.clip((levels * (counts[:, None] + 1) - 0.5) / counts[:, None], 0, 1)
