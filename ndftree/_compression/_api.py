@@ -161,7 +161,9 @@ def _checked_member(estimator: Any, function: str) -> Member:
             f"{function} does not take a classifier of several outputs. Fit one for each output."
         )
     _check_constraint(model, estimator.get_params().get("monotonic_cst"))
-    (member,) = model.members
+    member = model.only(Member)
+    if type(member) not in _COMPRESSORS:
+        raise TypeError(f"{function} has no method for the model's {member.type_name!r}.")
     return member
 
 

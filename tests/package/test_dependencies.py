@@ -26,7 +26,7 @@ def with_requirements(name):
         if not required.marker or required.marker.evaluate({"extra": ""}):
             yield from with_requirements(required.name)
 
-kept = {"ndftree", *(needed for name in KEPT for needed in with_requirements(Requirement(name).name))}
+kept = {"ndftree"}.union(*(with_requirements(Requirement(name).name) for name in KEPT))
 owners = metadata.packages_distributions()
 hidden = {name for name in owners if kept.isdisjoint(map(canonicalize_name, owners[name]))}
 hidden -= sys.stdlib_module_names

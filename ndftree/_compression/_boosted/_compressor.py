@@ -148,7 +148,7 @@ class BoostedCompressor:
         return trees
 
     def _parameters(self, student: Student, n_leaves: float, n_rows: int) -> dict[str, Any]:
-        """Return a student's parameters. More bytes buy more and larger trees, and shorter steps."""
+        """Return a student's parameters. Bytes buy more and larger trees, and shorter steps."""
         per_tree = round(min(student.leaves * math.sqrt(n_leaves) / 4, n_leaves / 3, 255))
         per_tree = max(per_tree, 3)
         topology = self.original.learner.parameters["topology"]
