@@ -5,10 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from ndftree._core.grow._batch cimport Batch
 from ndftree._core.grow._criterion cimport Criterion, Sample
 from ndftree._core._kernels cimport (
-    GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, Limits, Range, Shape, Targets, count_units,
-    count_weights, kernels, stride_for,
+    GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, InputBlock, Limits, Range, Shape, Targets,
+    count_units, count_weights, kernels, stride_for,
 )
-from ndftree._core._kernels cimport Block as Rows
 from ndftree._core.threads._monitor cimport Monitor
 from ndftree._core.threads._parallel cimport DYNAMIC, STATIC, run_in_pool
 from ndftree._core.threads._scheduler cimport Scheduler
@@ -183,8 +182,8 @@ cdef class ValueBlock(Block):
         self.y = _padded(np.pad(y.T, [(0, 0), (0, self.stride - self.n)]))
         self.targets = Targets(&self.y[0], self.stride, y.shape[1], are_counts)
 
-    cdef Rows _rows(self):
-        return Rows(&self.values[0], self.stride, self.m)
+    cdef InputBlock _inputs(self):
+        return InputBlock(&self.values[0], self.stride, self.m)
 
     cdef Range[::1] _ranges(self, directions):
         cdef Range[::1] ranges = np.empty(self.m, RANGE)
@@ -220,7 +219,7 @@ cdef class ValueBlock(Block):
     def best_cuts(self, int32_t n_bins):
         cdef Range[::1] ranges = self._ranges(0)
         cdef Cut[::1] cuts = np.empty(self.m, CUT)
-        self.criterion.best_cuts(&self.view, self._rows(), &ranges[0], n_bins, Limits(1, 0),
+        self.criterion.best_cuts(&self.view, self._inputs(), &ranges[0], n_bins, Limits(1, 0),
                                  &cuts[0])
         return np.asarray(cuts)
 
@@ -232,7 +231,7 @@ cdef class ValueBlock(Block):
 
     def direction(self, uint64_t random):
         cdef float[::1] out = aligned_floats(self.m)
-        self.criterion.find_direction(&self.view, self._rows(), &out[0], &random)
+        self.criterion.find_direction(&self.view, self._inputs(), &out[0], &random)
         return np.array(out[:self.m])
 
     def refit_children(self, widths, weights, n_passes):
@@ -244,7 +243,7 @@ cdef class ValueBlock(Block):
         passes = []
         self.criterion.start_children()
         for _ in range(n_passes):
-            likelihood = self.criterion.gradient(&self.view, self._rows(), &shape, &flat[0], 0,
+            likelihood = self.criterion.gradient(&self.view, self._inputs(), &shape, &flat[0], 0,
                                                  self.n, GRADIENT | LIKELIHOOD, &scratch[0],
                                                  &out[0])
             likelihood += self.criterion.update_children(&out[len(weights)])

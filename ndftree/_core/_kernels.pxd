@@ -7,7 +7,6 @@ cdef extern from "kernels.h" nogil:
     enum:
         MAX_LANES "NDF_MAX_LANES"
         MAX_LAYERS "NDF_MAX_LAYERS"
-        MAX_BINS "NDF_MAX_BINS"
         TILE "NDF_TILE"
         TILE_STRIDE "NDF_TILE_STRIDE"
         GROUP "NDF_GROUP"
@@ -336,20 +335,23 @@ cdef extern from "kernels.h" nogil:
 # A row for each input and a column for each sample.
 cdef struct Block:
     const float* values
-    int64_t stride
+    int64_t stride  # floats from one row to the next
     int32_t n_inputs
 
 
 cdef const Kernels* kernels() noexcept nogil
 
+# Return zeros that start on a cache line, and live as long as the list.
+cdef void* allocate(list owner, int64_t n_bytes) except NULL
+
 
 cdef inline int64_t stride_for(int64_t n_samples) noexcept nogil:
-    """Room for the padding, in an odd number of cache lines so that rows share no cache set."""
+    """Return a padded row's length: an odd number of cache lines, so rows share no cache set."""
     return ((n_samples + 2 * MAX_LANES - 1) // MAX_LANES | 1) * MAX_LANES
 
 
 cdef inline int64_t count_weights(const Shape* shape) noexcept nogil:
-    """Biases included."""
+    """Count the weights and the biases."""
     cdef int64_t total = 0
     cdef int depth
     for depth in range(shape.n_layers):
@@ -358,7 +360,7 @@ cdef inline int64_t count_weights(const Shape* shape) noexcept nogil:
 
 
 cdef inline int64_t count_units(const Shape* shape) noexcept nogil:
-    """The output unit included."""
+    """Count the hidden units and the output."""
     cdef int64_t total = 0
     cdef int depth
     for depth in range(shape.n_layers):

@@ -44,4 +44,10 @@ def aligned_floats(size):
     return floats[-floats.ctypes.data // 4 % MAX_LANES:]
 
 
+cdef void* allocate(list owner, int64_t n_bytes) except NULL:
+    cdef float[::1] memory = aligned_floats(n_bytes // 4 + 1)
+    owner.append(memory)
+    return &memory[0]
+
+
 use_instruction_set(os.environ.get("NDFTREE_SIMD") or supported_instruction_sets().pop())

@@ -52,23 +52,22 @@ def dtypes_of(arrays: Mapping[str, Any]) -> dict[str, type[np.generic]]:
 
 def check_arrays(arrays: Mapping[str, NDArray[Any]], n_features: int, width: int) -> Arrays:
     """Return read-only copies of a tree's arrays, or raise ValueError if they do not make one."""
-    dtypes, row_shapes = (
-        dtypes_of(arrays),
-        {"network_widths": (MAX_LAYERS,), "leaf_values": (width,)},
-    )
+    dtypes = dtypes_of(arrays)
+    row_shapes = {"network_widths": (MAX_LAYERS,), "leaf_values": (width,)}
     _require(set(arrays) == set(dtypes), "it has the wrong set of arrays")
-    own = {
+    copies = {
         name: _frozen_copy(name, arrays[name], dtype, row_shapes.get(name, ()))
         for name, dtype in dtypes.items()
     }
-    counts = _check_structure(own["kinds"])
-    _check_thresholds(own, counts[THRESHOLD] + counts[THRESHOLD_MISSING_LEFT], n_features)
-    _check_networks(own, counts[NETWORK], n_features)
-    _require(len(own["leaf_n_samples"]) == counts[LEAF], "it has the wrong leaf count")
-    _require(own["leaf_n_samples"].min() >= 0, "a leaf's sample count is negative")
-    _require(_within(own["leaf_weights"], 1e-200, 1e200), "a leaf's weight is out of range")
-    (_check_values if "leaf_values" in own else _check_classes)(own, counts[LEAF], width)
-    return own
+    counts = _check_structure(copies["kinds"])
+    _check_thresholds(copies, counts[THRESHOLD] + counts[THRESHOLD_MISSING_LEFT], n_features)
+    _check_networks(copies, counts[NETWORK], n_features)
+    _require(len(copies["leaf_n_samples"]) == counts[LEAF], "it has the wrong leaf count")
+    _require(copies["leaf_n_samples"].min() >= 0, "a leaf's sample count is negative")
+    _require(_within(copies["leaf_weights"], 1e-200, 1e200), "a leaf's weight is out of range")
+    check_leaves = _check_values if "leaf_values" in copies else _check_classes
+    check_leaves(copies, counts[LEAF], width)
+    return copies
 
 
 def _require(condition: object, problem: str) -> None:

@@ -20,7 +20,7 @@ cdef inline double random_uniform(uint64_t* state) noexcept nogil:
 
 
 cdef inline float random_bell(uint64_t* state) noexcept nogil:
-    """A sum of four uniforms with mean 0 and variance 1: close enough to normal for a start."""
+    """Draw a sum of four uniforms, with mean 0 and variance 1: normal enough for a start."""
     cdef uint64_t bits = random_bits(state)
     cdef int32_t total = <int32_t>(
         (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48)

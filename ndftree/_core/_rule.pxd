@@ -3,7 +3,9 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from ._kernels cimport TILE, TILE_STRIDE, Rule, Shape, Sides, count_units, kernels
+from ._kernels cimport (
+    TILE, TILE_STRIDE, Rule, Shape, Sides, TreeNode, TreeView, count_units, kernels,
+)
 from ._source cimport FeatureSource
 
 
@@ -16,6 +18,17 @@ cdef enum Kind:
 
 cdef inline int64_t routing_scratch_size(const Shape* shape) noexcept nogil:
     return (shape.widths[0] + count_units(shape)) * TILE_STRIDE
+
+
+cdef inline const Rule* rule_at(const TreeView* tree, const TreeNode* node,
+                                Rule* spare) noexcept nogil:
+    """Return a split's rule. Thresholds are stored without one, so theirs is written to `spare`."""
+    if node.kind == NETWORK:
+        return &tree.networks[node.index]
+    spare.kind = node.kind
+    spare.shape.n_layers, spare.shape.widths[0] = 0, 1
+    spare.inputs, spare.weights = &tree.threshold_inputs[node.index], &tree.thresholds[node.index]
+    return spare
 
 
 cdef inline void decide(const Rule* rule, const float* block, int64_t stride, int32_t n,

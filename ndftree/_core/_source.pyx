@@ -10,10 +10,6 @@ import numpy as np
 MAX_INDEX = 2**31 - 2**16
 
 
-cdef inline bint _differ(float a, float b) noexcept nogil:
-    return a != b and (a == a or b == b)
-
-
 cdef object _indices(values, bound):
     if len(values) and not 0 <= np.min(values) <= np.max(values) < bound:
         raise IndexError("A sample or a feature is out of range.")
@@ -85,7 +81,7 @@ cdef class DenseSource(FeatureSource):
         with nogil:
             for row in range(1, self.n_samples):
                 for j in reversed(range(n_open)):
-                    if _differ(self.table[row, open_columns[j]], self.table[0, open_columns[j]]):
+                    if differ(self.table[row, open_columns[j]], self.table[0, open_columns[j]]):
                         varies[open_columns[j]] = True
                         n_open -= 1
                         open_columns[j] = open_columns[n_open]
@@ -141,7 +137,7 @@ cdef class SparseSource(FeatureSource):
             if is_full[self.columns[at]]:
                 usual[self.columns[at]] = self.entries[at]
         for at in range(self.columns.shape[0]):
-            varies[self.columns[at]] |= _differ(self.entries[at], usual[self.columns[at]])
+            varies[self.columns[at]] |= differ(self.entries[at], usual[self.columns[at]])
         return np.flatnonzero(varies)
 
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,

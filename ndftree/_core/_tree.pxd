@@ -10,12 +10,12 @@ cdef class Tree:
     cdef public object _columns  # how a table becomes features, once an estimator has the tree
     cdef readonly int32_t node_count
     cdef readonly int32_t n_leaves
-    cdef readonly int32_t max_depth
-    cdef readonly double smoothing
-    cdef dict arrays
-    cdef TreeNode[::1] nodes
+    cdef readonly int32_t max_depth  # where the root's is 0
+    cdef readonly double smoothing  # the samples that each node borrows from its parent
+    cdef dict arrays  # that define the tree, as `_layout` lists them
+    cdef TreeNode[::1] nodes  # depth first
     cdef list derived  # keeps alive the arrays that `view` points into
-    cdef TreeView view
+    cdef TreeView view  # all that prediction reads
 
     # Unchecked, and so only for the builder's own arrays.
     cdef int _link(self, n_features, width, arrays, smoothing) except -1

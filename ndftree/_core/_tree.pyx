@@ -60,6 +60,7 @@ cdef class Tree:
         self._columns = columns
 
     cdef const void* _keep(self, array) except? NULL:
+        """Return an array's address, which stays valid for as long as the tree lives."""
         cdef Py_buffer buffer
         self.derived.append(array)
         PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE)

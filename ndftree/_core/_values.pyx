@@ -31,7 +31,8 @@ def smooth(const Py_ssize_t[::1] right, const double[::1] weights, double smooth
             for node in range(n_nodes):
                 if right[node] < 0:
                     continue
-                children[0], children[1], lack = node + 1, right[node], moves[node]
+                children[0], children[1] = node + 1, right[node]
+                lack = moves[node]
                 for side in range(2):
                     shares[side] = weights[children[side]] / weights[node]
                     gap = values[node, k] - values[children[side], k] + moves[node]
@@ -46,8 +47,9 @@ def smooth(const Py_ssize_t[::1] right, const double[::1] weights, double smooth
                     room = (highs[k] if lack > 0 else lows[k]) - values[children[side], k]
                     rooms[side] = fabs(room - moves[children[side]])
                 room = shares[0] * rooms[0] + shares[1] * rooms[1]
-                for side in range(2 if room > 0 else 0):
-                    moves[children[side]] += lack * (rooms[side] / room)
+                if room > 0:
+                    for side in range(2):
+                        moves[children[side]] += lack * (rooms[side] / room)
             for node in range(n_nodes):
                 values[node, k] = min(max(values[node, k] + moves[node], lows[k]), highs[k])
 

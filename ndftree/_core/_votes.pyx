@@ -42,7 +42,7 @@ cdef tuple _smooth(const Py_ssize_t[::1] right, const int64_t[::1] starts,
     # For each node: its depth, and the node that follows its subtree.
     cdef int64_t[:, ::1] places = np.zeros((n_nodes, 2), np.int64)
     cdef double[:, ::1] path = np.empty((max_depth + 1, n_classes))
-    cdef double[::1] own = np.zeros(n_classes)
+    cdef double[::1] node_weights = np.zeros(n_classes)
     cdef int64_t[::1] new_starts = np.zeros(n_leaves + 1, np.int64)
     cdef int32_t[::1] new_classes = np.empty(classes.shape[0] + n_classes, np.int32)
     cdef double[::1] new_weights = np.empty(classes.shape[0] + n_classes)
@@ -56,11 +56,11 @@ cdef tuple _smooth(const Py_ssize_t[::1] right, const int64_t[::1] starts,
         last_leaf = leaf + (places[node, 1] - node + 1) // 2
         total = 0
         for entry in range(starts[leaf], starts[last_leaf]):
-            own[classes[entry]] += weights[entry]
+            node_weights[classes[entry]] += weights[entry]
             total += weights[entry]
         for c in range(n_classes):
-            borrowed = path[depth - 1, c] if depth else own[c] / total
-            path[depth, c] = (own[c] + smoothing * borrowed) / (total + smoothing)
+            borrowed = path[depth - 1, c] if depth else node_weights[c] / total
+            path[depth, c] = (node_weights[c] + smoothing * borrowed) / (total + smoothing)
 
         if right[node] >= 0:
             places[node + 1, 0] = places[right[node], 0] = depth + 1
@@ -71,10 +71,10 @@ cdef tuple _smooth(const Py_ssize_t[::1] right, const int64_t[::1] starts,
                 new_classes = np.resize(new_classes, 2 * size + n_classes)
                 new_weights = np.resize(new_weights, 2 * size + n_classes)
             for c in range(n_classes):
-                if own[c] > 0 or path[depth, c] >= LEAST_BORROWED_SHARE:
+                if node_weights[c] > 0 or path[depth, c] >= LEAST_BORROWED_SHARE:
                     new_classes[size], new_weights[size] = c, path[depth, c]
                     size += 1
             leaf += 1
             new_starts[leaf] = size
-        own[:] = 0
+        node_weights[:] = 0
     return np.asarray(new_starts), np.array(new_classes[:size]), np.array(new_weights[:size])

@@ -1,4 +1,4 @@
-"""The rounds of boosting: each bag's own, and their sharing among threads."""
+"""The rounds of each bag of boosting, and their sharing among threads."""
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
@@ -57,8 +57,8 @@ cdef class Bag:
     cdef object make_builder
     cdef uint64_t seed
 
-    cdef float[:, :, ::1] derivatives
-    cdef float[:, :, ::1] terms
+    cdef float[:, :, ::1] derivatives  # minus the gradients, and the hessians
+    cdef float[:, :, ::1] terms  # as `Newton` reads them
     cdef Sample[::1] samples
     cdef int32_t[::1] places  # among the terms, of each score's gradient
     cdef float[::1] factors  # of each score's gradient
@@ -74,8 +74,8 @@ cdef class Bag:
                  Rows held, Bins bins not None, directions, uint64_t seed, int32_t first_round):
         self.schedule, self.loss, self.train, self.held = schedule, loss, train, held
         self.bins, self.seed, self.trees = bins, seed, []
-        for rows in filter(None, [train, held]):
-            if rows.scores.shape[1] != loss.width:
+        for rows in (train, held):
+            if rows is not None and rows.scores.shape[1] != loss.width:
                 raise ValueError("The scores do not suit the loss.")
         self.n_rounds = self.last_gain = first_round
         self.losses = [self._measure()]
@@ -85,9 +85,11 @@ cdef class Bag:
         n_gradients = min(loss.width, MOST_GRADIENTS)
         terms = np.zeros((1 + (n_gradients > 2), train.source.n_samples, 4), np.float32)
         terms[0, :, 0] = 1
-        self.terms, self.samples = terms, np.zeros(train.n + 1, SAMPLE)
+        self.terms = terms
+        self.samples = np.zeros(train.n + 1, SAMPLE)
         self.derivatives = np.empty((2, train.n, loss.width), np.float32)
-        self.places, self.factors = np.empty(loss.width, np.int32), np.empty(loss.width, "f4")
+        self.places = np.empty(loss.width, np.int32)
+        self.factors = np.empty(loss.width, np.float32)
         self.make_builder = partial(TreeBuilder, settings, train.source,
                                     Newton(terms, n_gradients, schedule.l2), directions,
                                     make_splitter=partial(HistogramSplitter, bins))
@@ -170,7 +172,7 @@ cdef class Bag:
         cdef int64_t width = self.loss.width, n = self.train.n, i, k, other
         cdef float* factors = &self.factors[0]
         cdef int32_t* places = &self.places[0]
-        cdef float own[8]
+        cdef float row_terms[8]
         cdef float mean = 0, hessian
         memset(factors, 0, width * sizeof(float))
         for i in range(n):
@@ -185,14 +187,14 @@ cdef class Bag:
             places[k] = places[other]
             places[other] = 2 + k % MOST_GRADIENTS
         for i in range(n):
-            memset(own, 0, sizeof(own))
+            memset(row_terms, 0, sizeof(row_terms))
             hessian = 0
             for k in range(width):
                 hessian += hessians[i * width + k] * factors[k] * factors[k]
-                own[places[k]] += gradients[i * width + k] * factors[k]
-            own[0], own[1] = 1, max(hessian / width, LEAST_HESSIAN)
+                row_terms[places[k]] += gradients[i * width + k] * factors[k]
+            row_terms[0], row_terms[1] = 1, max(hessian / width, LEAST_HESSIAN)
             for k in range(self.terms.shape[0]):
-                memcpy(&self.terms[k, self.train.rows[i], 0], own + 4 * k, 4 * sizeof(float))
+                memcpy(&self.terms[k, self.train.rows[i], 0], row_terms + 4 * k, 4 * sizeof(float))
 
     cdef int32_t _draw_rows(self, uint64_t* random) noexcept nogil:
         """Make samples of some rows, and leave the others for `find_leaves`."""

@@ -8,7 +8,7 @@ from ._rows cimport Rows
 
 
 cdef struct Residual:
-    double value
+    double value  # the target less the score
     float weight
 
 
@@ -16,16 +16,18 @@ cdef struct Residual:
 @cython.final
 cdef class LeafFitter:
     cdef Loss loss
-    cdef double l2
+    cdef double l2  # the penalty on a leaf's values
     cdef const int8_t[::1] directions  # of each feature, or None
-    cdef Residual[::1] residuals
+    cdef Residual[::1] residuals  # sorted by leaf, for a quantile loss
 
     # These have an entry for each node of the newest tree.
     cdef int32_t n_nodes
-    cdef Py_ssize_t[::1] right
-    cdef int8_t[::1] node_directions
-    cdef int32_t[::1] counts
-    cdef double[::1] weights, hessians, bounds, values
+    cdef Py_ssize_t[::1] right  # child, or -1
+    cdef int8_t[::1] node_directions  # of the feature that it cuts
+    cdef int32_t[::1] counts  # of rows
+    cdef double[::1] weights  # of those rows
+    cdef double[::1] hessians, values  # for each score
+    cdef double[::1] bounds  # working memory, of two numbers a node
 
     # Number the nodes depth first, and set `nodes` for the rows that the tree grew on.
     cdef int number_nodes(self, Node* root, Rows rows) except -1 nogil

@@ -38,7 +38,8 @@ cdef class LeafFitter:
                 node.cache = NULL
                 for i in range(node.summary.n_samples):
                     nodes[node.samples[i].row] = number
-            node, number = next_node(node, root), number + 1
+            node = next_node(node, root)
+            number += 1
         self.n_nodes = number
         if number > self.right.shape[0]:
             with gil:
@@ -123,7 +124,7 @@ cdef class LeafFitter:
                 ) * self.weights[right] / self.weights[node]
 
     cdef int _store(self, Node* root) except -1 nogil:
-        """The cache gets a row for each leaf: its count, its weight and its values."""
+        """Write each leaf's count, weight and values as a row of the root's cache."""
         cdef int64_t width = self.loss.width, node
         cdef double* out = <double*>malloc((self.n_nodes // 2 + 1) * (width + 2) * sizeof(double))
         if out == NULL:

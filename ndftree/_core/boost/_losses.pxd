@@ -5,9 +5,10 @@ from libc.stdint cimport int32_t
 cdef class Loss:
     cdef readonly int32_t width
     cdef double quantile  # of the residuals, which a leaf then takes for a Newton step; or 0
-    cdef double greatest_step
+    cdef double greatest_step  # the size to which a Newton step is clipped
 
     # Write minus each score's gradient, and its hessian, both times the row's weight.
     cdef void differentiate(self, const double* y, const float* weights, const double* scores,
                             int32_t n, float* gradients, float* hessians) noexcept nogil
+    # The loss of one row.
     cdef double at(self, double y, const double* scores) noexcept nogil

@@ -45,7 +45,7 @@ cdef class SquaredLoss(Loss):
 
 
 cdef class PinballLoss(Loss):
-    """Its hessian is 0, so trees grow by least squares on the gradient."""
+    """The loss of a quantile. Its hessian is 0, so trees grow by least squares on the gradient."""
 
     def __init__(self, quantile):
         super().__init__()
@@ -65,7 +65,7 @@ cdef class PinballLoss(Loss):
 
 
 cdef class PoissonLoss(Loss):
-    """Half the deviance. A score is the logarithm of the mean."""
+    """Half the Poisson deviance. A score is the logarithm of the mean."""
 
     def __init__(self):
         self.width, self.greatest_step = 1, GREATEST_LOG_STEP
@@ -83,7 +83,7 @@ cdef class PoissonLoss(Loss):
 
 
 cdef class BinaryLogLoss(Loss):
-    """A score is the log-odds of the second class."""
+    """The log loss of two classes. A score is the log-odds of the second."""
 
     def __init__(self):
         self.width, self.greatest_step = 1, GREATEST_LOG_STEP
@@ -111,7 +111,7 @@ cdef class BinaryLogLoss(Loss):
 
 
 cdef class MultinomialLogLoss(Loss):
-    """The probabilities are the softmax of the scores. Only the hessian's diagonal is used."""
+    """The log loss of the scores' softmax. Only the hessian's diagonal is used."""
 
     def __init__(self, n_classes):
         self.width, self.greatest_step = n_classes, GREATEST_LOG_STEP

@@ -13,14 +13,14 @@ from ._losses cimport Loss
 cdef class Rows:
     cdef FeatureSource source
     cdef Bins bins  # of the source, or None
-    cdef int32_t n
-    cdef const int32_t[::1] rows
+    cdef int32_t n  # the number of rows
+    cdef const int32_t[::1] rows  # their numbers in the source
     cdef const double[::1] y
     cdef const float[::1] weights
-    cdef readonly double[:, ::1] scores
+    cdef readonly double[:, ::1] scores  # a row for each of them
     cdef int32_t[::1] nodes  # for each row of the source: its leaf in the newest tree
-    cdef int32_t[:, ::1] buffers
-    cdef float[::1] scratch
+    cdef int32_t[:, ::1] buffers  # two, between which each split moves its rows
+    cdef float[::1] scratch  # for routing
 
     # Set `nodes` for the first `n` rows in `buffers[0]`. The tree's nodes must be numbered.
     cdef int find_leaves(self, const Node* root, int32_t n) except -1 nogil

@@ -13,7 +13,7 @@ from .._kernels import aligned_floats
 
 cdef inline void _partition_by_bin(const Rule* rule, const Binned* feature, const int32_t* rows,
                                    int32_t n, Sides* sides) noexcept nogil:
-    """A feature's bins take a quarter of its values' room in the cache."""
+    """Apply a threshold to a feature's bins, which take a quarter of its room in the cache."""
     cdef int32_t missing = feature.n_bins if rule.kind == THRESHOLD_MISSING_LEFT else -1
     cdef int32_t last = 0, step = 128, i, code, goes_left
     cdef const uint8_t* codes = feature.codes
@@ -33,12 +33,13 @@ cdef inline void _partition_by_bin(const Rule* rule, const Binned* feature, cons
 
 @cython.final
 cdef class Rows:
-    """`y`, `weights` and `scores` have an entry for each of `rows`. The scores change in place."""
+    """Some `rows` of a source, each with a target, a weight, and scores that change in place."""
 
     def __init__(self, FeatureSource source not None, Bins bins, rows, y, weights, scores):
         self.source, self.bins, self.n = source, bins, len(rows)
         self.rows = np.ascontiguousarray(rows, np.int32)
-        self.y, self.weights = np.ascontiguousarray(y, float), np.ascontiguousarray(weights, "f4")
+        self.y = np.ascontiguousarray(y, np.float64)
+        self.weights = np.ascontiguousarray(weights, np.float32)
         self.scores = scores
         if not (0 < len(rows) == len(y) == len(weights) == len(scores)
                 and 0 <= np.min(rows) <= np.max(rows) < source.n_samples):
@@ -51,11 +52,11 @@ cdef class Rows:
         return self._descend(root, 0, n, 0)
 
     cdef int _descend(self, const Node* node, int32_t start, int32_t end, int side) except -1 nogil:
-        """It recurses on the smaller side, so a deep tree cannot overflow the stack."""
+        """Send rows to their leaves. Recursing on the smaller side keeps the stack shallow."""
         cdef int32_t middle, i
-        cdef int32_t* rows
         while node.children != NULL and start < end:
-            middle, side = self._partition(&node.rule, start, end, side), 1 - side
+            middle = self._partition(&node.rule, start, end, side)
+            side = 1 - side
             if middle - start < end - middle:
                 self._descend(&node.children[0], start, middle, side)
                 node, start = &node.children[1], middle
@@ -64,7 +65,7 @@ cdef class Rows:
                 node, end = &node.children[0], middle
         cdef int32_t* nodes = &self.nodes[0]
         cdef int32_t number = node.number
-        rows = &self.buffers[side, 0]
+        cdef const int32_t* rows = &self.buffers[side, 0]
         for i in range(start, end):
             nodes[rows[i]] = number
         return 0

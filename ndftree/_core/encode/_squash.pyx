@@ -67,7 +67,7 @@ cdef void _squash_part(void* context, int64_t part, int thread) noexcept nogil:
 
 cdef inline void _clip(float* values, const float* lows, const float* highs,
                        int64_t n) noexcept nogil:
-    """NaN fails both comparisons, and so stays."""
+    """Clip each value to its limits. NaN fails both comparisons, and so stays."""
     cdef float value, low, high
     cdef int64_t j
     for j in range(n):

@@ -12,21 +12,21 @@ from .._source cimport FeatureSource
 cdef class Batch:
     cdef FeatureSource source
     cdef FeatureSampler sampler
-    cdef Criterion criterion
+    cdef Criterion criterion  # describes the batch's samples
     cdef const int8_t[::1] directions  # of each feature that has a monotonic constraint, or None
-    cdef int32_t max_inputs
-    cdef int32_t capacity
+    cdef int32_t max_inputs  # that the arrays have room for
+    cdef int32_t capacity  # the samples that they have room for
 
-    cdef BatchView view
-    cdef Sample[::1] samples
-    cdef int32_t[::1] rows
-    cdef float[::1] weights
+    cdef BatchView view  # the samples, as the kernels read them
+    cdef Sample[::1] samples  # those that `select` drew
+    cdef int32_t[::1] rows  # of each sample in the source
+    cdef float[::1] weights  # with a mean near 1, and padded with zeros
 
     cdef int32_t n_inputs
-    cdef int32_t[::1] inputs
-    cdef Range[::1] ranges
-    cdef float[::1] block
-    cdef int64_t stride
+    cdef int32_t[::1] inputs  # the features drawn
+    cdef Range[::1] ranges  # of each input over the samples
+    cdef float[::1] block  # a row of values for each input
+    cdef int64_t stride  # floats from one of those rows to the next
 
     # Take about `limit` of a node's samples, keeping every stratum and its share of the weight.
     cdef int select(self, Criterion node, int32_t limit, uint64_t* random) except -1 nogil

@@ -8,11 +8,11 @@ from .._kernels cimport Binned
 @cython.final
 cdef class Bins:
     cdef list columns  # keeps alive the arrays that `every` points into
-    cdef unsigned char[::1] memory
-    cdef Binned* every
+    cdef unsigned char[::1] memory  # behind `every` and `features`
+    cdef Binned* every  # all `n_features` of them
     cdef int32_t n_features
     cdef Binned* features  # those drawn
-    cdef int32_t n_drawn
+    cdef int32_t n_drawn  # for each tree
     cdef int64_t n_cells  # in one plane of a histogram, with room for the kernels' whole vectors
 
     cdef void draw(self, uint64_t* random) noexcept nogil

@@ -15,7 +15,7 @@ def find_bins(const float[:] values, const float[::1] edges):
     cdef float[::1] padded = np.full(256, np.inf, np.float32)
     cdef uint8_t[::1] codes = np.empty(values.shape[0], np.uint8)
     cdef Py_ssize_t i, code, step
-    cdef const float* own = &padded[0]
+    cdef const float* bounds = &padded[0]
     if edges.shape[0] > 254:
         raise ValueError("There are more than 255 bins.")
     padded[:edges.shape[0]] = edges
@@ -23,16 +23,16 @@ def find_bins(const float[:] values, const float[::1] edges):
         for i in range(values.shape[0]):
             code = 0
             for step in range(7, -1, -1):
-                code += (own[code + (1 << step) - 1] < values[i]) << step
+                code += (bounds[code + (1 << step) - 1] < values[i]) << step
             codes[i] = edges.shape[0] + 1 if isnan(values[i]) else code
     return np.asarray(codes)
 
 
 @cython.final
 cdef class Bins:
-    """Each of `columns` is a feature's number, its direction, its edges and `find_bins`' result.
+    """The binned features of a fit.
 
-    The edges end with infinity here.
+    Each column is a feature's number, its direction, its edges with infinity, and its `find_bins`.
     """
 
     def __init__(self, list columns, n_drawn):
@@ -44,7 +44,8 @@ cdef class Bins:
         self.memory = np.empty((len(columns) + self.n_drawn + 1) * sizeof(Binned), np.uint8)
         self.every = feature = <Binned*>&self.memory[0]
         self.features = self.every + self.n_features
-        for feature.feature, feature.direction, edges, codes in columns:
+        for number, direction, edges, codes in columns:
+            feature.feature, feature.direction = number, direction
             feature.edges, feature.codes, feature.n_bins = &edges[0], &codes[0], edges.shape[0]
             feature.has_missing = np.max(codes) == feature.n_bins
             feature += 1
@@ -62,7 +63,7 @@ cdef class Bins:
         self.n_cells = (self.n_cells // MAX_LANES + 2) * MAX_LANES
 
     cdef const Binned* find_drawn(self, int32_t feature) noexcept nogil:
-        cdef const Binned* own = self.features
-        while own.feature != feature:
-            own += 1
-        return own
+        cdef const Binned* drawn = self.features
+        while drawn.feature != feature:
+            drawn += 1
+        return drawn

@@ -9,14 +9,14 @@ from ._splitter cimport TreeSettings
 
 
 cdef struct Entry:
-    double priority
+    double priority  # the gain of the node's split
     Node* node
 
 
 @cython.final
 cdef class NodeQueue:
-    cdef unsigned char[::1] memory
-    cdef Entry* entries
+    cdef unsigned char[::1] memory  # behind `entries`
+    cdef Entry* entries  # the heap
     cdef Py_ssize_t size
 
     cdef void push(self, Node* node, double priority) noexcept nogil
@@ -25,17 +25,17 @@ cdef class NodeQueue:
 
 # A tree while it grows.
 cdef struct Growth:
-    void* builder
+    void* builder  # its `TreeBuilder`
     Node* root
     TreeSettings tree
-    int64_t n_unfinished
+    int64_t n_unfinished  # of its tasks
 
 
 @cython.final
 cdef class TreeBuilder:
     cdef Settings settings
     cdef Scheduler scheduler
-    cdef object make_splitter
+    cdef object make_splitter  # takes no arguments
     cdef list splitters  # one for each worker that has come to need it
     cdef size_t[::1] splitter_addresses  # a list cannot be indexed without the GIL
 

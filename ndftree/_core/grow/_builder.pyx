@@ -174,8 +174,8 @@ cdef class TreeBuilder:
         return 0
 
     cdef int _grow_best_first(self, const Growth* growth, NodeQueue queue, int worker) except -1:
-        """Each leaf in the queue is already split on trial, so that its gain is known."""
-        cdef int32_t n_leaves = 1, most = self.settings.max_leaf_nodes, side
+        """Keep the splits that gain most. A queued leaf is split on trial, so its gain is known."""
+        cdef int32_t n_leaves = 1, most = self.settings.max_leaf_nodes
         cdef Node* node
         with nogil:
             self._split_on_trial(growth, growth.root, queue, worker)
@@ -186,8 +186,9 @@ cdef class TreeBuilder:
                     continue
                 n_leaves += 1
                 self.scheduler.monitor.advance(1.0 / most)
-                for side in range(2 if n_leaves < most else 0):
-                    self._split_on_trial(growth, &node.children[side], queue, worker)
+                if n_leaves < most:
+                    self._split_on_trial(growth, &node.children[0], queue, worker)
+                    self._split_on_trial(growth, &node.children[1], queue, worker)
             self.scheduler.monitor.advance(1 - (n_leaves - 1.0) / most)
         return 0
 
@@ -224,7 +225,8 @@ def grow_trees(Settings settings, FeatureSource source, Criterion criterion, dir
     Each reads ``draw_source(seed)``, or `source` if that function is None.
     `directions` is None, or has 1 or -1 for each feature with which the target must rise or fall.
     """
-    scheduler, trees = Scheduler(monitor, n_threads), [None] * len(seeds)
+    scheduler = Scheduler(monitor, n_threads)
+    trees = [None] * len(seeds)
     shared = TreeBuilder(settings, source, criterion, directions, scheduler)
 
     def grow_tree(number, worker):
@@ -233,7 +235,8 @@ def grow_trees(Settings settings, FeatureSource source, Criterion criterion, dir
             builder = TreeBuilder(settings, draw_source(seeds[number]), criterion, directions,
                                   scheduler)
         tree = builder.build(draw_samples(seeds[number]), seeds[number], worker)
-        trees[number] = tree and finish(tree)
+        if tree is not None:
+            trees[number] = finish(tree)
 
     scheduler.run(grow_tree, deque(range(len(seeds))))
     return trees

@@ -6,7 +6,7 @@ from .._kernels cimport BatchView, Block, Cut, Limits, Range, Shape
 # Only a criterion knows a sample's target: it is the label, or is looked up by the row. A tree's
 # samples are sorted by label and partitioned stably, so each label is one run in a node: a stratum.
 cdef struct Sample:
-    int32_t row
+    int32_t row  # in the source
     int32_t label
     float weight
 
@@ -28,7 +28,6 @@ cdef struct Split:
 # What a node is trying to do. An instance describes one set of samples at a time.
 cdef class Criterion:
     cdef readonly int32_t leaf_width  # the numbers that a leaf predicts
-    cdef int32_t max_strata
     cdef double impurity_unit  # what the user counts as 1, in `min_impurity_decrease`
 
     # Return one for the same targets, with memory of its own for blocks of so many inputs.
@@ -37,15 +36,15 @@ cdef class Criterion:
 
     # A node's statistics, which `reset` sets.
     cdef const Sample* samples
-    cdef Summary total
+    cdef Summary total  # of all the samples
     cdef double cost  # of leaving it unsplit
     cdef double likely_gain  # about the most by which a network could undercut a threshold
-    cdef bint is_pure
+    cdef bint is_pure  # whether the targets are all alike
     cdef double variety  # how much of the targets' variety is left, from 0 to 1
     cdef int32_t n_parameters  # the sums that describe one child's distribution
     cdef int32_t n_strata
-    cdef int32_t[::1] stratum_ends
-    cdef double[::1] stratum_weights
+    cdef int32_t[::1] stratum_ends  # among the samples
+    cdef double[::1] stratum_weights  # the total of each
     cdef int reset(self, const Sample* samples, int32_t n) except -1 nogil
 
     # The quality of a hard split, and the cheapest cut of each input. A split that the criterion

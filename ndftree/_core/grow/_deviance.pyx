@@ -28,7 +28,7 @@ cdef double NEARLY_NORMAL = 0.2
 
 
 cdef class SquaredError(Criterion):
-    """`y` has a row for each sample, and each output counts as if it were divided by its scale.
+    """The squared error of the rows of `y`, as if each output were divided by its scale.
 
     Every label is 0. A leaf holds its weight, each output's mean, and their mean variance.
     """
@@ -39,7 +39,7 @@ cdef class SquaredError(Criterion):
             raise ValueError("Each output needs a scale.")
         self.leaf_width = self.targets.n_outputs = self.y.shape[1]
         self.n_parameters = self.leaf_width + 1
-        self.n_strata = self.max_strata = 1
+        self.n_strata = 1
         self.stratum_ends, self.stratum_weights = np.empty(1, np.int32), np.empty(1)
         self.sums, self.left_sums = np.empty((2, self.leaf_width))
         self.slopes = np.zeros(self.n_parameters, np.float32)
@@ -113,15 +113,16 @@ cdef class SquaredError(Criterion):
         self.total_phi, self.to_impurity = total_phi, deviation * deviation
 
     cdef double _explained(self, const double* sums, double weight) noexcept nogil:
-        """The part of some samples' `phis` that their means account for."""
+        """Return the part of some samples' `phis` that their means account for."""
         cdef double total = 0
         cdef int32_t k
-        for k in range(self.leaf_width if weight > 0 else 0):
-            total += weight * self.phi(sums[k] / weight)
+        if weight > 0:
+            for k in range(self.leaf_width):
+                total += weight * self.phi(sums[k] / weight)
         return total
 
     cdef double _cost(self, double gain) noexcept nogil:
-        """Minus the log-likelihood at the best dispersion, plus enough to keep it above 0."""
+        """Return minus the log-likelihood at the best dispersion, plus enough to keep it above 0."""
         return self.n_terms / 2 * log(1 + max(1 - gain / self.deviance, 0) / LEAST_DISPERSION)
 
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
@@ -155,7 +156,7 @@ cdef class SquaredError(Criterion):
         )
 
     cdef double _gain(self, double left_weight, double right_weight) noexcept nogil:
-        """The fall in deviance if the left child has `left_sums`."""
+        """Return the fall in deviance if the left child has `left_sums`."""
         cdef double gain = -self._explained(&self.sums[0], self.total.weight)
         cdef int32_t k
         if not (left_weight > 0 and right_weight > 0):
@@ -177,7 +178,7 @@ cdef class SquaredError(Criterion):
 
     cdef float find_direction(self, const BatchView* batch, Block whitened, float* direction,
                               uint64_t* random) noexcept nogil:
-        """On whitened inputs, their products with a target are its least-squares weights."""
+        """Find the least-squares direction: the whitened inputs' products with the targets."""
         cdef int32_t m = whitened.n_inputs, n_outputs = self.leaf_width, j, k
         cdef float* products = &self.products[0]
         cdef float* mixture = products + <int64_t>n_outputs * m
@@ -218,7 +219,7 @@ cdef class SquaredError(Criterion):
             &self.slopes[0], wanted, scratch, out, out + count_weights(shape))
 
     cdef double update_children(self, const float* sums) noexcept nogil:
-        """From the left child's part of each output's sum, and then of the weight.
+        """Refit the children from the left one's part of each output's sum, and of the weight.
 
         The kernel's likelihood is relative to the right child's density, so that is returned.
         """
@@ -263,7 +264,7 @@ cdef class SquaredError(Criterion):
 
 
 cdef class Poisson(SquaredError):
-    """No child may have a mean of 0, since it could then never predict a count above 0."""
+    """The Poisson deviance. No child may have a mean of 0, which could predict no other count."""
 
     cdef double phi(self, double mean) noexcept nogil:
         if not self.targets.are_counts:
@@ -274,7 +275,7 @@ cdef class Poisson(SquaredError):
         return 2 * log(max(mean, 1e-12)) + 2 if self.targets.are_counts else 2 * mean
 
     cdef bint _are_nearly_normal(self) noexcept nogil:
-        """The deviance is then the squared error over the mean, and float32 could not hold it."""
+        """Return whether all counts lie so near their mean that float32 would lose the deviance."""
         cdef int32_t k, i
         cdef double mean
         for k in range(self.leaf_width):
@@ -285,7 +286,7 @@ cdef class Poisson(SquaredError):
         return True
 
     cdef void _rescale(self, double deviation) noexcept nogil:
-        """Counts keep their zero, so they are divided by their mean instead."""
+        """Divide the counts by their mean, since a shift would move their zero."""
         cdef const Sample* samples = self.samples
         cdef int32_t k, i
         cdef double mean = 1e-300, phi

@@ -7,12 +7,12 @@ from .._source cimport FeatureSource
 # depends only on the generator, never on earlier nodes, so any thread can split any node.
 cdef class FeatureSampler:
     cdef FeatureSource source
-    cdef int32_t[::1] order
-    cdef int32_t[::1] swaps
-    cdef uint8_t[::1] may_vary
-    cdef bint knows_constants
-    cdef int32_t n_drawn
-    cdef const int32_t* first_groups
+    cdef int32_t[::1] order  # of the groups, shuffled as far as they are drawn
+    cdef int32_t[::1] swaps  # that the shuffle made, for `reset` to undo
+    cdef uint8_t[::1] may_vary  # of each group, over the rows
+    cdef bint knows_constants  # whether `may_vary` is set
+    cdef int32_t n_drawn  # from `order`
+    cdef const int32_t* first_groups  # which come before the random ones
     cdef int32_t n_first
     cdef int32_t n_first_drawn
 

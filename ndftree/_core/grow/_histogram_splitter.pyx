@@ -29,7 +29,8 @@ cdef int32_t LEAST_SAMPLES_FOR_NETWORK = 32
 cdef double SHARE_OF_NODES_TRIED = 0.6
 # A batch that is a smaller share of its node must show this much of the threshold's gain, in nats.
 # Otherwise a network would learn noise, and then cost a pass over the whole node.
-cdef double LARGE_BATCH_SHARE = 0.25, LEAST_BATCH_GAIN = 1
+cdef double LARGE_BATCH_SHARE = 0.25
+cdef double LEAST_BATCH_GAIN = 1
 # In nats for each weight: what fitting to a batch gains on that batch alone.
 cdef double OPTIMISM = 0.5
 

@@ -22,14 +22,14 @@ cdef inline double x_log_x(double x) noexcept nogil:
 
 @cython.final
 cdef class Likelihood(Criterion):
-    """A sample's label is its class, impurity is entropy, and a leaf lists its classes' weights."""
+    """The entropy of the samples' labels. A leaf lists its classes' weights."""
 
     cdef bint is_even  # whether the samples of each class weigh the same
     cdef readonly double[::1] left_posterior, right_posterior
     cdef float[::1] class_sums
 
     def __init__(self, n_classes, max_inputs=0):
-        self.leaf_width = self.max_strata = n_classes
+        self.leaf_width = n_classes
         self.impurity_unit = log(2)
         self.stratum_ends = np.empty(n_classes, np.int32)
         self.stratum_weights, self.left_posterior, self.right_posterior = np.empty((3, n_classes))
@@ -68,11 +68,12 @@ cdef class Likelihood(Criterion):
         self.cost = self.total.impurity = self.total.impurity + x_log_x(self.total.weight)
         self.likely_gain = INFINITY
         self.n_strata = self.n_parameters = c
-        self.is_pure, self.variety = c == 1, <double>c / self.leaf_width
+        self.is_pure = c == 1
+        self.variety = <double>c / self.leaf_width
         return 0
 
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
-        """Eq. 4 at its best posteriors, which ranks splits as information gain does."""
+        """Evaluate eq. 4 at its best posteriors, which ranks splits as information gain does."""
         cdef Summary left = Summary(0, 0, 0), right = Summary(0, 0, 0)
         cdef const Sample* samples = self.samples
         cdef int32_t c, i, start = 0, end, n_left
@@ -108,7 +109,7 @@ cdef class Likelihood(Criterion):
 
     cdef float find_direction(self, const BatchView* batch, Block whitened, float* direction,
                               uint64_t* random) noexcept nogil:
-        """Power iteration on the between-class scatter, and the middle of the two sides."""
+        """Find the between-class scatter's main direction by power iteration, and its middle."""
         cdef int32_t m = whitened.n_inputs, n_classes = self.n_strata, c, j
         cdef const double* class_weights = &self.stratum_weights[0]
         cdef float* sums = &self.class_sums[0]
@@ -165,7 +166,7 @@ cdef class Likelihood(Criterion):
             out + count_weights(shape))
 
     cdef double update_children(self, const float* left_mass) noexcept nogil:
-        """Eq. 8, from each class's weight that the left child accounts for."""
+        """Apply eq. 8, from each class's weight that the left child accounts for."""
         cdef int32_t c
         cdef double left_total = 0, right_total = 0, least = LEAST_POSTERIOR * self.total.weight
         for c in range(self.n_strata):
@@ -182,11 +183,11 @@ cdef class Likelihood(Criterion):
     cdef dict leaf_arrays(self, Sample* samples, const int32_t[::1] leaf_n_samples):
         cdef Py_ssize_t n_leaves = leaf_n_samples.shape[0], leaf, i, entry = -1
         cdef int32_t[::1] sizes = np.empty(n_leaves, np.int32)
-        cdef Sample* own = samples
+        cdef Sample* leaf_samples = samples
         with nogil:
             for leaf in range(n_leaves):
-                sizes[leaf] = _count_classes(own, leaf_n_samples[leaf])
-                own += leaf_n_samples[leaf]
+                sizes[leaf] = _count_classes(leaf_samples, leaf_n_samples[leaf])
+                leaf_samples += leaf_n_samples[leaf]
         cdef int32_t[::1] classes = np.empty(np.sum(sizes, dtype=np.int64), np.int32)
         cdef double[::1] weights = np.zeros(classes.shape[0])
         with nogil:

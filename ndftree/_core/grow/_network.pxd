@@ -13,19 +13,19 @@ cdef class Network:
     cdef Scheduler scheduler
     cdef Whitener whitener
     cdef Shape shape
-    cdef float[::1] weights
+    cdef float[::1] weights  # layer by layer, as in a `Rule`
     cdef float[::1] influence  # of each input, after `finish`
 
-    cdef float[::1] remembered
-    cdef float[::1] first_weights
-    cdef float[::1] penalized
-    cdef float[::1] steps
-    cdef float[::1] last_signs
-    cdef float[::1] direction
-    cdef float[::1] logits
+    cdef float[::1] remembered  # the weights of the perceptron that was put aside
+    cdef float[::1] first_weights  # to return to, if training makes things worse
+    cdef float[::1] penalized  # 1 for a weight and 0 for a bias
+    cdef float[::1] steps  # RProp's, for each weight
+    cdef float[::1] last_signs  # of each weight's gradient
+    cdef float[::1] direction  # along which the units start
+    cdef float[::1] logits  # of the batch's samples
     cdef float[::1] scratch  # a share for each part of a pass
     cdef float[::1] sums  # for each chunk of samples: the gradient, then the criterion's own
-    cdef double[::1] likelihoods
+    cdef double[::1] likelihoods  # of each chunk
 
     # Whiten the batch. Until `finish`, the weights act on the whitened inputs.
     cdef int prepare(self, Batch batch) except -1 nogil

@@ -178,8 +178,8 @@ cdef class Network:
         cdef int64_t size = _sums_size(&self.shape, batch), i
         cdef int64_t n_weights = count_weights(&self.shape)
         cdef float* sums = &self.sums[0]
-        cdef Pass own = Pass(<void*>self, <void*>batch, wanted)
-        self.scheduler.share(_evaluate_part, &own, n_parts)
+        cdef Pass request = Pass(<void*>self, <void*>batch, wanted)
+        self.scheduler.share(_evaluate_part, &request, n_parts)
         for chunk in range(1, n_chunks):
             self.likelihoods[0] += self.likelihoods[chunk]
             for i in range(n_weights + batch.criterion.n_parameters):
@@ -220,8 +220,8 @@ cdef class Network:
 
 
 cdef void _evaluate_part(void* context, int32_t part, int32_t n_parts) noexcept nogil:
-    cdef Pass* own = <Pass*>context
-    (<Network>own.network)._evaluate_part(<Batch>own.batch, own.wanted, part, n_parts)
+    cdef Pass* request = <Pass*>context
+    (<Network>request.network)._evaluate_part(<Batch>request.batch, request.wanted, part, n_parts)
 
 
 cdef inline float* _layer(const Shape* shape, float* weights, int32_t depth) noexcept nogil:
@@ -233,7 +233,7 @@ cdef inline float* _layer(const Shape* shape, float* weights, int32_t depth) noe
 
 cdef float _outgoing(const Shape* shape, float* weights, int32_t depth,
                      int32_t signal) noexcept nogil:
-    """The total size of the weights on one input (at depth 0) or hidden unit."""
+    """Return the total size of the weights on one input (at depth 0) or hidden unit."""
     cdef float total = 0
     cdef int64_t unit
     weights = _layer(shape, weights, depth)

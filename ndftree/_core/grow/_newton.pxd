@@ -9,12 +9,12 @@ cdef enum:
 
 
 cdef class Newton(SquaredError):
-    cdef const float[:, :, ::1] terms
-    cdef double l2
-    cdef bint is_for_batches
-    cdef double totals[8]
+    cdef const float[:, :, ::1] terms  # planes of four numbers for each row of the source
+    cdef double l2  # the penalty on a leaf's values
+    cdef bint is_for_batches  # whether `reset` also writes the targets that train a network
+    cdef double totals[8]  # of each term, over the samples
     cdef double score  # of leaving the node unsplit
-    cdef double nats_per_gain
+    cdef double nats_per_gain  # from a rise in the score to a fall in the cost
 
     # The cost of a split whose sides' scores add up to this.
     cdef double cost_of(self, double score) noexcept nogil

@@ -14,7 +14,7 @@ import numpy as np
 
 
 cdef class Newton(SquaredError):
-    """`terms` has one or two planes, each with four numbers for every row.
+    """The gain of a Newton step. `terms` has one or two planes, with four numbers for each row.
 
     They are 1, the hessian, and then `n_gradients` of minus the gradient, with zeros after those.
     A sample's weight is its hessian, so a network is trained by least squares on `-g / h`.
@@ -22,7 +22,8 @@ cdef class Newton(SquaredError):
 
     def __init__(self, terms, n_gradients, l2, max_inputs=0):
         super().__init__(np.empty((0, n_gradients)), np.ones(n_gradients), 1.0, max_inputs)
-        self.terms, self.l2, self.is_for_batches = terms, l2, max_inputs > 0
+        self.terms, self.l2 = terms, l2
+        self.is_for_batches = max_inputs > 0
         if terms.shape[::2] != (1 + (n_gradients > 2), 4) or n_gradients > MOST_GRADIENTS:
             raise ValueError("The terms do not suit the number of gradients.")
         self.likely_gain, self.variety = INFINITY, 1
@@ -55,7 +56,7 @@ cdef class Newton(SquaredError):
         return self._write_targets() if self.is_for_batches else 0
 
     cdef int _write_targets(self) except -1 nogil:
-        """A batch has rescaled the weights, so the steps `-g / h` take the unit that suits it."""
+        """Write the steps `-g / h` as targets, in the unit that suits the batch's new weights."""
         cdef const Sample* samples = self.samples
         cdef int32_t n = self.total.n_samples, k, i
         cdef float weight = 0, squares, step
@@ -111,6 +112,6 @@ cdef class Newton(SquaredError):
 
     cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil:
-        """The kernel has no L2 penalty, so each side must hold that much hessian instead."""
+        """Cut each input. The kernel has no L2 penalty, so a side must hold that much hessian."""
         limits.weight = min(self.l2 / self.totals[1], 0.2) * self.total.weight
         SquaredError.best_cuts(self, batch, block, ranges, n_bins, limits, cuts)

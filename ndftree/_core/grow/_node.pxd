@@ -16,17 +16,17 @@ cdef struct Losses:
 # A node of a growing tree. Nodes are linked, not numbered, so that threads can grow different
 # subtrees in any order.
 cdef struct Node:
-    Node* parent
+    Node* parent  # or NULL
     Node* children  # the left and the right one, or NULL
-    Sample* samples
+    Sample* samples  # its run of the tree's
     Summary summary
     int32_t depth
     int32_t number  # depth first, once boosting has numbered a finished tree
     void* cache  # from malloc: a histogram, or a boosted tree's values
-    uint64_t seed
+    uint64_t seed  # of all that is random in its split
     Losses losses
-    Rule rule
-    const uint8_t* influence
+    Rule rule  # of the kind LEAF until it is split
+    const uint8_t* influence  # of each of a network's inputs, from 0 to 255
     int32_t n_best_groups
     int32_t* best_groups  # the groups of inputs that cut best, for the children to draw first
 
@@ -49,7 +49,7 @@ cdef Tree link_tree(dict arrays, int32_t n_features, int32_t width, double smoot
 
 
 cdef inline Node* next_node(Node* node, const Node* root) noexcept nogil:
-    """The node after this one in a depth-first walk below `root`, or NULL."""
+    """Return the node after this one in a depth-first walk below `root`, or NULL."""
     if node.children != NULL:
         return node.children
     while node != root and node != node.parent.children:

@@ -22,7 +22,7 @@ cdef struct TreeSettings:
 cdef class Splitter:
     cdef Settings settings
     cdef FeatureSource source
-    cdef Criterion criterion
+    cdef Criterion criterion  # describes the whole node, where the batch's describes the batch
     cdef Scheduler scheduler
     cdef Batch batch
     cdef Network network
@@ -30,18 +30,18 @@ cdef class Splitter:
     cdef Node* node  # that is being split
     cdef bint is_whole  # whether the batch is that node, with its own weights
     cdef Losses losses  # that its children inherit
-    cdef Rule rule
-    cdef Threshold threshold
-    cdef int32_t threshold_input
-    cdef Cut[::1] cuts
-    cdef int32_t best_groups[MAX_INHERITED]
+    cdef Rule rule  # the best so far
+    cdef Threshold threshold  # the best on one input
+    cdef int32_t threshold_input  # its feature in the source
+    cdef Cut[::1] cuts  # the best of each input
+    cdef int32_t best_groups[MAX_INHERITED]  # of inputs, for the children to draw first
     cdef int32_t n_best_groups
 
-    cdef int32_t capacity
-    cdef uint8_t[::1] goes_left
-    cdef uint8_t[::1] by_network
-    cdef Sample[::1] spare_samples
-    cdef float[::1] scratch
+    cdef int32_t capacity  # the samples that the next three have room for
+    cdef uint8_t[::1] goes_left  # of each sample, under `rule`
+    cdef uint8_t[::1] by_network  # the same under the network that is being tried
+    cdef Sample[::1] spare_samples  # those that go right, during a partition
+    cdef float[::1] scratch  # for routing
 
     # Give a leaf two children and share out its samples. Returns 0 if it should stay a leaf.
     cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil

@@ -79,7 +79,9 @@ cdef class Splitter:
             found = self._search(node, tree, limit, &random, &split)
             size *= 2
         # A subset can miss the few samples that differ, or misjudge the smallest leaf.
-        if not (found or n > limit and self._search(node, tree, n, &random, &split)):
+        if not found and n > limit:
+            found = self._search(node, tree, n, &random, &split)
+        if not found:
             return 0
         if node.summary.impurity - (split.left.impurity + split.right.impurity) < tree.min_gain:
             return 0
@@ -343,7 +345,7 @@ cdef class Splitter:
             start += n
 
     cdef void _partition(self, Node* node) noexcept nogil:
-        """Stable, which keeps each stratum in one run."""
+        """Put the samples that go left first. It is stable, so each stratum stays one run."""
         cdef Sample* samples = node.samples
         cdef Sample* right = &self.spare_samples[0]
         cdef const uint8_t* goes_left = &self.goes_left[0]

@@ -6,7 +6,8 @@ from libc.stdint cimport int32_t, int64_t
 from .._random cimport random_bell
 
 # The length of a unit's weights along the chosen direction, and of the noise relative to that.
-cdef float PERCEPTRON_GAIN = 3, HIDDEN_GAIN = 2, HIDDEN_NOISE = 1.2
+cdef float PERCEPTRON_GAIN = 3, HIDDEN_GAIN = 2
+cdef float HIDDEN_NOISE = 1.2
 # The sum of a unit's weights on a hidden layer.
 cdef float UPPER_GAIN = 8
 

@@ -6,10 +6,10 @@ from ._batch cimport Batch
 
 cdef struct Threshold:
     int32_t input  # a row of the block, or -1 if no cut fits the limits
-    float value
-    bint missing_left
+    float value  # the greatest that goes left
+    bint missing_left  # whether NaN does
 
 
-# Also leaves each input's best cut in `cuts`.
+# Return the best threshold on any row of the block, and leave each row's best cut in `cuts`.
 cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Limits limits,
                               Cut* cuts) noexcept nogil

@@ -9,18 +9,18 @@ cdef class Whitener:
     cdef Whitening method
     cdef int32_t n_inputs
     cdef bint decorrelates  # otherwise the matrix is the identity
-    cdef float[::1] means
-    cdef float[::1] variances
-    cdef float[::1] factors
-    cdef float[::1] matrix
+    cdef float[::1] means  # of each input
+    cdef float[::1] variances  # of each input
+    cdef float[::1] factors  # that standardize each input, or 0 for a constant one
+    cdef float[::1] matrix  # that decorrelates them
     cdef int64_t matrix_stride
-    cdef float[::1] correlations
-    cdef float[:, ::1] work
-    cdef float[::1] row
+    cdef float[::1] correlations  # shrunk; only the lower triangle is set
+    cdef float[:, ::1] work  # three matrices of working memory
+    cdef float[::1] row  # working memory for `fold`
 
-    cdef float[::1] standardized
-    cdef float[::1] decorrelated
-    cdef int32_t capacity
+    cdef float[::1] standardized  # the batch's block after the factors
+    cdef float[::1] decorrelated  # and after the matrix
+    cdef int32_t capacity  # the samples that those two have room for
     cdef const float* block  # the result, with the batch's stride
 
     cdef int whiten(self, Batch batch) except -1 nogil

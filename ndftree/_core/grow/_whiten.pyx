@@ -83,7 +83,7 @@ cdef class Whitener:
         return 0
 
     cdef void _inverse_cholesky(self) noexcept nogil:
-        """Gram-Schmidt on the identity's rows, with the correlations as the inner product."""
+        """Set `matrix` by Gram-Schmidt on the identity, with the correlations as inner product."""
         cdef int32_t m = self.n_inputs, i, j, k
         cdef float* row
         cdef const float* earlier
@@ -107,7 +107,7 @@ cdef class Whitener:
                 row[k] *= remaining
 
     cdef void _inverse_root(self) noexcept nogil:
-        """The coupled Newton-Schulz iteration, which needs nothing but matrix products."""
+        """Set `matrix` by the coupled Newton-Schulz iteration, which needs only products."""
         cdef int64_t m = self.n_inputs, stride = self.matrix_stride, i, j
         cdef float* root = &self.work[0, 0]
         cdef float* step = &self.work[1, 0]

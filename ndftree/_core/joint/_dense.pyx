@@ -59,21 +59,21 @@ def read_block(FeatureSource source not None, const int32_t[::1] features, const
 
 
 cdef void _read_part(void* context, int64_t part, int thread) noexcept nogil:
-    cdef Reading own = (<Reading*>context)[0]
-    cdef int64_t first = part * UNITS_PER_PART, n = own.n, j, i
-    cdef int64_t count = min(own.size - first, UNITS_PER_PART)
+    cdef Reading reading = (<Reading*>context)[0]
+    cdef int64_t first = part * UNITS_PER_PART, n = reading.n, j, i
+    cdef int64_t count = min(reading.size - first, UNITS_PER_PART)
     cdef float* line
     cdef float value, mean
-    (<FeatureSource>own.source).fill(own.features + first, count, own.rows, n, own.out + first * n,
-                                     n)
+    (<FeatureSource>reading.source).fill(reading.features + first, count, reading.rows, n,
+                                         reading.out + first * n, n)
     for j in range(first, first + count):
-        line, mean = own.out + j * n, own.means[j]
+        line, mean = reading.out + j * n, reading.means[j]
         for i in range(n):
             value = line[i] - mean
             line[i] = value if value == value else -mean
-        if own.noise != NULL:
+        if reading.noise != NULL:
             for i in range(n):
-                line[i] = line[i] + own.noise[j * n + i]
+                line[i] = line[i] + reading.noise[j * n + i]
 
 
 cdef bint _all_below(const int32_t[::1] values, int32_t bound) noexcept:
@@ -165,7 +165,8 @@ def adam(AdamStep step, const float[::1] gradient, float[:, ::1] moments, float[
 
 
 cdef void _update_part(void* context, int64_t part, int thread) noexcept nogil:
-    cdef Update* own = <Update*>context
+    cdef Update* update = <Update*>context
     cdef int64_t first = part * WEIGHTS_PER_PART
-    kernels().soft.adam(&own.step, min(own.n - first, WEIGHTS_PER_PART), own.gradient + first,
-                        own.moments + first, own.moments + own.n + first, own.weights + first)
+    kernels().soft.adam(&update.step, min(update.n - first, WEIGHTS_PER_PART),
+                        update.gradient + first, update.moments + first,
+                        update.moments + update.n + first, update.weights + first)

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from .._kernels cimport TILE, TILE_STRIDE, Rule, TreeNode
-from .._rule cimport LEAF, NETWORK, route
+from .._rule cimport LEAF, NETWORK, route, rule_at
 from .._source cimport FeatureSource
 from .._tree cimport Tree
 
@@ -32,32 +32,28 @@ def node_moments(Tree tree not None, FeatureSource source not None, samples):
     cdef int32_t node, start, n, n_left, i, m
     cdef int64_t slot = 0, j
     cdef const TreeNode* at
-    cdef Rule rule
+    cdef const Rule* rule
+    cdef Rule spare_rule
     spans[0, 1] = rows.shape[0]
     with nogil:
         for node in range(tree.node_count):
             at, start, n = &tree.view.nodes[node], spans[node, 0], spans[node, 1]
             if at.kind == LEAF:
                 continue
-            if at.kind == NETWORK:
-                rule = tree.view.networks[at.index]
-            else:
-                rule.kind, rule.shape.n_layers, rule.shape.widths[0] = at.kind, 0, 1
-                rule.inputs = &tree.view.threshold_inputs[at.index]
-                rule.weights = &tree.view.thresholds[at.index]
+            rule = rule_at(&tree.view, at, &spare_rule)
             m = rule.shape.widths[0]
             slot += m
             if n == 0:
                 continue
 
             # This leaves the tile's inputs in the scratch, and its logits after them.
-            route(&rule, source, &rows[start], min(n, <int32_t>TILE), &scratch[0], &goes_left[0])
+            route(rule, source, &rows[start], min(n, <int32_t>TILE), &scratch[0], &goes_left[0])
             for j in range(m):
                 _measure(&scratch[j * TILE_STRIDE], n, &inputs[slot - m + j, 0])
             if at.kind == NETWORK:
                 _measure(&scratch[<int64_t>m * TILE_STRIDE], n, &logits[at.index, 0])
             if n > TILE:
-                route(&rule, source, &rows[start + TILE], n - TILE, &scratch[0], &goes_left[TILE])
+                route(rule, source, &rows[start + TILE], n - TILE, &scratch[0], &goes_left[TILE])
             n_left = 0
             for i in range(n):
                 rows[start + n_left] = spare[i - n_left] = rows[start + i]

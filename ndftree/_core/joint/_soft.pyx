@@ -33,18 +33,18 @@ cdef struct Arrays:
     double* sums
     double* losses
 
-ctypedef void (*Method)(SoftTrees self, const Arrays* arrays, int64_t item,
+ctypedef void (*Method)(SoftTrees self, const Arrays* operands, int64_t item,
                         int thread) noexcept nogil
 
 cdef struct Call:
     void* trees
     Method method
-    const Arrays* arrays
+    const Arrays* operands
 
 
 cdef void _call(void* context, int64_t item, int thread) noexcept nogil:
     cdef Call* call = <Call*>context
-    call.method(<SoftTrees>call.trees, call.arrays, item, thread)
+    call.method(<SoftTrees>call.trees, call.operands, item, thread)
 
 
 cdef class SoftTrees:
@@ -99,8 +99,8 @@ cdef class SoftTrees:
                 raise ValueError("A label is out of range.")
         return 0
 
-    cdef void _for_each(self, Method method, const Arrays* arrays, int64_t n_items) noexcept:
-        cdef Call call = Call(<void*>self, method, arrays)
+    cdef void _for_each(self, Method method, const Arrays* operands, int64_t n_items) noexcept:
+        cdef Call call = Call(<void*>self, method, operands)
         with nogil:
             parallel_for(_call, &call, n_items, self.n_threads, STATIC)
 
@@ -121,16 +121,16 @@ cdef class SoftTrees:
         kernels().soft.spread(&self.branches, work.shares, n, work.reach)
         return work
 
-    cdef Workspace _weigh(self, int64_t t, const Arrays* arrays, int thread) noexcept nogil:
-        """Also find each node's probability of the labels, and the weights over the root's."""
+    cdef Workspace _weigh(self, int64_t t, const Arrays* operands, int thread) noexcept nogil:
+        """Route, and find each node's probability of the labels and the weights over the root's."""
         cdef int64_t n = self.width, i
-        cdef Workspace work = self._route(t, arrays.block, thread)
-        kernels().routing.gather(&self.leaves[t, 0, 0], 1, self.n_classes, arrays.labels, n,
+        cdef Workspace work = self._route(t, operands.block, thread)
+        kernels().routing.gather(&self.leaves[t, 0, 0], 1, self.n_classes, operands.labels, n,
                                  &self.counting[0], self.n_splits + 1,
                                  work.values + self.n_splits * n, n)
         kernels().soft.expect(&self.branches, work.shares, n, work.values)
         for i in range(n):
-            work.factors[i] = arrays.sample_weights[i] / work.values[i]
+            work.factors[i] = operands.sample_weights[i] / work.values[i]
         return work
 
     def differentiate(self, const float[:, ::1] block, const int32_t[::1] labels not None,
@@ -147,40 +147,40 @@ cdef class SoftTrees:
         if not (gradient.shape[0] == self.n_trees and gradient.shape[1] == self.n_splits
                 and gradient.shape[2] == self.n_inputs):
             raise ValueError("The gradient does not match the trees.")
-        cdef Arrays arrays = Arrays(&block[0, 0], &labels[0], &sample_weights[0],
+        cdef Arrays operands = Arrays(&block[0, 0], &labels[0], &sample_weights[0],
                                     &gradient[0, 0, 0], NULL, NULL, NULL)
         if with_block:
-            arrays.block_slopes = &block_slopes[0, 0]
-        self._for_each(SoftTrees._differentiate, &arrays, self.n_trees)
+            operands.block_slopes = &block_slopes[0, 0]
+        self._for_each(SoftTrees._differentiate, &operands, self.n_trees)
         if with_block:
-            memset(arrays.block_slopes, 0, block_slopes.shape[0] * self.width * sizeof(float))
-            self._for_each(SoftTrees._add_slopes, &arrays,
+            memset(operands.block_slopes, 0, block_slopes.shape[0] * self.width * sizeof(float))
+            self._for_each(SoftTrees._add_slopes, &operands,
                            count_parts(self.width, SAMPLES_PER_PART))
 
-    cdef void _differentiate(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
+    cdef void _differentiate(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t n = self.width, m = self.n_inputs, i
-        cdef Workspace work = self._weigh(t, arrays, thread)
+        cdef Workspace work = self._weigh(t, operands, thread)
         for i in range(n):
             work.factors[i] = -work.factors[i]
         kernels().soft.differentiate(&self.branches, work.reach, work.values, work.factors, n,
                                      work.shares)
         product(Matrix(work.shares, n, False), Matrix(work.inputs, n, True), self.n_splits, n, m,
-                arrays.gradient + t * self.n_splits * m)
-        if arrays.block_slopes != NULL:
+                operands.gradient + t * self.n_splits * m)
+        if operands.block_slopes != NULL:
             product(Matrix(&self.weights[t, 0, 0], m, True), Matrix(work.shares, n, False), m,
                     self.n_splits, n, &self.by_tree[t, 0, 0])
 
-    cdef void _add_slopes(self, const Arrays* arrays, int64_t part, int thread) noexcept nogil:
+    cdef void _add_slopes(self, const Arrays* operands, int64_t part, int thread) noexcept nogil:
         cdef int64_t first = part * SAMPLES_PER_PART
         cdef int64_t t, j, i, n = min(self.width - first, SAMPLES_PER_PART)
         cdef float* total
-        cdef const float* own
+        cdef const float* tree_slopes
         for t in range(self.n_trees):
             for j in range(self.n_inputs):
-                total = arrays.block_slopes + self.indices[t, j] * self.width + first
-                own = &self.by_tree[t, j, first]
+                total = operands.block_slopes + self.indices[t, j] * self.width + first
+                tree_slopes = &self.by_tree[t, j, first]
                 for i in range(n):
-                    total[i] += own[i]
+                    total[i] += tree_slopes[i]
 
     def count(self, const float[:, ::1] block, const int32_t[::1] labels not None,
               const float[::1] sample_weights not None, double[:, :, ::1] sums, double[::1] losses):
@@ -189,46 +189,46 @@ cdef class SoftTrees:
         if not (sums.shape[0] == losses.shape[0] == self.n_trees
                 and sums.shape[1] == self.n_splits + 1 and sums.shape[2] == self.n_classes):
             raise ValueError("The sums do not match the trees.")
-        cdef Arrays arrays = Arrays(&block[0, 0], &labels[0], &sample_weights[0], NULL, NULL,
+        cdef Arrays operands = Arrays(&block[0, 0], &labels[0], &sample_weights[0], NULL, NULL,
                                     &sums[0, 0, 0], &losses[0])
-        self._for_each(SoftTrees._count, &arrays, self.n_trees)
+        self._for_each(SoftTrees._count, &operands, self.n_trees)
 
-    cdef void _count(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
+    cdef void _count(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t leaf, i, n = self.width
         cdef const float* reach
-        cdef double* own
-        cdef Workspace work = self._weigh(t, arrays, thread)
+        cdef double* leaf_sums
+        cdef Workspace work = self._weigh(t, operands, thread)
         for i in range(n):
-            arrays.losses[t] -= arrays.sample_weights[i] * log(work.values[i])
+            operands.losses[t] -= operands.sample_weights[i] * log(work.values[i])
         for leaf in range(self.n_splits + 1):
             reach = work.reach + (self.n_splits + leaf) * n
-            own = arrays.sums + (t * (self.n_splits + 1) + leaf) * self.n_classes
+            leaf_sums = operands.sums + (t * (self.n_splits + 1) + leaf) * self.n_classes
             for i in range(n):
-                own[arrays.labels[i]] += reach[i] * work.factors[i]
+                leaf_sums[operands.labels[i]] += reach[i] * work.factors[i]
 
     def predict(self, const float[:, ::1] block, bint is_hard):
         """Return the sum of the trees' class probabilities, with a row for each sample."""
         self._check(block)
-        cdef Arrays arrays = Arrays(&block[0, 0], NULL, NULL, NULL, NULL, NULL, NULL)
+        cdef Arrays operands = Arrays(&block[0, 0], NULL, NULL, NULL, NULL, NULL, NULL)
         if is_hard:
-            self._for_each(SoftTrees._predict_hard, &arrays, self.n_trees)
+            self._for_each(SoftTrees._predict_hard, &operands, self.n_trees)
         else:
-            self._for_each(SoftTrees._predict_soft, &arrays, self.n_trees)
+            self._for_each(SoftTrees._predict_soft, &operands, self.n_trees)
         return np.asarray(self.by_tree)[:, :self.n_classes].sum(axis=0).T
 
-    cdef void _predict_soft(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
+    cdef void _predict_soft(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t n = self.width, k = self.n_classes
-        cdef Workspace work = self._route(t, arrays.block, thread)
+        cdef Workspace work = self._route(t, operands.block, thread)
         product(Matrix(&self.leaves[t, 0, 0], k, True),
                 Matrix(work.reach + self.n_splits * n, n, False), k, self.n_splits + 1, n,
                 &self.by_tree[t, 0, 0])
 
-    cdef void _predict_hard(self, const Arrays* arrays, int64_t t, int thread) noexcept nogil:
+    cdef void _predict_hard(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t n = self.width, stride = stride_for(self.n_inputs), i, c
         cdef float* samples = &self.scratch[thread * self.per_thread]
         cdef int32_t* nodes = <int32_t*>(samples + n * stride)
         # With the roles of rows and columns swapped, this gives each sample a row.
-        kernels().routing.gather(arrays.block, n, 1, &self.indices[t, 0], self.n_inputs,
+        kernels().routing.gather(operands.block, n, 1, &self.indices[t, 0], self.n_inputs,
                                  &self.counting[0], n, samples, stride)
         kernels().soft.descend(&self.branches, &self.weights[t, 0, 0], self.n_inputs, samples,
                                stride, n, nodes)

@@ -5,25 +5,19 @@ that the split's sigmoid gives. Unlike the error of the expected prediction, thi
 splits for staying soft, so little is lost when they are hardened.
 """
 
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport free, malloc, realloc
+from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
 from ..threads._atomics cimport atomic_add
 from .._kernels cimport (
-    MAX_LANES,
-    TILE,
-    TILE_STRIDE,
-    AdamStep,
-    Shape,
-    count_units,
-    count_weights,
-    TreeNode,
+    MAX_LANES, TILE, TILE_STRIDE, AdamStep, Rule, Shape, TreeNode, count_units, count_weights,
     kernels,
 )
 from ..threads._parallel cimport DYNAMIC, parallel_for
-from .._rule cimport LEAF, NETWORK, THRESHOLD
+from .._rule cimport LEAF, NETWORK, THRESHOLD, rule_at
 from .._source cimport FeatureSource
 from .._tree cimport Tree
 
@@ -42,7 +36,7 @@ cdef struct Visit:
     float losses[2]  # on each side
 
 cdef struct Place:
-    int64_t input, weight  # where a split's own start in the arrays
+    int64_t input, weight  # where a split's inputs and weights start in the arrays
     int32_t start, end  # its visits in the present batch
     int32_t n_forks
 
@@ -61,7 +55,7 @@ cdef struct Step:
 
 
 cdef class JointTrainer:
-    """Changes `weights` and `leaves` in place.
+    """Trains one tree, by changing `weights` and `leaves` in place.
 
     Every split is a network here, in node order, and a threshold is a perceptron of one input. It
     reads `(input - means) * factors`. `leaves` has a row for each leaf, of class probabilities or
@@ -121,15 +115,13 @@ cdef class JointTrainer:
 
     cdef void _read(self, int32_t node, FeatureSource source, const int32_t* rows, int32_t n,
                     float* block) noexcept nogil:
-        cdef const TreeNode* at = &self.tree.view.nodes[node]
-        cdef int32_t m = self._shape(node).widths[0]
+        cdef Rule spare
+        cdef const Rule* rule = rule_at(&self.tree.view, &self.tree.view.nodes[node], &spare)
+        cdef int32_t m = rule.shape.widths[0]
         cdef int64_t first = self.places[node].input
-        if at.kind == NETWORK:
-            source.fill(self.tree.view.networks[at.index].inputs, m, rows, n, block, TILE_STRIDE)
-            if source.has_missing:
-                kernels().routing.zero_missing(block, TILE_STRIDE, m, n)
-        else:
-            source.fill(&self.tree.view.threshold_inputs[at.index], 1, rows, n, block, TILE_STRIDE)
+        source.fill(rule.inputs, m, rows, n, block, TILE_STRIDE)
+        if rule.kind == NETWORK and source.has_missing:
+            kernels().routing.zero_missing(block, TILE_STRIDE, m, n)
         kernels().training.standardize(block, TILE_STRIDE, m, n, &self.means[first],
                                        &self.factors[first], block)
 
@@ -140,7 +132,7 @@ cdef class JointTrainer:
         cdef int64_t k = self.tree._width, c
         cdef const TreeNode* at
         cdef const float* leaf
-        cdef float* own
+        cdef float* expected
         cdef float reach
         cdef Place* place
         cdef Visit* visit
@@ -162,9 +154,9 @@ cdef class JointTrainer:
                 continue
             leaf = &self.leaves[at.index, 0]
             for i in range(place.start, place.end):
-                own, reach = out + self.visits[i].sample * k, self.visits[i].reach
+                expected, reach = out + self.visits[i].sample * k, self.visits[i].reach
                 for c in range(k):
-                    own[c] += reach * leaf[c]
+                    expected[c] += reach * leaf[c]
         return True
 
     cdef void _share(self, int32_t node, FeatureSource source, const Step* step,
@@ -214,16 +206,16 @@ cdef class JointTrainer:
 
     cdef void _backward(self, FeatureSource source, const Step* step, float* scratch,
                         float* residuals) noexcept nogil:
-        """`residuals` comes as the output of `_forward`, and becomes this tree's own."""
+        """Move the leaves and splits. `residuals` comes as `_forward`'s output, and is spoilt."""
         cdef int64_t cell
         cdef int32_t node, i
         cdef Visit* visit
-        cdef float own_part = step.options.variance_weight / step.n_trees
+        cdef float tree_share = step.options.variance_weight / step.n_trees
         for cell in range(<int64_t>step.n_samples * self.tree._width):
-            residuals[cell] = step.residuals[cell] + own_part * residuals[cell]
+            residuals[cell] = step.residuals[cell] + tree_share * residuals[cell]
         for node in reversed(range(self.tree.node_count)):
             if self.tree.view.nodes[node].kind == LEAF:
-                self._move_leaf(node, step, residuals, own_part, scratch)
+                self._move_leaf(node, step, residuals, tree_share, scratch)
                 continue
             for i in range(self.places[node].start, self.places[node].end):
                 visit = &self.visits[i]
@@ -237,7 +229,7 @@ cdef class JointTrainer:
             self.visits[visit.parent >> 1].losses[visit.parent & 1] = loss
 
     cdef void _move_leaf(self, int32_t node, const Step* step, const float* residuals,
-                         float own_part, float* total) noexcept nogil:
+                         float tree_share, float* total) noexcept nogil:
         cdef int32_t index = self.tree.view.nodes[node].index, i
         cdef int64_t k = self.tree._width, c
         cdef float* leaf = &self.leaves[index, 0]
@@ -254,16 +246,16 @@ cdef class JointTrainer:
             weight = step.sample_weights[self.visits[i].sample]
             for c in range(k):
                 gain += residual[c] * leaf[c]
-            self._report(&self.visits[i], weight * (own_part * norm / 2 - gain))
+            self._report(&self.visits[i], weight * (tree_share * norm / 2 - gain))
             weight *= self.visits[i].reach
             mass += weight
             for c in range(k):
                 total[c] += weight * residual[c]
         self.masses[index] += mass
         # With one tree this makes the leaf a running mean of its samples' targets.
-        gain = 1 / (self.masses[index] * max(own_part, <float>1))
+        gain = 1 / (self.masses[index] * max(tree_share, <float>1))
         for c in range(k):
-            leaf[c] += gain * (total[c] - mass * own_part * leaf[c])
+            leaf[c] += gain * (total[c] - mass * tree_share * leaf[c])
         if not self.tree._has_values:
             _project(leaf, k)
 
@@ -362,7 +354,7 @@ def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1
                 const float[:, ::1] targets, const float[::1] sample_weights, StepSettings settings,
                 AdamStep adam, int n_threads):
     """Take one step towards the rows' targets. Return their residuals before it."""
-    cdef int64_t n = rows.shape[0], k = targets.shape[1], size = 0, t
+    cdef int64_t n = rows.shape[0], k = targets.shape[1], size = 0
     cdef JointTrainer trainer
     for trainer in trainers:
         if (trainer.tree is None or trainer.tree.n_features != source.n_features
@@ -374,23 +366,15 @@ def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1
         raise ValueError("The rows do not match the source or the targets.")
     cdef float[:, :, ::1] by_tree = np.empty((len(trainers), n, k), np.float32)
     cdef float[::1] scratch = aligned_floats(n_threads * size)
-    cdef float[:, ::1] residuals
     cdef Step step = Step(&rows[0], &sample_weights[0], NULL, n, len(trainers), settings, adam)
-    cdef void** each = <void**>malloc(len(trainers) * sizeof(void*))
-    if each == NULL:
-        raise MemoryError
-    cdef Job job = Job(each, <void*>source, &step, &scratch[0], size, &by_tree[0, 0, 0], n * k, 0)
-    try:
-        for t in range(step.n_trees):
-            each[t] = <void*>trainers[t]
-        with nogil:
-            parallel_for(_forward_tree, &job, step.n_trees, n_threads, DYNAMIC)
-        if job.n_failed:
-            raise MemoryError("There is no memory left for the samples' paths.")
-        residuals = np.asarray(targets) - np.mean(by_tree, axis=0)
-        step.residuals = &residuals[0, 0]
-        with nogil:
-            parallel_for(_backward_tree, &job, step.n_trees, n_threads, DYNAMIC)
-    finally:
-        free(each)
+    cdef Job job = Job(<void**>PySequence_Fast_ITEMS(trainers), <void*>source, &step,
+                               &scratch[0], size, &by_tree[0, 0, 0], n * k, 0)
+    with nogil:
+        parallel_for(_forward_tree, &job, step.n_trees, n_threads, DYNAMIC)
+    if job.n_failed:
+        raise MemoryError("There is no memory left for the samples' paths.")
+    cdef float[:, ::1] residuals = np.asarray(targets) - np.mean(by_tree, axis=0)
+    step.residuals = &residuals[0, 0]
+    with nogil:
+        parallel_for(_backward_tree, &job, step.n_trees, n_threads, DYNAMIC)
     return np.asarray(residuals)

@@ -238,8 +238,9 @@ static ndf_cut lone_value_cut(const ndf_batch *batch, const ndf_targets *targets
             terms[3] = weights * load(targets->values + targets->stride + i);
         transpose_quads(terms);
         UNROLL for (int lane = 0; lane < LANES; lane++) {
-            const float *own = (const float *)&terms[lane % 4] + lane / 4 * 4;
-            store_quad(cells + places[lane], load_quad(cells + places[lane]) + load_quad(own));
+            const float *sample_terms = (const float *)&terms[lane % 4] + lane / 4 * 4;
+            float *cell = cells + places[lane];
+            store_quad(cell, load_quad(cell) + load_quad(sample_terms));
         }
     }
     cumulate(cells, n_bins);

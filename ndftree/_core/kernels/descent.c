@@ -189,9 +189,9 @@ INLINE int32_t exact_perceptrons(const descent *d, const walker *walkers, const 
 INLINE void pass_thresholds(descent *d, const walker *at, const walker *end)
 {
     for (; at < end; at++) {
-        const ndf_packed_threshold *own = d->tree.thresholds + at->place;
+        const ndf_packed_threshold *split = d->tree.thresholds + at->place;
         arrive(d, at->pixel,
-               own->links[d->levels[at->pixel * d->stride + own->input] > own->level]);
+               split->links[d->levels[at->pixel * d->stride + split->input] > split->level]);
     }
 }
 

@@ -7,16 +7,16 @@ INLINE void add_samples(const int n_features, const ndf_binned *features, const 
                         int32_t n, float *cells)
 {
     const uint8_t *codes[FEATURES_AT_ONCE];
-    float *own[FEATURES_AT_ONCE];
+    float *histograms[FEATURES_AT_ONCE];
     const int32_t *rows = terms->rows;
     const float *values = terms->values;
     UNROLL for (int j = 0; j < n_features; j++)
-        codes[j] = features[j].codes, own[j] = cells + 4 * features[j].first_cell;
+        codes[j] = features[j].codes, histograms[j] = cells + 4 * features[j].first_cell;
     for (int32_t i = 0; i < n; i++, rows += NDF_SAMPLE_STRIDE) {
         int64_t row = *rows;
         quad added = load_quad(values + 4 * row);
         UNROLL for (int j = 0; j < n_features; j++) {
-            float *cell = own[j] + 4 * (int64_t)codes[j][row];
+            float *cell = histograms[j] + 4 * (int64_t)codes[j][row];
             store_quad(cell, load_quad(cell) + added);
         }
     }
@@ -41,9 +41,9 @@ static void cuts(const ndf_binned *features, int32_t n_features, const float *ce
                  const float *more_cells, float l2, float least_samples, ndf_cut *out)
 {
     for (int32_t j = 0; j < n_features; j++) {
-        const float *own = cells + 4 * features[j].first_cell;
+        const float *first = cells + 4 * features[j].first_cell;
         const float *more = more_cells ? more_cells + 4 * features[j].first_cell : NULL;
-        out[j] = best_cut(features + j, own, more, l2, (ndf_limits){least_samples, 1e-6f});
+        out[j] = best_cut(features + j, first, more, l2, (ndf_limits){least_samples, 1e-6f});
     }
 }
 
@@ -62,10 +62,10 @@ INLINE void add_tile(const int has_marks, const ndf_terms *terms, int32_t start,
         UNROLL for (int half = 0; half < 2; half++)
             if (i + half < end) {
                 int64_t row = terms->rows[(int64_t)NDF_SAMPLE_STRIDE * (i + half)];
-                quad own = load_quad(terms->values + 4 * row);
-                firsts[half] += has_marks ? own * factors[marks[i + half]] : own;
+                quad sample = load_quad(terms->values + 4 * row);
+                firsts[half] += has_marks ? sample * factors[marks[i + half]] : sample;
                 if (!has_marks)
-                    seconds[half] += own * own;
+                    seconds[half] += sample * sample;
             }
     for (int part = 0; part < 4; part++) {
         sums[part] += firsts[0][part] + firsts[1][part];

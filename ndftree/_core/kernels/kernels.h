@@ -39,8 +39,8 @@ typedef struct {
 typedef struct {
     int32_t n_samples;
     int32_t n_strata;
-    const int32_t *stratum_ends;
-    const float *weights;
+    const int32_t *stratum_ends; /* among the samples */
+    const float *weights; /* of each sample */
 } ndf_batch;
 
 /* A batch's numeric targets, as a block with a row for each output. Their padding is finite. */
@@ -66,7 +66,7 @@ typedef struct {
 typedef struct {
     float cost; /* infinite if no cut fits */
     int32_t bin;
-    int32_t missing_left;
+    int32_t missing_left; /* whether NaN goes left too */
 } ndf_cut;
 
 /* A range of rows being filled from both ends: up from `left`, and down from `right`. */
@@ -81,7 +81,7 @@ enum { NDF_LEAF = 0, NDF_AT_MOST = 1, NDF_NOT_ABOVE = 2, NDF_AT_LEAST = 3 };
 typedef struct {
     int32_t kind;
     ndf_shape shape;
-    const int32_t *inputs;
+    const int32_t *inputs; /* the features that it reads */
     const float *weights;
 } ndf_rule;
 
@@ -94,13 +94,13 @@ typedef struct {
 /* All that prediction reads, as pointers into the arrays of a Tree. The votes are a CSR matrix. */
 typedef struct {
     const ndf_node *nodes;
-    const int32_t *threshold_inputs;
+    const int32_t *threshold_inputs; /* the feature of each threshold */
     const float *thresholds;
     const ndf_rule *networks;
     const int64_t *vote_starts;
     const int32_t *vote_columns;
     const double *votes;
-    int64_t scratch_size;
+    int64_t scratch_size; /* the floats that routing a tile may need */
     int32_t n_nodes;
 } ndf_tree;
 
@@ -224,7 +224,7 @@ typedef struct {
  * `deep` is 0 for a rectangle. */
 typedef struct {
     int64_t corner, deep, down, across;
-    float per_pixel;
+    float per_pixel; /* one over the box's size */
 } ndf_probe;
 
 /* Like routing, these give the same bits everywhere. A mean is rounded to a whole level. */
@@ -262,8 +262,8 @@ typedef struct {
 typedef struct {
     const ndf_packed_threshold *thresholds;
     const int16_t *networks; /* whose places count in steps of NDF_GROUP */
-    const ndf_rule *rules;
-    int32_t root;
+    const ndf_rule *rules; /* the stored networks, for a pixel that is in doubt */
+    int32_t root; /* a link */
 } ndf_packed_tree;
 
 /* These write the number of each sample's leaf among the leaves. */
@@ -315,7 +315,7 @@ typedef struct {
 typedef struct {
     ndf_tree view; /* without `vote_starts` if a leaf has one vote */
     const ndf_game_node *nodes;
-    int32_t root_list;
+    int32_t root_list; /* the list that the root is in */
 } ndf_game_tree;
 
 typedef struct {
@@ -332,6 +332,7 @@ typedef struct {
     const int32_t *children;
 } ndf_branches;
 
+/* `kept` is the share of a weight that decay leaves, and a pace is how fast a moment forgets. */
 typedef struct {
     float rate, kept, epsilon, mean_pace, square_pace;
 } ndf_adam;

@@ -18,9 +18,9 @@ static void spread(const ndf_branches *tree, const float *shares, int64_t n, flo
         float *left = reach + tree->children[2 * split] * n;
         float *right = reach + tree->children[2 * split + 1] * n;
         for (int64_t i = 0; i < n; i += LANES) {
-            vfloat share = load(shares + split * n + i), own = load(reach + split * n + i);
-            store(left + i, flushed(own * share, 1e-15f));
-            store(right + i, flushed(own * (1.0f - share), 1e-15f));
+            vfloat share = load(shares + split * n + i), arriving = load(reach + split * n + i);
+            store(left + i, flushed(arriving * share, 1e-15f));
+            store(right + i, flushed(arriving * (1.0f - share), 1e-15f));
         }
     }
 }
@@ -73,8 +73,8 @@ static void descend(const ndf_branches *tree, const float *weights, int32_t n_in
         moved = 0;
         for (int32_t i = 0; i < n; i++)
             if (nodes[i] < tree->n_splits) {
-                const float *own = weights + (int64_t)nodes[i] * n_inputs;
-                int goes_right = !(dot(own, samples + i * stride, n_inputs) >= 0);
+                const float *row = weights + (int64_t)nodes[i] * n_inputs;
+                int goes_right = !(dot(row, samples + i * stride, n_inputs) >= 0);
                 nodes[i] = tree->children[2 * (int64_t)nodes[i] + goes_right];
                 moved = 1;
             }

@@ -162,18 +162,18 @@ INLINE void backward(const ndf_shape *shape, const float *weights, int64_t n_wei
         int32_t n_inputs = shape->widths[depth], n_units = shape->widths[depth + 1];
         offset -= (int64_t)n_units * (n_inputs + 1);
         float *below = deltas - (int64_t)n_inputs * NDF_TILE_STRIDE;
-        float *own = gradient + offset, *biases_below = own - n_inputs;
+        float *slopes = gradient + offset, *biases_below = slopes - n_inputs;
         int64_t u = 0;
         if (n_units == 1) {
             for (; u + 4 <= n_inputs; u += 4)
                 leave_output(4, deltas, weights + offset + u, n, below + u * NDF_TILE_STRIDE,
-                             own + u, biases_below + u);
+                             slopes + u, biases_below + u);
             for (; u < n_inputs; u++)
                 leave_output(1, deltas, weights + offset + u, n, below + u * NDF_TILE_STRIDE,
-                             own + u, biases_below + u);
+                             slopes + u, biases_below + u);
         } else {
             layer transposed = {weights + offset, 1, n_inputs, NULL, n_inputs, n_units};
-            add_products(deltas, n_units, below, NDF_TILE_STRIDE, n_inputs, n, 0, own);
+            add_products(deltas, n_units, below, NDF_TILE_STRIDE, n_inputs, n, 0, slopes);
             apply_layer(TIMES_SLOPE, transposed, deltas, NDF_TILE_STRIDE, n, below,
                         NDF_TILE_STRIDE);
             for (; u < n_inputs; u++)

@@ -8,12 +8,12 @@ from .._kernels cimport Probe
 @cython.final
 cdef class Boxes:
     cdef readonly Py_ssize_t n_probes, n_pixels
-    cdef list integrals
-    cdef const Probe[::1] probes
+    cdef list integrals  # keeps alive the images behind `addresses`
+    cdef const Probe[::1] probes  # as offsets within their integrals
     # For each probe: the address of its integral, and its row of `origins`.
     cdef const size_t[::1] addresses
     cdef const int32_t[::1] levels
-    cdef const int64_t[:, ::1] origins
+    cdef const int64_t[:, ::1] origins  # for each integral: the offset of each pixel
 
     cdef inline const uint32_t* sums_of(self, Py_ssize_t probe) noexcept nogil:
         return <const uint32_t*>self.addresses[probe]

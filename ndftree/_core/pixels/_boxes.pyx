@@ -67,13 +67,13 @@ def integrate(planes, start, out):
         return
     out[0] = 0
     for z in range(len(out) - 1):
-        own = planes[:, min(max(z - start[0], 0), planes.shape[1] - 1)]
-        _integrate_slice(own, start[1], start[2], out[z], out[z + 1])
+        nearest = planes[:, min(max(z - start[0], 0), planes.shape[1] - 1)]
+        _integrate_slice(nearest, start[1], start[2], out[z], out[z + 1])
 
 
 cdef int _integrate_slice(const int16_t[:, :, :] planes, Py_ssize_t top, Py_ssize_t left,
                           const uint32_t[:, :, ::1] before, uint32_t[:, :, ::1] out) except -1:
-    """`before` is None, or the sums over the earlier slices."""
+    """Integrate one slice. `before` is None, or the sums over the earlier slices."""
     cdef Py_ssize_t n_planes = planes.shape[0], depth = out.shape[2], width = planes.shape[2]
     cdef Py_ssize_t row, source_row, last_row = -1, column, c, i, size = out.shape[1] * depth
     if n_planes > depth or not (planes.size and out.size) or (width > 1 and planes.strides[2] != 2):
@@ -113,7 +113,7 @@ cdef int _integrate_slice(const int16_t[:, :, :] planes, Py_ssize_t top, Py_ssiz
 
 
 def empty_integral(shape, depth):
-    """Each group of channels lies in one cache line, where NumPy's own alignment would give two."""
+    """Allocate an integral image, so aligned that each group of channels is one cache line."""
     shape = (*[n + 1 for n in shape], depth)
     memory = np.empty(math.prod(shape) + GROUP, np.uint32)
     start = -memory.ctypes.data // 4 % GROUP
@@ -123,9 +123,11 @@ def empty_integral(shape, depth):
 def _locate(integral, places, probes, int n_channels):
     """Return the pixels' and the probes' offsets, having checked that every read is in range."""
     *shape, depth = integral.shape
-    places, probes, ndim = np.asarray(places, np.int64), np.asarray(probes, np.int64), len(shape)
+    ndim = len(shape)
+    places, probes = np.asarray(places, np.int64), np.asarray(probes, np.int64)
     starts, stops, channels = probes[:, :ndim], probes[:, ndim:2 * ndim], probes[:, 2 * ndim]
-    areas, strides = (stops - starts).prod(axis=1), np.array(integral.strides[:ndim]) // 4
+    areas = (stops - starts).prod(axis=1)
+    strides = np.array(integral.strides[:ndim]) // 4
     if not (integral.dtype == np.uint32 and integral.flags.c_contiguous and len(places) == ndim
             and (starts < stops).all() and areas.max() <= MAX_BOX_AREA
             and 0 <= channels.min() and channels.max() + n_channels <= depth
@@ -134,14 +136,14 @@ def _locate(integral, places, probes, int n_channels):
         raise ValueError("A box does not lie within its integral image.")
     located = np.zeros(len(areas), PROBE)
     located["corner"], located["per_pixel"] = starts @ strides + channels, 1 / areas
-    for name, own in zip(_SIDES[3 - ndim:], ((stops - starts) * strides).T):
-        located[name] = own
-    return sum([own * stride for own, stride in zip(places, strides)]), located
+    for name, extents in zip(_SIDES[3 - ndim:], ((stops - starts) * strides).T):
+        located[name] = extents
+    return sum([indices * stride for indices, stride in zip(places, strides)]), located
 
 
 @cython.final
 cdef class Boxes:
-    """Probe p reads `integrals[levels[p]]`, in which the pixels lie at `places[levels[p]]`."""
+    """Probes at pixels. Probe p reads `integrals[levels[p]]`, at the `places[levels[p]]`."""
 
     def __init__(self, list integrals, places, probes, levels, int n_channels=GROUP):
         probes, levels = np.asarray(probes), np.ascontiguousarray(levels, np.int32)
@@ -150,11 +152,12 @@ cdef class Boxes:
         if not 0 <= levels.min() <= levels.max() < len(integrals):
             raise ValueError("A box has no integral image.")
         for level, integral in enumerate(integrals):
-            own = levels == level
-            origins[level], located[own] = _locate(integral, places[level], probes[own], n_channels)
+            chosen = levels == level
+            origins[level], located[chosen] = _locate(integral, places[level], probes[chosen],
+                                                      n_channels)
         self.integrals, self.levels, self.origins = integrals, levels, origins
         self.probes = located
-        self.addresses = np.array([own.ctypes.data for own in integrals], np.uintp)[levels]
+        self.addresses = np.array([sums.ctypes.data for sums in integrals], np.uintp)[levels]
         self.n_probes, self.n_pixels = len(probes), origins.shape[1]
 
     cdef void read(self, Py_ssize_t probe, Py_ssize_t first, int32_t n, int16_t* out,
@@ -179,9 +182,9 @@ cdef struct Pooling:
 
 
 cdef void _pool_probe(void* context, int64_t probe, int thread) noexcept nogil:
-    cdef Pooling* own = <Pooling*>context
-    (<Boxes>own.boxes).read(probe, 0, (<Boxes>own.boxes).n_pixels, own.out + probe * own.stride,
-                            GROUP)
+    cdef Pooling* pooling = <Pooling*>context
+    (<Boxes>pooling.boxes).read(probe, 0, (<Boxes>pooling.boxes).n_pixels,
+                                pooling.out + probe * pooling.stride, GROUP)
 
 
 cdef class PooledSource(FeatureSource):

@@ -12,7 +12,8 @@ from libc.string cimport memset
 from ._boxes cimport Boxes
 from .._kernels cimport (
     GROUP, LEVEL, PACKED_PROBES, PACKED_UNITS, PIXEL_BATCH, TO_HIDDEN, TO_PERCEPTRON, TO_THRESHOLD,
-    PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, TreeView, kernels,
+    PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, TreeView, allocate,
+    kernels,
 )
 from ..threads._parallel cimport DYNAMIC, parallel_for
 from .._rule cimport LEAF, NETWORK
@@ -24,8 +25,8 @@ from .._kernels import aligned_floats
 
 cdef double GREATEST_WEIGHT = 32_000
 cdef int32_t MOST_FEATURES = 256 * GROUP, MOST_INPUTS = 4096
-# Twice float32's rounding, and far more than the kernels' sigmoid departs from the true one.
-cdef double ROUNDING = 2.0 ** -23, SIGMOID_ERROR = 1e-5
+cdef double ROUNDING = 2.0 ** -23  # twice float32's
+cdef double SIGMOID_ERROR = 1e-5  # far more than the kernels' sigmoid departs from the true one
 # In whole votes of a tree. Stored models' predictions depend on it.
 cdef double SETTLED_LEAD = 3
 
@@ -119,13 +120,14 @@ cdef bint _can_pack(Tree tree):
 
 cdef inline bint _is_settled(const double* votes, const float* factors, int64_t n_classes,
                              int32_t n_trees) noexcept nogil:
-    cdef double best = 0, second = 0, total = 0, own
+    cdef double best = 0, second = 0, total = 0, vote
     cdef int64_t c
     if n_trees < SETTLED_LEAD:
         return False
     for c in range(n_classes):
-        own = votes[c] * factors[c]
-        second, best, total = max(second, min(best, own)), max(best, own), total + own
+        vote = votes[c] * factors[c]
+        second, best = max(second, min(best, vote)), max(best, vote)
+        total += vote
     return (best - second) * n_trees >= SETTLED_LEAD * total
 
 
@@ -170,8 +172,8 @@ cdef class PackedTrees:
     def __init__(self, trees):
         self.trees, self.memory, self.n_trees = tuple(trees), [], len(trees)
         self.n_features, self.n_classes = trees[0].n_features, trees[0]._width
-        self.packed = <PackedTree*>self._allocate(self.n_trees * sizeof(PackedTree))
-        self.views = <const TreeView**>self._allocate(self.n_trees * sizeof(TreeView*))
+        self.packed = <PackedTree*>allocate(self.memory, self.n_trees * sizeof(PackedTree))
+        self.views = <const TreeView**>allocate(self.memory, self.n_trees * sizeof(TreeView*))
         cdef Tree tree
         cdef int32_t t
         for t, tree in enumerate(self.trees):
@@ -181,11 +183,6 @@ cdef class PackedTrees:
             self.views[t] = &tree.view
             self.scratch_size = max(self.scratch_size, tree.view.scratch_size)
             self._pack(&tree.view, &self.packed[t])
-
-    cdef void* _allocate(self, int64_t n_bytes) except NULL:
-        cdef float[::1] memory = aligned_floats(n_bytes // 4 + 1)
-        self.memory.append(memory)
-        return memset(&memory[0], 0, n_bytes)
 
     cdef int _pack(self, const TreeView* tree, PackedTree* out) except -1:
         cdef int32_t[::1] links = np.empty(tree.n_nodes, np.int32)
@@ -200,13 +197,13 @@ cdef class PackedTrees:
             else:
                 links[at] = node.index << 3 | (0 if node.kind == LEAF else TO_THRESHOLD)
                 n_thresholds += node.kind != LEAF
-        cdef int16_t* networks = <int16_t*>self._allocate(64 * <int64_t>n_lines)
-        cdef PackedThreshold* thresholds = <PackedThreshold*>self._allocate(
-            n_thresholds * sizeof(PackedThreshold))
+        cdef int16_t* networks = <int16_t*>allocate(self.memory, 64 * <int64_t>n_lines)
+        cdef PackedThreshold* thresholds = <PackedThreshold*>allocate(
+            self.memory, n_thresholds * sizeof(PackedThreshold))
         out[0] = PackedTree(thresholds, networks, tree.networks, links[0])
 
         cdef PackedSplit* split
-        cdef PackedThreshold* own
+        cdef PackedThreshold* threshold
         for at in range(tree.n_nodes):
             node = tree.nodes[at]
             if node.kind == NETWORK:
@@ -215,10 +212,10 @@ cdef class PackedTrees:
                 split.rule = node.index
                 _pack_network(&tree.networks[node.index], split)
             elif node.kind != LEAF:
-                own = &thresholds[node.index]
-                own.links[0], own.links[1] = links[at + 1], links[node.right]
-                own.input = tree.threshold_inputs[node.index]
-                own.level = <int32_t>min(
+                threshold = &thresholds[node.index]
+                threshold.links[0], threshold.links[1] = links[at + 1], links[node.right]
+                threshold.input = tree.threshold_inputs[node.index]
+                threshold.level = <int32_t>min(
                     max(floor(<double>tree.thresholds[node.index] / LEVEL), -1e5), 1e5)
         return 0
 
@@ -245,7 +242,7 @@ cdef class PackedTrees:
         return np.asarray(out)
 
     cdef inline int64_t _stride(self) noexcept nogil:
-        """An odd number of cache lines, so that the pixels share no cache set."""
+        """Return the levels to a pixel: an odd number of cache lines, so none share a set."""
         return ((self.n_features + 31) // 32 | 1) * 32
 
     cdef void _predict_batch(self, Boxes boxes, Py_ssize_t first, int32_t n, const float* factors,
@@ -273,7 +270,8 @@ cdef class PackedTrees:
                 i = pixels[k]
                 for entry in range(tree.vote_starts[leaves[i]], tree.vote_starts[leaves[i] + 1]):
                     votes[i * width + tree.vote_columns[entry]] += tree.votes[entry]
-                n_votes[i], pixels[n_kept] = t + 1, i
+                n_votes[i] = t + 1
+                pixels[n_kept] = i
                 n_kept += not factors or not _is_settled(votes + i * width, factors, width, t + 1)
             n_left = n_kept
         for i in range(n):

@@ -10,7 +10,7 @@ def upsample(coarse, is_halved, float least_lead):
 
     `is_halved` marks the axes that get new points. Each is the mean of the old ones around it.
     """
-    shape = [2 * n - 1 if own else n for n, own in zip(coarse.shape, is_halved)]
+    shape = [2 * n - 1 if halved else n for n, halved in zip(coarse.shape, is_halved)]
     fine = np.empty((*shape, coarse.shape[len(shape)]), np.float32)
     in_doubt = np.empty(shape, np.uint8)
     if len(shape) == 2:

@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from .._kernels cimport Rule, Sides, TreeNode
-from .._rule cimport LEAF, NETWORK, THRESHOLD_MISSING_LEFT, partition_rows, route
+from .._rule cimport LEAF, NETWORK, THRESHOLD_MISSING_LEFT, partition_rows, route, rule_at
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address)
@@ -47,7 +47,7 @@ cdef void descend(const TreeView* tree, FeatureSource source, const int32_t* row
         at.side = not at.side
         other = work.buffers[at.side]
         sides = Sides(other + at.start, other + at.end)
-        partition_rows(_rule_at(tree, node, &spare), source, rows, n, work.scratch, &sides)
+        partition_rows(rule_at(tree, node, &spare), source, rows, n, work.scratch, &sides)
         middle = sides.left - other
         if middle == at.start:
             at.node = node.right
@@ -61,7 +61,7 @@ cdef void descend(const TreeView* tree, FeatureSource source, const int32_t* row
 
 cdef void _walk(const TreeView* tree, FeatureSource source, int32_t n, Workspace* work,
                 const Tally* tally) noexcept nogil:
-    """Those at thresholds and at networks have a loop each, which spares a branch on the kind."""
+    """Take the walkers to their leaves. Each kind of split has a loop, which spares a branch."""
     cdef Walker* walkers = work.walkers[0]
     cdef Walker* at_networks = work.walkers[1]
     cdef int32_t* rows = work.buffers[0]
@@ -99,7 +99,7 @@ cdef void _walk(const TreeView* tree, FeatureSource source, int32_t n, Workspace
 
 cdef inline bint _goes_left(const Rule* network, FeatureSource source, Walker walker,
                             float* scratch) noexcept nogil:
-    """A perceptron's sum has the order of the kernels', and so their bits."""
+    """Apply a network to one row. A perceptron's sum has the kernels' order, and so their bits."""
     cdef uint8_t goes_left
     if network.shape.n_layers > 1:
         route(network, source, &walker.row, 1, scratch, &goes_left)
@@ -129,7 +129,7 @@ cdef int32_t descend_alone(const TreeView** trees, int32_t n_trees, FeatureSourc
         for i in range(n_before):
             t = walking[i]
             if nodes[t].kind != LEAF:
-                rules[t] = _rule_at(trees[t], nodes[t], &spares[t])
+                rules[t] = rule_at(trees[t], nodes[t], &spares[t])
                 prefetch(rules[t])
                 walking[n_walking] = t
                 n_walking += 1
@@ -146,17 +146,6 @@ cdef int32_t descend_alone(const TreeView** trees, int32_t n_trees, FeatureSourc
         if tally.leaves != NULL:
             tally.leaves += 1
     return n_trees
-
-
-cdef inline const Rule* _rule_at(const TreeView* tree, const TreeNode* node,
-                                 Rule* spare) noexcept nogil:
-    """Thresholds are stored without a `Rule`, so theirs is written to `spare`."""
-    if node.kind == NETWORK:
-        return &tree.networks[node.index]
-    spare.kind = node.kind
-    spare.shape.n_layers, spare.shape.widths[0] = 0, 1
-    spare.inputs, spare.weights = &tree.threshold_inputs[node.index], &tree.thresholds[node.index]
-    return spare
 
 
 cdef inline void _record(const TreeView* tree, int32_t node, const int32_t* rows, int32_t n,

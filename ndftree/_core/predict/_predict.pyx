@@ -44,6 +44,7 @@ def predict_mean(list trees, FeatureSource source, double[:, ::1] out, int n_thr
 
 
 def predict_sum(list trees, FeatureSource source, double[:, ::1] out, int n_threads, divisor=1):
+    """Write the sum of the trees' votes for each sample, over `divisor`, to `out`."""
     cdef Job job = _plan(trees, source, out.shape[0])
     job.divisor = divisor
     if out.shape[1] != job.width:
@@ -117,16 +118,17 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
     return 0
 
 
-cdef inline int64_t _own_votes(const Job* job) noexcept nogil:
+cdef inline int64_t _count_spare_votes(const Job* job) noexcept nogil:
     return <int64_t>job.block_size * job.width if job.best_classes != NULL else 0
 
 
-cdef inline int64_t _own_floats(const Job* job) noexcept nogil:
+cdef inline int64_t _count_floats(const Job* job) noexcept nogil:
     return job.scratch_size + 2 * job.n_swept_features * TILE_STRIDE
 
 
 cdef inline int64_t _workspace_bytes(const Job* job) noexcept nogil:
-    return (2 * CACHE_LINE + _own_floats(job) * sizeof(float) + _own_votes(job) * sizeof(double)
+    return (2 * CACHE_LINE + _count_floats(job) * sizeof(float)
+            + _count_spare_votes(job) * sizeof(double)
             + job.block_size * (2 * sizeof(Walker) + sizeof(Visit) + 3 * sizeof(int32_t)))
 
 
@@ -141,8 +143,8 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
     cdef int64_t cell, n_cells = <int64_t>n * job.width
     cdef Workspace work
     work.scratch = <float*>(memory + (-<size_t>memory) % CACHE_LINE)
-    cdef double* own_votes = <double*>(work.scratch + _own_floats(job))
-    work.walkers[0] = <Walker*>(own_votes + _own_votes(job))
+    cdef double* spare_votes = <double*>(work.scratch + _count_floats(job))
+    work.walkers[0] = <Walker*>(spare_votes + _count_spare_votes(job))
     work.walkers[1] = work.walkers[0] + job.block_size
     work.waiting = <Visit*>(work.walkers[1] + job.block_size)
     work.buffers[0] = <int32_t*>(work.waiting + job.block_size)
@@ -154,7 +156,7 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
     cdef Tally tally = Tally(first, job.n_trees, NULL, NULL)
     if job.leaves == NULL:
         tally.width = job.width
-        tally.votes = own_votes if job.means == NULL else job.means + <int64_t>first * job.width
+        tally.votes = spare_votes if job.means == NULL else job.means + <int64_t>first * job.width
         memset(tally.votes, 0, n_cells * sizeof(double))
     if job.n_swept_features:
         _sweep_trees(job, source, rows, n, work.scratch, tally.votes)

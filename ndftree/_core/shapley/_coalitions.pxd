@@ -14,7 +14,8 @@ cdef enum:
 
 
 cdef struct Design:
-    int64_t k, n_pairs, size, n_parts
+    int64_t k, n_pairs
+    int64_t size, n_parts  # the coalitions, and the parts of at most COALITIONS that hold them
     uint64_t* members  # for each part, an empty set, then one for each player, and the whole set
     int32_t* ranks  # of the players, in each pair's first order
 

@@ -8,9 +8,9 @@ cdef struct Path:
     const TreeView* tree
     const Game* game
     int8_t* sides  # of each player, and all 0 between calls
-    int32_t* taken
+    int32_t* taken  # the players, in the order that they were taken
     double* sums  # a row for each player's number
-    int64_t width
+    int64_t width  # of those rows
 
 
 # Add a tree's exact Shapley values to the path's sums. It must have no networks.

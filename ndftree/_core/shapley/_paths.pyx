@@ -17,21 +17,21 @@ cdef int32_t _descend(const Path* path, int32_t* at) noexcept nogil:
     cdef const Game* game = path.game
     cdef TreeNode node = path.tree.nodes[at[0]]
     cdef int32_t feature, player
-    cdef float own, other
+    cdef float in_row, in_reference
     cdef bint goes_left
     while node.kind != LEAF:
         feature = path.tree.threshold_inputs[node.index]
-        own, other = game.row[feature], game.reference[feature]
+        in_row, in_reference = game.row[feature], game.reference[feature]
         if feature >= game.first_paired:
             player = game.second_players[feature]
             if player and path.sides[player] == FREE:
                 return player
             if path.sides[player] == FROM_ROW:
-                other = game.crossed[2 * (feature - game.first_paired) + 1]
+                in_reference = game.crossed[2 * (feature - game.first_paired) + 1]
             else:
-                own = game.crossed[2 * (feature - game.first_paired)]
-        goes_left = _goes_left(path.tree, node, other)
-        if goes_left != _goes_left(path.tree, node, own):
+                in_row = game.crossed[2 * (feature - game.first_paired)]
+        goes_left = _goes_left(path.tree, node, in_reference)
+        if goes_left != _goes_left(path.tree, node, in_row):
             player = game.first_players[feature]
             if path.sides[player] == FREE:
                 return player
@@ -43,7 +43,7 @@ cdef int32_t _descend(const Path* path, int32_t* at) noexcept nogil:
 
 cdef void _add_below(const Path* path, int32_t at, int32_t a, int32_t b,
                      double weight) noexcept nogil:
-    """The path has `a` players from the row and `b` from the reference.
+    """Add the leaves below a path that has `a` players from the row and `b` from the reference.
 
     `weight` is a! b! / (a + b)!, the chance that a random order puts the former first.
     """

@@ -13,28 +13,16 @@ from libc.string cimport memset
 from ._coalitions cimport WORDS, Design, draw_design, plan_design, value_of
 from .._kernels cimport (
     COALITIONS, LEAVES, OTHER_SPLITS, PLAIN_THRESHOLDS, Coalitions, Game, GameNode, GameTree, Rule,
-    TreeNode, TreeView, kernels,
+    TreeNode, TreeView, allocate, kernels,
 )
 from ._paths cimport Path, add_exact_values
 from .._rule cimport LEAF, NETWORK, THRESHOLD_MISSING_LEFT
+from .._source cimport differ
 from .._tree cimport Tree
 
 import numpy as np
 
-from .._kernels import aligned_floats
-
 cdef int64_t PARTS_AT_ONCE = 16  # which take each tree together
-
-
-cdef inline bint _differ(float a, float b) noexcept nogil:
-    return a != b and (a == a or b == b)
-
-
-cdef void* _allocate(list owner, int64_t n_bytes) except NULL:
-    """Return aligned memory that lives as long as the list."""
-    cdef float[::1] memory = aligned_floats(n_bytes // 4 + 1)
-    owner.append(memory)
-    return &memory[0]
 
 
 cdef uint8_t _list_of(const TreeView* tree, int32_t at, int32_t first_paired) noexcept nogil:
@@ -121,12 +109,12 @@ cdef class Explainer:
         self.background, self.columns, self.first_paired = background, columns, first_paired
         self.power, self.n_pairs, self.seed = power, n_pairs, seed
         self.held, self.width = list(trees), trees[0]._width
-        sizes = [own.node_count for own in trees]
-        self.exact = <const TreeView**>_allocate(self.held, len(trees) * sizeof(TreeView*))
-        self.packed = <GameTree*>_allocate(self.held, len(trees) * sizeof(GameTree))
-        cdef GameNode* nodes = <GameNode*>_allocate(self.held, sum(sizes) * sizeof(GameNode))
-        cdef double[::1] shares = np.empty(max(sizes)), uses = np.zeros(background.shape[1])
         cdef Tree tree
+        sizes = [tree.node_count for tree in trees]
+        self.exact = <const TreeView**>allocate(self.held, len(trees) * sizeof(TreeView*))
+        self.packed = <GameTree*>allocate(self.held, len(trees) * sizeof(GameTree))
+        cdef GameNode* nodes = <GameNode*>allocate(self.held, sum(sizes) * sizeof(GameNode))
+        cdef double[::1] shares = np.empty(max(sizes)), uses = np.zeros(background.shape[1])
         for tree in trees:
             if (tree.n_features, tree._width) != (len(uses), self.width):
                 raise ValueError("A tree does not match the background or the other trees.")
@@ -139,7 +127,8 @@ cdef class Explainer:
             if self.width == 1:
                 self.packed[self.n_packed].view.vote_starts = NULL
             self.scratch_size = max(self.scratch_size, tree.view.scratch_size)
-            self.n_packed, nodes = self.n_packed + 1, nodes + tree.node_count
+            self.n_packed += 1
+            nodes += tree.node_count
         self.read = np.flatnonzero(uses)
         # The last players choose a set's word, so a split on one of them leaves words empty.
         self.order = np.argsort(np.bincount(columns[0], uses), kind="stable")
@@ -157,7 +146,7 @@ cdef class Explainer:
         cdef double[:, :, ::1] out = np.zeros((2, len(self.order), self.width))
         cdef int32_t[:, ::1] numbers = np.zeros((n_games, len(self.order)), np.int32)
         cdef int32_t[:, :, ::1] players = np.empty((n_games, 2, n_features), np.int32)
-        cdef Game* games = <Game*>_allocate(memory, n_games * sizeof(Game))
+        cdef Game* games = <Game*>allocate(memory, n_games * sizeof(Game))
         with nogil:
             for g in range(n_games):
                 games[g] = Game(&row[0], &self.background[g, 0], NULL, &players[g, 0, 0],
@@ -174,19 +163,19 @@ cdef class Explainer:
     cdef void _find_players(self, Game* game, int32_t* numbers, int32_t* players) noexcept nogil:
         """Write each column's number, and those of each feature's two columns."""
         cdef Py_ssize_t i, feature
-        cdef float own, other
+        cdef float in_row, in_reference
         cdef const float* crossed
         for i in range(self.read.shape[0]):
             feature = self.read[i]
-            own, other = game.row[feature], game.reference[feature]
+            in_row, in_reference = game.row[feature], game.reference[feature]
             if feature < self.first_paired:
-                numbers[self.columns[0, feature]] |= _differ(own, other)
+                numbers[self.columns[0, feature]] |= differ(in_row, in_reference)
                 continue
             crossed = game.crossed + 2 * (feature - self.first_paired)
             numbers[self.columns[0, feature]] |= (
-                _differ(crossed[0], other) or _differ(crossed[1], own))
+                differ(crossed[0], in_reference) or differ(crossed[1], in_row))
             numbers[self.columns[1, feature]] |= (
-                _differ(crossed[1], other) or _differ(crossed[0], own))
+                differ(crossed[1], in_reference) or differ(crossed[0], in_row))
         for i in range(self.order.shape[0]):
             game.n_players += numbers[self.order[i]]
             numbers[self.order[i]] *= game.n_players
@@ -217,34 +206,34 @@ cdef class Explainer:
                                   double[:, :, ::1] out) except -1:
         cdef int64_t n_games = len(numbers), n_parts = 0, n_ranks = 0, k = 0, first = 0, n, g, i
         cdef list memory = []
-        cdef Design* designs = <Design*>_allocate(memory, n_games * sizeof(Design))
+        cdef Design* designs = <Design*>allocate(memory, n_games * sizeof(Design))
         for g in range(n_games):
             designs[g] = plan_design(games[g].n_players, self.n_pairs)
             k, n_parts = max(k, designs[g].k), max(n_parts, designs[g].n_parts)
             n_ranks = max(n_ranks, designs[g].n_pairs * designs[g].k)
         cdef int64_t step = max(PARTS_AT_ONCE // n_parts, 1), n_members = n_parts * (k + 2) * WORDS
         cdef int64_t n_worths = self.width * n_parts * COALITIONS
-        cdef double* worths = <double*>_allocate(memory, 8 * step * n_worths)
-        cdef uint64_t* members = <uint64_t*>_allocate(memory, 8 * step * n_members)
-        cdef int32_t* ranks = <int32_t*>_allocate(memory, 4 * step * n_ranks)
-        cdef Coalitions* parts = <Coalitions*>_allocate(memory, step * n_parts * sizeof(Coalitions))
-        cdef uint64_t* walkers = <uint64_t*>_allocate(memory, 256 * PARTS_AT_ONCE * COALITIONS)
-        cdef float* scratch = <float*>_allocate(memory, 4 * self.scratch_size)
-        cdef Design* own
+        cdef double* worths = <double*>allocate(memory, 8 * step * n_worths)
+        cdef uint64_t* members = <uint64_t*>allocate(memory, 8 * step * n_members)
+        cdef int32_t* ranks = <int32_t*>allocate(memory, 4 * step * n_ranks)
+        cdef Coalitions* parts = <Coalitions*>allocate(memory, step * n_parts * sizeof(Coalitions))
+        cdef uint64_t* walkers = <uint64_t*>allocate(memory, 256 * PARTS_AT_ONCE * COALITIONS)
+        cdef float* scratch = <float*>allocate(memory, 4 * self.scratch_size)
+        cdef Design* design
         with nogil:
             while first < n_games:
                 step, n = min(step, n_games - first), 0
                 memset(worths, 0, 8 * step * n_worths)
                 for g in range(step):
-                    own = &designs[first + g]
-                    own.members, own.ranks = members + g * n_members, ranks + g * n_ranks
-                    draw_design(own, self.seed << 32 | <uint64_t>(first + g))
-                    for i in range(own.n_parts):
+                    design = &designs[first + g]
+                    design.members, design.ranks = members + g * n_members, ranks + g * n_ranks
+                    draw_design(design, self.seed << 32 | <uint64_t>(first + g))
+                    for i in range(design.n_parts):
                         parts[n + i] = Coalitions(
-                            games[first + g], own.members + i * (own.k + 2) * WORDS,
-                            own.members + ((i + 1) * (own.k + 2) - 1) * WORDS,
-                            worths + g * n_worths + i * COALITIONS, own.n_parts * COALITIONS)
-                    n += own.n_parts
+                            games[first + g], design.members + i * (design.k + 2) * WORDS,
+                            design.members + ((i + 1) * (design.k + 2) - 1) * WORDS,
+                            worths + g * n_worths + i * COALITIONS, design.n_parts * COALITIONS)
+                    n += design.n_parts
                 self._add_trees(parts, n, walkers, scratch)
                 for g in range(step):
                     self._add_values(&designs[first + g], worths + g * n_worths,
@@ -268,7 +257,9 @@ cdef class Explainer:
         if self.power != 1:
             _sharpen(worths, design.size, stride, self.width, self.power)
         for column in range(self.order.shape[0]):
-            for c in range(self.width if numbers[column] else 0):
+            if not numbers[column]:
+                continue
+            for c in range(self.width):
                 sums[column * self.width + c] += value_of(design, worths + c * stride,
                                                           numbers[column], &variance)
                 variances[column * self.width + c] += variance

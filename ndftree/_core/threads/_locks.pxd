@@ -20,7 +20,7 @@ cdef enum:
     # Waking a thread takes longer than many tasks do, so an idle one first yields this often.
     POLLS_BEFORE_SLEEP = 1000
 
-# It starts as zeros.
+# How often the guarded state has changed, and how many threads wait for more. It starts as zeros.
 cdef struct Changes:
     int64_t count, n_asleep
 

@@ -87,7 +87,7 @@ cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
 
 cdef void run_in_pool(Body body, void* context, int64_t n_items, int n_threads,
                       Schedule schedule) noexcept nogil:
-    """The caller takes parts too, and does not wait for a worker that has yet to begin."""
+    """Offer a loop to some workers and take parts too. One that has yet to begin is not awaited."""
     cdef Loop loop = Loop(body, context, n_items, n_threads if schedule == STATIC else n_items, 0)
     cdef Worker* team = NULL
     cdef Worker* worker
@@ -122,8 +122,8 @@ cdef void _run_parts(Loop* loop, int thread) noexcept nogil:
         part = atomic_add(&loop.n_taken, 1)
 
 
-cdef void _serve(void* own) noexcept nogil:
-    cdef Worker* worker = <Worker*>own
+cdef void _serve(void* argument) noexcept nogil:
+    cdef Worker* worker = <Worker*>argument
     cdef Loop* loop
     acquire(&worker.lock)
     while True:
@@ -155,7 +155,7 @@ cdef void _return_worker(Worker* worker) noexcept nogil:
 
 
 cdef Worker* _start_worker() noexcept with gil:
-    """Return NULL if the system refuses. Python starts the thread, with a stack large enough."""
+    """Start a thread, or return NULL if the system refuses. Python gives it a large stack."""
     cdef Worker* worker = <Worker*>calloc(1, sizeof(Worker))
     if worker == NULL:
         return NULL

@@ -12,7 +12,7 @@ cdef struct Task:
     Work work
     void* context
     void* item
-    double priority
+    double priority  # the highest is taken first
     int64_t* n_unfinished  # of its group, which is all the tasks that share this counter
     Py_ssize_t after  # in the trace
 
@@ -22,14 +22,15 @@ cdef class Scheduler:
     cdef Monitor monitor
     cdef readonly int n_workers
     cdef bint wants_tasks  # whether it is worth cutting a job into tasks
-    cdef list errors, trace
+    cdef list errors  # that jobs and tasks raised
+    cdef list trace  # of this run, or None; see `traces`
 
     # The lock guards all that follows.
     cdef Lock lock
     cdef Changes changes
-    cdef Task* tasks
+    cdef Task* tasks  # the queue, in no order
     cdef Py_ssize_t n_tasks, capacity
-    cdef int64_t n_idle, n_with_jobs
+    cdef int64_t n_idle, n_with_jobs  # the workers that wait for any task, and those still at jobs
 
     # Queue a task, which any worker may run. It may queue others in its own group.
     cdef int submit(self, Work work, void* context, void* item, double priority,

@@ -142,7 +142,7 @@ cdef class Scheduler:
         return has_room
 
     cdef bint _take(self, const int64_t* group, Task* task) noexcept nogil:
-        """The queue holds a few dozen tasks for each worker, so a scan is enough."""
+        """Take a group's most urgent task. Each worker queues a few dozen, so a scan is enough."""
         cdef Py_ssize_t best = -1, i
         for i in range(self.n_tasks):
             if ((group == NULL or self.tasks[i].n_unfinished == group)
