@@ -2,24 +2,24 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from ndftree._core.grow._batch cimport Batch
-from ndftree._core.grow._criterion cimport Criterion, Sample
 from ndftree._core._kernels cimport (
-    GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, InputBlock, Limits, Range, Shape, Targets,
-    count_units, count_weights, kernels, stride_for,
+    GRADIENT, LIKELIHOOD, TILE_STRIDE, BatchView, Cut, InputBlock, Limits, Range, Shape,
+    TargetBlock, count_units, count_weights, kernels, stride_for,
 )
+from ndftree._core._source cimport FeatureSource
+from ndftree._core.grow._batch cimport NodeBatch
+from ndftree._core.grow._criterion cimport Criterion, Sample
+from ndftree._core.grow._network cimport Network
+from ndftree._core.grow._settings cimport Settings
 from ndftree._core.threads._monitor cimport Monitor
 from ndftree._core.threads._parallel cimport DYNAMIC, STATIC, run_in_pool
 from ndftree._core.threads._scheduler cimport Scheduler
-from ndftree._core.grow._network cimport Network
-from ndftree._core.grow._settings cimport Settings
-from ndftree._core._source cimport FeatureSource
 
 import numpy as np
 
+from ndftree._core._kernels import aligned_floats
 from ndftree._core.grow._batch import RANGE
 from ndftree._core.grow._likelihood import Likelihood
-from ndftree._core._kernels import aligned_floats
 from ndftree._core.grow._splitter import CUT
 
 
@@ -150,7 +150,7 @@ cdef class Block:
         the features, widths and weights of the finished network."""
         cdef uint64_t random = 0
         cdef Shape shape = _shape(widths)
-        cdef Batch batch = Batch(source, self.criterion, self.m)
+        cdef NodeBatch batch = NodeBatch(source, self.criterion, self.m)
         cdef Network network = Network(settings, Scheduler(Monitor(), 1))
         cdef int32_t[::1] in_order = np.arange(self.m, dtype=np.int32)
         batch.select(self.criterion, self.n, &random)
@@ -174,13 +174,13 @@ cdef class Block:
 cdef class ValueBlock(Block):
     """Adds numeric targets. The `value_` kernels read `y` as it is, and the criterion its own."""
 
-    cdef Targets targets
+    cdef TargetBlock targets
     cdef float[::1] y
 
     def __init__(self, source, samples, criterion, y, bint are_counts):
         super().__init__(source, samples, criterion)
         self.y = _padded(np.pad(y.T, [(0, 0), (0, self.stride - self.n)]))
-        self.targets = Targets(&self.y[0], self.stride, y.shape[1], are_counts)
+        self.targets = TargetBlock(&self.y[0], self.stride, y.shape[1], are_counts)
 
     cdef InputBlock _inputs(self):
         return InputBlock(&self.values[0], self.stride, self.m)

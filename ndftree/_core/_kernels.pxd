@@ -34,7 +34,7 @@ cdef extern from "kernels.h" nogil:
         const int32_t* stratum_ends
         const float* weights
 
-    ctypedef struct Targets "ndf_targets":
+    ctypedef struct TargetBlock "ndf_targets":
         const float* values
         int64_t stride
         int32_t n_outputs
@@ -70,7 +70,7 @@ cdef extern from "kernels.h" nogil:
         int32_t index
         uint8_t kind
 
-    ctypedef struct TreeView "ndf_tree":
+    ctypedef struct FlatTree "ndf_tree":
         const TreeNode* nodes
         const int32_t* threshold_inputs
         const float* thresholds
@@ -137,13 +137,14 @@ cdef extern from "kernels.h" nogil:
             float* left_mass,
         ) noexcept nogil
         void (*value_products)(
-            const BatchView* batch, const Targets* targets, const float* block, int64_t stride,
+            const BatchView* batch, const TargetBlock* targets, const float* block, int64_t stride,
             int32_t n_inputs, float* products,
         ) noexcept nogil
         double (*value_gradient)(
             const Shape* shape, const float* weights, const BatchView* batch,
-            const Targets* targets, const float* block, int64_t stride, int32_t start, int32_t end,
-            const float* slopes, int wanted, float* scratch, float* gradient, float* left_sums,
+            const TargetBlock* targets, const float* block, int64_t stride, int32_t start,
+            int32_t end, const float* slopes, int wanted, float* scratch, float* gradient,
+            float* left_sums,
         ) noexcept nogil
         void (*backpropagate)(
             const Shape* shape, const float* weights, const float* block, int64_t stride, int32_t n,
@@ -163,14 +164,14 @@ cdef extern from "kernels.h" nogil:
             const Range* ranges, int32_t n_bins, Limits limits, Cut* cuts,
         ) noexcept nogil
         void (*value_cuts)(
-            const BatchView* batch, const Targets* targets, const float* block, int64_t stride,
+            const BatchView* batch, const TargetBlock* targets, const float* block, int64_t stride,
             int32_t n_inputs, const Range* ranges, int32_t n_bins, Limits limits, Cut* cuts,
         ) noexcept nogil
         float (*threshold)(
             const float* values, int32_t n, Range range, int32_t n_bins, int32_t bin,
         ) noexcept nogil
 
-    ctypedef struct Binned "ndf_binned":
+    ctypedef struct BinnedFeature "ndf_binned":
         const uint8_t* codes
         const float* edges
         int64_t first_cell
@@ -185,11 +186,12 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct HistogramKernels "ndf_histograms":
         void (*build)(
-            const Binned* features, int32_t n_features, const Terms* terms, int32_t n, float* cells,
+            const BinnedFeature* features, int32_t n_features, const Terms* terms, int32_t n,
+            float* cells,
         ) noexcept nogil
         void (*cuts)(
-            const Binned* features, int32_t n_features, const float* cells, const float* more_cells,
-            float l2, float least_samples, Cut* out,
+            const BinnedFeature* features, int32_t n_features, const float* cells,
+            const float* more_cells, float l2, float least_samples, Cut* out,
         ) noexcept nogil
         void (*subtract)(const float* part, int64_t n_cells, float* whole) noexcept nogil
         void (*totals)(const Terms* terms, int32_t n, double* sums, double* squares) noexcept nogil
@@ -239,7 +241,7 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct DescentKernels "ndf_descent":
         void (*sweep)(
-            const TreeView* tree, const float* block, const float* zeroed, int32_t n,
+            const FlatTree* tree, const float* block, const float* zeroed, int32_t n,
             float* scratch, int32_t* leaves,
         ) noexcept nogil
         void (*descend_levels)(
@@ -278,7 +280,7 @@ cdef extern from "kernels.h" nogil:
         uint8_t lists[2]
 
     ctypedef struct GameTree "ndf_game_tree":
-        TreeView view
+        FlatTree view
         const GameNode* nodes
         int32_t root_list
 
@@ -333,7 +335,7 @@ cdef extern from "kernels.h" nogil:
 
 
 # A row for each input and a column for each sample.
-cdef struct Block:
+cdef struct InputBlock:
     const float* values
     int64_t stride  # floats from one row to the next
     int32_t n_inputs

@@ -4,7 +4,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ._kernels cimport (
-    TILE, TILE_STRIDE, Rule, Shape, Sides, TreeNode, TreeView, count_units, kernels,
+    TILE, TILE_STRIDE, FlatTree, Rule, Shape, Sides, TreeNode, count_units, kernels,
 )
 from ._source cimport FeatureSource
 
@@ -20,7 +20,7 @@ cdef inline int64_t routing_scratch_size(const Shape* shape) noexcept nogil:
     return (shape.widths[0] + count_units(shape)) * TILE_STRIDE
 
 
-cdef inline const Rule* rule_at(const TreeView* tree, const TreeNode* node,
+cdef inline const Rule* rule_at(const FlatTree* tree, const TreeNode* node,
                                 Rule* spare) noexcept nogil:
     """Return a split's rule. Thresholds are stored without one, so theirs is written to `spare`."""
     if node.kind == NETWORK:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from ._kernels cimport TreeNode, TreeView
+from ._kernels cimport FlatTree, TreeNode
 
 
 cdef class Tree:
@@ -15,7 +15,7 @@ cdef class Tree:
     cdef dict arrays  # that define the tree, as `_layout` lists them
     cdef TreeNode[::1] nodes  # depth first
     cdef list derived  # keeps alive the arrays that `view` points into
-    cdef TreeView view  # all that prediction reads
+    cdef FlatTree view  # all that prediction reads
 
     # Unchecked, and so only for the builder's own arrays.
     cdef int _link(self, n_features, width, arrays, smoothing) except -1

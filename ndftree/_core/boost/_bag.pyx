@@ -5,14 +5,14 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ..threads._monitor cimport Monitor
 from .._random cimport random_below, random_bits
-from ..threads._scheduler cimport Scheduler
 from ..grow._bins cimport Bins
 from ..grow._builder cimport TreeBuilder
 from ..grow._criterion cimport Sample
 from ..grow._newton cimport MOST_GRADIENTS
-from ..grow._node cimport Node, collapse
+from ..grow._node cimport LinkedNode, collapse
+from ..threads._monitor cimport Monitor
+from ..threads._scheduler cimport Scheduler
 from ._leaves cimport LeafFitter
 from ._losses cimport Loss
 from ._rows cimport Rows
@@ -33,7 +33,7 @@ cdef int32_t MOST_ROWS_OF_TRAINING_LOSS = 1024
 cdef float LEAST_HESSIAN = 1e-12
 
 
-cdef struct Schedule:
+cdef struct RoundSettings:
     double first_rate, last_rate
     int32_t rising_rounds  # over which the learning rate moves from the first to the last
     double l2
@@ -48,7 +48,7 @@ cdef struct Schedule:
 cdef class Bag:
     """One boosted model. `held` may be None, and `first_round` counts the trees that it has."""
 
-    cdef Schedule schedule
+    cdef RoundSettings schedule
     cdef Loss loss
     cdef Rows train, held
     cdef Bins bins
@@ -62,7 +62,7 @@ cdef class Bag:
     cdef Sample[::1] samples
     cdef int32_t[::1] places  # among the terms, of each score's gradient
     cdef float[::1] factors  # of each score's gradient
-    cdef Node roots[ROUNDS_PER_TURN]
+    cdef LinkedNode roots[ROUNDS_PER_TURN]
 
     cdef int32_t n_rounds, last_gain
     cdef double least_loss
@@ -70,8 +70,9 @@ cdef class Bag:
     # Before the first new round and after each: the training loss and the held-out loss.
     cdef readonly list losses
 
-    def __init__(self, Schedule schedule, dict settings, Loss loss not None, Rows train not None,
-                 Rows held, Bins bins not None, directions, uint64_t seed, int32_t first_round):
+    def __init__(self, RoundSettings schedule, dict settings, Loss loss not None,
+                 Rows train not None, Rows held, Bins bins not None, directions, uint64_t seed,
+                 int32_t first_round):
         self.schedule, self.loss, self.train, self.held = schedule, loss, train, held
         self.bins, self.seed, self.trees = bins, seed, []
         for rows in (train, held):
@@ -124,7 +125,7 @@ cdef class Bag:
                 collapse(&self.roots[t])
         return 0
 
-    cdef int _run_round(self, Node* root, int worker) except -1 nogil:
+    cdef int _run_round(self, LinkedNode* root, int worker) except -1 nogil:
         cdef float* gradients = &self.derivatives[0, 0, 0]
         cdef float* hessians = &self.derivatives[1, 0, 0]
         cdef uint64_t random = self.seed << 32 | <uint64_t>self.n_rounds

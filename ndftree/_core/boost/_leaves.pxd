@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int8_t, int32_t
 
 from .._tree cimport Tree
-from ..grow._node cimport Node
+from ..grow._node cimport LinkedNode
 from ._losses cimport Loss
 from ._rows cimport Rows
 
@@ -30,18 +30,18 @@ cdef class LeafFitter:
     cdef double[::1] bounds  # working memory, of two numbers a node
 
     # Number the nodes depth first, and set `nodes` for the rows that the tree grew on.
-    cdef int number_nodes(self, Node* root, Rows rows) except -1 nogil
+    cdef int number_nodes(self, LinkedNode* root, Rows rows) except -1 nogil
 
     # Set `values` from all the rows, and keep those of the leaves in the root's cache.
-    cdef int fit(self, Node* root, Rows rows, const float* gradients, const float* hessians,
+    cdef int fit(self, LinkedNode* root, Rows rows, const float* gradients, const float* hessians,
                  double learning_rate) except -1 nogil
 
     # Return a fitted tree, with its values times `factor`.
-    cdef Tree flatten(self, Node* root, int32_t n_features, double factor)
+    cdef Tree flatten(self, LinkedNode* root, int32_t n_features, double factor)
 
     cdef int _reserve(self, Py_ssize_t n_nodes) except -1
     cdef void _sum_terms(self, Rows rows, const float* gradients,
                          const float* hessians) noexcept nogil
     cdef void _take_quantiles(self, Rows rows) noexcept nogil
     cdef void _pool_upwards(self) noexcept nogil
-    cdef int _store(self, Node* root) except -1 nogil
+    cdef int _store(self, LinkedNode* root) except -1 nogil

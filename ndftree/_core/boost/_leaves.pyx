@@ -27,8 +27,8 @@ cdef class LeafFitter:
         self.bounds = np.empty(2 * n_nodes)
         return 0
 
-    cdef int number_nodes(self, Node* root, Rows rows) except -1 nogil:
-        cdef Node* node = root
+    cdef int number_nodes(self, LinkedNode* root, Rows rows) except -1 nogil:
+        cdef LinkedNode* node = root
         cdef int32_t* nodes = &rows.nodes[0]
         cdef int32_t number = 0, i
         while node != NULL:
@@ -52,7 +52,7 @@ cdef class LeafFitter:
             node = next_node(node, root)
         return 0
 
-    cdef int fit(self, Node* root, Rows rows, const float* gradients, const float* hessians,
+    cdef int fit(self, LinkedNode* root, Rows rows, const float* gradients, const float* hessians,
                  double learning_rate) except -1 nogil:
         cdef double* values = &self.values[0]
         cdef double most = self.loss.greatest_step
@@ -123,7 +123,7 @@ cdef class LeafFitter:
                     self.values[right] - self.values[node + 1]
                 ) * self.weights[right] / self.weights[node]
 
-    cdef int _store(self, Node* root) except -1 nogil:
+    cdef int _store(self, LinkedNode* root) except -1 nogil:
         """Write each leaf's count, weight and values as a row of the root's cache."""
         cdef int64_t width = self.loss.width, node
         cdef double* out = <double*>malloc((self.n_nodes // 2 + 1) * (width + 2) * sizeof(double))
@@ -137,7 +137,7 @@ cdef class LeafFitter:
                 out += width + 2
         return 0
 
-    cdef Tree flatten(self, Node* root, int32_t n_features, double factor):
+    cdef Tree flatten(self, LinkedNode* root, int32_t n_features, double factor):
         arrays = node_arrays(root)
         cdef Py_ssize_t n_leaves = len(arrays["leaf_n_samples"])
         leaves = np.asarray(<double[:n_leaves, :self.loss.width + 2]>root.cache)

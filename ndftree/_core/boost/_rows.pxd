@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 from .._kernels cimport Rule
 from .._source cimport FeatureSource
 from ..grow._bins cimport Bins
-from ..grow._node cimport Node
+from ..grow._node cimport LinkedNode
 from ._losses cimport Loss
 
 
@@ -23,8 +23,9 @@ cdef class Rows:
     cdef float[::1] scratch  # for routing
 
     # Set `nodes` for the first `n` rows in `buffers[0]`. The tree's nodes must be numbered.
-    cdef int find_leaves(self, const Node* root, int32_t n) except -1 nogil
-    cdef int _descend(self, const Node* node, int32_t start, int32_t end, int side) except -1 nogil
+    cdef int find_leaves(self, const LinkedNode* root, int32_t n) except -1 nogil
+    cdef int _descend(self, const LinkedNode* node, int32_t start, int32_t end,
+                      int side) except -1 nogil
     cdef int32_t _partition(self, const Rule* rule, int32_t start, int32_t end,
                             int side) except -1 nogil
 

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
-from .._kernels cimport Binned, Sides
+from .._kernels cimport BinnedFeature, Sides
 from .._rule cimport NETWORK, THRESHOLD_MISSING_LEFT, partition_rows, routing_scratch_size
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from .._kernels import aligned_floats
 
 
-cdef inline void _partition_by_bin(const Rule* rule, const Binned* feature, const int32_t* rows,
-                                   int32_t n, Sides* sides) noexcept nogil:
+cdef inline void _partition_by_bin(const Rule* rule, const BinnedFeature* feature,
+                                   const int32_t* rows, int32_t n, Sides* sides) noexcept nogil:
     """Apply a threshold to a feature's bins, which take a quarter of its room in the cache."""
     cdef int32_t missing = feature.n_bins if rule.kind == THRESHOLD_MISSING_LEFT else -1
     cdef int32_t last = 0, step = 128, i, code, goes_left
@@ -48,10 +48,11 @@ cdef class Rows:
         self.buffers = np.empty((2, self.n), np.int32)
         self.scratch = np.empty(0, np.float32)
 
-    cdef int find_leaves(self, const Node* root, int32_t n) except -1 nogil:
+    cdef int find_leaves(self, const LinkedNode* root, int32_t n) except -1 nogil:
         return self._descend(root, 0, n, 0)
 
-    cdef int _descend(self, const Node* node, int32_t start, int32_t end, int side) except -1 nogil:
+    cdef int _descend(self, const LinkedNode* node, int32_t start, int32_t end,
+                      int side) except -1 nogil:
         """Send rows to their leaves. Recursing on the smaller side keeps the stack shallow."""
         cdef int32_t middle, i
         while node.children != NULL and start < end:

@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from ..threads._atomics cimport atomic_add
 from .._kernels cimport SAW_INFINITY, SAW_NAN, Scaling, kernels
+from ..threads._atomics cimport atomic_add
 from ..threads._parallel cimport STATIC, parallel_for
 
 ctypedef fused real:
@@ -13,7 +13,7 @@ ctypedef fused real:
 cdef enum:
     CELLS_PER_THREAD = 1 << 15
 
-cdef struct Job:
+cdef struct SquashJob:
     const char* values
     char* out
     Scaling scaling
@@ -37,9 +37,9 @@ def squash(const real[:, ::1] values, const double[::1] centres, const double[::
         return False, False
     cdef Scaling scaling = Scaling(&centres[0], &factors[0], &offsets[0])
     n_threads = min(n_threads, 1 + n_rows * n_columns // CELLS_PER_THREAD)
-    cdef Job job = Job(<const char*>&values[0, 0], <char*>&out[0, 0], scaling, NULL,
-                       sizeof(real) == 8, n_rows, n_columns, values.strides[0], out.strides[0],
-                       n_threads, 0, 0)
+    cdef SquashJob job = SquashJob(<const char*>&values[0, 0], <char*>&out[0, 0], scaling, NULL,
+                                   sizeof(real) == 8, n_rows, n_columns, values.strides[0],
+                                   out.strides[0], n_threads, 0, 0)
     if limits is not None:
         job.limits = &limits[0, 0]
     with nogil:
@@ -48,7 +48,7 @@ def squash(const real[:, ::1] values, const double[::1] centres, const double[::
 
 
 cdef void _squash_part(void* context, int64_t part, int thread) noexcept nogil:
-    cdef Job* job = <Job*>context
+    cdef SquashJob* job = <SquashJob*>context
     cdef const char* values
     cdef float* out
     cdef int64_t row

@@ -1,15 +1,15 @@
 cimport cython
 from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
+from .._kernels cimport BatchView, InputBlock, Range
+from .._source cimport FeatureSource
 from ._criterion cimport Criterion, Sample
 from ._feature_sampler cimport FeatureSampler
-from .._kernels cimport BatchView, Block, Range
-from .._source cimport FeatureSource
 
 
 # The samples and inputs that a node's split is trained on.
 @cython.final
-cdef class Batch:
+cdef class NodeBatch:
     cdef FeatureSource source
     cdef FeatureSampler sampler
     cdef Criterion criterion  # describes the batch's samples
@@ -44,5 +44,5 @@ cdef class Batch:
     cdef int _describe(self, const Sample* samples, int32_t n) except -1 nogil
     cdef int _reserve(self, int32_t n_samples) except -1
 
-    cdef inline Block as_block(self, const float* values) noexcept nogil:
-        return Block(values, self.stride, self.n_inputs)
+    cdef inline InputBlock as_block(self, const float* values) noexcept nogil:
+        return InputBlock(values, self.stride, self.n_inputs)

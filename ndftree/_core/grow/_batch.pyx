@@ -9,8 +9,8 @@ from .._random cimport random_uniform
 
 import numpy as np
 
-from ._criterion import SAMPLE
 from .._kernels import aligned_floats
+from ._criterion import SAMPLE
 
 RANGE = np.dtype([("low", "f4"), ("high", "f4"), ("has_missing", "i4"), ("direction", "i4")])
 
@@ -22,7 +22,7 @@ cdef double USUAL_WEIGHT_ERROR = 0.125
 
 
 @cython.final
-cdef class Batch:
+cdef class NodeBatch:
     def __init__(self, FeatureSource source, Criterion criterion, max_inputs, directions=None):
         self.directions = directions
         self.source = source

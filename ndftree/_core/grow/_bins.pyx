@@ -38,11 +38,11 @@ cdef class Bins:
     def __init__(self, list columns, n_drawn):
         cdef const float[::1] edges
         cdef const uint8_t[::1] codes
-        cdef Binned* feature
+        cdef BinnedFeature* feature
         self.columns, self.n_features = columns, len(columns)
         self.n_drawn = min(n_drawn, len(columns))
-        self.memory = np.empty((len(columns) + self.n_drawn + 1) * sizeof(Binned), np.uint8)
-        self.every = feature = <Binned*>&self.memory[0]
+        self.memory = np.empty((len(columns) + self.n_drawn + 1) * sizeof(BinnedFeature), np.uint8)
+        self.every = feature = <BinnedFeature*>&self.memory[0]
         self.features = self.every + self.n_features
         for number, direction, edges, codes in columns:
             feature.feature, feature.direction = number, direction
@@ -62,8 +62,8 @@ cdef class Bins:
                 n += 1
         self.n_cells = (self.n_cells // MAX_LANES + 2) * MAX_LANES
 
-    cdef const Binned* find_drawn(self, int32_t feature) noexcept nogil:
-        cdef const Binned* drawn = self.features
+    cdef const BinnedFeature* find_drawn(self, int32_t feature) noexcept nogil:
+        cdef const BinnedFeature* drawn = self.features
         while drawn.feature != feature:
             drawn += 1
         return drawn

@@ -3,14 +3,14 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ..threads._scheduler cimport Scheduler
 from ._criterion cimport Sample
-from ._node cimport Node
+from ._node cimport LinkedNode
 from ._settings cimport Settings
 from ._splitter cimport TreeSettings
 
 
 cdef struct Entry:
     double priority  # the gain of the node's split
-    Node* node
+    LinkedNode* node
 
 
 @cython.final
@@ -19,14 +19,14 @@ cdef class NodeQueue:
     cdef Entry* entries  # the heap
     cdef Py_ssize_t size
 
-    cdef void push(self, Node* node, double priority) noexcept nogil
-    cdef Node* pop(self) noexcept nogil
+    cdef void push(self, LinkedNode* node, double priority) noexcept nogil
+    cdef LinkedNode* pop(self) noexcept nogil
 
 
 # A tree while it grows.
-cdef struct Growth:
+cdef struct TreeGrowth:
     void* builder  # its `TreeBuilder`
-    Node* root
+    LinkedNode* root
     TreeSettings tree
     int64_t n_unfinished  # of its tasks
 
@@ -40,16 +40,17 @@ cdef class TreeBuilder:
     cdef size_t[::1] splitter_addresses  # a list cannot be indexed without the GIL
 
     # Grow a tree from an empty node, reordering the samples. The caller collapses it afterwards.
-    cdef int grow(self, Node* root, Sample* samples, int32_t n, uint64_t seed,
+    cdef int grow(self, LinkedNode* root, Sample* samples, int32_t n, uint64_t seed,
                   int worker) except -1 nogil
 
     cdef void* _splitter(self, int worker) except NULL nogil
-    cdef bint _may_split(self, const Growth* growth, const Node* node) noexcept nogil
-    cdef int _split(self, const Growth* growth, Node* node, int worker) except -1 nogil
-    cdef void _report(self, const Growth* growth, Py_ssize_t n_samples) noexcept nogil
-    cdef int _submit(self, Growth* growth, Node* node) except -1 nogil
-    cdef int _run_task(self, Growth* growth, Node* node, int worker) except -1 nogil
-    cdef int _grow_depth_first(self, const Growth* growth, Node* top, int worker) except -1 nogil
-    cdef int _grow_best_first(self, const Growth* growth, NodeQueue queue, int worker) except -1
-    cdef int _split_on_trial(self, const Growth* growth, Node* node, NodeQueue queue,
+    cdef bint _may_split(self, const TreeGrowth* growth, const LinkedNode* node) noexcept nogil
+    cdef int _split(self, const TreeGrowth* growth, LinkedNode* node, int worker) except -1 nogil
+    cdef void _report(self, const TreeGrowth* growth, Py_ssize_t n_samples) noexcept nogil
+    cdef int _submit(self, TreeGrowth* growth, LinkedNode* node) except -1 nogil
+    cdef int _run_task(self, TreeGrowth* growth, LinkedNode* node, int worker) except -1 nogil
+    cdef int _grow_depth_first(self, const TreeGrowth* growth, LinkedNode* top,
+                               int worker) except -1 nogil
+    cdef int _grow_best_first(self, const TreeGrowth* growth, NodeQueue queue, int worker) except -1
+    cdef int _split_on_trial(self, const TreeGrowth* growth, LinkedNode* node, NodeQueue queue,
                              int worker) except -1 nogil

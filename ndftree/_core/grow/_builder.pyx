@@ -5,9 +5,9 @@ from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, pow
 from libc.string cimport memset
 
-from ..threads._monitor cimport Monitor
 from .._random cimport random_uniform
 from .._source cimport FeatureSource
+from ..threads._monitor cimport Monitor
 from ._criterion cimport Criterion
 from ._node cimport MAX_INHERITED, collapse, flatten, next_node, prune
 from ._splitter cimport Splitter
@@ -30,7 +30,7 @@ cdef class NodeQueue:
         self.memory = np.empty((capacity + 1) * sizeof(Entry), np.uint8)
         self.entries = <Entry*>&self.memory[0]
 
-    cdef void push(self, Node* node, double priority) noexcept nogil:
+    cdef void push(self, LinkedNode* node, double priority) noexcept nogil:
         cdef Py_ssize_t at = self.size
         self.size += 1
         while at > 0 and self.entries[(at - 1) // 2].priority < priority:
@@ -38,7 +38,7 @@ cdef class NodeQueue:
             at = (at - 1) // 2
         self.entries[at] = Entry(priority, node)
 
-    cdef Node* pop(self) noexcept nogil:
+    cdef LinkedNode* pop(self) noexcept nogil:
         self.size -= 1
         cdef Entry top = self.entries[0], last = self.entries[self.size]
         cdef Py_ssize_t at = 0, child = 1
@@ -80,7 +80,7 @@ cdef class TreeBuilder:
     def build(self, Sample[::1] samples, uint64_t seed, int worker):
         """Grow a tree, reordering `samples`. Returns None if the monitor was stopped."""
         cdef Splitter splitter = <Splitter>self._splitter(worker)
-        cdef Node root
+        cdef LinkedNode root
         _check(samples, splitter.source, splitter.criterion)
         try:
             with nogil:
@@ -93,15 +93,15 @@ cdef class TreeBuilder:
             with nogil:
                 collapse(&root)
 
-    cdef int grow(self, Node* root, Sample* samples, int32_t n, uint64_t seed,
+    cdef int grow(self, LinkedNode* root, Sample* samples, int32_t n, uint64_t seed,
                   int worker) except -1 nogil:
-        memset(root, 0, sizeof(Node))
+        memset(root, 0, sizeof(LinkedNode))
         cdef void* splitter = self._splitter(worker)
         (<Splitter>splitter).criterion.reset(samples, n)
         root.samples, root.summary = samples, (<Splitter>splitter).criterion.total
         cdef double weight = root.summary.weight
         cdef double unit = (<Splitter>splitter).criterion.impurity_unit
-        cdef Growth growth
+        cdef TreeGrowth growth
         growth.builder, growth.root, growth.n_unfinished = <void*>self, root, 0
         growth.tree.min_leaf_weight = self.settings.min_weight_fraction_leaf * weight
         # The allowance lets through a split whose gain is zero but for rounding, as in XOR.
@@ -125,30 +125,30 @@ cdef class TreeBuilder:
             prune(root, self.settings.ccp_alpha * unit * weight)
         return 0
 
-    cdef bint _may_split(self, const Growth* growth, const Node* node) noexcept nogil:
+    cdef bint _may_split(self, const TreeGrowth* growth, const LinkedNode* node) noexcept nogil:
         return not (node.depth >= self.settings.max_depth
                     or node.summary.n_samples < self.settings.min_samples_split
                     or node.summary.n_samples // 2 < self.settings.min_samples_leaf
                     or node.summary.weight < 2 * growth.tree.min_leaf_weight
                     or self.scheduler.monitor.should_stop())
 
-    cdef int _split(self, const Growth* growth, Node* node, int worker) except -1 nogil:
+    cdef int _split(self, const TreeGrowth* growth, LinkedNode* node, int worker) except -1 nogil:
         if not self._may_split(growth, node):
             return 0
         cdef void* splitter = self._splitter(worker)
         return (<Splitter>splitter).split(node, &growth.tree)
 
-    cdef void _report(self, const Growth* growth, Py_ssize_t n_samples) noexcept nogil:
+    cdef void _report(self, const TreeGrowth* growth, Py_ssize_t n_samples) noexcept nogil:
         self.scheduler.monitor.advance(<double>n_samples / growth.root.summary.n_samples)
 
-    cdef int _submit(self, Growth* growth, Node* node) except -1 nogil:
+    cdef int _submit(self, TreeGrowth* growth, LinkedNode* node) except -1 nogil:
         if self._may_split(growth, node):
             return self.scheduler.submit(_run_task, growth, node, node.summary.n_samples,
                                          &growth.n_unfinished)
         self._report(growth, node.summary.n_samples)
         return 0
 
-    cdef int _run_task(self, Growth* growth, Node* node, int worker) except -1 nogil:
+    cdef int _run_task(self, TreeGrowth* growth, LinkedNode* node, int worker) except -1 nogil:
         cdef double least = LEAST_SHARE_TO_FORK * growth.root.summary.n_samples
         if (node.summary.n_samples < max(least, LEAST_SAMPLES_TO_FORK)
                 or node.depth + 2 >= self.settings.max_depth):
@@ -160,8 +160,9 @@ cdef class TreeBuilder:
             self._report(growth, node.summary.n_samples)
         return 0
 
-    cdef int _grow_depth_first(self, const Growth* growth, Node* top, int worker) except -1 nogil:
-        cdef Node* node = top
+    cdef int _grow_depth_first(self, const TreeGrowth* growth, LinkedNode* top,
+                               int worker) except -1 nogil:
+        cdef LinkedNode* node = top
         cdef Py_ssize_t n_settled = 0
         while node != NULL:
             if not self._split(growth, node, worker):
@@ -173,10 +174,11 @@ cdef class TreeBuilder:
         self._report(growth, n_settled)
         return 0
 
-    cdef int _grow_best_first(self, const Growth* growth, NodeQueue queue, int worker) except -1:
+    cdef int _grow_best_first(self, const TreeGrowth* growth, NodeQueue queue,
+                              int worker) except -1:
         """Keep the splits that gain most. A queued leaf is split on trial, so its gain is known."""
         cdef int32_t n_leaves = 1, most = self.settings.max_leaf_nodes
-        cdef Node* node
+        cdef LinkedNode* node
         with nogil:
             self._split_on_trial(growth, growth.root, queue, worker)
             while queue.size:
@@ -192,7 +194,7 @@ cdef class TreeBuilder:
             self.scheduler.monitor.advance(1 - (n_leaves - 1.0) / most)
         return 0
 
-    cdef int _split_on_trial(self, const Growth* growth, Node* node, NodeQueue queue,
+    cdef int _split_on_trial(self, const TreeGrowth* growth, LinkedNode* node, NodeQueue queue,
                              int worker) except -1 nogil:
         if self._split(growth, node, worker):
             queue.push(node, node.summary.impurity - node.children[0].summary.impurity
@@ -201,7 +203,8 @@ cdef class TreeBuilder:
 
 
 cdef int _run_task(void* growth, void* node, int worker) except -1 nogil:
-    return (<TreeBuilder>(<Growth*>growth).builder)._run_task(<Growth*>growth, <Node*>node, worker)
+    return (<TreeBuilder>(<TreeGrowth*>growth).builder)._run_task(<TreeGrowth*>growth,
+                                                                  <LinkedNode*>node, worker)
 
 
 cdef int _check(const Sample[::1] samples, FeatureSource source, Criterion criterion) except -1:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from .._kernels cimport BatchView, Block, Cut, Limits, Range, Shape
+from .._kernels cimport BatchView, Cut, InputBlock, Limits, Range, Shape
 
 
 # Only a criterion knows a sample's target: it is the label, or is looked up by the row. A tree's
@@ -50,11 +50,11 @@ cdef class Criterion:
     # The quality of a hard split, and the cheapest cut of each input. A split that the criterion
     # forbids has no samples on the left.
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil
-    cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
+    cdef void best_cuts(self, const BatchView* batch, InputBlock block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil
 
     # A network's start: write a unit direction, and return the point on it that parts the targets.
-    cdef float find_direction(self, const BatchView* batch, Block whitened, float* direction,
+    cdef float find_direction(self, const BatchView* batch, InputBlock whitened, float* direction,
                               uint64_t* random) noexcept nogil
 
     # A network's training, in turn with that of a distribution for each child. `gradient` covers
@@ -62,7 +62,7 @@ cdef class Criterion:
     # totals `update_children` refits the children, and returns any part of the log-likelihood
     # that `gradient` left out.
     cdef void start_children(self) noexcept nogil
-    cdef double gradient(self, const BatchView* batch, Block whitened, const Shape* shape,
+    cdef double gradient(self, const BatchView* batch, InputBlock whitened, const Shape* shape,
                          const float* weights, int32_t start, int32_t end, int wanted,
                          float* scratch, float* out) noexcept nogil
     cdef double update_children(self, const float* sums) noexcept nogil

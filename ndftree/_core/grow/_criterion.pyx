@@ -18,18 +18,18 @@ cdef class Criterion:
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
         pass
 
-    cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
+    cdef void best_cuts(self, const BatchView* batch, InputBlock block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil:
         pass
 
-    cdef float find_direction(self, const BatchView* batch, Block whitened, float* direction,
+    cdef float find_direction(self, const BatchView* batch, InputBlock whitened, float* direction,
                               uint64_t* random) noexcept nogil:
         pass
 
     cdef void start_children(self) noexcept nogil:
         pass
 
-    cdef double gradient(self, const BatchView* batch, Block whitened, const Shape* shape,
+    cdef double gradient(self, const BatchView* batch, InputBlock whitened, const Shape* shape,
                          const float* weights, int32_t start, int32_t end, int wanted,
                          float* scratch, float* out) noexcept nogil:
         pass

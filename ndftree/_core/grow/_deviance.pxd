@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from .._kernels cimport Targets
+from .._kernels cimport TargetBlock
 from ._criterion cimport Criterion
 
 
@@ -9,7 +9,7 @@ cdef class SquaredError(Criterion):
     cdef double[::1] scales  # of each output
 
     # In a node, the targets are shifted and rescaled to about 1, so that float32 holds them.
-    cdef Targets targets
+    cdef TargetBlock targets
     cdef float[::1] values  # behind `targets`
     cdef double[::1] phis  # of each sample, times its weight
     cdef double[::1] sums  # of each output, weighted

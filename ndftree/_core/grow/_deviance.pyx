@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from .._kernels cimport (
-    BatchView, Block, Cut, Limits, Range, Shape, count_weights, kernels, stride_for,
+    BatchView, Cut, InputBlock, Limits, Range, Shape, count_weights, kernels, stride_for,
 )
 from .._random cimport random_bell
 from ._criterion cimport Criterion, Sample, Split, Summary
@@ -122,7 +122,7 @@ cdef class SquaredError(Criterion):
         return total
 
     cdef double _cost(self, double gain) noexcept nogil:
-        """Return minus the log-likelihood at the best dispersion, plus enough to keep it above 0."""
+        """Return minus the log-likelihood at the best dispersion, plus enough to stay above 0."""
         return self.n_terms / 2 * log(1 + max(1 - gain / self.deviance, 0) / LEAST_DISPERSION)
 
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
@@ -166,7 +166,7 @@ cdef class SquaredError(Criterion):
             gain += right_weight * self.phi((self.sums[k] - self.left_sums[k]) / right_weight)
         return max(gain, 0)
 
-    cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
+    cdef void best_cuts(self, const BatchView* batch, InputBlock block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil:
         cdef double unsplit = self.total_phi - self.deviance
         cdef int32_t j
@@ -176,7 +176,7 @@ cdef class SquaredError(Criterion):
             if cuts[j].cost < INFINITY:
                 cuts[j].cost = self._cost(-cuts[j].cost - unsplit)
 
-    cdef float find_direction(self, const BatchView* batch, Block whitened, float* direction,
+    cdef float find_direction(self, const BatchView* batch, InputBlock whitened, float* direction,
                               uint64_t* random) noexcept nogil:
         """Find the least-squares direction: the whitened inputs' products with the targets."""
         cdef int32_t m = whitened.n_inputs, n_outputs = self.leaf_width, j, k
@@ -211,7 +211,7 @@ cdef class SquaredError(Criterion):
             self.slopes[k] = 0
         self.right_likelihood = -self.n_terms / 2
 
-    cdef double gradient(self, const BatchView* batch, Block whitened, const Shape* shape,
+    cdef double gradient(self, const BatchView* batch, InputBlock whitened, const Shape* shape,
                          const float* weights, int32_t start, int32_t end, int wanted,
                          float* scratch, float* out) noexcept nogil:
         return kernels().training.value_gradient(

@@ -9,13 +9,15 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from .._kernels cimport MAX_LANES, Binned, Cut, Limits, Terms, count_units, count_weights, kernels
+from .._kernels cimport (
+    MAX_LANES, BinnedFeature, Cut, Limits, Terms, count_units, count_weights, kernels,
+)
 from .._random cimport random_uniform
 from ..threads._scheduler cimport part_start
 from ._bins cimport Bins
 from ._criterion cimport Sample, Split
 from ._newton cimport Newton
-from ._node cimport MAX_INHERITED, Node
+from ._node cimport MAX_INHERITED, LinkedNode
 from ._settings cimport THRESHOLD_ONLY
 from ._splitter cimport Splitter, TreeSettings, fits
 
@@ -47,13 +49,13 @@ cdef class HistogramSplitter(Splitter):
         self.n_planes = self.newton.terms.shape[0]
         self.binned_cuts = np.empty(bins.n_drawn + 1, CUT)
 
-    cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil:
+    cdef int split(self, LinkedNode* node, const TreeSettings* tree) except -1 nogil:
         if node.cache == NULL:
             self._build(node)
         self.criterion.reset(node.samples, node.summary.n_samples)
         cdef bint is_split = self._split_by(self.criterion, node, tree)
-        cdef Node* small
-        cdef Node* large
+        cdef LinkedNode* small
+        cdef LinkedNode* large
         if is_split and node.depth + 1 < self.settings.max_depth:
             small, large = &node.children[0], &node.children[1]
             if small.summary.n_samples > large.summary.n_samples:
@@ -67,7 +69,7 @@ cdef class HistogramSplitter(Splitter):
         node.cache = NULL
         return is_split
 
-    cdef int _build(self, Node* node) except -1 nogil:
+    cdef int _build(self, LinkedNode* node) except -1 nogil:
         cdef int64_t n_cells = self.bins.n_cells, n_spare = 2 * MAX_LANES
         cdef int64_t n_drawn = self.bins.n_drawn, plane
         node.cache = malloc(16 * self.n_planes * n_cells)
@@ -83,7 +85,7 @@ cdef class HistogramSplitter(Splitter):
     cdef void _build_part(self, int32_t part, int32_t n_parts) noexcept nogil:
         cdef int32_t start = part_start(self.bins.n_drawn, part, n_parts)
         cdef int32_t end = part_start(self.bins.n_drawn, part + 1, n_parts)
-        cdef const Node* node = self.node
+        cdef const LinkedNode* node = self.node
         cdef Terms terms
         cdef int32_t plane
         for plane in range(self.n_planes):
@@ -92,7 +94,7 @@ cdef class HistogramSplitter(Splitter):
                                        node.summary.n_samples,
                                        <float*>node.cache + 4 * plane * self.bins.n_cells)
 
-    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
+    cdef int _search(self, LinkedNode* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil:
         cdef const float* cells = <float*>node.cache
         cdef Cut* cuts = &self.binned_cuts[0]
@@ -115,7 +117,7 @@ cdef class HistogramSplitter(Splitter):
         split[0] = self._take_cut(node, &self.bins.features[best], cut)
         return fits(split[0], self.settings.min_samples_leaf, 0)
 
-    cdef bint _is_worth_a_network(self, const Node* node, int32_t limit, double gain,
+    cdef bint _is_worth_a_network(self, const LinkedNode* node, int32_t limit, double gain,
                                   uint64_t* random) noexcept nogil:
         cdef double share = <double>limit / node.summary.n_samples
         return (self.settings.topology != THRESHOLD_ONLY
@@ -123,7 +125,8 @@ cdef class HistogramSplitter(Splitter):
                 and (share >= LARGE_BATCH_SHARE or share * gain >= LEAST_BATCH_GAIN)
                 and random_uniform(random) < SHARE_OF_NODES_TRIED)
 
-    cdef Split _take_cut(self, Node* node, const Binned* feature, Cut cut) noexcept nogil:
+    cdef Split _take_cut(self, LinkedNode* node, const BinnedFeature* feature,
+                         Cut cut) noexcept nogil:
         cdef float value = feature.edges[cut.bin]
         cdef const unsigned char* codes = feature.codes
         cdef unsigned char* goes_left = &self.goes_left[0]
@@ -147,8 +150,8 @@ cdef class HistogramSplitter(Splitter):
         left[0] = n_left  # a float32 count may be inexact
         return self.newton.split_with(left)
 
-    cdef int _try_node_network(self, Node* node, int32_t limit, double cost_to_beat, double price,
-                               uint64_t* random, Split* split) except -1 nogil:
+    cdef int _try_node_network(self, LinkedNode* node, int32_t limit, double cost_to_beat,
+                               double price, uint64_t* random, Split* split) except -1 nogil:
         """Train a network on a batch, and make it the rule if it wins on the whole node."""
         cdef int32_t best[MAX_INHERITED]
         cdef int32_t n_best = self._rank_features(best)

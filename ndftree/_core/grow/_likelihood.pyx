@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport qsort
 
-from .._kernels cimport BatchView, Block, Cut, Limits, Range, Shape, count_weights, kernels
+from .._kernels cimport BatchView, Cut, InputBlock, Limits, Range, Shape, count_weights, kernels
 from .._random cimport random_bell
 from ._criterion cimport Criterion, Sample, Split, Summary
 
@@ -102,12 +102,12 @@ cdef class Likelihood(Criterion):
         right.impurity += x_log_x(right.weight)
         return Split(left, right, left.impurity + right.impurity)
 
-    cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
+    cdef void best_cuts(self, const BatchView* batch, InputBlock block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil:
         kernels().cutting.class_cuts(batch, block.values, block.stride, block.n_inputs, ranges,
                                      n_bins, limits, cuts)
 
-    cdef float find_direction(self, const BatchView* batch, Block whitened, float* direction,
+    cdef float find_direction(self, const BatchView* batch, InputBlock whitened, float* direction,
                               uint64_t* random) noexcept nogil:
         """Find the between-class scatter's main direction by power iteration, and its middle."""
         cdef int32_t m = whitened.n_inputs, n_classes = self.n_strata, c, j
@@ -157,7 +157,7 @@ cdef class Likelihood(Criterion):
             self.left_posterior[c] = self.right_posterior[c] = max(
                 self.stratum_weights[c] / self.total.weight, LEAST_POSTERIOR)
 
-    cdef double gradient(self, const BatchView* batch, Block whitened, const Shape* shape,
+    cdef double gradient(self, const BatchView* batch, InputBlock whitened, const Shape* shape,
                          const float* weights, int32_t start, int32_t end, int wanted,
                          float* scratch, float* out) noexcept nogil:
         return kernels().training.class_gradient(

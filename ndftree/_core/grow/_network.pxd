@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from ._batch cimport Batch
 from .._kernels cimport Limits, Shape
 from ..threads._scheduler cimport Scheduler
+from ._batch cimport NodeBatch
 from ._settings cimport Settings
 from ._whiten cimport Whitener
 
@@ -28,22 +28,22 @@ cdef class Network:
     cdef double[::1] likelihoods  # of each chunk
 
     # Whiten the batch. Until `finish`, the weights act on the whitened inputs.
-    cdef int prepare(self, Batch batch) except -1 nogil
+    cdef int prepare(self, NodeBatch batch) except -1 nogil
 
     # Give a network of this shape its first weights.
-    cdef int start(self, Batch batch, Shape shape, bint from_means,
+    cdef int start(self, NodeBatch batch, Shape shape, bint from_means,
                    uint64_t* random) except -1 nogil
 
     # Turn each sigmoid into a step function.
     cdef void steepen(self) noexcept nogil
 
     # Maximise eq. 6. Returns the number of weights that are not zero, biases aside.
-    cdef int64_t train(self, Batch batch, int32_t n_steps) except -1 nogil
+    cdef int64_t train(self, NodeBatch batch, int32_t n_steps) except -1 nogil
 
     # Move the last bias to the best cut along the output.
-    cdef int cut_logit(self, Batch batch, Limits limits) except -1 nogil
+    cdef int cut_logit(self, NodeBatch batch, Limits limits) except -1 nogil
 
-    cdef void route(self, Batch batch, uint8_t* goes_left) noexcept nogil
+    cdef void route(self, NodeBatch batch, uint8_t* goes_left) noexcept nogil
 
     # Put a perceptron aside while a larger network is tried, and bring it back.
     cdef void remember(self) noexcept nogil
@@ -51,10 +51,10 @@ cdef class Network:
 
     # Make the weights act on raw inputs, and drop the units and the batch's inputs that have no
     # effect. Returns False if nothing is left.
-    cdef bint finish(self, Batch batch) noexcept nogil
+    cdef bint finish(self, NodeBatch batch) noexcept nogil
 
-    cdef int _reserve(self, Batch batch, int32_t n_parts) except -1 nogil
-    cdef double _evaluate(self, Batch batch, int wanted, int32_t n_parts) noexcept nogil
-    cdef void _evaluate_part(self, Batch batch, int wanted, int32_t part,
+    cdef int _reserve(self, NodeBatch batch, int32_t n_parts) except -1 nogil
+    cdef double _evaluate(self, NodeBatch batch, int wanted, int32_t n_parts) noexcept nogil
+    cdef void _evaluate_part(self, NodeBatch batch, int wanted, int32_t part,
                              int32_t n_parts) noexcept nogil
     cdef double _penalty(self) noexcept nogil

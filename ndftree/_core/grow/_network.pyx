@@ -4,7 +4,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memmove
 
 from .._kernels cimport (
-    GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, Block, Cut, Range, Rule, count_units,
+    GRADIENT, LIKELIHOOD, MAX_LANES, TILE_STRIDE, Cut, InputBlock, Range, Rule, count_units,
     count_weights, kernels, stride_for,
 )
 from .._rule cimport NETWORK, decide
@@ -33,11 +33,11 @@ cdef inline int64_t _scratch_size(const Shape* shape) noexcept nogil:
     return (count_units(shape) + 2) * TILE_STRIDE
 
 
-cdef inline int64_t _sums_size(const Shape* shape, Batch batch) noexcept nogil:
+cdef inline int64_t _sums_size(const Shape* shape, NodeBatch batch) noexcept nogil:
     return stride_for(count_weights(shape) + batch.criterion.n_parameters)
 
 
-cdef inline int32_t _count_chunks(Batch batch) noexcept nogil:
+cdef inline int32_t _count_chunks(NodeBatch batch) noexcept nogil:
     return (batch.view.n_samples - 1) // CHUNK + 1
 
 
@@ -52,7 +52,7 @@ cdef class Network:
         self.weights = self.scratch = self.sums = self.logits = np.empty(0, np.float32)
         self.likelihoods = np.empty(0)
 
-    cdef int _reserve(self, Batch batch, int32_t n_parts) except -1 nogil:
+    cdef int _reserve(self, NodeBatch batch, int32_t n_parts) except -1 nogil:
         cdef int64_t n_weights = count_weights(&self.shape), n_chunks = _count_chunks(batch)
         cdef int64_t scratch_size = n_parts * _scratch_size(&self.shape)
         cdef int64_t sums_size = n_chunks * _sums_size(&self.shape, batch)
@@ -73,13 +73,13 @@ cdef class Network:
                 self.likelihoods = np.empty(max(n_chunks, self.likelihoods.shape[0]))
         return 0
 
-    cdef int prepare(self, Batch batch) except -1 nogil:
+    cdef int prepare(self, NodeBatch batch) except -1 nogil:
         if batch.source.has_missing:
             kernels().routing.zero_missing(&batch.block[0], batch.stride, batch.n_inputs,
                                            batch.view.n_samples)
         return self.whitener.whiten(batch)
 
-    cdef int start(self, Batch batch, Shape shape, bint from_means,
+    cdef int start(self, NodeBatch batch, Shape shape, bint from_means,
                    uint64_t* random) except -1 nogil:
         cdef float middle
         self.shape = shape
@@ -97,7 +97,7 @@ cdef class Network:
         for i in range(count_weights(&self.shape)):
             self.weights[i] *= 1e6
 
-    cdef int cut_logit(self, Batch batch, Limits limits) except -1 nogil:
+    cdef int cut_logit(self, NodeBatch batch, Limits limits) except -1 nogil:
         cdef int32_t n = batch.view.n_samples
         cdef Range extent
         cdef Cut cut
@@ -107,13 +107,13 @@ cdef class Network:
         kernels().routing.logits(&self.shape, &self.weights[0], self.whitener.block, batch.stride,
                                  n, &self.scratch[0], &self.logits[0])
         kernels().cutting.ranges(&self.logits[0], batch.stride, 1, n, &extent)
-        cdef Threshold best = best_threshold(batch, Block(&self.logits[0], batch.stride, 1),
+        cdef Threshold best = best_threshold(batch, InputBlock(&self.logits[0], batch.stride, 1),
                                              &extent, limits, &cut)
         if best.input == 0:
             self.weights[count_weights(&self.shape) - 1] -= best.value
         return 0
 
-    cdef void route(self, Batch batch, uint8_t* goes_left) noexcept nogil:
+    cdef void route(self, NodeBatch batch, uint8_t* goes_left) noexcept nogil:
         cdef Rule rule = Rule(NETWORK, self.shape, NULL, &self.weights[0])
         decide(&rule, self.whitener.block, batch.stride, batch.view.n_samples, &self.scratch[0],
                goes_left)
@@ -125,7 +125,7 @@ cdef class Network:
         self.shape.n_layers = self.shape.widths[1] = 1
         memcpy(&self.weights[0], &self.remembered[0], count_weights(&self.shape) * sizeof(float))
 
-    cdef int64_t train(self, Batch batch, int32_t n_steps) except -1 nogil:
+    cdef int64_t train(self, NodeBatch batch, int32_t n_steps) except -1 nogil:
         cdef int64_t n_weights = count_weights(&self.shape), i, at = 0, n_matrix, n_used = 0
         cdef int32_t depth, step
         # From a cold start the gradient is too weak at first to stand up to the penalty.
@@ -172,7 +172,7 @@ cdef class Network:
             total += self.penalized[i] * fabs(self.weights[i])
         return self.settings.l1 * total
 
-    cdef double _evaluate(self, Batch batch, int wanted, int32_t n_parts) noexcept nogil:
+    cdef double _evaluate(self, NodeBatch batch, int wanted, int32_t n_parts) noexcept nogil:
         """Leave the gradient at the start of `sums`, and update the children in the same pass."""
         cdef int32_t n_chunks = _count_chunks(batch), chunk
         cdef int64_t size = _sums_size(&self.shape, batch), i
@@ -186,7 +186,7 @@ cdef class Network:
                 sums[i] += sums[chunk * size + i]
         return self.likelihoods[0] + batch.criterion.update_children(sums + n_weights)
 
-    cdef void _evaluate_part(self, Batch batch, int wanted, int32_t part,
+    cdef void _evaluate_part(self, NodeBatch batch, int wanted, int32_t part,
                              int32_t n_parts) noexcept nogil:
         cdef int32_t n_chunks = _count_chunks(batch), chunk
         for chunk in range(part_start(n_chunks, part, n_parts),
@@ -198,7 +198,7 @@ cdef class Network:
                 &self.sums[chunk * _sums_size(&self.shape, batch)],
             )
 
-    cdef bint finish(self, Batch batch) noexcept nogil:
+    cdef bint finish(self, NodeBatch batch) noexcept nogil:
         cdef int32_t m = batch.n_inputs, n_units = self.shape.widths[1], unit, depth, j, kept = 0
         cdef float* weights = &self.weights[0]
         for unit in range(n_units):
@@ -221,7 +221,8 @@ cdef class Network:
 
 cdef void _evaluate_part(void* context, int32_t part, int32_t n_parts) noexcept nogil:
     cdef Pass* request = <Pass*>context
-    (<Network>request.network)._evaluate_part(<Batch>request.batch, request.wanted, part, n_parts)
+    (<Network>request.network)._evaluate_part(<NodeBatch>request.batch, request.wanted, part,
+                                              n_parts)
 
 
 cdef inline float* _layer(const Shape* shape, float* weights, int32_t depth) noexcept nogil:

@@ -7,7 +7,7 @@ in loss that one Newton step promises. doc/method.md has the equations.
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint8_t
 
-from .._kernels cimport BatchView, Block, Cut, Limits, Range, kernels
+from .._kernels cimport BatchView, Cut, InputBlock, Limits, Range, kernels
 from ._criterion cimport Criterion, Summary
 
 import numpy as np
@@ -110,7 +110,7 @@ cdef class Newton(SquaredError):
             self.cost_of(on_left + on_right),
         )
 
-    cdef void best_cuts(self, const BatchView* batch, Block block, const Range* ranges,
+    cdef void best_cuts(self, const BatchView* batch, InputBlock block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil:
         """Cut each input. The kernel has no L2 penalty, so a side must hold that much hessian."""
         limits.weight = min(self.l2 / self.totals[1], 0.2) * self.total.weight

@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from ._criterion cimport Criterion, Sample, Summary
 from .._kernels cimport Rule
 from .._tree cimport Tree
+from ._criterion cimport Criterion, Sample, Summary
 
 cdef enum:
     MAX_INHERITED = 32
@@ -15,9 +15,9 @@ cdef struct Losses:
 
 # A node of a growing tree. Nodes are linked, not numbered, so that threads can grow different
 # subtrees in any order.
-cdef struct Node:
-    Node* parent  # or NULL
-    Node* children  # the left and the right one, or NULL
+cdef struct LinkedNode:
+    LinkedNode* parent  # or NULL
+    LinkedNode* children  # the left and the right one, or NULL
     Sample* samples  # its run of the tree's
     Summary summary
     int32_t depth
@@ -32,23 +32,23 @@ cdef struct Node:
 
 
 # Give a leaf two children and a copy of the rule, in one allocation.
-cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* best_groups,
-                int32_t n_best_groups) except -1 nogil
+cdef int attach(LinkedNode* node, const Rule* rule, const float* influence,
+                const int32_t* best_groups, int32_t n_best_groups) except -1 nogil
 
 # Free a node's cache and everything below it, leaving a leaf.
-cdef void collapse(Node* node) noexcept nogil
+cdef void collapse(LinkedNode* node) noexcept nogil
 
 # Keep the subtree that minimises its leaves' impurity plus `price` for each leaf.
-cdef void prune(Node* root, double price) noexcept nogil
+cdef void prune(LinkedNode* root, double price) noexcept nogil
 
-cdef Tree flatten(Node* root, int32_t n_features, Criterion criterion, double smoothing)
+cdef Tree flatten(LinkedNode* root, int32_t n_features, Criterion criterion, double smoothing)
 
 # Its two halves: all arrays but the leaves' own, and a tree from the whole set, unchecked.
-cdef dict node_arrays(Node* root)
+cdef dict node_arrays(LinkedNode* root)
 cdef Tree link_tree(dict arrays, int32_t n_features, int32_t width, double smoothing)
 
 
-cdef inline Node* next_node(Node* node, const Node* root) noexcept nogil:
+cdef inline LinkedNode* next_node(LinkedNode* node, const LinkedNode* root) noexcept nogil:
     """Return the node after this one in a depth-first walk below `root`, or NULL."""
     if node.children != NULL:
         return node.children

@@ -12,12 +12,12 @@ import numpy as np
 from .._layout import DTYPES, freeze
 
 
-cdef int attach(Node* node, const Rule* rule, const float* influence, const int32_t* best_groups,
-                int32_t n_best_groups) except -1 nogil:
+cdef int attach(LinkedNode* node, const Rule* rule, const float* influence,
+                const int32_t* best_groups, int32_t n_best_groups) except -1 nogil:
     cdef int64_t n_inputs = rule.shape.widths[0], j
     cdef int64_t n_weights = count_weights(&rule.shape) if rule.kind == NETWORK else 1
-    cdef Node* children = <Node*>malloc(
-        2 * sizeof(Node) + 4 * (n_weights + n_inputs + n_best_groups) + n_inputs
+    cdef LinkedNode* children = <LinkedNode*>malloc(
+        2 * sizeof(LinkedNode) + 4 * (n_weights + n_inputs + n_best_groups) + n_inputs
     )
     if children == NULL:
         raise MemoryError("There is no memory left for the tree's nodes.")
@@ -25,7 +25,7 @@ cdef int attach(Node* node, const Rule* rule, const float* influence, const int3
     cdef int32_t* inputs = <int32_t*>(weights + n_weights)
     cdef uint8_t* levels = <uint8_t*>(inputs + n_inputs + n_best_groups)
     cdef float greatest = 0
-    memset(children, 0, 2 * sizeof(Node))
+    memset(children, 0, 2 * sizeof(LinkedNode))
     memcpy(weights, rule.weights, 4 * n_weights)
     memcpy(inputs, rule.inputs, 4 * n_inputs)
     memcpy(inputs + n_inputs, best_groups, 4 * n_best_groups)
@@ -44,8 +44,8 @@ cdef int attach(Node* node, const Rule* rule, const float* influence, const int3
     return 0
 
 
-cdef void collapse(Node* top) noexcept nogil:
-    cdef Node* node = top
+cdef void collapse(LinkedNode* top) noexcept nogil:
+    cdef LinkedNode* node = top
     free(top.cache)
     top.cache = NULL
     while top.children != NULL:
@@ -62,9 +62,9 @@ cdef void collapse(Node* top) noexcept nogil:
             node = node.parent
 
 
-cdef void prune(Node* root, double price) noexcept nogil:
+cdef void prune(LinkedNode* root, double price) noexcept nogil:
     """Visit children before parents, replacing each node's impurity by its subtree's best."""
-    cdef Node* node = root
+    cdef LinkedNode* node = root
     cdef double below
     while True:
         while node.children != NULL:
@@ -85,9 +85,9 @@ cdef struct Counts:
     int64_t nodes, thresholds, networks, inputs, weights, leaves
 
 
-cdef Counts _count(Node* root) noexcept nogil:
+cdef Counts _count(LinkedNode* root) noexcept nogil:
     cdef Counts n = Counts(0, 0, 0, 0, 0, 0)
-    cdef Node* node = root
+    cdef LinkedNode* node = root
     while node != NULL:
         n.nodes += 1
         if node.rule.kind == NETWORK:
@@ -102,13 +102,13 @@ cdef Counts _count(Node* root) noexcept nogil:
     return n
 
 
-cdef Tree flatten(Node* root, int32_t n_features, Criterion criterion, double smoothing):
+cdef Tree flatten(LinkedNode* root, int32_t n_features, Criterion criterion, double smoothing):
     arrays = node_arrays(root)
     arrays |= criterion.leaf_arrays(root.samples, arrays["leaf_n_samples"])
     return link_tree(arrays, n_features, criterion.leaf_width, smoothing)
 
 
-cdef dict node_arrays(Node* root):
+cdef dict node_arrays(LinkedNode* root):
     cdef Counts n
     with nogil:
         n = _count(root)
@@ -135,7 +135,7 @@ cdef Tree link_tree(dict arrays, int32_t n_features, int32_t width, double smoot
     return tree
 
 
-cdef int _copy_nodes(Node* root, dict arrays) except -1:
+cdef int _copy_nodes(LinkedNode* root, dict arrays) except -1:
     cdef uint8_t[::1] kinds = arrays["kinds"]
     cdef int32_t[::1] threshold_inputs = arrays["threshold_inputs"]
     cdef float[::1] thresholds = arrays["thresholds"]
@@ -145,7 +145,7 @@ cdef int _copy_nodes(Node* root, dict arrays) except -1:
     cdef float[::1] weights = arrays["network_weights"]
     cdef int32_t[::1] leaf_n_samples = arrays["leaf_n_samples"]
     cdef Counts at = Counts(0, 0, 0, 0, 0, 0)
-    cdef Node* node = root
+    cdef LinkedNode* node = root
     cdef const Rule* rule
     with nogil:
         while node != NULL:

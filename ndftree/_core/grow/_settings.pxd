@@ -1,4 +1,4 @@
-# How trees grow. `core_settings` in _fit/_growth.py fills it from an estimator's parameters.
+# How trees grow. `core_settings`, in `_fit`, fills it from an estimator's parameters.
 
 from libc.stdint cimport int32_t
 

@@ -1,14 +1,14 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from ._batch cimport Batch
-from ._criterion cimport Criterion, Split, Sample
-from ._threshold cimport Threshold
 from .._kernels cimport Cut, Limits, Rule, Shape
-from ._network cimport Network
-from ._node cimport MAX_INHERITED, Losses, Node
-from ..threads._scheduler cimport Scheduler
-from ._settings cimport Settings
 from .._source cimport FeatureSource
+from ..threads._scheduler cimport Scheduler
+from ._batch cimport NodeBatch
+from ._criterion cimport Criterion, Sample, Split
+from ._network cimport Network
+from ._node cimport MAX_INHERITED, LinkedNode, Losses
+from ._settings cimport Settings
+from ._threshold cimport Threshold
 
 
 # What differs from tree to tree.
@@ -24,10 +24,10 @@ cdef class Splitter:
     cdef FeatureSource source
     cdef Criterion criterion  # describes the whole node, where the batch's describes the batch
     cdef Scheduler scheduler
-    cdef Batch batch
+    cdef NodeBatch batch
     cdef Network network
 
-    cdef Node* node  # that is being split
+    cdef LinkedNode* node  # that is being split
     cdef bint is_whole  # whether the batch is that node, with its own weights
     cdef Losses losses  # that its children inherit
     cdef Rule rule  # the best so far
@@ -44,14 +44,14 @@ cdef class Splitter:
     cdef float[::1] scratch  # for routing
 
     # Give a leaf two children and share out its samples. Returns 0 if it should stay a leaf.
-    cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil
+    cdef int split(self, LinkedNode* node, const TreeSettings* tree) except -1 nogil
 
-    cdef int _split_by(self, Criterion criterion, Node* node,
+    cdef int _split_by(self, Criterion criterion, LinkedNode* node,
                        const TreeSettings* tree) except -1 nogil
-    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
+    cdef int _search(self, LinkedNode* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil
     cdef int _select(self, int32_t limit, uint64_t* random) except -1 nogil
-    cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil
+    cdef int _draw(self, LinkedNode* node, uint64_t* random) except -1 nogil
     cdef Shape _choose_shape(self, uint64_t* random) noexcept nogil
     cdef int _try_threshold(self, Limits limits, Split* split) noexcept nogil
     cdef void _take_threshold(self, bint missing_left) noexcept nogil
@@ -67,7 +67,7 @@ cdef class Splitter:
     cdef int _route_node(self) except -1 nogil
     cdef void _route_part(self, int32_t part, int32_t n_parts) noexcept nogil
     cdef int _reserve_scratch(self, const Shape* shape, int32_t n_parts) except -1 nogil
-    cdef void _partition(self, Node* node) noexcept nogil
+    cdef void _partition(self, LinkedNode* node) noexcept nogil
 
 
 cdef inline bint fits(Split split, double min_samples, double min_weight) noexcept nogil:

@@ -4,19 +4,19 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from ._criterion cimport Summary
-from ._threshold cimport best_threshold
 from .._kernels cimport TILE
-from ._node cimport attach
 from .._random cimport random_bits, random_uniform
 from .._rule cimport NETWORK, THRESHOLD, THRESHOLD_MISSING_LEFT, decide, route, routing_scratch_size
 from ..threads._scheduler cimport part_start
+from ._criterion cimport Summary
+from ._node cimport attach
 from ._settings cimport AUTO, MLP, MLPC, THRESHOLD_ONLY
+from ._threshold cimport best_threshold
 
 import numpy as np
 
-from ._criterion import SAMPLE
 from .._kernels import aligned_floats
+from ._criterion import SAMPLE
 
 CUT = np.dtype([("cost", np.float32), ("bin", np.int32), ("missing_left", np.int32)])
 
@@ -43,12 +43,12 @@ cdef class Splitter:
         self.source = source
         self.scheduler = scheduler
         self.criterion = criterion.spawn(0)
-        self.batch = Batch(source, criterion, settings.max_features, directions)
+        self.batch = NodeBatch(source, criterion, settings.max_features, directions)
         self.network = Network(settings, scheduler)
         self.cuts = np.empty(settings.max_features, CUT)
         self.scratch = aligned_floats(0)
 
-    cdef int split(self, Node* node, const TreeSettings* tree) except -1 nogil:
+    cdef int split(self, LinkedNode* node, const TreeSettings* tree) except -1 nogil:
         self.is_whole = (node.summary.n_samples <= self.settings.max_node_samples
                          and self.batch.take_whole(node.samples, node.summary.n_samples))
         if self.is_whole:
@@ -56,7 +56,7 @@ cdef class Splitter:
         self.criterion.reset(node.samples, node.summary.n_samples)
         return self._split_by(self.criterion, node, tree)
 
-    cdef int _split_by(self, Criterion criterion, Node* node,
+    cdef int _split_by(self, Criterion criterion, LinkedNode* node,
                        const TreeSettings* tree) except -1 nogil:
         cdef int32_t n = node.summary.n_samples, limit = self.settings.max_node_samples
         cdef uint64_t random = node.seed
@@ -97,7 +97,7 @@ cdef class Splitter:
         node.children[1].seed = random_bits(&random)
         return 1
 
-    cdef int _search(self, Node* node, const TreeSettings* tree, int32_t limit,
+    cdef int _search(self, LinkedNode* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil:
         """Find `rule` on about `limit` samples, and apply it to all. Returns whether it fits."""
         if not self.is_whole:
@@ -137,7 +137,7 @@ cdef class Splitter:
                 return 0
             limit = min(4 * <int64_t>limit, whole.n_samples)
 
-    cdef int _draw(self, Node* node, uint64_t* random) except -1 nogil:
+    cdef int _draw(self, LinkedNode* node, uint64_t* random) except -1 nogil:
         """Keep the draw that splits best under random weights and step activations (section 4)."""
         cdef const int32_t* inherited = NULL if node.parent == NULL else node.parent.best_groups
         cdef int32_t n_inherited = 0 if node.parent == NULL else node.parent.n_best_groups
@@ -344,7 +344,7 @@ cdef class Splitter:
             route(&self.rule, self.source, rows, n, scratch, &self.goes_left[start])
             start += n
 
-    cdef void _partition(self, Node* node) noexcept nogil:
+    cdef void _partition(self, LinkedNode* node) noexcept nogil:
         """Put the samples that go left first. It is stable, so each stratum stays one run."""
         cdef Sample* samples = node.samples
         cdef Sample* right = &self.spare_samples[0]

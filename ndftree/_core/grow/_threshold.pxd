@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
-from .._kernels cimport Block, Cut, Limits, Range
-from ._batch cimport Batch
+from .._kernels cimport Cut, InputBlock, Limits, Range
+from ._batch cimport NodeBatch
 
 
 cdef struct Threshold:
@@ -11,5 +11,5 @@ cdef struct Threshold:
 
 
 # Return the best threshold on any row of the block, and leave each row's best cut in `cuts`.
-cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Limits limits,
+cdef Threshold best_threshold(NodeBatch batch, InputBlock block, const Range* ranges, Limits limits,
                               Cut* cuts) noexcept nogil

@@ -9,7 +9,7 @@ cdef int32_t LEAST_BINS = 8, MOST_BINS = 32
 cdef int32_t MOST_FOR_ONE_LOOK = 24
 
 
-cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Limits limits,
+cdef Threshold best_threshold(NodeBatch batch, InputBlock block, const Range* ranges, Limits limits,
                               Cut* cuts) noexcept nogil:
     cdef int32_t n = batch.view.n_samples, j, best = 0
     cdef int32_t n_bins = min(max(n // 2, LEAST_BINS), MOST_BINS)
@@ -20,7 +20,7 @@ cdef Threshold best_threshold(Batch batch, Block block, const Range* ranges, Lim
     if cuts[best].cost == INFINITY:
         return Threshold(-1, 0, False)
 
-    block = Block(block.values + best * block.stride, block.stride, 1)
+    block = InputBlock(block.values + best * block.stride, block.stride, 1)
     cdef Cut cut = cuts[best], closer
     cdef Range extent = ranges[best], around = extent
     cdef float width = (extent.high - extent.low) / n_bins

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from ._batch cimport Batch
+from ._batch cimport NodeBatch
 from ._settings cimport Whitening
 
 
@@ -23,7 +23,7 @@ cdef class Whitener:
     cdef int32_t capacity  # the samples that those two have room for
     cdef const float* block  # the result, with the batch's stride
 
-    cdef int whiten(self, Batch batch) except -1 nogil
+    cdef int whiten(self, NodeBatch batch) except -1 nogil
 
     # Rewrite one unit's weights and bias so that they act on the raw inputs.
     cdef void fold(self, float* weights, float* bias) noexcept nogil

@@ -33,7 +33,7 @@ cdef class Whitener:
         self.correlations = aligned_floats(size * size)
         self.work = aligned_floats(3 * area)[:3 * area].reshape(3, area)
 
-    cdef int whiten(self, Batch batch) except -1 nogil:
+    cdef int whiten(self, NodeBatch batch) except -1 nogil:
         cdef int32_t m = batch.n_inputs, n = batch.view.n_samples, i, j
         if batch.capacity > self.capacity:
             with gil:

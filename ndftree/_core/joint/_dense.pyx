@@ -7,8 +7,8 @@ fixed parts of each product, so the caller should hold BLAS to one thread.
 from libc.stdint cimport int32_t
 
 from .._kernels cimport MAX_LANES, AdamStep, kernels
-from ..threads._parallel cimport STATIC, parallel_for
 from .._source cimport FeatureSource
+from ..threads._parallel cimport STATIC, parallel_for
 
 cdef enum:
     UNITS_PER_PART = 64

@@ -4,9 +4,9 @@ from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from ._dense cimport Matrix, count_parts, product
 from .._kernels cimport MAX_LANES, Branches, kernels, stride_for
 from ..threads._parallel cimport STATIC, parallel_for
+from ._dense cimport Matrix, count_parts, product
 
 import numpy as np
 
@@ -16,7 +16,7 @@ cdef enum:
     SAMPLES_PER_PART = 64
 
 # One thread's memory. Each part has a column for each sample.
-cdef struct Workspace:
+cdef struct SoftWorkspace:
     float* inputs
     float* shares
     float* reach
@@ -24,7 +24,7 @@ cdef struct Workspace:
     float* factors
 
 # The arrays of one call. Those that it does not use are NULL.
-cdef struct Arrays:
+cdef struct Operands:
     const float* block
     const int32_t* labels
     const float* sample_weights
@@ -33,13 +33,13 @@ cdef struct Arrays:
     double* sums
     double* losses
 
-ctypedef void (*Method)(SoftTrees self, const Arrays* operands, int64_t item,
+ctypedef void (*Method)(SoftTrees self, const Operands* operands, int64_t item,
                         int thread) noexcept nogil
 
 cdef struct Call:
     void* trees
     Method method
-    const Arrays* operands
+    const Operands* operands
 
 
 cdef void _call(void* context, int64_t item, int thread) noexcept nogil:
@@ -99,15 +99,15 @@ cdef class SoftTrees:
                 raise ValueError("A label is out of range.")
         return 0
 
-    cdef void _for_each(self, Method method, const Arrays* operands, int64_t n_items) noexcept:
+    cdef void _for_each(self, Method method, const Operands* operands, int64_t n_items) noexcept:
         cdef Call call = Call(<void*>self, method, operands)
         with nogil:
             parallel_for(_call, &call, n_items, self.n_threads, STATIC)
 
-    cdef Workspace _route(self, int64_t t, const float* block, int thread) noexcept nogil:
+    cdef SoftWorkspace _route(self, int64_t t, const float* block, int thread) noexcept nogil:
         """Find each split's share that goes left, and each node's chance of being reached."""
         cdef int64_t n = self.width, j
-        cdef Workspace work
+        cdef SoftWorkspace work
         work.inputs = &self.scratch[thread * self.per_thread]
         work.shares = work.inputs + self.n_inputs * n
         work.reach = work.shares + self.n_splits * n
@@ -121,10 +121,10 @@ cdef class SoftTrees:
         kernels().soft.spread(&self.branches, work.shares, n, work.reach)
         return work
 
-    cdef Workspace _weigh(self, int64_t t, const Arrays* operands, int thread) noexcept nogil:
+    cdef SoftWorkspace _weigh(self, int64_t t, const Operands* operands, int thread) noexcept nogil:
         """Route, and find each node's probability of the labels and the weights over the root's."""
         cdef int64_t n = self.width, i
-        cdef Workspace work = self._route(t, operands.block, thread)
+        cdef SoftWorkspace work = self._route(t, operands.block, thread)
         kernels().routing.gather(&self.leaves[t, 0, 0], 1, self.n_classes, operands.labels, n,
                                  &self.counting[0], self.n_splits + 1,
                                  work.values + self.n_splits * n, n)
@@ -147,8 +147,8 @@ cdef class SoftTrees:
         if not (gradient.shape[0] == self.n_trees and gradient.shape[1] == self.n_splits
                 and gradient.shape[2] == self.n_inputs):
             raise ValueError("The gradient does not match the trees.")
-        cdef Arrays operands = Arrays(&block[0, 0], &labels[0], &sample_weights[0],
-                                    &gradient[0, 0, 0], NULL, NULL, NULL)
+        cdef Operands operands = Operands(&block[0, 0], &labels[0], &sample_weights[0],
+                                          &gradient[0, 0, 0], NULL, NULL, NULL)
         if with_block:
             operands.block_slopes = &block_slopes[0, 0]
         self._for_each(SoftTrees._differentiate, &operands, self.n_trees)
@@ -157,9 +157,9 @@ cdef class SoftTrees:
             self._for_each(SoftTrees._add_slopes, &operands,
                            count_parts(self.width, SAMPLES_PER_PART))
 
-    cdef void _differentiate(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
+    cdef void _differentiate(self, const Operands* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t n = self.width, m = self.n_inputs, i
-        cdef Workspace work = self._weigh(t, operands, thread)
+        cdef SoftWorkspace work = self._weigh(t, operands, thread)
         for i in range(n):
             work.factors[i] = -work.factors[i]
         kernels().soft.differentiate(&self.branches, work.reach, work.values, work.factors, n,
@@ -170,7 +170,7 @@ cdef class SoftTrees:
             product(Matrix(&self.weights[t, 0, 0], m, True), Matrix(work.shares, n, False), m,
                     self.n_splits, n, &self.by_tree[t, 0, 0])
 
-    cdef void _add_slopes(self, const Arrays* operands, int64_t part, int thread) noexcept nogil:
+    cdef void _add_slopes(self, const Operands* operands, int64_t part, int thread) noexcept nogil:
         cdef int64_t first = part * SAMPLES_PER_PART
         cdef int64_t t, j, i, n = min(self.width - first, SAMPLES_PER_PART)
         cdef float* total
@@ -189,15 +189,15 @@ cdef class SoftTrees:
         if not (sums.shape[0] == losses.shape[0] == self.n_trees
                 and sums.shape[1] == self.n_splits + 1 and sums.shape[2] == self.n_classes):
             raise ValueError("The sums do not match the trees.")
-        cdef Arrays operands = Arrays(&block[0, 0], &labels[0], &sample_weights[0], NULL, NULL,
-                                    &sums[0, 0, 0], &losses[0])
+        cdef Operands operands = Operands(&block[0, 0], &labels[0], &sample_weights[0], NULL, NULL,
+                                          &sums[0, 0, 0], &losses[0])
         self._for_each(SoftTrees._count, &operands, self.n_trees)
 
-    cdef void _count(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
+    cdef void _count(self, const Operands* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t leaf, i, n = self.width
         cdef const float* reach
         cdef double* leaf_sums
-        cdef Workspace work = self._weigh(t, operands, thread)
+        cdef SoftWorkspace work = self._weigh(t, operands, thread)
         for i in range(n):
             operands.losses[t] -= operands.sample_weights[i] * log(work.values[i])
         for leaf in range(self.n_splits + 1):
@@ -209,21 +209,21 @@ cdef class SoftTrees:
     def predict(self, const float[:, ::1] block, bint is_hard):
         """Return the sum of the trees' class probabilities, with a row for each sample."""
         self._check(block)
-        cdef Arrays operands = Arrays(&block[0, 0], NULL, NULL, NULL, NULL, NULL, NULL)
+        cdef Operands operands = Operands(&block[0, 0], NULL, NULL, NULL, NULL, NULL, NULL)
         if is_hard:
             self._for_each(SoftTrees._predict_hard, &operands, self.n_trees)
         else:
             self._for_each(SoftTrees._predict_soft, &operands, self.n_trees)
         return np.asarray(self.by_tree)[:, :self.n_classes].sum(axis=0).T
 
-    cdef void _predict_soft(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
+    cdef void _predict_soft(self, const Operands* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t n = self.width, k = self.n_classes
-        cdef Workspace work = self._route(t, operands.block, thread)
+        cdef SoftWorkspace work = self._route(t, operands.block, thread)
         product(Matrix(&self.leaves[t, 0, 0], k, True),
                 Matrix(work.reach + self.n_splits * n, n, False), k, self.n_splits + 1, n,
                 &self.by_tree[t, 0, 0])
 
-    cdef void _predict_hard(self, const Arrays* operands, int64_t t, int thread) noexcept nogil:
+    cdef void _predict_hard(self, const Operands* operands, int64_t t, int thread) noexcept nogil:
         cdef int64_t n = self.width, stride = stride_for(self.n_inputs), i, c
         cdef float* samples = &self.scratch[thread * self.per_thread]
         cdef int32_t* nodes = <int32_t*>(samples + n * stride)

@@ -11,15 +11,15 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
-from ..threads._atomics cimport atomic_add
 from .._kernels cimport (
     MAX_LANES, TILE, TILE_STRIDE, AdamStep, Rule, Shape, TreeNode, count_units, count_weights,
     kernels,
 )
-from ..threads._parallel cimport DYNAMIC, parallel_for
 from .._rule cimport LEAF, NETWORK, THRESHOLD, rule_at
 from .._source cimport FeatureSource
 from .._tree cimport Tree
+from ..threads._atomics cimport atomic_add
+from ..threads._parallel cimport DYNAMIC, parallel_for
 
 import numpy as np
 
@@ -35,7 +35,7 @@ cdef struct Visit:
     float reach, share
     float losses[2]  # on each side
 
-cdef struct Place:
+cdef struct NodePlace:
     int64_t input, weight  # where a split's inputs and weights start in the arrays
     int32_t start, end  # its visits in the present batch
     int32_t n_forks
@@ -66,7 +66,7 @@ cdef class JointTrainer:
     cdef const float[::1] means, factors
     cdef float[::1] weights, masses
     cdef float[:, ::1] moments, leaves
-    cdef Place* places
+    cdef NodePlace* places
     cdef Visit* visits
     cdef int64_t capacity, scratch_size
     cdef Shape threshold
@@ -79,12 +79,12 @@ cdef class JointTrainer:
         self.means, self.factors, self.weights = means, factors, weights
         self.moments = np.zeros((2, len(weights)), np.float32)
         self.threshold.n_layers = self.threshold.widths[0] = self.threshold.widths[1] = 1
-        self.places = <Place*>realloc(self.places, tree.node_count * sizeof(Place))
+        self.places = <NodePlace*>realloc(self.places, tree.node_count * sizeof(NodePlace))
         if self.places == NULL:
             raise MemoryError
         self.scratch_size = tree._width
         for node in range(tree.node_count):
-            self.places[node] = Place(n_inputs, n_weights, 0, 0, 0)
+            self.places[node] = NodePlace(n_inputs, n_weights, 0, 0, 0)
             if tree.view.nodes[node].kind != LEAF:
                 shape = self._shape(node)
                 n_inputs += shape.widths[0]
@@ -134,7 +134,7 @@ cdef class JointTrainer:
         cdef const float* leaf
         cdef float* expected
         cdef float reach
-        cdef Place* place
+        cdef NodePlace* place
         cdef Visit* visit
         if not self._reserve(top):
             return False
@@ -161,7 +161,7 @@ cdef class JointTrainer:
 
     cdef void _share(self, int32_t node, FeatureSource source, const Step* step,
                      float* scratch) noexcept nogil:
-        cdef Place* place = &self.places[node]
+        cdef NodePlace* place = &self.places[node]
         cdef const Shape* shape = self._shape(node)
         cdef float* logits = scratch + <int64_t>shape.widths[0] * TILE_STRIDE
         cdef float missing = -INFINITY if self.tree.view.nodes[node].kind == THRESHOLD else INFINITY
@@ -261,7 +261,7 @@ cdef class JointTrainer:
 
     cdef void _move_split(self, int32_t node, FeatureSource source, const Step* step,
                           float* scratch) noexcept nogil:
-        cdef const Place* place = &self.places[node]
+        cdef const NodePlace* place = &self.places[node]
         cdef const Shape* shape = self._shape(node)
         cdef int64_t n_weights = count_weights(shape), j
         cdef float* slopes = scratch + <int64_t>shape.widths[0] * TILE_STRIDE
@@ -325,7 +325,7 @@ cdef void _project(float* values, int64_t n) noexcept nogil:
         values[c] = max(values[c] - level, <float>0)
 
 
-cdef struct Job:
+cdef struct StepJob:
     void** trainers
     void* source
     Step* step
@@ -336,7 +336,7 @@ cdef struct Job:
 
 
 cdef void _forward_tree(void* context, int64_t t, int thread) noexcept nogil:
-    cdef Job* job = <Job*>context
+    cdef StepJob* job = <StepJob*>context
     if not (<JointTrainer>job.trainers[t])._forward(
             <FeatureSource>job.source, job.step, job.scratch + thread * job.per_thread,
             job.outputs + t * job.per_tree):
@@ -344,7 +344,7 @@ cdef void _forward_tree(void* context, int64_t t, int thread) noexcept nogil:
 
 
 cdef void _backward_tree(void* context, int64_t t, int thread) noexcept nogil:
-    cdef Job* job = <Job*>context
+    cdef StepJob* job = <StepJob*>context
     (<JointTrainer>job.trainers[t])._backward(
         <FeatureSource>job.source, job.step, job.scratch + thread * job.per_thread,
         job.outputs + t * job.per_tree)
@@ -367,7 +367,7 @@ def train_batch(tuple trainers, FeatureSource source not None, const int32_t[::1
     cdef float[:, :, ::1] by_tree = np.empty((len(trainers), n, k), np.float32)
     cdef float[::1] scratch = aligned_floats(n_threads * size)
     cdef Step step = Step(&rows[0], &sample_weights[0], NULL, n, len(trainers), settings, adam)
-    cdef Job job = Job(<void**>PySequence_Fast_ITEMS(trainers), <void*>source, &step,
+    cdef StepJob job = StepJob(<void**>PySequence_Fast_ITEMS(trainers), <void*>source, &step,
                                &scratch[0], size, &by_tree[0, 0, 0], n * k, 0)
     with nogil:
         parallel_for(_forward_tree, &job, step.n_trees, n_threads, DYNAMIC)

@@ -9,8 +9,8 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
 from .._kernels cimport GROUP, LEVEL, MAX_LANES, kernels
-from ..threads._parallel cimport STATIC, parallel_for
 from .._source cimport FeatureSource
+from ..threads._parallel cimport STATIC, parallel_for
 
 import math
 

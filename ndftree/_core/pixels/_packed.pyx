@@ -9,15 +9,15 @@ from libc.math cimport INFINITY, fabs, floor, rint
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
 
-from ._boxes cimport Boxes
 from .._kernels cimport (
     GROUP, LEVEL, PACKED_PROBES, PACKED_UNITS, PIXEL_BATCH, TO_HIDDEN, TO_PERCEPTRON, TO_THRESHOLD,
-    PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, TreeView, allocate,
+    FlatTree, PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, allocate,
     kernels,
 )
-from ..threads._parallel cimport DYNAMIC, parallel_for
 from .._rule cimport LEAF, NETWORK
 from .._tree cimport Tree
+from ..threads._parallel cimport DYNAMIC, parallel_for
+from ._boxes cimport Boxes
 
 import numpy as np
 
@@ -134,7 +134,7 @@ cdef inline bint _is_settled(const double* votes, const float* factors, int64_t 
 cdef enum:
     PIXELS_PER_PART = 4 * PIXEL_BATCH
 
-cdef struct Job:
+cdef struct PixelJob:
     void* trees
     void* boxes
     const float* factors
@@ -144,7 +144,7 @@ cdef struct Job:
 
 
 cdef void _predict_part(void* context, int64_t part, int thread) noexcept nogil:
-    cdef Job* job = <Job*>context
+    cdef PixelJob* job = <PixelJob*>context
     cdef int64_t first = part * PIXELS_PER_PART, width = (<PackedTrees>job.trees).n_classes
     cdef int64_t stop = min(first + PIXELS_PER_PART, (<Boxes>job.boxes).n_pixels)
     while first < stop:
@@ -165,7 +165,7 @@ cdef class PackedTrees:
     cdef tuple trees
     cdef list memory
     cdef PackedTree* packed
-    cdef const TreeView** views
+    cdef const FlatTree** views
     cdef int32_t n_trees, n_features, n_classes
     cdef int64_t scratch_size
 
@@ -173,7 +173,7 @@ cdef class PackedTrees:
         self.trees, self.memory, self.n_trees = tuple(trees), [], len(trees)
         self.n_features, self.n_classes = trees[0].n_features, trees[0]._width
         self.packed = <PackedTree*>allocate(self.memory, self.n_trees * sizeof(PackedTree))
-        self.views = <const TreeView**>allocate(self.memory, self.n_trees * sizeof(TreeView*))
+        self.views = <const FlatTree**>allocate(self.memory, self.n_trees * sizeof(FlatTree*))
         cdef Tree tree
         cdef int32_t t
         for t, tree in enumerate(self.trees):
@@ -184,7 +184,7 @@ cdef class PackedTrees:
             self.scratch_size = max(self.scratch_size, tree.view.scratch_size)
             self._pack(&tree.view, &self.packed[t])
 
-    cdef int _pack(self, const TreeView* tree, PackedTree* out) except -1:
+    cdef int _pack(self, const FlatTree* tree, PackedTree* out) except -1:
         cdef int32_t[::1] links = np.empty(tree.n_nodes, np.int32)
         cdef int32_t n_thresholds = 0, n_lines = 0, at
         cdef TreeNode node
@@ -235,7 +235,8 @@ cdef class PackedTrees:
             2 * self.n_classes + self._stride() // 2)
         n_threads = min(n_threads, n_batches // 8 + 1)
         cdef float[::1] memory = aligned_floats(n_threads * size)
-        cdef Job job = Job(<void*>self, <void*>boxes, weights, &memory[0], size, &out[0, 0])
+        cdef PixelJob job = PixelJob(<void*>self, <void*>boxes, weights, &memory[0], size,
+                                     &out[0, 0])
         with nogil:
             parallel_for(_predict_part, &job, (n + PIXELS_PER_PART - 1) // PIXELS_PER_PART,
                          n_threads, DYNAMIC)
@@ -252,7 +253,7 @@ cdef class PackedTrees:
         cdef int16_t* levels = <int16_t*>(votes + PIXEL_BATCH * width)
         cdef float sizes[PIXEL_BATCH]
         cdef int32_t leaves[PIXEL_BATCH]
-        cdef const TreeView* tree
+        cdef const FlatTree* tree
         cdef int32_t pixels[PIXEL_BATCH]
         cdef int32_t n_votes[PIXEL_BATCH]
         cdef int32_t t, k, n_left = n, n_kept

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t
 
-from .._kernels cimport TreeView
+from .._kernels cimport FlatTree
 from .._source cimport FeatureSource
 
 
@@ -14,7 +14,7 @@ cdef struct Tally:
 
 
 # The rows that have reached a node.
-cdef struct Visit:
+cdef struct NodeRows:
     int32_t node, start, end
     bint side  # which of the two buffers holds the rows
 
@@ -28,15 +28,15 @@ cdef struct Walker:
 # One thread's memory, with room for a block of rows in each list.
 cdef struct Workspace:
     float* scratch  # for routing
-    Visit* waiting  # each holds a row at least, so a deep tree needs no more
+    NodeRows* waiting  # each holds a row at least, so a deep tree needs no more
     int32_t* buffers[2]  # each split moves its rows from one to the other
     Walker* walkers[2]  # those at thresholds, and those at networks
 
 
 # Send some rows down a tree.
-cdef void descend(const TreeView* tree, FeatureSource source, const int32_t* rows, int32_t n,
+cdef void descend(const FlatTree* tree, FeatureSource source, const int32_t* rows, int32_t n,
                   Workspace* work, const Tally* tally) noexcept nogil
 
 # Send one row down several trees, and return how many of them it took.
-cdef int32_t descend_alone(const TreeView** trees, int32_t n_trees, FeatureSource source,
+cdef int32_t descend_alone(const FlatTree** trees, int32_t n_trees, FeatureSource source,
                            int32_t row, float* scratch, Tally tally) noexcept nogil

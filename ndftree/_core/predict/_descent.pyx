@@ -18,10 +18,10 @@ cdef enum:
     MOST_INTERLEAVED = 32
 
 
-cdef void descend(const TreeView* tree, FeatureSource source, const int32_t* rows, int32_t n,
+cdef void descend(const FlatTree* tree, FeatureSource source, const int32_t* rows, int32_t n,
                   Workspace* work, const Tally* tally) noexcept nogil:
     cdef int32_t n_few = MOST_WALKERS_FROM_A_NODE if source.features_of(rows[0]) != NULL else 0
-    cdef Visit at = Visit(0, 0, n, False)
+    cdef NodeRows at = NodeRows(0, 0, n, False)
     cdef int32_t n_waiting = 0, n_walkers = 0, middle, i
     cdef int32_t* other
     cdef const TreeNode* node
@@ -53,13 +53,13 @@ cdef void descend(const TreeView* tree, FeatureSource source, const int32_t* row
             at.node = node.right
             continue
         if middle < at.end:
-            work.waiting[n_waiting] = Visit(node.right, middle, at.end, at.side)
+            work.waiting[n_waiting] = NodeRows(node.right, middle, at.end, at.side)
             n_waiting += 1
         at.node, at.end = at.node + 1, middle
     _walk(tree, source, n_walkers, work, tally)
 
 
-cdef void _walk(const TreeView* tree, FeatureSource source, int32_t n, Workspace* work,
+cdef void _walk(const FlatTree* tree, FeatureSource source, int32_t n, Workspace* work,
                 const Tally* tally) noexcept nogil:
     """Take the walkers to their leaves. Each kind of split has a loop, which spares a branch."""
     cdef Walker* walkers = work.walkers[0]
@@ -112,7 +112,7 @@ cdef inline bint _goes_left(const Rule* network, FeatureSource source, Walker wa
     return total >= 0
 
 
-cdef int32_t descend_alone(const TreeView** trees, int32_t n_trees, FeatureSource source,
+cdef int32_t descend_alone(const FlatTree** trees, int32_t n_trees, FeatureSource source,
                            int32_t row, float* scratch, Tally tally) noexcept nogil:
     cdef const TreeNode* nodes[MOST_INTERLEAVED]
     cdef const Rule* rules[MOST_INTERLEAVED]
@@ -148,7 +148,7 @@ cdef int32_t descend_alone(const TreeView** trees, int32_t n_trees, FeatureSourc
     return n_trees
 
 
-cdef inline void _record(const TreeView* tree, int32_t node, const int32_t* rows, int32_t n,
+cdef inline void _record(const FlatTree* tree, int32_t node, const int32_t* rows, int32_t n,
                          const Tally* tally) noexcept nogil:
     cdef int32_t i, leaf = tree.nodes[node].index, first = tally.first_row
     cdef int64_t entry, width = tally.width

@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from ._descent cimport Tally, Visit, Walker, Workspace, descend, descend_alone
-from .._kernels cimport TILE, TILE_STRIDE, TreeView, kernels
-from ..threads._parallel cimport DYNAMIC, parallel_for
+from .._kernels cimport TILE, TILE_STRIDE, FlatTree, kernels
 from .._source cimport FeatureSource
 from .._tree cimport Tree
+from ..threads._parallel cimport DYNAMIC, parallel_for
+from ._descent cimport NodeRows, Tally, Walker, Workspace, descend, descend_alone
 
 cdef enum:
     # Large blocks fill the vectors in deep nodes, and small ones stay in the cache.
@@ -24,8 +24,8 @@ cdef enum:
     SWEPT_FEATURES_PER_TREE = 8
     LEAST_SWEPT_ROWS = 8
 
-cdef struct Job:
-    const TreeView** trees
+cdef struct RowJob:
+    const FlatTree** trees
     int32_t n_trees, width, block_size
     int32_t n_swept_features  # or 0 if the trees are not swept
     int64_t scratch_size
@@ -45,7 +45,7 @@ def predict_mean(list trees, FeatureSource source, double[:, ::1] out, int n_thr
 
 def predict_sum(list trees, FeatureSource source, double[:, ::1] out, int n_threads, divisor=1):
     """Write the sum of the trees' votes for each sample, over `divisor`, to `out`."""
-    cdef Job job = _plan(trees, source, out.shape[0])
+    cdef RowJob job = _plan(trees, source, out.shape[0])
     job.divisor = divisor
     if out.shape[1] != job.width:
         raise ValueError("The output needs a column for each class or value.")
@@ -55,32 +55,32 @@ def predict_sum(list trees, FeatureSource source, double[:, ::1] out, int n_thre
 
 def predict_best(list trees, FeatureSource source, Py_ssize_t[::1] out, int n_threads):
     """Write the argmax of `predict_mean`. A sample skips the trees that could not change it."""
-    cdef Job job = _plan(trees, source, out.shape[0])
+    cdef RowJob job = _plan(trees, source, out.shape[0])
     job.best_classes = &out[0]
     _run(job, trees, source, n_threads)
 
 
 def apply(list trees, FeatureSource source, Py_ssize_t[:, ::1] out, int n_threads):
     """Write the leaf that each sample reaches in each tree to `out`."""
-    cdef Job job = _plan(trees, source, out.shape[0])
+    cdef RowJob job = _plan(trees, source, out.shape[0])
     if out.shape[1] != len(trees):
         raise ValueError("The output needs a column for each tree.")
     job.leaves = &out[0, 0]
     _run(job, trees, source, n_threads)
 
 
-cdef Job _plan(list trees, FeatureSource source, Py_ssize_t n_rows) except *:
-    cdef Job job
+cdef RowJob _plan(list trees, FeatureSource source, Py_ssize_t n_rows) except *:
+    cdef RowJob job
     if not trees or trees[0] is None:
         raise ValueError("There are no trees to predict with.")
     if not 0 < n_rows == source.n_samples:
         raise ValueError("The output needs a row for each sample.")
-    memset(&job, 0, sizeof(Job))
+    memset(&job, 0, sizeof(RowJob))
     job.n_trees, job.width = len(trees), (<Tree?>trees[0])._width
     return job
 
 
-cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -1:
+cdef int _run(RowJob job, list trees, FeatureSource source, int n_threads) except -1:
     cdef tuple held = tuple(trees)  # alive even if another thread empties the list
     cdef int32_t n = source.n_samples, t
     cdef int64_t most = max(CELLS_PER_BLOCK // source.cells_per_sample, <int64_t>MIN_FULL_BLOCK)
@@ -90,7 +90,7 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
     cdef Tree tree
     cdef int64_t n_nodes = 0
     n_threads = min(n_threads, n_blocks)
-    job.trees = <const TreeView**>malloc(job.n_trees * sizeof(TreeView*))
+    job.trees = <const FlatTree**>malloc(job.n_trees * sizeof(FlatTree*))
     try:
         if job.trees == NULL:
             raise MemoryError
@@ -118,26 +118,26 @@ cdef int _run(Job job, list trees, FeatureSource source, int n_threads) except -
     return 0
 
 
-cdef inline int64_t _count_spare_votes(const Job* job) noexcept nogil:
+cdef inline int64_t _count_spare_votes(const RowJob* job) noexcept nogil:
     return <int64_t>job.block_size * job.width if job.best_classes != NULL else 0
 
 
-cdef inline int64_t _count_floats(const Job* job) noexcept nogil:
+cdef inline int64_t _count_floats(const RowJob* job) noexcept nogil:
     return job.scratch_size + 2 * job.n_swept_features * TILE_STRIDE
 
 
-cdef inline int64_t _workspace_bytes(const Job* job) noexcept nogil:
+cdef inline int64_t _workspace_bytes(const RowJob* job) noexcept nogil:
     return (2 * CACHE_LINE + _count_floats(job) * sizeof(float)
             + _count_spare_votes(job) * sizeof(double)
-            + job.block_size * (2 * sizeof(Walker) + sizeof(Visit) + 3 * sizeof(int32_t)))
+            + job.block_size * (2 * sizeof(Walker) + sizeof(NodeRows) + 3 * sizeof(int32_t)))
 
 
 cdef void _run_block(void* context, int64_t block, int thread) noexcept nogil:
-    cdef const Job* job = <Job*>context
+    cdef const RowJob* job = <RowJob*>context
     _visit_block(job, <FeatureSource>job.source, block, job.memory + thread * _workspace_bytes(job))
 
 
-cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
+cdef void _visit_block(const RowJob* job, FeatureSource source, int32_t block,
                        char* memory) noexcept nogil:
     cdef int32_t first = block * job.block_size, n = min(job.block_size, source.n_samples - first)
     cdef int64_t cell, n_cells = <int64_t>n * job.width
@@ -146,7 +146,7 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
     cdef double* spare_votes = <double*>(work.scratch + _count_floats(job))
     work.walkers[0] = <Walker*>(spare_votes + _count_spare_votes(job))
     work.walkers[1] = work.walkers[0] + job.block_size
-    work.waiting = <Visit*>(work.walkers[1] + job.block_size)
+    work.waiting = <NodeRows*>(work.walkers[1] + job.block_size)
     work.buffers[0] = <int32_t*>(work.waiting + job.block_size)
     work.buffers[1] = work.buffers[0] + job.block_size
     cdef int32_t* rows = work.buffers[1] + job.block_size
@@ -167,7 +167,7 @@ cdef void _visit_block(const Job* job, FeatureSource source, int32_t block,
             tally.votes[cell] /= job.divisor
 
 
-cdef void _sweep_trees(const Job* job, FeatureSource source, const int32_t* rows, int32_t n_rows,
+cdef void _sweep_trees(const RowJob* job, FeatureSource source, const int32_t* rows, int32_t n_rows,
                        float* scratch, double* votes) noexcept nogil:
     cdef int64_t n_features = job.n_swept_features, width = job.width, entry
     cdef float* block = scratch + job.scratch_size
@@ -175,7 +175,7 @@ cdef void _sweep_trees(const Job* job, FeatureSource source, const int32_t* rows
     cdef int32_t features[MOST_SWEPT_FEATURES]
     cdef int32_t leaves[TILE]
     cdef int32_t n, t, i
-    cdef const TreeView* tree
+    cdef const FlatTree* tree
     for i in range(n_features):
         features[i] = i
     memset(block, 0, n_features * TILE_STRIDE * sizeof(float))  # denormal garbage would be slow
@@ -198,7 +198,7 @@ cdef void _sweep_trees(const Job* job, FeatureSource source, const int32_t* rows
         rows, n_rows, votes = rows + n, n_rows - n, votes + n * width
 
 
-cdef void _descend_trees(const Job* job, FeatureSource source, int32_t* undecided, int32_t n,
+cdef void _descend_trees(const RowJob* job, FeatureSource source, int32_t* undecided, int32_t n,
                          Workspace* work, Tally tally) noexcept nogil:
     cdef int32_t t = 0, end
     while t < job.n_trees and n:
@@ -217,7 +217,7 @@ cdef void _descend_trees(const Job* job, FeatureSource source, int32_t* undecide
             n = _settle(job, &tally, undecided, n, job.n_trees - t)
 
 
-cdef int32_t _settle(const Job* job, const Tally* tally, int32_t* undecided, int32_t n,
+cdef int32_t _settle(const RowJob* job, const Tally* tally, int32_t* undecided, int32_t n,
                      int32_t n_trees_left) noexcept nogil:
     """Name each sample's leading class, and return how many the other trees could overturn."""
     cdef int32_t i, c, row, best, n_undecided = 0

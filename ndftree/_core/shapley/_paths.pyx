@@ -7,7 +7,7 @@ cdef enum Side:
     FREE, FROM_REFERENCE, FROM_ROW
 
 
-cdef inline bint _goes_left(const TreeView* tree, TreeNode node, float x) noexcept nogil:
+cdef inline bint _goes_left(const FlatTree* tree, TreeNode node, float x) noexcept nogil:
     cdef float threshold = tree.thresholds[node.index]
     return x <= threshold if node.kind == THRESHOLD else not x > threshold
 

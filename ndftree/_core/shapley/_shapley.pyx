@@ -10,22 +10,22 @@ from libc.math cimport pow
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from ._coalitions cimport WORDS, Design, draw_design, plan_design, value_of
 from .._kernels cimport (
-    COALITIONS, LEAVES, OTHER_SPLITS, PLAIN_THRESHOLDS, Coalitions, Game, GameNode, GameTree, Rule,
-    TreeNode, TreeView, allocate, kernels,
+    COALITIONS, LEAVES, OTHER_SPLITS, PLAIN_THRESHOLDS, Coalitions, FlatTree, Game, GameNode,
+    GameTree, Rule, TreeNode, allocate, kernels,
 )
-from ._paths cimport Path, add_exact_values
 from .._rule cimport LEAF, NETWORK, THRESHOLD_MISSING_LEFT
 from .._source cimport differ
 from .._tree cimport Tree
+from ._coalitions cimport WORDS, Design, draw_design, plan_design, value_of
+from ._paths cimport Path, add_exact_values
 
 import numpy as np
 
 cdef int64_t PARTS_AT_ONCE = 16  # which take each tree together
 
 
-cdef uint8_t _list_of(const TreeView* tree, int32_t at, int32_t first_paired) noexcept nogil:
+cdef uint8_t _list_of(const FlatTree* tree, int32_t at, int32_t first_paired) noexcept nogil:
     cdef TreeNode node = tree.nodes[at]
     if node.kind == LEAF:
         return LEAVES
@@ -34,7 +34,7 @@ cdef uint8_t _list_of(const TreeView* tree, int32_t at, int32_t first_paired) no
     return PLAIN_THRESHOLDS
 
 
-cdef GameTree _pack(const TreeView* tree, int32_t first_paired, GameNode* nodes) noexcept nogil:
+cdef GameTree _pack(const FlatTree* tree, int32_t first_paired, GameNode* nodes) noexcept nogil:
     cdef int32_t at
     cdef TreeNode node
     for at in range(tree.n_nodes):
@@ -52,7 +52,7 @@ cdef GameTree _pack(const TreeView* tree, int32_t first_paired, GameNode* nodes)
     return GameTree(tree[0], nodes, _list_of(tree, 0, first_paired))
 
 
-cdef void _count_uses(const TreeView* tree, double[::1] shares, double[::1] uses) noexcept nogil:
+cdef void _count_uses(const FlatTree* tree, double[::1] shares, double[::1] uses) noexcept nogil:
     """Add how often each feature is read, if every split halves its rows. None read gets 0."""
     cdef int32_t at, j
     cdef TreeNode node
@@ -95,7 +95,7 @@ cdef class Explainer:
 
     cdef list held
     # Those of thresholds alone, if they add up, and the others.
-    cdef const TreeView** exact
+    cdef const FlatTree** exact
     cdef GameTree* packed
     cdef const float[:, ::1] background
     cdef const Py_ssize_t[:, ::1] columns
@@ -111,7 +111,7 @@ cdef class Explainer:
         self.held, self.width = list(trees), trees[0]._width
         cdef Tree tree
         sizes = [tree.node_count for tree in trees]
-        self.exact = <const TreeView**>allocate(self.held, len(trees) * sizeof(TreeView*))
+        self.exact = <const FlatTree**>allocate(self.held, len(trees) * sizeof(FlatTree*))
         self.packed = <GameTree*>allocate(self.held, len(trees) * sizeof(GameTree))
         cdef GameNode* nodes = <GameNode*>allocate(self.held, sum(sizes) * sizeof(GameNode))
         cdef double[::1] shares = np.empty(max(sizes)), uses = np.zeros(background.shape[1])

@@ -32,22 +32,22 @@ cdef extern from "pythread.h":
     unsigned long PyThread_start_new_thread(void (*run)(void*) noexcept nogil, void* argument)
 
 
-cdef struct Loop:
+cdef struct PoolLoop:
     Body body
     void* context
     int64_t n_items, n_parts, n_taken
 
 # A thread of the pool. It belongs to one loop at a time, so several loops may run at once.
-cdef struct Worker:
-    Worker* next  # among the idle ones, or those of its loop
+cdef struct PoolWorker:
+    PoolWorker* next  # among the idle ones, or those of its loop
     Lock lock  # guards all that follows
     Changes changes
-    Loop* offered
+    PoolLoop* offered
     int thread
     bint is_running
 
 # The last to be used comes first, since it may still be awake.
-cdef Worker* idle = NULL
+cdef PoolWorker* idle = NULL
 cdef Lock idle_lock
 create_lock(&idle_lock)
 cdef bint uses_openmp = NDF_HAS_OPENMP
@@ -70,7 +70,7 @@ def openmp_thread_limit():
 
 
 cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
-                       Schedule schedule) noexcept nogil:
+                       LoopSchedule schedule) noexcept nogil:
     cdef int64_t item
     if n_threads <= 1 or n_items <= 1:
         for item in range(n_items):
@@ -86,11 +86,12 @@ cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
 
 
 cdef void run_in_pool(Body body, void* context, int64_t n_items, int n_threads,
-                      Schedule schedule) noexcept nogil:
+                      LoopSchedule schedule) noexcept nogil:
     """Offer a loop to some workers and take parts too. One that has yet to begin is not awaited."""
-    cdef Loop loop = Loop(body, context, n_items, n_threads if schedule == STATIC else n_items, 0)
-    cdef Worker* team = NULL
-    cdef Worker* worker
+    cdef PoolLoop loop = PoolLoop(body, context, n_items,
+                                  n_threads if schedule == STATIC else n_items, 0)
+    cdef PoolWorker* team = NULL
+    cdef PoolWorker* worker
     cdef int thread
     for thread in range(1, n_threads):
         worker = _take_worker()
@@ -112,7 +113,7 @@ cdef void run_in_pool(Body body, void* context, int64_t n_items, int n_threads,
         _return_worker(worker)
 
 
-cdef void _run_parts(Loop* loop, int thread) noexcept nogil:
+cdef void _run_parts(PoolLoop* loop, int thread) noexcept nogil:
     cdef int64_t part = atomic_add(&loop.n_taken, 1), item
     cdef int64_t length = loop.n_items // loop.n_parts, n_longer = loop.n_items % loop.n_parts
     while part < loop.n_parts:
@@ -123,8 +124,8 @@ cdef void _run_parts(Loop* loop, int thread) noexcept nogil:
 
 
 cdef void _serve(void* argument) noexcept nogil:
-    cdef Worker* worker = <Worker*>argument
-    cdef Loop* loop
+    cdef PoolWorker* worker = <PoolWorker*>argument
+    cdef PoolLoop* loop
     acquire(&worker.lock)
     while True:
         while worker.offered == NULL:
@@ -137,26 +138,26 @@ cdef void _serve(void* argument) noexcept nogil:
         announce(&worker.changes, &worker.lock)
 
 
-cdef Worker* _take_worker() noexcept nogil:
+cdef PoolWorker* _take_worker() noexcept nogil:
     global idle
     acquire(&idle_lock)
-    cdef Worker* worker = idle
+    cdef PoolWorker* worker = idle
     if worker != NULL:
         idle = worker.next
     release(&idle_lock)
     return worker if worker != NULL else _start_worker()
 
 
-cdef void _return_worker(Worker* worker) noexcept nogil:
+cdef void _return_worker(PoolWorker* worker) noexcept nogil:
     global idle
     acquire(&idle_lock)
     worker.next, idle = idle, worker
     release(&idle_lock)
 
 
-cdef Worker* _start_worker() noexcept with gil:
+cdef PoolWorker* _start_worker() noexcept with gil:
     """Start a thread, or return NULL if the system refuses. Python gives it a large stack."""
-    cdef Worker* worker = <Worker*>calloc(1, sizeof(Worker))
+    cdef PoolWorker* worker = <PoolWorker*>calloc(1, sizeof(PoolWorker))
     if worker == NULL:
         return NULL
     create_lock(&worker.lock)

@@ -8,7 +8,7 @@ ctypedef int (*Work)(void* context, void* item, int worker) except -1 nogil
 ctypedef void (*Part)(void* context, int32_t part, int32_t n_parts) noexcept nogil
 
 
-cdef struct Task:
+cdef struct QueuedTask:
     Work work
     void* context
     void* item
@@ -28,7 +28,7 @@ cdef class Scheduler:
     # The lock guards all that follows.
     cdef Lock lock
     cdef Changes changes
-    cdef Task* tasks  # the queue, in no order
+    cdef QueuedTask* tasks  # the queue, in no order
     cdef Py_ssize_t n_tasks, capacity
     cdef int64_t n_idle, n_with_jobs  # the workers that wait for any task, and those still at jobs
 
@@ -46,10 +46,10 @@ cdef class Scheduler:
 
     cdef void _work(self, do_job, jobs, int worker) noexcept
     cdef void _fail(self, error) noexcept
-    cdef bint _push(self, Task task) noexcept nogil
-    cdef bint _take(self, const int64_t* group, Task* task) noexcept nogil
+    cdef bint _push(self, QueuedTask task) noexcept nogil
+    cdef bint _take(self, const int64_t* group, QueuedTask* task) noexcept nogil
     cdef void _serve(self, int64_t* group, const int64_t* n_left, int worker) noexcept nogil
-    cdef void _execute(self, Task task, int worker) noexcept nogil
+    cdef void _execute(self, QueuedTask task, int worker) noexcept nogil
     cdef void _mark(self, Py_ssize_t after, double priority=*) noexcept nogil
 
 

@@ -37,14 +37,15 @@ cpdef enum:
     RUN_ENDS = -3
 
 
-cdef struct Loop:
+cdef struct SharedLoop:
     Part part
     void* context
     int32_t n_parts
 
 
 cdef int _run_part(void* loop, void* part, int worker) except -1 nogil:
-    (<Loop*>loop).part((<Loop*>loop).context, <Py_ssize_t>part, (<Loop*>loop).n_parts)
+    (<SharedLoop*>loop).part((<SharedLoop*>loop).context, <Py_ssize_t>part,
+                             (<SharedLoop*>loop).n_parts)
     return 0
 
 
@@ -99,7 +100,7 @@ cdef class Scheduler:
 
     cdef int submit(self, Work work, void* context, void* item, double priority,
                     int64_t* n_unfinished) except -1 nogil:
-        cdef Task task = Task(work, context, item, priority, n_unfinished, 0)
+        cdef QueuedTask task = QueuedTask(work, context, item, priority, n_unfinished, 0)
         if self.trace is not None:
             with gil:
                 task.after = len(self.trace) - 1
@@ -115,21 +116,22 @@ cdef class Scheduler:
         return max(min(most, 1 + atomic_read(&self.n_idle)), 1)
 
     cdef void share(self, Part part, void* context, int32_t n_parts) noexcept nogil:
-        cdef Loop loop = Loop(part, context, n_parts)
+        cdef SharedLoop loop = SharedLoop(part, context, n_parts)
         cdef int64_t n_unfinished = 0
         cdef Py_ssize_t number
         for number in range(1, n_parts):
-            if not self._push(Task(_run_part, &loop, <void*>number, INFINITY, &n_unfinished, 0)):
+            if not self._push(
+                    QueuedTask(_run_part, &loop, <void*>number, INFINITY, &n_unfinished, 0)):
                 part(context, number, n_parts)
         part(context, 0, n_parts)
         if n_parts > 1:
             self._serve(&n_unfinished, &n_unfinished, -1)
 
-    cdef bint _push(self, Task task) noexcept nogil:
-        cdef Task* larger
+    cdef bint _push(self, QueuedTask task) noexcept nogil:
+        cdef QueuedTask* larger
         acquire(&self.lock)
         if self.n_tasks == self.capacity:
-            larger = <Task*>realloc(self.tasks, (2 * self.capacity + 64) * sizeof(Task))
+            larger = <QueuedTask*>realloc(self.tasks, (2 * self.capacity + 64) * sizeof(QueuedTask))
             if larger != NULL:
                 self.tasks, self.capacity = larger, 2 * self.capacity + 64
         cdef bint has_room = self.n_tasks < self.capacity
@@ -141,7 +143,7 @@ cdef class Scheduler:
         release(&self.lock)
         return has_room
 
-    cdef bint _take(self, const int64_t* group, Task* task) noexcept nogil:
+    cdef bint _take(self, const int64_t* group, QueuedTask* task) noexcept nogil:
         """Take a group's most urgent task. Each worker queues a few dozen, so a scan is enough."""
         cdef Py_ssize_t best = -1, i
         for i in range(self.n_tasks):
@@ -155,7 +157,7 @@ cdef class Scheduler:
 
     cdef void _serve(self, int64_t* group, const int64_t* n_left, int worker) noexcept nogil:
         """Run the tasks of one group, or of any, until a count falls to 0."""
-        cdef Task task
+        cdef QueuedTask task
         acquire(&self.lock)
         while atomic_read(<int64_t*>n_left):
             if self._take(group, &task):
@@ -171,7 +173,7 @@ cdef class Scheduler:
                 atomic_add(&self.n_idle, -(group == NULL))
         release(&self.lock)
 
-    cdef void _execute(self, Task task, int worker) noexcept nogil:
+    cdef void _execute(self, QueuedTask task, int worker) noexcept nogil:
         self._mark(task.after, task.priority)
         if call_unchecked(task.work, task.context, task.item, worker) < 0:
             with gil:
