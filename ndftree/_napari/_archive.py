@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._utils._atomic import open_atomically
-from ._examples import Example, Source, Strokes, digest
+from ._examples import LayerSource, LiveExample, Strokes, digest
 
 _VERSION = 2
 FIRST_AXES = ("depth", "time", "channels")
@@ -30,16 +30,17 @@ class Record:
     image_names: tuple[str, ...] = field(compare=False)
 
 
-def record_of(example: Example) -> Record | None:
-    strokes, sources = Strokes.read(example.labels), example.image.sources
+def record_of(example: LiveExample) -> Record | None:
+    strokes = Strokes.read(example.labels)
     if not strokes.classes:
         return None
-    digests, names = tuple(map(digest, sources)), tuple(source.name for source in sources)
+    digests = tuple(map(digest, example.image.sources))
+    names = tuple(source.name for source in example.image.sources)
     return Record(strokes, digests, example.first_axis, example.labels_name, names)
 
 
 def write_records(records: Sequence[Record], path: Path, as_runs: bool = False) -> None:
-    """Runs are quick to write however large the image is. Whole arrays are easier to use."""
+    """Write strokes as whole arrays, which are easy to use, or as runs, which are quick."""
     entries = [{k: v for k, v in vars(record).items() if k != "strokes"} for record in records]
     arrays: dict[str, Any] = {}
     for i, record in enumerate(records):
@@ -90,7 +91,7 @@ def _read_record(entry: dict[str, Any], labels: Any) -> Record:
     return Record(Strokes.read(labels), digests, first_axis, str(entry["name"]), names)
 
 
-def find_layers(record: Record, images: Sequence[Source]) -> list[int | None]:
+def find_layers(record: Record, images: Sequence[LayerSource]) -> list[int | None]:
     """Return where among `images` each layer of the record's image is, if it is there."""
     digests = {
         position: digest(image)
@@ -110,9 +111,10 @@ def _checksum(path: Path) -> bytes:
 
 
 class Archive:
-    """Its methods read whole images, so one thread apart from the window's calls them in turn.
+    """The strokes of a session, to save and to open.
 
-    A key stands for a labels layer. `in_use` maps the keys of those that train to their examples.
+    Its methods read whole images, so one thread apart from the window's calls them in turn. A key
+    stands for a labels layer. `in_use` maps the keys of those that train to their examples.
     """
 
     def __init__(self) -> None:
@@ -121,16 +123,16 @@ class Archive:
         self.waiting: list[Record] = []
         self._known_files: set[bytes] = set()
 
-    def keep(self, key: Hashable, example: Example) -> None:
+    def keep(self, key: Hashable, example: LiveExample) -> None:
         self._kept.pop(key, None)
         if record := record_of(example):
             self._kept[key] = record
 
-    def _keep_all(self, in_use: Mapping[Hashable, Example]) -> None:
+    def _keep_all(self, in_use: Mapping[Hashable, LiveExample]) -> None:
         for key, example in in_use.items():
             self.keep(key, example)
 
-    def save(self, path: Path, in_use: Mapping[Hashable, Example]) -> None:
+    def save(self, path: Path, in_use: Mapping[Hashable, LiveExample]) -> None:
         if path.exists() and _checksum(path) not in self._known_files:
             raise FileExistsError(
                 f"{path} was not saved or opened here as it is now, and its contents would be "
@@ -143,7 +145,7 @@ class Archive:
         write_records(records, path)
         self._known_files.add(_checksum(path))
 
-    def open(self, path: Path, in_use: Mapping[Hashable, Example]) -> None:
+    def open(self, path: Path, in_use: Mapping[Hashable, LiveExample]) -> None:
         checksum, records = _checksum(path), read_records(path)
         self._keep_all(in_use)
         present = [*self.waiting, *(self._kept[key] for key in in_use if key in self._kept)]
@@ -151,7 +153,7 @@ class Archive:
         self._kept = {key: kept for key, kept in self._kept.items() if kept not in self.waiting}
         self._known_files.add(checksum)
 
-    def match(self, images: Sequence[Source]) -> list[tuple[Record, list[int]]]:
+    def match(self, images: Sequence[LayerSource]) -> list[tuple[Record, list[int]]]:
         """Return the waiting records whose layers are all among `images`, and their positions."""
         matches = []
         for record in self.waiting:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ._archive import Record, find_layers, read_records, record_of, write_records
-from ._examples import Example, Source, digest
+from ._examples import LayerSource, LiveExample, digest
 from ._messages import describe
 
 _NAME_DIGITS = 20
@@ -21,21 +21,21 @@ def _prefix(shape: tuple[int, ...], image_digest: str) -> str:
     return f"{'x'.join(map(str, shape))}-{image_digest[:_NAME_DIGITS]}"
 
 
-def _file_name(record: Record, image: Source) -> str:
+def _file_name(record: Record, image: LayerSource) -> str:
     strokes = record.strokes
     contents = hashlib.sha256(strokes.values + strokes.lengths).hexdigest()
     return f"{_prefix(image.array.shape, record.digests[0])}-{contents[:_NAME_DIGITS]}.npz"
 
 
-def find_backups(folder: Path, image: Source) -> list[Path]:
-    """An image is read only if one of its shape has strokes."""
+def find_backups(folder: Path, image: LayerSource) -> list[Path]:
+    """List the files of an image's strokes. It is read only if one of its shape has any."""
     if not any(folder.glob(_prefix(image.array.shape, "*"))):
         return []
     return list(folder.glob(f"{_prefix(image.array.shape, digest(image))}-*.npz"))
 
 
 def read_backups(
-    folder: Path, images: Sequence[Source], skipped: set[Path]
+    folder: Path, images: Sequence[LayerSource], skipped: set[Path]
 ) -> tuple[list[tuple[Record, list[int]]], list[str]]:
     """Return the first image's strokes from the oldest on, and the errors of unreadable files.
 
@@ -54,7 +54,7 @@ def read_backups(
     return matches, errors
 
 
-def _is_same_painting(first: Example, second: Example) -> bool:
+def _is_same_painting(first: LiveExample, second: LiveExample) -> bool:
     images = first.image.sources[0].array, second.image.sources[0].array
     return first.labels is second.labels and images[0] is images[1]
 
@@ -64,12 +64,13 @@ class Backup:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.is_busy, self.error = False, ""
+        self.is_busy = False
+        self.error = ""
         # The layer's file, and also its next one while that is written.
         self.paths: tuple[Path, ...] = ()
         self._lock = threading.Lock()
-        self._queue: deque[Example] = deque()
-        self._example: Example | None = None
+        self._queue: deque[LiveExample] = deque()
+        self._example: LiveExample | None = None
         self._record: Record | None = None
 
     @property
@@ -77,7 +78,7 @@ class Backup:
         """Whether writing failed, or another viewer or the user has deleted the file."""
         return bool(self.error) or not all(path.exists() for path in self.paths)
 
-    def save(self, example: Example) -> None:
+    def save(self, example: LiveExample) -> None:
         with self._lock:
             if self._queue and _is_same_painting(self._queue[-1], example):
                 self._queue.pop()
@@ -99,14 +100,16 @@ class Backup:
             except Exception as error:
                 self.error = f"Strokes cannot be kept in {self._folder}: {describe(error)}"
 
-    def _write(self, example: Example) -> None:
+    def _write(self, example: LiveExample) -> None:
         # A layer that is given other data leaves its file, since nothing was erased.
         if self._example is None or not _is_same_painting(example, self._example):
             self.paths, self._record = (), None
-        self._example, record = example, record_of(example)
+        record = record_of(example)
+        self._example = example
         if record == self._record and not self.is_missing:
             return
-        outdated, latest = self.paths, []
+        outdated = self.paths
+        latest = []
         if record is not None:
             latest = [self._folder / _file_name(record, example.image.sources[0])]
             self.paths = (*outdated, *latest)

@@ -16,37 +16,40 @@ from ndftree import NeuralDecisionForestSegmenter, load, save
 
 from ._archive import Archive, Record
 from ._backups import find_backups, read_backups
-from ._examples import Channels, Example
+from ._examples import ChannelStack, LiveExample
 from ._geometry import TRANSFORM_EVENTS, set_transform
 from ._keeper import PAINT_EVENTS, Keeper
-from ._messages import describe, reporting_warnings
+from ._messages import describe, run_reporting_warnings
 from ._pairing import Pairing
 from ._results import ResultLayers
 from ._selection import Selection, source_of
-from ._worker import Job, Status, Worker
+from ._worker import PredictionJob, PredictionWorker, Status
 
 # Redrawing a volume is slow, so what is out of view is shown only so often.
 _REDRAW_SECONDS = 0.5
 
 
 class Controller:
-    """Runs on the window's thread. It calls `changed` when there is something new to show.
+    """Carries out what the panel asks, and calls `changed` when there is something new to show.
 
-    While it `is_busy`, its owner must call `poll`.
+    It runs on the window's thread. While it `is_busy`, its owner must call `poll`.
     """
 
     def __init__(self, viewer: Any, changed: Callable[[], None]) -> None:
         self.viewer, self._changed = viewer, changed
-        self.worker, self.status = Worker(), Status()
+        self.worker = PredictionWorker()
+        self.status = self._shown = Status()
         # What is wrong with the chosen layers, and how the last button's action ended.
         self.layer_error = self.action_error = self.note = ""
         self.keeper = Keeper(viewer)
         self._backups_found: list[Path] = []
-        self._job, self._results, self._next_redraw = Job(), ResultLayers(viewer), 0.0
-        self._in_use: dict[Hashable, Example] = {}
-        self._archive, self._files = Archive(), ThreadPoolExecutor(1, "ndftree-files")
+        self._job = PredictionJob()
+        self._results = ResultLayers(viewer)
+        self._next_redraw = 0.0
+        self._in_use: dict[Hashable, LiveExample] = {}
+        self._archive = Archive()
+        self._files = ThreadPoolExecutor(1, "ndftree-files")
         self._tasks: deque[tuple[Future[Any], Callable[[Any], None]]] = deque()
-        self._shown = Status()
         self.pairing = Pairing(viewer, self._results.layers)
         self.pairing.selections = self.keeper.earlier_selections(self.pairing.layers(Image))
         # What the next `poll` must catch up with.
@@ -146,7 +149,7 @@ class Controller:
             handlers["axis_labels"] = self._on_axis_names
         elif isinstance(layer, Labels):
             handlers |= dict.fromkeys(PAINT_EVENTS, self._on_painted)
-            handlers |= {"labels_update": self._on_painting, "colormap": self._on_appearance}
+            handlers |= {"labels_update": self.worker.postpone, "colormap": self._on_appearance}
         if isinstance(layer, Image | Labels) and layer not in self._results.layers.values():
             for name, handler in handlers.items():
                 getattr(getattr(layer.events, name), action)(handler)
@@ -174,9 +177,6 @@ class Controller:
         self._are_axes_stale = True
         self._changed()
 
-    def _on_painting(self) -> None:
-        self.worker.postpone()
-
     def _on_painted(self, event: Any) -> None:
         if event.source.unique_id in self._in_use:
             # napari may not have written the pixels yet, so the worker is told by `poll`.
@@ -190,7 +190,7 @@ class Controller:
         self._on_view()
 
     def _realign(self) -> None:
-        """Strokes that train always lie on their image, as do the results."""
+        """Put the strokes that train, and the results, on top of their image."""
         self.update()
         self._is_aligning = True
         try:
@@ -204,8 +204,8 @@ class Controller:
 
     def update(self) -> None:
         """Read the layers again."""
-        in_use: dict[Hashable, Example] = {}
-        image: Channels | None = None
+        in_use: dict[Hashable, LiveExample] = {}
+        image: ChannelStack | None = None
         self.layer_error = ""
         for selection in self.pairing.selections:
             try:
@@ -266,12 +266,8 @@ class Controller:
 
     def _start(self, work: Callable[[], Any], then: Callable[[Any], None] = lambda _: None) -> None:
         """Do some work on the thread for files, and hand its result to `then` on this one."""
-
-        def run() -> Any:
-            with reporting_warnings(self.worker.warn):
-                return work()
-
-        self._tasks.append((self._files.submit(run), then))
+        future = self._files.submit(run_reporting_warnings, work, self.worker.warn)
+        self._tasks.append((future, then))
 
     def _tell(self, note: str) -> None:
         self.note, self.action_error = note, ""
@@ -306,7 +302,7 @@ class Controller:
         self._tell(f"Open these images to see their strokes: {names}." if names else "Opened.")
 
     def _add_record(self, record: Record, images: list[Image]) -> Labels:
-        """Opened strokes get new layers, and so overwrite nothing."""
+        """Give opened strokes a new layer, so that they overwrite nothing."""
         self.choose_image(images[0])
         assert self.current is not None
         self.pairing.set_images(images)
@@ -319,7 +315,7 @@ class Controller:
         return self.keeper.not_open(self._backups_found) if self.current else []
 
     def check_backups(self) -> None:
-        """The owner calls this now and then, since other viewers change the same folder."""
+        """Catch up with what other viewers did in the folder. The owner calls this now and then."""
         self.keeper.mend()
         if not self._tasks:
             self._look_for_backups()

@@ -22,7 +22,7 @@ def _read_in_parts(array: Any) -> Iterator[Array]:
         yield np.array(array[start : start + step], order="C").ravel()
 
 
-class Source(NamedTuple):
+class LayerSource(NamedTuple):
     """An image layer's name and data, and which end of the data's axes holds channels."""
 
     name: str
@@ -31,8 +31,10 @@ class Source(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        shape = tuple(self.array.shape)
-        return {None: shape, 0: shape[1:], -1: shape[:-1]}[self.channel_axis]
+        shape = list(self.array.shape)
+        if self.channel_axis is not None:
+            del shape[self.channel_axis]
+        return tuple(shape)
 
     @property
     def n_channels(self) -> int:
@@ -49,7 +51,7 @@ class Source(NamedTuple):
 _DIGESTS: dict[int, str] = {}
 
 
-def digest(source: Source) -> str:
+def digest(source: LayerSource) -> str:
     """Identify an image by the values that it first had, so that its name does not matter."""
     array = source.array
     if id(array) in _DIGESTS:
@@ -63,7 +65,7 @@ def digest(source: Source) -> str:
     return total.hexdigest()
 
 
-class Channels:
+class ChannelStack:
     """Several sources as one array with a last axis of channels, read a region at a time.
 
     The segmenter reads `spacing` and `unit`. If it `has_frames`, its first axis is time.
@@ -71,7 +73,7 @@ class Channels:
 
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[LayerSource],
         spacing: tuple[float, ...] | None = None,
         unit: str = "",
         has_frames: bool = False,
@@ -89,7 +91,7 @@ class Channels:
         return np.concatenate(parts, axis=-1, dtype=self.dtype)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Channels) and self._identity() == other._identity()
+        return isinstance(other, ChannelStack) and self._identity() == other._identity()
 
     def _identity(self) -> tuple[object, ...]:
         arrays = [(id(source.array), source.channel_axis) for source in self.sources]
@@ -99,7 +101,7 @@ class Channels:
 class Frame:
     """One time point of a series, as the segmenter reads it."""
 
-    def __init__(self, series: Channels, index: int) -> None:
+    def __init__(self, series: ChannelStack, index: int) -> None:
         self._series, self._span = series, slice(index, index + 1)
         self.name = f"{series.name}, frame {index}"
         self.shape, self.ndim, self.dtype = series.shape[1:], series.ndim - 1, series.dtype
@@ -109,10 +111,10 @@ class Frame:
         return self._series[self._span, *region][0]
 
 
-class Example(NamedTuple):
+class LiveExample(NamedTuple):
     """An image, and the data of the labels layer that the user goes on painting."""
 
-    image: Channels
+    image: ChannelStack
     labels: Any
     labels_name: str
     # What the user has said that the image's first axis holds.

@@ -48,8 +48,8 @@ def placement(layer: Layer, units: Sequence[Any] | None = None) -> Array:
     steps = np.array([layer.data_to_world(step) for step in np.eye(layer.ndim)]) - origin
     matrix = np.eye(layer.ndim + 1)
     matrix[:-1] = np.column_stack([steps.T, origin])
-    for axis in range(-min(layer.ndim, len(units or ())), 0):
-        assert units is not None
+    units = units or ()
+    for axis in range(-min(layer.ndim, len(units)), 0):
         if layer.units[axis].is_compatible_with(units[axis]):
             matrix[axis - 1] *= (1 * layer.units[axis]).to(units[axis]).magnitude
     return matrix
@@ -125,7 +125,7 @@ def redraw_on_grid(
 
 
 def _is_unplaced_mask(strokes: Labels, image_bounds: Array, shape: tuple[int, ...]) -> bool:
-    """A mask that was loaded without its image's scale lies beside it, and was never painted."""
+    """Recognise a mask loaded without its image's scale: it lies beside it, and is unpainted."""
     was_painted = getattr(strokes, "_undo_history", True)  # napari has no public record of this
     has_transform = not np.array_equal(placement(strokes), np.eye(strokes.ndim + 1))
     if was_painted or has_transform or strokes.data.shape != shape:

@@ -8,17 +8,17 @@ import platformdirs
 from napari.layers import Image, Labels
 
 from ._backups import Backup
-from ._examples import Example
+from ._examples import LiveExample
 from ._selection import Selection
 
 # Undo and redo have no event but the redrawing, which "reload" is if that is async.
 PAINT_EVENTS = ("paint", "set_data", "reload")
 
 
-class _Link:
-    """It holds no layer, and so keeps none alive."""
+class _BackupLink:
+    """Backs up a layer whenever it is painted. It holds no layer, and so keeps none alive."""
 
-    def __init__(self, layer: Labels, example: Example, folder: Path) -> None:
+    def __init__(self, layer: Labels, example: LiveExample, folder: Path) -> None:
         self.example, self.backup = example, Backup(folder)
         self._awaits_pixels = False
         layer.events.labels_update.connect(self._on_pixels)
@@ -26,7 +26,7 @@ class _Link:
             getattr(layer.events, name).connect(self._on_painted)
 
     def _on_pixels(self, event: Any) -> None:
-        """napari announces a fill or a dab before it writes the pixels, and only a drag after."""
+        """Save again: napari announces a fill or a dab before it writes it, and a drag after."""
         if self._awaits_pixels:
             self._on_painted(event)
 
@@ -39,7 +39,7 @@ class _Link:
 
 
 # Strokes are still saved once their layer no longer trains, and once the panel is closed.
-_LINKS: WeakKeyDictionary[Labels, _Link] = WeakKeyDictionary()
+_LINKS: WeakKeyDictionary[Labels, _BackupLink] = WeakKeyDictionary()
 
 
 class Keeper:
@@ -49,13 +49,13 @@ class Keeper:
         self._viewer = viewer
         self.folder = platformdirs.user_data_path("ndftree", appauthor=False) / "strokes"
 
-    def keep(self, layer: Labels, example: Example) -> None:
+    def keep(self, layer: Labels, example: LiveExample) -> None:
         if layer not in _LINKS:
-            _LINKS[layer] = _Link(layer, example, self.folder)
+            _LINKS[layer] = _BackupLink(layer, example, self.folder)
         _LINKS[layer].example = example
         _LINKS[layer].backup.save(example)
 
-    def _links(self) -> dict[Labels, _Link]:
+    def _links(self) -> dict[Labels, _BackupLink]:
         return {layer: _LINKS[layer] for layer in self._viewer.layers if layer in _LINKS}
 
     @property

@@ -2,9 +2,10 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
 
 _this_thread = threading.local()
 
@@ -26,14 +27,13 @@ class _ShowWarning:
             self.previous(message, *details, **options)
 
 
-@contextmanager
-def reporting_warnings(report: Callable[[str], None]) -> Iterator[None]:
-    """Report this thread's warnings. `catch_warnings` would take those of napari's threads too."""
+def run_reporting_warnings(work: Callable[[], Value], report: Callable[[str], None]) -> Value:
+    """Report only the work's warnings. `catch_warnings` would take napari's threads' too."""
     # napari sets its own hook when its event loop starts, so ours may have been replaced.
     if not isinstance(warnings.showwarning, _ShowWarning):
         warnings.showwarning = _ShowWarning(warnings.showwarning)
     _this_thread.report = report
     try:
-        yield
+        return work()
     finally:
         _this_thread.report = None

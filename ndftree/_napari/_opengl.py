@@ -12,7 +12,7 @@ from qtpy.QtOpenGLWidgets import QOpenGLWidget
 
 
 class _ContextGuard(QObject):
-    """A child of the canvas, so that it outlasts the panel as the plugin's layers do."""
+    """Makes the canvas current. As its child it outlasts the panel, as the plugin's layers do."""
 
     def make_current(self) -> None:
         canvas: Any = self.parent()

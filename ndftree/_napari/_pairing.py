@@ -12,7 +12,7 @@ from ._selection import Selection
 
 
 class Pairing:
-    """Layers are known by identity, never by name. The `results` are never offered."""
+    """Groups layers by identity, never by name, into selections. The `results` are left out."""
 
     def __init__(self, viewer: Any, results: Mapping[str, Layer]) -> None:
         self._viewer, self._results = viewer, results
@@ -58,7 +58,7 @@ class Pairing:
             self.set_images(channels_around(image, free))
 
     def choose_channels(self, further: list[Image]) -> None:
-        """Channels keep the order of their file, however their layers are ticked or moved."""
+        """Set the further channels, in their file's order however they are ticked or moved."""
         assert self.current is not None
         self.set_images(sorted([self.current.images[0], *further], key=self._arrivals.__getitem__))
 
@@ -97,7 +97,7 @@ class Pairing:
             self.show_only_current()
 
     def show_only_current(self) -> None:
-        """Images lie on top of each other, and the user must see the one that is painted."""
+        """Hide the other images and strokes, since the user must see the one that is painted."""
         assert self.current is not None
         for layer in self.layers(Image):
             layer.visible = layer in self.current.images

@@ -39,7 +39,8 @@ class Regions:
 
     def __init__(self, shape: tuple[int, ...], has_frames: bool = False) -> None:
         # No region spans two frames.
-        frame, n_space_axes = (1,) * has_frames, len(shape) - has_frames
+        frame = (1,) if has_frames else ()
+        n_space_axes = len(shape) - len(frame)
         self._space = slice(-n_space_axes, None)
         self._sides = frame + _BLOCK_SIDES[n_space_axes]
         self._slice_sides = frame + (_SLICE_SIDE,) * n_space_axes

@@ -8,7 +8,7 @@ from napari.utils import Colormap
 
 from ._geometry import set_transform
 from ._selection import Selection
-from ._worker import Result
+from ._worker import PredictedImage
 
 # Clear where the model is sure, so that the image shows through.
 _UNCERTAINTY_COLOURS = [(1, 1, 0, 0), (1, 1, 0, 0), (1, 1, 0, 1)]
@@ -22,7 +22,7 @@ class ResultLayers:
         self._viewer = viewer
         self.layers = {_ROLES[layer]: layer for layer in viewer.layers if layer in _ROLES}
 
-    def show(self, result: Result, selection: Selection) -> None:
+    def show(self, result: PredictedImage, selection: Selection) -> None:
         is_new = False
         for name, data in [("prediction", result.labels), ("uncertainty", result.uncertainty)]:
             layer = self.layers.get(name)
@@ -30,7 +30,8 @@ class ResultLayers:
                 self._add(name, data, selection)
                 is_new = True
             elif layer.data is not data:
-                layer.data, is_new = data, True
+                layer.data = data
+                is_new = True
             else:
                 layer.refresh(extent=False)
         if is_new:
@@ -56,7 +57,8 @@ class ResultLayers:
 
     def _add(self, name: str, data: Any, selection: Selection) -> None:
         self._remove(name)
-        layers, options = self._viewer.layers, {"name": name, **selection.transform()}
+        layers = self._viewer.layers
+        options = {"name": name, **selection.transform()}
         if name == "prediction":
             layer = Labels(data, opacity=0.4, **options)
             layer.events.editable.connect(_forbid_painting)
@@ -81,5 +83,5 @@ class ResultLayers:
 
 
 def _forbid_painting(event: Any) -> None:
-    """The next prediction would overwrite it, and napari allows it again whenever data change."""
+    """Lock the prediction, which is overwritten. napari unlocks it whenever its data change."""
     event.source.editable = False

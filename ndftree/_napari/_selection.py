@@ -6,7 +6,7 @@ from typing import Any
 from napari.layers import Image, Labels
 
 from .._utils._typing import Array
-from ._examples import Channels, Example, Source
+from ._examples import ChannelStack, LayerSource, LiveExample
 from ._geometry import pixel_size, redraw_on_grid, region_in_view, transform_of
 from ._regions import Region
 
@@ -16,7 +16,7 @@ _ROLES_BY_NAME = {
 }
 
 
-def source_of(layer: Image, first_axis_holds_channels: bool = False) -> Source:
+def source_of(layer: Image, first_axis_holds_channels: bool = False) -> LayerSource:
     if layer.multiscale:
         raise ValueError(
             f"{layer.name!r} is multiscale. Add one of its levels as an image of its own, such as "
@@ -25,12 +25,12 @@ def source_of(layer: Image, first_axis_holds_channels: bool = False) -> Source:
     if layer.rgb and first_axis_holds_channels:
         raise ValueError(f"{layer.name!r} is RGB, so its first axis cannot hold channels too.")
     axis = -1 if layer.rgb else 0 if first_axis_holds_channels else None
-    return Source(layer.name, layer.data, axis)
+    return LayerSource(layer.name, layer.data, axis)
 
 
 @dataclass(eq=False)
 class Selection:
-    """The first of `images` gives the geometry. The rest are further channels."""
+    """An image and its strokes. The first of `images` gives the geometry, and the rest channels."""
 
     viewer: Any
     images: list[Image]
@@ -57,9 +57,9 @@ class Selection:
     @property
     def _axes(self) -> slice:
         """The axes that the strokes have too."""
-        return slice(int(self.roles()[:1] == ["channels"]), None)
+        return slice(1 if self.roles()[:1] == ["channels"] else 0, None)
 
-    def channels(self) -> Channels:
+    def channels(self) -> ChannelStack:
         n_skipped = self._axes.start
         first, *others = (source_of(layer, n_skipped > 0) for layer in self.images)
         roles = self.roles()[n_skipped:]
@@ -68,16 +68,16 @@ class Selection:
         for other in others:
             _check_shape(other.name, other.shape, first)
         spacing, unit = pixel_size(self.images[0], slice(n_skipped + has_frames, None))
-        return Channels([first, *others], spacing, unit, has_frames)
+        return ChannelStack([first, *others], spacing, unit, has_frames)
 
-    def example(self) -> Example | None:
+    def example(self) -> LiveExample | None:
         image = self.channels()
         if self.strokes is None:
             return None
         if self.strokes.multiscale:
             raise ValueError(f"{self.strokes.name!r} is multiscale, and cannot be painted.")
         _check_shape(self.strokes.name, tuple(self.strokes.data.shape), image.sources[0])
-        return Example(image, self.strokes.data, self.strokes.name, self.first_axis)
+        return LiveExample(image, self.strokes.data, self.strokes.name, self.first_axis)
 
     def transform(self) -> dict[str, Any]:
         """Return the attributes that put a layer without channels on top of the image."""
@@ -106,6 +106,6 @@ def _check_space(name: str, roles: list[str]) -> None:
         )
 
 
-def _check_shape(name: str, shape: tuple[int, ...], image: Source) -> None:
+def _check_shape(name: str, shape: tuple[int, ...], image: LayerSource) -> None:
     if shape != image.shape:
         raise ValueError(f"{name!r} has the shape {shape}, but {image.name!r} has {image.shape}.")

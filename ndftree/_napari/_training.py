@@ -9,7 +9,7 @@ import numpy as np
 from ndftree import NeuralDecisionForestSegmenter
 
 from .._utils._typing import Array
-from ._examples import Channels, Example, Frame, Strokes
+from ._examples import ChannelStack, Frame, LiveExample, Strokes
 
 # Without a limit of its own, the segmenter takes thin strokes that touch for blended edges.
 _MOST_CLASSES = 100
@@ -47,10 +47,10 @@ class NamedSequence:
 
 
 class Painted(NamedTuple):
-    image: Channels
+    image: ChannelStack
     strokes: Strokes
 
-    def pairs(self) -> list[tuple[Channels | Frame, Array]]:
+    def pairs(self) -> list[tuple[ChannelStack | Frame, Array]]:
         """Return the image and its mask, or those of each frame that has strokes."""
         mask = self.strokes.to_array()
         if not self.image.has_frames:
@@ -59,14 +59,14 @@ class Painted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TrainingSet:
+class StrokeSet:
     """All that a model depends on, so that equal sets need no second fit."""
 
     painted: tuple[Painted, ...] = ()
     backbone: str | None = None
 
     @classmethod
-    def read(cls, examples: Iterable[Example], backbone: str | None) -> "TrainingSet":
+    def read(cls, examples: Iterable[LiveExample], backbone: str | None) -> "StrokeSet":
         every = (Painted(example.image, Strokes.read(example.labels)) for example in examples)
         painted = [entry for entry in every if entry.strokes.classes]
         # The model takes the pixel size of its first image, so that should state one.
@@ -77,27 +77,22 @@ class TrainingSet:
     def n_classes(self) -> int:
         return len({label for entry in self.painted for label in entry.strokes.classes})
 
-    def fit(self, check: Callable[[], None]) -> NeuralDecisionForestSegmenter:
-        return self._fit(check, {})
-
     def fit_draft(
         self, earlier: NeuralDecisionForestSegmenter | None, check: Callable[[], None]
     ) -> NeuralDecisionForestSegmenter:
-        """The search for a radius takes most of a fit, so an earlier model's choice is reused."""
+        """Fit a quick model. It takes an earlier one's radius, whose search is most of a fit."""
         ndim = self.painted[0].image.n_space_axes
         radius, use_position = _FIRST_RADIUS[ndim], False
         if earlier is not None and len(earlier.spacing_) == ndim:
             radius, use_position = earlier.radius_, "row" in earlier.channels_
-        return self._fit(check, {**_DRAFT, "radius": radius, "use_position": use_position})
+        return self.fit(check, **_DRAFT, radius=radius, use_position=use_position)
 
-    def _fit(
-        self, check: Callable[[], None], parameters: dict[str, Any]
-    ) -> NeuralDecisionForestSegmenter:
+    def fit(self, check: Callable[[], None], **parameters: Any) -> NeuralDecisionForestSegmenter:
         ndim = self.painted[0].image.n_space_axes
         for entry in self.painted:
             _check_axes(entry.image, ndim)
         if self.backbone:
-            parameters = {**parameters, "backbone": self.backbone}
+            parameters["backbone"] = self.backbone
         model = NeuralDecisionForestSegmenter(
             spatial_ndim=ndim,
             ignore_label=0,
@@ -105,14 +100,13 @@ class TrainingSet:
             random_state=0,
             **parameters,
         )
-        images, masks = zip(
-            *(pair for entry in self.painted for pair in entry.pairs()), strict=True
-        )
+        pairs = [pair for entry in self.painted for pair in entry.pairs()]
+        images, masks = zip(*pairs, strict=True)
         names = [image.name for image in images]
         return model.fit(NamedSequence(images, names, check), NamedSequence(masks, names, check))
 
 
-def _check_axes(image: Channels, ndim: int) -> None:
+def _check_axes(image: ChannelStack, ndim: int) -> None:
     if image.n_space_axes != ndim:
         raise ValueError(
             f"{image.name!r} has {image.n_space_axes} axes of space, but the model has "
@@ -121,7 +115,7 @@ def _check_axes(image: Channels, ndim: int) -> None:
 
 
 def predict(
-    model: NeuralDecisionForestSegmenter, image: Channels, region: tuple[slice, ...]
+    model: NeuralDecisionForestSegmenter, image: ChannelStack, region: tuple[slice, ...]
 ) -> tuple[Array, Array]:
     """Return the labels, and one minus the lead of the likeliest class over the next."""
     _check_axes(image, len(model.spacing_))

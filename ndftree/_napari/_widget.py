@@ -51,7 +51,8 @@ def _row(*widgets: QWidget) -> QHBoxLayout:
 def _describe_offer(n_layers: int) -> str:
     if not n_layers:
         return ""
-    return f"This image has {n_layers} layer{'s' * (n_layers > 1)} of strokes from before."
+    layers = "layers" if n_layers > 1 else "layer"
+    return f"This image has {n_layers} {layers} of strokes from before."
 
 
 class _LayerBox(QComboBox):
@@ -218,11 +219,9 @@ class SegmenterWidget(QWidget):
             self._show_choices()
         status, n_offered = controller.status, len(controller.offered)
         errors = [controller.layer_error, status.error, controller.action_error]
+        progress = status.text if controller.current else "Open an image."
         for label, lines in [
-            (
-                self.status,
-                [status.text if controller.current else "Open an image.", controller.note],
-            ),
+            (self.status, [progress, controller.note]),
             (self.offer, [_describe_offer(n_offered)]),
             (self.warnings, list(status.warnings)),
             (self.error, [*errors, *controller.keeper.errors]),

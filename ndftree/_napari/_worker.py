@@ -6,37 +6,35 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndftree import NeuralDecisionForestSegmenter
 
 from .._utils._typing import Array
-from ._examples import Channels, Example
-from ._messages import describe, reporting_warnings
+from ._examples import ChannelStack, LiveExample
+from ._messages import Value, describe, run_reporting_warnings
 from ._regions import Region, Regions
-from ._training import TrainingSet, predict
-
-Value = TypeVar("Value")
+from ._training import StrokeSet, predict
 
 _POLL_SECONDS = 0.01
 # Slow work waits for so long a pause in the painting, to leave the processors to the draft.
 _PAUSE_SECONDS = 0.4
 
 
-class Job(NamedTuple):
-    examples: tuple[Example, ...] = ()
-    image: Channels | None = None
+class PredictionJob(NamedTuple):
+    examples: tuple[LiveExample, ...] = ()
+    image: ChannelStack | None = None
     backbone: str | None = None
     # A model from a file, which is used from its first job until the training set changes.
     opened: NeuralDecisionForestSegmenter | None = None
 
 
-class Result(NamedTuple):
-    """The worker writes into these arrays while they are shown."""
+class PredictedImage(NamedTuple):
+    """An image's labels and uncertainty. The worker writes into them while they are shown."""
 
-    image: Channels
+    image: ChannelStack
     labels: Array
     uncertainty: Array
 
@@ -48,13 +46,13 @@ class Status:
     warnings: tuple[str, ...] = ()
     # The final model of the present strokes, or the opened one.
     model: NeuralDecisionForestSegmenter | None = None
-    result: Result | None = None
+    result: PredictedImage | None = None
     # How many regions have been written, in all and within the view.
     n_written: int = 0
     n_written_in_view: int = 0
 
 
-class Worker:
+class PredictionWorker:
     """Predicts the view with a draft, and then the view and the rest with the final model.
 
     Trees cannot be cancelled while they grow. So the final model works on a second thread, and a
@@ -62,25 +60,29 @@ class Worker:
     """
 
     def __init__(self) -> None:
-        self.status, self.is_busy = Status(), False
-        self._lock, self._is_closed, self._pause_end = threading.Lock(), False, 0.0
-        self._submitted: Job | None = None
-        self._view: tuple[Channels, Region] | None = None
-        self._job, self._training = Job(), TrainingSet()
-        self._is_stale, self._cancelled = True, threading.Event()
+        self.status = Status()
+        self.is_busy = self._is_closed = False
+        self._lock = threading.Lock()
+        self._pause_end = 0.0
+        self._submitted: PredictionJob | None = None
+        self._view: tuple[ChannelStack, Region] | None = None
+        self._job = PredictionJob()
+        self._training = StrokeSet()
+        self._is_stale = True
+        self._cancelled = threading.Event()
         self._latest_model: NeuralDecisionForestSegmenter | None = None
         self._quick = ThreadPoolExecutor(1, "ndftree-draft")
         self._slow = ThreadPoolExecutor(1, "ndftree-final")
 
-    def submit(self, job: Job) -> None:
-        """Work goes on undisturbed if the job turns out to change nothing."""
+    def submit(self, job: PredictionJob) -> None:
+        """Replace the job. Work goes on undisturbed if that turns out to change nothing."""
         with self._lock:
             self._submitted = job
             if not self.is_busy and not self._is_closed:
                 self.is_busy = True
                 self._quick.submit(self._run)
 
-    def set_view(self, image: Channels, view: Region) -> None:
+    def set_view(self, image: ChannelStack, view: Region) -> None:
         self._view = image, view
 
     def postpone(self) -> None:
@@ -107,10 +109,7 @@ class Worker:
                     self.is_busy = False
                     return
             try:
-                with reporting_warnings(self.warn):
-                    self._check()
-                    if self._is_stale:
-                        self._work()
+                run_reporting_warnings(self._work, self.warn)
             except CancelledError:
                 continue
             except Exception as error:
@@ -126,7 +125,7 @@ class Worker:
             job, self._submitted = self._submitted, None
         if job is None:
             return
-        training = TrainingSet.read(job.examples, job.backbone)
+        training = StrokeSet.read(job.examples, job.backbone)
         before, self._job = self._job, job
         if job.opened is not before.opened:
             self._update(model=job.opened, warnings=())
@@ -139,6 +138,9 @@ class Worker:
         raise CancelledError
 
     def _work(self) -> None:
+        self._check()
+        if not self._is_stale:
+            return
         self._cancelled = threading.Event()
         self._update(error="")
         image, model, training = self._job.image, self.status.model, self._training
@@ -152,14 +154,16 @@ class Worker:
                 self._update(model=model)
             self._predict_all(model, image)
             count = len(training.painted)
-            origin = f"{training.n_classes} labels on {count} image{'s' * (count > 1)}"
+            images = "images" if count > 1 else "image"
+            origin = f"{training.n_classes} labels on {count} {images}"
             origin = "the opened model" if model is self._job.opened else origin
             self._update(text=f"Up to date, from {origin}.")
 
-    def _train(self, image: Channels) -> NeuralDecisionForestSegmenter:
+    def _train(self, image: ChannelStack) -> NeuralDecisionForestSegmenter:
         self._update(text="Drafting…")
         draft = self._training.fit_draft(self._latest_model, self._check)
-        regions, cancelled = Regions(image.labels_shape, image.has_frames), self._cancelled
+        regions = Regions(image.labels_shape, image.has_frames)
+        cancelled = self._cancelled
 
         def draft_view() -> None:
             while region := regions.next_in_view(self._view_of(image)):
@@ -176,7 +180,7 @@ class Worker:
         self.postpone()
         return self._run_slowly(partial(self._training.fit, check), meanwhile=draft_view)
 
-    def _predict_all(self, model: NeuralDecisionForestSegmenter, image: Channels) -> None:
+    def _predict_all(self, model: NeuralDecisionForestSegmenter, image: ChannelStack) -> None:
         regions = Regions(image.labels_shape, image.has_frames)
         while True:
             view = self._view_of(image)
@@ -191,15 +195,11 @@ class Worker:
     def _run_slowly(
         self, work: Callable[[], Value], meanwhile: Callable[[], None] = lambda: None
     ) -> Value:
-        def run() -> Value:
-            with reporting_warnings(self.warn):
-                return work()
-
         while time.monotonic() < self._pause_end:
             time.sleep(_POLL_SECONDS)
             self._check()
             meanwhile()
-        future = self._slow.submit(run)
+        future = self._slow.submit(run_reporting_warnings, work, self.warn)
         try:
             while not wait([future], _POLL_SECONDS).done:
                 self._check()
@@ -209,21 +209,22 @@ class Worker:
         finally:
             future.cancel()
 
-    def _view_of(self, image: Channels) -> Region:
+    def _view_of(self, image: ChannelStack) -> Region:
         view = self._view
         if view and view[0] == image:
             return view[1]
         return tuple(slice(0, length) for length in image.labels_shape)
 
     def _write(
-        self, image: Channels, region: Region, values: tuple[Array, Array], is_in_view: bool
+        self, image: ChannelStack, region: Region, values: tuple[Array, Array], is_in_view: bool
     ) -> None:
-        status, (labels, uncertainty) = self.status, values
+        status = self.status
+        labels, uncertainty = values
         # napari draws bytes the fastest.
         dtype = np.uint8 if labels.min() >= 0 and labels.max() <= 255 else np.int64
         result, shape = status.result, image.labels_shape
         if result is None or result.image != image:
-            result = Result(image, np.zeros(shape, dtype), np.zeros(shape, np.float32))
+            result = PredictedImage(image, np.zeros(shape, dtype), np.zeros(shape, np.float32))
         elif not np.can_cast(dtype, result.labels.dtype):
             result = result._replace(labels=result.labels.astype(dtype))
         result.labels[region], result.uncertainty[region] = labels, uncertainty

@@ -16,15 +16,15 @@ from helpers import run_script
 
 from ndftree._napari._archive import Archive, read_records
 from ndftree._napari._backups import Backup
-from ndftree._napari._examples import Channels, Example, Source, Strokes
+from ndftree._napari._examples import ChannelStack, LayerSource, LiveExample, Strokes
 from ndftree._napari._regions import Regions
-from ndftree._napari._training import TrainingSet
+from ndftree._napari._training import StrokeSet
 
 
 def example(pixels, label=1, name="image"):
     labels = np.zeros(pixels.shape, np.uint8)
     labels[2, 2:6], labels[-2, 2:6] = label, label + 1
-    return Example(Channels([Source(name, pixels, None)]), labels, "strokes")
+    return LiveExample(ChannelStack([LayerSource(name, pixels, None)]), labels, "strokes")
 
 
 def test_in_real_napari(tmp_path):
@@ -90,8 +90,8 @@ def test_strokes_are_copied_exactly(rng, monkeypatch):
 def test_a_draft_reuses_the_final_models_radius(rng):
     painted, blank = example(rng.random((30, 30))), example(rng.random((9, 9)))
     blank.labels[:] = 0
-    training = TrainingSet.read([blank, painted], None)
-    assert training == TrainingSet.read([painted], None)
+    training = StrokeSet.read([blank, painted], None)
+    assert training == StrokeSet.read([painted], None)
     final = training.fit(lambda: None)
     assert training.fit_draft(None, lambda: None).radius_ != final.radius_
     assert training.fit_draft(final, lambda: None).radius == final.radius_
@@ -103,7 +103,11 @@ def test_strokes_find_their_image_by_pixels_and_only_then_by_name(rng, tmp_path)
     Archive().save(tmp_path / "s.npz", in_use)
     archive = Archive()
     archive.open(tmp_path / "s.npz", {})
-    images = [Source("b", pixels, None), Source("a", pixels, None), Source("c", other, None)]
+    images = [
+        LayerSource("b", pixels, None),
+        LayerSource("a", pixels, None),
+        LayerSource("c", other, None),
+    ]
     found = {min(record.strokes.classes): at for record, at in archive.match(images)}
     assert found == {1: [1], 3: [0], 5: [2]}
 
@@ -142,7 +146,7 @@ def test_a_file_of_version_1_opens(rng, tmp_path):
     np.savez(tmp_path / "s.npz", index=index, strokes_0=labels)
     archive = Archive()
     archive.open(tmp_path / "s.npz", {})
-    ((record, positions),) = archive.match([Source("b", pixels, None)])
+    ((record, positions),) = archive.match([LayerSource("b", pixels, None)])
     assert (record.first_axis, positions) == ("channels", [0])
     np.testing.assert_array_equal(record.strokes.to_array(), labels)
 
@@ -179,11 +183,11 @@ def test_python_exits_only_once_the_backup_is_written(tmp_path):
         import pathlib, time
         import numpy as np
         from ndftree._napari._backups import Backup
-        from ndftree._napari._examples import Channels, Example, Source
+        from ndftree._napari._examples import ChannelStack, LiveExample, LayerSource
         write = np.savez_compressed
         np.savez_compressed = lambda *args, **arrays: (time.sleep(0.5), write(*args, **arrays))
-        image = Channels([Source("a", np.eye(9), None)])
-        Backup(pathlib.Path({str(tmp_path)!r})).save(Example(image, np.eye(9, dtype=int), "s"))
+        image = ChannelStack([LayerSource("a", np.eye(9), None)])
+        Backup(pathlib.Path({str(tmp_path)!r})).save(LiveExample(image, np.eye(9, dtype=int), "s"))
     """
     run_script(script)
     (path,) = tmp_path.iterdir()
