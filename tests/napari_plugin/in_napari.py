@@ -1,5 +1,8 @@
 """The plugin in real napari. test_napari.py runs this file in a process of its own.
 
+Most of a window's time goes to making controls and visuals for each layer. So a test gets only
+napari's model of a viewer, unless it is marked `in_window` or `on_screen`.
+
 To run some of it: xvfb-run -a pytest tests/napari_plugin/in_napari.py -k name
 """
 
@@ -22,7 +25,7 @@ from imageio.v3 import imread
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QFileDialog
+from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 
 import ndftree
 from ndftree import NeuralDecisionForestSegmenter as Segmenter
@@ -55,10 +58,20 @@ class User:
         self.open_panel()
 
     def open_panel(self):
-        self.dock, self.panel = self.viewer.window.add_plugin_dock_widget("ndftree")
+        if isinstance(self.viewer, napari.Viewer):
+            self.dock, self.panel = self.viewer.window.add_plugin_dock_widget("ndftree")
+        else:
+            from ndftree._napari import _widget  # napari warns as it loads, so not at collection
+
+            self.monkeypatch.setattr(_widget, "guard_removals", lambda viewer: None)
+            self.dock, self.panel = QWidget(), _widget.SegmenterWidget(self.viewer)
+            self.panel.setParent(self.dock)
 
     def close_panel(self):
-        self.viewer.window.remove_dock_widget(self.dock)
+        if isinstance(self.viewer, napari.Viewer):
+            self.viewer.window.remove_dock_widget(self.dock)
+        else:
+            self.panel.setParent(None)
 
     def restart(self):
         self.close_panel()
@@ -97,6 +110,9 @@ class User:
     def say_first_axis(self, role):
         self.wait()
         self.panel.first_axis.textActivated.emit(role)
+
+    def hasten_backups(self):
+        self.panel._backup_timer.setInterval(200)
 
     def look(self):
         """Let the window draw itself."""
@@ -147,6 +163,8 @@ def hidden_viewer():
 @pytest.fixture
 def viewer(request, hidden_viewer):
     if not hasattr(request, "param"):
+        yield napari.components.ViewerModel()
+    elif request.param == "hidden":
         yield hidden_viewer
     else:
         shown = napari.Viewer()
@@ -155,6 +173,7 @@ def viewer(request, hidden_viewer):
         shown.close()
 
 
+in_window = pytest.mark.parametrize("viewer", ["hidden"], indirect=True)
 on_screen = pytest.mark.parametrize("viewer", ["shown"], indirect=True)
 
 
@@ -213,8 +232,10 @@ def test_strokes_of_the_mouse_give_the_librarys_own_prediction(user, viewer, fit
     strokes = user.new_strokes()
     assert (strokes.name, strokes.mode) == ("cells strokes", "paint")
     assert user.panel.status.text() == "Paint with at least two labels."
-    canvas, strokes.brush_size = viewer.window._qt_viewer.canvas.native, 3
-    for strokes.selected_label, side in [(1, -1), (2, 1)]:
+    canvas = viewer.window._qt_viewer.canvas.native
+    strokes.brush_size = 3
+    for label, side in [(1, -1), (2, 1)]:
+        strokes.selected_label = label
         step = round(viewer.scene.camera.zoom * 12)
         points = [canvas.rect().center() + QPoint(side * step, i * step) for i in (-1, 0, 1)]
         QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=points[0])
@@ -233,10 +254,12 @@ def test_strokes_of_the_mouse_give_the_librarys_own_prediction(user, viewer, fit
     assert uncertainty[:, 30:34].mean() > uncertainty[:, 18:22].mean()
     assert viewer.layers.selection.active is viewer.layers[-1] is strokes
     assert strokes.mode == "paint"
-    for viewer.dims.ndisplay in (3, 2):
+    for ndisplay in (3, 2):
+        viewer.dims.ndisplay = ndisplay
         assert not viewer.layers["prediction"].editable
 
 
+@in_window
 def test_every_kind_of_edit_updates_the_prediction(user, viewer):
     viewer.add_image(noisy())
     strokes = user.paint_both()
@@ -305,6 +328,7 @@ def test_a_volume_is_predicted_from_the_view_outwards(user, viewer, fits, region
     assert (len(fits), len(regions)) == counts
 
 
+@in_window
 def test_results_follow_the_images_transform(user, viewer):
     affine = [[1, 0, 5], [0, 3, 0], [0, 0, 1]]
     image = viewer.add_image(noisy(), scale=(-2, 1), translate=(7, 9), rotate=30, affine=affine)
@@ -510,6 +534,7 @@ def test_a_backbone_is_passed_only_when_set(user, viewer, tmp_path, monkeypatch)
     assert [backbone for backbone, _ in groupby(passed)] == expected
 
 
+@in_window
 def test_closing_the_panel_ends_its_threads(user, viewer):
     viewer.add_image(noisy())
     strokes = user.paint_both()
@@ -575,6 +600,7 @@ def test_the_top_image_may_be_a_layer_for_each_channel(user, viewer):
     assert user.panel.controller.current.images == layers
 
 
+@in_window
 def test_a_reopened_panel_goes_on_where_the_last_one_ended(user, viewer):
     viewer.add_image(noisy(), name="a")
     user.paint_both()
@@ -619,8 +645,10 @@ KILLED = """
 import os, pathlib, sys
 import platformdirs
 platformdirs.user_data_path = lambda *names, **options: pathlib.Path(sys.argv[1])
-from in_napari import User, napari, noisy, np, pytest, wait_until
-user = User(napari.Viewer(show=False), pytest.MonkeyPatch())
+from in_napari import QApplication, User, noisy, pytest, wait_until
+from napari.components import ViewerModel
+application = QApplication([])
+user = User(ViewerModel(), pytest.MonkeyPatch())
 user.viewer.add_image(noisy())
 strokes = user.paint_both()
 wait_until(lambda: not user.panel.controller.keeper.is_busy)
@@ -651,6 +679,7 @@ def test_strokes_are_offered_after_a_kill(user, viewer, folder):
     assert list(folder.iterdir()) == []
 
 
+@in_window
 def test_strokes_are_kept_whatever_becomes_of_the_panel_and_the_layer(user, viewer):
     viewer.add_image(noisy())
     unchosen, removed, late = (user.new_strokes() for _ in range(3))
@@ -676,14 +705,14 @@ def test_two_viewers_keep_their_strokes_of_one_image(user, viewer, monkeypatch):
     mine = user.new_strokes()
     mine.paint((5, 5), 1)
     user.wait()
-    other = User(napari.Viewer(show=False), monkeypatch)
+    other = User(napari.components.ViewerModel(), monkeypatch)
     other.viewer.add_image(noisy())
     other.click("Restore strokes")
     theirs = other.viewer.layers.selection.active
     theirs.fill((5, 5), 2)  # which deletes the file that both had
     other.wait()
     other.close_panel()
-    other.viewer.close()
+    user.hasten_backups()
     wait_until(lambda: user.offer != "")
     user.restart()
     viewer.add_image(noisy())
@@ -727,6 +756,7 @@ def test_a_folder_that_cannot_be_written_is_reported_and_tried_again(user, viewe
     assert user.error.startswith(f"Strokes cannot be kept in {folder}")
     assert "prediction" in viewer.layers
     folder.unlink()
+    user.hasten_backups()
     wait_until(lambda: user.error == "")
     assert len(list(folder.iterdir())) == 1
 
@@ -797,6 +827,7 @@ def test_a_series_is_labelled_frame_by_frame(user, viewer, form):
     assert (prediction == truth).mean() > 0.8
 
 
+@in_window
 def test_a_volume_is_no_series_because_another_layer_is(user, viewer):
     pixels = noisy(np.stack([TRUTH] * 3))
     viewer.add_image(pixels, axis_labels=("t", "y", "x"))
