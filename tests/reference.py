@@ -154,7 +154,7 @@ def child_densities(to_left, Y, w, are_counts):
     total, n_terms = deviance(Y, w, are_counts), count_terms(Y, w)
     share = max((parts[0] @ left + parts[1] @ right) / total, LEAST_DISPERSION)
     dispersion, factor = share * total / n_terms, share ** (-n_terms / w.sum() / 2)
-    return [factor * np.exp(-own / (2 * dispersion)) for own in (left, right)]
+    return [factor * np.exp(-deviance / (2 * dispersion)) for deviance in (left, right)]
 
 
 def chances_of_left(f, left, right):
@@ -177,9 +177,9 @@ def find_leaves(tree, features):
     for node, kind in enumerate(arrays["kinds"]):
         if kind == 3:
             widths = [*(int(width) for width in next(shapes) if width), 1]
-            own_inputs, inputs = np.split(inputs, [widths[0]])
-            own_weights, weights = np.split(weights, [count_weights(widths)])
-            rules[node] = logits(widths, own_weights, np.nan_to_num(features[:, own_inputs])) >= 0
+            node_inputs, inputs = np.split(inputs, [widths[0]])
+            node_weights, weights = np.split(weights, [count_weights(widths)])
+            rules[node] = logits(widths, node_weights, np.nan_to_num(features[:, node_inputs])) >= 0
         elif kind:
             feature, threshold = next(thresholds)
             values = features[:, feature]

@@ -1,5 +1,7 @@
 """Box means and channels, against direct computation."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from helpers import on_each_instruction_set
@@ -53,7 +55,7 @@ def direct_means(planes, probes, n_channels):
 @pytest.mark.parametrize(
     ("shape", "sizes", "grouped"),
     [
-        *((shape, (1, 1), own) for shape in [(1, 1), (1, 40), (17, 9)] for own in (True, False)),
+        *product([(1, 1), (1, 40), (17, 9)], [(1, 1)], [True, False]),
         *(
             ((1, 1, 1), (1, 1, 1), True),
             ((5, 9, 6), (1, 1, 1), True),
@@ -86,7 +88,7 @@ def test_the_widest_cuboids_of_the_brightest_volume_do_not_overflow(rng):
     probes = Probes(draw_pool(64, 1024, 16, Spacing((1, 1, 1)), rng))
     pyramid = Pyramid.build(probes, 16, [Channels(planes, whole)], whole, whole.shape)
     assert (pyramid.source(np.full((3, 1), 8), 1).levels >= 32766).all()
-    assert sum(own.nbytes for own in pyramid.integrals) < 10**7
+    assert sum(integral.nbytes for integral in pyramid.integrals) < 10**7
 
 
 def test_cuboids_reach_equally_far_in_space(rng):

@@ -1,5 +1,6 @@
 """Each way down a tree reaches the leaves that the others do."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -41,7 +42,7 @@ def random_tree(rng, depth, n_features, draw, n_classes=3, hidden=((), (), (1,),
         grow(levels_left - 1)
 
     grow(depth)
-    arrays = {name: np.array(own, DTYPES[name]) for name, own in arrays.items()}
+    arrays = {name: np.array(values, DTYPES[name]) for name, values in arrays.items()}
     arrays["network_widths"] = arrays["network_widths"].reshape(-1, 4)
     n_leaves = len(arrays["leaf_n_samples"])
     arrays["leaf_sizes"] = np.full(n_leaves, n_classes, np.int32)
@@ -65,7 +66,9 @@ def test_sweeping_walking_and_partitioning_agree(instruction_set, depth, n_rows,
     X = rng.normal(size=(n_rows, 7)).astype(np.float32)
     X[rng.random(X.shape) < 0.1] = np.nan
     expected = np.column_stack([find_leaves(tree, X) for tree in trees])
-    votes = np.mean([t.value[own, 0] for t, own in zip(trees, expected.T, strict=True)], axis=0)
+    votes = np.mean(
+        [t.value[leaves, 0] for t, leaves in zip(trees, expected.T, strict=True)], axis=0
+    )
     for values in (X, np.asfortranarray(X)):
         leaves = np.empty((n_rows, 3), np.intp)
         apply(trees, DenseSource(values, True), leaves, 1)
@@ -105,7 +108,7 @@ def test_packed_trees_give_the_bits_of_the_stored_ones(weights, greatest_level, 
             PackedTrees(trees),
             Boxes([sums], [places], probes[:n_probes], [0] * n_probes),
         )
-        for result in on_each_instruction_set(lambda p=packed, own=pixels: p.predict(own, 2)):
+        for result in on_each_instruction_set(partial(packed.predict, pixels, 2)):
             assert_array_equal(result, expected)
 
 
@@ -139,13 +142,13 @@ def test_larger_networks_are_not_packed(hidden, rng):
     ("shape", "is_halved"),
     [
         *((shape, (True, True)) for shape in [(1, 1, 1), (1, 4, 2), (5, 3, 4)]),
-        *(((3, 4, 2, 3), own) for own in product((False, True), repeat=3)),
+        *(((3, 4, 2, 3), halved) for halved in product((False, True), repeat=3)),
     ],
 )
 def test_upsampling_is_linear_and_doubts_small_leads(shape, is_halved, rng):
     coarse = rng.dirichlet(np.full(shape[-1], 0.3), shape[:-1]).astype(np.float32)
     fine, in_doubt = upsample(coarse, is_halved, 0.3)
-    old = tuple(slice(None, None, 1 + own) for own in is_halved)
+    old = tuple(slice(None, None, 1 + halved) for halved in is_halved)
     assert_array_equal(fine[old], coarse)
     factors = np.divide(fine.shape, shape)
     assert_allclose(fine, ndimage.zoom(coarse, factors, order=1, mode="nearest"), atol=1e-6)

@@ -54,7 +54,7 @@ class Node:
         low, high = np.nanmin(x), np.nanmax(x)
         bins = np.minimum(np.floor((x - low) * (N_BINS / (high - low))), N_BINS - 1)
         sides = {(b, way): np.where(np.isnan(x), way, bins <= b) > 0 for b, way in np.ndindex(8, 2)}
-        return {key: own for key, own in sides.items() if least <= own.sum() <= len(x) - least}
+        return {key: side for key, side in sides.items() if least <= side.sum() <= len(x) - least}
 
     def rise(self, goes_left):
         left, right = (
@@ -134,9 +134,9 @@ def test_a_split_has_its_deviance_and_its_cost_in_nats(are_counts, seed, n, n_ou
                 assert split["left"]["n_samples"] == 0
                 continue
             assert_allclose(split["cost"], node.cost(node.deviance(goes_left)), atol=1e-4 * n)
-            for child, own in ((split["left"], goes_left), (split["right"], ~goes_left)):
-                deviance = reference.deviance(node.Y[own], node.w[own], are_counts)
-                expected = own.sum(), node.w[own].sum(), deviance
+            for child, rows in ((split["left"], goes_left), (split["right"], ~goes_left)):
+                deviance = reference.deviance(node.Y[rows], node.w[rows], are_counts)
+                expected = rows.sum(), node.w[rows].sum(), deviance
                 assert_allclose(list(child.values()), expected, atol=1e-5 * n)
 
 

@@ -52,7 +52,7 @@ def test_a_trace_has_each_task_after_the_one_that_queued_it(monkeypatch):
     (trace,) = _scheduler.traces
     times, links, sizes = zip(*trace, strict=True)
     assert list(times) == sorted(times)
-    assert [own for own in links if own < 0] == [JOB_STARTS, JOB_RESUMES] * 3 + [RUN_ENDS]
+    assert [link for link in links if link < 0] == [JOB_STARTS, JOB_RESUMES] * 3 + [RUN_ENDS]
     tasks = [(number, link) for number, link in enumerate(links) if link >= 0]
     assert len(tasks) > 30
     for number, link in tasks:

@@ -1,8 +1,10 @@
 """The PyTorch layer."""
 
+import sys
+from importlib import import_module
+
 import numpy as np
 import pytest
-from helpers import run_script
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
@@ -125,17 +127,8 @@ def test_mistakes_get_clear_errors_and_change_nothing():
     assert torch.equal(layer.leaf_logits, before)
 
 
-def test_without_torch_the_error_says_what_to_install():
-    script = """
-        import sys, ndftree
-        class NoTorch:
-            def find_spec(name, *rest):
-                if name == "torch":
-                    raise ModuleNotFoundError(name=name)
-        sys.meta_path.insert(0, NoTorch)
-        try:
-            import ndftree.torch
-        except ImportError as error:
-            print(error)
-    """
-    assert "pip install 'ndftree[torch]'" in run_script(script)
+def test_without_torch_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "ndftree.torch")
+    with pytest.raises(ModuleNotFoundError, match=r"pip install 'ndftree\[torch\]'"):
+        import_module("ndftree.torch")
