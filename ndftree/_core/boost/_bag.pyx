@@ -1,18 +1,18 @@
-"""The rounds of boosting: each bag's own, and their sharing among threads."""
+"""The rounds of each bag of boosting, and their sharing among threads."""
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ..threads._monitor cimport Monitor
 from .._random cimport random_below, random_bits
-from ..threads._scheduler cimport Scheduler
 from ..grow._bins cimport Bins
 from ..grow._builder cimport TreeBuilder
 from ..grow._criterion cimport Sample
 from ..grow._newton cimport MOST_GRADIENTS
-from ..grow._node cimport Node, collapse
+from ..grow._node cimport LinkedNode, collapse
+from ..threads._monitor cimport Monitor
+from ..threads._scheduler cimport Scheduler
 from ._leaves cimport LeafFitter
 from ._losses cimport Loss
 from ._rows cimport Rows
@@ -33,7 +33,7 @@ cdef int32_t MOST_ROWS_OF_TRAINING_LOSS = 1024
 cdef float LEAST_HESSIAN = 1e-12
 
 
-cdef struct Schedule:
+cdef struct RoundSettings:
     double first_rate, last_rate
     int32_t rising_rounds  # over which the learning rate moves from the first to the last
     double l2
@@ -48,7 +48,7 @@ cdef struct Schedule:
 cdef class Bag:
     """One boosted model. `held` may be None, and `first_round` counts the trees that it has."""
 
-    cdef Schedule schedule
+    cdef RoundSettings schedule
     cdef Loss loss
     cdef Rows train, held
     cdef Bins bins
@@ -57,12 +57,12 @@ cdef class Bag:
     cdef object make_builder
     cdef uint64_t seed
 
-    cdef float[:, :, ::1] derivatives
-    cdef float[:, :, ::1] terms
+    cdef float[:, :, ::1] derivatives  # minus the gradients, and the hessians
+    cdef float[:, :, ::1] terms  # as `Newton` reads them
     cdef Sample[::1] samples
     cdef int32_t[::1] places  # among the terms, of each score's gradient
     cdef float[::1] factors  # of each score's gradient
-    cdef Node roots[ROUNDS_PER_TURN]
+    cdef LinkedNode roots[ROUNDS_PER_TURN]
 
     cdef int32_t n_rounds, last_gain
     cdef double least_loss
@@ -70,12 +70,13 @@ cdef class Bag:
     # Before the first new round and after each: the training loss and the held-out loss.
     cdef readonly list losses
 
-    def __init__(self, Schedule schedule, dict settings, Loss loss not None, Rows train not None,
-                 Rows held, Bins bins not None, directions, uint64_t seed, int32_t first_round):
+    def __init__(self, RoundSettings schedule, dict settings, Loss loss not None,
+                 Rows train not None, Rows held, Bins bins not None, directions, uint64_t seed,
+                 int32_t first_round):
         self.schedule, self.loss, self.train, self.held = schedule, loss, train, held
         self.bins, self.seed, self.trees = bins, seed, []
-        for rows in filter(None, [train, held]):
-            if rows.scores.shape[1] != loss.width:
+        for rows in (train, held):
+            if rows is not None and rows.scores.shape[1] != loss.width:
                 raise ValueError("The scores do not suit the loss.")
         self.n_rounds = self.last_gain = first_round
         self.losses = [self._measure()]
@@ -85,9 +86,11 @@ cdef class Bag:
         n_gradients = min(loss.width, MOST_GRADIENTS)
         terms = np.zeros((1 + (n_gradients > 2), train.source.n_samples, 4), np.float32)
         terms[0, :, 0] = 1
-        self.terms, self.samples = terms, np.zeros(train.n + 1, SAMPLE)
+        self.terms = terms
+        self.samples = np.zeros(train.n + 1, SAMPLE)
         self.derivatives = np.empty((2, train.n, loss.width), np.float32)
-        self.places, self.factors = np.empty(loss.width, np.int32), np.empty(loss.width, "f4")
+        self.places = np.empty(loss.width, np.int32)
+        self.factors = np.empty(loss.width, np.float32)
         self.make_builder = partial(TreeBuilder, settings, train.source,
                                     Newton(terms, n_gradients, schedule.l2), directions,
                                     make_splitter=partial(HistogramSplitter, bins))
@@ -122,7 +125,7 @@ cdef class Bag:
                 collapse(&self.roots[t])
         return 0
 
-    cdef int _run_round(self, Node* root, int worker) except -1 nogil:
+    cdef int _run_round(self, LinkedNode* root, int worker) except -1 nogil:
         cdef float* gradients = &self.derivatives[0, 0, 0]
         cdef float* hessians = &self.derivatives[1, 0, 0]
         cdef uint64_t random = self.seed << 32 | <uint64_t>self.n_rounds
@@ -170,7 +173,7 @@ cdef class Bag:
         cdef int64_t width = self.loss.width, n = self.train.n, i, k, other
         cdef float* factors = &self.factors[0]
         cdef int32_t* places = &self.places[0]
-        cdef float own[8]
+        cdef float row_terms[8]
         cdef float mean = 0, hessian
         memset(factors, 0, width * sizeof(float))
         for i in range(n):
@@ -185,14 +188,14 @@ cdef class Bag:
             places[k] = places[other]
             places[other] = 2 + k % MOST_GRADIENTS
         for i in range(n):
-            memset(own, 0, sizeof(own))
+            memset(row_terms, 0, sizeof(row_terms))
             hessian = 0
             for k in range(width):
                 hessian += hessians[i * width + k] * factors[k] * factors[k]
-                own[places[k]] += gradients[i * width + k] * factors[k]
-            own[0], own[1] = 1, max(hessian / width, LEAST_HESSIAN)
+                row_terms[places[k]] += gradients[i * width + k] * factors[k]
+            row_terms[0], row_terms[1] = 1, max(hessian / width, LEAST_HESSIAN)
             for k in range(self.terms.shape[0]):
-                memcpy(&self.terms[k, self.train.rows[i], 0], own + 4 * k, 4 * sizeof(float))
+                memcpy(&self.terms[k, self.train.rows[i], 0], row_terms + 4 * k, 4 * sizeof(float))
 
     cdef int32_t _draw_rows(self, uint64_t* random) noexcept nogil:
         """Make samples of some rows, and leave the others for `find_leaves`."""

@@ -2,13 +2,13 @@ cimport cython
 from libc.stdint cimport int8_t, int32_t
 
 from .._tree cimport Tree
-from ..grow._node cimport Node
+from ..grow._node cimport LinkedNode
 from ._losses cimport Loss
 from ._rows cimport Rows
 
 
 cdef struct Residual:
-    double value
+    double value  # the target less the score
     float weight
 
 
@@ -16,30 +16,32 @@ cdef struct Residual:
 @cython.final
 cdef class LeafFitter:
     cdef Loss loss
-    cdef double l2
+    cdef double l2  # the penalty on a leaf's values
     cdef const int8_t[::1] directions  # of each feature, or None
-    cdef Residual[::1] residuals
+    cdef Residual[::1] residuals  # sorted by leaf, for a quantile loss
 
     # These have an entry for each node of the newest tree.
     cdef int32_t n_nodes
-    cdef Py_ssize_t[::1] right
-    cdef int8_t[::1] node_directions
-    cdef int32_t[::1] counts
-    cdef double[::1] weights, hessians, bounds, values
+    cdef Py_ssize_t[::1] right  # child, or -1
+    cdef int8_t[::1] node_directions  # of the feature that it cuts
+    cdef int32_t[::1] counts  # of rows
+    cdef double[::1] weights  # of those rows
+    cdef double[::1] hessians, values  # for each score
+    cdef double[::1] bounds  # working memory, of two numbers a node
 
     # Number the nodes depth first, and set `nodes` for the rows that the tree grew on.
-    cdef int number_nodes(self, Node* root, Rows rows) except -1 nogil
+    cdef int number_nodes(self, LinkedNode* root, Rows rows) except -1 nogil
 
     # Set `values` from all the rows, and keep those of the leaves in the root's cache.
-    cdef int fit(self, Node* root, Rows rows, const float* gradients, const float* hessians,
+    cdef int fit(self, LinkedNode* root, Rows rows, const float* gradients, const float* hessians,
                  double learning_rate) except -1 nogil
 
     # Return a fitted tree, with its values times `factor`.
-    cdef Tree flatten(self, Node* root, int32_t n_features, double factor)
+    cdef Tree flatten(self, LinkedNode* root, int32_t n_features, double factor)
 
     cdef int _reserve(self, Py_ssize_t n_nodes) except -1
     cdef void _sum_terms(self, Rows rows, const float* gradients,
                          const float* hessians) noexcept nogil
     cdef void _take_quantiles(self, Rows rows) noexcept nogil
     cdef void _pool_upwards(self) noexcept nogil
-    cdef int _store(self, Node* root) except -1 nogil
+    cdef int _store(self, LinkedNode* root) except -1 nogil

@@ -33,7 +33,7 @@ cdef class Whitener:
         self.correlations = aligned_floats(size * size)
         self.work = aligned_floats(3 * area)[:3 * area].reshape(3, area)
 
-    cdef int whiten(self, Batch batch) except -1 nogil:
+    cdef int whiten(self, NodeBatch batch) except -1 nogil:
         cdef int32_t m = batch.n_inputs, n = batch.view.n_samples, i, j
         if batch.capacity > self.capacity:
             with gil:
@@ -83,7 +83,7 @@ cdef class Whitener:
         return 0
 
     cdef void _inverse_cholesky(self) noexcept nogil:
-        """Gram-Schmidt on the identity's rows, with the correlations as the inner product."""
+        """Set `matrix` by Gram-Schmidt on the identity, with the correlations as inner product."""
         cdef int32_t m = self.n_inputs, i, j, k
         cdef float* row
         cdef const float* earlier
@@ -107,7 +107,7 @@ cdef class Whitener:
                 row[k] *= remaining
 
     cdef void _inverse_root(self) noexcept nogil:
-        """The coupled Newton-Schulz iteration, which needs nothing but matrix products."""
+        """Set `matrix` by the coupled Newton-Schulz iteration, which needs only products."""
         cdef int64_t m = self.n_inputs, stride = self.matrix_stride, i, j
         cdef float* root = &self.work[0, 0]
         cdef float* step = &self.work[1, 0]

@@ -9,14 +9,15 @@ from libc.math cimport INFINITY, fabs, floor, rint
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memset
 
-from ._boxes cimport Boxes
 from .._kernels cimport (
     GROUP, LEVEL, PACKED_PROBES, PACKED_UNITS, PIXEL_BATCH, TO_HIDDEN, TO_PERCEPTRON, TO_THRESHOLD,
-    PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, TreeView, kernels,
+    FlatTree, PackedLayer, PackedSplit, PackedThreshold, PackedTree, Rule, TreeNode, allocate,
+    kernels,
 )
-from ..threads._parallel cimport DYNAMIC, parallel_for
 from .._rule cimport LEAF, NETWORK
 from .._tree cimport Tree
+from ..threads._parallel cimport DYNAMIC, parallel_for
+from ._boxes cimport Boxes
 
 import numpy as np
 
@@ -24,8 +25,8 @@ from .._kernels import aligned_floats
 
 cdef double GREATEST_WEIGHT = 32_000
 cdef int32_t MOST_FEATURES = 256 * GROUP, MOST_INPUTS = 4096
-# Twice float32's rounding, and far more than the kernels' sigmoid departs from the true one.
-cdef double ROUNDING = 2.0 ** -23, SIGMOID_ERROR = 1e-5
+cdef double ROUNDING = 2.0 ** -23  # twice float32's
+cdef double SIGMOID_ERROR = 1e-5  # far more than the kernels' sigmoid departs from the true one
 # In whole votes of a tree. Stored models' predictions depend on it.
 cdef double SETTLED_LEAD = 3
 
@@ -119,20 +120,21 @@ cdef bint _can_pack(Tree tree):
 
 cdef inline bint _is_settled(const double* votes, const float* factors, int64_t n_classes,
                              int32_t n_trees) noexcept nogil:
-    cdef double best = 0, second = 0, total = 0, own
+    cdef double best = 0, second = 0, total = 0, vote
     cdef int64_t c
     if n_trees < SETTLED_LEAD:
         return False
     for c in range(n_classes):
-        own = votes[c] * factors[c]
-        second, best, total = max(second, min(best, own)), max(best, own), total + own
+        vote = votes[c] * factors[c]
+        second, best = max(second, min(best, vote)), max(best, vote)
+        total += vote
     return (best - second) * n_trees >= SETTLED_LEAD * total
 
 
 cdef enum:
     PIXELS_PER_PART = 4 * PIXEL_BATCH
 
-cdef struct Job:
+cdef struct PixelJob:
     void* trees
     void* boxes
     const float* factors
@@ -142,7 +144,7 @@ cdef struct Job:
 
 
 cdef void _predict_part(void* context, int64_t part, int thread) noexcept nogil:
-    cdef Job* job = <Job*>context
+    cdef PixelJob* job = <PixelJob*>context
     cdef int64_t first = part * PIXELS_PER_PART, width = (<PackedTrees>job.trees).n_classes
     cdef int64_t stop = min(first + PIXELS_PER_PART, (<Boxes>job.boxes).n_pixels)
     while first < stop:
@@ -163,15 +165,15 @@ cdef class PackedTrees:
     cdef tuple trees
     cdef list memory
     cdef PackedTree* packed
-    cdef const TreeView** views
+    cdef const FlatTree** views
     cdef int32_t n_trees, n_features, n_classes
     cdef int64_t scratch_size
 
     def __init__(self, trees):
         self.trees, self.memory, self.n_trees = tuple(trees), [], len(trees)
         self.n_features, self.n_classes = trees[0].n_features, trees[0]._width
-        self.packed = <PackedTree*>self._allocate(self.n_trees * sizeof(PackedTree))
-        self.views = <const TreeView**>self._allocate(self.n_trees * sizeof(TreeView*))
+        self.packed = <PackedTree*>allocate(self.memory, self.n_trees * sizeof(PackedTree))
+        self.views = <const FlatTree**>allocate(self.memory, self.n_trees * sizeof(FlatTree*))
         cdef Tree tree
         cdef int32_t t
         for t, tree in enumerate(self.trees):
@@ -182,12 +184,7 @@ cdef class PackedTrees:
             self.scratch_size = max(self.scratch_size, tree.view.scratch_size)
             self._pack(&tree.view, &self.packed[t])
 
-    cdef void* _allocate(self, int64_t n_bytes) except NULL:
-        cdef float[::1] memory = aligned_floats(n_bytes // 4 + 1)
-        self.memory.append(memory)
-        return memset(&memory[0], 0, n_bytes)
-
-    cdef int _pack(self, const TreeView* tree, PackedTree* out) except -1:
+    cdef int _pack(self, const FlatTree* tree, PackedTree* out) except -1:
         cdef int32_t[::1] links = np.empty(tree.n_nodes, np.int32)
         cdef int32_t n_thresholds = 0, n_lines = 0, at
         cdef TreeNode node
@@ -200,13 +197,13 @@ cdef class PackedTrees:
             else:
                 links[at] = node.index << 3 | (0 if node.kind == LEAF else TO_THRESHOLD)
                 n_thresholds += node.kind != LEAF
-        cdef int16_t* networks = <int16_t*>self._allocate(64 * <int64_t>n_lines)
-        cdef PackedThreshold* thresholds = <PackedThreshold*>self._allocate(
-            n_thresholds * sizeof(PackedThreshold))
+        cdef int16_t* networks = <int16_t*>allocate(self.memory, 64 * <int64_t>n_lines)
+        cdef PackedThreshold* thresholds = <PackedThreshold*>allocate(
+            self.memory, n_thresholds * sizeof(PackedThreshold))
         out[0] = PackedTree(thresholds, networks, tree.networks, links[0])
 
         cdef PackedSplit* split
-        cdef PackedThreshold* own
+        cdef PackedThreshold* threshold
         for at in range(tree.n_nodes):
             node = tree.nodes[at]
             if node.kind == NETWORK:
@@ -215,10 +212,10 @@ cdef class PackedTrees:
                 split.rule = node.index
                 _pack_network(&tree.networks[node.index], split)
             elif node.kind != LEAF:
-                own = &thresholds[node.index]
-                own.links[0], own.links[1] = links[at + 1], links[node.right]
-                own.input = tree.threshold_inputs[node.index]
-                own.level = <int32_t>min(
+                threshold = &thresholds[node.index]
+                threshold.links[0], threshold.links[1] = links[at + 1], links[node.right]
+                threshold.input = tree.threshold_inputs[node.index]
+                threshold.level = <int32_t>min(
                     max(floor(<double>tree.thresholds[node.index] / LEVEL), -1e5), 1e5)
         return 0
 
@@ -238,14 +235,15 @@ cdef class PackedTrees:
             2 * self.n_classes + self._stride() // 2)
         n_threads = min(n_threads, n_batches // 8 + 1)
         cdef float[::1] memory = aligned_floats(n_threads * size)
-        cdef Job job = Job(<void*>self, <void*>boxes, weights, &memory[0], size, &out[0, 0])
+        cdef PixelJob job = PixelJob(<void*>self, <void*>boxes, weights, &memory[0], size,
+                                     &out[0, 0])
         with nogil:
             parallel_for(_predict_part, &job, (n + PIXELS_PER_PART - 1) // PIXELS_PER_PART,
                          n_threads, DYNAMIC)
         return np.asarray(out)
 
     cdef inline int64_t _stride(self) noexcept nogil:
-        """An odd number of cache lines, so that the pixels share no cache set."""
+        """Return the levels to a pixel: an odd number of cache lines, so none share a set."""
         return ((self.n_features + 31) // 32 | 1) * 32
 
     cdef void _predict_batch(self, Boxes boxes, Py_ssize_t first, int32_t n, const float* factors,
@@ -255,7 +253,7 @@ cdef class PackedTrees:
         cdef int16_t* levels = <int16_t*>(votes + PIXEL_BATCH * width)
         cdef float sizes[PIXEL_BATCH]
         cdef int32_t leaves[PIXEL_BATCH]
-        cdef const TreeView* tree
+        cdef const FlatTree* tree
         cdef int32_t pixels[PIXEL_BATCH]
         cdef int32_t n_votes[PIXEL_BATCH]
         cdef int32_t t, k, n_left = n, n_kept
@@ -273,7 +271,8 @@ cdef class PackedTrees:
                 i = pixels[k]
                 for entry in range(tree.vote_starts[leaves[i]], tree.vote_starts[leaves[i] + 1]):
                     votes[i * width + tree.vote_columns[entry]] += tree.votes[entry]
-                n_votes[i], pixels[n_kept] = t + 1, i
+                n_votes[i] = t + 1
+                pixels[n_kept] = i
                 n_kept += not factors or not _is_settled(votes + i * width, factors, width, t + 1)
             n_left = n_kept
         for i in range(n):

@@ -8,11 +8,11 @@ ctypedef int (*Work)(void* context, void* item, int worker) except -1 nogil
 ctypedef void (*Part)(void* context, int32_t part, int32_t n_parts) noexcept nogil
 
 
-cdef struct Task:
+cdef struct QueuedTask:
     Work work
     void* context
     void* item
-    double priority
+    double priority  # the highest is taken first
     int64_t* n_unfinished  # of its group, which is all the tasks that share this counter
     Py_ssize_t after  # in the trace
 
@@ -22,14 +22,15 @@ cdef class Scheduler:
     cdef Monitor monitor
     cdef readonly int n_workers
     cdef bint wants_tasks  # whether it is worth cutting a job into tasks
-    cdef list errors, trace
+    cdef list errors  # that jobs and tasks raised
+    cdef list trace  # of this run, or None; see `traces`
 
     # The lock guards all that follows.
     cdef Lock lock
     cdef Changes changes
-    cdef Task* tasks
+    cdef QueuedTask* tasks  # the queue, in no order
     cdef Py_ssize_t n_tasks, capacity
-    cdef int64_t n_idle, n_with_jobs
+    cdef int64_t n_idle, n_with_jobs  # the workers that wait for any task, and those still at jobs
 
     # Queue a task, which any worker may run. It may queue others in its own group.
     cdef int submit(self, Work work, void* context, void* item, double priority,
@@ -45,10 +46,10 @@ cdef class Scheduler:
 
     cdef void _work(self, do_job, jobs, int worker) noexcept
     cdef void _fail(self, error) noexcept
-    cdef bint _push(self, Task task) noexcept nogil
-    cdef bint _take(self, const int64_t* group, Task* task) noexcept nogil
+    cdef bint _push(self, QueuedTask task) noexcept nogil
+    cdef bint _take(self, const int64_t* group, QueuedTask* task) noexcept nogil
     cdef void _serve(self, int64_t* group, const int64_t* n_left, int worker) noexcept nogil
-    cdef void _execute(self, Task task, int worker) noexcept nogil
+    cdef void _execute(self, QueuedTask task, int worker) noexcept nogil
     cdef void _mark(self, Py_ssize_t after, double priority=*) noexcept nogil
 
 
