@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold
 
-from ndftree._fit._boosted._bags import read_groups
+from ndftree._fit._folds import read_groups
 from ndftree._input._frames import without_arrow
 from ndftree._input._targets import read_weights
 from ndftree.inspection._scores import main_scores
