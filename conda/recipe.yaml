@@ -36,8 +36,8 @@ requirements:
     - pandas >=2.2
     - pillow >=10
     - pyarrow >=20
-    - python-calamine >=0.4
-    - scikit-learn >=1.6
+    - python-calamine >=0.12
+    - scikit-learn >=1.7
     - scipy >=1.11.1
     - threadpoolctl >=3.5
     - tifffile >=2024.12.12
