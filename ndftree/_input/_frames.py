@@ -2,6 +2,8 @@
 
 Each library's common types have a quick reader. The rest go through Python's objects, so a value
 means the same in every library. A `name` is what an error calls the column.
+
+narwhals would not do: it knows no record batch and not every type, and it is slow on one row.
 """
 
 import sys
@@ -97,7 +99,7 @@ def _as_objects(column: Array) -> Array:
 def without_arrow(frame: Any) -> Any:
     """Return an Arrow table as a pandas frame that reads the same, and anything else as it is.
 
-    Rows can be taken from that frame, whatever its types and scikit-learn's version.
+    Rows can be taken from that frame, while Arrow takes none from views or run-end encodings.
     """
     if not is_instance(frame, "pyarrow", "Table", "RecordBatch"):
         return frame
@@ -161,7 +163,7 @@ def _read_pandas(series: Any, name: str) -> Column:
 
 
 def _read_categorical(categorical: Any) -> Coded:
-    """Its own codes serve, which is far quicker than `factorize`. Unused categories are dropped."""
+    """Return its used categories with its own codes, which is far quicker than `factorize`."""
     codes, categories = categorical.codes.astype(np.intp), categorical.categories
     is_used = np.zeros(len(categories) + 1, bool)
     is_used[codes] = True
@@ -176,7 +178,7 @@ def _read_arrow(array: Any, name: str) -> Column:
     types, dtype = arrow.types, array.type
     if isinstance(array, arrow.Array):
         array = arrow.chunked_array([array])
-    if types.is_integer(dtype):
+    if types.is_integer(dtype) and array.null_count:
         return with_gaps(array.fill_null(0).to_numpy(), array.is_null().to_numpy())
     if types.is_boolean(dtype) and array.null_count:
         return array.cast(arrow.float64()).to_numpy()
@@ -187,7 +189,8 @@ def _read_arrow(array: Any, name: str) -> Column:
         raise _refusal(name, dtype)
     if types.is_timestamp(dtype) and dtype.tz:
         return array.to_numpy().view(Instants)
-    if types.is_boolean(dtype) or types.is_floating(dtype) or types.is_temporal(dtype):
+    is_number = types.is_integer(dtype) or types.is_floating(dtype)
+    if is_number or types.is_boolean(dtype) or types.is_temporal(dtype):
         return array.to_numpy()
     if dtype in (arrow.string(), arrow.large_string(), arrow.string_view()):
         coded = array.cast(arrow.large_string()).combine_chunks().dictionary_encode()
@@ -216,24 +219,19 @@ def _read_dictionary(array: Any, name: str) -> Coded:
 
 
 def _read_polars(series: Any, name: str) -> Column:
+    """Read text and integers through Arrow, since an operation of polars is slow on a few rows."""
     polars, dtype = sys.modules["polars"], series.dtype
-    if dtype in (polars.String, polars.Categorical, polars.Enum):
-        text = series.cast(polars.String)
-        values = text.drop_nulls().unique(maintain_order=True)
-        codes = text.cast(polars.Enum(values)).to_physical().cast(polars.Int64).fill_null(-1)
-        return Coded(codes.to_numpy(), values.to_list(), is_declared=dtype != polars.String)
-    if dtype == polars.Time:
-        return series.to_physical().cast(polars.Duration("ns")).to_numpy()
-    if str(dtype) in ("Int128", "UInt128"):  # NumPy has none
-        return read_objects(series.to_list(), name)
-    if dtype.is_integer():
-        return with_gaps(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    if dtype == polars.Datetime and dtype.time_zone:
-        return series.to_numpy().view(Instants)
-    if dtype.is_temporal() or (dtype == polars.Boolean and not series.null_count()):
-        return series.to_numpy()
-    if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
-        return series.cast(polars.Float64).to_numpy()
     if dtype.is_nested():
         raise _refusal(name, dtype)
-    return read_objects(series.to_list(), name)
+    if dtype in (polars.Categorical, polars.Enum):
+        return replace(as_coded(_read_polars(series.cast(polars.String), name)), is_declared=True)
+    if dtype.is_float() or dtype in (polars.Decimal, polars.Null):
+        return series.cast(polars.Float64).to_numpy()
+    if dtype in (polars.Date, polars.Duration, polars.Datetime):
+        times = series.to_numpy()
+        return times.view(Instants) if dtype == polars.Datetime and dtype.time_zone else times
+    if dtype == polars.Boolean and not series.null_count():
+        return series.to_numpy()
+    if dtype == polars.Object or str(dtype) in ("Int128", "UInt128"):  # Arrow has none
+        return read_objects(series.to_list(), name)
+    return _read_arrow(series.to_arrow(), name)

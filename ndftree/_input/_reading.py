@@ -36,7 +36,7 @@ def as_table(X: TableLike) -> Table:
 
 
 def header_of(X: TableLike) -> TableLike:
-    """Return what shows scikit-learn the columns. Older versions see none in a new polars frame."""
+    """Return what shows scikit-learn the columns. Even 1.9 sees none in an Arrow record batch."""
     if is_pandas_frame(X) or not is_frame(X):
         return X
     import pandas

@@ -75,7 +75,9 @@ def test_a_pyarrow_table_is_a_data_frame(values, rng):
     model, table = tree().fit(pd.DataFrame(columns), LABELS), pa.table(columns)
     assert_same_trees(model, other := tree().fit(table, LABELS))
     assert_array_equal(other.feature_names_in_, ["x", "signal"])
-    assert_array_equal(model.predict(table.to_batches()[0]), LABELS)
+    batch = table.to_batches()[0]
+    assert_array_equal(model.predict(batch), LABELS)
+    assert_array_equal(tree().fit(batch, LABELS).feature_names_in_, ["x", "signal"])
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(table.select([1, 0]))
 
