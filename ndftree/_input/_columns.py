@@ -23,6 +23,11 @@ class Kind(IntEnum):
     CATEGORY = 3
 
 
+def is_numeric(kinds: Any) -> Any:
+    """Whether a kind, or each of an array's, is measured in numbers. Those kinds come first."""
+    return kinds <= Kind.DURATION.value
+
+
 @dataclass(frozen=True)
 class Coded:
     """A column as positions in a list of its distinct values. Missing is -1."""

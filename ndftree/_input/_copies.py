@@ -15,7 +15,7 @@ from scipy import sparse
 from .._utils._typing import Array
 from ._blocks._numbers import choose_origins
 from ._categories import number_categories
-from ._columns import Coded, Kind, as_coded
+from ._columns import Coded, as_coded, is_numeric
 from ._reading import are_nearly_distinct
 from ._table import Table
 
@@ -69,11 +69,10 @@ def _mark_copied(table: Table, kinds: Array, targets: Array, originals: Array) -
     sample = table.take(distinct[:: -(-len(distinct) // _MOST_JUDGED_ROWS)])
     n_rows, measurements, chance_of_twin = sample.shape[0], [], float(len(distinct))
     is_copied = np.zeros(len(originals), bool)
-    categorical = np.flatnonzero(kinds == Kind.CATEGORY)
-    numeric = np.flatnonzero(kinds != Kind.CATEGORY)
-    for column in [*categorical, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
+    numeric, others = np.flatnonzero(is_numeric(kinds)), np.flatnonzero(~is_numeric(kinds))
+    for column in [*others, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
         counts = np.bincount(as_coded(sample.column(column)).codes + 1)
-        if kinds[column] != Kind.CATEGORY:
+        if is_numeric(kinds[column]):
             if are_nearly_distinct(int(np.count_nonzero(counts)), n_rows - counts[0]):
                 measurements.append(column)
         elif 2 * np.count_nonzero(counts) > n_rows:
@@ -121,7 +120,7 @@ def _numbers_by_block(table: Table, kinds: Array) -> Iterator[tuple[slice, Any]]
 
 def _weigh_numbers(table: Table, kinds: Array) -> Array:
     """Return a weighted sum of each row's numbers. It is far quicker than a hash."""
-    factors = np.random.default_rng(0).random(len(kinds), np.float32) * (kinds != Kind.CATEGORY)
+    factors = np.random.default_rng(0).random(len(kinds), np.float32) * is_numeric(kinds)
     sums = np.empty(table.shape[0])
     for rows, numbers in _numbers_by_block(table, kinds):
         # Not by BLAS, which may round two equal rows differently.
@@ -147,7 +146,7 @@ def _bits(numbers: Array) -> Array:
 
 
 def _hash_rows(table: Table, kinds: Array) -> Array:
-    keys, is_number = np.zeros(table.shape[0], np.uint64), kinds != Kind.CATEGORY
+    keys, is_number = np.zeros(table.shape[0], np.uint64), is_numeric(kinds)
     for rows, numbers in _numbers_by_block(table, kinds):
         if sparse.issparse(numbers):
             mixed = _mix(_bits(numbers.data), numbers.indices) * is_number[numbers.indices]

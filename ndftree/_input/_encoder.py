@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -167,8 +168,9 @@ class Encoder:
         has_missing = bool(np.isnan(features.data).any())
         defaults = np.zeros(len(self.feature_columns), np.float32)
         defaults[self.numbers.columns] = zeros[self.numbers.columns]
-        if len(self.numbers.flagged) or self.categories:
+        if len(self.numbers.flagged) or len(self.blocks) > 1:
             features = self._add_sparse_features(table, features.tocoo())
+            has_missing |= bool(np.isnan(features.data).any())
         return SparseSource(features.indptr, features.indices, features.data, defaults, has_missing)
 
     def _add_sparse_features(self, table: Table, numbers: Any) -> Any:
@@ -178,8 +180,9 @@ class Encoder:
         flags = len(self.kinds) + np.searchsorted(flagged, numbers.col[missing])
         parts.append((np.ones(len(flags), np.float32), numbers.row[missing], flags))
         levels = self.find_levels(table)
-        for block, places in self.level_blocks():
-            features = block.transform(levels)
+        for block, places in islice(self.placed(), 1, None):
+            features = np.empty((table.shape[0], block.width), np.float32)
+            block.write(table, levels, features, np.arange(block.width), 1)
             rows, columns = np.nonzero(features)
             parts.append((features[rows, columns], rows, places[columns]))
         entries, rows, columns = map(np.concatenate, zip(*parts, strict=True))
@@ -187,19 +190,20 @@ class Encoder:
         return sparse.csr_array((entries, (rows, columns)), shape).sorted_indices()
 
     def cross_fitter(
-        self, table: Table, source: FeatureSource, targets: Targets, groups: Array | None
+        self,
+        table: Table,
+        source: FeatureSource,
+        targets: Targets,
+        groups: Array | None,
+        levels: Levels | None = None,
     ) -> CrossFitter:
         """Prepare out-of-fold features for training rows, which `source` holds encoded."""
-        if not any(block.statistic for block, _ in self.level_blocks()):
-            return CrossFitter(source)
-        return self._cross_fitter(self.find_levels(table), source, targets, groups)
-
-    def _cross_fitter(
-        self, levels: Levels, source: FeatureSource, targets: Targets, groups: Array | None
-    ) -> CrossFitter:
         blocks = [(block, places) for block, places in self.level_blocks() if block.statistic]
-        each = [block.learned(levels, targets, groups, len(blocks), at) for block, at in blocks]
-        learned = [features for features in each if features]
+        if not blocks:
+            return CrossFitter(source)
+        levels = levels or self.find_levels(table)
+        found = [block.learned(levels, targets, groups, len(blocks), at) for block, at in blocks]
+        learned = [features for features in found if features]
         return CrossFitter(source, learned, targets.weights.astype(np.float32), groups)
 
     def pack(self) -> State:
@@ -213,13 +217,18 @@ class Encoder:
             blocks.append(BLOCKS[packed["type"]].unpack(packed, blocks))
         require(blocks and isinstance(blocks[0], NumberBlock), "its blocks are out of order")
         encoder = cls(tuple(blocks))
-        singles = blocks[1 : len(blocks) - len(encoder.pairs)]
-        require(
-            [block.column if isinstance(block, CategoryBlock) else -1 for block in singles]
-            == np.flatnonzero(encoder.kinds == Kind.CATEGORY).tolist(),
-            "it has the wrong number of categorical columns",
-        )
+        encoder._check_layout()
         return encoder
+
+    def _check_layout(self) -> None:
+        n_columns = len(self.kinds)
+        are_pairs = [isinstance(block, PairBlock) for block in self.blocks]
+        require(are_pairs == sorted(are_pairs), "its blocks are out of order")
+        led = [j for block in self.blocks[1:] for j in block.sources[0, : block.n_leading]]
+        others = np.setdiff1d(np.arange(n_columns), self.numbers.columns, assume_unique=True)
+        require(led == others.tolist(), "it has the wrong number of categorical columns")
+        sources = self.feature_column_pairs
+        require(0 <= sources.min() <= sources.max() < n_columns, "a block's column is out of range")
 
 
 def _find_middle_year(numbers: NumberBlock, column: int) -> int:
@@ -263,7 +272,8 @@ def fit_encoder(
         return encoder
 
     source = encoder.encode(table, n_threads, by_column=True)
-    source = encoder._cross_fitter(levels, source, targets, groups).out_of_fold(np.arange(0), 0)
+    fitter = encoder.cross_fitter(table, source, targets, groups, levels)
+    source = fitter.out_of_fold(np.arange(0), 0)
     features = np.concatenate([places for _, places in encoder.level_blocks()])
     explained = source.read(features, np.arange(table.shape[0])).T
     return Encoder((*encoder.blocks, *fit_pairs(singles, levels, explained, targets, groups)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._utils._typing import Array
 from ._codes import holds_codes
-from ._columns import Coded, Column, Instants, Kind, has_zone, kind_of, unbox
+from ._columns import Coded, Column, Instants, Kind, has_zone, is_numeric, kind_of, unbox
 from ._reading import are_nearly_distinct, find_declared
 from ._spelling import Spelling
 from ._statistics import Targets
@@ -123,7 +123,7 @@ def conform(
     for index, column in enumerate(columns):
         if not isinstance(column, Coded):
             continue
-        if kinds.item(index) != Kind.CATEGORY:
+        if is_numeric(kinds.item(index)):
             kind, column = Kind(kinds.item(index)), unbox(column, table.describe(index))
         elif index in value_kinds and _is_text(column):
             kind = value_kinds[index]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils._typing import Array
-from ._columns import EXACT_INTEGERS, Coded, Column, Kind, kind_of, measure_from
+from ._columns import EXACT_INTEGERS, Coded, Column, Kind, is_numeric, kind_of, measure_from
 from ._spelling import Spelling
 
 CONTENTS = {Kind.NUMBER: "numbers", Kind.TIME: "dates", Kind.DURATION: "durations"}
@@ -37,9 +37,9 @@ class Table(ABC):
 
     @abstractmethod
     def numbers(self, kinds: Array, origins: Array) -> Any:
-        """Return the values less their origins, as a float array in C order or a CSR matrix.
+        """Return the numeric columns less their origins, as a float array or a CSR matrix.
 
-        What the columns of categories hold is undefined. The result must not be changed.
+        What the other columns hold is undefined. The result must not be changed.
         """
 
     def cells_per_row(self) -> float:
@@ -95,9 +95,9 @@ class MatrixTable(Table):
         return self.matrix.size / self.shape[0]
 
     def numbers(self, kinds: Array, origins: Array) -> Any:
-        if kinds.any():
-            for index in np.flatnonzero((kinds == Kind.TIME) | (kinds == Kind.DURATION)):
-                raise self._refuse(int(index), "numbers", kinds[index])
+        if kinds.any() and (is_time := (kinds == Kind.TIME) | (kinds == Kind.DURATION)).any():
+            index = int(is_time.argmax())
+            raise self._refuse(index, "numbers", kinds[index])
         shifted = np.flatnonzero(origins)
         is_narrow = np.can_cast(self.matrix.dtype, np.float32) and not len(shifted)
         dtype = np.float32 if is_narrow else np.float64
@@ -149,7 +149,7 @@ class ColumnTable(Table):
 
     def numbers(self, kinds: Array, origins: Array) -> Any:
         values = np.zeros(self.shape[::-1])
-        for index in np.flatnonzero(kinds != Kind.CATEGORY).tolist():
+        for index in np.flatnonzero(is_numeric(kinds)).tolist():
             column = self.columns[index]
             if isinstance(column, Coded):
                 raise self._refuse(index, "text", kinds[index])

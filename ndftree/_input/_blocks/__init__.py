@@ -1,7 +1,10 @@
 """The parts of an encoder. Each *block* turns some columns into some features.
 
 Every encoder starts with one `NumberBlock`. A `CategoryBlock` follows for each categorical column,
-and then perhaps a `PairBlock` for some pairs of them.
+in the columns' order. Last come the `PairBlock`s, if any, for some pairs of those.
+
+A new kind of block is a subclass of `Block`, listed in `BLOCKS`, with an emitter in each exporter.
+It stands anywhere between the numbers and the pairs.
 """
 
 from ._base import Block

@@ -26,9 +26,9 @@ class Block(ABC):
         """A column for each feature, with the two columns that it reads, or with one twice."""
 
     @property
-    @abstractmethod
     def n_leading(self) -> int:
-        """How many of its first features take their columns' own numbers."""
+        """How many of its first features *lead* a column: feature j leads column j."""
+        return 0
 
     @property
     def width(self) -> int:

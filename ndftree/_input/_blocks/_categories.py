@@ -23,6 +23,7 @@ class CategoryBlock(LevelBlock):
     vocabulary: Vocabulary
 
     type_name = "categories"
+    n_leading = 1
 
     @classmethod
     def fit(
@@ -48,10 +49,6 @@ class CategoryBlock(LevelBlock):
     @property
     def sources(self) -> Array:
         return np.full((2, self.features.shape[1]), self.column)
-
-    @property
-    def n_leading(self) -> int:
-        return 1
 
     def name(self, feature: int, titles: Titles) -> str:
         title = titles[self.column]

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..._format._state import State, get, get_array, require
 from ..._utils._typing import Array
-from .._columns import Coded, Kind, choose_origin
+from .._columns import Coded, Kind, choose_origin, is_numeric
 from .._spelling import Spelling
 from .._table import Table
 from ._base import Block, Levels, Titles
@@ -46,7 +46,7 @@ class NumberBlock(Block):
             rows = np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False)
             table = table.take(np.sort(rows))
         scaler = fit_scaler(table.numbers(kinds, origins), lows, highs, n_threads)
-        flagged = np.flatnonzero(has_missing & (kinds != Kind.CATEGORY))
+        flagged = np.flatnonzero(has_missing & is_numeric(kinds))
         return cls(kinds, origins, scaler, flagged, table.spellings)
 
     def widened(self, table: Table) -> Self:
@@ -58,7 +58,8 @@ class NumberBlock(Block):
 
     @cached_property
     def columns(self) -> Array:
-        return np.flatnonzero(self.kinds != Kind.CATEGORY)
+        """The columns that it reads. Each of the others has a block that leads it."""
+        return np.flatnonzero(is_numeric(self.kinds))
 
     @property
     def sources(self) -> Array:
@@ -141,7 +142,7 @@ def choose_origins(table: Table, kinds: Array) -> Array:
     origins = np.zeros(table.shape[1])
     for index in table.wide_columns():
         column = table.column(index)
-        if kinds[index] != Kind.CATEGORY and not isinstance(column, Coded):
+        if is_numeric(kinds[index]) and not isinstance(column, Coded):
             origins[index] = choose_origin(column)
     return origins
 

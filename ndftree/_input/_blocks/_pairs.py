@@ -35,10 +35,6 @@ class PairBlock(LevelBlock):
     def sources(self) -> Array:
         return np.tile(np.array(self.columns)[:, None], self.features.shape[1])
 
-    @property
-    def n_leading(self) -> int:
-        return 0
-
     def name(self, feature: int, titles: Titles) -> str:
         first, second = self.columns
         return self._name_statistic(feature, f"({titles[first]}, {titles[second]})")
