@@ -26,7 +26,8 @@ _DIFFERENCES = "differences"
 
 _ZLIB_START, _LAST_BLOCK = b"\x78\x9c", b"\x03\x00"
 _STRATEGIES = (zlib.Z_DEFAULT_STRATEGY, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE)
-_LEAST_OWN_BLOCK, _TRIAL_BYTES = 256, 2**13
+_SMALL_PART = 256
+_TRIAL_BYTES = 2**13
 
 
 def encode(state: State) -> bytes:
@@ -36,7 +37,7 @@ def encode(state: State) -> bytes:
         dtype = f"{array.dtype.kind}{min(array.itemsize, 8)}"
         narrow = _narrowest(array.astype(f"<{dtype}").ravel())
         entry = [dtype, array.shape, narrow.dtype.str[1:]]
-        if narrow.dtype.kind in "iu" and len(narrow) > _LEAST_OWN_BLOCK:
+        if narrow.dtype.kind in "iu" and len(narrow) > _SMALL_PART:
             steps = np.diff(narrow, prepend=narrow.dtype.type(0))
             if _trial_size(steps) < _trial_size(narrow):
                 narrow, entry = steps, [*entry, _DIFFERENCES]
@@ -50,7 +51,7 @@ def encode(state: State) -> bytes:
 
 
 def _planes(values: Array) -> list[bytes]:
-    """Like bytes side by side: exponents and high bytes compress, where mantissas do not."""
+    """Return all first bytes, all second bytes and so on, since only the high ones compress."""
     return [plane.tobytes() for plane in values.view(np.uint8).reshape(-1, values.itemsize).T]
 
 
@@ -70,11 +71,14 @@ def _trial_size(values: Array) -> int:
 
 
 def _deflate(parts: list[bytes]) -> bytes:
-    """Return one zlib stream, in which each large part has codes of its own."""
+    """Return one zlib stream, in which each large part has codes and a strategy of its own.
+
+    It is put together by hand, since a compressor of Python cannot change its strategy.
+    """
     runs: list[bytes] = []
-    for is_large, alike in groupby(parts, lambda part: len(part) > _LEAST_OWN_BLOCK):
-        own = list(alike)
-        runs.extend(own if is_large else [b"".join(own)])
+    for is_large, alike in groupby(parts, lambda part: len(part) > _SMALL_PART):
+        neighbours = list(alike)
+        runs.extend(neighbours if is_large else [b"".join(neighbours)])
     checksum = reduce(lambda value, run: zlib.adler32(run, value), runs, 1)
     blocks = (_blocks(run, _best_strategy(run)[1]) for run in runs)
     return b"".join([_ZLIB_START, *blocks, _LAST_BLOCK, checksum.to_bytes(4, "big")])
@@ -107,7 +111,8 @@ def decode(file: BinaryIO, source: str) -> tuple[State, int]:
         require(n_body <= n_left, "the file is cut short")
         require(n_body == n_left, "the file has bytes after its end")
         file.seek(_HEADER.size)
-        body, (checksum,) = file.read(n_body), _CHECKSUM.unpack(file.read())
+        body = file.read(n_body)
+        (checksum,) = _CHECKSUM.unpack(file.read())
         require(zlib.crc32(body, zlib.crc32(header)) == checksum, "its checksum does not match")
         contents = _inflate(body, n_text + n_arrays)
         return _parse(contents[:n_text], memoryview(contents)[n_text:]), version
@@ -136,7 +141,8 @@ def _parse(text: bytes, blobs: memoryview) -> State:
         width = int(stored[1])
         size = math.prod(shape) * width
         require(size <= len(blobs), "it claims more data than it holds")
-        planes, blobs = np.frombuffer(blobs[:size], np.uint8).reshape(width, -1), blobs[size:]
+        planes = np.frombuffer(blobs[:size], np.uint8).reshape(width, -1)
+        blobs = blobs[size:]
         values = np.ascontiguousarray(planes.T).view(f"<{stored}".replace("b1", "u1"))
         with np.errstate(all="ignore"):
             values = np.cumsum(values, dtype=values.dtype) if further else values

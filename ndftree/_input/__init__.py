@@ -1,4 +1,9 @@
-"""Turns the user's table into the features that trees read."""
+"""Turns the user's table into the features that trees read.
+
+`as_table` wraps an array or a frame as a `Table`. In a fit, `interpret` decides what each column
+holds, and `fit_encoder` makes an `Encoder` of blocks. That reads later tables in the same way with
+`conform`, and gives their features with `encode`. Targets and weights are read here too.
+"""
 
 from ._columns import Kind
 from ._encoder import Encoder, fit_encoder

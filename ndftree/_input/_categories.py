@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -57,7 +57,7 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Remove those differences, and that of letter case."""
+    """Tidy a text, and remove the differences of letter case."""
     return unicodedata.normalize("NFC", tidy(text).casefold())
 
 
@@ -83,15 +83,16 @@ class Vocabulary:
 
     @cached_property
     def tidied_levels(self) -> dict[str, int]:
-        return {tidy(text): level for text, level in self._texts_from_rarest()}
+        return self._levels_by(tidy)
 
     @cached_property
     def folded_levels(self) -> dict[str, int]:
-        return {fold(text): level for text, level in self._texts_from_rarest()}
+        return self._levels_by(fold)
 
-    def _texts_from_rarest(self) -> list[tuple[str, int]]:
+    def _levels_by(self, simplify: Callable[[str], str]) -> dict[str, int]:
+        """Map each simplified text to the level of its commonest spelling."""
         levels = reversed(self._levels.items())
-        return [(category, level) for category, level in levels if isinstance(category, str)]
+        return {simplify(text): level for text, level in levels if isinstance(text, str)}
 
     def level_of(self, value: Category | None) -> int:
         level = self._levels.get(value)
@@ -150,7 +151,7 @@ def fit_vocabulary(column: Coded, groups: Array | None) -> tuple[Vocabulary, int
     is_named = may_be_named(codes, len(spellings), groups)
 
     def order(code: int) -> tuple[int, bool, bool, Category]:
-        """Ties go by value, since the order of the rows may follow the target."""
+        """Put the commonest first. Ties go by value, as the rows' order may follow the target."""
         value = spellings[code]
         return -counts[code], value is None, isinstance(value, str), "" if value is None else value
 
@@ -175,7 +176,7 @@ def may_be_named(codes: Array, n_codes: int, groups: Array | None) -> Array:
 
 
 def _without_point(text: str) -> str:
-    """One missing value makes pandas write a column's whole numbers as 1.0, 2.0 and so on."""
+    """Turn 1.0 into 1. One missing value makes pandas write whole numbers with a point."""
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", text)
 
 

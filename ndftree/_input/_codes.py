@@ -14,14 +14,16 @@ from ._categories import LEAST_ROWS_TO_NAME
 from ._columns import Coded
 from ._statistics import Targets
 
-_MOST_FEW_VALUES, _LEAST_REPEATS = 8, 10
+_MOST_FEW_VALUES = 8
+_LEAST_REPEATS = 10
 # Booleans, whole dates and times of day mean what they say, however few they are.
 _NO_CODE = re.compile(r"\s*((true|false)\s*$|\d{4}-\d\d-\d\d|.*\d:\d\d)", re.IGNORECASE)
 # With fewer of its rows in categories that can be named, a column teaches more as numbers.
 _LEAST_NAMED_SHARE = 0.25
-# The standard errors by which neighbours must be alike, and the least share of the likeness of
-# equal values that they must reach.
-_LEAST_EVIDENCE, _LEAST_LIKENESS = 2, 0.5
+# The standard errors by which neighbours must be alike.
+_LEAST_EVIDENCE = 2
+# The least share of the likeness of equal values that they must reach.
+_LEAST_LIKENESS = 0.5
 
 
 def holds_codes(column: Coded, targets: Targets) -> bool:

@@ -108,7 +108,7 @@ def unbox(column: Coded, name: str = "A column") -> Column:
 
 
 def _unbox_times(column: Coded) -> Column:
-    """Leave them as objects if only some have a zone."""
+    """Return the times as an array, or still as objects if only some have a zone."""
     zones = set(map(has_zone, column.values))
     if len(zones) > 1:
         return column
@@ -117,7 +117,8 @@ def _unbox_times(column: Coded) -> Column:
 
 
 def _unbox_numbers(column: Coded, name: str) -> Array:
-    values, numbers = column.values, np.array(column.values)
+    values = column.values
+    numbers = np.array(column.values)
     if numbers.dtype.kind in "iu":
         return with_gaps(numbers[column.codes], column.codes < 0)
     if numbers.dtype.kind == "b" and (column.codes >= 0).all():
@@ -136,7 +137,7 @@ def _unbox_numbers(column: Coded, name: str) -> Array:
 
 
 def with_gaps(integers: Array, missing: Array) -> Array:
-    """Keep integers as they are beside missing values, since float64 may not hold them."""
+    """Mask the missing cells, if any. NaN would need float64, which may not hold the rest."""
     return np.ma.MaskedArray(integers, missing) if missing.any() else integers
 
 

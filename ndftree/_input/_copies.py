@@ -20,11 +20,15 @@ from ._reading import are_nearly_distinct
 from ._table import Table
 
 _CELLS_PER_BLOCK = 2**18
-_MOST_JUDGED_ROWS, _MOST_JUDGED_COLUMNS, _MOST_MEASUREMENTS = 1000, 200, 4
+_MOST_JUDGED_ROWS = 1000
+_MOST_JUDGED_COLUMNS = 200
+_MOST_MEASUREMENTS = 4
 # Rows are detailed if chance would give a twin to at most this share of them.
-_MOST_SHARE_BY_CHANCE, _LEAST_DISTINCT_ROWS = 0.05, 50
+_MOST_SHARE_BY_CHANCE = 0.05
+_LEAST_DISTINCT_ROWS = 50
 # A whole table was copied if nearly every row stands a few times.
-_MOST_SINGLE_SHARE, _MOST_COPIES_OF_TABLE = 0.1, 4
+_MOST_SINGLE_SHARE = 0.1
+_MOST_COPIES_OF_TABLE = 4
 _LEAST_OVERSAMPLED_SHARE = 0.25
 
 
@@ -67,7 +71,9 @@ def _mark_copied(table: Table, kinds: Array, targets: Array, originals: Array) -
     """Mark the original rows that are too detailed to have been observed again."""
     distinct, n_copies = np.unique(originals, return_counts=True)
     sample = table.take(distinct[:: -(-len(distinct) // _MOST_JUDGED_ROWS)])
-    n_rows, measurements, chance_of_twin = sample.shape[0], [], float(len(distinct))
+    n_rows = sample.shape[0]
+    measurements = []
+    chance_of_twin = float(len(distinct))
     is_copied = np.zeros(len(originals), bool)
     numeric, others = np.flatnonzero(is_numeric(kinds)), np.flatnonzero(~is_numeric(kinds))
     for column in [*others, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
@@ -141,12 +147,13 @@ def _mix(bits: Array, columns: Array | int) -> Array:
 
 
 def _bits(numbers: Array) -> Array:
-    """One pattern for both zeros, and one for every NaN."""
+    """Return the numbers' bits, with one pattern for both zeros and one for every NaN."""
     return np.fmin(numbers.astype(np.float64) + 0.0, np.inf).view(np.uint64)
 
 
 def _hash_rows(table: Table, kinds: Array) -> Array:
-    keys, is_number = np.zeros(table.shape[0], np.uint64), is_numeric(kinds)
+    keys = np.zeros(table.shape[0], np.uint64)
+    is_number = is_numeric(kinds)
     for rows, numbers in _numbers_by_block(table, kinds):
         if sparse.issparse(numbers):
             mixed = _mix(_bits(numbers.data), numbers.indices) * is_number[numbers.indices]

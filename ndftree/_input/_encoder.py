@@ -68,7 +68,8 @@ class Encoder:
     @cached_property
     def places(self) -> list[Array]:
         """For each block, the numbers of its features."""
-        places, start = [], len(self.kinds)
+        places = []
+        start = len(self.kinds)
         for block in self.blocks:
             end = start + block.width - block.n_leading
             places.append(np.append(block.sources[0, : block.n_leading], np.arange(start, end)))
@@ -80,7 +81,7 @@ class Encoder:
         return zip(self.blocks, self.places, strict=True)
 
     def level_blocks(self) -> list[tuple[LevelBlock, Array]]:
-        """Return the same for the blocks of categories and of pairs."""
+        """Return each block of categories or of pairs with the numbers of its features."""
         return [(block, at) for block, at in self.placed() if isinstance(block, LevelBlock)]
 
     @cached_property
@@ -106,7 +107,7 @@ class Encoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for encoders that give the same features."""
+        """A hash that is equal for encoders that give the same features."""
         digest = hashlib.sha256()
         text = json.dumps(self.pack(), default=lambda array: digest.update(array.tobytes()))
         digest.update(text.encode())
@@ -174,7 +175,8 @@ class Encoder:
         return SparseSource(features.indptr, features.indices, features.data, defaults, has_missing)
 
     def _add_sparse_features(self, table: Table, numbers: Any) -> Any:
-        kept, flagged = np.isin(numbers.col, self.numbers.columns), self.numbers.flagged
+        kept = np.isin(numbers.col, self.numbers.columns)
+        flagged = self.numbers.flagged
         parts = [(numbers.data[kept], numbers.row[kept], numbers.col[kept])]
         missing = np.isnan(numbers.data) & np.isin(numbers.col, flagged)
         flags = len(self.kinds) + np.searchsorted(flagged, numbers.col[missing])

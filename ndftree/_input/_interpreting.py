@@ -44,7 +44,8 @@ def interpret(
 
 
 def _read_training_columns(table: ColumnTable, is_declared: Array) -> ColumnTable:
-    columns, spellings = list(table.columns), {}
+    columns = list(table.columns)
+    spellings = {}
     texts = {
         index: column
         for index, column in enumerate(columns)
@@ -66,12 +67,12 @@ def _read_training_columns(table: ColumnTable, is_declared: Array) -> ColumnTabl
 
 
 def _may_be_quantities(column: Coded) -> bool:
-    """Spare plain words the far slower reading."""
+    """Whether any value has a digit or a boolean. Plain words are spared the slow reading."""
     return any(_SIGN_OF_QUANTITY.search(str(value)) for value in column.values)
 
 
 def _refuse_words(table: Table, index: int, column: Coded) -> None:
-    """An array has no types of its own for columns, so its categories must be declared."""
+    """Refuse text in an array, which has no types for its columns and must declare categories."""
     word = next((value for value in column.values if isinstance(value, str)), column.values[0])
     raise ValueError(
         f"{table.describe(index)} must hold numbers, but it has text such as {word!r:.40}. If it "
@@ -82,7 +83,8 @@ def _refuse_words(table: Table, index: int, column: Coded) -> None:
 def _warn_of_ids(table: Table, index: int) -> None:
     column = table.column(index)
     assert isinstance(column, Coded)
-    values, n_known = column.values, int(np.count_nonzero(column.codes >= 0))
+    values = column.values
+    n_known = int(np.count_nonzero(column.codes >= 0))
     if are_nearly_distinct(len(values), n_known) and isinstance(values[0], str | bytes):
         warnings.warn(
             f"{table.describe(index)} is read as categories, though nearly all its values differ, "
@@ -93,7 +95,7 @@ def _warn_of_ids(table: Table, index: int) -> None:
 
 
 def _spelling_of_times(column: Column) -> Spelling | None:
-    """Return None unless the column holds only dates, or only durations."""
+    """Return the spelling of a column of only dates or only durations, and else None."""
     if isinstance(column, Coded):
         types = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
         if not (column.values and isinstance(column.values[0], types)):
@@ -124,7 +126,8 @@ def conform(
         if not isinstance(column, Coded):
             continue
         if is_numeric(kinds.item(index)):
-            kind, column = Kind(kinds.item(index)), unbox(column, table.describe(index))
+            kind = Kind(kinds.item(index))
+            column = unbox(column, table.describe(index))
         elif index in value_kinds and _is_text(column):
             kind = value_kinds[index]
         else:
@@ -146,7 +149,7 @@ def _is_text(column: Coded) -> bool:
 
 
 def _check_zone(table: Table, index: int, column: Column, had_zone: bool) -> None:
-    """A time without a zone is no instant, so it cannot be compared with one."""
+    """Refuse times with a zone if training had none, or the reverse: they cannot be compared."""
     if isinstance(column, Coded):
         times = [v for v in column.values if isinstance(v, datetime.date | np.datetime64)]
         is_same = all(has_zone(time) == had_zone for time in times)
@@ -157,7 +160,8 @@ def _check_zone(table: Table, index: int, column: Column, had_zone: bool) -> Non
     if is_same:
         return
     if had_zone:
-        found, fitted, remedy = "without", "had one", "Give them the zone that they are in."
+        found, fitted = "without", "had one"
+        remedy = "Give them the zone that they are in."
     else:
         found, fitted = "with", "had none"
         remedy = "Convert them to the clock of the training times, and drop the zone."

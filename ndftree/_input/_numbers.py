@@ -26,7 +26,8 @@ def read_numbers(y: ArrayLike | None, n_rows: int) -> Array:
         raise ValueError("Complex data not supported: y is complex.")
     given = given.reshape(n_rows, -1)
     values = np.array(given, np.float64) if given.dtype.kind in "biuf" else _convert(given)
-    for row, output in np.argwhere(~(np.abs(values) <= GREATEST_VALUE))[:1]:
+    if not (is_valid := np.abs(values) <= GREATEST_VALUE).all():
+        row, output = np.argwhere(~is_valid)[0]
         raise ValueError(
             f"Input y contains NaN, infinity or a value beyond {GREATEST_VALUE:g}: row {row} has "
             f"{values[row, output]}."
@@ -47,7 +48,8 @@ def _convert(given: Array) -> Array:
 
 
 def check_counts(values: Array, weights: Array, may_be_zeros: bool = False) -> None:
-    for row, output in np.argwhere(values < 0)[:1]:
+    if (values < 0).any():
+        row, output = np.argwhere(values < 0)[0]
         raise ValueError(
             f"The Poisson criterion needs y to be 0 or more, but row {row} is negative: "
             f"{values[row, output]}."

@@ -21,7 +21,8 @@ from ._frames import (
 )
 from ._table import ColumnTable, MatrixTable, Table
 
-_LEAST_DISTINCT, _DISTINCT_SHARE = 20, 0.8
+_LEAST_DISTINCT = 20
+_DISTINCT_SHARE = 0.8
 
 
 def as_table(X: TableLike) -> Table:
@@ -103,7 +104,8 @@ def find_declared(table: Table, categorical_features: Any) -> Array:
 
 
 def _read_selection(table: Table, categorical_features: Any) -> Array:
-    chosen, n_columns = np.asarray(categorical_features), table.shape[1]
+    chosen = np.asarray(categorical_features)
+    n_columns = table.shape[1]
     if chosen.ndim == 1 and chosen.dtype.kind in "OU":
         chosen = _find_names(table, list(categorical_features))
     if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):

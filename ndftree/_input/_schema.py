@@ -26,7 +26,8 @@ class Columns:
         return numbered if self.names is None else list(self.names)
 
     def find_leaves(self, tree: Tree, X: TableLike) -> Array:
-        table, titles = as_table(X), self.titles
+        table = as_table(X)
+        titles = self.titles
         if table.shape[1] != len(titles):
             raise ValueError(f"X has {table.shape[1]} features, but the tree has {len(titles)}.")
         if self.names is not None and table.names is not None and list(table.names) != titles:
@@ -53,6 +54,6 @@ def unpack_columns(state: State) -> Columns:
 
 
 def unpickle_columns(state: State, version: int) -> Columns:
-    """The pickle of a bare tree names this function, so its path must stay."""
+    """Read the columns of a bare tree's pickle. That names this function, so its path stays."""
     with reading("The pickle"):
         return unpack_columns(migrate("columns", state, version))

@@ -8,7 +8,7 @@ from ._columns import Kind
 
 @dataclass(frozen=True)
 class Spelling:
-    """None stands for what the column did not show."""
+    """How one column was written. None stands for what it did not show."""
 
     # What its values were, even if the model takes them as categories.
     kind: Kind

@@ -62,8 +62,8 @@ class Targets:
     def sums(self, levels: Array, n_levels: int) -> Array:
         """Return a row for each level: the weighted sums of its rows' numbers."""
         if self.given.ndim == 2:
-            each = [np.bincount(levels, self.weights * y, n_levels) for y in self._values.T]
-            return np.column_stack(each)
+            sums = [np.bincount(levels, self.weights * y, n_levels) for y in self._values.T]
+            return np.column_stack(sums)
         cells = levels * self.width + self.given
         table = np.bincount(cells, self.weights, n_levels * self.width).reshape(n_levels, -1)
         return (table - np.outer(table.sum(axis=1), self._class_shares)) * self._class_factors
@@ -188,14 +188,16 @@ class CrossFitter:
         """Return features in which no row meets its own target, nor that of a `hidden` row."""
         if not self.learned:
             return self.source
-        n_rows, rng = self.source.n_samples, np.random.default_rng([seed, 1])
+        n_rows = self.source.n_samples
+        rng = np.random.default_rng([seed, 1])
         if self.groups is None:
             folds = rng.integers(_N_FOLDS, size=n_rows, dtype=np.uint8)
         else:
             by_group = rng.permutation(self.groups.max() + 1) % _N_FOLDS
             folds = by_group.astype(np.uint8)[self.groups]
         folds[hidden] = _N_FOLDS
-        values, start = np.empty((len(self.features), n_rows), np.float32), 0
+        values = np.empty((len(self.features), n_rows), np.float32)
+        start = 0
         for block in self.learned:
             out = values[start : start + len(block.places)]
             write_out_of_fold(

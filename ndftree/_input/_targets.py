@@ -66,7 +66,7 @@ def read_labels(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
 
 
 def check_class_count(n_classes: int, n_rows: int) -> None:
-    """A fit takes time for rows times classes, and classes of one row teach it nothing."""
+    """Refuse very many rare classes, which make a fit slow and teach it nothing."""
     if n_classes > max(_MOST_RARE_CLASSES, n_rows / 2):
         raise ValueError(
             f"y has {n_classes:,} classes in {n_rows:,} rows. Past {_MOST_RARE_CLASSES:,} classes, "

@@ -61,7 +61,7 @@ def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replace_folder(path: PathLike) -> Iterator[Path]:
-    """Like `replace_atomically`, but with a moment in which neither folder has the name."""
+    """Yield a new folder that takes the place of `path`. For a moment neither has the name."""
     target = Path(os.path.realpath(path))
     new, old = _beside(target), _beside(target)
     new.mkdir()

@@ -41,7 +41,9 @@ def progress_bar(
 
 def _print_lines(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Print a line whenever the time taken has doubled, and one at the end."""
-    start, due, latest = time.monotonic(), float(_FIRST_LINE_SECONDS), 0.0
+    start = time.monotonic()
+    due = float(_FIRST_LINE_SECONDS)
+    latest = 0.0
 
     def show(done: float) -> None:
         amount = f"{done:,.0f} trees" if total is None else f"{min(done / (total or 1), 1):.0%}"
@@ -49,7 +51,8 @@ def _print_lines(title: str, total: float | None) -> Iterator[Callable[[float], 
 
     def report(done: float) -> None:
         nonlocal due, latest
-        latest, taken = done, time.monotonic() - start
+        latest = done
+        taken = time.monotonic() - start
         if taken >= due:
             due = 2 * taken
             show(done)

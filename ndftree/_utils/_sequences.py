@@ -9,7 +9,7 @@ from ._typing import Array, Images
 
 
 def is_single(images: Images) -> bool:
-    """An array is always one image."""
+    """Whether it is one image and no sequence of them, as an array always is."""
     return hasattr(images, "shape") or hasattr(images, "__array_interface__")
 
 
@@ -27,7 +27,7 @@ def as_sequence(images: Images, name: str) -> Sequence[Any]:
 
 
 def as_array(item: Any, name: str) -> Array:
-    """Leave arrays that are read by slices, such as memory maps and Zarr's, where they are."""
+    """Return an image as an array. One that is read by slices, as Zarr's are, stays as it is."""
     if isinstance(item, np.ma.MaskedArray) and np.ma.is_masked(item):
         raise ValueError(f"{name} has masked pixels. Fill them first, a mask's with ignore_label.")
     is_sliced = hasattr(item, "__getitem__") and isinstance(getattr(item, "dtype", 0), np.dtype)
@@ -61,7 +61,8 @@ def read_mask(masks: Sequence[Any], index: int, ndim: int, kind: str = "Mask") -
 
 
 def advise_ndim(ndim: int) -> str:
-    return f"A {'volume' if ndim == 2 else 'flat image'} needs a fit with spatial_ndim={5 - ndim}."
+    other, other_ndim = ("volume", 3) if ndim == 2 else ("flat image", 2)
+    return f"A {other} needs a fit with spatial_ndim={other_ndim}."
 
 
 def index_labels(labels: Array, name: str) -> tuple[Array, Array]:
@@ -72,11 +73,10 @@ def index_labels(labels: Array, name: str) -> tuple[Array, Array]:
         positions = (np.cumsum(is_present) - 1).astype(labels.dtype)
         return np.flatnonzero(is_present).astype(labels.dtype), positions[labels]
     values = np.unique(labels)
-    if (
-        values.dtype.kind == "f"
-        and not (is_whole := np.isfinite(values) & (values == values.round())).all()
-    ):
-        raise ValueError(f"{name} holds {values[~is_whole][0]}, but labels must be whole numbers.")
+    if values.dtype.kind == "f":
+        wrong = values[~np.isfinite(values) | (values != values.round())]
+        if len(wrong):
+            raise ValueError(f"{name} holds {wrong[0]}, but labels must be whole numbers.")
     return values, np.searchsorted(values, labels)
 
 

@@ -24,7 +24,9 @@ _MOST_THREADS_PER_CPU = 8
 # Linux marks a process that has forked and has not run a new program since.
 _PF_FORKNOEXEC = 0x40
 
-_blas_lock, _blas_limit, _n_blas_users = threading.Lock(), ExitStack(), 0
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_n_blas_users = 0
 
 
 def _forget_parent_threads() -> None:
@@ -62,7 +64,7 @@ def _libraries(user_api: str) -> ThreadpoolController:
 
 
 def _openmp_limit() -> int:
-    """A build without OpenMP asks scikit-learn's runtime, and so obeys the same settings."""
+    """Return OpenMP's limit on threads. A build without OpenMP asks scikit-learn's runtime."""
     if has_openmp():
         return openmp_thread_limit()
     limits = (runtime.num_threads for runtime in _libraries("openmp").lib_controllers)

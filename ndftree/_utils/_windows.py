@@ -66,7 +66,7 @@ class Window(NamedTuple):
         return Window(tuple(max(at, 0) for at in self.start), tuple(map(min, self.stop, shape)))
 
     def margins_around(self, inner: "Window") -> list[tuple[int, int]]:
-        """Return them as `np.pad` takes them."""
+        """Return its margins before and after `inner` on each axis, as `np.pad` takes them."""
         return [(c - a, b - d) for a, b, c, d in zip(*self, *inner, strict=True)]
 
     def in_cells(self, sides: Sizes) -> "Window":
@@ -93,6 +93,5 @@ def tiles(shape: Sequence[int], sides: Sizes) -> Iterator[Window]:
 
 def crossings(lines: Sequence[Array]) -> Array:
     """Return the places where lines cross, with a row for each axis."""
-    return np.array(np.meshgrid(*lines, indexing="ij", copy=False), np.int32).reshape(
-        len(lines), -1
-    )
+    grids = np.meshgrid(*lines, indexing="ij", copy=False)
+    return np.array(grids, np.int32).reshape(len(lines), -1)

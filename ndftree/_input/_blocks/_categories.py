@@ -30,7 +30,8 @@ class CategoryBlock(LevelBlock):
         cls, table: Table, column: int, targets: Targets, groups: Array | None, most_one_hot: int
     ) -> tuple["CategoryBlock", Array]:
         """Return the block, and each row's level."""
-        cells, title = as_coded(table.column(column)), table.describe(column)
+        cells = as_coded(table.column(column))
+        title = table.describe(column)
         vocabulary, n_rare_values = fit_vocabulary(cells, groups)
         levels, n_levels = vocabulary.find(cells, title), vocabulary.unknown + 1
         fields = describe_levels(levels, n_levels, n_rare_values, targets, most_one_hot)

@@ -67,7 +67,8 @@ class LevelBlock(Block):
         settled = measure_settledness(found, n_levels, projected, targets.weights, groups, n_blocks)
         if settled[found].min() == 1:
             return None
-        stored, prior = np.ascontiguousarray(self.features), self.statistic.prior
+        stored = np.ascontiguousarray(self.features)
+        prior = self.statistic.prior
         return LearnedFeatures(places, stored, settled, found, projected, prior, self.stand_in)
 
     def with_features(self, features: Array, **changes: Any) -> Self:
@@ -116,7 +117,8 @@ def describe_levels(
 
     With a `most_one_hot` of 0, even a few levels get a count and statistics.
     """
-    unknown, counts = n_levels - 1, np.bincount(levels, minlength=n_levels)
+    unknown = n_levels - 1
+    counts = np.bincount(levels, minlength=n_levels)
     learns_unknown = n_rare_values >= LEAST_RARE_VALUES_TO_LEARN or n_levels == 1
     n_learned = n_levels - (not learns_unknown)
 

@@ -40,7 +40,8 @@ class NumberBlock(Block):
 
     @classmethod
     def fit(cls, table: Table, kinds: Array, n_threads: int) -> Self:
-        origins, n_rows = choose_origins(table, kinds), table.shape[0]
+        origins = choose_origins(table, kinds)
+        n_rows = table.shape[0]
         lows, highs, has_missing = _measure_ranges(table, kinds, origins)
         if n_rows > _SAMPLE_ROWS:
             rows = np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False)
@@ -77,7 +78,8 @@ class NumberBlock(Block):
     def write(
         self, table: Table, levels: Levels, out: Array, places: Array, n_threads: int
     ) -> bool:
-        values, scaled = table.numbers(self.kinds, self.origins), out[:, : len(self.kinds)]
+        values = table.numbers(self.kinds, self.origins)
+        scaled = out[:, : len(self.kinds)]
         if not isinstance(values, np.ndarray):
             values = values.toarray()
         if self.scaler is None:
@@ -93,7 +95,8 @@ class NumberBlock(Block):
 
     def scale_sparse(self, table: Table) -> tuple[Any, Array]:
         """Return a sparse table's scaled entries in CSR form, and each column's scaled zero."""
-        values, n_columns = table.numbers(self.kinds, self.origins), len(self.kinds)
+        values = table.numbers(self.kinds, self.origins)
+        n_columns = len(self.kinds)
         if self.scaler is None:
             entries = checked = _round_to_float32(values.data)
             zeros = np.zeros(n_columns, np.float32)

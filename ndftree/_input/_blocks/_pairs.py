@@ -17,7 +17,8 @@ from ._levels import MOST_NARROW_LEVELS, LevelBlock, describe_levels
 
 # In standard errors. A pair that is there by chance costs little, as its statistic is out of fold.
 _LEAST_EVIDENCE = 2
-_MOST_PAIRS, _MOST_PAIRED_COLUMNS = 32, 12
+_MOST_PAIRS = 32
+_MOST_PAIRED_COLUMNS = 12
 _MOST_JUDGED_CLASSES = 4
 
 
@@ -82,7 +83,8 @@ def fit_pairs(
 
     `explained` has a row for each of the singles' out-of-fold features.
     """
-    residuals, weights = _residuals(explained, targets), targets.weights
+    residuals = _residuals(explained, targets)
+    weights = targets.weights
     widest = sorted(singles, key=lambda j: -len(singles[j].features))[:_MOST_PAIRED_COLUMNS]
     alone = {j: _shared_variance(levels[j], residuals, weights)[0] for j in widest}
     found = []
@@ -97,7 +99,7 @@ def fit_pairs(
             found.append((evidence, (first, second), keys, codes))
 
     blocks = []
-    for _, columns, keys, codes in sorted(found, key=lambda item: -item[0])[:_MOST_PAIRS]:
+    for _, columns, keys, codes in sorted(found, key=lambda pair: -pair[0])[:_MOST_PAIRS]:
         is_named = may_be_named(codes, len(keys), groups)
         n_named = int(np.count_nonzero(is_named))
         pair_levels = np.where(is_named, is_named.cumsum() - 1, n_named)[codes]

@@ -55,20 +55,21 @@ class Scaler:
             part = slice(start, start + _CELLS_PER_BLOCK)
             values = entries[part].astype(np.float64)
             for column, knots in self.knots.items():
-                own = columns[part] == column
-                values[own] = _close_gaps(values[own], knots)
+                in_column = columns[part] == column
+                values[in_column] = _close_gaps(values[in_column], knots)
             out[part] = self._squash_entries(values, columns[part])
         return out
 
     def unscale(self, column: int, scaled: float) -> float:
         """Return the value of a column that is scaled to this one."""
-        size = abs(scaled := scaled + float(self.offsets[column]))
+        scaled += float(self.offsets[column])
+        size = abs(scaled)
         if size > 1:
             size = np.ldexp(1 + size % 1, int(size) - 1) if size < 200 else np.inf
         value = np.copysign([size], scaled) / self.factors[column] + self.centres[column]
-        return float(
-            _close_gaps(value, self.knots[column][::-1])[0] if column in self.knots else value[0]
-        )
+        if column in self.knots:
+            value = _close_gaps(value, self.knots[column][::-1])
+        return float(value[0])
 
     def _squash_entries(self, values: Array, columns: Array) -> Array:
         out = np.empty((1, len(values)), np.float32)
@@ -77,24 +78,21 @@ class Scaler:
         squash(values[None], *scaling, limits, out)
         return out[0]
 
-    def limited_to(self, lows: Array, highs: Array) -> "Scaler":
-        """Return a scaler that holds each column between two of its values."""
+    def find_limits(self, lows: Array, highs: Array) -> Array:
+        """Return the limits that hold each column between two of its values."""
         ends = np.empty((2, len(lows)), np.float32)
         replace(self, limits=None).scale_dense(np.array([lows, highs]), ends, 1)
         # Outwards to 16 bits, which take little room and give away no row's value.
         limits = np.nan_to_num(ends).astype(np.float16)
         outwards = np.array([[-np.inf], [np.inf]], np.float16)
         is_inside = [limits[0] > ends[0], limits[1] < ends[1]]
-        limits = np.where(is_inside, np.nextafter(limits, outwards), limits)
-        return replace(self, limits=limits.astype(np.float32))
+        return np.where(is_inside, np.nextafter(limits, outwards), limits).astype(np.float32)
 
     def widened(self, lows: Array, highs: Array) -> "Scaler":
         """Return a scaler whose limits also let these values through."""
         if self.limits is None:
             return self
-        others = self.limited_to(lows, highs).limits
-        assert others is not None
-        both = np.vstack([self.limits, others])
+        both = np.vstack([self.limits, self.find_limits(lows, highs)])
         return replace(self, limits=np.array([both.min(axis=0), both.max(axis=0)]))
 
     def pack(self) -> State:
@@ -110,7 +108,8 @@ class Scaler:
     def unpack(cls, state: State, n_columns: int) -> "Scaler":
         knots = {}
         for gap in get(state, "gaps", list):
-            column, ends = get(gap, "column", int), get_array(gap, "knots", np.float64, 2, None)
+            column = get(gap, "column", int)
+            ends = get_array(gap, "knots", np.float64, 2, None)
             require(0 <= column < n_columns, "a gap's column is out of range")
             are_sorted = ends.size and (ends[:, 1:] >= ends[:, :-1]).all()
             require(are_sorted, "a gap's knots are not in order")
@@ -118,7 +117,8 @@ class Scaler:
         factors = get_array(state, "factors", np.float64, n_columns)
         require(factors.min() > 0, "a column's factor is not positive")
         centres = get_array(state, "centres", np.float64, n_columns)
-        offsets, limits = get_array(state, "offsets", np.float32, n_columns), None
+        offsets = get_array(state, "offsets", np.float32, n_columns)
+        limits = None
         if state["limits"] is not None:
             limits = get_array(state, "limits", np.float32, 2, n_columns)
             require((limits[0] <= limits[1]).all(), "a column's limits are not in order")
@@ -152,7 +152,7 @@ def fit_scaler(sample: Any, lows: Array, highs: Array, n_threads: int) -> Scaler
     offsets = np.zeros((1, len(lows)), np.float32)
     squash(medians[None], 0 * medians, 1 / scales, offsets[0].copy(), None, offsets)
     scaler = Scaler(centres, 1 / scales, offsets[0], dict(sorted(knots.items())))
-    return scaler.limited_to(lows, highs)
+    return replace(scaler, limits=scaler.find_limits(lows, highs))
 
 
 def _column_blocks(sample: Any) -> Iterator[tuple[Array, Array]]:

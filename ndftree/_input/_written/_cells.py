@@ -31,7 +31,7 @@ def matches(texts: Any, pattern: str) -> Array:
 def extract(texts: Any, pattern: str) -> dict[str, Any]:
     """Return what each group of the pattern matches, which is null where the pattern does not."""
     parts = pc.extract_regex(texts, f"^(?:{pattern})$")
-    return {own.name: part for own, part in zip(parts.type, parts.flatten(), strict=True)}
+    return {group.name: part for group, part in zip(parts.type, parts.flatten(), strict=True)}
 
 
 def distinct(texts: Any) -> tuple[Any, Array]:
@@ -42,7 +42,7 @@ def distinct(texts: Any) -> tuple[Any, Array]:
 
 @dataclass(frozen=True)
 class Cells:
-    """A mask here has an entry for each of `texts`, so each distinct text is looked at once."""
+    """A column of text. A mask has an entry for each of its distinct `texts`, not for each row."""
 
     # The file, or "X" for a table in memory.
     path: Path | str
@@ -63,7 +63,7 @@ class Cells:
         return cls(path, name, column.fill_null("") if column.null_count else column, places, unit)
 
     def may_hold(self, characters: str) -> bool:
-        """Search all the bytes at once, which is far quicker than each cell."""
+        """Whether its bytes have any of the characters, which is far quicker than asking cells."""
         data = bytes(self.column.buffers()[2] or b"")
         return any(character.encode() in data for character in characters)
 
@@ -73,9 +73,9 @@ class Cells:
         def attempt(texts: Any, has_gaps: bool) -> Any:
             if has_gaps:
                 texts = pc.if_else(pc.is_in(texts, pa.array(_USUAL_MISSING)), None, texts)
-            return (texts if decimal == "." else pc.replace_substring(texts, decimal, ".")).cast(
-                kind
-            )
+            if decimal != ".":
+                texts = pc.replace_substring(texts, decimal, ".")
+            return texts.cast(kind)
 
         for has_gaps in (False, True):
             with suppress(pa.ArrowInvalid):
@@ -143,7 +143,7 @@ class Cells:
         return "convert the column first"
 
     def categories(self) -> Any:
-        """Only an empty cell is missing, since NA may be a country."""
+        """Return it as a categorical. Only an empty cell is missing, since NA may be a country."""
         # Many versions of Arrow's utf8_normalize give NFD when asked for NFC.
         normal = (unicodedata.normalize("NFC", text) for text in self.texts.to_pylist())
         return pd.Categorical([text or None for text in normal])[self.codes]

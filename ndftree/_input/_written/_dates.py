@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,9 +51,9 @@ _SHORT_CLOCK = r"\d+:\d\d"
 
 
 def _floats(parts: dict[str, Any], *names: str) -> list[Array]:
-    """An absent part is 0."""
+    """Return the named parts as numbers, with 0 for an absent one."""
     padded = (pc.ascii_lpad(parts[name].fill_null(""), 1, "0") for name in names)
-    return [own.cast(pa.float64()).to_numpy() for own in padded]
+    return [digits.cast(pa.float64()).to_numpy() for digits in padded]
 
 
 def _is(texts: Any, pattern: str) -> Array:
@@ -77,6 +77,14 @@ def _either(first: Array, second: Array) -> Array:
     return np.where(np.isnat(first), second, first)
 
 
+class _DayParts(NamedTuple):
+    """The distinct days, each text's position among them, and its time of day."""
+
+    days: Any
+    codes: Array
+    times: Array
+
+
 class Dates:
     """A column of text, taken as dates or times. The masks are those of its `cells`.
 
@@ -90,7 +98,8 @@ class Dates:
         """Read each text by the first format that fits it, in UTC."""
         # Whatever the format, pandas reads these two words as the present.
         left = pd.Series(texts.to_pylist(), dtype=object)[~matches(texts, "|now|today")]
-        moments, is_short = np.full(len(texts), "NaT", "M8[us]"), np.zeros(len(texts), bool)
+        moments = np.full(len(texts), "NaT", "M8[us]")
+        is_short = np.zeros(len(texts), bool)
         for form in formats:
             if len(left):
                 found = pd.to_datetime(left, format=form, utc=True, errors="coerce").dropna()
@@ -121,7 +130,8 @@ class Dates:
         """Return whether the times name their zone. It is an error if only some of them do."""
         if self._timestamps is not None:
             return self._timestamps.type.tz is not None
-        cells, has_zone = self.cells, _is(self._stamps["zone"], ".+")
+        cells = self.cells
+        has_zone = _is(self._stamps["zone"], ".+")
         if form and "%z" in form.lower():
             has_zone = has_zone | ~np.isnat(self._parse(cells.texts, [form]))
         if has_zone.any() and not cells.are_all(has_zone):
@@ -136,25 +146,24 @@ class Dates:
         return extract(texts, _STAMP)
 
     @cached_property
-    def _parts(self) -> tuple[Any, Array, Array]:
-        """The distinct days, each text's position among them, and its time of day."""
+    def _parts(self) -> _DayParts:
         texts, parts = self.cells.texts, self._stamps
         days = pc.binary_join_element_wise(parts["day"], parts["year"], pa.scalar("", texts.type))
-        return *distinct(days), _time_of_day(parts["clock"], parts["zone"])
+        return _DayParts(*distinct(days), _time_of_day(parts["clock"], parts["zone"]))
 
     def _with_times(self, days: Array) -> Array:
-        return days[self._parts[1]] + self._times
+        return days[self._parts.codes] + self._times
 
     @cached_property
     def _times(self) -> Array:
-        """Nanoseconds reach only to the year 2261, so they are kept only where they are safe."""
-        times, coarse = self._parts[2], self._parts[2].astype("m8[us]")
+        """Each text's time of day, in nanoseconds only where safe: they end in the year 2261."""
+        times, coarse = self._parts.times, self._parts.times.astype("m8[us]")
         is_fine = (times > coarse).any() and self.cells.are_all(self.cells.matches(_RECENT))
         return times if is_fine else coarse
 
     @cached_property
     def _plain_days(self) -> Array:
-        days = pc.replace_substring_regex(pc.utf8_lower(self._parts[0]), _WEEKDAY, "")
+        days = pc.replace_substring_regex(pc.utf8_lower(self._parts.days), _WEEKDAY, "")
         days = pc.replace_substring_regex(days, r"(\d)(?:st|nd|rd|th)\b|(sep)t\b", r"\1\2")
         is_plain = matches(days, _PLAIN_DAY)
         words = [" ".join(re.findall(r"\d+|[a-z]+", day)) for day in days.filter(is_plain).tolist()]
@@ -162,24 +171,26 @@ class Dates:
         moments[is_plain] = self._parse(pa.array(words, pa.string()), _PLAIN_FORMATS)
         return self._with_times(moments)
 
+    def _by_day(self, form: str) -> Array:
+        return self._with_times(self._parse(self._parts.days, [form]))
+
     def _by_format(self, form: str) -> Array:
-        """The format may be that of the day alone."""
-        moments = self._with_times(self._parse(self._parts[0], [form]))
-        if self.cells.are_all(~np.isnat(moments)):
+        """Read the texts by a format, which may be that of the day alone."""
+        moments = self._by_day(form)
+        if self._are_read(moments):
             return moments
         return _either(self._parse(self.cells.texts, [form]), moments)
 
     @cached_property
     def _readings(self) -> dict[str, Array]:
         """Read the column by each format that its first day of unknown order may have."""
-        days = self._parts[0].filter(matches(self._parts[0], _OPEN_DAY))
+        days = self._parts.days.filter(matches(self._parts.days, _OPEN_DAY))
         if not len(days):
             return {}
         _, mark, _, _, year = re.split(r"(\D)", days[0].as_py())
         orders = ["dmY", "mdY"] if len(year) == 4 else ["dmy", "mdy", "ymd"]
         formats = [mark.join(f"%{letter}" for letter in order) for order in orders]
-        each = {form: self._with_times(self._parse(self._parts[0], [form])) for form in formats}
-        return {form: _either(moments, self._plain_days) for form, moments in each.items()}
+        return {form: _either(self._by_day(form), self._plain_days) for form in formats}
 
     def _are_read(self, moments: Array) -> bool:
         return self.cells.are_all(~np.isnat(moments))
@@ -189,7 +200,7 @@ class Dates:
         return not np.isnat(moments).all() and self._are_read(_either(moments, self._plain_days))
 
     def _decide(self, is_read: Array, is_like: Array) -> bool:
-        """A few repeated values, of which some cannot be read, are better taken as categories."""
+        """Whether they are times. A few repeated values, some unreadable, are categories."""
         cells = self.cells
         return cells.are_all(is_read) or (cells.are_varied and cells.are_mostly(is_like))
 
@@ -204,36 +215,35 @@ class Dates:
 
     def read(self, form: str | None, is_binding: bool, advice: str) -> tuple[Array, str | None]:
         """Return the moments, and the format that they needed. `form` is tried before any other."""
-        cells, given = self.cells, None
+        cells = self.cells
         if form is None and (moments := self.plain()) is not None:
             return moments, None
         readings = {form: self._plain_days}
         if form is not None:
-            given = self._by_format(form)
-            readings = {form: _either(given, self._plain_days)}
+            readings = {form: _either(self._by_format(form), self._plain_days)}
         if not (is_binding or self._are_read(readings[form])):
             readings |= self._readings.items()
-        fitting = [own for own, moments in readings.items() if self._are_read(moments)]
+        fitting = [tried for tried, moments in readings.items() if self._are_read(moments)]
         if not fitting:
-            best = min(readings, key=lambda own: np.isnat(readings[own]).sum())
+            best = min(readings, key=lambda tried: np.isnat(readings[tried]).sum())
             wanted = best or f"2024-12-31, and for others {cells.ask_for('date_format')}"
             is_wrong = cells.is_known & np.isnat(readings[best])
             cells.refuse(is_wrong, f"is not a date of the form {wanted}{advice}")
         moments = readings[fitting[0]]
         for other in fitting[1:]:
             if (is_open := cells.is_known & (moments != readings[other])).any():
-                one, two = (readings[own][cells.first(is_open)] for own in (fitting[0], other))
+                at = cells.first(is_open)
+                one, two = moments[at].astype("M8[D]"), readings[other][at].astype("M8[D]")
                 request = cells.ask_for("date_format", f"{fitting[0]} or {other}")
-                cells.refuse(
-                    is_open, f"may be {one.astype('M8[D]')} or {two.astype('M8[D]')}: {request}"
-                )
+                cells.refuse(is_open, f"may be {one} or {two}: {request}")
         is_needed = len(fitting) == 1 and (moments != self._plain_days)[cells.is_known].any()
         return moments[cells.codes], fitting[0] if is_needed else None
 
     @cached_property
     def _durations(self) -> Array:
-        """A time of day is the time since midnight."""
-        cells, (days, codes, times) = self.cells, self._parts
+        """Each text as a duration, or NaT. A time of day is the time since midnight."""
+        cells = self.cells
+        days, codes, times = self._parts
         is_clock = matches(days, "")[codes] & cells.matches(r"(?i)[\d:.,]+(\pZ?[ap]\.?m\.?)?")
         spans = np.where(is_clock, times, np.timedelta64("NaT", "ns"))
         is_span = cells.matches(_DURATION) & np.isnat(spans)
@@ -245,7 +255,7 @@ class Dates:
         return spans
 
     def look_like_durations(self) -> bool:
-        """One number with a unit, such as 3D or 5 m, may well be something else."""
+        """Whether most cells do. One number with a unit, such as 3D or 5 m, does not count."""
         is_like = self.cells.matches(
             rf"-?(\d+ days?,? \+?)?{_SHORT_CLOCK}(:\d\d([.,]\d+)?)?(?i:\pZ?[ap]\.?m\.?)?"
             rf"|\d\d?\pZ?(?i:[ap]m)|-?P(T\d|\d+[WD]).*|(\d+ ?(d|h|m|min|s|ms)\b ?){{2,}}"

@@ -85,7 +85,7 @@ def _read_training_times(dates: Dates, kind: Kind) -> tuple[Column, Spelling]:
 
 
 def _serve_as_categories(numbers: Numbers) -> bool:
-    """Judge a column that cannot be read as numbers, such as one of 2, 4 and "more".
+    """Whether a column that cannot be read as numbers, such as 2, 4 and "more", is categories.
 
     Its values must be few, or else repeat so often that a model learns each. One with many values
     and a stray word is better corrected.
@@ -163,7 +163,7 @@ def _spell(value: Any, decimal: str) -> bytes:
 
 
 def _as_column(values: Any) -> Column:
-    """Wide integers come as an array of pandas."""
+    """Return what `Numbers.read` gave as a column. Wide integers come as an array of pandas."""
     return values if isinstance(values, np.ndarray) else read_series(pd.Series(values), "X")
 
 

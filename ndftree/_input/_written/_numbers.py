@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,7 @@ _MOST_STRAY_WORDS = 3
 
 def _number_pattern(decimal: str) -> str:
     groups = _GROUPS + ("," if decimal == "." else ".")
-    indian = r"|[1-9]\d?(,\d\d)+,\d{3}" * (decimal == ".")
+    indian = r"|[1-9]\d?(,\d\d)+,\d{3}" if decimal == "." else ""
     whole = rf"(\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+{indian})"
     return rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
 
@@ -62,16 +62,26 @@ def is_currency(unit: str) -> bool:
     return bool(matches(pa.array([unit]), _CURRENCY)[0])
 
 
+class _NumberParts(NamedTuple):
+    """Each text's digits, its unit, and its sign, which is 0 if it is no number."""
+
+    digits: Any
+    units: Array
+    signs: Array
+
+
 class Numbers:
     """A column of text, taken as numbers. The masks are those of its `cells`."""
 
     def __init__(self, cells: Cells) -> None:
-        self.cells, self._plain_values = cells, dict[str, Array | None]()
+        self.cells = cells
+        self._plain_values: dict[str, Array | None] = {}
 
     def plain(self, decimal: str) -> Array | None:
         """Return the values if all are bare numbers that float64 holds, which takes little time."""
         if decimal not in self._plain_values:
-            values, has_points = None, decimal == "," and self.cells.may_hold(".")
+            values = None
+            has_points = decimal == "," and self.cells.may_hold(".")
             if not has_points and (cast := self.cells.cast(pa.float64(), decimal)) is not None:
                 values = cast.to_numpy(zero_copy_only=False)
                 if np.fmax.reduce(np.abs(values), initial=0) >= 2**53:
@@ -80,8 +90,7 @@ class Numbers:
         return self._plain_values[decimal]
 
     @cached_property
-    def _parts(self) -> tuple[Any, Array, Array]:
-        """Each text's digits, its unit, and its sign, which is 0 if it is no number."""
+    def _parts(self) -> _NumberParts:
         texts = self.cells.texts
         if self.cells.matches(".*[\uff00-\uffef].*").any():
             texts = pa.array([text.translate(_NARROW) for text in texts.to_pylist()], texts.type)
@@ -95,11 +104,8 @@ class Numbers:
         # A word's plural is the same unit.
         units = [re.sub(r"[-+()\s]|(?<=[a-z]{2})(?<!bp)s$", "", frame) for frame in frames]
         is_valid = parts["digits"].is_valid().to_numpy(zero_copy_only=False)
-        return (
-            parts["digits"].fill_null(""),
-            np.array(units, object)[codes],
-            signs[codes] * is_valid,
-        )
+        digits = parts["digits"].fill_null("")
+        return _NumberParts(digits, np.array(units, object)[codes], signs[codes] * is_valid)
 
     @cached_property
     def _fits(self) -> dict[str, Array]:
@@ -107,8 +113,9 @@ class Numbers:
         return {mark: matches(digits, _number_pattern(mark)) & (signs != 0) for mark in ".,"}
 
     def look_numeric(self) -> bool:
-        """One stray word must not turn numbers into categories, so the majority decides."""
-        cells, (_, units, signs) = self.cells, self._parts
+        """Whether most cells do, so that one stray word does not turn numbers into categories."""
+        cells = self.cells
+        _, units, signs = self._parts
         is_quantity = signs != 0
         is_number = is_quantity & matches(pa.array(units, pa.string()), f"|%|{_CURRENCY}")
         if cells.are_mostly(is_number) or cells.are_many(is_number):
@@ -123,13 +130,13 @@ class Numbers:
     @property
     def is_word(self) -> Array:
         """Marks the texts that are neither missing nor a number, with or without a unit."""
-        return self.cells.is_known & (self._parts[2] == 0)
+        return self.cells.is_known & (self._parts.signs == 0)
 
     def have_stray_words(self) -> bool:
         return bool(0 < self.is_word.sum() <= _MOST_STRAY_WORDS)
 
     def have_units(self) -> bool:
-        return self.cells.are_many(self._parts[1] != "")
+        return self.cells.are_many(self._parts.units != "")
 
     def are_boolean(self) -> bool:
         is_boolean = self.cells.matches(_BOOLEAN)
@@ -156,7 +163,7 @@ class Numbers:
     @cached_property
     def is_open(self) -> Array:
         """Marks the texts that are one number with a decimal point, and another with a comma."""
-        return self._fits["."] & self._fits[","] & matches(self._parts[0], ".*[.,].*")
+        return self._fits["."] & self._fits[","] & matches(self._parts.digits, ".*[.,].*")
 
     def check_unambiguous(self, delimiter: str | None) -> None:
         cells, is_open = self.cells, self.is_open
@@ -208,18 +215,18 @@ class Numbers:
 
     def _check_unit(self, is_sized: Array, unit: str | None, advice: str) -> str | None:
         """Return the one unit of the numbers, or refuse them. Zero needs none."""
-        units = self._parts[1]
+        units = self._parts.units
         is_shown = is_sized | (self.cells.is_known & (units != ""))
         if unit is None and is_shown.any():
             unit = Counter(units[is_shown].tolist()).most_common(1)[0][0]
         if (is_wrong := is_shown & (units != unit)).any():
-            own, usual = name_unit(units[self.cells.first(is_wrong)]), name_unit(unit or "")
-            self.cells.refuse(is_wrong, f"has {own}, but other cells have {usual}{advice}")
+            found, usual = name_unit(units[self.cells.first(is_wrong)]), name_unit(unit or "")
+            self.cells.refuse(is_wrong, f"has {found}, but other cells have {usual}{advice}")
         return unit
 
 
 def unit_to_store(values: Any, unit: str | None) -> str | None:
-    """Keep a rare cell's text out of a model: "12 Larkhill" looks like a number with a unit."""
+    """Return the unit if enough cells have it. A model must not name that of "12 Larkhill"."""
     if unit == "":
         return unit
     # Any cell but a zero has the unit.
@@ -228,7 +235,10 @@ def unit_to_store(values: Any, unit: str | None) -> str | None:
 
 
 def expected_unit(found: str, fitted: str) -> str:
-    """A unit may be left out, and a currency added. But 5% without its sign may be 0.05."""
+    """Return the unit that later cells must have, given the one that they show.
+
+    A unit may be left out, and a currency added. But 5% without its sign may be 0.05.
+    """
     if fitted == UNSTATED or (found and not fitted and is_currency(found)):
         return found
     return fitted if found or fitted == "%" else ""
