@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import json
 import os
 import pickle
 import struct
@@ -22,9 +23,10 @@ from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
-from stored_models import draw_numbers, fit_all, fit_later_kinds, input_for, results_of
+from stored_models import FIXTURES, draw_numbers, fit_all, fit_later_kinds, input_for, results_of
 
 import ndftree
+from ndftree._format import _container
 from ndftree._format._container import decode, encode
 from ndftree._format._files import to_bytes
 from ndftree._format._migrations import FORMAT_VERSION
@@ -101,7 +103,7 @@ def test_a_loaded_boosted_model_keeps_its_record_but_not_its_splitter(path):
     loaded = reloaded(model, path)
     for name in ("oob_decision_function_", "train_score_", "validation_score_", "n_iter_per_bag_"):
         assert_equal(getattr(loaded, name), getattr(model, name))
-    assert_equal(*(list(own.staged_decision_function(X)) for own in (loaded, model)))
+    assert_equal(*(list(fitted.staged_decision_function(X)) for fitted in (loaded, model)))
     assert loaded.cv is None
 
 
@@ -117,6 +119,15 @@ def test_any_array_comes_back_bit_for_bit(array):
     assert (back.dtype, back.shape, back.tobytes()) == (array.dtype, array.shape, array.tobytes())
 
 
+@pytest.mark.parametrize("strategy", [zlib.Z_DEFAULT_STRATEGY, zlib.Z_FILTERED])
+def test_a_strategy_for_each_part_makes_files_smaller_than_any_one_does(strategy, monkeypatch):
+    with open(FIXTURES / "format_4" / "boosting_pairs.ndf", "rb") as file:
+        state, _ = decode(file, "It")
+    size = len(encode(state))
+    monkeypatch.setattr(_container, "_STRATEGIES", [strategy])
+    assert len(encode(state)) > 1.02 * size
+
+
 def test_many_classes_do_not_swell_the_leaves(path, rng):
     X, y = rng.normal(size=(3000, 10)), rng.integers(1000, size=3000)
     model = reloaded(forest(2, topology="threshold", leaf_smoothing=0).fit(X, y), path)
@@ -130,8 +141,13 @@ def test_many_classes_do_not_swell_the_leaves(path, rng):
         tracemalloc.stop()
 
 
-def refused(path, contents, message="."):
+def rewrite(path, contents):
+    path.unlink(missing_ok=True)  # some file systems wait for the disk when a file is overwritten
     path.write_bytes(contents)
+
+
+def refused(path, contents, message="."):
+    rewrite(path, contents)
     with pytest.raises(ValueError, match=rf"model\.ndf.*{message}"):
         ndftree.load(path)
     return True
@@ -151,10 +167,22 @@ def test_what_is_no_model_is_refused_by_name(models, path):
 
 
 def sealed(text, blobs=b"", claimed=None, version=1):
-    body = zlib.compress(text + blobs)
+    body = zlib.compress(text + blobs, 0)
     sizes = len(body), len(text), claimed or len(blobs)
     contents = b"\x89NDF\r\n\x1a\n" + struct.pack("<IQQQ", version, *sizes) + body
     return contents + struct.pack("<I", zlib.crc32(contents))
+
+
+def sealed_as_it_is(state):
+    """Return a state's file without the search for a small one, which takes long."""
+    blobs = []
+
+    def store(array):
+        blobs.append(array.ravel().view(np.uint8).reshape(-1, array.itemsize).T.tobytes())
+        return {"$array": [array.dtype.str[1:], array.shape, array.dtype.str[1:]]}
+
+    text = json.dumps(state, default=store).encode()
+    return sealed(text, b"".join(blobs), version=FORMAT_VERSION)
 
 
 def test_false_claims_allocate_nothing(path):
@@ -226,11 +254,13 @@ def damage(state, rng):
 @pytest.mark.filterwarnings("ignore:The truth value of an empty array")  # an error from NumPy 2.2
 @pytest.mark.parametrize("name", NAMES)
 def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, name, path, rng):
-    good, X, n_refused = to_bytes(models[name]), input_for(name, **INPUTS), 0
+    good = pickle.dumps(decode(io.BytesIO(to_bytes(models[name])), "It")[0])
+    X = input_for(name, **INPUTS)
+    n_refused = 0
     for _ in range(300):
-        state, _ = decode(io.BytesIO(good), "It")
+        state = pickle.loads(good)
         damage(state, rng)
-        path.write_bytes(encode(state))
+        rewrite(path, sealed_as_it_is(state))
         try:
             model = ndftree.load(path)
         except ValueError as error:
@@ -248,7 +278,7 @@ def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, na
                     n_outputs = getattr(model, "n_outputs_", 1)
                     assert np.allclose(results[name].sum(axis=-1), n_outputs, atol=1e-5)
         assert path.name in message
-    assert n_refused > 110
+    assert 110 < n_refused < 300
 
 
 def test_a_failure_while_saving_leaves_the_old_file(models, path, monkeypatch):

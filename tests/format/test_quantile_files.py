@@ -66,7 +66,7 @@ def test_a_curve_cannot_tell_the_ten_greatest_errors_apart(rng):
     errors, weights = np.sort(rng.normal(size=50)), rng.uniform(1, 100, 50)
     alike = errors.copy()
     alike[-10:] = _curves._average_runs(errors[-10:]) + 1e-12 * np.arange(10)
-    curves = [_curves._draw_curve(each, weights) for each in (errors, alike)]
+    curves = [_curves._draw_curve(sample, weights) for sample in (errors, alike)]
     np.testing.assert_allclose(*curves, rtol=1e-6)
 
 
@@ -78,6 +78,12 @@ def test_models_of_format_3_keep_their_quantiles_when_saved_again(name, path):
         X, key = input_for(name, expected["numbers"], expected["image"]), f"{name}_quantiles"
         for again in (ndftree.load(path), pickle.loads(pickle.dumps(model))):
             assert_array_equal(results_of(name, again, X)[key], expected[key])
+
+
+@pytest.fixture(scope="module")
+def model_with_atoms():
+    X, y = noisy_numbers(500)
+    return forest_regressor(4).fit(X, np.round(y))
 
 
 @pytest.mark.parametrize(
@@ -97,9 +103,8 @@ def test_models_of_format_3_keep_their_quantiles_when_saved_again(name, path):
         (["curves", 0, "atoms", "edges"], lambda edges: edges[1:]),
     ],
 )
-def test_damaged_summaries_are_refused(keys, spoil, path):
-    X, y = noisy_numbers(500)
-    ndftree.save(forest_regressor(4).fit(X, np.round(y)), path)
+def test_damaged_summaries_are_refused(keys, spoil, model_with_atoms, path):
+    ndftree.save(model_with_atoms, path)
     state = read_state(path)
     holder = state["fitted"]["quantiles"]
     for key in keys[:-1]:

@@ -22,7 +22,7 @@ def opened(path):
     return pickle.loads(path.read_bytes())
 
 
-def each(pattern):
+def every_fixture(pattern):
     paths = sorted(FIXTURES.glob(f"*/{pattern}"))
     return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
@@ -30,7 +30,7 @@ def each(pattern):
 both_forms = pytest.mark.parametrize("suffix", [".ndf", ".pickle"])
 
 
-@each("*.ndf")
+@every_fixture("*.ndf")
 @both_forms
 def test_models_predict_the_same_bits(instruction_set, path, suffix):
     model, name = opened(path.with_suffix(suffix)), path.stem
@@ -48,7 +48,7 @@ def test_models_predict_the_same_bits(instruction_set, path, suffix):
             assert_array_equal(result, expected[key])
 
 
-@each("bare_tree.pickle")
+@every_fixture("bare_tree.pickle")
 def test_a_bare_tree_keeps_its_nodes(path):
     tree = opened(path)
     with np.load(path.with_name("expected.npz")) as expected:
@@ -56,7 +56,7 @@ def test_a_bare_tree_keeps_its_nodes(path):
             assert_allclose(getattr(tree, name), expected[f"bare_tree_{name}"], rtol=1e-12)
 
 
-@each("unfitted.pickle")
+@every_fixture("unfitted.pickle")
 def test_an_unfitted_model_keeps_its_parameters(path):
     assert opened(path).get_params() == forest(3, l1=2.0).get_params()
 
@@ -65,7 +65,7 @@ def test_an_unfitted_model_keeps_its_parameters(path):
 def test_what_prediction_does_not_need_is_kept_too(suffix):
     bagged = opened(RELEASED / f"out_of_bag{suffix}")
     assert bagged.oob_decision_function_.shape == (240, 3)
-    assert [own.l1 for own in bagged.estimators_[-2:]] == [0.5, 1.0]
+    assert [tree.l1 for tree in bagged.estimators_[-2:]] == [0.5, 1.0]
     assert opened(RELEASED / f"command_line{suffix}")._notes == {"target": "level"}
 
 

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import boosting_regressor
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndftree
@@ -58,7 +59,7 @@ def test_other_spellings_of_a_category_are_that_category(regressor, rng):
     model = regressor(random_state=0).fit(X, rng.normal([10, 20, 30, 40] * 50))
     typed = ["OSLO", "Oslo ", "Oslo\u00a0", "Ma\u0301laga", " new  york"]
     meant = ["Oslo", "Oslo", "Oslo", "Málaga", "New York"]
-    assert_array_equal(*(model.predict(pd.DataFrame({"city": each})) for each in (typed, meant)))
+    assert_array_equal(*(model.predict(pd.DataFrame({"city": names})) for names in (typed, meant)))
 
 
 @both_regressors
@@ -85,7 +86,8 @@ def test_no_file_names_a_value_of_one_or_two_rows(regressor, n_copies, rng, tmp_
         assert b"person" not in stored
 
 
-@both_regressors
+# These targets have no noise, so boosting would not stop early.
+@pytest.mark.parametrize("regressor", [NeuralDecisionForestRegressor, boosting_regressor])
 @pytest.mark.parametrize("n_values", [15, 100, 400])
 def test_digits_as_text_are_codes_unless_their_order_matters(regressor, n_values, rng):
     values = 10 * rng.integers(n_values, size=4000)

@@ -64,7 +64,6 @@ def with_markers(X):
 
 
 def cauchy(X):
-
     return np.tan(np.pi * (norm.cdf(X) - 0.5))
 
 

@@ -8,13 +8,20 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import assert_same_trees, encoder_of, forest_regressor, tree_regressor
+from helpers import (
+    assert_same_trees,
+    boosting_regressor,
+    encoder_of,
+    forest_regressor,
+    tree_regressor,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndftree
 from ndftree import inspection
 from ndftree._base import model_of
 from ndftree._cli import main
+from ndftree._format._files import to_bytes
 from ndftree._format._migrations import migrate
 from ndftree._input import Kind
 from ndftree._input._schema import unpack_columns
@@ -193,12 +200,13 @@ def test_declared_categories_may_later_come_as_text(values):
     assert_allclose(model.predict(frame_of(list(map(str, values)))), [0, 1], atol=0.1)
 
 
-@pytest.mark.parametrize("make", [forest_regressor, ndftree.NeuralDecisionBoostingRegressor])
+@pytest.mark.parametrize("make", [forest_regressor, boosting_regressor])
 def test_compress_and_inspection_read_the_text(make, tmp_path):
     X = pd.DataFrame({"sum": spelt("{} kg".format), "time": OSLO.astype(str)})
     real, y = pd.DataFrame({"sum": GAPPY, "time": OSLO}), AMOUNTS + 50 * TRENDS
-    model, expected = (make().set_params(random_state=0).fit(rows, y) for rows in (X, real))
-    small = ndftree.compress(model, X, y, max_bytes=4000)
+    model, expected = (make().fit(rows, y) for rows in (X, real))
+    assert len(to_bytes(model)) > 4000
+    small = ndftree.compress(model, X, y, max_bytes=4000, random_state=0)
     assert small.score(X, y) == small.score(real, y) > 0.8
     assert_array_equal(
         inspection.explain(model, X[:3], background=X[:9]).values,
