@@ -96,8 +96,8 @@ class MatrixTable(Table):
 
     def numbers(self, kinds: Array, origins: Array) -> Any:
         if kinds.any() and (is_time := (kinds == Kind.TIME) | (kinds == Kind.DURATION)).any():
-            index = int(is_time.argmax())
-            raise self._refuse(index, "numbers", kinds[index])
+            first = int(is_time.argmax())
+            raise self._refuse(first, "numbers", kinds[first])
         shifted = np.flatnonzero(origins)
         is_narrow = np.can_cast(self.matrix.dtype, np.float32) and not len(shifted)
         dtype = np.float32 if is_narrow else np.float64

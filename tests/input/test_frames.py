@@ -172,6 +172,13 @@ def test_bad_categorical_features(chosen, message):
         tree(categorical_features=chosen).fit(pd.DataFrame(X, columns=list("abcd")), y)
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_an_array_of_numbers_is_refused_where_dates_were():
+    model = tree().fit(pd.DataFrame({"a": GAPPY, "c": DAYS}), LABELS)
+    with pytest.raises(ValueError, match="Column 1 of X holds numbers, but it held dates"):
+        model.predict(np.zeros((1, 2)))
+
+
 def test_text_in_an_array_must_be_declared():
     with pytest.raises(ValueError, match=r"Column 1 of X must hold numbers.*categorical_features"):
         tree().fit([[1, "a"], [2, "b"]], [0, 1])
