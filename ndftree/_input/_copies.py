@@ -15,16 +15,20 @@ from scipy import sparse
 from .._utils._typing import Array
 from ._blocks._numbers import choose_origins
 from ._categories import number_categories
-from ._columns import Coded, Kind, as_coded
+from ._columns import Coded, as_coded, is_numeric
 from ._reading import are_nearly_distinct
 from ._table import Table
 
 _CELLS_PER_BLOCK = 2**18
-_MOST_JUDGED_ROWS, _MOST_JUDGED_COLUMNS, _MOST_MEASUREMENTS = 1000, 200, 4
+_MOST_JUDGED_ROWS = 1000
+_MOST_JUDGED_COLUMNS = 200
+_MOST_MEASUREMENTS = 4
 # Rows are detailed if chance would give a twin to at most this share of them.
-_MOST_SHARE_BY_CHANCE, _LEAST_DISTINCT_ROWS = 0.05, 50
+_MOST_SHARE_BY_CHANCE = 0.05
+_LEAST_DISTINCT_ROWS = 50
 # A whole table was copied if nearly every row stands a few times.
-_MOST_SINGLE_SHARE, _MOST_COPIES_OF_TABLE = 0.1, 4
+_MOST_SINGLE_SHARE = 0.1
+_MOST_COPIES_OF_TABLE = 4
 _LEAST_OVERSAMPLED_SHARE = 0.25
 
 
@@ -67,13 +71,14 @@ def _mark_copied(table: Table, kinds: Array, targets: Array, originals: Array) -
     """Mark the original rows that are too detailed to have been observed again."""
     distinct, n_copies = np.unique(originals, return_counts=True)
     sample = table.take(distinct[:: -(-len(distinct) // _MOST_JUDGED_ROWS)])
-    n_rows, measurements, chance_of_twin = sample.shape[0], [], float(len(distinct))
+    n_rows = sample.shape[0]
+    measurements = []
+    chance_of_twin = float(len(distinct))
     is_copied = np.zeros(len(originals), bool)
-    categorical = np.flatnonzero(kinds == Kind.CATEGORY)
-    numeric = np.flatnonzero(kinds != Kind.CATEGORY)
-    for column in [*categorical, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
+    numeric, others = np.flatnonzero(is_numeric(kinds)), np.flatnonzero(~is_numeric(kinds))
+    for column in [*others, *numeric[:: len(numeric) // _MOST_JUDGED_COLUMNS + 1]]:
         counts = np.bincount(as_coded(sample.column(column)).codes + 1)
-        if kinds[column] != Kind.CATEGORY:
+        if is_numeric(kinds[column]):
             if are_nearly_distinct(int(np.count_nonzero(counts)), n_rows - counts[0]):
                 measurements.append(column)
         elif 2 * np.count_nonzero(counts) > n_rows:
@@ -121,7 +126,7 @@ def _numbers_by_block(table: Table, kinds: Array) -> Iterator[tuple[slice, Any]]
 
 def _weigh_numbers(table: Table, kinds: Array) -> Array:
     """Return a weighted sum of each row's numbers. It is far quicker than a hash."""
-    factors = np.random.default_rng(0).random(len(kinds), np.float32) * (kinds != Kind.CATEGORY)
+    factors = np.random.default_rng(0).random(len(kinds), np.float32) * is_numeric(kinds)
     sums = np.empty(table.shape[0])
     for rows, numbers in _numbers_by_block(table, kinds):
         # Not by BLAS, which may round two equal rows differently.
@@ -142,12 +147,13 @@ def _mix(bits: Array, columns: Array | int) -> Array:
 
 
 def _bits(numbers: Array) -> Array:
-    """One pattern for both zeros, and one for every NaN."""
+    """Return the numbers' bits, with one pattern for both zeros and one for every NaN."""
     return np.fmin(numbers.astype(np.float64) + 0.0, np.inf).view(np.uint64)
 
 
 def _hash_rows(table: Table, kinds: Array) -> Array:
-    keys, is_number = np.zeros(table.shape[0], np.uint64), kinds != Kind.CATEGORY
+    keys = np.zeros(table.shape[0], np.uint64)
+    is_number = is_numeric(kinds)
     for rows, numbers in _numbers_by_block(table, kinds):
         if sparse.issparse(numbers):
             mixed = _mix(_bits(numbers.data), numbers.indices) * is_number[numbers.indices]

@@ -75,7 +75,9 @@ def test_a_pyarrow_table_is_a_data_frame(values, rng):
     model, table = tree().fit(pd.DataFrame(columns), LABELS), pa.table(columns)
     assert_same_trees(model, other := tree().fit(table, LABELS))
     assert_array_equal(other.feature_names_in_, ["x", "signal"])
-    assert_array_equal(model.predict(table.to_batches()[0]), LABELS)
+    batch = table.to_batches()[0]
+    assert_array_equal(model.predict(batch), LABELS)
+    assert_array_equal(tree().fit(batch, LABELS).feature_names_in_, ["x", "signal"])
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(table.select([1, 0]))
 
@@ -168,6 +170,13 @@ def test_bad_categorical_features(chosen, message):
     X, y = diagonal()
     with pytest.raises(ValueError, match=message):
         tree(categorical_features=chosen).fit(pd.DataFrame(X, columns=list("abcd")), y)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_an_array_of_numbers_is_refused_where_dates_were():
+    model = tree().fit(pd.DataFrame({"a": GAPPY, "c": DAYS}), LABELS)
+    with pytest.raises(ValueError, match="Column 1 of X holds numbers, but it held dates"):
+        model.predict(np.zeros((1, 2)))
 
 
 def test_text_in_an_array_must_be_declared():

@@ -23,13 +23,15 @@ class CategoryBlock(LevelBlock):
     vocabulary: Vocabulary
 
     type_name = "categories"
+    n_leading = 1
 
     @classmethod
     def fit(
         cls, table: Table, column: int, targets: Targets, groups: Array | None, most_one_hot: int
     ) -> tuple["CategoryBlock", Array]:
         """Return the block, and each row's level."""
-        cells, title = as_coded(table.column(column)), table.describe(column)
+        cells = as_coded(table.column(column))
+        title = table.describe(column)
         vocabulary, n_rare_values = fit_vocabulary(cells, groups)
         levels, n_levels = vocabulary.find(cells, title), vocabulary.unknown + 1
         fields = describe_levels(levels, n_levels, n_rare_values, targets, most_one_hot)
@@ -48,10 +50,6 @@ class CategoryBlock(LevelBlock):
     @property
     def sources(self) -> Array:
         return np.full((2, self.features.shape[1]), self.column)
-
-    @property
-    def n_leading(self) -> int:
-        return 1
 
     def name(self, feature: int, titles: Titles) -> str:
         title = titles[self.column]

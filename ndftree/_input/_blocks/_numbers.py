@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..._format._state import State, get, get_array, require
 from ..._utils._typing import Array
-from .._columns import Coded, Kind, choose_origin
+from .._columns import Coded, Kind, choose_origin, is_numeric
 from .._spelling import Spelling
 from .._table import Table
 from ._base import Block, Levels, Titles
@@ -40,13 +40,14 @@ class NumberBlock(Block):
 
     @classmethod
     def fit(cls, table: Table, kinds: Array, n_threads: int) -> Self:
-        origins, n_rows = choose_origins(table, kinds), table.shape[0]
+        origins = choose_origins(table, kinds)
+        n_rows = table.shape[0]
         lows, highs, has_missing = _measure_ranges(table, kinds, origins)
         if n_rows > _SAMPLE_ROWS:
             rows = np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False)
             table = table.take(np.sort(rows))
         scaler = fit_scaler(table.numbers(kinds, origins), lows, highs, n_threads)
-        flagged = np.flatnonzero(has_missing & (kinds != Kind.CATEGORY))
+        flagged = np.flatnonzero(has_missing & is_numeric(kinds))
         return cls(kinds, origins, scaler, flagged, table.spellings)
 
     def widened(self, table: Table) -> Self:
@@ -58,7 +59,8 @@ class NumberBlock(Block):
 
     @cached_property
     def columns(self) -> Array:
-        return np.flatnonzero(self.kinds != Kind.CATEGORY)
+        """The columns that it reads. Each of the others has a block that leads it."""
+        return np.flatnonzero(is_numeric(self.kinds))
 
     @property
     def sources(self) -> Array:
@@ -76,7 +78,8 @@ class NumberBlock(Block):
     def write(
         self, table: Table, levels: Levels, out: Array, places: Array, n_threads: int
     ) -> bool:
-        values, scaled = table.numbers(self.kinds, self.origins), out[:, : len(self.kinds)]
+        values = table.numbers(self.kinds, self.origins)
+        scaled = out[:, : len(self.kinds)]
         if not isinstance(values, np.ndarray):
             values = values.toarray()
         if self.scaler is None:
@@ -92,7 +95,8 @@ class NumberBlock(Block):
 
     def scale_sparse(self, table: Table) -> tuple[Any, Array]:
         """Return a sparse table's scaled entries in CSR form, and each column's scaled zero."""
-        values, n_columns = table.numbers(self.kinds, self.origins), len(self.kinds)
+        values = table.numbers(self.kinds, self.origins)
+        n_columns = len(self.kinds)
         if self.scaler is None:
             entries = checked = _round_to_float32(values.data)
             zeros = np.zeros(n_columns, np.float32)
@@ -141,7 +145,7 @@ def choose_origins(table: Table, kinds: Array) -> Array:
     origins = np.zeros(table.shape[1])
     for index in table.wide_columns():
         column = table.column(index)
-        if kinds[index] != Kind.CATEGORY and not isinstance(column, Coded):
+        if is_numeric(kinds[index]) and not isinstance(column, Coded):
             origins[index] = choose_origin(column)
     return origins
 
