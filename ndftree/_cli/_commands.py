@@ -36,7 +36,7 @@ from ._overwriting import (
     protect_inputs,
 )
 from ._tables._model_reader import labelled_blocks, read_rows
-from ._tables._predictions import Outputs, predictions
+from ._tables._predictions import PredictionColumns, predictions
 from ._tables._reasons import Reasons
 from ._tables._scores import score_rows
 from ._tables._targets import TASKS
@@ -194,7 +194,7 @@ def predict(
         inputs = [model_path, *data.paths, *(reference.paths if reference else [])]
         check_output(output, PREDICTIONS, force, inputs)
     reasons = Reasons(model, data, reference, identifiers, quiet) if explain else None
-    outputs = Outputs(model, model_path, proba, quantiles, reasons)
+    outputs = PredictionColumns(model, model_path, proba, quantiles, reasons)
     with about(data.path):
         write_table(predictions(outputs, data, identifiers), output)
     if output is not None:

@@ -40,7 +40,7 @@ from ndftree._base import model_of
 from ndftree._input import Encoder, as_table
 from ndftree._interop._onnx import _blocks, _graph
 from ndftree._interop._onnx._encoding import encode
-from ndftree._interop._onnx._inputs import Inputs
+from ndftree._interop._onnx._inputs import GraphInputs
 from ndftree._interop._onnx._networks import _choose_groups, group_networks
 from ndftree.inspection._model import TableView
 
@@ -109,7 +109,7 @@ def test_the_encoder_gives_the_same_bits(has_limits, rng):
     X = np.vstack([X, wild, np.outer([*edges, *-edges, 1.7e308, -1.7e308, np.nan], np.ones(7))])
 
     graph = _graph.Graph([])
-    graph.output("features", encode(Inputs.declare(graph, columns), columns), ["rows", 8])
+    graph.output("features", encode(GraphInputs.declare(graph, columns), columns), ["rows", 8])
     expected = columns.encoder.encode(as_table(X), 1).read(np.arange(8), np.arange(len(X)))
     assert_array_equal(run(start(graph.serialize({})), X)[0], expected)
 

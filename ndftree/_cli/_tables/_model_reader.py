@@ -19,8 +19,8 @@ from ..._input._written._numbers import UNSTATED
 from ..._utils._threads import count_threads
 from ..._utils._typing import Array
 from ...io._errors import ColumnErrors, FileError
-from ...io._tables._reading import Block, TableFile
-from ...io._tables._spelling import Spelling
+from ...io._tables._reading import RowBlock, TableFile
+from ...io._tables._spelling import FileSpelling
 from .._models import needs_counts
 from .._options import Data
 from ._matching import CategoryMatcher
@@ -32,13 +32,13 @@ from ._targets import (
     read_with_numbers,
     refuse_negative,
 )
-from ._training import Rows, find_target, open_table
+from ._training import LabelledRows, find_target, open_table
 
 Item = TypeVar("Item")
 
 
 def _convert_all(
-    convert: Callable[[Block], Item], blocks: Iterator[Block], path: Path
+    convert: Callable[[RowBlock], Item], blocks: Iterator[RowBlock], path: Path
 ) -> Iterator[Item]:
     """Convert each block. After a mistake, go on only to find those of the other columns."""
     mistakes: dict[str, str] = {}
@@ -64,9 +64,9 @@ def _one_ahead(items: Iterator[Item], executor: Executor) -> Iterator[Item]:
         yield taken.pop()
 
 
-def _spelling_in_frame(inputs: Any, names: Iterable[str]) -> Spelling:
+def _spelling_in_frame(inputs: Any, names: Iterable[str]) -> FileSpelling:
     """Return what a model from Python knows: how its columns of text were written."""
-    spelling = Spelling(units=dict.fromkeys(names, UNSTATED))
+    spelling = FileSpelling(units=dict.fromkeys(names, UNSTATED))
     for column, shown in inputs.encoder.numbers.spellings.items():
         if shown.unit:
             spelling.units[inputs.titles[column]] = shown.unit
@@ -110,7 +110,7 @@ class ModelReader:
         if target is not None and "target" in model._notes:
             fitted[target] = model._notes["target"]
         if self._knows_spelling:
-            spelling = Spelling.unpack(model._notes["spelling"])
+            spelling = FileSpelling.unpack(model._notes["spelling"])
         else:
             spelling = _spelling_in_frame(self.columns, fitted.values())
         years = {names[column]: year for column, year in encoder.middle_years.items()}
@@ -118,7 +118,7 @@ class ModelReader:
 
     @contextmanager
     def stream(
-        self, convert: Callable[[Block], Item], every_row: bool = False
+        self, convert: Callable[[RowBlock], Item], every_row: bool = False
     ) -> Iterator[Iterator[Item]]:
         """Give each block converted. Two threads split and convert the next ones meanwhile."""
         blocks, path = self.table.blocks(self.names, every_row), self.table.path
@@ -129,15 +129,15 @@ class ModelReader:
         with ThreadPoolExecutor(2, thread_name_prefix="ndftree") as executor:
             yield _one_ahead(_convert_all(convert, _one_ahead(blocks, executor), path), executor)
 
-    def X(self, block: Block) -> pd.DataFrame:
+    def X(self, block: RowBlock) -> pd.DataFrame:
         return self._for_model(self.table.frame(block, self.kinds))
 
-    def find_missing(self, block: Block, target: str) -> Array:
+    def find_missing(self, block: RowBlock, target: str) -> Array:
         """Mark the rows that have no target."""
         labels = [] if is_regressor(self.model) else list(map(str, self.model.classes_.tolist()))
         return find_missing(self.table, block, target, labels)
 
-    def rows(self, block: Block, target: str, weights: str | None = None) -> Rows:
+    def rows(self, block: RowBlock, target: str, weights: str | None = None) -> LabelledRows:
         has_numbers = is_regressor(self.model)
         if not has_numbers:
             X, y = self.X(block), self._labels(block, target)
@@ -146,7 +146,7 @@ class ModelReader:
         else:
             frame, y = read_with_numbers(self.table, block, self.kinds, target)
             X = self._for_model(frame)
-        return Rows(X, y, read_weights(self.table, block, weights), has_numbers)
+        return LabelledRows(X, y, read_weights(self.table, block, weights), has_numbers)
 
     def _for_model(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = range(len(self.kinds)) if self.columns.names is None else self.columns.names
@@ -154,7 +154,7 @@ class ModelReader:
             frame[name] = matcher.respell(frame[name])
         return frame.set_axis(list(names), axis=1)
 
-    def _labels(self, block: Block, target: str) -> Array:
+    def _labels(self, block: RowBlock, target: str) -> Array:
         """Return objects: the model's own label where one matches, and else the file's."""
         codes, found = pd.factorize(read_labels(self.table, block, target))
         classes = self.model.classes_.tolist()
@@ -185,7 +185,7 @@ def _target_of(model: Any, table: TableFile, data: Data) -> str:
     return find_target(table, data.target or model._notes.get("target"))
 
 
-def read_rows(model: Any, data: Data) -> Rows:
+def read_rows(model: Any, data: Data) -> LabelledRows:
     """Read labelled rows for a fitted model."""
     with open_table(data) as table:
         target = _target_of(model, table, data)
@@ -200,13 +200,13 @@ def read_rows(model: Any, data: Data) -> Rows:
         return rows
 
 
-def labelled_blocks(model: Any, data: Data) -> Iterator[Rows]:
+def labelled_blocks(model: Any, data: Data) -> Iterator[LabelledRows]:
     with open_table(data) as table:
         target = _target_of(model, table, data)
         reader = ModelReader(model, table, [], target)
         missing = MissingTargets(table, target)
 
-        def convert(block: Block) -> Rows | None:
+        def convert(block: RowBlock) -> LabelledRows | None:
             block = missing.drop(block, reader.find_missing(block, target))
             return reader.rows(block, target) if len(block.places) else None
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..._utils._typing import Array
 from ...io._errors import FileError
-from ...io._tables._reading import Block
+from ...io._tables._reading import RowBlock
 from .._messages import about
 from .._options import Data
 from ._model_reader import ModelReader
@@ -19,7 +19,7 @@ from ._training import open_table
 
 
 @dataclass(frozen=True)
-class Outputs:
+class PredictionColumns:
     """The columns that `predict` writes: for each output, a prediction and then its details."""
 
     model: Any
@@ -69,7 +69,7 @@ class Outputs:
 
 
 def predictions(
-    outputs: Outputs, data: Data, identifiers: Sequence[str]
+    outputs: PredictionColumns, data: Data, identifiers: Sequence[str]
 ) -> Iterator[dict[str, Any]]:
     with open_table(data) as table:
         identifiers = list(map(table.find, identifiers))
@@ -79,7 +79,7 @@ def predictions(
                 f"{data.path}: the id column {min(clashes)!r} has the name of an output."
             )
 
-        def convert(block: Block) -> tuple[dict[str, Any], pd.DataFrame]:
+        def convert(block: RowBlock) -> tuple[dict[str, Any], pd.DataFrame]:
             return {name: block.columns[name] for name in identifiers}, reader.X(block)
 
         with reader.stream(convert, every_row=True) as blocks:

@@ -12,16 +12,16 @@ from sklearn.base import is_regressor
 
 from ...inspection._text import some_of
 from ...io._errors import FileError
-from ._training import Rows
+from ._training import LabelledRows
 
 
-def score_rows(model: Any, blocks: Iterable[Rows], path: Path) -> dict[str, Any]:
+def score_rows(model: Any, blocks: Iterable[LabelledRows], path: Path) -> dict[str, Any]:
     if is_regressor(model):
         return _score_numbers(model, blocks)
     return _score_labels(model, blocks, path)
 
 
-def _score_numbers(model: Any, blocks: Iterable[Rows]) -> dict[str, Any]:
+def _score_numbers(model: Any, blocks: Iterable[LabelledRows]) -> dict[str, Any]:
     origin, sums = None, []
     for rows in blocks:
         # Measured from one of its own values, a constant target has a variance of exactly 0.
@@ -39,7 +39,7 @@ def _score_numbers(model: Any, blocks: Iterable[Rows]) -> dict[str, Any]:
     }
 
 
-def _score_labels(model: Any, blocks: Iterable[Rows], path: Path) -> dict[str, Any]:
+def _score_labels(model: Any, blocks: Iterable[LabelledRows], path: Path) -> dict[str, Any]:
     totals, hits = Counter[Any](), Counter[Any]()
     for rows in blocks:
         totals.update(rows.y.tolist())

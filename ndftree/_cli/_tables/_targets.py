@@ -12,7 +12,7 @@ from ..._input._written._cells import Cells
 from ..._input._written._numbers import Numbers
 from ..._utils._typing import Array
 from ...io._errors import FileError
-from ...io._tables._reading import Block, TableFile, as_series, is_text
+from ...io._tables._reading import RowBlock, TableFile, as_series, is_text
 from .._messages import say
 
 CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"
@@ -22,14 +22,14 @@ _MOST_SHARE_OF_MARKS = 0.05
 _BOOLEAN_OR_NUMBER = r"(?i)true|false|-?(0|[1-9]\d*)([.,]\d+)?"
 
 
-def _refuse_rows(table: TableFile, block: Block, is_wrong: Array, problem: str) -> None:
+def _refuse_rows(table: TableFile, block: RowBlock, is_wrong: Array, problem: str) -> None:
     if count := int(is_wrong.sum()):
         others = f" ({count:,} rows in all)" * (count > 1)
         place = block.places[is_wrong.argmax()]
         raise FileError(f"{table.path}, {table.source.unit} {place}: {problem}{others}.")
 
 
-def _label_column(table: TableFile, block: Block, name: str) -> pd.Series:
+def _label_column(table: TableFile, block: RowBlock, name: str) -> pd.Series:
     if table.source.is_typed and not is_text(block.columns[name].type):
         return as_series(block.columns[name])
     return table.frame(block, {name: Kind.CATEGORY})[name]
@@ -53,7 +53,7 @@ def _marks_among_labels(cells: Cells) -> Array:
 
 
 def find_missing(
-    table: TableFile, block: Block, name: str, labels: Collection[str] | None
+    table: TableFile, block: RowBlock, name: str, labels: Collection[str] | None
 ) -> Array:
     """Mark the rows that have no target. A mark such as NA is missing unless it is in `labels`.
 
@@ -79,7 +79,7 @@ class MissingTargets:
         self._table, self._name = table, name
         self._first_place, self._n_missing, self._n_kept = 0, 0, 0
 
-    def drop(self, block: Block, is_missing: Array) -> Block:
+    def drop(self, block: RowBlock, is_missing: Array) -> RowBlock:
         self._n_kept += int(np.sum(~is_missing))
         if not is_missing.any():
             return block
@@ -99,7 +99,7 @@ class MissingTargets:
             )
 
 
-def read_labels(table: TableFile, block: Block, name: str) -> Array:
+def read_labels(table: TableFile, block: RowBlock, name: str) -> Array:
     """A typed file's labels keep their type, but fractions and a text file's stay as typed."""
     column = _label_column(table, block, name)
     keeps_type = column.dtype.kind in "biuf" and not _holds_fractions(column)
@@ -107,7 +107,7 @@ def read_labels(table: TableFile, block: Block, name: str) -> Array:
 
 
 def read_with_numbers(
-    table: TableFile, block: Block, kinds: Mapping[str, Kind | None], name: str
+    table: TableFile, block: RowBlock, kinds: Mapping[str, Kind | None], name: str
 ) -> tuple[pd.DataFrame, Array]:
     """Read the columns and a numeric target together, since either may show the decimal mark."""
     stored = block.columns[name].type
@@ -121,12 +121,12 @@ def read_with_numbers(
     return frame, values
 
 
-def refuse_negative(table: TableFile, block: Block, name: str, values: Array) -> None:
+def refuse_negative(table: TableFile, block: RowBlock, name: str, values: Array) -> None:
     problem = f"the target in column {name!r} is negative, which the Poisson criterion forbids"
     _refuse_rows(table, block, values < 0, problem)
 
 
-def read_weights(table: TableFile, block: Block, name: str | None) -> Array | None:
+def read_weights(table: TableFile, block: RowBlock, name: str | None) -> Array | None:
     if name is None:
         return None
     weights = table.frame(block, {name: Kind.NUMBER})[name].to_numpy(np.float64, na_value=np.nan)
@@ -138,7 +138,7 @@ def read_weights(table: TableFile, block: Block, name: str | None) -> Array | No
 class Target:
     """How a training table's target is written."""
 
-    def __init__(self, table: TableFile, block: Block, name: str) -> None:
+    def __init__(self, table: TableFile, block: RowBlock, name: str) -> None:
         self.path, self.name = table.path, name
         column, stored = _label_column(table, block, name), block.columns[name].type
         self.n_labels = column.nunique()

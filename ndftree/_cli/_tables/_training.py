@@ -14,7 +14,7 @@ from ..._input import Kind, are_nearly_distinct, as_table
 from ..._utils._typing import Array
 from ...inspection._text import printable, some_of
 from ...io._errors import FileError
-from ...io._tables._reading import Block, TableFile
+from ...io._tables._reading import RowBlock, TableFile
 from ...io._tables._source import Options
 from ...io._tables._spelling import find_slip
 from .._messages import tell
@@ -41,7 +41,7 @@ _KIND_NAMES = ("number", "date", "duration", "category")
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledRows:
     X: pd.DataFrame
     y: Array
     weights: Array | None
@@ -50,11 +50,11 @@ class Rows:
     # Whether the other task would have suited the target too.
     is_task_open: bool = False
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> "LabelledRows":
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, X=self.X.iloc[rows], y=self.y[rows], weights=weights)
 
-    def with_labels_of(self, model: Any, path: Path) -> "Rows":
+    def with_labels_of(self, model: Any, path: Path) -> "LabelledRows":
         """Give the labels the type of the model's."""
         if self.has_numbers:
             return self
@@ -62,9 +62,9 @@ class Rows:
             raise FileError(
                 f"{path} has labels that the model does not know: {some_of(strange, 5)}."
             )
-        return Rows(self.X, self.y.astype(model.classes_.dtype), self.weights)
+        return LabelledRows(self.X, self.y.astype(model.classes_.dtype), self.weights)
 
-    def split(self, share: float, seed: int, path: Path) -> tuple["Rows", "Rows"]:
+    def split(self, share: float, seed: int, path: Path) -> tuple["LabelledRows", "LabelledRows"]:
         strata = (
             np.zeros(len(self.y), int)
             if self.has_numbers
@@ -105,7 +105,7 @@ def read_training_rows(
     task: str | None,
     max_classes: int | None,
     only_counts: bool,
-) -> tuple[Rows, dict[str, Any]]:
+) -> tuple[LabelledRows, dict[str, Any]]:
     """Also return the model's notes on the file. Without a task, the target decides."""
     with open_table(data) as table:
         target = find_target(table, data.target)
@@ -134,8 +134,8 @@ def read_training_rows(
 
 
 def _with_targets(
-    table: TableFile, block: Block, name: str, task: str | None, is_declared: bool
-) -> Block:
+    table: TableFile, block: RowBlock, name: str, task: str | None, is_declared: bool
+) -> RowBlock:
     """Leave out the rows that have no target."""
     labels: Collection[str] | None = None
     if is_declared:
@@ -158,39 +158,39 @@ def _refuse_slips(table: TableFile, name: str, labels: Array) -> None:
 
 def _read_for_task(
     table: TableFile,
-    block: Block,
+    block: RowBlock,
     kinds: dict[str, Kind | None],
     name: str,
     task: str | None,
     max_classes: int | None,
-) -> Rows:
+) -> LabelledRows:
     """Read the rows with a target of numbers or of labels. Without a task, the target decides."""
     if task == REGRESSION:
-        return Rows(*read_with_numbers(table, block, kinds, name), None, True)
+        return LabelledRows(*read_with_numbers(table, block, kinds, name), None, True)
     target, X = Target(table, block, name), None
     if task is None and target.may_be_quantity:
         X, values = read_with_numbers(table, block, kinds, name)
         is_few = are_few_and_whole(values)
         is_open = target.n_labels <= MAX_CLASSES and (is_few or may_be_codes(values))
         if target.has_unit or not is_open or not (is_few or order_means_nothing(values, X)):
-            return Rows(X, values, None, True, is_open or target.n_labels <= _FEW_VALUES)
+            return LabelledRows(X, values, None, True, is_open or target.n_labels <= _FEW_VALUES)
     if target.n_labels > (max_classes or MAX_CLASSES):
         raise target.too_many_classes()
     if task is None and are_nearly_distinct(target.n_labels, len(block.places)):
         raise target.too_few_repeats()
     is_open = task is None and target.is_numeric and target.n_labels > 2
     X = table.frame(block, kinds) if X is None else X
-    return Rows(X, read_labels(table, block, name), None, False, is_open)
+    return LabelledRows(X, read_labels(table, block, name), None, False, is_open)
 
 
-def fit(model: Any, rows: Rows) -> None:
+def fit(model: Any, rows: LabelledRows) -> None:
     with warnings.catch_warnings():
         # The reader has warned of such a column, unless the user asked for categories.
         warnings.filterwarnings("ignore", ".* is read as categories, though")
         model.fit(rows.X, rows.y, rows.weights)
 
 
-def summarise(rows: Rows, path: Path, target: str) -> None:
+def summarise(rows: LabelledRows, path: Path, target: str) -> None:
     kinds, lines = as_table(rows.X).kinds(), []
     for (name, column), kind in zip(rows.X.iloc[:, :_MOST_SHOWN].items(), kinds, strict=False):
         known = column.dropna()

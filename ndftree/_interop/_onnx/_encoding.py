@@ -11,15 +11,15 @@ from ..._input._blocks import Block, CategoryBlock, NumberBlock, PairBlock
 from .._emitters import emitter_for
 from ._categories import find_numbers, find_texts
 from ._graph import Tensor, join_columns
-from ._inputs import Inputs
+from ._inputs import GraphInputs
 from ._scaling import scale
 
 
 @dataclass(frozen=True)
-class _Table:
+class _Context:
     """What the emitters read."""
 
-    inputs: Inputs
+    inputs: GraphInputs
     titles: list[str]
     # Whether the text 1.0 is also the category "1".
     has_codes: bool
@@ -27,9 +27,9 @@ class _Table:
     levels: dict[int, Tensor] = field(default_factory=dict)
 
 
-def encode(inputs: Inputs, columns: Columns, has_codes: bool = False) -> Tensor:
+def encode(inputs: GraphInputs, columns: Columns, has_codes: bool = False) -> Tensor:
     """Return a row of float32 features for each row."""
-    table, parts = _Table(inputs, columns.titles, has_codes), []
+    table, parts = _Context(inputs, columns.titles, has_codes), []
     for block in columns.encoder.blocks:
         parts += emitter_for(block, _EMITTERS, "ONNX")(block, table)
     return join_columns(parts, np.argsort(np.concatenate(columns.encoder.places)))
@@ -40,7 +40,7 @@ def _without_infinity(values: Tensor) -> Tensor:
     return values.stop_if(values.apply("IsInf", dtype=bool), cause)
 
 
-def _emit_numbers(block: NumberBlock, table: _Table) -> list[Tensor]:
+def _emit_numbers(block: NumberBlock, table: _Context) -> list[Tensor]:
     if not len(block.columns):
         return []
     values = table.inputs.numbers(block.columns.tolist())
@@ -56,7 +56,7 @@ def _emit_numbers(block: NumberBlock, table: _Table) -> list[Tensor]:
     return parts
 
 
-def _emit_categories(block: CategoryBlock, table: _Table) -> list[Tensor]:
+def _emit_categories(block: CategoryBlock, table: _Context) -> list[Tensor]:
     cells = table.inputs.cells(block.column)
     if cells.dtype == object:
         levels = find_texts(cells, block.vocabulary, table.titles[block.column], table.has_codes)
@@ -66,7 +66,7 @@ def _emit_categories(block: CategoryBlock, table: _Table) -> list[Tensor]:
     return [levels.graph.constant(block.features).take(levels)]
 
 
-def _emit_pairs(block: PairBlock, table: _Table) -> list[Tensor]:
+def _emit_pairs(block: PairBlock, table: _Context) -> list[Tensor]:
     first, second = block.columns
     keys = table.levels[first] * block.stride + table.levels[second]
     known = {key: level for level, key in enumerate(block.keys.tolist())}
@@ -74,7 +74,7 @@ def _emit_pairs(block: PairBlock, table: _Table) -> list[Tensor]:
 
 
 # Each returns matrices that hold its block's features, side by side.
-_EMITTERS: dict[type[Block], Callable[[Any, _Table], list[Tensor]]] = {
+_EMITTERS: dict[type[Block], Callable[[Any, _Context], list[Tensor]]] = {
     NumberBlock: _emit_numbers,
     CategoryBlock: _emit_categories,
     PairBlock: _emit_pairs,

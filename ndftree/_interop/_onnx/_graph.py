@@ -19,7 +19,7 @@ _NARROWER: dict[str, list[type]] = {
     "f": [np.float16, np.float32],
 }
 
-Shape = Sequence[int | str]
+Dimensions = Sequence[int | str]
 
 
 def _operator(name: str, dtype: DTypeLike | None = None) -> Callable[["Tensor", Any], "Tensor"]:
@@ -142,16 +142,16 @@ class Graph:
     def _new(self, dtype: DTypeLike) -> Tensor:
         return Tensor(self, next(self._names), np.dtype(dtype))
 
-    def _describe(self, tensor: Tensor, shape: Shape | None = None, doc: str = "") -> Any:
+    def _describe(self, tensor: Tensor, shape: Dimensions | None = None, doc: str = "") -> Any:
         code = self.type_code(tensor.dtype)
         return self._helper.make_tensor_value_info(tensor.name, code, shape, doc)
 
-    def input(self, name: str, dtype: DTypeLike, shape: Shape, doc: str) -> Tensor:
+    def input(self, name: str, dtype: DTypeLike, shape: Dimensions, doc: str) -> Tensor:
         tensor = Tensor(self, name, np.dtype(dtype))
         self._inputs.append(self._describe(tensor, shape, doc))
         return tensor
 
-    def output(self, name: str, value: Tensor, shape: Shape) -> None:
+    def output(self, name: str, value: Tensor, shape: Dimensions) -> None:
         self._scopes[0].append(self._helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(self._describe(Tensor(self, name, value.dtype), shape))
 
@@ -182,7 +182,7 @@ class Graph:
         return outputs
 
     def _subgraph(
-        self, build: Callable[..., Sequence[Tensor]], *inputs: tuple[DTypeLike, Shape]
+        self, build: Callable[..., Sequence[Tensor]], *inputs: tuple[DTypeLike, Dimensions]
     ) -> tuple[Any, list[DTypeLike]]:
         """Also return the types of its outputs."""
         self._scopes.append([])
@@ -212,7 +212,11 @@ class Graph:
         self, vector: Tensor, most: int, step: Callable[[Tensor], tuple[Tensor, Tensor]]
     ) -> Tensor:
         """Update a vector by `step`, which returns whether to go on, and the new vector."""
-        inputs: list[tuple[DTypeLike, Shape]] = [(np.int64, []), (bool, []), (vector.dtype, ["n"])]
+        inputs: list[tuple[DTypeLike, Dimensions]] = [
+            (np.int64, []),
+            (bool, []),
+            (vector.dtype, ["n"]),
+        ]
         body, dtypes = self._subgraph(lambda _, __, own: step(own), *inputs)
         return self.node("Loop", [most, self.constant(True), vector], dtypes[1:], body=body)[0]
 

@@ -39,13 +39,13 @@ def input_names(columns: Columns) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class GraphInputs:
     """Either one tensor for each column, or a single one for them all."""
 
     tensors: list[Tensor]
 
     @classmethod
-    def declare(cls, graph: Graph, columns: Columns) -> "Inputs":
+    def declare(cls, graph: Graph, columns: Columns) -> "GraphInputs":
         encoder, names = columns.encoder, input_names(columns)
         if _is_matrix(columns):
             doc = "The columns in their order at fitting. NaN is missing."

@@ -10,7 +10,7 @@ from ..._utils._versions import __version__
 from .._spellings import reads_codes_as_text
 from ._encoding import encode
 from ._graph import Graph
-from ._inputs import Inputs, input_names
+from ._inputs import GraphInputs, input_names
 from ._names import distinct_names
 from ._outputs import add_outputs, as_labels, output_names
 
@@ -37,7 +37,7 @@ def export_onnx(model: Any, path: PathLike) -> None:
     inputs = input_names(columns)
     outputs = distinct_names(output_names(task), inputs)
     graph = Graph(inputs + outputs)
-    features = encode(Inputs.declare(graph, columns), columns, reads_codes_as_text(model))
+    features = encode(GraphInputs.declare(graph, columns), columns, reads_codes_as_text(model))
     add_outputs(features, fitted, outputs)
     metadata = {"estimator": type(model).__name__}
     if labels := [as_labels(classes).tolist() for classes in task.classes]:

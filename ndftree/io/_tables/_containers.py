@@ -16,7 +16,7 @@ from typing import Any
 
 from .._errors import FileError, decoding, option
 from ._delimited import DelimitedFile
-from ._source import Options, Source
+from ._source import Options, TableSource
 from ._typed import open_feather, open_parquet, open_parts
 from ._workbooks import Sheet
 
@@ -74,7 +74,7 @@ def _unpack(path: Path, stream: Any, stack: ExitStack) -> tuple[Any, str]:
     return stream, "workbook" if kind == "zip" else kind
 
 
-def _open_file(path: Path, options: Options, stack: ExitStack) -> Source:
+def _open_file(path: Path, options: Options, stack: ExitStack) -> TableSource:
     stream: Any
     if path == STANDARD_INPUT:
         stream = io.BufferedReader(sys.stdin.buffer)
@@ -101,7 +101,7 @@ def _open_file(path: Path, options: Options, stack: ExitStack) -> Source:
     return (open_parquet if kind == "parquet" else open_feather)(path, stream)
 
 
-def open_source(path: Path, options: Options, stack: ExitStack) -> Source:
+def open_source(path: Path, options: Options, stack: ExitStack) -> TableSource:
     """The source stays open until `stack` closes."""
     source = open_parts(path) if path.is_dir() else _open_file(path, options, stack)
     if options.sheet is not None and not isinstance(source, Sheet):

@@ -23,7 +23,7 @@ from ..._utils._typing import Array
 from .._errors import FileError, decoding, option
 from ._footers import FooterFilter, Line
 from ._layout import NUMBER, SAMPLE_ROWS, Row, find_layout, used
-from ._source import MAX_COLUMNS, Options, Source, too_many_columns
+from ._source import MAX_COLUMNS, Options, TableSource, too_many_columns
 
 # Where two fit equally well, the first is taken: decimal commas can fit as well as semicolons.
 _DELIMITERS = "\t;,|"
@@ -77,7 +77,7 @@ def _find_blank(columns: Sequence[Any]) -> Array:
     return np.asarray(rows)
 
 
-class DelimitedFile(Source):
+class DelimitedFile(TableSource):
     unit = "line"
     delimiter: str
 

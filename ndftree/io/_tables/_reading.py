@@ -29,15 +29,15 @@ _MOST_SHARE_OF_SLIPS = 0.05
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Some rows as they are stored, and the line or row number of each."""
 
     columns: Mapping[str, Any]
     places: Array
 
-    def filter(self, is_kept: Array) -> "Block":
+    def filter(self, is_kept: Array) -> "RowBlock":
         columns = {name: column.filter(is_kept) for name, column in self.columns.items()}
-        return Block(columns, self.places[is_kept])
+        return RowBlock(columns, self.places[is_kept])
 
 
 class FileCells(Cells):
@@ -144,7 +144,7 @@ class TableFile:
     def find(self, name: str) -> str:
         return self.find_all([name])[0]
 
-    def blocks(self, names: Collection[str], every_row: bool = False) -> Iterator[Block]:
+    def blocks(self, names: Collection[str], every_row: bool = False) -> Iterator[RowBlock]:
         """Yield some columns. Rows of empty cells or of totals are left out unless `every_row`."""
         if twice := [name for name in names if self._counts[name] > 1]:
             raise FileError(
@@ -155,18 +155,18 @@ class TableFile:
         size, is_empty = max(_CELLS_PER_BLOCK // len(self._stored), _LEAST_ROWS_PER_BLOCK), True
         for arrays, places in self.source.blocks(list(wanted.values()), size, every_row):
             is_empty = False
-            yield Block(dict(zip(wanted, arrays, strict=True)), places)
+            yield RowBlock(dict(zip(wanted, arrays, strict=True)), places)
         if is_empty:
             raise FileError(f"{self.path} has no rows below its header.")
 
-    def whole(self, names: Collection[str]) -> Block:
+    def whole(self, names: Collection[str]) -> RowBlock:
         blocks = list(self.blocks(names))
-        return Block(
+        return RowBlock(
             {name: pa.chunked_array([own.columns[name] for own in blocks]) for name in names},
             np.concatenate([own.places for own in blocks]),
         )
 
-    def cells(self, block: Block, name: str) -> Cells:
+    def cells(self, block: RowBlock, name: str) -> Cells:
         with decoding(self.path, f"text in column {name!r}"):
             return FileCells.of(
                 self.path, name, block.columns[name], block.places, self.source.unit
@@ -189,7 +189,7 @@ class TableFile:
         check_categories(cells, values)
         return values
 
-    def frame(self, block: Block, kinds: Mapping[str, Kind | None]) -> pd.DataFrame:
+    def frame(self, block: RowBlock, kinds: Mapping[str, Kind | None]) -> pd.DataFrame:
         """Convert some columns, each to a given kind or to the one that it shows."""
         columns, texts = dict[str, Any](), list[tuple[Cells, Kind | None]]()
         for name, kind in kinds.items():

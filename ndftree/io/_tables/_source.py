@@ -40,7 +40,7 @@ def too_many_columns(path: Path, count: int, limit: int) -> FileError:
     )
 
 
-class Source(ABC):
+class TableSource(ABC):
     """An open file, whose header has been read."""
 
     # A column may have an empty name, or that of another.

@@ -40,7 +40,7 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
 
 
 @dataclass
-class Spelling:
+class FileSpelling:
     """What one file showed of how it is written, which a later file may be too short to show."""
 
     decimal: str | None = None
@@ -55,7 +55,7 @@ class Spelling:
         return {key: value for key, value in (vars(self) | {"units": units}).items() if value}
 
     @classmethod
-    def unpack(cls, state: State) -> "Spelling":
+    def unpack(cls, state: State) -> "FileSpelling":
         with reading("The model's file"):
             spelling = cls(**state)
             texts = [*spelling.units.values(), *spelling.date_formats.values()]
@@ -77,13 +77,13 @@ class Converter:
 
     def __init__(self, path: Path, options: Options, delimiter: str | None) -> None:
         self._path, self._options = path, options
-        self.found, self._fitted = Spelling(options.decimal, delimiter), Spelling()
+        self.found, self._fitted = FileSpelling(options.decimal, delimiter), FileSpelling()
         self._is_plain = options.decimal is None
         self._middle_years: Mapping[str, int] = {}
         self._unstated_units: dict[str, str] = {}
 
     def expect(
-        self, fitted: Spelling, names: Mapping[str, str], middle_years: Mapping[str, int]
+        self, fitted: FileSpelling, names: Mapping[str, str], middle_years: Mapping[str, int]
     ) -> None:
         """Apply what a model learned. `names` gives the model's name for each of the file's."""
         self._middle_years = middle_years
@@ -91,13 +91,13 @@ class Converter:
         def renamed(facts: Mapping[str, Any]) -> dict[str, Any]:
             return {here: facts[there] for here, there in names.items() if there in facts}
 
-        self._fitted = Spelling(
+        self._fitted = FileSpelling(
             fitted.decimal if fitted.delimiter == self.found.delimiter else None,
             units=dict.fromkeys(names, "") | renamed(fitted.units),
             date_formats=renamed(fitted.date_formats),
         )
 
-    def learned(self) -> Spelling:
+    def learned(self) -> FileSpelling:
         """Return what a model is to store."""
         found = replace(self.found, units=self.found.units | self._unstated_units)
         # A later file would be read by this decimal mark anyway.

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ..._utils._typing import Array
 from .._errors import FileError, decoding
-from ._source import Source
+from ._source import TableSource
 
 # In nanoseconds, the INT96 dates of Spark and Impala wrap around outside the years 1678 to 2261.
 _INT96 = {"coerce_int96_timestamp_unit": "us"}
@@ -23,7 +23,7 @@ _LOGS = {
 }
 
 
-class TypedFile(Source):
+class TypedFile(TableSource):
     is_typed = True
     # Text that must be a number is read as in a plain CSV file.
     delimiter = ","

@@ -17,7 +17,7 @@ from .._errors import FileError, decoding, option
 from ._footers import FooterFilter
 from ._layout import SAMPLE_ROWS, find_layout, used
 from ._merged_cells import Merge, load_with_merges
-from ._source import Options, Source
+from ._source import Options, TableSource
 
 
 def _choose_sheet(path: Path, file: BinaryIO, choice: str | int | None) -> tuple[Any, list[Merge]]:
@@ -47,7 +47,7 @@ def _is_filled(row: Sequence[Any]) -> bool:
     return any(str(cell).strip() for cell in row)
 
 
-class Sheet(Source):
+class Sheet(TableSource):
     def __init__(self, path: Path, file: BinaryIO, options: Options) -> None:
         self._decimal = options.decimal
         with decoding(path, "a workbook"):
