@@ -44,15 +44,16 @@ class Compiled:
     def predict(self, X):
         X, out = np.ascontiguousarray(X, np.float64), np.zeros((len(X), self.n_classes))
         best = [
-            self.library.m_predict(row.ctypes, own.ctypes) for row, own in zip(X, out, strict=True)
+            self.library.m_predict(row.ctypes, written.ctypes)
+            for row, written in zip(X, out, strict=True)
         ]
         return np.array(best), out
 
     def predict_numbers(self, X, n_outputs):
         self.library.m_predict.restype = ctypes.c_double
         X, out = np.ascontiguousarray(X, np.float64), np.zeros((len(X), n_outputs))
-        for row, own in zip(X, out, strict=True):
-            self.library.m_predict(row.ctypes, own.ctypes)
+        for row, written in zip(X, out, strict=True):
+            self.library.m_predict(row.ctypes, written.ctypes)
         return np.array([self.library.m_predict(row.ctypes, None) for row in X]), out
 
     def predict_outputs(self, X, n_outputs):

@@ -28,7 +28,7 @@ def exported(model):
 
 
 def as_strings(cells):
-    return np.vectorize(lambda own: "" if pd.isna(own) else str(own), [object])(cells)
+    return np.vectorize(lambda cell: "" if pd.isna(cell) else str(cell), [object])(cells)
 
 
 def run(session, X):
@@ -36,8 +36,8 @@ def run(session, X):
     cells = X if isinstance(X, np.ndarray) else X.astype(object).to_numpy()
     parts = np.hsplit(cells, len(inputs))
     feed = {
-        own.name: as_strings(part) if own.type == "tensor(string)" else part.astype(float)
-        for own, part in zip(inputs, parts, strict=True)
+        wanted.name: as_strings(part) if wanted.type == "tensor(string)" else part.astype(float)
+        for wanted, part in zip(inputs, parts, strict=True)
     }
     return session.run(None, feed)
 

@@ -78,7 +78,7 @@ def from_sklearn(model: Any) -> Any:
 
 
 def _depth_first(left: list[int], right: list[int]) -> Array:
-    """A tree that grew best first has its nodes in another order."""
+    """Return the nodes in depth-first order, which a tree that grew best first does not have."""
     order, waiting = [], [0]
     while waiting:
         order.append(node := waiting.pop())

@@ -11,18 +11,11 @@ import sys
 import unicodedata
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from .._input._categories import (
-    ROUNDED_BELOW,
-    SPACES,
-    Vocabulary,
-    by_whole_number,
-    fold,
-    tidy,
-)
+from .._input._categories import ROUNDED_BELOW, SPACES, Vocabulary, by_whole_number, fold, tidy
+from .._utils._typing import Array
 
 Form = Callable[[str], str]
 FORMS: tuple[Form, Form] = tidy, fold
@@ -32,12 +25,13 @@ _BOOLEANS = {0: ["False", "false", "FALSE"], 1: ["True", "true", "TRUE"]}
 _DATE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}")
 
 
-def reads_codes_as_text(model: Any) -> bool:
-    """Whether the command line fitted the model. It takes the text 1.0 for the category 1."""
-    return "spelling" in model._notes
+def label_texts(classes: Array) -> list[str]:
+    return [
+        label.decode("latin-1") if isinstance(label, bytes) else str(label) for label in classes
+    ]
 
 
-def exact_levels(vocabulary: Vocabulary, has_codes: bool) -> dict[str, int]:
+def exact_levels(vocabulary: Vocabulary) -> dict[str, int]:
     """Map the categories' usual spellings to their levels. One that is text keeps its own."""
     texts: dict[str, int] = {}
     numbers: dict[str, int] = {}
@@ -46,11 +40,15 @@ def exact_levels(vocabulary: Vocabulary, has_codes: bool) -> dict[str, int]:
             texts[category] = level
         elif category is not None:
             numbers |= dict.fromkeys(number_spellings(category), level)
-    if has_codes:
-        texts |= {other: texts[text] for other, text in sorted(by_whole_number(texts).items())}
+    # As on the command line, 1.0 is the category "1" and the reverse, if it is no other.
+    aliases = {
+        alias: texts[text]
+        for alias, text in sorted(by_whole_number(texts).items())
+        if vocabulary.level_of(alias) == vocabulary.unknown
+    }
     if all(map(_DATE.fullmatch, texts)):
         texts = {other: level for text, level in texts.items() for other in _date_spellings(text)}
-    return numbers | texts
+    return aliases | numbers | texts
 
 
 def number_levels(vocabulary: Vocabulary) -> dict[float, int]:

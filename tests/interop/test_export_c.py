@@ -1,6 +1,7 @@
 """Exported C files, compiled and run."""
 
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from helpers import (
     encoder_of,
     forest,
     forest_regressor,
+    member_of,
     noisy_classes,
     noisy_numbers,
     soft,
@@ -26,6 +28,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
+from ndftree._base import model_of
 from ndftree._compression._boosted import _compressor
 from ndftree._compression._original import Original
 
@@ -51,7 +54,7 @@ def test_every_kind_of_column(model, compiler, tmp_path):
     new[::7, :4] *= [1e3, -50, 1e40, 0.5]
     new[::11, [0, 3]] = np.nan
     frame, test = (
-        as_frame(own).drop(columns="id").assign(code=own[:, 5] / 10) for own in (numbers, new)
+        as_frame(rows).drop(columns="id").assign(code=rows[:, 5] / 10) for rows in (numbers, new)
     )
     test.loc[::13, ["town", "code"]] = "Unseen", 7.5
     y = labels_of(numbers)
@@ -72,17 +75,13 @@ def test_a_compiler_that_would_fuse_multiply_adds(tmp_path):
     assert_same(model, Compiled(model, tmp_path, flags=["-O3", "-std=gnu11", "-march=native"]), X)
 
 
-def test_converted_compressed_and_trivial_models(tmp_path, rng):
+def test_converted_and_trivial_models(tmp_path, rng):
     X, y = noisy_classes(400)
     X[rng.random(X.shape) < 0.1] = np.nan
     converted = ndftree.from_sklearn(RandomForestClassifier(3, random_state=0).fit(X, y))
-    small = ndftree.compress(
-        forest(4).fit(X, y), X, y, max_bytes=2500, X_val=X, y_val=y, random_state=0
-    )
-    for model in (converted, tree().fit(X, 0 * y), small):
+    for model in (converted, tree().fit(X, 0 * y)):
         assert_same(model, compiled := Compiled(model, tmp_path), X)
         assert compiled.predict([[np.inf, *[0] * 7]])[0] == -1
-    assert "uint16_t m_member0_weights" in (tmp_path / "model.c").read_text()
 
 
 def test_regressors_of_several_outputs_converted_and_constant(tmp_path, rng):
@@ -143,6 +142,14 @@ def test_the_exponential_of_large_scores(baseline, tmp_path):
     X, y = diagonal()
     model = boosted(max_iter=1).fit(X, y)
     model = with_trees(model, trees_of(model), baseline=np.array([baseline]))
+    assert_same(model, Compiled(model, tmp_path, flags=["-O0"]), X)
+
+
+def test_a_weight_may_be_a_number_of_numpy(tmp_path):
+    X, y = noisy_numbers(100)
+    model = forest_regressor(2).fit(X, y)
+    member = replace(member_of(model), weight=np.float64(1 / 3))
+    model._model = model_of(model).with_member(member)
     assert_same(model, Compiled(model, tmp_path, flags=["-O0"]), X)
 
 

@@ -12,7 +12,16 @@ import pandas as pd
 import pytest
 from boosted_models import boosted_regressor, with_pairs
 from c_programs import Compiled
-from helpers import encoder_of, forest_regressor, tree, tree_regressor, trees_of, with_trees
+from helpers import (
+    encoder_of,
+    forest,
+    forest_regressor,
+    noisy_classes,
+    tree,
+    tree_regressor,
+    trees_of,
+    with_trees,
+)
 from numpy.testing import assert_array_equal
 from onnx_sessions import exported, start
 from stored_models import FIXTURES, draw_numbers, input_for
@@ -53,8 +62,13 @@ def in_onnx(model):
     return predict
 
 
+def unoptimised(model):
+    """Compile quickly. The tests of C itself use the optimiser."""
+    return Compiled(model, Path.cwd(), flags=["-O0"])
+
+
 def in_c(model):
-    compiled = Compiled(model, Path.cwd())
+    compiled = unoptimised(model)
 
     def predict(cells):
         row = [cell if isinstance(cell, float) else compiled.category(0, cell) for cell in cells]
@@ -68,7 +82,7 @@ in_both = pytest.mark.parametrize("export", [in_c, in_onnx])
 
 def assert_both_agree(model, X):
     given = rows = X
-    compiled = Compiled(model, Path.cwd())
+    compiled = unoptimised(model)
     if isinstance(X, pd.DataFrame):
         if "day" in X:
             given = X.assign(day=(X["day"] - pd.Timestamp(0)).dt.total_seconds())
@@ -105,6 +119,12 @@ def test_the_nearest_spelling_wins(export):
     assert predict(["Us", "A.*", r"[\q(", "ab", "01", "110"]) == [1, 5, 6] + [UNKNOWN] * 3
 
 
+@in_both
+def test_a_whole_number_is_one_category_with_or_without_its_point(export):
+    predict = export(by_category(["1", "2.0", "3", "3.0 "]))
+    assert predict(["1.0", "1,0", "2", "3.0", "1.00"]) == [0, 0, 1, 3, UNKNOWN]
+
+
 def random_texts(rng):
     """Return categories of awkward characters, and many texts that are like them."""
     cased = "asStfiIkKİßẞﬁﬃςΣ\u0131\u017f\u03c3\u212a"
@@ -132,7 +152,7 @@ def every_cased_or_composed_character(_):
 def levels_in_onnx(vocabulary, texts):
     graph = Graph([])
     cells = graph.input("cells", object, ["rows"], "")
-    graph.output("levels", find_texts(cells, vocabulary, "c", False), ["rows"])
+    graph.output("levels", find_texts(cells, vocabulary, "c"), ["rows"])
     return start(graph.serialize({})).run(None, {"cells": np.array(texts, object)})[0]
 
 
@@ -146,7 +166,7 @@ def test_every_text_gets_its_level_in_python(draw, rng):
     assert len(set(expected)) > 300
     assert_array_equal(levels_in_onnx(vocabulary, texts), expected)
 
-    compiled = Compiled(model, Path.cwd(), flags=["-O0"])
+    compiled = unoptimised(model)
     codes = np.array([compiled.category(0, text) for text in [*vocabulary.categories, "unseen"]])
     assert_array_equal([compiled.category(0, text) for text in texts], codes[expected])
 
@@ -206,7 +226,7 @@ def test_c_never_takes_a_number_for_a_position():
 def test_c_refuses_text_in_a_column_of_numbers():
     frame, y = with_pairs(200)
     for columns in (["x"], ["x", "town"]):
-        compiled = Compiled(tree().fit(frame[columns], y > 0), Path.cwd())
+        compiled = unoptimised(tree().fit(frame[columns], y > 0))
         assert compiled.predict([[compiled.category(0, "0.5"), np.nan]])[0] == -1
 
 
@@ -247,6 +267,16 @@ def test_numbers_beyond_the_training_range(rng):
     far[:, 0], farther[:, 0] = [2, -2] * 25, [1e9, -1e9] * 25
     assert_array_equal(model.predict(far), model.predict(farther))
     assert_both_agree(model, np.vstack([far, farther, np.full((1, 3), np.nan)]))
+
+
+def test_a_compressed_forest(rng):
+    X, y = noisy_classes(400)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    model = forest(4).fit(X, y)
+    small = ndftree.compress(model, X, y, max_bytes=2500, X_val=X, y_val=y, random_state=0)
+    assert_both_agree(small, X)
+    assert "uint16_t m_member0_weights" in Path("model.c").read_text()
+    assert unoptimised(small).predict([[np.inf, *[0] * 7]])[0] == -1
 
 
 def stored_tables():

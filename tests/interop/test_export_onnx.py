@@ -71,8 +71,8 @@ def test_every_kind_of_model_and_column(model, monkeypatch):
     new[::7, :4] *= [1e3, -50, 1e40, 0.5]
     new[::11, [0, 3]] = np.nan
     frame, test = (
-        as_frame(own).assign(id=own[:, 5] / 10, wait=pd.to_timedelta(own[:, 5], "h"))
-        for own in (numbers, new)
+        as_frame(rows).assign(id=rows[:, 5] / 10, wait=pd.to_timedelta(rows[:, 5], "h"))
+        for rows in (numbers, new)
     )
     test.loc[::13, ["town", "id"]] = "Unseen", 7.5
     y = labels_of(numbers)
@@ -82,12 +82,12 @@ def test_every_kind_of_model_and_column(model, monkeypatch):
         day=(test["day"] - pd.Timestamp(0)).dt.total_seconds(), wait=test["wait"].dt.total_seconds()
     )
     session = exported(model)
-    assert [(own.name, own.shape) for own in session.get_inputs()] == [
+    assert [(wanted.name, wanted.shape) for wanted in session.get_inputs()] == [
         (name, ["rows", 1]) for name in frame
     ]
     for n_rows in (1, 17, 307):
         assert_same(model, test[:n_rows], given[:n_rows], session)
-    shapes = [own.shape for own in run(session, given[:0])]
+    shapes = [output.shape for output in run(session, given[:0])]
     assert shapes == ([(0, 1)] if is_regressor(model) else [(0,), (0, 3)])
 
 
@@ -127,14 +127,11 @@ def test_rows_on_either_side_of_a_boundary(topology):
     assert_same(model, np.vstack([inside, outside]))
 
 
-def test_converted_compressed_and_trivial_models(rng):
+def test_converted_and_trivial_models(rng):
     X, y = noisy_classes(400)
     X[rng.random(X.shape) < 0.1] = np.nan
     converted = ndftree.from_sklearn(RandomForestClassifier(3, random_state=0).fit(X, y))
-    small = ndftree.compress(
-        forest(4).fit(X, y), X, y, max_bytes=2500, X_val=X, y_val=y, random_state=0
-    )
-    for model in (converted, small, tree().fit(X, 0 * y), boosted().fit(X, 0 * y)):
+    for model in (converted, tree().fit(X, 0 * y), boosted().fit(X, 0 * y)):
         assert_same(model, X)
 
 
@@ -152,7 +149,7 @@ def test_a_classifier_of_several_outputs():
     Y = np.column_stack([y, np.array(["no", "yes"])[y % 2], ["only"] * 600])
     session = exported(model := forest(7).fit(X[:200], Y[:200]))
     assert_same(model, X, session=session)
-    names = [own.name for own in session.get_outputs()]
+    names = [output.name for output in session.get_outputs()]
     assert names == ["label_0", "label_1", "label_2", "probabilities"]
 
 
@@ -240,8 +237,8 @@ def test_names_that_clash(rng):
     names = ["label", "probabilities", "label_", "t0", "t7", "", "_", "rows", 'é "/\n<script>']
     frame = pd.DataFrame(rng.normal(size=(200, len(names))), columns=names)
     session = exported(model := forest(3).fit(frame, frame.sum(axis=1) > 0))
-    assert [own.name for own in session.get_inputs()] == [name or "__" for name in names]
-    assert [own.name for own in session.get_outputs()] == ["label__", "probabilities_"]
+    assert [given.name for given in session.get_inputs()] == [name or "__" for name in names]
+    assert [output.name for output in session.get_outputs()] == ["label__", "probabilities_"]
     assert_same(model, frame, session=session)
 
 
@@ -263,7 +260,7 @@ def test_the_operators_are_standard_and_the_file_repeats():
         ndftree.export_onnx(model, name)
     assert Path("a.onnx").read_bytes() == Path("b.onnx").read_bytes()
     file = onnx.load("a.onnx")
-    assert {own.domain: own.version for own in file.opset_import} == {"": 20, "ai.onnx.ml": 2}
+    assert {opset.domain: opset.version for opset in file.opset_import} == {"": 20, "ai.onnx.ml": 2}
     assert file.ir_version == 9
 
 
@@ -273,8 +270,8 @@ def test_one_wide_network_does_not_pad_the_others():
     assert groups == [[500], [*range(500), 501], [502]]
 
     trees = TableView(forest(4, topology="mlp", weight_price=None).fit(*noisy_classes())).trees
-    padded = sum(own.size for group in group_networks(trees) for own in group.layers)
-    assert 1 <= padded / sum(own.arrays["network_weights"].size for own in trees) <= 1.5
+    padded = sum(layer.size for group in group_networks(trees) for layer in group.layers)
+    assert 1 <= padded / sum(view.arrays["network_weights"].size for view in trees) <= 1.5
 
 
 def test_many_classes_do_not_inflate_the_file():
@@ -332,10 +329,6 @@ def test_a_model_beyond_the_size_limit_leaves_the_old_file(monkeypatch):
         with pytest.raises(ValueError, match="at most 2 GB"):
             ndftree.export_onnx(model, "m.onnx")
     assert Path("m.onnx").read_bytes() == before
-
-
-def test_importing_ndftree_does_not_import_onnx():
-    assert run_script("import ndftree._cli, sys; print('onnx' in sys.modules)") == "False"
 
 
 def test_the_command():

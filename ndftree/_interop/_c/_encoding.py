@@ -6,7 +6,6 @@ row is valid.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,54 +16,33 @@ from ..._input._categories import Vocabulary
 from ..._view import starts
 from .._emitters import emitter_for
 from .._spellings import is_double, number_levels
-from ._literals import Tables, joined_as
+from ._literals import Code, Tables, joined_as
 from ._texts import text_tables
 
 
-@dataclass
-class Encoding:
-    """The parts of a C file that encode a row. The emitters add to them."""
-
-    encoder: Encoder
-    # Whether the text 1.0 is also the category "1".
-    has_codes: bool
-    constants: dict[str, int] = field(default_factory=dict)
-    tables: Tables = field(default_factory=dict)
-    texts: dict[str, list[str]] = field(default_factory=dict)
-    templates: list[str] = field(default_factory=list)
-    # The definition of `encode`, with @ for the prefix.
-    function: str = ""
-
-
-def emit_encoder(encoder: Encoder, has_codes: bool) -> Encoding:
-    by_emitter: dict[Emitter, list[Block]] = {}
+def emit_encoder(encoder: Encoder, prefix: str) -> list[str]:
+    """Return the definitions that end in `encode`, which turns a row into features."""
+    by_kind: dict[type[Block], list[Block]] = {}
     for block in encoder.blocks:
-        by_emitter.setdefault(emitter_for(block, _EMITTERS, "C"), []).append(block)
-    encoding, calls = Encoding(encoder, has_codes), []
-    encoding.constants["N_FEATURES"] = len(encoder.feature_columns)
-    for emit, blocks in by_emitter.items():
-        emit(blocks, encoding)
-        calls.append(f"@_encode_{blocks[0].type_name}(row, features)")
-    if not encoder.categories:
-        encoding.templates.append("no_texts")
-    body = " &&\n           ".join(calls)
-    encoding.function = (
-        f"static int @_encode(const double *row, float *features)\n{{\n    return {body};\n}}"
-    )
-    return encoding
+        by_kind.setdefault(type(block), []).append(block)
+    parts = [] if encoder.categories else Code(["no_texts"]).source(prefix)
+    for blocks in by_kind.values():
+        parts += emitter_for(blocks[0], _EMITTERS, "C")(blocks, encoder).source(prefix)
+    calls = [f"{prefix}_encode_{kind.type_name}(row, features)" for kind in by_kind]
+    head = f"static int {prefix}_encode(const double *row, float *features)"
+    return [*parts, head + "\n{\n    return " + " &&\n           ".join(calls) + ";\n}"]
 
 
-def _emit_numbers(blocks: Sequence[NumberBlock], encoding: Encoding) -> None:
+def _emit_numbers(blocks: Sequence[NumberBlock], encoder: Encoder) -> Code:
     (block,) = blocks
     scaler, n_columns = block.scaler, len(block.kinds)
     knots, limits = (scaler.knots, scaler.limits) if scaler else ({}, None)
-    encoding.templates.append("numbers")
-    encoding.constants |= {
+    constants = {
         "N_FLAGS": len(block.flagged),
         "IS_SCALED": scaler is not None,
         "IS_LIMITED": limits is not None,
     }
-    encoding.tables |= {
+    tables: Tables = {
         "origins": block.origins if block.origins.any() else np.zeros(n_columns, int),
         "centres": scaler.centres if scaler else [],
         "factors": scaler.factors if scaler else [],
@@ -74,16 +52,14 @@ def _emit_numbers(blocks: Sequence[NumberBlock], encoding: Encoding) -> None:
         "knots": joined_as([knots[j].T for j in sorted(knots)], np.float64),
         "flagged": block.flagged,
     }
+    return Code(["numbers"], tables, constants)
 
 
-def _emit_categories(blocks: Sequence[CategoryBlock], encoding: Encoding) -> None:
+def _emit_categories(blocks: Sequence[CategoryBlock], encoder: Encoder) -> Code:
     vocabularies = [block.vocabulary for block in blocks]
     numbers = list(map(_levels_of_doubles, vocabularies))
-    texts, tables, text_size = text_tables(vocabularies, encoding.has_codes)
-    encoding.templates += ["categories", "texts"]
-    encoding.constants |= {"N_CATEGORICAL": len(blocks), "TEXT_SIZE": text_size}
-    encoding.texts["texts"] = texts
-    encoding.tables |= {
+    tables, text_size = text_tables(vocabularies)
+    tables |= {
         "category_columns": [block.column for block in blocks],
         "is_text": [vocabulary.contents == "text" for vocabulary in vocabularies],
         "missing_levels": [vocabulary.level_of(None) for vocabulary in vocabularies],
@@ -91,9 +67,10 @@ def _emit_categories(blocks: Sequence[CategoryBlock], encoding: Encoding) -> Non
         "number_starts": starts(list(map(len, numbers))),
         "numbers": joined_as([list(levels) for levels in numbers], np.float64),
         "number_levels": joined_as([list(levels.values()) for levels in numbers], np.int64),
-        **_feature_tables("category", blocks, encoding.encoder),
-        **tables,
+        **_feature_tables("category", blocks, encoder),
     }
+    constants = {"N_CATEGORICAL": len(blocks), "TEXT_SIZE": text_size}
+    return Code(["categories", "texts"], tables, constants)
 
 
 def _levels_of_doubles(vocabulary: Vocabulary) -> dict[float, int]:
@@ -106,18 +83,17 @@ def _levels_of_doubles(vocabulary: Vocabulary) -> dict[float, int]:
     return dict(sorted(doubles))
 
 
-def _emit_pairs(blocks: Sequence[PairBlock], encoding: Encoding) -> None:
-    categorical = list(encoding.encoder.categories)
-    encoding.templates.append("pairs")
-    encoding.constants["N_PAIRS"] = len(blocks)
-    encoding.tables |= {
+def _emit_pairs(blocks: Sequence[PairBlock], encoder: Encoder) -> Code:
+    categorical = list(encoder.categories)
+    tables = {
         "pair_firsts": [categorical.index(block.columns[0]) for block in blocks],
         "pair_seconds": [categorical.index(block.columns[1]) for block in blocks],
         "pair_strides": [block.stride for block in blocks],
         "pair_starts": starts([len(block.keys) for block in blocks]),
         "pair_keys": joined_as([block.keys for block in blocks], np.int64),
-        **_feature_tables("pair", blocks, encoding.encoder),
+        **_feature_tables("pair", blocks, encoder),
     }
+    return Code(["pairs"], tables, {"N_PAIRS": len(blocks)})
 
 
 def _feature_tables(name: str, blocks: Sequence[LevelBlock], encoder: Encoder) -> Tables:
@@ -130,8 +106,7 @@ def _feature_tables(name: str, blocks: Sequence[LevelBlock], encoder: Encoder) -
     }
 
 
-Emitter = Callable[[Any, Encoding], None]
-_EMITTERS: dict[type[Block], Emitter] = {
+_EMITTERS: dict[type[Block], Callable[[Any, Encoder], Code]] = {
     NumberBlock: _emit_numbers,
     CategoryBlock: _emit_categories,
     PairBlock: _emit_pairs,

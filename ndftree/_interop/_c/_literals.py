@@ -1,8 +1,10 @@
-"""Values as C source."""
+"""Values and templates as C source."""
 
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,28 @@ Tables = dict[str, Any]
 _INTEGERS = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.int64)
 # Without the quote, the backslash, what could open or close a comment, and the trigraphs' mark.
 _PLAIN = frozenset(range(32, 127)) - frozenset(b'"\\?*')
+
+
+@dataclass
+class Code:
+    """A part of a C file. Its templates read its constants and tables."""
+
+    templates: list[str] = field(default_factory=list)
+    tables: Tables = field(default_factory=dict)
+    constants: dict[str, int] = field(default_factory=dict)
+
+    def source(self, prefix: str, member: str = "") -> list[str]:
+        """Return its definitions. A member's names start with `member`, which is its $."""
+        start = member or prefix
+        lines = [f"    {start}_{name} = {int(value)}" for name, value in self.constants.items()]
+        enums = ["enum {\n" + ",\n".join(lines) + "\n};"] if lines else []
+        arrays = [_array(f"{start}_{name}", values) for name, values in self.tables.items()]
+        functions = [template(f"{name}.c", prefix).replace("$", member) for name in self.templates]
+        return [*enums, *arrays, *functions]
+
+
+def template(name: str, prefix: str) -> str:
+    return files(__package__).joinpath(f"{name}.in").read_text("ascii").replace("@", prefix)
 
 
 def as_bytes(text: str) -> bytes:
@@ -33,7 +57,7 @@ def text_literal(text: str) -> str:
     return '"' + "".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in as_bytes(text)) + '"'
 
 
-def _number(value: float, suffix: str) -> str:
+def number_literal(value: float, suffix: str = "") -> str:
     if math.isinf(value):
         return "-INFINITY" if value < 0 else "INFINITY"
     digits, exponent = value.hex().split("p")
@@ -44,12 +68,14 @@ def joined_as(parts: Sequence[Any], dtype: type) -> Array:
     return np.concatenate([np.empty(0, dtype), *(np.ravel(part).astype(dtype) for part in parts)])
 
 
-def numbers(name: str, values: ArrayLike) -> str:
-    """Define an array: floats exactly, and integers in the narrowest type."""
+def _array(name: str, values: ArrayLike) -> str:
+    """Define an array: objects as texts, floats exactly, and integers in the narrowest type."""
     flat = np.ravel(values)
+    if flat.dtype == object:
+        return texts(f"static const char *const {name}[]", flat)
     if flat.dtype.kind == "f" and len(flat):
         kind, suffix = ("float", "f") if flat.itemsize == 4 else ("double", "")
-        items = [_number(value, suffix) for value in flat.tolist()]
+        items = [number_literal(value, suffix) for value in flat.tolist()]
     else:
         flat = flat.astype(np.int64) if len(flat) else np.zeros(1, int)  # C has no empty array
         fitting = next(dtype for dtype in _INTEGERS if (flat.astype(dtype) == flat).all())

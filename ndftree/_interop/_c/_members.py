@@ -1,16 +1,17 @@
 """The members and the link as C, with an emitter for each kind.
 
 In a member's templates and tables, $ starts the names that are that member's alone. Its templates
-define `$_score`, which writes its scores over zeros. A link is a list of steps, each of which is a
-template that defines the function of its name.
+define `$_score`, which writes its scores over zeros. A link's emitter also returns its *steps*: the
+functions that change the votes, one after another.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._core._layout import LEAF, NETWORK
+from ..._format._state import pack_trees
 from ..._model import (
     Calibration,
     Exp,
@@ -24,24 +25,11 @@ from ..._model import (
 )
 from ..._utils._typing import Array
 from ..._view import TreeView, starts
-from ._literals import Tables, joined_as
-
-
-class MemberCode(NamedTuple):
-    templates: list[str]
-    tables: Tables
-    constants: dict[str, int]
-
-
-class LinkCode(NamedTuple):
-    steps: list[str]
-    tables: Tables
-    # The templates that the steps call.
-    helpers: tuple[str, ...] = ()
+from ._literals import Code, Tables, joined_as
 
 
 def _weight_tables(weights: Array) -> tuple[Tables, dict[str, int]]:
-    """A compressed model's weights take half the room."""
+    """Return the weights' table and constant. A compressed model's weights take half the room."""
     with np.errstate(over="ignore"):
         halves = weights.astype(np.float16)
     is_half = bool((halves == weights).all())
@@ -61,39 +49,35 @@ def _leaf_tables(trees: list[TreeView]) -> Tables:
     }
 
 
-def _emit_trees(member: TreeMember, combine: str, more_tables: Tables) -> MemberCode:
-    """`combine` is the template that makes scores of the trees' sum."""
-    trees = list(map(TreeView, member.trees))
-
-    def joined(name: str) -> Array:
-        return np.concatenate([tree.arrays[name] for tree in trees])
-
-    kinds, widths = joined("kinds"), joined("network_widths").astype(np.int64)
+def _emit_trees(member: TreeMember, combine: str, more_tables: Tables) -> Code:
+    """Return a member of trees. The template `combine` makes scores of the trees' sum."""
+    trees, joined = list(map(TreeView, member.trees)), pack_trees(member.trees)
+    kinds, widths = joined["kinds"], joined["network_widths"].astype(np.int64)
     groups = np.select([kinds == LEAF, kinds == NETWORK], [0, 1], 2)
     places = np.choose(groups, [np.cumsum(groups == group) - 1 for group in range(3)])
     sizes = np.concatenate([tree.splits.n_parameters[tree.splits.is_network] for tree in trees])
     jumps = [(tree.right - np.arange(len(tree.right))).clip(0) for tree in trees]
-    weights, constants = _weight_tables(joined("network_weights"))
+    weights, constants = _weight_tables(joined["network_weights"])
     tables = {
         "roots": starts(list(map(len, jumps)))[:-1],
         "kinds": kinds,
         "jumps": np.concatenate(jumps),
         "places": places,
-        "threshold_inputs": joined("threshold_inputs"),
-        "thresholds": joined("thresholds"),
+        "threshold_inputs": joined["threshold_inputs"],
+        "thresholds": joined["thresholds"],
         "widths": widths,
         "input_starts": starts(widths[:, 0]),
-        "inputs": joined("network_inputs"),
+        "inputs": joined["network_inputs"],
         "weight_starts": starts(sizes),
         **_leaf_tables(trees),
     }
     constants |= {"N_TREES": len(trees), "WIDTH": widths.max(initial=1)}
     leaves = "value_leaves" if trees[0].has_values else "class_leaves"
     templates = ["weights", leaves, "grown", combine]
-    return MemberCode(templates, tables | weights | more_tables, constants)
+    return Code(templates, tables | weights | more_tables, constants)
 
 
-def _emit_soft_forest(forest: SoftForest) -> MemberCode:
+def _emit_soft_forest(forest: SoftForest) -> Code:
     n_trees, n_splits, n_read = forest.splits[..., :-1].shape
     weights, constants = _weight_tables(joined_as([*forest.layers, forest.splits], np.float32))
     tables = {
@@ -111,30 +95,30 @@ def _emit_soft_forest(forest: SoftForest) -> MemberCode:
         "WIDTH": max(*forest.widths, n_read),
         "IS_HARD": forest.is_hard,
     }
-    return MemberCode(["weights", "soft"], tables | weights, constants)
+    return Code(["weights", "soft"], tables | weights, constants)
 
 
-def _emit_calibration(link: Calibration) -> LinkCode:
-    code = LinkCode([], {})
+def _emit_calibration(link: Calibration) -> tuple[Code, list[str]]:
+    code = Code()
     if link.power != 1:
-        code.steps.append("sharpen")
+        code.templates.append("sharpen")
         code.tables["power"] = [link.power]
     if link.doubt:
-        code.steps.append("doubt")
+        code.templates.append("doubt")
         code.tables.update(doubt_chance=[link.doubt.chance], doubt_shares=link.doubt.shares)
-    return code
+    return code, code.templates
 
 
-MEMBER_EMITTERS: dict[type, Callable[[Any], MemberCode]] = {
+MEMBER_EMITTERS: dict[type, Callable[[Any], Code]] = {
     MeanOfTrees: lambda member: _emit_trees(member, "mean", {}),
     SumOfTrees: lambda member: _emit_trees(member, "sum", {"baseline": member.baseline}),
     SoftForest: _emit_soft_forest,
 }
-LINK_EMITTERS: dict[type, Callable[[Any], LinkCode]] = {
-    Identity: lambda link: LinkCode([], {}),
-    Exp: lambda link: LinkCode(["exp"], {}, ("exponential",)),
+LINK_EMITTERS: dict[type, Callable[[Any], tuple[Code, list[str]]]] = {
+    Identity: lambda link: (Code(), []),
+    Exp: lambda link: (Code(["exponential", "exp"]), ["exp"]),
     # Its one score is the last vote, and the first stays 0.
-    Logistic: lambda link: LinkCode(["softmax"], {}, ("exponential",)),
-    Softmax: lambda link: LinkCode(["softmax"], {}, ("exponential",)),
+    Logistic: lambda link: (Code(["exponential", "softmax"]), ["softmax"]),
+    Softmax: lambda link: (Code(["exponential", "softmax"]), ["softmax"]),
     Calibration: _emit_calibration,
 }

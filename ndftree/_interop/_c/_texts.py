@@ -11,26 +11,25 @@ from .._spellings import FORMS, Form, exact_levels, expansions, loose_levels, sp
 from ._literals import Tables, as_bytes
 
 
-def text_tables(
-    vocabularies: Sequence[Vocabulary], has_codes: bool
-) -> tuple[list[str], Tables, int]:
-    """Return the texts, the other tables, and the bytes that a tidied or folded text may need."""
+def text_tables(vocabularies: Sequence[Vocabulary]) -> tuple[Tables, int]:
+    """Return the tables, and the bytes that a tidied or folded text may need."""
     steps = []
     loose_texts: dict[Form, list[str]] = {form: [] for form in FORMS}
     for vocabulary in vocabularies:
-        steps.append(exact_levels(vocabulary, has_codes))
+        steps.append(exact_levels(vocabulary))
         for form in FORMS:
             steps.append(loose_levels(vocabulary, form))
             loose_texts[form].extend(steps[-1])
     entries = [(text, step[text]) for step in steps for text in sorted(step, key=as_bytes)]
     tables = {
+        "texts": np.array([text for text, _ in entries], object),
         "text_starts": starts(list(map(len, steps))),
         "text_levels": [level for _, level in entries],
         **_letter_tables([_alphabet(texts, form) for form, texts in loose_texts.items()]),
     }
     lengths = [len(as_bytes(text)) for texts in loose_texts.values() for text in texts]
     # With the final zero. A compiler warns of the loops over a smaller buffer.
-    return [text for text, _ in entries], tables, max([*lengths, 15]) + 1
+    return tables, max([*lengths, 15]) + 1
 
 
 def _alphabet(texts: list[str], form: Form) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Joins a model's tables and the C templates."""
 
 import re
-from importlib.resources import files
 from typing import Any
 
 from ..._base import model_of
@@ -10,9 +9,9 @@ from ..._utils._atomic import open_atomically
 from ..._utils._typing import PathLike
 from ..._view import starts
 from .._emitters import emitter_for
-from .._spellings import reads_codes_as_text
+from .._spellings import label_texts
 from ._encoding import emit_encoder
-from ._literals import Tables, numbers, texts
+from ._literals import Code, number_literal, template, texts
 from ._members import LINK_EMITTERS, MEMBER_EMITTERS
 
 
@@ -34,9 +33,10 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
     fitted = model_of(model, refusal)
     if not (isinstance(prefix, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix)):
         raise ValueError(f"prefix must be a letter and then letters, digits or _, not {prefix!r}.")
-    task, encoding = fitted.task, emit_encoder(fitted.encoder, reads_codes_as_text(model))
-    constants = encoding.constants | {
+    task = fitted.task
+    constants = {
         "N_COLUMNS": len(fitted.encoder.kinds),
+        "N_FEATURES": len(fitted.encoder.feature_columns),
         "N_OUTPUTS": task.n_outputs,
         "N_CLASSES": sum(map(len, task.classes)),
         "N_SCORES": fitted.n_scores,
@@ -44,51 +44,29 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
     }
     predicting, labels = _emit_task(task, prefix)
     parts = [
-        _template("interface.c", prefix),
-        _template(f"{predicting}.h", prefix),
-        _enum(constants, prefix),
+        template("interface.c", prefix),
+        template(f"{predicting}.h", prefix),
         texts(f"const char *const {prefix}_columns[]", fitted.columns.titles),
         *labels,
-        *(
-            texts(f"static const char *const {prefix}_{name}[]", values)
-            for name, values in encoding.texts.items()
-        ),
-        *_arrays(encoding.tables, prefix),
-        *(_template(f"{name}.c", prefix) for name in ["rounding", *encoding.templates, "sigmoid"]),
-        encoding.function.replace("@", prefix),
+        *Code(["rounding", "sigmoid", "add_member"], {}, constants).source(prefix),
+        *emit_encoder(fitted.encoder, prefix),
         *_emit_vote(fitted, prefix),
-        _template(f"{predicting}.c", prefix),
+        template(f"{predicting}.c", prefix),
     ]
     with open_atomically(path) as file:
         file.write(("\n\n".join(part.strip() for part in parts) + "\n").encode("ascii"))
 
 
-def _template(name: str, prefix: str) -> str:
-    return files(__package__).joinpath(f"{name}.in").read_text("ascii").replace("@", prefix)
-
-
-def _enum(constants: dict[str, int], prefix: str) -> str:
-    lines = (f"    {prefix}_{name} = {int(value)}" for name, value in constants.items())
-    return "enum {\n" + ",\n".join(lines) + "\n};"
-
-
-def _arrays(tables: Tables, prefix: str) -> list[str]:
-    return [numbers(f"{prefix}_{name}", values) for name, values in tables.items()]
-
-
 def _emit_vote(model: Model, prefix: str) -> list[str]:
     """Return the definitions that end in `vote`, which turns features into the model's outputs."""
-    parts, calls = [_template("add_member.c", prefix)], []
+    parts, calls = [], []
     for number, member in enumerate(model.members):
-        code = emitter_for(member, MEMBER_EMITTERS, "C")(member)
-        name = f"{prefix}_member{number}"
-        parts += [_enum(code.constants, name), *_arrays(code.tables, name)]
-        parts += [_template(f"{part}.c", prefix).replace("$", name) for part in code.templates]
-        calls.append(f"{prefix}_add_member({name}_score, {member.weight!r}, features, votes);")
-    link = emitter_for(model.link, LINK_EMITTERS, "C")(model.link)
-    parts += _arrays(link.tables, prefix)
-    parts += [_template(f"{part}.c", prefix) for part in (*link.helpers, *link.steps)]
-    calls += [f"{prefix}_{step}(votes);" for step in link.steps]
+        name, weight = f"{prefix}_member{number}", number_literal(float(member.weight))
+        parts += emitter_for(member, MEMBER_EMITTERS, "C")(member).source(prefix, name)
+        calls.append(f"{prefix}_add_member({name}_score, {weight}, features, votes);")
+    link, steps = emitter_for(model.link, LINK_EMITTERS, "C")(model.link)
+    parts += link.source(prefix)
+    calls += [f"{prefix}_{step}(votes);" for step in steps]
     head = f"static void {prefix}_vote(const float *features, double *votes)"
     return [*parts, head + "\n{\n    " + "\n    ".join(calls) + "\n}"]
 
@@ -97,12 +75,8 @@ def _emit_task(task: Task, prefix: str) -> tuple[str, list[str]]:
     """Return the template that turns votes into a prediction, and the definitions that it needs."""
     if not task.classes:
         return "regressor", []
-    labels = [
-        label.decode("latin-1") if isinstance(label, bytes) else str(label)
-        for classes in task.classes
-        for label in classes.tolist()
-    ]
+    labels = [text for classes in task.classes for text in label_texts(classes)]
     names = texts(f"const char *const {prefix}_classes[]", labels)
     if task.n_outputs == 1:
         return "classifier", [names]
-    return "multi_output", [names, numbers(f"{prefix}_class_starts", starts(task.widths))]
+    return "multi_output", [names, *Code([], {"class_starts": starts(task.widths)}).source(prefix)]

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from ._graph import Tensor, concatenate
 
 # Small blocks stay in the cache. The rare large temporaries only have to fit in memory.
-_USUAL_CELLS, _MOST_CELLS = 2**15, 2**22
+_USUAL_CELLS = 2**15
+_MOST_CELLS = 2**22
 
 
 def rows_per_block(usual_cells: int, most_cells: int) -> int:
-    """Given the cells that a row takes in a typical temporary tensor, and in the largest."""
+    """Choose a block's length from a row's cells in a typical temporary, and in the largest."""
     return max(1, min(_USUAL_CELLS // usual_cells, _MOST_CELLS // most_cells))
 
 
 def map_blocks(features: Tensor, most_rows: int, run: Callable[[Tensor], Tensor]) -> Tensor:
-    """A loop's results must have one shape, so rows of zeros fill up the last block."""
+    """Run each block in a loop. Its results must have one shape, so zeros fill the last block."""
     n_rows = features.size()
     at_least_one = n_rows.apply("Max", [1])
     n_blocks = (at_least_one + (most_rows - 1)) / most_rows

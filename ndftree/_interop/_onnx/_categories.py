@@ -17,7 +17,8 @@ from ._number_patterns import ANY_NUMBER, number_pattern
 from ._text_patterns import either, text_pattern, whole_cell
 
 # In characters. RE2 gives each expression 8 MB, and slows down well before it has used them.
-_USUAL_EXPRESSION, _LONGEST_EXPRESSION = 10_000, 300_000
+_USUAL_EXPRESSION = 10_000
+_LONGEST_EXPRESSION = 300_000
 
 
 def missing_text(vocabulary: Vocabulary) -> str:
@@ -28,9 +29,9 @@ def missing_text(vocabulary: Vocabulary) -> str:
     return distinct_names(["<NA>"], texts)[0]
 
 
-def find_texts(cells: Tensor, vocabulary: Vocabulary, title: str, has_codes: bool) -> Tensor:
+def find_texts(cells: Tensor, vocabulary: Vocabulary, title: str) -> Tensor:
     """Return the levels of a vector of strings."""
-    levels = cells.look_up(_table(vocabulary, title, has_codes), -1)
+    levels = cells.look_up(_table(vocabulary, title), -1)
     missed = (levels < 0).nonzero()
 
     def search() -> Tensor:
@@ -40,7 +41,7 @@ def find_texts(cells: Tensor, vocabulary: Vocabulary, title: str, has_codes: boo
     return cells.graph.choose(missed.size() > 0, search, levels)
 
 
-def _table(vocabulary: Vocabulary, title: str, has_codes: bool) -> dict[str, int]:
+def _table(vocabulary: Vocabulary, title: str) -> dict[str, int]:
     _refuse_lookalikes(vocabulary, title)
     missing = [missing_text(vocabulary)]
     if missing[0]:
@@ -51,7 +52,7 @@ def _table(vocabulary: Vocabulary, title: str, has_codes: bool) -> dict[str, int
         )
     if vocabulary.contents == "numbers":
         missing += ["nan", "NaN", "NAN"]
-    table = dict.fromkeys(missing, vocabulary.level_of(None)) | exact_levels(vocabulary, has_codes)
+    table = dict.fromkeys(missing, vocabulary.level_of(None)) | exact_levels(vocabulary)
     return {checked_text(text): level for text, level in table.items()}
 
 

@@ -16,22 +16,20 @@ from ._scaling import scale
 
 
 @dataclass(frozen=True)
-class _Context:
+class _EmitterInputs:
     """What the emitters read."""
 
     inputs: GraphInputs
     titles: list[str]
-    # Whether the text 1.0 is also the category "1".
-    has_codes: bool
     # For each categorical column so far: each row's level.
     levels: dict[int, Tensor] = field(default_factory=dict)
 
 
-def encode(inputs: GraphInputs, columns: Columns, has_codes: bool = False) -> Tensor:
+def encode(inputs: GraphInputs, columns: Columns) -> Tensor:
     """Return a row of float32 features for each row."""
-    table, parts = _Context(inputs, columns.titles, has_codes), []
+    context, parts = _EmitterInputs(inputs, columns.titles), []
     for block in columns.encoder.blocks:
-        parts += emitter_for(block, _EMITTERS, "ONNX")(block, table)
+        parts += emitter_for(block, _EMITTERS, "ONNX")(block, context)
     return join_columns(parts, np.argsort(np.concatenate(columns.encoder.places)))
 
 
@@ -40,10 +38,10 @@ def _without_infinity(values: Tensor) -> Tensor:
     return values.stop_if(values.apply("IsInf", dtype=bool), cause)
 
 
-def _emit_numbers(block: NumberBlock, table: _Context) -> list[Tensor]:
+def _emit_numbers(block: NumberBlock, context: _EmitterInputs) -> list[Tensor]:
     if not len(block.columns):
         return []
-    values = table.inputs.numbers(block.columns.tolist())
+    values = context.inputs.numbers(block.columns.tolist())
     if block.origins.any():
         values -= block.origins[block.columns]
     if block.scaler is None:
@@ -56,25 +54,25 @@ def _emit_numbers(block: NumberBlock, table: _Context) -> list[Tensor]:
     return parts
 
 
-def _emit_categories(block: CategoryBlock, table: _Context) -> list[Tensor]:
-    cells = table.inputs.cells(block.column)
+def _emit_categories(block: CategoryBlock, context: _EmitterInputs) -> list[Tensor]:
+    cells = context.inputs.cells(block.column)
     if cells.dtype == object:
-        levels = find_texts(cells, block.vocabulary, table.titles[block.column], table.has_codes)
+        levels = find_texts(cells, block.vocabulary, context.titles[block.column])
     else:
         levels = find_numbers(_without_infinity(cells), block.vocabulary)
-    table.levels[block.column] = levels
+    context.levels[block.column] = levels
     return [levels.graph.constant(block.features).take(levels)]
 
 
-def _emit_pairs(block: PairBlock, table: _Context) -> list[Tensor]:
+def _emit_pairs(block: PairBlock, context: _EmitterInputs) -> list[Tensor]:
     first, second = block.columns
-    keys = table.levels[first] * block.stride + table.levels[second]
+    keys = context.levels[first] * block.stride + context.levels[second]
     known = {key: level for level, key in enumerate(block.keys.tolist())}
     return [keys.graph.constant(block.features).take(keys.look_up(known, len(known)))]
 
 
 # Each returns matrices that hold its block's features, side by side.
-_EMITTERS: dict[type[Block], Callable[[Any, _Context], list[Tensor]]] = {
+_EMITTERS: dict[type[Block], Callable[[Any, _EmitterInputs], list[Tensor]]] = {
     NumberBlock: _emit_numbers,
     CategoryBlock: _emit_categories,
     PairBlock: _emit_pairs,

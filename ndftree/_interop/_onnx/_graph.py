@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..._utils._extras import import_extra
 from ..._utils._typing import Array
 
-_IR_VERSION, _OPSETS = 9, {"": 20, "ai.onnx.ml": 2}
+_IR_VERSION = 9
+_OPSETS = {"": 20, "ai.onnx.ml": 2}
 _MOST_BYTES = 2**31 - 1
 _LEAST_TO_NARROW = 64
 _NARROWER: dict[str, list[type]] = {
@@ -123,7 +124,7 @@ def count_to(length: Tensor) -> Tensor:
 
 
 class Graph:
-    """Nodes go to the innermost open branch or loop, and constants to the outermost graph."""
+    """Collects nodes in the innermost open branch or loop, and constants in the outermost graph."""
 
     def __init__(self, public_names: Iterable[str]) -> None:
         self._onnx = import_extra("onnx", "onnx", "Export to ONNX")
@@ -173,29 +174,32 @@ class Graph:
     ) -> list[Tensor]:
         """Add a node with an output of each type. An input that is no tensor holds integers."""
         names = [
-            (own if isinstance(own, Tensor) else self.constant(own, np.int64)).name
-            for own in inputs
+            (value if isinstance(value, Tensor) else self.constant(value, np.int64)).name
+            for value in inputs
         ]
         outputs = list(map(self._new, dtypes))
-        node = self._helper.make_node(operator, names, [own.name for own in outputs], **attributes)
+        node = self._helper.make_node(operator, names, [out.name for out in outputs], **attributes)
         self._scopes[-1].append(node)
         return outputs
 
     def _subgraph(
         self, build: Callable[..., Sequence[Tensor]], *inputs: tuple[DTypeLike, Dimensions]
     ) -> tuple[Any, list[DTypeLike]]:
-        """Also return the types of its outputs."""
+        """Return the graph of the nodes that `build` adds, and the types of its outputs."""
         self._scopes.append([])
         given = [self._new(dtype) for dtype, _ in inputs]
         # An output must come from a node of the subgraph itself.
-        outputs = [own.apply("Identity") for own in build(*given)]
+        outputs = [output.apply("Identity") for output in build(*given)]
         graph = self._helper.make_graph(
             self._scopes.pop(),
             next(self._names),
-            [self._describe(own, shape) for own, (_, shape) in zip(given, inputs, strict=True)],
+            [
+                self._describe(tensor, shape)
+                for tensor, (_, shape) in zip(given, inputs, strict=True)
+            ],
             list(map(self._describe, outputs)),
         )
-        return graph, [own.dtype for own in outputs]
+        return graph, [output.dtype for output in outputs]
 
     def choose(self, condition: Tensor, build: Callable[[], Tensor], otherwise: Tensor) -> Tensor:
         """Run what `build` adds only if the condition holds."""
@@ -217,14 +221,14 @@ class Graph:
             (bool, []),
             (vector.dtype, ["n"]),
         ]
-        body, dtypes = self._subgraph(lambda _, __, own: step(own), *inputs)
+        body, dtypes = self._subgraph(lambda _, __, current: step(current), *inputs)
         return self.node("Loop", [most, self.constant(True), vector], dtypes[1:], body=body)[0]
 
     def serialize(self, metadata: dict[str, str], **fields: str) -> bytes:
         graph = self._helper.make_graph(
             self._scopes[0], "model", self._inputs, self._outputs, self._constants
         )
-        opsets = [self._helper.make_opsetid(*own) for own in _OPSETS.items()]
+        opsets = [self._helper.make_opsetid(*opset) for opset in _OPSETS.items()]
         model = self._helper.make_model(
             graph, ir_version=_IR_VERSION, opset_imports=opsets, **fields
         )
@@ -234,7 +238,9 @@ class Graph:
 
 
 def _narrowed(array: Array) -> Array:
-    for dtype in _NARROWER.get(array.dtype.kind, []) if array.size >= _LEAST_TO_NARROW else []:
+    if array.size < _LEAST_TO_NARROW:
+        return array
+    for dtype in _NARROWER.get(array.dtype.kind, []):
         with np.errstate(over="ignore"):
             narrow: Array = array.astype(dtype)
         if narrow.itemsize < array.itemsize and (narrow == array).all():

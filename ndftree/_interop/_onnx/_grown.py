@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..._core._layout import LEAF, NETWORK, THRESHOLD_MISSING_LEFT
+from ..._format._state import pack_trees
 from ..._model import TreeMember
 from ..._utils._typing import Array
 from ..._view import TreeView, starts
@@ -19,39 +20,39 @@ def sum_of_trees(features: Tensor, member: TreeMember) -> Tensor:
     trees = list(map(TreeView, member.trees))
     descent = _Descent(features.graph, trees)
     add_leaves = _add_values if trees[0].has_values else _add_votes
-    widest = max([trees[0].width, *(own[0].size for g in descent.groups for own in g.layers)])
+    sizes = [layer[0].size for group in descent.groups for layer in group.layers]
+    widest = max([trees[0].width, *sizes])
     most_rows = rows_per_block(len(trees), len(trees) * widest + 3 * descent.n_features)
     return map_blocks(features, most_rows, lambda block: add_leaves(descent.leaves(block), trees))
 
 
 class _Descent:
-    """Nodes are renumbered as leaves, thresholds, and then each group of networks.
+    """Finds the leaf that each row reaches in each tree.
 
-    So a node's number tells its kind. A leaf is its own child, and waits for the deeper paths.
+    Nodes are renumbered as leaves, thresholds, and then each group of networks, so a node's number
+    tells its kind. A leaf is its own child, and waits for the deeper paths.
     """
 
     def __init__(self, graph: Graph, trees: Sequence[TreeView]) -> None:
-        def joined(name: str) -> Array:
-            return np.concatenate([tree.arrays[name] for tree in trees])
-
+        joined = pack_trees([view.tree for view in trees])
         self.graph, self.groups = graph, group_networks(trees)
         self.n_features = trees[0].tree.n_features
         self.depth = max(int(tree.depths.max()) for tree in trees)
 
-        kinds, firsts = joined("kinds"), starts([len(tree.right) for tree in trees])[:-1]
+        kinds, firsts = joined["kinds"], starts([len(tree.right) for tree in trees])[:-1]
         leaves, networks = np.flatnonzero(kinds == LEAF), np.flatnonzero(kinds == NETWORK)
         thresholds = np.flatnonzero((kinds != LEAF) & (kinds != NETWORK))
         runs = [leaves, thresholds, *(networks[group.members] for group in self.groups)]
         self.n_leaves, *self.group_starts = starts(list(map(len, runs)))[1:].tolist()
         order = np.concatenate(runs)
         numbers, splits = np.argsort(order), order[len(leaves) :]
-        rights = np.concatenate([own.right + at for own, at in zip(trees, firsts, strict=True)])
+        rights = np.concatenate([tree.right + at for tree, at in zip(trees, firsts, strict=True)])
 
         self.roots = graph.constant(numbers[firsts, None], np.int32)
         # A node's right child, and then its left. The file need not hold the leaves' entries.
-        own = (count_to(graph.constant([2 * len(leaves)], np.int64)) / 2).cast(np.int32)
+        loops = (count_to(graph.constant([2 * len(leaves)], np.int64)) / 2).cast(np.int32)
         children = numbers[np.column_stack([rights[splits], splits + 1])].ravel()
-        self.children = concatenate([own, own.like(children)])
+        self.children = concatenate([loops, loops.like(children)])
 
         def by_node(values: Array, dtype: type) -> Tensor:
             padding = [len(leaves), len(networks)]
@@ -60,8 +61,8 @@ class _Descent:
             return graph.constant(values, dtype).apply("Pad", padding)
 
         copies = np.where(kinds[thresholds] == THRESHOLD_MISSING_LEFT, 2, 1)
-        self.inputs = by_node(joined("threshold_inputs") + copies * self.n_features, np.int32)
-        self.thresholds = by_node(joined("thresholds"), np.float32)
+        self.inputs = by_node(joined["threshold_inputs"] + copies * self.n_features, np.int32)
+        self.thresholds = by_node(joined["thresholds"], np.float32)
 
     def leaves(self, block: Tensor) -> Tensor:
         """Return the leaves' numbers, with a row for each tree."""
@@ -72,7 +73,7 @@ class _Descent:
         row_starts = count_to(block.size()).cast(np.int32) * (3 * self.n_features)
         shape = concatenate([self.roots.size(), block.size()])
         roots, offsets = (
-            own.apply("Expand", shape).reshape(-1) for own in (self.roots, row_starts)
+            part.apply("Expand", shape).reshape(-1) for part in (self.roots, row_starts)
         )
 
         def step(nodes: Tensor) -> tuple[Tensor, Tensor]:
@@ -93,15 +94,15 @@ class _Descent:
         pairs = (nodes >= self.group_starts[0]).nonzero()
         nodes, offsets = nodes[pairs], offsets[pairs]
 
-        def run(group: NetworkGroup, first: int, own: Tensor, so_far: Tensor) -> Tensor:
-            go_left = group.go_left(nodes[own] - first, features, offsets[own])
-            return so_far.apply("ScatterElements", own, go_left.cast(np.int32))
+        def run(group: NetworkGroup, first: int, chosen: Tensor, so_far: Tensor) -> Tensor:
+            go_left = group.go_left(nodes[chosen] - first, features, offsets[chosen])
+            return so_far.apply("ScatterElements", chosen, go_left.cast(np.int32))
 
         go_left = nodes * 0
         for group, first in zip(self.groups, self.group_starts, strict=False):
-            own = ((nodes >= first) & (nodes < first + len(group.members))).nonzero()
+            chosen = ((nodes >= first) & (nodes < first + len(group.members))).nonzero()
             go_left = self.graph.choose(
-                own.size() > 0, partial(run, group, first, own, go_left), go_left
+                chosen.size() > 0, partial(run, group, first, chosen, go_left), go_left
             )
         return choices.apply("ScatterElements", pairs, nodes + nodes + go_left)
 
@@ -112,7 +113,7 @@ def _add_values(leaves: Tensor, trees: Sequence[TreeView]) -> Tensor:
 
 
 def _add_votes(leaves: Tensor, trees: Sequence[TreeView]) -> Tensor:
-    """A leaf lists only its own classes, so that many classes do not inflate the file."""
+    """Add up the leaves' votes. A leaf lists only its own classes, which keeps the file small."""
     graph, width, n_rows = leaves.graph, trees[0].width, leaves.size(1)
     vote_starts, classes, votes = zip(*(tree.leaf_votes() for tree in trees), strict=True)
     all_sizes = graph.constant(np.concatenate(list(map(np.diff, vote_starts))), np.int64)

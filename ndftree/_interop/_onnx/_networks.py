@@ -14,7 +14,7 @@ _MOST_PADDING = 1.5
 
 
 def sigmoid(z: Tensor) -> Tensor:
-    """The library's own approximation, step by step."""
+    """Repeat the library's approximation of the sigmoid, step by step."""
     power = z.clip(-15, 15) * -1.44269504
     whole = power.apply("Round")
     r = power - whole
@@ -60,8 +60,8 @@ def _units(widths: Array) -> Array:
 def _choose_groups(widths: Array) -> Iterator[Array]:
     """Yield the members of each group: the largest networks left, and as many more as fit."""
 
-    def sizes(own: Array) -> Array:
-        return ((own + 1) * _units(own)).sum(axis=1)
+    def sizes(shapes: Array) -> Array:
+        return ((shapes + 1) * _units(shapes)).sum(axis=1)
 
     n_layers, order = np.count_nonzero(widths, axis=1), np.argsort(-sizes(widths), kind="stable")
     for depth in np.unique(n_layers):
@@ -74,8 +74,8 @@ def _choose_groups(widths: Array) -> Iterator[Array]:
 
 
 def group_networks(trees: Sequence[TreeView]) -> list[NetworkGroup]:
-    each = [tree.splits.widths[tree.splits.is_network] for tree in trees]
-    widths, groups = np.concatenate(each), []
+    by_tree = [tree.splits.widths[tree.splits.is_network] for tree in trees]
+    widths, groups = np.concatenate(by_tree), []
     group_of, place_of = np.zeros((2, len(widths)), np.intp)
     for number, members in enumerate(_choose_groups(widths)):
         group_of[members], place_of[members] = number, np.arange(len(members))
@@ -84,8 +84,9 @@ def group_networks(trees: Sequence[TreeView]) -> list[NetworkGroup]:
         layers = [np.zeros((n, 1 + a, b), np.float32) for a, b in shapes if a]
         groups.append(NetworkGroup(members, np.zeros((n, widest[0]), np.int32), layers))
 
-    for tree, own, first in zip(trees, each, starts(list(map(len, each))), strict=False):
-        keys = np.column_stack([group_of[first : first + len(own)], own])
+    firsts = starts(list(map(len, by_tree)))
+    for tree, tree_widths, first in zip(trees, by_tree, firsts, strict=False):
+        keys = np.column_stack([group_of[first : first + len(tree_widths)], tree_widths])
         for key in np.unique(keys, axis=0):
             alike = np.flatnonzero((keys == key).all(axis=1))
             splits = np.flatnonzero(tree.splits.is_network)[alike]

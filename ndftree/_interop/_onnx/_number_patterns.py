@@ -32,7 +32,9 @@ def number_pattern(number: float, has_fractions: bool) -> str:
 
 
 def _exponent(power: int) -> str:
-    sign = "-" if power < 0 else r"\+?" if power else "[+-]?"
+    if power == 0:
+        return "e[+-]?0+"
+    sign = "-" if power < 0 else r"\+?"
     return f"e{sign}0*{abs(power)}"
 
 

@@ -20,6 +20,7 @@ from ..._model import (
 )
 from ..._utils._typing import Array
 from .._emitters import emitter_for
+from .._spellings import label_texts
 from ._graph import Tensor, concatenate
 from ._grown import sum_of_trees
 from ._names import checked_text
@@ -39,8 +40,7 @@ def as_labels(classes: Array) -> Array:
         is_integer = np.can_cast(classes.dtype, np.int64)
         wide = np.int64 if is_integer else f"{classes.dtype.kind}8"
         return classes if classes.dtype == bool else classes.astype(wide)
-    texts = (name.decode("latin-1") if isinstance(name, bytes) else str(name) for name in classes)
-    return np.array(list(map(checked_text, texts)), object)
+    return np.array(list(map(checked_text, label_texts(classes))), object)
 
 
 def add_outputs(features: Tensor, model: Model, names: list[str]) -> None:

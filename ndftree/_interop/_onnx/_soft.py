@@ -27,7 +27,7 @@ def sum_of_soft_trees(features: Tensor, forest: SoftForest) -> Tensor:
 
 
 def _weigh_leaves(read: Tensor, forest: SoftForest) -> Tensor:
-    """`read` is (trees, rows, inputs + 1), and the result is (trees, rows, classes)."""
+    """Mix each tree's leaves, from (trees, rows, inputs + 1) to (trees, rows, classes)."""
     reach, nodes = read.like(1), np.zeros(1, int)
     for _ in range(forest.depth):
         share = sigmoid(read @ forest.splits[:, nodes].transpose(0, 2, 1))

@@ -17,7 +17,8 @@ from .._spellings import Form, decompose, expansions, spaces
 # The most characters in an expansion.
 _LONGEST_EXPANSION = 4
 # These bound a pattern's size. No language has more accents on a letter, or such a run of s or f.
-_MOST_ACCENTS, _LONGEST_RUN = 4, 16
+_MOST_ACCENTS = 4
+_LONGEST_RUN = 16
 
 
 def either(patterns: Sequence[str]) -> str:

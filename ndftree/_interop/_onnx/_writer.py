@@ -7,7 +7,6 @@ from ..._base import model_of
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import PathLike
 from ..._utils._versions import __version__
-from .._spellings import reads_codes_as_text
 from ._encoding import encode
 from ._graph import Graph
 from ._inputs import GraphInputs, input_names
@@ -37,7 +36,7 @@ def export_onnx(model: Any, path: PathLike) -> None:
     inputs = input_names(columns)
     outputs = distinct_names(output_names(task), inputs)
     graph = Graph(inputs + outputs)
-    features = encode(GraphInputs.declare(graph, columns), columns, reads_codes_as_text(model))
+    features = encode(GraphInputs.declare(graph, columns), columns)
     add_outputs(features, fitted, outputs)
     metadata = {"estimator": type(model).__name__}
     if labels := [as_labels(classes).tolist() for classes in task.classes]:
