@@ -1,10 +1,13 @@
 """Runs the command line, and writes small files for it."""
 
 import io
-from contextlib import redirect_stderr, redirect_stdout
+import shutil
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import ndftree
@@ -47,10 +50,27 @@ def fail(*arguments):
     return result.err.splitlines()[-1]
 
 
+def starting_with(write_files):
+    """Return two fixtures, by which each test works on a copy of files that are written once."""
+
+    @pytest.fixture(scope="module")
+    def originals(tmp_path_factory):
+        with chdir(folder := tmp_path_factory.mktemp("originals")):
+            write_files()
+        return folder
+
+    @pytest.fixture(autouse=True)
+    def copies(originals, tmp_path, monkeypatch):
+        shutil.copytree(originals, tmp_path, dirs_exist_ok=True)
+        monkeypatch.chdir(tmp_path)
+
+    return originals, copies
+
+
 def without_spelling(path):
     """Return a model's bytes, less its notes on how the training file was written."""
     model = ndftree.load(path)
-    model._notes = {"target": model._notes["target"]}
+    model._notes = replace(model._notes, spelling=None)
     return to_bytes(model)
 
 
@@ -59,16 +79,11 @@ def people(n=120, seed=0):
     rng = np.random.default_rng(seed)
     rows = [["age", "pay", "town", "joined", "member", "plan"]]
     for at in range(n):
-        age, pay, town = (
-            rng.integers(18, 70),
-            rng.uniform(1, 5000),
-            rng.choice(["Köln", "São Paulo", "Oslo"]),
-        )
+        age, pay = rng.integers(18, 70), rng.uniform(1, 5000)
+        town = rng.choice(["Köln", "São Paulo", "Oslo"])
         plan = "gold" if pay > 3000 else "basic" if town == "Oslo" else "free"
-        day, member = (
-            np.datetime64("2023-01-01") + np.timedelta64(at, "D"),
-            str(at % 3 == 0).lower(),
-        )
+        day = np.datetime64("2023-01-01") + np.timedelta64(at, "D")
+        member = str(at % 3 == 0).lower()
         rows.append([str(age) if at % 10 else "", f"{pay:.2f}", str(town), str(day), member, plan])
     return rows
 

@@ -235,7 +235,7 @@ def score(
 def _read_for(model: Any, data: Data, output: Path) -> Any:
     """Read labelled data for a fitted model. The output must be none of its images."""
     if not isinstance(model, Segmenter):
-        return read_rows(model, data).with_labels_of(model, data.path)
+        return read_rows(model, data)
     pairs = _images.read_pairs(data, model)
     protect_inputs([output], pairs.paths)
     model.ignore_label = pairs.ignore_label

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from .._format._notes import Notes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from ..io._images._reading import SUFFIXES
 from ..io._volumes._opening import is_container
@@ -29,7 +30,7 @@ from ._tables._targets import CLASSIFICATION, REGRESSION
 
 @dataclass(frozen=True)
 class Fit:
-    """The command's options."""
+    """The options of `fit`, and the steps that carry it out."""
 
     data: Data
     output: Path
@@ -96,12 +97,12 @@ class Fit:
         )
         if rows.has_numbers and not regressor_named(self._name):
             raise click.UsageError(
-                f"{notes['target']!r} looks like measurements, which the estimator {self._name} "
+                f"{notes.target!r} looks like measurements, which the estimator {self._name} "
                 "cannot predict. If they are classes, add --task classification."
             )
         model = self._new_model(rows.has_numbers)
         if not self.quiet:
-            _tables.summarise(rows, data.path, notes["target"])
+            _tables.summarise(rows, data.path, str(notes.target))
         rows, held = self._split(rows)
         with about(data.path):
             _tables.fit(model, rows)
@@ -125,7 +126,7 @@ class Fit:
         model.set_params(ignore_label=samples.ignore_label, max_classes=limit)
         with about(data.masks or data.path):
             _images.summarise(samples, data, model.max_classes, self.quiet)
-        notes = {"masks": samples.convention.pack(), **_images.remember_axes(data, samples)}
+        notes = Notes(masks=samples.convention.pack(), **_images.remember_axes(data, samples))
         samples, held = self._split(samples)
         with about(data.path):
             model.fit(samples.X, samples.y)
@@ -139,8 +140,8 @@ class Fit:
             return samples, None
         return samples.split(self.holdout, self.seed, self.data.path)
 
-    def _save(self, model: Any, notes: dict[str, Any]) -> None:
-        """The file holds no choice of threads or of progress."""
+    def _save(self, model: Any, notes: Notes) -> None:
+        """Save a model with its notes, but with no choice of threads or of progress."""
         model._notes = notes
         save_model(model.set_params(n_jobs=None, verbose=0), self.output, self.quiet)
         model.set_params(n_jobs=self.jobs)

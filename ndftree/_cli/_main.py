@@ -11,11 +11,12 @@ import click
 from ._commands import ndftree
 from ._messages import explain, say
 
-_FAILED, _INTERRUPTED = 1, 130
+_FAILED = 1
+_INTERRUPTED = 130
 
 
 def _write_utf8() -> None:
-    """Windows would give a file or a pipe its local code page, and change a cell's line ends."""
+    """Write UTF-8 and plain line ends, where Windows would use its code page and CRLF."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=stream.errors, newline="\n")
@@ -24,9 +25,8 @@ def _write_utf8() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     if sys.platform == "win32":
         _write_utf8()
-    logging.getLogger("tifffile").addHandler(
-        logging.NullHandler()
-    )  # the reader raises what matters
+    # The reader raises what matters.
+    logging.getLogger("tifffile").addHandler(logging.NullHandler())
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {explain(message)}")
         try:

@@ -69,11 +69,13 @@ def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
         return
 
     def shown(value: float | None) -> str:
-        return "-" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.2%}"
+        if value is None:
+            return "-"
+        return f"{value:,}" if isinstance(value, int) else f"{value:.2%}"
 
     totals = [(key.replace("_", " "), shown(scores[key])) for key in scores if key != "classes"]
     header = ["class", *next(iter(scores["classes"].values()))]
     rows = [
-        [printable(name, 40), *map(shown, own.values())] for name, own in scores["classes"].items()
+        [printable(name, 40), *map(shown, row.values())] for name, row in scores["classes"].items()
     ]
     click.echo(f"{text_table(totals, '>')}\n\n{text_table([header, *rows], '>')}")

@@ -48,9 +48,9 @@ def needs_regressor(name: str, settings: Mapping[str, Any]) -> bool:
         return False
     classifier, regressor = new_model(name), new_model(name, True)
     return any(
-        (own in regressor.get_params() and own not in classifier.get_params())
-        or (_takes(regressor, own, value) and not _takes(classifier, own, value))
-        for own, value in settings.items()
+        (key in regressor.get_params() and key not in classifier.get_params())
+        or (_takes(regressor, key, value) and not _takes(classifier, key, value))
+        for key, value in settings.items()
     )
 
 

@@ -13,13 +13,13 @@ import click
 
 from ..io._images._reading import MAX_IMAGE_PIXELS
 from ..io._tables._containers import STANDARD_INPUT
-from ..io._tables._source import MAX_COLUMNS
+from ..io._tables._source import MAX_COLUMNS, Options
 from ..io._tables._typed import parquet_parts
 from ..io._volumes._hdf5 import holding_file
 
 
 class _DataPath(click.Path):
-    """It may go on within an HDF5 file."""
+    """A path that may go on within an HDF5 file."""
 
     def convert(self, value: Any, *context: Any, **named: Any) -> Any:
         super().convert(str(holding_file(Path(value))), *context, **named)
@@ -32,8 +32,8 @@ OUTPUT = click.Path(path_type=Path)
 Decorator = Callable[[Any], Any]
 
 
-@dataclass(frozen=True)
-class Data:
+@dataclass(frozen=True, kw_only=True)
+class Data(Options):
     """The data's files, and how to read them."""
 
     path: Path
@@ -41,20 +41,14 @@ class Data:
     target: str | None = None
     weights: str | None = None
     ignore: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    header_line: int | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    sheet: str | None = None
     axes: str | None = None
-    max_columns: int = MAX_COLUMNS
     max_image_pixels: int = MAX_IMAGE_PIXELS
 
     @classmethod
     def take(cls, path: Path, options: dict[str, Any]) -> "Data":
-        names = [own.name for own in fields(cls) if own.name in options]
-        return cls(path, **{name: options.pop(name) for name in names})
+        """Remove a command's options that concern its data, and gather them."""
+        names = [field.name for field in fields(cls) if field.name in options]
+        return cls(path=path, **{name: options.pop(name) for name in names})
 
     @cached_property
     def parts(self) -> list[Path]:
@@ -165,7 +159,9 @@ def parse_size(_: object, __: object, text: str) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmg])(i?))?b?", text.strip().lower())
     if not found:
         raise click.BadParameter(f"{text!r} is no size such as 64000, 64kB, 64KiB or 1.5MB.")
-    return int(Decimal(found[1]) * (1024 if found[3] else 1000) ** " kmg".index(found[2] or " "))
+    number, prefix, is_binary = found.groups()
+    power = {None: 0, "k": 1, "m": 2, "g": 3}[prefix]
+    return int(Decimal(number) * (1024 if is_binary else 1000) ** power)
 
 
 def parse_quantiles(_: object, __: object, texts: Sequence[str]) -> tuple[float, ...]:

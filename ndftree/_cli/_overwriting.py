@@ -20,7 +20,8 @@ from ..io._volumes._hdf5 import holding_file
 
 _START_BYTES = 512
 # In nanoseconds. A stamp moves the time back by less than its period, and NTFS counts in ticks.
-_STAMP_PERIOD, _TICK = 10**8, 100
+_STAMP_PERIOD = 10**8
+_TICK = 100
 
 
 @dataclass(frozen=True)

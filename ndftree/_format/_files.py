@@ -9,6 +9,7 @@ from .._utils._atomic import open_atomically
 from .._utils._typing import PathLike
 from ._container import decode, encode
 from ._migrations import migrate
+from ._notes import Notes
 from ._state import ESTIMATORS, Stored, get, pack_parameters, reading, require, unpack_parameters
 
 
@@ -23,7 +24,9 @@ def to_bytes(model: Any) -> bytes:
     names = ESTIMATORS[model._kind]().get_params()
     parameters = pack_parameters({name: getattr(model, name) for name in names})
     state = {"estimator": model._kind, "parameters": parameters, "fitted": model._export()}
-    return encode(state | {"notes": model._notes} if model._notes else state)
+    if notes := model._notes.pack():
+        state["notes"] = notes
+    return encode(state)
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -59,5 +62,5 @@ def load(path: PathLike) -> Any:
         model = ESTIMATORS[kind](**unpack_parameters(get(state, "parameters", dict)))
         model._restore(migrate(kind, get(state, "fitted", dict), version))
         if "notes" in state:
-            model._notes = get(state, "notes", dict)
+            model._notes = Notes.unpack(get(state, "notes", dict))
     return model

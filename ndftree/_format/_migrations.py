@@ -49,7 +49,7 @@ def _from_format_3(estimator: str, fitted: State) -> None:
 
 
 def _as_member(estimator: str, fitted: State) -> State:
-    """Format 3 has the entries of its one member among those of the model."""
+    """Return format 3's one member, whose entries lie among those of the model."""
     if estimator == "soft":
         return fitted | fitted["forest"] | {"type": "soft_forest"}
     if "bags" in fitted:
@@ -61,7 +61,8 @@ def _as_member(estimator: str, fitted: State) -> State:
 
 
 def _as_blocks(encoder: State) -> list[State]:
-    """Its numbers have no limits and no known spelling, and its texts match exactly."""
+    """Return format 3's encoder as blocks."""
+    # Its numbers have no limits and no known spelling, and its texts match exactly.
     numbers = {name: encoder[name] for name in ("kinds", "origins", "flagged")}
     scaler = encoder["scaler"] and encoder["scaler"] | {"limits": None}
     blocks = [{"type": "numbers", **numbers, "scaler": scaler, "spellings": []}]

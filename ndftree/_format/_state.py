@@ -7,7 +7,6 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from .._utils._typing import Array
 from .._view import TreeView
 from ._migrations import FORMAT_VERSION, check_version, migrate
 from ._migrations import State as State
+from ._notes import Notes
 
 # Each estimator class by its name in files. Importing ndftree fills it.
 ESTIMATORS: dict[str, Any] = {}
@@ -74,7 +74,7 @@ def pack_trees(trees: Sequence[Tree]) -> State:
 
 
 def unpack_trees(state: State, n_features: int, width: int) -> list[Tree]:
-    """The columns of "lengths" follow the order of the arrays, whichever those are."""
+    """Undo `pack_trees`. The columns of "lengths" follow the order of the state's arrays."""
     names = [name for name in state if name not in ("smoothings", "lengths")]
     lengths = get_array(state, "lengths", np.int64, None, len(names))
     is_valid = 0 <= lengths.min() <= lengths.max() < 2**40
@@ -111,7 +111,7 @@ def unpack_labels(state: State) -> Array:
 
 
 def pack_parameter(value: Any) -> Any:
-    """A function becomes True and a random generator None, since neither is plain data."""
+    """Return a value as plain data, in which a function is True and a random generator None."""
     if isinstance(value, Mapping):
         pairs = [[pack_parameter(key), pack_parameter(item)] for key, item in value.items()]
         return {"dict": pairs}
@@ -152,7 +152,7 @@ class Stored:
     # The attributes that `_export` covers.
     _fitted_attributes: tuple[str, ...]
     # What the command line knows of the training files. A new fit forgets it.
-    _notes: Mapping[str, Any] = MappingProxyType({})
+    _notes = Notes()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -173,12 +173,14 @@ class Stored:
     def _blank(self) -> Self:
         """Return an unfitted clone, for a model that is made from this one."""
         other = clone(self)
-        if self._notes:
+        if "_notes" in vars(self):
             other._notes = self._notes
         return other
 
     def __getstate__(self) -> State:
         others = {k: v for k, v in vars(self).items() if k not in self._fitted_attributes}
+        if "_notes" in others:
+            others["_notes"] = self._notes.pack()
         fitted = self._export() if self.__sklearn_is_fitted__() else None
         return {"format_version": FORMAT_VERSION, "attributes": others, "fitted": fitted}
 
@@ -188,5 +190,7 @@ class Stored:
             # The defaults stand in for parameters that are newer than the pickle.
             defaults = getattr(type(self).__init__, "__kwdefaults__", None) or {}
             self.__dict__.update(defaults | state["attributes"])
+            if "_notes" in state["attributes"]:
+                self._notes = Notes.unpack(state["attributes"]["_notes"])
             if state["fitted"] is not None:
                 self._restore(migrate(self._kind, state["fitted"], state["format_version"]))

@@ -30,7 +30,7 @@ class ColumnErrors(FileError):
 
 @contextmanager
 def decoding(path: Path, kind: str) -> Iterator[None]:
-    """Decoders raise errors of many types for a damaged file."""
+    """Turn whatever a decoder raises for a damaged file into a `FileError`."""
     try:
         yield
     except (FileError, MemoryError, FileNotFoundError, PermissionError, IsADirectoryError):
@@ -61,5 +61,5 @@ def check_voxels(path: Path, shape: tuple[int, ...], limit: int, advice: str) ->
 
 
 def option(name: str) -> str:
-    """Name an option for both of its users."""
+    """Name an option as both the command line and Python spell it."""
     return f"--{name.replace('_', '-')} (in Python, {name})"

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import ndftree
 from ndftree._compression._boosted import _compressor
+from ndftree._compression._original import Original
 
 INPUTS = ["area", "shop"]
 SMALL = {"n_bags": 2, "max_iter": 12, "max_depth": 3}
@@ -28,7 +29,7 @@ def sales(seed):
     area, shop = rng.integers(20, 200, 300), rng.integers(40, size=300)
     price = (area + 100 * (shop % 3) + rng.normal(0, 5, 300)).round(2)
     band = np.array(["low", "middle", "high"])[np.digitize(price, [170, 260])]
-    columns = {"area": area, "shop": [f"s{own}" for own in shop], "price": price, "band": band}
+    columns = {"area": area, "shop": [f"s{n}" for n in shop], "price": price, "band": band}
     return pd.DataFrame(columns).assign(
         dear=np.where(price > 200, "yes", "no"), visits=rng.poisson(price / 100)
     )
@@ -87,7 +88,7 @@ def test_settings_of_the_regressor(target, options, settings):
 
 
 def test_a_model_is_compressed_but_not_refined(tmp_path, monkeypatch):
-    monkeypatch.setattr(_compressor, "_refitted_fold", lambda *arguments: None)
+    monkeypatch.setattr(Original, "stand_ins", lambda *arguments: [])
     monkeypatch.setattr(_compressor, "_FULL_BLENDS", 1000)
     monkeypatch.setattr(_compressor, "_STAGES", (1.05,))
     succeed(*fitting("price", learning_rate=0.3))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from files import as_text, fail, people, succeed
+from files import as_text, fail, people, starting_with, succeed
 from helpers import needs_posix
 from pictures import scenes, segmenter
 from PIL import Image
@@ -29,11 +29,12 @@ IMAGES, MASKS = scenes(2, (24, 32), noise=10)
 EXTRAS = "--overlay", "--proba", "--objects"
 
 
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def write_files():
     Path("train.csv").write_text(as_text(people()), "utf-8")
     succeed("fit", "train.csv", "--target", "plan", "--set", "n_estimators=2", "-o", "m.ndf")
+
+
+originals, copies = starting_with(write_files)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from files import fail, run, succeed, without_spelling
+from files import fail, run, starting_with, succeed, without_spelling
 from helpers import forest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
@@ -62,12 +62,13 @@ def model():
     return regressor().fit(TRAIN[INPUTS], TRAIN["price"])
 
 
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def write_files():
     TRAIN.to_csv("train.csv", index=False)
     TEST.to_csv("test.csv", index=False)
     succeed("fit", "train.csv", *FIT, "-o", "m.ndf", "-q")
+
+
+originals, copies = starting_with(write_files)
 
 
 def test_predictions_and_quantiles_are_those_of_the_library(model, monkeypatch):

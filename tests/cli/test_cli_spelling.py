@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import re
 import sys
 import warnings
@@ -19,6 +20,7 @@ from stored_models import FIXTURES, as_frame
 
 import ndftree
 from ndftree._cli._tables._matching import CategoryMatcher
+from ndftree._format._notes import FileSpelling, Notes
 from ndftree._input._categories import Vocabulary
 from ndftree.io._tables import _reading as _tables
 from ndftree.io._tables._writing import write_table
@@ -211,10 +213,18 @@ def test_a_whole_number_is_one_category_with_or_without_its_point(before, after)
 
 
 def test_a_model_that_matches_exactly_points_out_another_spelling():
-    matcher = CategoryMatcher(Vocabulary(["1", "Oslo"], "text", False), False, Path("new.csv"))
-    with pytest.warns(UserWarning, match="'1.0' in column 'x' counts as unknown"):
+    matcher = CategoryMatcher(Vocabulary(["1", "Oslo"], "text", False), Path("new.csv"))
+    with pytest.warns(UserWarning, match="'OSLO' in column 'x' counts as unknown"):
         found = matcher.respell(pd.Series(["1.0", "OSLO"], name="x", dtype="category"))
-    assert list(found) == ["1.0", "OSLO"]
+    assert list(found) == ["1", "OSLO"]
+
+
+def test_a_model_from_python_also_takes_a_whole_number_with_its_point():
+    model = tree(categorical_features=["x"]).fit(pd.DataFrame({"x": SHOPS}), SHOPS)
+    ndftree.save(model, "m.ndf")
+    later = [f"{shop}.0" for shop in SHOPS]
+    scores = succeed("score", "m.ndf", write("new.csv", later, y=later), "--target", "y", "--json")
+    assert json.loads(scores.out)["accuracy"] == 1
 
 
 def test_a_model_of_the_first_release_predicts_what_it_did():
@@ -226,12 +236,37 @@ def test_a_model_of_the_first_release_predicts_what_it_did():
         assert_array_equal(found.iloc[:, 1:], expected["command_line"])
 
 
-def test_damaged_notes_are_refused():
-    fit(range(40))
-    model = ndftree.load("m.ndf")
-    model._notes["spelling"] = {"units": {"x": 5}}
+@pytest.mark.parametrize(("version", "spelling"), [(1, None), (3, FileSpelling())])
+def test_released_models_keep_their_notes(version, spelling):
+    model = ndftree.load(FIXTURES / f"format_{version}" / "command_line.ndf")
+    assert model._notes == Notes("level", spelling)
+
+
+def test_a_pickle_holds_its_notes_as_plain_data():
+    fit([f"{n},5 kg" for n in range(40)], sep=";")
+    pickled = pickle.dumps(ndftree.load("m.ndf"))
+    assert b"Notes" not in pickled
+    assert pickle.loads(pickled)._notes == Notes("y", FileSpelling(",", ";", {"x": "kg", "z": "?"}))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ({"spelling": FileSpelling(units={"x": 5})}, "spelling is invalid"),
+        ({"spelling": FileSpelling(",", 5)}, "spelling is invalid"),
+        ({"spelling": FileSpelling(date_formats=["%d"])}, "spelling is invalid"),
+        ({"target": ["y"]}, "notes are invalid"),
+        ({"masks": "grey"}, "notes are invalid"),
+        ({"axes": {"QYX": 3}}, "notes are invalid"),
+    ],
+)
+def test_damaged_notes_are_refused(damage, message):
+    model = tree().fit([[0], [1]], [0, 1])
+    model._notes = Notes(**damage)
     ndftree.save(model, "m.ndf")
-    assert "spelling is invalid" in refusal(1)
+    assert message in refusal(1)
+    with pytest.raises(ValueError, match=message):
+        pickle.loads(pickle.dumps(model))
 
 
 def test_columns_that_are_not_used_may_be_anything():
@@ -267,7 +302,7 @@ def test_what_is_written_reads_back_the_same():
         "flag": [True, False, True, True],
         "count": [2**62, -1, 0, 5],
     }
-    write_table([{name: pa.array(own) for name, own in columns.items()}], Path("out.csv"))
+    write_table([{name: pa.array(cells) for name, cells in columns.items()}], Path("out.csv"))
     found = pd.read_csv("out.csv", engine="pyarrow")
     pd.testing.assert_frame_equal(found, pd.DataFrame(columns), check_exact=True)
     assert ",1.0," in Path("out.csv").read_text("utf-8")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from files import as_text, fail, people, run, succeed, without_spelling
+from files import as_text, fail, people, run, starting_with, succeed, without_spelling
 from helpers import diagonal, encoder_of, forest, needs_linux, run_script
 from numpy.testing import assert_array_equal
 from table_spellings import SPELLINGS
@@ -32,12 +32,13 @@ def cells(text):
     return list(csv.reader(io.StringIO(text)))
 
 
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def write_files():
     write("train.csv", people())
     write("test.csv", people(60, seed=1))
     succeed(*FIT, "-o", "m.ndf", "-q")
+
+
+originals, copies = starting_with(write_files)
 
 
 def test_it_is_the_library_underneath():
@@ -240,9 +241,14 @@ def test_ctrl_c_exits_with_130():
     assert not list(Path().glob("*x.ndf*"))
 
 
-def test_importing_the_library_loads_no_reader():
-    script = "import sys, ndftree; print('tifffile' in sys.modules, bool(ndftree.io.read_image))"
-    assert run_script(script) == "False True"
+def test_importing_the_library_loads_no_reader_and_the_commands_no_onnx():
+    script = """
+        import sys, ndftree
+        print("tifffile" in sys.modules, bool(ndftree.io.read_image), end=" ")
+        import ndftree._cli
+        print("onnx" in sys.modules)
+    """
+    assert run_script(script) == "False True False"
 
 
 def test_one_message_names_the_mistakes_of_all_blocks(monkeypatch):

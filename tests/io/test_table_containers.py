@@ -7,6 +7,7 @@ import io
 import lzma
 import os
 import sys
+import tarfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,6 +98,15 @@ def test_an_archive_must_hold_one_table(read):
         read(zipped(train=CLEAN, test=CLEAN))
 
 
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_archive_is_not_taken_for_text(read, tmp_path, form):
+    (tmp_path / "t.csv").write_bytes(CLEAN)
+    with tarfile.open(tmp_path / "t.tar.gz", "w:gz", format=form) as archive:
+        archive.add(tmp_path / "t.csv", "t.csv")
+    with pytest.raises(ValueError, match="is no CSV"):
+        read((tmp_path / "t.tar.gz").read_bytes())
+
+
 def test_the_choice_of_a_sheet(read):
     notes, train, test = (
         [["Read me"], ["Exported today"]],
@@ -107,7 +117,7 @@ def test_the_choice_of_a_sheet(read):
     both = workbook(Train=train, Test=test)
     with pytest.raises(ValueError, match="sheets 'Train', 'Test': choose one with --sheet"):
         read(both)
-    assert [read(both, sheet=own)["a"][0] for own in ("Test", "train", 2, "1")] == [3, 1, 3, 1]
+    assert [read(both, sheet=sheet)["a"][0] for sheet in ("Test", "train", 2, "1")] == [3, 1, 3, 1]
     with pytest.raises(ValueError, match="no sheet 'Other': its sheets are 'Train', 'Test'"):
         read(both, sheet="Other")
     with pytest.raises(ValueError, match="is no workbook"):
@@ -123,7 +133,7 @@ def test_the_cells_of_a_sheet(read):
         [5.678, "2,5", 1, datetime.timedelta(hours=25), 2.5],
     ]
     frame = read(workbook(data=rows), categorical=["label"])
-    assert {name: list(own) for name, own in frame.items()} == {
+    assert {name: list(column) for name, column in frame.items()} == {
         "typed": [1.234, 5.678],
         "text": [1234.5, 2.5],
         "code": ["01", "1"],

@@ -38,6 +38,18 @@ def test_other_spellings_give_the_same_table(read, name):
     assert_frame_equal(read(SPELLINGS[name]), read(CLEAN), check_exact=True)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_unicode_with_or_without_a_byte_order_mark(read, encoding, mark):
+    contents = f'{mark}"a",b\nKöln,x\n'.encode(encoding)
+    for options in ({}, {"encoding": encoding}):
+        assert read(contents, **options)["a"].tolist() == ["Köln"]
+
+
+def test_an_encoding_that_is_named_wins(read):
+    assert list(read("ÿþ,b\nx,y\n".encode("cp1252"), encoding="cp1252")) == ["ÿþ", "b"]
+
+
 def test_parquet(read, tmp_path):
     (frame := read(CLEAN)).iloc[::-1].to_parquet(tmp_path / "table.parquet", index=True)
     assert_frame_equal(read_table(tmp_path / "table.parquet"), frame[::-1].reset_index(drop=True))
@@ -55,7 +67,6 @@ def test_parquet(read, tmp_path):
             {"encoding": "cp1252"},
             ["Köln"],
         ),
-        ("a,b\nx,y\n".encode("utf-16-le"), "zero bytes", {"encoding": "utf-16-le"}, ["x"]),
         ("a;b\n1,234;x\n", "line 2, column 'a'.*decimal or a thousands", {"decimal": ","}, [1.234]),
         ("a;b\n1.234;x\n", "decimal or a thousands", {"decimal": ","}, [1234]),
         ('a,b\n"1,234",x\n', "decimal or a thousands", {"decimal": "."}, [1234]),
@@ -89,6 +100,7 @@ def test_an_ambiguity_names_the_option_that_settles_it(read, contents, message, 
         ("\n\n", "is empty"),
         (b"PK\x03\x04", "not a zip file"),
         (b"\x89PNG\r\n", "is no CSV, TSV, Excel, Parquet or Feather file"),
+        (b"SQLite format 3\0\x10\0", "is no CSV"),
         (b"PAR1 and no more", "cannot be read as Parquet"),
         (gzip.compress(CLEAN.encode())[:-20], "cannot be read as a table"),
     ],
@@ -321,10 +333,10 @@ def test_arrow_splits_only_what_it_splits_as_python_does(rows):
         if not is_quick:
             file._split_quickly = lambda *_: None
         try:
-            blocks = list(file.blocks([0, 1], 1000))
+            blocks = list(file.blocks([0, 1], 1000, False))
         except ValueError as error:
             return str(error)
-        return [([own.to_pylist() for own in arrays], list(lines)) for arrays, lines in blocks]
+        return [([array.to_pylist() for array in arrays], list(lines)) for arrays, lines in blocks]
 
     with warnings.catch_warnings(action="ignore"):
         assert split(True) == split(False)

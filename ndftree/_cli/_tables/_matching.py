@@ -20,10 +20,10 @@ def _loose_key(text: str) -> str:
 class CategoryMatcher:
     """Gives another spelling of one category the model's own, where the model would miss it."""
 
-    def __init__(self, vocabulary: Vocabulary, knows_spelling: bool, path: Path) -> None:
+    def __init__(self, vocabulary: Vocabulary, path: Path) -> None:
         self._vocabulary, self._path, self._has_warned = vocabulary, path, False
         texts = [text for text in vocabulary.categories if isinstance(text, str)]
-        self._aliases = by_whole_number(texts) if knows_spelling or vocabulary.is_lenient else {}
+        self._aliases = by_whole_number(texts)
         self._similar = defaultdict(list)
         for text in texts:
             self._similar[_loose_key(text)].append(text)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,25 +14,19 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 from ..._base import model_of
-from ..._input import Kind
+from ..._format._notes import FileSpelling
+from ..._input import Columns, Kind
 from ..._input._categories import by_whole_number, fold
 from ..._input._written._numbers import UNSTATED
 from ..._utils._threads import count_threads
 from ..._utils._typing import Array
+from ...inspection._text import some_of
 from ...io._errors import ColumnErrors, FileError
 from ...io._tables._reading import RowBlock, TableFile
-from ...io._tables._spelling import FileSpelling
 from .._models import needs_counts
 from .._options import Data
 from ._matching import CategoryMatcher
-from ._targets import (
-    MissingTargets,
-    find_missing,
-    read_labels,
-    read_weights,
-    read_with_numbers,
-    refuse_negative,
-)
+from ._targets import MissingTargets, read_labels, read_weights, read_with_numbers, refuse_negative
 from ._training import LabelledRows, find_target, open_table
 
 Item = TypeVar("Item")
@@ -55,6 +50,8 @@ def _convert_all(
 
 
 def _one_ahead(items: Iterator[Item], executor: Executor) -> Iterator[Item]:
+    """Yield the items, while another thread makes the next."""
+
     def take() -> list[Item]:
         return list(islice(items, 1))
 
@@ -64,18 +61,20 @@ def _one_ahead(items: Iterator[Item], executor: Executor) -> Iterator[Item]:
         yield taken.pop()
 
 
-def _spelling_in_frame(inputs: Any, names: Iterable[str]) -> FileSpelling:
+def _spelling_in_frame(columns: Columns, names: Iterable[str]) -> FileSpelling:
     """Return what a model from Python knows: how its columns of text were written."""
-    spelling = FileSpelling(units=dict.fromkeys(names, UNSTATED))
-    for column, shown in inputs.encoder.numbers.spellings.items():
+    units, date_formats = dict.fromkeys(names, UNSTATED), {}
+    for column, shown in columns.encoder.numbers.spellings.items():
         if shown.unit:
-            spelling.units[inputs.titles[column]] = shown.unit
+            units[columns.titles[column]] = shown.unit
         if shown.date_format:
-            spelling.date_formats[inputs.titles[column]] = shown.date_format
-    return spelling
+            date_formats[columns.titles[column]] = shown.date_format
+    return FileSpelling(units=units, date_formats=date_formats)
 
 
 class ModelReader:
+    """Reads a model's inputs, and leaves the `others` and the target as they are stored."""
+
     def __init__(
         self, model: Any, table: TableFile, others: Sequence[str | None], target: str | None = None
     ) -> None:
@@ -97,22 +96,17 @@ class ModelReader:
                     f"needs exactly {model.n_features_in_} in order."
                 )
         self.kinds = dict(zip(names, map(Kind, encoder.kinds), strict=True))
-        self._knows_spelling = "spelling" in model._notes
         self._matchers = {}
         for column, block in encoder.categories.items():
             if block.vocabulary.contents == "numbers":
                 self.kinds[names[column]] = Kind.NUMBER
             else:
-                matcher = CategoryMatcher(block.vocabulary, self._knows_spelling, table.path)
-                self._matchers[names[column]] = matcher
+                self._matchers[names[column]] = CategoryMatcher(block.vocabulary, table.path)
         self.names = {*names, *filter(None, others)}
         fitted = dict(zip(names, self.columns.titles, strict=True))
-        if target is not None and "target" in model._notes:
-            fitted[target] = model._notes["target"]
-        if self._knows_spelling:
-            spelling = FileSpelling.unpack(model._notes["spelling"])
-        else:
-            spelling = _spelling_in_frame(self.columns, fitted.values())
+        if target and model._notes.target:
+            fitted[target] = model._notes.target
+        spelling = model._notes.spelling or _spelling_in_frame(self.columns, fitted.values())
         years = {names[column]: year for column, year in encoder.middle_years.items()}
         table.converter.expect(spelling, fitted, years)
 
@@ -132,35 +126,45 @@ class ModelReader:
     def X(self, block: RowBlock) -> pd.DataFrame:
         return self._for_model(self.table.frame(block, self.kinds))
 
-    def find_missing(self, block: RowBlock, target: str) -> Array:
-        """Mark the rows that have no target."""
-        labels = [] if is_regressor(self.model) else list(map(str, self.model.classes_.tolist()))
-        return find_missing(self.table, block, target, labels)
-
-    def rows(self, block: RowBlock, target: str, weights: str | None = None) -> LabelledRows:
-        has_numbers = is_regressor(self.model)
-        if not has_numbers:
-            X, y = self.X(block), self._labels(block, target)
-        elif target in self.kinds:
-            raise FileError(f"{self.table.path}: {target!r} is an input, not the model's target.")
-        else:
-            frame, y = read_with_numbers(self.table, block, self.kinds, target)
-            X = self._for_model(frame)
-        return LabelledRows(X, y, read_weights(self.table, block, weights), has_numbers)
-
     def _for_model(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = range(len(self.kinds)) if self.columns.names is None else self.columns.names
         for name, matcher in self._matchers.items():
             frame[name] = matcher.respell(frame[name])
         return frame.set_axis(list(names), axis=1)
 
-    def _labels(self, block: RowBlock, target: str) -> Array:
+
+class _LabelledReader(ModelReader):
+    """Also reads the target and the weights."""
+
+    def __init__(self, model: Any, table: TableFile, data: Data) -> None:
+        if model.n_outputs_ > 1:
+            raise FileError(
+                f"The model has {model.n_outputs_} outputs, but --target reads one column. Such a "
+                "model takes labelled data only in Python."
+            )
+        self.target = find_target(table, data.target or model._notes.target)
+        self._weights = data.weights and table.find(data.weights)
+        super().__init__(model, table, [self._weights], self.target)
+        self._classes = [] if is_regressor(model) else model.classes_.tolist()
+        self.missing = MissingTargets(table, self.target, list(map(str, self._classes)))
+
+    def rows(self, block: RowBlock) -> LabelledRows:
+        table, target = self.table, self.target
+        if self._classes:
+            X, y = self.X(block), self._labels(block)
+        elif target in self.kinds:
+            raise FileError(f"{table.path}: {target!r} is an input, not the model's target.")
+        else:
+            frame, y = read_with_numbers(table, block, self.kinds, target)
+            X = self._for_model(frame)
+        return LabelledRows(X, y, read_weights(table, block, self._weights), not self._classes)
+
+    def _labels(self, block: RowBlock) -> Array:
         """Return objects: the model's own label where one matches, and else the file's."""
-        codes, found = pd.factorize(read_labels(self.table, block, target))
-        classes = self.model.classes_.tolist()
+        codes, found = pd.factorize(read_labels(self.table, block, self.target))
+        classes = self._classes
         known = {str(label): label for label in classes} | {label: label for label in classes}
-        if self._knows_spelling:
-            known |= by_whole_number(classes)
+        known |= by_whole_number(classes)
         folded = {fold(str(label)): label for label in classes}
         if len(folded) == len(classes):
             known = folded | known
@@ -176,40 +180,33 @@ class ModelReader:
         return np.array(list(map(match, found.tolist())), object)[codes]
 
 
-def _target_of(model: Any, table: TableFile, data: Data) -> str:
-    if model.n_outputs_ > 1:
-        raise FileError(
-            f"The model has {model.n_outputs_} outputs, but --target reads one column. Such a "
-            "model takes labelled data only in Python."
-        )
-    return find_target(table, data.target or model._notes.get("target"))
-
-
 def read_rows(model: Any, data: Data) -> LabelledRows:
-    """Read labelled rows for a fitted model."""
+    """Read labelled rows for a fitted model. Labels must be its own, and take their type."""
     with open_table(data) as table:
-        target = _target_of(model, table, data)
-        weights = data.weights and table.find(data.weights)
-        reader = ModelReader(model, table, [weights], target)
-        block, missing = table.whole(reader.names), MissingTargets(table, target)
-        block = missing.drop(block, reader.find_missing(block, target))
-        missing.report()
-        rows = reader.rows(block, target, weights)
-        if needs_counts(model):
-            refuse_negative(table, block, target, rows.y)
+        reader = _LabelledReader(model, table, data)
+        block = reader.missing.drop(table.whole(reader.names))
+        reader.missing.report()
+        rows = reader.rows(block)
+    if needs_counts(model):
+        refuse_negative(table, block, reader.target, rows.y)
+    if rows.has_numbers:
         return rows
+    if strange := sorted(map(repr, set(rows.y.tolist()) - set(model.classes_.tolist()))):
+        raise FileError(
+            f"{data.path} has labels that the model does not know: {some_of(strange, 5)}."
+        )
+    return replace(rows, y=rows.y.astype(model.classes_.dtype))
 
 
 def labelled_blocks(model: Any, data: Data) -> Iterator[LabelledRows]:
+    """Yield labelled rows a block at a time, even those whose label the model does not know."""
     with open_table(data) as table:
-        target = _target_of(model, table, data)
-        reader = ModelReader(model, table, [], target)
-        missing = MissingTargets(table, target)
+        reader = _LabelledReader(model, table, data)
 
         def convert(block: RowBlock) -> LabelledRows | None:
-            block = missing.drop(block, reader.find_missing(block, target))
-            return reader.rows(block, target) if len(block.places) else None
+            block = reader.missing.drop(block)
+            return reader.rows(block) if len(block.places) else None
 
         with reader.stream(convert) as blocks:
             yield from filter(None, blocks)
-        missing.report()
+        reader.missing.report()

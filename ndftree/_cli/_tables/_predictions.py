@@ -26,10 +26,10 @@ class PredictionColumns:
     model_path: Path
     with_probabilities: bool
     quantiles: Sequence[float]
-    reasons: Reasons | None = None
+    reasons: Reasons | None
 
     def names(self, identifiers: Sequence[str]) -> list[str]:
-        target, classes = str(self.model._notes.get("target", "prediction")), self._classes()
+        target, classes = self.model._notes.target or "prediction", self._classes()
         names = []
         for output in range(self.model.n_outputs_):
             details = [f"quantile_{level}" for level in self.quantiles]
@@ -37,8 +37,8 @@ class PredictionColumns:
                 details = [f"proba_{label}" for label in classes[output].tolist()]
             details += self.reasons.names if self.reasons else []
             if self.model.n_outputs_ > 1:
-                own = f"{target}_{output + 1}"
-                names += [own, *(f"{own}_{detail}" for detail in details)]
+                name = f"{target}_{output + 1}"
+                names += [name, *(f"{name}_{detail}" for detail in details)]
             else:
                 is_taken = target in identifiers or target in details
                 names += [f"predicted_{target}" if is_taken else target, *details]
@@ -49,23 +49,24 @@ class PredictionColumns:
         return classes if self.model.n_outputs_ > 1 else [classes]
 
     def columns(self, X: pd.DataFrame) -> list[Array]:
-        each = self._predict(X)
+        by_output = self._predict(X)
         if self.reasons:
-            each = [own + more for own, more in zip(each, self.reasons.columns(X), strict=True)]
-        return [column for own in each for column in own]
+            for columns, reasons in zip(by_output, self.reasons.columns(X), strict=True):
+                columns += reasons
+        return [column for columns in by_output for column in columns]
 
     def _predict(self, X: pd.DataFrame) -> list[list[Array]]:
         n_outputs = self.model.n_outputs_
         if self.with_probabilities:
             shares = self.model.predict_proba(X)
             pairs = zip(self._classes(), shares if n_outputs > 1 else [shares], strict=True)
-            return [[classes[own.argmax(axis=1)], *own.T] for classes, own in pairs]
+            return [[classes[table.argmax(axis=1)], *table.T] for classes, table in pairs]
         predicted = self.model.predict(X).reshape(len(X), n_outputs, 1)
         if self.quantiles:
             with about(self.model_path):
                 quantiles = self.model.predict_quantiles(X, list(self.quantiles))
             predicted = np.dstack([predicted, quantiles.reshape(len(X), n_outputs, -1)])
-        return [list(own) for own in predicted.transpose(1, 2, 0)]
+        return [list(columns) for columns in predicted.transpose(1, 2, 0)]
 
 
 def predictions(

@@ -62,11 +62,11 @@ class Reasons:
                 parts.append(self._explain(table))
                 report(rows.stop)
         by_output = zip(*parts, strict=True)
-        return [list(map(np.concatenate, zip(*own, strict=True))) for own in by_output]
+        return [list(map(np.concatenate, zip(*blocks, strict=True))) for blocks in by_output]
 
     def _explain(self, table: Table) -> list[list[Array]]:
-        whole, each = self.explainer.explain(table), predicted_places(self.view, table)
-        return [self._leading(towards_predictions(self.view, whole, own)) for own in each]
+        whole, by_output = self.explainer.explain(table), predicted_places(self.view, table)
+        return [self._leading(towards_predictions(self.view, whole, at)) for at in by_output]
 
     def _leading(self, explanation: Explanation) -> list[Array]:
         rows, columns = np.arange(len(explanation.values)), []
@@ -74,12 +74,15 @@ class Reasons:
         for places in leading(explanation.values, self.count).T:
             amounts = explanation.values[rows, places]
             cells = np.fromiter(map(spell, explanation.data[rows, places]), object)
-            columns += [*(np.where(amounts, own, "") for own in (titles[places], cells)), amounts]
+            columns += [
+                *(np.where(amounts, texts, "") for texts in (titles[places], cells)),
+                amounts,
+            ]
         return columns
 
 
 def _sample_rows(model: Any, data: Data, identifiers: Sequence[str]) -> pd.DataFrame:
-    """Keep the rows with the lowest random keys, so that a file of any length can be read."""
+    """Draw rows from a file of any length, by keeping those with the lowest random keys."""
     rng, keys = np.random.default_rng(0), np.empty(0)
     kept: list[pd.DataFrame] = []
     with open_table(data) as table:

@@ -56,7 +56,7 @@ def _score_labels(model: Any, blocks: Iterable[LabelledRows], path: Path) -> dic
     }
     return {
         "accuracy": hits.total() / totals.total(),
-        "class_average": float(np.mean([own["accuracy"] for own in by_class.values()])),
+        "class_average": float(np.mean([row["accuracy"] for row in by_class.values()])),
         "rows": totals.total(),
         "classes": by_class,
     }

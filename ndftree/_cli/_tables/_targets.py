@@ -15,7 +15,8 @@ from ...io._errors import FileError
 from ...io._tables._reading import RowBlock, TableFile, as_series, is_text
 from .._messages import say
 
-CLASSIFICATION, REGRESSION = TASKS = "classification", "regression"
+CLASSIFICATION, REGRESSION = "classification", "regression"
+TASKS = CLASSIFICATION, REGRESSION
 MAX_CLASSES = 1000
 # Among words, a mark such as NA in more of the rows than this is a class.
 _MOST_SHARE_OF_MARKS = 0.05
@@ -24,7 +25,7 @@ _BOOLEAN_OR_NUMBER = r"(?i)true|false|-?(0|[1-9]\d*)([.,]\d+)?"
 
 def _refuse_rows(table: TableFile, block: RowBlock, is_wrong: Array, problem: str) -> None:
     if count := int(is_wrong.sum()):
-        others = f" ({count:,} rows in all)" * (count > 1)
+        others = f" ({count:,} rows in all)" if count > 1 else ""
         place = block.places[is_wrong.argmax()]
         raise FileError(f"{table.path}, {table.source.unit} {place}: {problem}{others}.")
 
@@ -52,34 +53,29 @@ def _marks_among_labels(cells: Cells) -> Array:
     return is_mark & (is_mark[cells.codes].mean() <= _MOST_SHARE_OF_MARKS)
 
 
-def find_missing(
-    table: TableFile, block: RowBlock, name: str, labels: Collection[str] | None
-) -> Array:
-    """Mark the rows that have no target. A mark such as NA is missing unless it is in `labels`.
-
-    With None for those, the column's other cells decide.
-    """
-    stored = block.columns[name]
-    if pa.types.is_nested(stored.type):
-        raise FileError(f"{table.path}: column {name!r} holds {stored.type}, not single values.")
-    if not is_text(stored.type):
-        return as_series(stored).isna().to_numpy()
-    cells = table.cells(block, name)
-    if labels is None:
-        is_mark = _marks_among_labels(cells)
-    else:
-        is_mark = ~cells.is_known & ~np.isin(cells.texts.to_pylist(), list(labels))
-    return (is_mark | cells.matches(""))[cells.codes]
-
-
 class MissingTargets:
-    """Leaves out the rows that have no target, and counts them."""
+    """Leaves out the rows that have no target, and counts them.
 
-    def __init__(self, table: TableFile, name: str) -> None:
-        self._table, self._name = table, name
-        self._first_place, self._n_missing, self._n_kept = 0, 0, 0
+    A mark such as NA is missing unless it is in `labels`. With None, the other cells decide.
+    """
 
-    def drop(self, block: RowBlock, is_missing: Array) -> RowBlock:
+    def __init__(self, table: TableFile, name: str, labels: Collection[str] | None) -> None:
+        self._table, self._name, self._labels = table, name, labels
+        self._first_place = self._n_missing = self._n_kept = 0
+
+    def _find(self, block: RowBlock) -> Array:
+        stored = self._table.single_values(block, self._name)
+        if not is_text(stored.type):
+            return as_series(stored).isna().to_numpy()
+        cells = self._table.cells(block, self._name)
+        if self._labels is None:
+            is_mark = _marks_among_labels(cells)
+        else:
+            is_mark = ~cells.is_known & ~np.isin(cells.texts.to_pylist(), list(self._labels))
+        return (is_mark | cells.matches(""))[cells.codes]
+
+    def drop(self, block: RowBlock) -> RowBlock:
+        is_missing = self._find(block)
         self._n_kept += int(np.sum(~is_missing))
         if not is_missing.any():
             return block
@@ -100,7 +96,7 @@ class MissingTargets:
 
 
 def read_labels(table: TableFile, block: RowBlock, name: str) -> Array:
-    """A typed file's labels keep their type, but fractions and a text file's stay as typed."""
+    """Return the labels as text, unless a typed file holds whole numbers or booleans."""
     column = _label_column(table, block, name)
     keeps_type = column.dtype.kind in "biuf" and not _holds_fractions(column)
     return column.to_numpy() if keeps_type else column.astype(str).to_numpy(object)
@@ -167,9 +163,9 @@ class Target:
         )
 
     def too_many_classes(self) -> FileError:
-        for_numbers = " To predict them as numbers, add --task regression." * self.is_numeric
+        advice = " To predict them as numbers, add --task regression." if self.is_numeric else ""
         return FileError(
             f"{self.path} has {self.n_labels:,} different labels in column {self.name!r}, which "
             "look like ids or measurements: if they are classes, raise --max-classes to that "
-            f"number.{for_numbers}"
+            f"number.{advice}"
         )

@@ -12,9 +12,11 @@ import pandas as pd
 
 from ..._utils._typing import Array
 
-_FEW_CLASSES, _WIDEST_SCALE = 10, 20
+_FEW_CLASSES = 10
+_WIDEST_SCALE = 20
 _LEAST_ROWS_PER_CODE = 5
-_MOST_COLUMNS, _LEVELS_PER_COLUMN = 200, 5
+_MOST_COLUMNS = 200
+_LEVELS_PER_COLUMN = 5
 # The correlation between neighbouring values: about 0 for codes, and 1 for a quantity.
 _LEAST_LIKENESS = 0.4
 _STANDARD_ERRORS = 4

@@ -3,19 +3,19 @@
 import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..._format._notes import Notes
 from ..._input import Kind, are_nearly_distinct, as_table
 from ..._utils._typing import Array
 from ...inspection._text import printable, some_of
 from ...io._errors import FileError
 from ...io._tables._reading import RowBlock, TableFile
-from ...io._tables._source import Options
 from ...io._tables._spelling import find_slip
 from .._messages import tell
 from .._options import Data, refuse_options
@@ -26,7 +26,6 @@ from ._targets import (
     REGRESSION,
     MissingTargets,
     Target,
-    find_missing,
     read_labels,
     read_weights,
     read_with_numbers,
@@ -54,16 +53,6 @@ class LabelledRows:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, X=self.X.iloc[rows], y=self.y[rows], weights=weights)
 
-    def with_labels_of(self, model: Any, path: Path) -> "LabelledRows":
-        """Give the labels the type of the model's."""
-        if self.has_numbers:
-            return self
-        if strange := sorted(map(repr, set(self.y.tolist()) - set(model.classes_.tolist()))):
-            raise FileError(
-                f"{path} has labels that the model does not know: {some_of(strange, 5)}."
-            )
-        return LabelledRows(self.X, self.y.astype(model.classes_.dtype), self.weights)
-
     def split(self, share: float, seed: int, path: Path) -> tuple["LabelledRows", "LabelledRows"]:
         strata = (
             np.zeros(len(self.y), int)
@@ -85,8 +74,7 @@ def open_table(data: Data) -> TableFile:
             f"{data.path} is a folder with no Parquet files, but a table is needed: images go with "
             "--masks and a segmenter."
         )
-    options = {own.name: getattr(data, own.name) for own in fields(Options)}
-    return TableFile(data.path, Options(**options))
+    return TableFile(data.path, data)
 
 
 def find_target(table: TableFile, name: str | None) -> str:
@@ -95,7 +83,7 @@ def find_target(table: TableFile, name: str | None) -> str:
             f"{table.path} needs --target to name the column to predict, such as "
             f"{table.names[-1]!r}."
         )
-    return table.find(str(name))
+    return table.find(name)
 
 
 def read_training_rows(
@@ -105,8 +93,8 @@ def read_training_rows(
     task: str | None,
     max_classes: int | None,
     only_counts: bool,
-) -> tuple[LabelledRows, dict[str, Any]]:
-    """Also return the model's notes on the file. Without a task, the target decides."""
+) -> tuple[LabelledRows, Notes]:
+    """Return the rows, and the model's notes on their file. Without a task, the target decides."""
     with open_table(data) as table:
         target = find_target(table, data.target)
         weights = data.weights and table.find(data.weights)
@@ -130,7 +118,7 @@ def read_training_rows(
         if rows.has_numbers and only_counts:
             refuse_negative(table, block, target, rows.y)
         rows = replace(rows, weights=read_weights(table, block, weights))
-        return rows, {"target": target, "spelling": table.converter.learned().pack()}
+        return rows, Notes(target, table.converter.learned())
 
 
 def _with_targets(
@@ -142,8 +130,8 @@ def _with_targets(
         labels = table.cells(block, name).texts.to_pylist()
     elif task == REGRESSION or (task is None and Target(table, block, name).may_be_quantity):
         labels = ()
-    missing = MissingTargets(table, name)
-    block = missing.drop(block, find_missing(table, block, name, labels))
+    missing = MissingTargets(table, name, labels)
+    block = missing.drop(block)
     missing.report()
     return block
 
@@ -190,31 +178,33 @@ def fit(model: Any, rows: LabelledRows) -> None:
         model.fit(rows.X, rows.y, rows.weights)
 
 
+def _describe_column(column: pd.Series, kind: int) -> list[str]:
+    known = column.dropna()
+    if kind == Kind.CATEGORY:
+        values = f"{known.nunique():,} values"
+    else:
+        ends = (known.min(), known.max()) if len(known) else ()
+        values = " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends)
+    missing = f"{len(column) - len(known):,} missing" if len(known) < len(column) else ""
+    return [printable(column.name, 32), _KIND_NAMES[kind], values, missing]
+
+
 def summarise(rows: LabelledRows, path: Path, target: str) -> None:
-    kinds, lines = as_table(rows.X).kinds(), []
-    for (name, column), kind in zip(rows.X.iloc[:, :_MOST_SHOWN].items(), kinds, strict=False):
-        known = column.dropna()
-        if kind == Kind.CATEGORY:
-            values = f"{known.nunique():,} values"
-        else:
-            ends = (known.min(), known.max()) if len(known) else ()
-            values = " to ".join(
-                f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends
-            )
-        missing = len(column) - len(known)
-        lines.append(
-            [printable(name, 32), _KIND_NAMES[kind], values, f"{missing:,} missing" * bool(missing)]
-        )
-    for kind, count in sorted(Counter(kinds[_MOST_SHOWN:].tolist()).items()):
+    """Say how each column and the target were understood."""
+    kinds = as_table(rows.X).kinds().tolist()
+    lines = [
+        _describe_column(rows.X.iloc[:, at], kind) for at, kind in enumerate(kinds[:_MOST_SHOWN])
+    ]
+    for kind, count in sorted(Counter(kinds[_MOST_SHOWN:]).items()):
         lines.append([f"and {count:,} more", _KIND_NAMES[kind], "", ""])
     tell(f"{path}: {len(rows.y):,} rows, {len(kinds):,} columns to learn from", lines)
     if rows.has_numbers:
-        spread = f"{rows.y.min():.6g} to {rows.y.max():.6g}, mean {rows.y.mean():.6g}"
-        advice = [["If its values are classes, add --task classification."]] * rows.is_task_open
-        tell(f"{target}: a number to predict (regression)", [[spread], *advice])
-        return
-    counts = [
-        f"{printable(label, 20)} ({n:,})" for label, n in Counter(rows.y.tolist()).most_common()
-    ]
-    advice = [["To predict it as a number, add --task regression."]] * rows.is_task_open
-    tell(f"{target}: {len(counts):,} classes (classification)", [[some_of(counts, 8)], *advice])
+        title = "a number to predict (regression)"
+        values = f"{rows.y.min():.6g} to {rows.y.max():.6g}, mean {rows.y.mean():.6g}"
+        advice = "If its values are classes, add --task classification."
+    else:
+        counts = Counter(rows.y.tolist()).most_common()
+        title = f"{len(counts):,} classes (classification)"
+        values = some_of([f"{printable(label, 20)} ({n:,})" for label, n in counts], 8)
+        advice = "To predict it as a number, add --task regression."
+    tell(f"{target}: {title}", [[values], [advice]] if rows.is_task_open else [[values]])

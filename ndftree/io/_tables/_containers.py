@@ -1,9 +1,9 @@
 """Opens a table by what its first bytes show, whatever its name is."""
 
 import bz2
-import codecs
 import gzip
 import io
+import json
 import lzma
 import re
 import shutil
@@ -29,15 +29,10 @@ _STARTS = {
     "workbook": rb"\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1(?![\d,;|\t])",
     "feather": rb"ARROW1\x00",
-    "other": rb"\x89|\xff\xd8\xff|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|%PDF",
+    "other": rb"\x89|\xff\xd8\xff|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|%PDF|SQLite format 3\0",
+    "tar": rb"(?s).{257}ustar(\0|  \0)",
 }
 _DECOMPRESSORS: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 
 
 def _kind_of(stream: Any) -> str:
@@ -46,7 +41,7 @@ def _kind_of(stream: Any) -> str:
 
 
 def _on_disk(stream: Any, stack: ExitStack) -> Any:
-    """Only text can be read from front to back, as a pipe or a decompressor gives it."""
+    """Return a file that can seek. Only text can be read as a pipe or a decompressor gives it."""
     if isinstance(stream, io.BufferedReader) and stream.seekable():
         return stream
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -84,8 +79,8 @@ def _open_file(path: Path, options: Options, stack: ExitStack) -> TableSource:
     with decoding(path, "a table"):
         stream, kind = _unpack(path, stream, stack)
         if kind == "text":
-            marked = (name for mark, name in _MARKS.items() if stream.peek(4).startswith(mark))
-            text = io.TextIOWrapper(stream, next(marked, options.encoding or "UTF-8"), newline="")
+            encoding = options.encoding or json.detect_encoding(stream.peek(4))
+            text = io.TextIOWrapper(stream, encoding, newline="")
             stack.callback(text.detach)
         elif kind in ("workbook", "parquet", "feather"):
             stream = _on_disk(stream, stack)
@@ -102,7 +97,7 @@ def _open_file(path: Path, options: Options, stack: ExitStack) -> TableSource:
 
 
 def open_source(path: Path, options: Options, stack: ExitStack) -> TableSource:
-    """The source stays open until `stack` closes."""
+    """Open a file or a folder of parts, which stays open until `stack` closes."""
     source = open_parts(path) if path.is_dir() else _open_file(path, options, stack)
     if options.sheet is not None and not isinstance(source, Sheet):
         raise FileError(f"{path} is no workbook, so {option('sheet')} does not apply.")

@@ -28,7 +28,9 @@ from ._source import MAX_COLUMNS, Options, TableSource, too_many_columns
 # Where two fit equally well, the first is taken: decimal commas can fit as well as semicolons.
 _DELIMITERS = "\t;,|"
 # These count characters.
-_SAMPLE_SIZE, _LARGEST_PIECE, _ROOM_PER_COLUMN = 2**20, 2**24, 100
+_SAMPLE_SIZE = 2**20
+_LARGEST_PIECE = 2**24
+_ROOM_PER_COLUMN = 100
 # Arrow is quickest on parts that stay in the processor's cache.
 _CACHED_SIZE = 2**19
 # A table that was copied from a page or a chat may end with this row.
@@ -55,7 +57,7 @@ def _find_delimiter(lines: list[str]) -> str:
         """How many rows agree on having one number of columns, above 1."""
         rows = _sample(lines, delimiter).values()
         counts = (Counter(n for n in map(length, rows) if n > 1) for length in (len, used))
-        return max(max(own.values(), default=0) for own in counts)
+        return max(max(by_width.values(), default=0) for by_width in counts)
 
     fits = {delimiter: fit_of(delimiter) for delimiter in _DELIMITERS}
     if lines and not any(fits.values()):
@@ -72,7 +74,8 @@ def _find_blank(columns: Sequence[Any]) -> Array:
     for column in columns:
         cells = pc.utf8_trim_whitespace(column if rows is None else column.take(rows))
         is_blank = pc.binary_length(cells).to_numpy() == 0
-        if not len(rows := np.flatnonzero(is_blank) if rows is None else rows[is_blank]):
+        rows = np.flatnonzero(is_blank) if rows is None else rows[is_blank]
+        if not len(rows):
             break
     return np.asarray(rows)
 
@@ -102,6 +105,7 @@ class DelimitedFile(TableSource):
             is_quoted=bool(lines) and lines[0].startswith('"'),
         )
         self.names, self.indices = layout.names, layout.indices
+        # Splitting the rows above the data moves `_line` past them.
         filled = (row for _, row in self._split_exactly(lines) if _is_filled(row))
         next(islice(filled, layout.n_above - 1, None))
         self._unsplit = "".join(lines[self._line - first :])
@@ -117,13 +121,13 @@ class DelimitedFile(TableSource):
             except UnicodeDecodeError as error:
                 near = error.object[max(error.start - 12, 0) : error.end + 8]
                 raise FileError(
-                    f"{self.path} is not {self._text.encoding} text near "
+                    f"{self.path} is not {self._text.encoding.upper()} text near "
                     f"{near.decode('ascii', 'replace')!r}: name its encoding with "
                     f"{option('encoding')}, such as cp1252 for a file from Windows."
                 ) from None
 
     def _read_lines(self, are_one_row: bool = False) -> Iterator[str]:
-        """A small compressed file may hold a row that is larger than memory."""
+        """Yield lines up to a limit, since a small compressed file may hold a gigantic row."""
         room = self._longest_row
         with self._decoding():
             while line := self._text.readline(room + 1):
@@ -132,24 +136,22 @@ class DelimitedFile(TableSource):
                         f"{self.path} has a row that is over the limit of {self._longest_row:,} "
                         f"characters. If that is right, raise {option('max_columns')}."
                     )
-                room -= len(line) * are_one_row
+                if are_one_row:
+                    room -= len(line)
                 yield line
 
     def _first_lines(self) -> list[str]:
         lines, size = list[str](), 0
         for line in islice(self._read_lines(), self._line - 1, self._line - 1 + SAMPLE_ROWS):
-            if "\0" in line:
-                raise FileError(
-                    f"{self.path} holds zero bytes, so it is no text, or it needs "
-                    f"{option('encoding')} such as utf-16-le."
-                )
-            lines.append(line)
-            if (size := size + len(line)) > (_SAMPLE_SIZE if len(lines) >= 8 else _LARGEST_PIECE):
+            # An encoding that the user names may leave the byte order mark in the text.
+            lines.append(line if lines else line.removeprefix("\ufeff"))
+            size += len(line)
+            if size > (_SAMPLE_SIZE if len(lines) >= 8 else _LARGEST_PIECE):
                 break
         return lines
 
     def _check_width(self, row: Row) -> None:
-        """A spreadsheet may pad its rows, so only a row that is wider than any sheet is refused."""
+        """Refuse a row that is wider than any sheet. A narrower one may just be padded."""
         if len(row) > max(self._max_columns, MAX_COLUMNS):
             raise too_many_columns(self.path, len(row), self._max_columns)
 
@@ -174,7 +176,7 @@ class DelimitedFile(TableSource):
     def _split_quickly(
         self, piece: str, columns: Sequence[int], footer: FooterFilter
     ) -> tuple[list[Any], Array] | None:
-        """Return None unless the result is sure to be that of `_split_exactly`."""
+        """Split a piece with Arrow, or return None if `_split_exactly` might differ."""
         mark, data, has_quotes = self.delimiter, piece.encode(), '"' in piece
         if footer.held or mark not in _DELIMITERS or piece.startswith("\ufeff"):
             return None
@@ -200,16 +202,16 @@ class DelimitedFile(TableSource):
         except pa.ArrowInvalid:
             return None
         arrays = [column.chunk(0) for column in table.columns]
-        arrays, trailing, n_rows = arrays[: len(columns)], arrays[len(columns) :], len(arrays[0])
-        if len(_find_blank(arrays)) or (trailing and len(_find_blank(trailing)) < n_rows):
+        arrays, trailing = arrays[: len(columns)], arrays[len(columns) :]
+        if len(_find_blank(arrays)) or (trailing and len(_find_blank(trailing)) < len(table)):
             return None
         if not has_quotes and " " in piece:
             arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
         last = piece[max(piece.rfind(end, 0, -2) for end in "\r\n") + 1 :].strip("\r\n")
         if footer.may_hold(next(csv.reader([last], delimiter=mark))):
             return None
-        self._line += n_rows
-        return arrays, np.arange(self._line - n_rows, self._line)
+        self._line += len(table)
+        return arrays, np.arange(self._line - len(table), self._line)
 
     def _read_piece(self, size: int) -> str:
         with self._decoding():
@@ -232,7 +234,7 @@ class DelimitedFile(TableSource):
             yield [pa.array(cells[at], pa.large_string()) for at in columns], np.array([*rows])
 
     def blocks(
-        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+        self, columns: Sequence[int], n_rows: int, every_row: bool
     ) -> Iterator[tuple[list[Any], Array]]:
         footer = FooterFilter(self._layout, keeps_totals=every_row)
         while piece := self._read_piece(min(n_rows * self._row_length, _LARGEST_PIECE)):

@@ -18,7 +18,8 @@ _TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal
 _STATISTIC = re.compile(r"(?i)(average|mean|median|min(imum)?|max(imum)?|count):?")
 _NOTE = re.compile(r"(?i)((foot)?notes?|sources?|quelle|fuente|legend)\s*(:.*)?|(\*+|©|#\s).*\w.*")
 _WORD = re.compile(r"[^\W\d]{3}")
-_MOST_CELLS_OF_A_NOTE, _MOST_ROWS = 3, 100
+_MOST_CELLS_OF_A_NOTE = 3
+_MOST_ROWS = 100
 
 
 def _filled(row: Row) -> Row:
@@ -52,7 +53,7 @@ class _Column:
 
 
 class FooterFilter:
-    """Totals are rows like any other if `keeps_totals`."""
+    """Passes on the rows above a footer. With `keeps_totals`, totals are rows like any other."""
 
     def __init__(self, layout: Layout, keeps_totals: bool) -> None:
         self._layout, self._keeps_totals = layout, keeps_totals

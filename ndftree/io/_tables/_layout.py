@@ -24,7 +24,7 @@ _LONG_SERIES = 8
 
 
 def used(row: Row) -> int:
-    """The length without empty cells at the end."""
+    """Return a row's length without the empty cells at its end."""
     n = len(row) if any(map(str.strip, row)) else 0
     while n and not row[n - 1].strip():
         n -= 1
@@ -41,7 +41,7 @@ def is_numeric(column: Row) -> bool:
 
 
 def _starts_with_data(rows: Sequence[Row]) -> bool:
-    """A name is neither a number above numbers, nor one of its own column's values."""
+    """Whether the first row has a number above numbers, or a value that its column repeats."""
     return any(
         (first and first in below) or (QUANTITY.fullmatch(first) and is_numeric([first, *below]))
         for first, *below in columns_of(rows)
@@ -49,7 +49,7 @@ def _starts_with_data(rows: Sequence[Row]) -> bool:
 
 
 def _first_full_row(rows: Sequence[Row]) -> int:
-    """Titles above the header fill few of the table's columns."""
+    """Return the position of the first row below the titles, which fill few of the columns."""
     usual = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
     widths = sorted(used(row) for row in rows if len(row) == usual)
     width = widths[len(widths) * 3 // 4]
@@ -108,7 +108,10 @@ def _starts_with_units(rows: Sequence[Row]) -> bool:
         return False
     units, others = list[str](), set[str]()
     for first, *below in columns_of(rows):
-        (units.append if is_numeric(below) else others.add)(first)
+        if is_numeric(below):
+            units.append(first)
+        else:
+            others.add(first)
     n_words = sum(unit.lower() not in MISSING for unit in units)
     if others <= {"", "-"}:
         return n_words > 0
@@ -128,7 +131,7 @@ class Layout:
 
     @property
     def indices(self) -> list[str]:
-        """pandas and R write their row numbers in a first column without a name."""
+        """The columns that only number the rows, which pandas and R put first and leave unnamed."""
         return [] if self.names[0] else ["column 1"]
 
     def fit_row(self, row: Row, line: int) -> Row:
@@ -156,7 +159,8 @@ def find_layout(
         raise FileError(f"{path} is empty.")
     if delimiter == " ":
         rows = [[" ".join(row[:2]), *row[2:]] if row[0] == "#" else row for row in rows]
-    unit, at = "line" if delimiter else "row", 0 if is_named else _first_full_row(rows)
+    unit = "line" if delimiter else "row"
+    at = 0 if is_named else _first_full_row(rows)
     # NumPy's and R's headers look like titles.
     above = max(at - 1, 0)
     if names := _names_in(rows[above], rows[above + 1 :], delimiter):

@@ -1,22 +1,15 @@
 """Finds the cells of a sheet that are merged with those below them."""
 
-import inspect
 import zipfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 from xml.etree.ElementTree import iterparse
 
-from python_calamine import CalamineWorkbook
-
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-# python-calamine 0.12 warns unless it is told, and earlier versions cannot be told.
-_MUST_ASK_FOR_MERGES = (
-    "load_merged_cells" in inspect.signature(CalamineWorkbook.get_sheet_by_name).parameters
-)
 
 
 class Merge(NamedTuple):
-    """Its rows and its first column, counted from 0."""
+    """A merged cell's rows and its first column, counted from 0."""
 
     top: int
     bottom: int
@@ -26,8 +19,7 @@ class Merge(NamedTuple):
 def load_with_merges(workbook: Any, file: BinaryIO, name: str) -> tuple[Any, list[Merge]]:
     """Return a sheet, and its merges."""
     is_open_document = _is_open_document(file)
-    options = {"load_merged_cells": not is_open_document} if _MUST_ASK_FOR_MERGES else {}
-    sheet = workbook.get_sheet_by_name(name, **options)
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_open_document)
     if is_open_document:
         return sheet, list(_open_document_merges(file, name))
     ranges = sheet.merged_cell_ranges or []
@@ -39,7 +31,7 @@ def _is_open_document(file: BinaryIO) -> bool:
 
 
 def _open_document_merges(file: BinaryIO, name: str) -> Iterator[Merge]:
-    """calamine does not read those of OpenDocument."""
+    """Yield the merges of an OpenDocument sheet, which calamine does not read."""
     is_wanted, row = False, 0
     with zipfile.ZipFile(file) as archive, archive.open("content.xml") as content:
         for event, element in iterparse(content, ("start", "end")):

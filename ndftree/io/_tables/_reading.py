@@ -24,7 +24,8 @@ from ._containers import open_source
 from ._source import MAX_COLUMNS, Options, too_many_columns
 from ._spelling import Converter, check_categories
 
-_CELLS_PER_BLOCK, _LEAST_ROWS_PER_BLOCK = 2**20, 64
+_CELLS_PER_BLOCK = 2**20
+_LEAST_ROWS_PER_BLOCK = 64
 _MOST_SHARE_OF_SLIPS = 0.05
 
 
@@ -45,7 +46,7 @@ class FileCells(Cells):
 
     def refuse(self, is_wrong: Array, problem: str) -> NoReturn:
         count = int(is_wrong[self.codes].sum())
-        others = f" ({count:,} cells in all)" * (count > 1)
+        others = f" ({count:,} cells in all)" if count > 1 else ""
         raise FileError(f"{self.describe(is_wrong)} {problem}{others}.")
 
     def ask_for(self, name: str, choices: str = "") -> str:
@@ -57,13 +58,14 @@ def _folded(name: str) -> str:
 
 
 def _words(name: str) -> str:
-    """The same for "net_pay", "netPay" and "Net Pay"."""
+    """Return a name's words, which are the same for "net_pay", "netPay" and "Net Pay"."""
     breaks = r"^# |_|(?<=[a-zA-Z])-(?=[a-zA-Z])|(?<=[a-z])(?=[A-Z])"
     return _folded(re.sub(breaks, " ", unicodedata.normalize("NFKC", name)))
 
 
 def _listed(names: Sequence[str], joint: str) -> str:
-    return joint.join(repr(name[:60]) for name in names[:20]) + ", ..." * (len(names) > 20)
+    listed = joint.join(repr(name[:60]) for name in names[:20])
+    return f"{listed}, ..." if len(names) > 20 else listed
 
 
 def is_text(kind: Any) -> bool:
@@ -80,7 +82,7 @@ def as_series(stored: Any) -> pd.Series:
 
 
 def _without_bare_units(cells: Cells) -> Cells:
-    """A unit that has lost its number is missing, as in a data frame."""
+    """Blank the units that have lost their number, as is done in a data frame."""
     numbers = Numbers(cells)
     if not (unit := numbers.commonest_unit()) or cells.are_mostly(numbers.is_word):
         return cells
@@ -152,7 +154,8 @@ class TableFile:
                 "unless its header is missing."
             )
         wanted = {name: at for at, name in enumerate(self._stored) if name in names}
-        size, is_empty = max(_CELLS_PER_BLOCK // len(self._stored), _LEAST_ROWS_PER_BLOCK), True
+        size = max(_CELLS_PER_BLOCK // len(self._stored), _LEAST_ROWS_PER_BLOCK)
+        is_empty = True
         for arrays, places in self.source.blocks(list(wanted.values()), size, every_row):
             is_empty = False
             yield RowBlock(dict(zip(wanted, arrays, strict=True)), places)
@@ -162,9 +165,16 @@ class TableFile:
     def whole(self, names: Collection[str]) -> RowBlock:
         blocks = list(self.blocks(names))
         return RowBlock(
-            {name: pa.chunked_array([own.columns[name] for own in blocks]) for name in names},
-            np.concatenate([own.places for own in blocks]),
+            {name: pa.chunked_array([block.columns[name] for block in blocks]) for name in names},
+            np.concatenate([block.places for block in blocks]),
         )
+
+    def single_values(self, block: RowBlock, name: str) -> Any:
+        """Return a column as it is stored, but refuse one of lists or records."""
+        stored = block.columns[name]
+        if pa.types.is_nested(stored.type):
+            raise FileError(f"{self.path}: column {name!r} holds {stored.type}, not single values.")
+        return stored
 
     def cells(self, block: RowBlock, name: str) -> Cells:
         with decoding(self.path, f"text in column {name!r}"):
@@ -193,11 +203,7 @@ class TableFile:
         """Convert some columns, each to a given kind or to the one that it shows."""
         columns, texts = dict[str, Any](), list[tuple[Cells, Kind | None]]()
         for name, kind in kinds.items():
-            stored = block.columns[name]
-            if pa.types.is_nested(stored.type):
-                raise FileError(
-                    f"{self.path}: column {name!r} holds {stored.type}, not single values."
-                )
+            stored = self.single_values(block, name)
             if is_text(stored.type) and kind is None and self.source.is_typed:
                 columns[name] = self._typed_text(cells := self.cells(block, name))
                 if columns[name] is None:
@@ -240,7 +246,7 @@ def read_table(
     categorical : list of str, default=()
         Columns to keep as they were typed, such as labels and postal codes.
     encoding : str, default=None
-        None is UTF-8. A byte order mark overrides it.
+        None is UTF-8, or UTF-16 or UTF-32 if the file starts as those do.
     delimiter, decimal : str, default=None
         None finds them from the file.
     header_line : int, default=None

@@ -56,7 +56,7 @@ class TableSource(ABC):
 
     @abstractmethod
     def blocks(
-        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+        self, columns: Sequence[int], n_rows: int, every_row: bool
     ) -> Iterator[tuple[list[Any], Array]]:
         """Yield about `n_rows` at a time: the columns as Arrow arrays, and each row's place.
 

@@ -5,7 +5,6 @@ import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._format._state import State, reading, require
+from ..._format._notes import FileSpelling
 from ..._input import Kind, are_nearly_distinct
 from ..._input._categories import LEAST_ROWS_TO_NAME, tidy
 from ..._input._written._cells import Cells
@@ -39,33 +38,6 @@ _SHORTENED = r"[\d.,]+ ?([kKM]|bn)|\d+[.,]\d+ ?[mBGT]"
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u2013\u2014", "''--")
 
 
-@dataclass
-class FileSpelling:
-    """What one file showed of how it is written, which a later file may be too short to show."""
-
-    decimal: str | None = None
-    # The decimal mark holds only for files that have this delimiter.
-    delimiter: str | None = None
-    # By column. A column of bare numbers has the unit "".
-    units: dict[str, str] = field(default_factory=dict)
-    date_formats: dict[str, str] = field(default_factory=dict)
-
-    def pack(self) -> State:
-        units = {name: unit for name, unit in self.units.items() if unit}
-        return {key: value for key, value in (vars(self) | {"units": units}).items() if value}
-
-    @classmethod
-    def unpack(cls, state: State) -> "FileSpelling":
-        with reading("The model's file"):
-            spelling = cls(**state)
-            texts = [*spelling.units.values(), *spelling.date_formats.values()]
-            require(
-                spelling.decimal in (None, ".", ",") and all(type(text) is str for text in texts),
-                "its columns' spelling is invalid",
-            )
-        return spelling
-
-
 def loosely(text: str) -> str:
     """Return what is left of a category without the slips of typing."""
     plain = unicodedata.normalize("NFKC", text).casefold().translate(_TYPOGRAPHY)
@@ -76,51 +48,55 @@ class Converter:
     """Converts one file, block after block. What a block shows holds for the later ones."""
 
     def __init__(self, path: Path, options: Options, delimiter: str | None) -> None:
-        self._path, self._options = path, options
-        self.found, self._fitted = FileSpelling(options.decimal, delimiter), FileSpelling()
+        self._path, self._options, self._delimiter = path, options, delimiter
+        # What the file has shown so far. A column of bare numbers has the unit "".
+        self._decimal = options.decimal
+        self._units: dict[str, str] = {}
+        self._date_formats: dict[str, str] = {}
         self._is_plain = options.decimal is None
-        self._middle_years: Mapping[str, int] = {}
         self._unstated_units: dict[str, str] = {}
+        # What a model expects, by this file's names.
+        self._fitted = FileSpelling()
+        self._middle_years: Mapping[str, int] = {}
 
     def expect(
         self, fitted: FileSpelling, names: Mapping[str, str], middle_years: Mapping[str, int]
     ) -> None:
         """Apply what a model learned. `names` gives the model's name for each of the file's."""
         self._middle_years = middle_years
-
-        def renamed(facts: Mapping[str, Any]) -> dict[str, Any]:
-            return {here: facts[there] for here, there in names.items() if there in facts}
-
+        formats = fitted.date_formats
         self._fitted = FileSpelling(
-            fitted.decimal if fitted.delimiter == self.found.delimiter else None,
-            units=dict.fromkeys(names, "") | renamed(fitted.units),
-            date_formats=renamed(fitted.date_formats),
+            fitted.decimal if fitted.delimiter == self._delimiter else None,
+            units={here: fitted.units.get(there, "") for here, there in names.items()},
+            date_formats={
+                here: formats[there] for here, there in names.items() if there in formats
+            },
         )
 
     def learned(self) -> FileSpelling:
         """Return what a model is to store."""
-        found = replace(self.found, units=self.found.units | self._unstated_units)
+        units = {name: unit for name, unit in (self._units | self._unstated_units).items() if unit}
         # A later file would be read by this decimal mark anyway.
-        is_usual = self._is_plain and (found.decimal, found.delimiter) == (".", ",")
-        if found.decimal is None or is_usual:
-            return replace(found, decimal=None, delimiter=None)
-        return found
+        is_usual = self._is_plain and (self._decimal, self._delimiter) == (".", ",")
+        if self._decimal is None or is_usual:
+            return FileSpelling(None, None, units, self._date_formats)
+        return FileSpelling(self._decimal, self._delimiter, units, self._date_formats)
 
     def convert(self, columns: list[tuple[Cells, Kind | None]]) -> dict[str, Any]:
         """Convert each column to a given kind, or to the one that it shows."""
-        each, values, mistakes = [], {}, dict[str, str]()
+        readers, values, mistakes = [], {}, dict[str, str]()
         date_format = self._options.date_format
         guessed = {cells.name for cells, given in columns if given is None}
         for cells, given in columns:
             numbers, dates = Numbers(cells), Dates(cells, self._middle_years.get(cells.name))
             with _collecting(mistakes, cells.name):
                 kind = guess_kind(numbers, dates, date_format) if given is None else given
-                each.append((kind, numbers, dates))
-        if self.found.decimal is None:
+                readers.append((kind, numbers, dates))
+        if self._decimal is None:
             self._find_decimal(
-                [numbers for kind, numbers, _ in each if kind == Kind.NUMBER], mistakes
+                [numbers for kind, numbers, _ in readers if kind == Kind.NUMBER], mistakes
             )
-        for kind, numbers, dates in each:
+        for kind, numbers, dates in readers:
             name = numbers.cells.name
             with _collecting(mistakes, name):
                 values[name] = self._read(kind, numbers, dates, name in guessed)
@@ -130,11 +106,11 @@ class Converter:
 
     def _find_decimal(self, columns: list[Numbers], mistakes: dict[str, str]) -> None:
         try:
-            self.found.decimal = find_decimal(columns, self.found.delimiter, self._fitted.decimal)
+            self._decimal = find_decimal(columns, self._delimiter, self._fitted.decimal)
         except FileError:
             for numbers in columns:
                 with _collecting(mistakes, numbers.cells.name):
-                    numbers.check_unambiguous(self.found.delimiter)
+                    numbers.check_unambiguous(self._delimiter)
 
     def _read(self, kind: Kind, numbers: Numbers, dates: Dates, is_guessed: bool) -> Any:
         if kind == Kind.NUMBER:
@@ -152,8 +128,8 @@ class Converter:
         return values
 
     def _numbers(self, numbers: Numbers) -> Any:
-        cells, decimal = numbers.cells, self.found.decimal or "."
-        values, unit = numbers.read(decimal, self.found.units.get(cells.name), "")
+        cells, decimal = numbers.cells, self._decimal or "."
+        values, unit = numbers.read(decimal, self._units.get(cells.name), "")
         self._is_plain = self._is_plain and not cells.may_hold(",")
         if unit_to_store(values, unit) == UNSTATED:
             self._unstated_units[cells.name] = UNSTATED
@@ -163,8 +139,8 @@ class Converter:
 
     def note_unit(self, name: str, unit: str) -> None:
         """Refuse a unit that changes the meaning of the numbers that a model has learned."""
-        fitted, is_new = self._fitted.units.get(name, unit), name not in self.found.units
-        self.found.units[name] = unit
+        fitted, is_new = self._fitted.units.get(name, unit), name not in self._units
+        self._units[name] = unit
         if is_new and unit != expected_unit(unit, fitted):
             raise FileError(
                 f"{self._path}: column {name!r} has {name_unit(unit)}, but had "
@@ -173,11 +149,11 @@ class Converter:
 
     def _dates(self, dates: Dates) -> Any:
         cells = dates.cells
-        binding = self._options.date_format or self.found.date_formats.get(cells.name)
+        binding = self._options.date_format or self._date_formats.get(cells.name)
         fitted = self._fitted.date_formats.get(cells.name)
         values, form = dates.read(binding or fitted, binding is not None, "")
         if form is not None:
-            self.found.date_formats[cells.name] = form
+            self._date_formats[cells.name] = form
             if fitted and not binding and form != fitted:
                 warnings.warn(
                     f"{cells.path}: column {cells.name!r} is read as {form}, since it does not fit "

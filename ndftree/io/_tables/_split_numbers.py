@@ -11,7 +11,10 @@ _PLAIN_FRACTION = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
 
 
 def _are_fractions(cells: Sequence[str], needs_proof: bool) -> bool:
-    """They have a fixed number of digits, or no zero at their end. Many 0s and 1s are labels."""
+    """Whether cells look like the digits after a decimal comma.
+
+    Those have a fixed number of digits, or no zero at their end. Many 0s and 1s are labels.
+    """
     digits = [found[1] for cell in cells if (found := _AFTER_COMMA.fullmatch(cell))]
     if len(digits) < len(cells):
         return False

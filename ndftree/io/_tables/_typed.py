@@ -32,18 +32,18 @@ class TypedFile(TableSource):
         self, path: Path, kind: str, schema: Any, batches: Callable[[list[str], int], Iterable[Any]]
     ) -> None:
         """`batches` takes the names of columns, and a number of rows that it may ignore."""
-        self._path, self._kind, self._batches, self.names = path, kind, batches, schema.names
+        self._path, self._kind, self._batches = path, kind, batches
+        self.names = schema.names
         pandas = schema.pandas_metadata or {}
         self.indices = pandas.get("index_columns", [])
         # Parquet keeps only text as a dictionary.
-        self.categorical = {own.name for own in schema if pa.types.is_dictionary(own.type)} | {
-            own.get("field_name")
-            for own in pandas.get("columns", [])
-            if own.get("pandas_type") == "categorical"
-        }
+        self.categorical = {field.name for field in schema if pa.types.is_dictionary(field.type)}
+        for column in pandas.get("columns", []):
+            if column.get("pandas_type") == "categorical":
+                self.categorical.add(column.get("field_name"))
 
     def blocks(
-        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+        self, columns: Sequence[int], n_rows: int, every_row: bool
     ) -> Iterator[tuple[list[Any], Array]]:
         names, done = [self.names[at] for at in columns], 0
         with decoding(self._path, self._kind):
@@ -56,17 +56,20 @@ class TypedFile(TableSource):
 
 def open_parquet(path: Path, file: BinaryIO) -> TypedFile:
     with decoding(path, "Parquet"):
-        own = pq.ParquetFile(file, **_INT96)
+        reader = pq.ParquetFile(file, **_INT96)
         return TypedFile(
-            path, "Parquet", own.schema_arrow, lambda names, n: own.iter_batches(n, columns=names)
+            path,
+            "Parquet",
+            reader.schema_arrow,
+            lambda names, n: reader.iter_batches(n, columns=names),
         )
 
 
 def open_feather(path: Path, file: BinaryIO) -> TypedFile:
     with decoding(path, "Feather"):
-        own = pa.ipc.open_file(file)
-        numbers = range(own.num_record_batches)
-        return TypedFile(path, "Feather", own.schema, lambda *_: map(own.get_batch, numbers))
+        reader = pa.ipc.open_file(file)
+        numbers = range(reader.num_record_batches)
+        return TypedFile(path, "Feather", reader.schema, lambda *_: map(reader.get_batch, numbers))
 
 
 def parquet_parts(folder: Path) -> list[Path]:
@@ -79,7 +82,7 @@ def parquet_parts(folder: Path) -> list[Path]:
     parts = [
         path
         for path in folder.rglob("*")
-        if path.is_file() and not any(own[0] in "._" for own in path.relative_to(folder).parts)
+        if path.is_file() and not any(name[0] in "._" for name in path.relative_to(folder).parts)
     ]
     return sorted(parts, key=order) if any(p.suffix.lower() == ".parquet" for p in parts) else []
 
@@ -95,7 +98,7 @@ def _refuse_logged_table(folder: Path, parts: Sequence[Path]) -> None:
 
 
 def open_parts(folder: Path) -> TypedFile:
-    """A subfolder such as year=2024 gives its rows a column."""
+    """Open a folder of Parquet files. A subfolder such as year=2024 gives its rows a column."""
     import pyarrow.dataset as ds  # which reserves a gigabyte of addresses
 
     if not (paths := parquet_parts(folder)):
@@ -110,8 +113,8 @@ def open_parts(folder: Path) -> TypedFile:
         )
         parts = list(dataset.get_fragments())
         schemas = [part.physical_schema for part in parts]
-        for path, own in zip(paths, schemas, strict=True):
-            if odd := set(own.names) ^ set(schemas[0].names):
+        for path, part_schema in zip(paths, schemas, strict=True):
+            if odd := set(part_schema.names) ^ set(schemas[0].names):
                 raise FileError(f"Only one of {paths[0]} and {path} has the column {min(odd)!r}.")
         schema = pa.unify_schemas([dataset.schema, *schemas], promote_options="permissive")
 

@@ -81,13 +81,13 @@ class Sheet(TableSource):
             if self._decimal:
                 return text.replace(".", self._decimal)
             # With a fourth digit, the point cannot be taken to group thousands.
-            return text + "0" * (text[-4:-3] == "." and "e" not in text)
+            return f"{text}0" if text[-4:-3] == "." and "e" not in text else text
         if isinstance(cell, datetime.timedelta):
             return str(pd.Timedelta(cell))
         return str(cell).upper() if isinstance(cell, bool) else str(cell)
 
     def _as_column(self, cells: Sequence[Any]) -> Any:
-        """Fractions stay numbers, since they do not show the decimal mark of the sheet's text."""
+        """Return cells as text. Fractions stay numbers, so as not to suggest a decimal mark."""
         numbers = [cell for cell in cells if cell != ""]
         if all(type(cell) in (int, float) for cell in numbers) and any(n % 1 for n in numbers):
             return pa.array([None if cell == "" else cell for cell in cells], pa.float64())
@@ -104,9 +104,9 @@ class Sheet(TableSource):
         return [line for line, texts in kept if every_row or used(texts)]
 
     def blocks(
-        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+        self, columns: Sequence[int], n_rows: int, every_row: bool
     ) -> Iterator[tuple[list[Any], Array]]:
-        """The sheet is in memory already, so it is one block."""
+        """Yield one block, since the sheet is in memory already."""
         if lines := self._find_lines(every_row):
             cells = list(zip(*(self._rows[line] for line in lines), strict=True))
             yield [self._as_column(cells[at]) for at in columns], np.array(lines)

@@ -1,4 +1,8 @@
-"""Writes a table of predictions, which is safe to open in a spreadsheet."""
+"""Writes a table of predictions, which is safe to open in a spreadsheet.
+
+Arrow's CSV writer quotes either every text or none, and drops the point of a whole float. So the
+lines are joined here, with Arrow's kernels.
+"""
 
 import bz2
 import gzip
@@ -32,7 +36,7 @@ _TEXT = pa.large_string()
 
 
 def _join(*parts: Any, mark: str = "") -> Any:
-    texts = [pa.scalar(own, _TEXT) if isinstance(own, str) else own for own in (*parts, mark)]
+    texts = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, mark)]
     return pc.binary_join_element_wise(*texts)
 
 
@@ -51,7 +55,9 @@ def _spell(column: Any) -> Any:
         if not (abs(values) >= 1e10).any():
             return _wrap(texts, values == values.round(), "", ".0")
     if not is_text(column.type):
-        column = pa.array([None if own is None else str(own) for own in column.to_pylist()], _TEXT)
+        column = pa.array(
+            [None if cell is None else str(cell) for cell in column.to_pylist()], _TEXT
+        )
     texts = column.cast(_TEXT).fill_null("")
     if not matches(texts, r'(?s)[^\pL\d].*|.*[,;"\t\r\n].*').any():
         return texts
@@ -87,7 +93,7 @@ def _as_bytes(blocks: Iterable[Mapping[str, Any]], delimiter: str) -> Iterator[b
 
 
 def write_table(blocks: Iterable[Mapping[str, Any]], path: Path | None) -> None:
-    """The name's ending gives the format. Without a path, CSV goes to standard output."""
+    """Write blocks of columns in the format of the path's ending, or as CSV to standard output."""
     if path is None:
         sys.stdout.writelines(map(bytes.decode, _as_bytes(blocks, ",")))
         return
