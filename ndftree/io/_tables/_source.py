@@ -40,7 +40,7 @@ def too_many_columns(path: Path, count: int, limit: int) -> FileError:
     )
 
 
-class Source(ABC):
+class TableSource(ABC):
     """An open file, whose header has been read."""
 
     # A column may have an empty name, or that of another.
@@ -56,7 +56,7 @@ class Source(ABC):
 
     @abstractmethod
     def blocks(
-        self, columns: Sequence[int], n_rows: int, every_row: bool = False
+        self, columns: Sequence[int], n_rows: int, every_row: bool
     ) -> Iterator[tuple[list[Any], Array]]:
         """Yield about `n_rows` at a time: the columns as Arrow arrays, and each row's place.
 
