@@ -41,7 +41,7 @@ from ._paper import VARIANTS
 from ._predict._checkpoint import Checkpoint, digest
 from ._predict._labelling import Labeller, Request
 from ._predict._outputs import check_no_overlap, check_output, read_region
-from ._storage import pack_cascade, unpack_cascade
+from ._model import pack_cascade, unpack_cascade
 from ._train._training import SegmenterTrainer
 
 _GREATEST_JITTER = 0.5
