@@ -27,7 +27,6 @@ def pack_cascade(cascade: Cascade) -> State:
         "pixel_type": intensities.pixel_type,
         "blacks": intensities.blacks,
         "whites": intensities.whites,
-        "display_colours": intensities.has_display_colours,
         "normalizes": intensities.normalizes,
         "magnitudes": np.array(intensities.magnitudes, np.float64),
         "exposure": intensities.exposure and intensities.exposure.pack(),
@@ -86,15 +85,15 @@ def _unpack_intensities(state: State) -> Intensities:
     blacks = get_array(state, "blacks", np.float64, None)
     whites = get_array(state, "whites", np.float64, len(blacks))
     require(len(blacks) and (blacks < whites).all(), "its intensity scale is invalid")
-    require(state["pixel_type"] in PIXEL_TYPES, "its pixel type is unknown")
+    pixel_type = state["pixel_type"]
+    require(pixel_type in PIXEL_TYPES, "its pixel type is unknown")
     magnitudes = tuple(get_array(state, "magnitudes", np.float64, None).tolist())
     require(len(magnitudes) in (0, 2), "its magnitudes are invalid")
-    flags = get(state, "display_colours", bool), get(state, "normalizes", bool)
     exposure = None
     if state["exposure"] is not None:
         exposure = Exposure.unpack(state["exposure"], len(blacks))
-    matches = get(state, "matches_exposure", bool)
-    return Intensities(state["pixel_type"], blacks, whites, *flags, magnitudes, exposure, matches)
+    normalizes, matches = get(state, "normalizes", bool), get(state, "matches_exposure", bool)
+    return Intensities(pixel_type, blacks, whites, normalizes, magnitudes, exposure, matches)
 
 
 def _unpack_spacing(state: State) -> Spacing:

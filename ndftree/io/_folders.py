@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -59,9 +58,6 @@ class ImageFiles(Sequence[Any]):
     paths : list of Path
     """
 
-    # Only for the models that learned from the colours of display tables.
-    _applies_display_tables = False
-
     def __init__(self, paths: Paths, *, max_image_pixels: int = MAX_IMAGE_PIXELS) -> None:
         self.paths, self.max_image_pixels = list_files(paths), max_image_pixels
         self.names = list(map(str, self.paths))
@@ -76,8 +72,6 @@ class ImageFiles(Sequence[Any]):
 
     def _read(self, path: Path) -> Array:
         raster = read_raster(path, self.max_image_pixels)
-        if self._applies_display_tables:
-            raster = replace(raster, is_display_table=False)
         if raster.palette is not None and raster.shows_only_greys():
             pixels = raster.palette[raster.pixels, slice(3) if self._n_channels == 3 else 0]
         else:

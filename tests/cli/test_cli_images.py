@@ -150,16 +150,6 @@ def test_a_display_table_changes_no_prediction(table):
         assert_array_equal(tiff.asarray(), ndftree.load("m.ndf").predict(IMAGES[0][..., 0]))
 
 
-def test_a_model_of_format_1_still_sees_the_colours_of_a_display_table():
-    old = ndftree.load(Path(__file__).parents[1] / "fixtures/format_1/segmenter.ndf")
-    ndftree.save(old, "again.ndf")
-    values, table = IMAGES[0][..., 0], DISPLAY_TABLES["green"]
-    tifffile.imwrite("scan.tif", values, imagej=True, colormap=table)
-    succeed("predict", "again.ndf", "scan.tif", "-o", "out", "--proba")
-    shown = (table.T >> 8).astype(np.uint8)[values]
-    assert_array_equal(np.load("out/probabilities/scan.npy"), old.predict_proba(shown))
-
-
 def test_a_palette_of_greys_suits_a_model_of_rgb():
     succeed(*FIT, "-o", "m.ndf")
     Image.fromarray(IMAGES[0][..., 0]).convert("P").save("night.png")

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ..._format._state import get, reading
-from ..._image import cascade_of
 from ..._image._input._geometry import check_same_place
 from ..._image._input._spacing import Spacing
 from ..._image._train._class_counts import count_classes
@@ -86,9 +85,7 @@ def class_names(model: Any) -> dict[Any, str]:
 def open_images(paths: list[Path], data: Data, model: Any) -> ImageFiles:
     files = ImageFiles(paths, max_image_pixels=data.max_image_pixels)
     if model is not None:
-        intensities = cascade_of(model).filter_bank.intensities
-        files._n_channels = intensities.n_channels
-        files._applies_display_tables = intensities.has_display_colours
+        files._n_channels = model.n_channels_in_
     return files
 
 

@@ -38,8 +38,6 @@ class Intensities:
     # For each channel, the values that become 0 and 1.
     blacks: Array
     whites: Array
-    # Whether files were read with their display tables applied, as for models of format 1.
-    has_display_colours: bool = False
     # Whether each image has a black and a white of its own instead.
     normalizes: bool = False
     # The usual sizes of a training volume's middling and high values. For images it is empty.
