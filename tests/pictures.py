@@ -1,8 +1,11 @@
 """Small images for the tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ndftree import NeuralDecisionForestSegmenter
+from ndftree._image import pixel_model_of, with_pixel_model
 
 COLOURS = np.array([[200, 60, 60], [60, 200, 60], [90, 90, 200]])
 
@@ -46,6 +49,11 @@ def segmenter(n_estimators=3, **parameters):
     settings = {"radius": 4, "use_position": False, "n_boxes": 12, "random_state": 0}
     settings |= {"n_stages": 1, "max_features": 80, "min_samples_split": 64, "weight_price": 0.1}
     return NeuralDecisionForestSegmenter(n_estimators, **settings | parameters)
+
+
+def changed(fitted, **fields):
+    """A segmenter like a fitted one, but for some fields of its model."""
+    return with_pixel_model(fitted, replace(pixel_model_of(fitted), **fields))
 
 
 class Lazy:

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from .._core._tree import Tree
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
-from .._image import cascade_of
+from .._image import cascade_of, pixel_model_of, with_pixel_model
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
 from .._image._input._geometry import lay_masks
 from .._image._train._class_counts import count_classes
@@ -75,10 +75,17 @@ def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:
     counts = np.zeros((len(counted.patches), len(classes)), counted.counts.dtype)
     counts[:, np.searchsorted(classes, counted.classes)] = counted.counts
     counted = replace(counted, classes=classes, counts=counts)
+    drawing = model.check_scale, model.class_balance, ctx.rng, ctx.n_threads
     training = TrainingImages(
-        pairs.images, pairs.masks, bank.intensities, bank.spacing, counted, model.check_scale
+        pairs.images, pairs.masks, bank.intensities, bank.spacing, counted, *drawing
     )
-    return with_copies(training, model.lighting_jitter_, model.mirror, ctx.rng)
+    return with_copies(training, model.lighting_jitter_, model.mirror)
+
+
+def _with_stages(segmenter: Segmenter, stages: Sequence[Stage]) -> Segmenter:
+    model = pixel_model_of(segmenter)
+    cascade = replace(model.cascade, stages=tuple(stages))
+    return with_pixel_model(segmenter, replace(model, cascade=cascade))
 
 
 def _validation_fold(
@@ -92,19 +99,19 @@ def _validation_fold(
             mask = np.asarray(read_mask(training.masks, index, training.spacing.ndim))
             rows, columns = np.arange(mask.shape[-2])[:, None], np.arange(mask.shape[-1])
             fold = folds(index, mask.shape, rows, columns)
-            is_own = ((fold == 0) == is_held) & np.isin(mask, model.classes_)
-            return np.where(is_own, np.searchsorted(model.classes_, mask), _UNLABELLED)
+            is_wanted = ((fold == 0) == is_held) & np.isin(mask, model.classes_)
+            return np.where(is_wanted, np.searchsorted(model.classes_, mask), _UNLABELLED)
 
-        own = labelled
+        chosen = labelled
         if len(labelled) >= N_FOLDS:
-            own = [index for rank, index in enumerate(labelled) if (rank % N_FOLDS == 0) == is_held]
-        return ImageSet(training.images, Computed(mask_of, len(training.masks))).select(own)
+            chosen = [at for rank, at in enumerate(labelled) if (rank % N_FOLDS == 0) == is_held]
+        return ImageSet(training.images, Computed(mask_of, len(training.masks))).select(chosen)
 
     seen, held = part(False), part(True)
-    for own in seen, held:
-        if not any((own.masks[i] != _UNLABELLED).any() for i in range(len(own.masks))):
+    for pairs in seen, held:
+        if not any((mask != _UNLABELLED).any() for mask in pairs.masks):
             return None
-    head = model._located_cascade().head
+    head = cascade_of(model).head
     other = clone(model).set_params(
         spatial_ndim=training.spacing.ndim,
         backbone=head and head.embedding.backbone.name,
@@ -128,27 +135,22 @@ class SegmenterCompressor:
 
     def __init__(self, model: Segmenter, training: TrainingImages, ctx: Context) -> None:
         self.model, self.training, self.ctx = model, training, ctx
-        self.cascade = model._located_cascade().keeping_logits()
+        self.cascade = cascade_of(model).keeping_logits()
         self._last_read: tuple[list[Stage], Dataset] | None = None
 
     def dataset(self, earlier: list[Stage]) -> Dataset:
         """Draw pixels for the model's stage that follows these."""
         if self._last_read and list(map(id, self._last_read[0])) == list(map(id, earlier)):
             return self._last_read[1]
-        model, self._last_read = self.model, None
+        self._last_read = None  # the next pixels take as much memory
+        before, stage = (
+            replace(self.cascade, stages=tuple(earlier)),
+            self.cascade.stages[len(earlier)],
+        )
         with self.ctx.bar("Reading images") as report:
-            pixels = read_pixels(
-                self.training,
-                replace(self.cascade, stages=tuple(earlier)),
-                self.cascade.stages[len(earlier)],
-                n_pixels=model.max_pixels,
-                balance=model.class_balance,
-                rng=self.ctx.rng,
-                n_threads=self.ctx.n_threads,
-                report=report,
-            )
+            pixels = read_pixels(self.training, before, stage, self.model.max_pixels, report)
         samples = pixels.samples[np.argsort(pixels.samples["row"])]
-        dataset = Dataset(pixels.source, samples["label"], samples["weight"], len(model.classes_))
+        dataset = Dataset(pixels.source, samples["label"], samples["weight"], before.n_classes)
         self._last_read = list(earlier), dataset
         return dataset
 
@@ -159,17 +161,18 @@ class SegmenterCompressor:
         dataset = self.dataset(earlier)
         schedule = replace(schedule, n_steps=count_steps(len(dataset.weights)))
         trees = train_jointly(last.trees, dataset, schedule, self.ctx)
-        return self.model._with_stages([*earlier, replace(last, trees=tuple(trees))])
+        return _with_stages(self.model, [*earlier, replace(last, trees=tuple(trees))])
 
     def smallest(self) -> Segmenter:
         first, totals = self.cascade.stages[0], self.training.counted.totals
         weights = totals ** (1.0 - self.model.class_balance) * (totals > 0)
         root = bare_root(first.trees[0].n_features, weights)
-        return self.model._with_stages([without_unused_probes(replace(first, trees=(root,)))])
+        return _with_stages(self.model, [without_unused_probes(replace(first, trees=(root,)))])
 
     def compress(self, n_stages: int, max_bytes: int) -> Segmenter:
         """Keep the first trees of the first stages. The last gets twice the bytes of another."""
-        model, smallest, stages = self.model, self.smallest(), list[Stage]()
+        model, smallest = self.model, self.smallest()
+        stages: list[Stage] = []
         least = len(to_bytes(smallest))
         kept_share = math.sqrt(min(4 * max_bytes / len(to_bytes(model)), 1))
         for number, stage in enumerate(self.cascade.stages[:n_stages], 1):
@@ -178,18 +181,19 @@ class SegmenterCompressor:
                 return without_unused_probes(replace(stage, trees=tuple(trees)))
 
             def measure(trees: list[Tree]) -> int:
-                return len(to_bytes(model._with_stages([*stages, finished(trees)])))
+                return len(to_bytes(_with_stages(model, [*stages, finished(trees)])))
 
             dataset, count = self.dataset(stages), math.ceil(kept_share * len(stage.trees))
             budget = float(max_bytes)
             schedules = [replace(_JOINT, n_steps=count_steps(len(dataset.weights)))]
             if number < n_stages:
                 # The next stage learns from trees that have not seen its pixels' fold.
-                count, schedules = N_FOLDS * max(count // N_FOLDS, 1), []
+                count = N_FOLDS * max(count // N_FOLDS, 1)
+                schedules = []
                 budget = least + (max_bytes - least) * number / (n_stages + 1)
             trees = shrink(stage.trees[:count], dataset, measure, budget, schedules, self.ctx)
             stages.append(finished(trees))
-        result = model._with_stages(stages)
+        result = _with_stages(model, stages)
         return result if len(to_bytes(result)) <= max_bytes else smallest
 
 
@@ -208,10 +212,9 @@ def _build_best(
     judged = held.select(spread(range(len(held.images)), _MOST_JUDGED_IMAGES))
 
     def judge(candidate: Segmenter) -> Array:
-        other = candidate._with_stages(cascade_of(candidate).stages)
-        return -np.array(
-            [other.set_params(n_jobs=ctx.n_threads).score(judged.images, judged.masks)]
-        )
+        other = with_pixel_model(candidate, pixel_model_of(candidate))
+        other.set_params(n_jobs=ctx.n_threads)
+        return -np.array([other.score(judged.images, judged.masks)])
 
     build_trial = cache(partial(build, trial))
     (best,) = search([candidates], [Trial(build_trial, judge)], ctx)

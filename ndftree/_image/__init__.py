@@ -1,5 +1,22 @@
-"""Labelling the pixels of images."""
+"""Labelling the pixels of images.
 
-from ._segmenter import NeuralDecisionForestSegmenter, cascade_of
+`_input` reads an image at the model's pixel size and intensity scale. `_features` and `_backbone`
+turn it into channels, whose means over boxes the forests of a `Cascade` read. `_train` makes a
+`PixelModel`, which is all that a segmenter holds and saves, and `_predict` runs it tile by tile.
+"""
 
-__all__ = ["NeuralDecisionForestSegmenter", "cascade_of"]
+from ._segmenter import (
+    NeuralDecisionForestSegmenter,
+    cascade_of,
+    labeller_of,
+    pixel_model_of,
+    with_pixel_model,
+)
+
+__all__ = [
+    "NeuralDecisionForestSegmenter",
+    "cascade_of",
+    "labeller_of",
+    "pixel_model_of",
+    "with_pixel_model",
+]

@@ -1,12 +1,24 @@
-"""A cascade as plain data."""
+"""All that fitting a segmenter makes, and its form as plain data."""
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from .._core.pixels._boxes import GROUP_SIZE, MAX_BOX_AREA
-from .._format._state import State, get, get_array, get_texts, pack_trees, require, unpack_trees
+from .._format._state import (
+    State,
+    get,
+    get_array,
+    get_texts,
+    pack_labels,
+    pack_trees,
+    require,
+    unpack_labels,
+    unpack_trees,
+)
+from .._utils._typing import Array
 from ._backbone._embedding import Embedding
 from ._backbone._head import Head
 from ._backbone._network import MAX_STRIDE
@@ -20,8 +32,50 @@ from ._input._intensities import Intensities
 from ._input._pictures import PIXEL_TYPES
 from ._input._spacing import MAX_RATIO, METRES, Spacing
 
+GREATEST_JITTER = 0.5
 
-def pack_cascade(cascade: Cascade) -> State:
+
+@dataclass(frozen=True, eq=False)
+class PixelModel:
+    """What a fitted segmenter holds beside its parameters."""
+
+    cascade: Cascade
+    classes: Array
+    # They multiply the forest's probabilities, to undo some of the sampling's balance.
+    class_factors: Array
+    radius: int
+    lighting_jitter: float
+    # The two that `Labeller` takes with grid_step="auto".
+    grid_step: int
+    least_lead: float
+
+    def pack(self) -> State:
+        return {
+            "classes": pack_labels(self.classes),
+            "class_factors": self.class_factors,
+            "radius": self.radius,
+            "lighting_jitter": self.lighting_jitter,
+            "automatic_step": self.grid_step,
+            "least_lead": self.least_lead,
+            **_pack_cascade(self.cascade),
+        }
+
+    @classmethod
+    def unpack(cls, state: State) -> Self:
+        classes, radius = unpack_labels(state["classes"]), get(state, "radius", int)
+        factors = get_array(state, "class_factors", np.float32, len(classes))
+        require(factors.min() > 0, "a class's factor is not positive")
+        jitter = get(state, "lighting_jitter", float)
+        require(0 <= jitter <= GREATEST_JITTER, "its jitter is out of range")
+        step, least_lead = get(state, "automatic_step", int), get(state, "least_lead", float)
+        require(1 <= step <= MAX_STEP, "the grid's step is out of range")
+        is_halved = least_lead > 0 and step.bit_count() == 1
+        require(least_lead == 0 or is_halved, "the grid cannot be refined by halves")
+        cascade = _unpack_cascade(state, len(classes))
+        return cls(cascade, classes, factors, radius, jitter, step, least_lead)
+
+
+def _pack_cascade(cascade: Cascade) -> State:
     filter_bank, intensities = cascade.filter_bank, cascade.filter_bank.intensities
     return {
         "pixel_type": intensities.pixel_type,
@@ -106,7 +160,7 @@ def _unpack_spacing(state: State) -> Spacing:
     return Spacing(tuple(sizes), state["unit"], *flags, side)
 
 
-def unpack_cascade(state: State, n_classes: int) -> Cascade:
+def _unpack_cascade(state: State, n_classes: int) -> Cascade:
     names = tuple(get_texts(state, "channels"))
     centres = get_array(state, "centres", np.float32, len(names))
     factors = get_array(state, "factors", np.float32, len(names))
@@ -118,28 +172,22 @@ def unpack_cascade(state: State, n_classes: int) -> Cascade:
     require(1 <= step <= MAX_STEP and 1 <= len(stages) <= MAX_STAGES, "its stages are invalid")
     head = None if state["head"] is None else _unpack_head(state["head"], filter_bank, n_classes)
     bare = Cascade(filter_bank, n_classes, step, head=head)
-    return replace(bare, stages=tuple(_unpack_stage(own, bare, s) for s, own in enumerate(stages)))
+    unpacked = (_unpack_stage(stage, bare, number) for number, stage in enumerate(stages))
+    return replace(bare, stages=tuple(unpacked))
 
 
 def _unpack_stage(state: State, cascade: Cascade, number: int) -> Stage:
     is_flat, n_channels = cascade.spacing.ndim == 2, cascade.n_channels(number)
     probes = get_array(state, "probes", np.int32, None, 5 if is_flat else 10)
-    size, wide = get(state, "group_size", int), Probes(probes.astype(np.int64))
-    require(
-        len(probes) and (size == GROUP_SIZE or (size == 1 and is_flat)), "a stage has no probes"
-    )
-    require(np.isin(wide.cells, 2 ** np.arange(10)).all(), "a box's cells are invalid")
-    boxes, channels, sides, depth = (
-        wide.corners,
-        wide.channels,
-        wide.stops - wide.starts,
-        n_channels,
-    )
-    if size > 1:
-        depth = count_groups(n_channels) * size
-    require(np.abs(boxes).max() <= 3 * MAX_RADIUS and sides.min() > 0, "a box is out of range")
+    size, boxes = get(state, "group_size", int), Probes(probes.astype(np.int64))
+    is_usual_size = size == GROUP_SIZE or (size == 1 and is_flat)
+    require(len(probes) and is_usual_size, "a stage has no probes")
+    require(np.isin(boxes.cells, 2 ** np.arange(10)).all(), "a box's cells are invalid")
+    sides, reach = boxes.stops - boxes.starts, np.abs(boxes.corners).max()
+    require(reach <= 3 * MAX_RADIUS and sides.min() > 0, "a box is out of range")
     require(sides.prod(axis=1).max() <= MAX_BOX_AREA, "a box is too large")
-    is_within = channels.min() >= 0 and channels.max() + size <= depth
+    depth = count_groups(n_channels) * size if size > 1 else n_channels
+    is_within = boxes.channels.min() >= 0 and boxes.channels.max() + size <= depth
     require(is_within, "a box's channel is out of range")
     trees = unpack_trees(state["trees"], len(probes) * size, cascade.n_classes)
     return Stage(probes, size, tuple(trees))

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core._tree import Tree
 from .._fit._grown._growth import GROWTH_RULES
 from .._format._files import to_bytes
-from .._format._state import State, Stored, get, get_array, pack_labels, require, unpack_labels
+from .._format._state import State, Stored
 from .._utils._parameters import (
     BOOLEAN,
     FRACTION,
@@ -33,18 +33,17 @@ from .._utils._sequences import Computed, as_sequence, check_same_length, is_sin
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Images, PathLike, Seed
 from ..metrics import SegmentationScores, segmentation_scores
-from ._cascade import MAX_STAGES, MAX_STEP, Cascade, Stage
+from ._cascade import MAX_STAGES, MAX_STEP, Cascade
 from ._features._probes import MAX_RADIUS
 from ._input._geometry import lay_masks
 from ._input._spacing import SPACING
+from ._model import GREATEST_JITTER, PixelModel
 from ._paper import VARIANTS
 from ._predict._checkpoint import Checkpoint, digest
-from ._predict._labelling import Labeller, Request
+from ._predict._labelling import Labeller, Region
 from ._predict._outputs import check_no_overlap, check_output, read_region
-from ._model import pack_cascade, unpack_cascade
 from ._train._training import SegmenterTrainer
 
-_GREATEST_JITTER = 0.5
 _MOST_BOXES = 100_000
 _NAME_OR_FOLDER = Allowed(
     "a name on the Hugging Face hub or a folder",
@@ -69,7 +68,7 @@ _RULES: Rules = {
     "class_balance": [number(0, 1)],
     "prior_correction": [one_of("auto"), number(0, 1)],
     "mirror": [BOOLEAN],
-    "lighting_jitter": [one_of("auto"), number(0, _GREATEST_JITTER)],
+    "lighting_jitter": [one_of("auto"), number(0, GREATEST_JITTER)],
     "ignore_label": [NONE, LABEL],
     "max_classes": [NONE, integer(1)],
     "check_scale": [BOOLEAN],
@@ -81,90 +80,98 @@ _RULES: Rules = {
 
 
 class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
-    """Labels every pixel of an image or a volume, learning from dense masks or from a few strokes.
+    """Learns to label every pixel of an image or a volume, from full masks or a few strokes.
 
-    A pixel's features are the means of its image's channels over boxes around it. Parameters that
-    are not listed here are those of `NeuralDecisionTreeClassifier`, with pixels as rows and
-    the defaults of this signature. Where "auto" has two values below, it moves from the first at
-    30,000 labelled pixels to the second at 300,000. Masks are dense if they label that many, and
-    half of their pixels or more.
+    It is a forest whose samples are pixels. `fit` takes images and their *masks*, which hold a
+    class for each pixel, and `predict` returns a mask for each new image. You compute no features.
+    Filters turn the image into *channels*, such as brightness, colour and edges, and a pixel's
+    features are the means of those channels over *boxes* around it.
+
+    Most fits need only `ignore_label` for strokes, and `spatial_ndim` for volumes. Where "auto" is
+    "a to b" below, it is a up to 30,000 labelled pixels, and moves to b at 300,000. Masks are
+    *dense* if they label 300,000 pixels or more, and at least half of all.
 
     Parameters
     ----------
     n_estimators : "auto" or int, default="auto"
-        The trees in a stage: 32 or 12, and for volumes 32 or 18. A stage that is grown on three
-        folds rounds it up to a multiple of 3.
+        The trees in each stage. "auto" is 32 to 12, or for volumes 32 to 18. A stage that is
+        cross-validated, as all but the last are, rounds it up to a multiple of 3.
     spatial_ndim : {2, 3}, default=2
         With 3, each array is a volume of shape (Z, Y, X) or (Z, Y, X, channels).
     spacing : sequence of float, default=None
-        The distance between pixels along each axis, in any one unit. Boxes and filters follow it,
-        and lengths such as `radius` count pixels of the finest axis. None takes that of the first
-        image if its file states one, and otherwise equal distances. An image whose file states
-        another is resampled.
+        The size of a pixel along each axis, in any one unit. None takes it from the first image's
+        file, or else takes equal sizes. An image whose file states other sizes is resampled.
+        Lengths such as `radius` count pixels of the finest axis.
     normalize : "auto" or bool, default="auto"
-        Whether each image is scaled by its own values. "auto" does so if the training images need
-        it. Otherwise it corrects an image that is exposed unlike all of them, unless their values
-        have a meaning, as CT's do. False takes every image's values as they are.
+        True scales each image by its own values, and False takes them as they are. "auto" scales
+        if the training images need it. Otherwise it corrects only an image that is exposed unlike
+        all of them, and none whose values have a meaning, as CT's do.
     backbone : str or path, default=None
-        A pretrained network whose features the forest also learns from: a name on the Hugging Face
+        A pretrained network that gives the forest further channels: a name on the Hugging Face
         hub, such as ``"facebook/dinov2-small"``, or a folder. It needs the extra ``backbone``.
         After `fit` it may be changed to a folder that holds the same weights.
     channels : {"auto", "raw", "derived"} or list of str, default="auto"
         "auto" is intensity, colour, edges and curvature at several scales. "raw" is the image's
-        own channels, which may be features that you computed. "derived" is the paper's stack. A
-        list names each channel as ``"filter:scale@plane"``, such as ``"gradient:2@grey"``.
+        own channels, which may be features that you computed. "derived" is those of the 2014
+        paper. A list names each as ``"filter:scale@plane"``, such as ``"gradient:2@grey"``.
     radius : "auto" or int, default="auto"
-        How far from the pixel a box's centre may lie. "auto" tries several with pilot trees, on
-        held-out images or blocks.
+        How far a pixel looks: the greatest distance to a box's centre. "auto" tries several
+        with small forests, and keeps the best on held-out pixels.
     use_position : "auto" or bool, default="auto"
-        Whether the coordinates, as shares of the image, are channels. "auto" tries both
-        if there are three labelled images or more, and is otherwise False.
+        Whether a pixel's place in its image is a feature. "auto" tries both if there are three
+        labelled images or more, and is otherwise False.
     n_boxes : int or None, default=64
-        The size of the pool of boxes that nodes draw from. A box reads 16 channels, and takes 32
-        bytes for each training pixel. With None, each node draws new boxes of one channel each, as
-        in the paper, and every training image stays in memory. Volumes need a number.
+        How many random boxes the trees choose from. Each reads 16 channels, and takes 32 bytes
+        for each training pixel. With None, each node draws new boxes of one channel each, as in
+        the paper, and every training image stays in memory. Volumes need a number.
     n_stages : "auto" or int, default="auto"
-        Each stage after the first also reads the class probabilities of the one before, which is
-        called auto-context. "auto" is 1 or 2.
+        How many forests run in turn. Each also reads the class probabilities of the one before,
+        which is called auto-context. "auto" is 2 from 300,000 labelled pixels on, and else 1.
     max_pixels : int, default=400_000
-        The labelled pixels that are drawn for each stage.
+        How many labelled pixels are drawn to train each stage.
     max_samples : float, default=None
         The share of those that each tree draws, without replacement. None is all.
     class_balance : float, default=0.5
-        Classes are drawn in proportion to their frequency to the power ``1 - class_balance``.
+        With 0, classes are drawn as often as they occur, and with 1 equally often. In between,
+        they follow their frequency to the power ``1 - class_balance``.
     prior_correction : "auto" or float, default="auto"
-        How far predictions undo that balance, from 0 to 1. "auto" undoes it between common
-        classes and keeps it for rare ones, which suits the mean Jaccard score. After under 160
-        densely labelled images, it favours rare classes by up to twice as much again. For dense
-        volumes it then goes as far towards 1 as gives held-out voxels the best score.
+        How far predictions undo that balance, from 0 to 1. "auto" aims at the mean Jaccard score:
+        it undoes the balance between common classes and keeps it for rare ones, which it favours
+        by up to twice as much again after under 160 dense masks. For dense volumes it then goes
+        as far towards 1 as scores best on held-out voxels.
     mirror : bool, default=False
-        Whether pixels are also drawn from copies of the images with left and right swapped.
+        Whether to train also on copies of the images with left and right swapped.
     lighting_jitter : "auto" or float, default="auto"
-        Pixels are also drawn from copies with random brightness, contrast and tint. This is the
-        standard deviation of the logarithm of their factors. "auto" follows how much the training
-        images differ in brightness, if they are under 160, densely labelled, and get the default
-        channels. Otherwise it is 0.
+        Above 0, it also trains on copies with random brightness, contrast and tint, whose log
+        factors have this standard deviation. With under 160 dense masks and the default channels,
+        "auto" follows how much the images differ in brightness. Otherwise it is 0.
     ignore_label : int, default=None
         The value of a mask's unlabelled pixels. By default every value is a class.
     max_classes : int, default=None
-        None refuses masks with over 100 labels or with blended edges, which are usually mistakes.
-        It also refuses strokes without an `ignore_label`. A number is the only limit.
+        None refuses masks that look like mistakes: those with over 100 labels or blended edges,
+        and strokes without an `ignore_label`. A number accepts any masks with up to so many labels.
     check_scale : bool, default=True
         Whether to refuse an image whose values look like another intensity scale, such as 0..255
         beside 0..1. It may be changed after `fit`.
     grid_step : "auto" or int, default="auto"
-        Predict at every so many rows and columns, and between them only where the labels differ.
-        Elsewhere probabilities are interpolated. It is faster, but can miss what is thinner than
-        the step. "auto" is 1, or for dense masks 2 or 4 if that costs no accuracy on tiles of the
-        training images. It then predicts between the lines wherever the label is in doubt, and
-        in flat images uses fewer trees where it is clear. It may be changed after `fit`.
+        Above 1, prediction is faster, but can miss what is thinner than the step. The forest runs
+        at every so many rows and columns, and between them only where the labels differ. The rest
+        is interpolated. "auto" is 1, or for dense masks 2 or 4 if that costs no accuracy on the
+        training images. It then runs between the lines wherever the label is in doubt, and in
+        flat images skips trees where it is clear. It may be changed after `fit`.
     max_features : "auto" or int, default="auto"
-        The inputs that a node reads, rounded up to whole boxes. "auto" is 16 (with a backbone 32)
-        or 80, and with ``n_boxes=None`` five for each channel.
+        The features that a node reads, rounded up to whole boxes. "auto" is 16 to 80, with a
+        backbone 32 to 80, and with ``n_boxes=None`` five for each channel.
     min_samples_split : "auto", int or float, default="auto"
-        "auto" is 8 or 96, and for volumes 8 or 48.
+        The fewest pixels that a node needs to be split. "auto" is 8 to 96, or for volumes 8 to 48.
     weight_price : "auto", float, pair of floats or None, default="auto"
-        "auto" is 5 or 0.3.
+        What a node's network must gain for each weight, to replace a threshold. "auto" is 5 to 0.3.
+    max_depth, min_samples_leaf, min_weight_fraction_leaf, max_leaf_nodes, min_impurity_decrease
+        These limit the size of a tree, as in scikit-learn, with pixels as samples.
+    ccp_alpha, leaf_smoothing, inherit_features, n_draws, max_node_samples, topology
+        As for `NeuralDecisionTreeClassifier`, but with the defaults of this signature.
+    n_hidden_units, whiten, init, n_steps, l1, n_jobs, random_state, verbose
+        Likewise.
 
     Attributes
     ----------
@@ -172,13 +179,10 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         The labels, sorted.
     channels_ : list of str
         The names of the channels in use.
-    radius_ : int
-    lighting_jitter_ : float
-    grid_step_ : int
-    spacing_ : tuple of float
-        The four values in use.
+    radius_, lighting_jitter_, grid_step_, spacing_ : int, float, int, tuple of float
+        The values in use for those four parameters.
     n_channels_in_ : int
-        The number of channels in each image.
+        The number of channels in each image, such as 3 for RGB.
     trees_ : list of Tree
         The trees, stage after stage.
 
@@ -194,10 +198,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
 
     _rules = _RULES
     _kind = "segmenter"
-    _fitted_attributes = (
-        *("_cascade", "classes_", "_class_factors"),
-        *("radius_", "lighting_jitter_", "_automatic_step", "_least_lead"),
-    )
+    _fitted_attributes = ("_model",)
 
     def __init__(
         self,
@@ -324,75 +325,50 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         """
         parameters = self.get_params()
         check_parameters(parameters, _RULES)
-        images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
-        check_same_length(images, masks, "images and masks")
-        masks = lay_masks(images, masks)
-        fitted = SegmenterTrainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
-        self._cascade, self.classes_, self._class_factors = fitted[:3]
-        self.radius_, self.lighting_jitter_, self._automatic_step, self._least_lead = fitted[3:]
+        images, masks = _as_pairs(images, masks)
+        self._model = SegmenterTrainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
         self.__dict__.pop("_notes", None)
         return self
 
-    def _with_stages(self, stages: Sequence[Stage]) -> Self:
-        """Return a new model like this one, but with other stages."""
-        other = self._blank()
-        if len(stages) != len(self._cascade.stages):
-            other.n_stages = len(stages)
-        other._cascade, other.radius_ = replace(self._cascade, stages=tuple(stages)), self.radius_
-        other.classes_, other._class_factors = self.classes_.copy(), self._class_factors
-        other.lighting_jitter_, other._automatic_step = self.lighting_jitter_, self._automatic_step
-        other._least_lead = self._least_lead
-        return other
-
     def _export(self) -> State:
-        return {
-            "classes": pack_labels(self.classes_),
-            "class_factors": self._class_factors,
-            "radius": self.radius_,
-            "lighting_jitter": self.lighting_jitter_,
-            "automatic_step": self._automatic_step,
-            "least_lead": self._least_lead,
-            **pack_cascade(self._cascade),
-        }
+        return self._model.pack()
 
     def _restore(self, state: State) -> None:
-        self.classes_, self.radius_ = unpack_labels(state["classes"]), get(state, "radius", int)
-        self._class_factors = get_array(state, "class_factors", np.float32, len(self.classes_))
-        require(self._class_factors.min() > 0, "a class's factor is not positive")
-        self.lighting_jitter_ = get(state, "lighting_jitter", float)
-        require(0 <= self.lighting_jitter_ <= _GREATEST_JITTER, "its jitter is out of range")
-        self._automatic_step = get(state, "automatic_step", int)
-        require(1 <= self._automatic_step <= MAX_STEP, "the grid's step is out of range")
-        self._least_lead = get(state, "least_lead", float)
-        is_halved = self._least_lead > 0 and self._automatic_step.bit_count() == 1
-        require(self._least_lead == 0 or is_halved, "the grid cannot be refined by halves")
-        self._cascade = unpack_cascade(state, len(self.classes_))
+        self._model = PixelModel.unpack(state)
+
+    @property
+    def classes_(self) -> Array:
+        return pixel_model_of(self).classes
 
     @property
     def channels_(self) -> list[str]:
-        check_is_fitted(self)
-        return list(self._cascade.filter_bank.names)
+        return list(pixel_model_of(self).cascade.filter_bank.names)
+
+    @property
+    def radius_(self) -> int:
+        return pixel_model_of(self).radius
+
+    @property
+    def lighting_jitter_(self) -> float:
+        return pixel_model_of(self).lighting_jitter
 
     @property
     def spacing_(self) -> tuple[float, ...]:
-        check_is_fitted(self)
-        return self._cascade.spacing.sizes
+        return pixel_model_of(self).cascade.spacing.sizes
 
     @property
     def grid_step_(self) -> int:
-        check_is_fitted(self)
+        automatic = pixel_model_of(self).grid_step
         check_parameters({"grid_step": self.grid_step}, _RULES)
-        return self._automatic_step if self.grid_step == "auto" else int(self.grid_step)
+        return automatic if self.grid_step == "auto" else int(self.grid_step)
 
     @property
     def n_channels_in_(self) -> int:
-        check_is_fitted(self)
-        return self._cascade.filter_bank.intensities.n_channels
+        return pixel_model_of(self).cascade.filter_bank.intensities.n_channels
 
     @property
     def trees_(self) -> list[Tree]:
-        check_is_fitted(self)
-        return [tree for stage in self._cascade.stages for tree in stage.trees]
+        return [tree for stage in pixel_model_of(self).cascade.stages for tree in stage.trees]
 
     def predict(
         self,
@@ -446,28 +422,15 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     def _scores(
         self, images: Images, masks: Images, report: Callable[[float], None] = lambda done: None
     ) -> SegmentationScores:
-        images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
-        check_same_length(images, masks, "images and masks")
-        masks = lay_masks(images, masks)
-        each = self._predict_each(images, [None] * len(images), None, False, report)
-        predictions = Computed(lambda index: next(each), len(images))  # which are read in order
+        images, masks = _as_pairs(images, masks)
+        results = predict_each(self, images, [None] * len(images), False, report)
+        predictions = Computed(lambda index: next(results), len(images))  # which are read in order
         return segmentation_scores(
             masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
         )
 
-    def _located_cascade(self) -> Cascade:
-        check_parameters({"backbone": self.backbone}, _RULES)
-        if self.backbone and os.path.isdir(self.backbone):
-            return self._cascade.with_weights_in(self.backbone)
-        return self._cascade
-
-    def _labeller(self, tile_size: int | None) -> Labeller:
-        check_is_fitted(self)
-        check_parameters({"n_jobs": self.n_jobs, "tile_size": tile_size}, _RULES)
-        n_threads = count_threads(self.n_jobs)
-        least_lead = self._least_lead if self.grid_step == "auto" else 0
-        cascade = self._located_cascade()
-        return Labeller(cascade, self._class_factors, self.grid_step_, least_lead, n_threads)
+    def _labeller(self, tile_size: None) -> Labeller:
+        return labeller_of(self)
 
     def _predict_all(
         self,
@@ -486,48 +449,85 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             check_no_overlap(outs, sequence)
         if checkpoint is not None and out is None:
             raise ValueError("checkpoint needs out, an array that outlasts the interruption.")
-        tiles = None if checkpoint is None else Checkpoint(checkpoint, self._digest())
+        finished = None if checkpoint is None else open_checkpoint(self, checkpoint)
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
-            options = tile_size, with_probabilities, report, tiles, region
-            results = list(self._predict_each(sequence, outs, *options))
-        if tiles:
-            tiles.remove()
+            options = finished, region, tile_size
+            results = list(predict_each(self, sequence, outs, with_probabilities, report, *options))
+        if finished:
+            finished.remove()
         return results[0] if is_single(images) else results
 
-    def _digest(self) -> bytes:
-        plain = self._with_stages(self._cascade.stages).set_params(n_jobs=None, verbose=0)
-        return digest(np.frombuffer(to_bytes(plain), np.uint8))
-
-    def _predict_each(
-        self,
-        images: Sequence[Any],
-        outs: Sequence[Any],
-        tile_size: int | None,
-        with_probabilities: bool,
-        report: Callable[[float], None],
-        checkpoint: Checkpoint | None = None,
-        region: Sequence[slice] | None = None,
-    ) -> Iterator[Array]:
-        """Images are loaded on this thread, and only a few ahead."""
-        labeller = self._labeller(tile_size)
-        classes = None if with_probabilities else self.classes_
-
-        def request(index: int) -> Request:
-            picture = self._cascade.filter_bank.accept(images, index, self.check_scale)
-            window, out = read_region(region, picture), outs[index]
-            if out is not None:
-                last_axis = (len(self.classes_),) if with_probabilities else ()
-                check_output(out, picture, (*window.shape, *last_axis), classes)
-            return Request(picture, window, out)
-
-        requests = map(request, range(len(images)))
-        return labeller.fill(requests, classes, tile_size, report, checkpoint)
-
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_cascade")
+        return hasattr(self, "_model")
+
+
+def _as_pairs(images: Images, masks: Images) -> tuple[Sequence[Any], Sequence[Any]]:
+    images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
+    check_same_length(images, masks, "images and masks")
+    return images, lay_masks(images, masks)
+
+
+def pixel_model_of(segmenter: NeuralDecisionForestSegmenter) -> PixelModel:
+    """Return a fitted segmenter's model, as the fit left it."""
+    if not segmenter.__sklearn_is_fitted__():
+        check_is_fitted(segmenter)
+    return segmenter._model
+
+
+def with_pixel_model(
+    segmenter: NeuralDecisionForestSegmenter, model: PixelModel
+) -> NeuralDecisionForestSegmenter:
+    """Return a new segmenter like this one, which holds another model."""
+    other = segmenter._blank()
+    if len(model.cascade.stages) != len(segmenter._model.cascade.stages):
+        other.n_stages = len(model.cascade.stages)
+    other._model = replace(model, classes=model.classes.copy())
+    return other
 
 
 def cascade_of(segmenter: NeuralDecisionForestSegmenter) -> Cascade:
-    """Return a fitted segmenter's stages, and all that feeds them."""
-    check_is_fitted(segmenter)
-    return segmenter._cascade
+    """Return a fitted segmenter's stages and all that feeds them, wherever its backbone is now."""
+    cascade, backbone = pixel_model_of(segmenter).cascade, segmenter.backbone
+    check_parameters({"backbone": backbone}, _RULES)
+    return cascade.with_weights_in(backbone) if backbone and os.path.isdir(backbone) else cascade
+
+
+def labeller_of(segmenter: NeuralDecisionForestSegmenter) -> Labeller:
+    """Return what predicts for a fitted segmenter, under its present parameters."""
+    model, cascade = pixel_model_of(segmenter), cascade_of(segmenter)
+    check_parameters({"n_jobs": segmenter.n_jobs}, _RULES)
+    step, n_threads = segmenter.grid_step_, count_threads(segmenter.n_jobs)
+    least_lead = model.least_lead if segmenter.grid_step == "auto" else 0
+    return Labeller(cascade, model.class_factors, step, least_lead, n_threads)
+
+
+def open_checkpoint(segmenter: NeuralDecisionForestSegmenter, path: PathLike) -> Checkpoint:
+    """Open a list of finished tiles. Only those of the same model and parameters count."""
+    plain = with_pixel_model(segmenter, segmenter._model).set_params(n_jobs=None, verbose=0)
+    return Checkpoint(path, digest(np.frombuffer(to_bytes(plain), np.uint8)))
+
+
+def predict_each(
+    segmenter: NeuralDecisionForestSegmenter,
+    images: Sequence[Any],
+    outs: Sequence[Any],
+    with_probabilities: bool,
+    report: Callable[[float], None],
+    checkpoint: Checkpoint | None = None,
+    region: Sequence[slice] | None = None,
+    tile_size: int | None = None,
+) -> Iterator[Array]:
+    """Yield each image's result. Images are loaded on this thread, and only a few ahead."""
+    labeller = labeller_of(segmenter)
+    check_parameters({"tile_size": tile_size}, _RULES)
+    classes = None if with_probabilities else segmenter.classes_
+
+    def accept(index: int) -> Region:
+        picture = labeller.cascade.filter_bank.accept(images, index, segmenter.check_scale)
+        window, out = read_region(region, picture), outs[index]
+        if out is not None:
+            last_axis = (labeller.cascade.n_classes,) if with_probabilities else ()
+            check_output(out, picture, (*window.shape, *last_axis), classes)
+        return Region(picture, window, out)
+
+    return labeller.fill(map(accept, range(len(images))), classes, tile_size, report, checkpoint)

@@ -11,10 +11,10 @@ from dask.delayed import delayed
 
 from .._base import model_of
 from .._image import NeuralDecisionForestSegmenter as Segmenter
-from .._image import cascade_of
+from .._image import cascade_of, labeller_of
 from .._image._input._levels import sampling_grids
 from .._image._input._pictures import Excerpt, Picture, coarse_grid, read_picture
-from .._image._predict._labelling import Request
+from .._image._predict._labelling import Region
 from .._utils._typing import Array
 from .._utils._windows import Sizes, Window, name_place
 from ._sampling import row_blocks
@@ -98,7 +98,7 @@ def _no_rows(model: Any) -> Array:
 def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) -> Any:
     bank = cascade_of(model).filter_bank
     ndim, side = bank.spacing.ndim, _USUAL_CHUNK_SIDES[bank.spacing.ndim]
-    picture = read_picture([image], 0, ndim)
+    picture = read_picture([image], 0, ndim).measured_against(bank.spacing)
     if not isinstance(image, da.Array):
         stored = getattr(image, "chunks", None) or (side,) * ndim
         sides = [n * max(side // n, 1) for n in stored[:ndim]]
@@ -106,36 +106,27 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
     if np.isnan(image.shape).any():
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
     # One sample of the whole, by which every chunk is normalised or judged.
-    picture, intensities, own_range = picture.measured_against(bank.spacing), bank.intensities, None
+    intensities, own_range = bank.intensities, None
     is_judged = model.check_scale and intensities.has_scale
     if intensities.normalizes or intensities.exposure or is_judged:
         grids = [coarse_grid(Window.whole(picture.shape)), *sampling_grids(picture.shape)]
         parts = {str(grid): image[grid] for grid in grids}
-        own_range = delayed(_own_range)(sent, parts, image.shape)
-    halo = model._labeller(None).halo_of(picture)
-    spatial = [
-        own if len(own) == 1 or min(own) >= least else _even_chunks(n, max(*own, least))
-        for own, n, least in zip(image.chunks, image.shape, halo, strict=False)
-    ]
-    image = image.rechunk((*spatial, *image.shape[ndim:]))
-    depths = {axis: halo[axis] * (len(own) > 1) for axis, own in enumerate(spatial)}
+        own_range = delayed(_measure_range)(sent, parts, image.shape)
+    halo = labeller_of(model).halo_of(picture)
+    chunks = list(map(_long_chunks, image.chunks, halo))
+    image = image.rechunk((*chunks, *image.shape[ndim:]))
+    depths = {axis: halo[axis] if len(lengths) > 1 else 0 for axis, lengths in enumerate(chunks)}
     padded = da.overlap.overlap(image, depths, boundary="none", allow_rechunk=False)
-    edges = [np.cumsum([0, *own]).tolist() for own in spatial]
-    axes: dict[str, Any] = {"drop_axis": ndim} if image.ndim > ndim else {}
+    edges = [np.cumsum([0, *lengths]).tolist() for lengths in chunks]
+    layout: dict[str, Any] = {}
     if with_probabilities:
-        axes, spatial = {} if axes else {"new_axis": ndim}, [*spatial, (len(model.classes_),)]
-    meta = np.empty((0,) * len(spatial), np.float32 if with_probabilities else model.classes_.dtype)
-    layout = {"chunks": tuple(spatial), "meta": meta, "dtype": meta.dtype, **axes}
-    return padded.map_blocks(
-        _label_chunk,
-        sent,
-        own_range,
-        picture.model_shape,
-        edges,
-        halo,
-        with_probabilities,
-        **layout,
-    )
+        chunks.append((len(model.classes_),))
+    if len(chunks) != image.ndim:
+        layout["new_axis" if with_probabilities else "drop_axis"] = ndim
+    meta = np.empty((0,) * len(chunks), np.float32 if with_probabilities else model.classes_.dtype)
+    arguments = sent, own_range, picture.model_shape, edges, halo, with_probabilities
+    layout |= {"chunks": tuple(chunks), "meta": meta, "dtype": meta.dtype}
+    return padded.map_blocks(_label_chunk, *arguments, **layout)
 
 
 class _Sampled:
@@ -149,13 +140,17 @@ class _Sampled:
         return self._parts[str(grid)]
 
 
-def _own_range(model: Any, parts: dict[str, Array], shape: Sizes) -> Any:
+def _measure_range(model: Any, parts: dict[str, Array], shape: Sizes) -> Any:
     bank = cascade_of(model).filter_bank
     return bank.accept([_Sampled(parts, shape)], 0, model.check_scale).own_range
 
 
-def _even_chunks(length: int, least: int) -> tuple[int, ...]:
-    count = max(length // least, 1)
+def _long_chunks(lengths: Sizes, least: int) -> Sizes:
+    """Return an axis's chunks, or even ones in their place if any is shorter than `least`."""
+    if len(lengths) == 1 or min(lengths) >= least:
+        return lengths
+    length = sum(lengths)
+    count = max(length // max(*lengths, least), 1)
     return tuple(np.diff(np.arange(count + 1) * length // count).tolist())
 
 
@@ -169,8 +164,8 @@ def _label_chunk(
     with_probabilities: bool,
     block_id: Any = None,
 ) -> Array:
-    spans = [own[at : at + 2] for own, at in zip(edges, block_id, strict=False)]
-    window, shape = Window(*zip(*spans, strict=True)), tuple(own[-1] for own in edges)
+    spans = [cuts[at : at + 2] for cuts, at in zip(edges, block_id, strict=False)]
+    window, shape = Window(*zip(*spans, strict=True)), tuple(cuts[-1] for cuts in edges)
     chunk = Picture(pixels, f"The chunk at {name_place(window.start)}", len(edges))
     intensities = cascade_of(model).filter_bank.intensities
     intensities.check_kind(chunk)
@@ -180,5 +175,5 @@ def _label_chunk(
     piece: Any = Excerpt(pixels, origin, (*shape, *pixels.shape[len(edges) :]))
     picture = Picture(piece, "The image", len(edges), own_range=own_range, model_shape=model_shape)
     classes = None if with_probabilities else model.classes_
-    (result,) = model._labeller(None).fill([Request(picture, window)], classes)
+    (result,) = labeller_of(model).fill([Region(picture, window)], classes)
     return result

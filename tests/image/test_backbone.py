@@ -12,7 +12,7 @@ import pytest
 from backbones import save_backbone
 from files import run, succeed
 from numpy.testing import assert_allclose, assert_array_equal
-from pictures import phantoms, scene, scenes, segmenter
+from pictures import changed, phantoms, scene, scenes, segmenter
 from PIL import Image
 from scipy import ndimage
 from sklearn.linear_model import Ridge
@@ -20,6 +20,7 @@ from sklearn.linear_model import Ridge
 import ndftree
 from ndftree._format._container import encode
 from ndftree._format._state import pack_parameters
+from ndftree._image import cascade_of, pixel_model_of
 from ndftree._image._backbone import _embedding, _head
 from ndftree._image._backbone import _pretrained as _backbone
 from ndftree._image._input._pictures import Picture
@@ -66,7 +67,7 @@ def inputs(monkeypatch):
 
 
 def head_shares(model, picture, window=None, folds=None):
-    levels = model._cascade.head.levels(picture, window or Window.whole(picture.shape), 1, folds)
+    levels = cascade_of(model).head.levels(picture, window or Window.whole(picture.shape), 1, folds)
     return np.moveaxis(levels, 0, -1) / 2**13
 
 
@@ -92,7 +93,7 @@ def test_the_head_is_a_softmax_of_interpolated_features(kind, zoom, tmp_path, mo
         kernel = torch.outer(*torch.tensor([[1, 6, 1]] * 2) / 8).expand(12, 1, 3, 3)
         grid = F.conv2d(F.pad(grid, [1] * 4, "replicate"), kernel, groups=12)
         features = F.interpolate(grid, (24, 40), mode="bilinear")[0]
-    weights = torch.tensor(model._cascade.head.weights[0])
+    weights = torch.tensor(cascade_of(model).head.weights[0])
     expected = (features.permute(1, 2, 0) @ weights[:-1] + weights[-1]).softmax(-1)
     assert_allclose(head_shares(model, Picture(image, "", 2)), expected, atol=2e-3)
     assert np.ptp(expected.numpy()) > 0.5
@@ -111,7 +112,7 @@ def test_the_head_learns_from_the_features_that_it_predicts_from(
     model, small_windows, rng, monkeypatch
 ):
     monkeypatch.setattr(_head, "_SMOOTHING", [1])
-    head, picture = model._cascade.head, Picture(scene((70, 45))[0], "", 2)
+    head, picture = cascade_of(model).head, Picture(scene((70, 45))[0], "", 2)
     places = rng.integers([[70], [45]], size=(2, 300))
     drawn = _head_training.Drawn(0, picture, places, None, 0)
     logits = _head_training._features_at(head.embedding, drawn) @ head.weights[0, :-1]
@@ -120,7 +121,7 @@ def test_the_head_learns_from_the_features_that_it_predicts_from(
 
 
 def test_a_pixel_gets_the_weights_of_its_fold_and_a_mirrored_copy_its_own(model, rng):
-    head, picture = model._cascade.head, Picture(scene((32, 42))[0], "", 2)
+    head, picture = cascade_of(model).head, Picture(scene((32, 42))[0], "", 2)
     weights = rng.normal(size=(4, *head.weights.shape[1:])).astype(np.float32)
 
     def shares(weights, picture, folds=None):
@@ -184,7 +185,7 @@ def test_stages_share_one_pass_when_the_features_do_not_fit_in_the_cache(folder,
     _embedding.FEATURES.most_bytes = 0
     model = segmenter(backbone=folder, n_stages=3).fit(*scenes())
     assert len(inputs) == 2 * 4
-    assert _embedding.FEATURES.n_bytes == model._cascade.head.kept.n_bytes == 0
+    assert _embedding.FEATURES.n_bytes == cascade_of(model).head.kept.n_bytes == 0
 
 
 def test_the_cache_drops_the_oldest_computes_once_and_outlives_an_error():
@@ -268,12 +269,12 @@ def test_half_the_trees_ignore_a_head_that_is_clearly_worse(folder, rng, monkeyp
     masks = list((ndimage.gaussian_filter(rng.normal(size=(3, 64, 64)), (0, 1, 1)) > 0) * 1)
     images = [rng.normal(mask, 0.5) for mask in masks]
     model = ndftree.NeuralDecisionForestSegmenter(backbone=folder, ignore_label=9, random_state=0)
-    cascade = model.fit(images, [strokes_on(mask) for mask in masks])._cascade
+    cascade = cascade_of(model.fit(images, [strokes_on(mask) for mask in masks]))
     (stage,), flipped = cascade.stages, replace(cascade.head, weights=-cascade.head.weights)
 
     def votes(trees, head):
-        model._cascade = replace(cascade, stages=(replace(stage, trees=trees),), head=head)
-        return model.predict_proba(images[0])
+        other = replace(cascade, stages=(replace(stage, trees=trees),), head=head)
+        return changed(model, cascade=other).predict_proba(images[0])
 
     assert_array_equal(votes(stage.trees[1::2], cascade.head), votes(stage.trees[1::2], flipped))
     assert not np.allclose(votes(stage.trees[::2], cascade.head), votes(stage.trees[::2], flipped))
@@ -304,7 +305,7 @@ def test_a_file_holds_no_weights_and_predicts_the_same(model, folder, tmp_path):
     ndftree.save(model, tmp_path / "m.ndf")
     for other in ndftree.load(tmp_path / "m.ndf"), pickle.loads(pickle.dumps(model)):
         assert str(other.backbone) == str(folder)
-        assert "network" not in vars(other._cascade.head.embedding.backbone)
+        assert "network" not in vars(pixel_model_of(other).cascade.head.embedding.backbone)
         assert_array_equal(other.predict_proba(image), expected)
     assert (folder / "model.safetensors").read_bytes()[-64:] not in pickle.dumps(model)
 

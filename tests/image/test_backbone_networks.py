@@ -12,6 +12,7 @@ from pictures import scene, scenes, segmenter
 from PIL import Image
 
 import ndftree
+from ndftree._image import cascade_of
 from ndftree._image._backbone import _network
 from ndftree._image._backbone._pretrained import open_backbone
 
@@ -153,7 +154,7 @@ def test_a_file_keeps_the_channel_order(tmp_path):
     model, image = segmenter(backbone=tmp_path).fit(*scenes(noise=90)), scene(seed=9)[0]
     ndftree.save(model, tmp_path / "m.ndf")
     loaded = ndftree.load(tmp_path / "m.ndf")
-    assert loaded._cascade.head.embedding.backbone.colours.is_bgr
+    assert cascade_of(loaded).head.embedding.backbone.colours.is_bgr
     assert_array_equal(loaded.predict_proba(image), model.predict_proba(image))
 
 

@@ -12,6 +12,7 @@ from skimage.transform import resize_local_mean
 
 import ndftree
 import ndftree.dask
+from ndftree._image import cascade_of
 from ndftree._image._input._resampling import Resampling
 from ndftree._utils._windows import Window
 from ndftree.io import read_volume
@@ -108,14 +109,14 @@ def test_a_size_that_cannot_be_meant_is_refused(model):
 def test_what_a_spacing_without_a_unit_means(given, stated, unit, shape):
     model = segmenter(1, spacing=given).fit(np.eye(8), np.eye(8, dtype=int))
     image = Measured(np.eye(10), stated, unit)
-    assert model._cascade.filter_bank.accept([image], 0, False).model_shape == shape
+    assert cascade_of(model).filter_bank.accept([image], 0, False).model_shape == shape
 
 
 @pytest.mark.parametrize(("side", "shape"), [(8, None), (16, (8, 8))])
 def test_the_size_of_an_image_tells_proportions_from_millimetres(side, shape):
     model = segmenter(1, spacing=(3, 1)).fit(np.eye(8), np.eye(8, dtype=int))
     image = Measured(np.eye(side), (1.5, 0.5), "mm")
-    assert model._cascade.filter_bank.accept([image], 0, False).model_shape == shape
+    assert cascade_of(model).filter_bank.accept([image], 0, False).model_shape == shape
 
 
 @pytest.mark.parametrize("fitted_depth", [None, 1])

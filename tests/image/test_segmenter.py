@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from helpers import on_each_instruction_set
 from numpy.testing import assert_allclose, assert_array_equal
-from pictures import Lazy, regions, scene, scenes, segmenter
+from pictures import Lazy, changed, regions, scene, scenes, segmenter
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from ndftree import NeuralDecisionForestSegmenter, compress
+from ndftree._image import cascade_of
 from ndftree._image._train import _training
 from ndftree._image._train._class_counts import count_classes
 from ndftree._image._train._copies import measure_jitter
@@ -40,7 +41,7 @@ def test_defaults_learn_from_images_of_different_sizes():
 def test_dense_masks_get_two_stages_of_a_few_trees():
     model = NeuralDecisionForestSegmenter(max_pixels=3000, radius=8, random_state=0)
     assert model.fit(*scenes(3, (320, 320))).score(*scene((90, 90), 5)) > 0.95
-    assert [len(stage.trees) for stage in model._cascade.stages] == [12, 12]
+    assert [len(stage.trees) for stage in cascade_of(model).stages] == [12, 12]
 
 
 def test_a_few_scribbles_on_one_image():
@@ -302,7 +303,8 @@ def test_the_grid_keeps_a_few_small_spots(rng):
 def test_a_grid_that_is_refined_by_halves_is_close_to_exact_in_any_tiles():
     model = segmenter(n_stages=2, min_samples_split=20).fit(*scenes(noise=60))
     image, _ = scene((62, 51), 7, noise=60)
-    exact, model._automatic_step = model.predict_proba(image), 4
+    exact = model.predict_proba(image)
+    model = changed(model, grid_step=4)
     refined = model.predict_proba(image)
     assert_array_equal(refined[::4, ::4], exact[::4, ::4])
     assert 0 < np.abs(refined - exact).mean() < 0.05

@@ -5,13 +5,14 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pictures import phantom, phantoms, scene, scenes, segmenter
+from pictures import changed, phantom, phantoms, scene, scenes, segmenter
 from scipy.stats import entropy
 from skimage import measure
 from sklearn.metrics import f1_score
 
 import ndftree
 from ndftree import NeuralDecisionForestSegmenter, inspection
+from ndftree._image import cascade_of
 from ndftree._image._input import _levels
 from ndftree._image._predict import _objects
 from ndftree._image._predict._labelling import Labeller
@@ -111,17 +112,20 @@ def test_a_spacing_has_no_unit_and_any_axis_may_be_thick():
     first.fit(volumes, masks), second.fit(volumes, masks)
     assert_array_equal(first.predict_proba(VOLUME), second.predict_proba(VOLUME))
     assert first.spacing_ == (50, 4, 4)
-    assert first._cascade.halo[0] < first._cascade.halo[1] / 4
+    assert cascade_of(first).halo[0] < cascade_of(first).halo[1] / 4
     turned = [[own.T for own in each] for each in (volumes, masks)]
     assert in_3d(spacing=(1, 1, 6), radius=12).fit(*turned).score(*turned) > 0.95
 
 
-@pytest.mark.parametrize("spacing", [(1, 1, 1), (4, 1, 1), (1, 1.5, 2.5)])
+@pytest.fixture(scope="module", params=[(1, 1, 1), (4, 1, 1), (1, 1.5, 2.5)], ids=str)
+def far_sighted(request):
+    fitted = in_3d(spacing=request.param, radius=24, n_stages=2, max_depth=5, normalize=True)
+    return fitted.fit(*phantoms(noise=1))
+
+
 @pytest.mark.parametrize(("step", "least_lead"), [(1, 0.07), (4, 0.07), (3, 0.0)])
-def test_tiles_change_nothing(spacing, step, least_lead):
-    fitted = in_3d(spacing=spacing, radius=24, n_stages=2, max_depth=5, normalize=True)
-    fitted.fit(*phantoms(noise=1))
-    fitted._automatic_step, fitted._least_lead = step, least_lead
+def test_tiles_change_nothing(far_sighted, step, least_lead):
+    fitted = changed(far_sighted, grid_step=step, least_lead=least_lead)
     volume = phantom((11, 13, 150), noise=1)[0]
     whole = fitted.predict_proba(volume, tile_size=1000)
     assert_array_equal(fitted.predict_proba(volume, tile_size=12), whole)
@@ -172,7 +176,7 @@ def test_a_scan_on_another_scale_at_prediction():
 
 def test_normalizing_ignores_a_blank_around_the_scan_and_takes_images():
     fitted = in_3d(normalize=True).fit(*phantoms())
-    accept = fitted._cascade.filter_bank.accept
+    accept = cascade_of(fitted).filter_bank.accept
     for scan in VOLUME + 5, np.pad(VOLUME + 5, 20):
         ends = np.ravel(accept([scan], 0, True).own_range)
         assert_allclose(ends, np.quantile(VOLUME + 5, [0.01, 0.99]), atol=0.15)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._image._predict._checkpoint import Checkpoint
+from ..._image._segmenter import cascade_of, open_checkpoint, predict_each
 from ..._utils._atomic import open_atomically, replace_atomically, writing
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
@@ -38,11 +38,14 @@ Report = Callable[[float], None]
 
 
 @dataclass(frozen=True)
-class _Job:
+class _FileJob:
     path: Path
     # Each kind of output's file. Overlays and objects are left out unless they are wanted.
     outputs: dict[str, Path]
-    label: Callable[["_Job", Report], None]
+    label: Callable[["_FileJob", Report], None]
+
+    def is_done(self) -> bool:
+        return all(map(Path.exists, self.outputs.values()))
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Batch:
     def _stem(self, path: Path) -> str:
         return stem_of(path) if reads_stack(path, self.data, self.model, self._ndim) else path.stem
 
-    def _plan(self, path: Path) -> _Job:
+    def _plan(self, path: Path) -> _FileJob:
         stem = self._stem(path)
         if reads_stack(path, self.data, self.model, self._ndim):
             stack = open_stack(path, self.data.max_image_pixels)
@@ -76,14 +79,14 @@ class Batch:
             suffix, shares_suffix = mask_suffix(path, self.model.classes_, self._convention), ".npy"
             label = self._label_image
         outputs = {"mask": self.folder / f"{stem}{suffix}"}
-        for kind, is_wanted, own in (
+        for kind, is_wanted, ending in (
             ("overlays", self.with_overlays, ".png"),
             ("probabilities", self.with_probabilities, shares_suffix),
             ("objects", self.with_objects, ".csv"),
         ):
             if is_wanted:
-                outputs[kind] = self.folder / kind / f"{stem}{own}"
-        return _Job(path, outputs, label)
+                outputs[kind] = self.folder / kind / f"{stem}{ending}"
+        return _FileJob(path, outputs, label)
 
     def _check_folder(self, paths: Sequence[Path]) -> None:
         stems = dict[str, Path]()
@@ -99,8 +102,9 @@ class Batch:
             raise FileError(f"{self.folder} is the name of a file, but -o needs a folder.")
 
     def run(self, model_path: Path, skips_existing: bool, is_quiet: bool) -> int:
-        """Return the number of files that failed."""
-        paths, jobs, n_failed = list_inputs(self.data.path, self._ndim), [], 0
+        """Label every file, and return the number that failed."""
+        paths = list_inputs(self.data.path, self._ndim)
+        jobs, n_failed = [], 0
         for path in paths:
             try:
                 jobs.append(self._plan(path))
@@ -109,15 +113,11 @@ class Batch:
         outputs = [path for job in jobs for path in job.outputs.values()]
         protect_inputs(outputs, [*paths, model_path])
         self._check_folder(paths)
-        due = [
-            job
-            for job in jobs
-            if not (skips_existing and all(map(Path.exists, job.outputs.values())))
-        ]
+        due = [job for job in jobs if not (skips_existing and job.is_done())]
         for job in due:
             self._check_outputs(job)
         n_skipped = len(jobs) - len(due)
-        if due and (head := self.model._located_cascade().head):
+        if due and (head := cascade_of(self.model).head):
             _ = head.embedding.backbone.network  # or every file would fail in the same way
         with progress_bar("Labelling", len(due), not is_quiet) as report:
             for done, job in enumerate(due):
@@ -131,14 +131,14 @@ class Batch:
             say(f"{self.folder}: {n_done} labelled, {n_skipped} skipped, {n_failed} failed.")
         return n_failed
 
-    def _check_outputs(self, job: _Job) -> None:
+    def _check_outputs(self, job: _FileJob) -> None:
         for path in job.outputs.values():
             if path.suffix != ".zarr":
                 check_is_file(path)
             if not self.force:
                 IMAGE_RESULT.check_replaceable(path)
 
-    def _run_job(self, job: _Job, report: Report) -> None:
+    def _run_job(self, job: _FileJob, report: Report) -> None:
         # Someone may have corrected a mask while the earlier images were labelled.
         self._check_outputs(job)
         for path in job.outputs.values():
@@ -146,7 +146,7 @@ class Batch:
         with about(job.path), writing(job.outputs["mask"]):
             job.label(job, report)
 
-    def _label_image(self, job: _Job, report: Report) -> None:
+    def _label_image(self, job: _FileJob, report: Report) -> None:
         model, image = self.model, open_images([job.path], self.data, self.model)[0]
         if self.with_probabilities:
             with replace_atomically(job.outputs["probabilities"]) as temporary:
@@ -163,56 +163,53 @@ class Batch:
         write_mask(labels, job.outputs["mask"], job.path, model.classes_, self._convention)
         IMAGE_RESULT.stamp(job.outputs["mask"])
 
-    def _label_stack(self, job: _Job, report: Report) -> None:
-        """Results gather in hidden files, from which a run that was interrupted goes on."""
+    def _label_stack(self, job: _FileJob, report: Report) -> None:
+        """Label a stack into hidden files, from which a run that was interrupted goes on."""
         name = job.outputs["mask"].name
-        hidden = {
-            kind: self.folder / f".{name}.{kind}"
-            for kind in ("labels.npy", "shares.npy", "checkpoint")
-        }
+        hidden = [
+            self.folder / f".{name}.{end}" for end in ("labels.npy", "shares.npy", "checkpoint")
+        ]
         try:
             self._label_frames(job, hidden, report)
         except _FAILURES:
-            _remove(hidden.values())
+            _remove(hidden)
             raise
-        _remove(hidden.values())
+        _remove(hidden)
 
-    def _label_frames(self, job: _Job, hidden: dict[str, Path], report: Report) -> None:
-        frames, classes = (
-            open_frames(job.path, self.data, self.model, self._ndim),
-            self.model.classes_,
-        )
+    def _label_frames(self, job: _FileJob, hidden: Sequence[Path], report: Report) -> None:
+        model, classes = self.model, self.model.classes_
+        labels_path, shares_path, checkpoint_path = hidden
+        frames = open_frames(job.path, self.data, model, self._ndim)
         stack = frames[0].stack
-        flat = (0,) * (3 - self._ndim)
+        shape = tuple(map(stack.length, "TZYX"))
+        # The files have all the axes, and a flat image takes their one slice.
+        keys = [(t,) if self._ndim == 3 else (t, 0) for t in range(len(frames))]
 
-        def scratch(kind: str, depth: int, dtype: Any) -> tuple[Scratch, list[Scratch]]:
-            shape = *map(stack.length, "TZYX"), depth
-            whole = Scratch.keep_or_create(hidden[f"{kind}.npy"], shape, dtype)
-            end = (..., 0) * (kind == "labels")
-            return whole, [Scratch(whole.path, (t, *flat, *end)) for t in range(len(frames))]
-
-        results = {"mask": scratch("labels", 1, narrowest_type(classes))}
+        wholes = {"mask": Scratch.keep_or_create(labels_path, (*shape, 1), narrowest_type(classes))}
+        outs = masks = [Scratch(labels_path, (*key, ..., 0)) for key in keys]
         if self.with_probabilities:
-            results["probabilities"] = scratch("shares", len(classes), np.float32)
-        masks, outs = results["mask"][1], [*results.values()][-1][1]
-        checkpoint = Checkpoint(hidden["checkpoint"], self.model._digest())
-        each = self.model._predict_each(
+            wholes["probabilities"] = Scratch.keep_or_create(
+                shares_path, (*shape, len(classes)), np.float32
+            )
+            outs = [Scratch(shares_path, key) for key in keys]
+        checkpoint = open_checkpoint(model, checkpoint_path)
+        results = predict_each(
+            model,
             frames,
             outs,
-            None,
             self.with_probabilities,
             lambda n: report(n / len(frames)),
             checkpoint,
         )
-        list(each)
-        for mask, shares in zip(masks, outs, strict=True) if self.with_probabilities else ():
-            _write_likeliest(shares, classes, mask)
+        for result, mask in zip(list(results), masks, strict=True):
+            if self.with_probabilities:
+                _write_likeliest(result, classes, mask)
         self._write_extras(job, frames, masks)
-        for kind, (whole, _) in reversed(results.items()):
+        for kind, whole in reversed(wholes.items()):
             stack.write(job.outputs[kind], whole.map())
             IMAGE_RESULT.stamp(job.outputs[kind])
 
-    def _write_extras(self, job: _Job, images: Sequence[Any], masks: Sequence[Any]) -> None:
+    def _write_extras(self, job: _FileJob, images: Sequence[Any], masks: Sequence[Any]) -> None:
         if self.with_objects:
             blocks = tabulate_objects(self.model, images, masks, class_names(self.model))
             write_table(blocks, job.outputs["objects"])
@@ -236,7 +233,7 @@ class Batch:
             axes.figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight")
 
 
-def _write_likeliest(shares: Scratch, classes: Array, mask: Array | Scratch) -> None:
+def _write_likeliest(shares: Array | Scratch, classes: Array, mask: Array | Scratch) -> None:
     for tile in tiles(mask.shape, (_ARGMAX_SIDE,) * mask.ndim):
         mask[tile.slices] = classes[shares[tile.slices].argmax(axis=-1)]
 

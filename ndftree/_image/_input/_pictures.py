@@ -123,6 +123,12 @@ class Picture:
         values = values.reshape(-1, self.n_channels)
         return values[np.isfinite(values).all(axis=1)]
 
+    def sample_with(self, mask: Array, windows: Sequence[Window]) -> tuple[Array, Array]:
+        """Return a coarse grid's pixels and labels, over the middle one of some windows or all."""
+        grid = coarse_grid(windows[len(windows) // 2] if windows else Window.whole(self.shape))
+        labels = np.asarray(mask[grid])
+        return np.reshape(self.pixels[grid], (*labels.shape, -1)), labels
+
     def looks_like_opaque_rgba(self, windows: Sequence[Window] = ()) -> bool:
         return self.n_channels == 4 and is_opaque(self.sample(windows)[:, 3], self.pixel_type)
 

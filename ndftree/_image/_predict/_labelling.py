@@ -22,12 +22,15 @@ from ._refinement import Evaluate, enclose, refine_by_halves, refine_cells
 _MOST_TILE_GROWTH = 2
 
 
-class Request(NamedTuple):
+class Region(NamedTuple):
     """A window to predict, and perhaps an array of its size to write to."""
 
     picture: Picture
     window: Window
     out: Array | None = None
+
+
+Request = Region
 
 
 class _Tile(NamedTuple):
@@ -59,17 +62,17 @@ class Labeller:
 
     def fill(
         self,
-        requests: Iterable[Request],
+        regions: Iterable[Region],
         classes: Array | None,
         tile_size: int | None = None,
         report: Callable[[float], None] = lambda done: None,
         checkpoint: Checkpoint | None = None,
     ) -> Iterator[Array]:
-        """Yield each request's labels, or without `classes` its probabilities.
+        """Yield each region's labels, or without `classes` its probabilities.
 
         The threads take a tile each. If there are too few, they share the tiles' pixels instead.
         """
-        waiting = self._cut(requests, classes, tile_size)
+        waiting = self._cut(regions, classes, tile_size)
         if checkpoint:
             waiting = map(partial(_look_up, checkpoint), waiting)
         first = list(islice(waiting, self.n_threads))
@@ -93,9 +96,9 @@ class Labeller:
                 yield tile.out
 
     def _cut(
-        self, requests: Iterable[Request], classes: Array | None, side: int | None
+        self, regions: Iterable[Region], classes: Array | None, side: int | None
     ) -> Iterator[_Tile]:
-        for picture, window, out in requests:
+        for picture, window, out in regions:
             if out is None and classes is not None:
                 out = np.empty(window.shape, classes.dtype)
             elif out is None:

@@ -16,7 +16,7 @@ from ..._utils._windows import Window
 from .._input._exposure import Exposure, is_signed
 from .._input._intensities import Intensities, fit_scale
 from .._input._levels import LOW, Levels
-from .._input._pictures import Picture, coarse_grid
+from .._input._pictures import Picture
 
 _LEAST_PIXELS, _LEAST_IMAGES = 16, 3
 # A treatment is chosen if it halves the other's confusion, which must be at least this.
@@ -76,9 +76,8 @@ def fit_intensities(
 def _study(
     kind: Intensities, picture: Picture, mask: Array, windows: Sequence[Window], classes: Array
 ) -> Example:
-    grid = coarse_grid(windows[len(windows) // 2] if windows else Window.whole(picture.shape))
-    labels = np.asarray(mask[grid])
-    values = np.reshape(picture.pixels[grid], (*labels.shape, -1))[..., : kind.n_channels]
+    values, labels = picture.sample_with(mask, windows)
+    values = values[..., : kind.n_channels]
     medians = np.full((len(classes), kind.n_channels), np.nan)
     for row, label in zip(medians, classes.tolist(), strict=True):
         of_class = values[(labels == label) & np.isfinite(values).all(axis=-1)]

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._utils._windows import Window
-from .._input._pictures import Lighting, coarse_grid
+from .._input._pictures import Lighting
 from ._class_counts import ClassCounts, Patch
 from ._drawing import TrainingImages
 
-_ENOUGH_IMAGES, _MOST_COPIES = 160, 3
+_ENOUGH_IMAGES = 160
+_MOST_COPIES = 3
 _LEAST_PIXELS, _LEAST_IMAGES = 16, 3
 _LEAST_JITTER, _MOST_JITTER = 0.1, 0.25
 # It keeps the logarithm of a dark background from magnifying its noise.
@@ -28,25 +28,21 @@ def measure_jitter(training: TrainingImages, indices: Sequence[int]) -> float:
     intensities, by_class = training.intensities, defaultdict(list)
     for index in indices:
         picture, mask = training.load(index)
-        windows = training.counted.windows_to_sample(index)
-        grid = coarse_grid(windows[len(windows) // 2] if windows else Window.whole(picture.shape))
-        labels, (blacks, whites) = np.asarray(mask[grid]), intensities.range_of(picture)
-        values = np.reshape(picture.pixels[grid], (*labels.shape, -1))[..., : len(blacks)]
-        greys = ((values - blacks) / (whites - blacks)).mean(axis=-1)
+        values, labels = picture.sample_with(mask, training.counted.windows_to_sample(index))
+        blacks, whites = intensities.range_of(picture)
+        greys = ((values[..., : len(blacks)] - blacks) / (whites - blacks)).mean(axis=-1)
         for label in training.counted.classes.tolist():
-            own = greys[(labels == label) & np.isfinite(greys)]
-            if len(own) >= _LEAST_PIXELS:
-                by_class[label].append(np.log(max(np.median(own), 0) + _BLACK_LEVEL))
-    spreads = [np.std(own, ddof=1) for own in by_class.values() if len(own) >= _LEAST_IMAGES]
+            of_class = greys[(labels == label) & np.isfinite(greys)]
+            if len(of_class) >= _LEAST_PIXELS:
+                by_class[label].append(np.log(max(np.median(of_class), 0) + _BLACK_LEVEL))
+    spreads = [np.std(logs, ddof=1) for logs in by_class.values() if len(logs) >= _LEAST_IMAGES]
     jitter = float(np.median(spreads)) if spreads else 0.0
     return min(jitter, _MOST_JITTER) if jitter >= _LEAST_JITTER else 0.0
 
 
-def with_copies(
-    training: TrainingImages, jitter: float, mirror: bool, rng: np.random.Generator
-) -> TrainingImages:
+def with_copies(training: TrainingImages, jitter: float, mirror: bool) -> TrainingImages:
     """Add the relit and the mirrored copies that pixels are also drawn from."""
-    counted = training.counted
+    counted, rng = training.counted, training.rng
 
     def relit(patch: Patch) -> Patch:
         tints = rng.normal(0, _TINT_SHARE * jitter, training.intensities.n_channels)

@@ -21,22 +21,9 @@ from ._class_counts import ClassCounts
 
 
 def class_shares(totals: Array, balance: float) -> Array:
-    """Each class's share of the training weight. A balance of 1 makes them equal."""
+    """Return each class's share of the training weight. A balance of 1 makes them equal."""
     shares = np.where(totals > 0, totals.astype(np.float64) ** (1 - balance), 0)
     return shares / shares.sum()
-
-
-def draw_quotas(
-    counted: ClassCounts, n_pixels: int, balance: float, rng: np.random.Generator
-) -> Array:
-    """Return how many pixels of each class to take from each patch."""
-    totals = counted.totals
-    shares, quotas = class_shares(totals, balance), totals.copy()
-    # What a small class cannot supply goes to the larger ones.
-    for c in sorted(np.flatnonzero(totals), key=lambda c: totals[c]):
-        quotas[c] = min(totals[c], max(1, round(n_pixels * shares[c] / shares.sum())))
-        n_pixels, shares[c] = n_pixels - int(quotas[c]), 0
-    return share_out(quotas, counted.counts, rng)
 
 
 class Drawn(NamedTuple):
@@ -47,6 +34,10 @@ class Drawn(NamedTuple):
     places: Array
     labels: Array
     start: int
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + len(self.labels))
 
 
 def read_pair(
@@ -76,12 +67,17 @@ def masks_on_grid(images: Sequence[Any], masks: Sequence[Any], spacing: Spacing)
 
 @dataclass(frozen=True)
 class TrainingImages:
+    """The labelled images, and how pixels are drawn from them."""
+
     images: Sequence[Any]
     masks: Sequence[Any]
     intensities: Intensities
     spacing: Spacing
     counted: ClassCounts
     check_scale: bool
+    class_balance: float
+    rng: np.random.Generator
+    n_threads: int
     # Each takes a pass over a whole image.
     _own_ranges: dict[int, Any] = field(default_factory=dict)
 
@@ -94,10 +90,21 @@ class TrainingImages:
             self._own_ranges[index] = accepted.own_range
         return replace(picture, own_range=self._own_ranges[index]).resampled(), mask
 
-    def draw(self, quotas: Array, seed: int) -> Iterator[Callable[[], Drawn]]:
+    def draw_quotas(self, n_pixels: int) -> Array:
+        """Return how many pixels of each class to take from each patch."""
+        totals = self.counted.totals
+        shares, quotas = class_shares(totals, self.class_balance), totals.copy()
+        # What a small class cannot supply goes to the larger ones.
+        for c in sorted(np.flatnonzero(totals), key=lambda c: totals[c]):
+            quotas[c] = min(totals[c], max(1, round(n_pixels * shares[c] / shares.sum())))
+            n_pixels -= int(quotas[c])
+            shares[c] = 0
+        return share_out(quotas, self.counted.counts, self.rng)
+
+    def draw(self, quotas: Array) -> Iterator[Callable[[], Drawn]]:
         """Load each image once, and yield a job for each of its patches that draws the pixels."""
         starts = np.concatenate([[0], np.cumsum(quotas.sum(axis=1))])
-        patches = self.counted.patches
+        seed, patches = int(self.rng.integers(2**31)), self.counted.patches
         for index, numbers in groupby(range(len(patches)), lambda number: patches[number].image):
             picture, mask = self.load(index)
             if type(picture.pixels) is np.ndarray and not isinstance(self.images, list | tuple):
@@ -105,21 +112,15 @@ class TrainingImages:
                 picture = replace(picture, pixels=picture.pixels.copy())
             for number in filter(lambda number: quotas[number].any(), numbers):
                 labels = np.array(mask[patches[number].window.slices])
-                rng = np.random.default_rng([seed, number])
                 yield partial(
-                    self._draw, number, picture, labels, quotas[number], starts[number], rng
+                    self._draw, number, picture, labels, quotas[number], starts[number], seed
                 )
 
     def _draw(
-        self,
-        number: int,
-        picture: Picture,
-        mask: Array,
-        quota: Array,
-        start: int,
-        rng: np.random.Generator,
+        self, number: int, picture: Picture, mask: Array, quota: Array, start: int, seed: int
     ) -> Drawn:
         patch, chosen = self.counted.patches[number], []
+        rng = np.random.default_rng([seed, number])
         for c in np.flatnonzero(quota):
             places = np.flatnonzero(mask == self.counted.classes[c])
             if len(places) != self.counted.counts[number, c]:
@@ -130,6 +131,7 @@ class TrainingImages:
         places += np.transpose([patch.window.start])
         picture = replace(picture, lighting=patch.lighting)
         if patch.is_mirrored:
-            picture, places[-1] = picture.mirrored(), picture.shape[-1] - 1 - places[-1]
+            picture = picture.mirrored()
+            places[-1] = picture.shape[-1] - 1 - places[-1]
         labels = np.repeat(np.arange(len(quota)), quota)
         return Drawn(patch.image, picture, places, labels, start)

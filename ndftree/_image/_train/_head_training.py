@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from ..._utils._sequences import read_mask
-from ..._utils._threads import map_in_threads, single_threaded_blas
+from ..._utils._threads import single_threaded_blas
 from ..._utils._typing import Array
 from ..._utils._windows import Window
 from .._backbone._embedding import Embedding, is_small
@@ -16,8 +16,8 @@ from .._backbone._head import Head, between
 from .._backbone._pretrained import Backbone
 from .._cascade import N_FOLDS
 from ._defaults import measure_size_factor
-from ._drawing import Drawn, TrainingImages, class_shares, draw_quotas
-from ._samples import Folds
+from ._drawing import Drawn, TrainingImages
+from ._samples import read_drawn
 
 # Neighbouring pixels share their cells, so a sample of them says as much as all.
 _PIXELS_PER_SAMPLE, _FEWEST_SAMPLES, _MOST_SAMPLES = 10, 500, 60_000
@@ -29,7 +29,7 @@ _CLEARLY_BETTER, _CLEARLY_WORSE = 0.8, 1.3
 
 
 def _features_at(embedding: Embedding, drawn: Drawn) -> Array:
-    """Only the windows that hold a drawn pixel go through the network."""
+    """Interpolate the drawn pixels' features, running only the windows that hold any."""
     shape, places = drawn.picture.shape, drawn.places
     grid, ends = Window.whole(shape).in_cells(embedding.strides), []
     for axis in (-2, -1):
@@ -40,26 +40,26 @@ def _features_at(embedding: Embedding, drawn: Drawn) -> Array:
     for part in embedding.parts(shape, embedding.cells(shape, Window.around(places))):
         (start, stop), features = np.array(part.used)[..., None], None
         for cells, shares in corners:
-            if (own := ((start <= cells) & (cells < stop)).all(axis=0)).any():
+            if (is_inside := ((start <= cells) & (cells < stop)).all(axis=0)).any():
                 if features is None:
                     features = embedding.read(drawn.picture, part)[1]()
-                out[own] += shares[own, None] * features[*(cells[:, own] - start)]
+                out[is_inside] += shares[is_inside, None] * features[*(cells[:, is_inside] - start)]
     return out
 
 
 def _regress(inputs: Array, targets: Array, weights: Array, folds: Array) -> Array:
     """Return the coefficients from all samples, and then without each fold."""
     n_inputs, sums = inputs.shape[1], []
-    for own in folds == np.arange(N_FOLDS)[:, None]:
-        sums.append((inputs[own].T * weights[own]) @ np.hstack([inputs[own], targets[own]]))
+    for rows in folds == np.arange(N_FOLDS)[:, None]:
+        sums.append((inputs[rows].T * weights[rows]) @ np.hstack([inputs[rows], targets[rows]]))
     penalties = np.diag(np.append(np.full(n_inputs - 1, _PENALTY), 1))
     total = np.array(sums, np.float64).sum(axis=0)
-    return np.array(
-        [
-            linalg.cho_solve(linalg.cho_factor(own[:, :n_inputs] + penalties), own[:, n_inputs:])
-            for own in (total, *(total - own for own in sums))
-        ]
-    )
+
+    def solve(products: Array) -> Array:
+        factors = linalg.cho_factor(products[:, :n_inputs] + penalties)
+        return linalg.cho_solve(factors, products[:, n_inputs:])
+
+    return np.array([solve(total), *(solve(total - of_fold) for of_fold in sums)])
 
 
 def _calibrate(scores: Array, targets: Array, weights: Array) -> tuple[float, float]:
@@ -74,44 +74,29 @@ def _calibrate(scores: Array, targets: Array, weights: Array) -> tuple[float, fl
 
 
 def fit_head(
-    training: TrainingImages,
-    backbone: Backbone,
-    *,
-    balance: float,
-    pilot_loss: float,
-    rng: np.random.Generator,
-    n_threads: int,
-    report: Callable[[float], None],
+    training: TrainingImages, backbone: Backbone, pilot_loss: float, report: Callable[[float], None]
 ) -> Head:
-    """`pilot_loss` is the held-out Brier score of trees on the filter bank's channels alone."""
-    counted, fold_map = training.counted, Folds(training.counted.images)
-    ndim = training.spacing.ndim
+    """Fit a head, and trust it by how it compares with the pilot trees' held-out Brier score."""
+    counted, ndim = training.counted, training.spacing.ndim
     # A small image has too few cells to outline its objects.
     if all(is_small(read_mask(training.masks, index, ndim).shape) for index in counted.images):
         backbone = backbone.zoomed()
     embedding = Embedding(backbone, training.intensities, ndim)
     n_labelled = int(counted.totals.sum())
     count = min(max(n_labelled // _PIXELS_PER_SAMPLE, _FEWEST_SAMPLES), _MOST_SAMPLES)
-    quotas = draw_quotas(counted, count, balance, rng)
-    count = int(quotas.sum())
-    inputs = np.ones((count, backbone.width + 1), np.float32)
-    features, labels, folds = inputs[:, :-1], np.empty(count, int), np.empty(count, int)
+    quotas = training.draw_quotas(count)
+    inputs = np.ones((quotas.sum(), backbone.width + 1), np.float32)
+    features = inputs[:, :-1]
 
-    def read(draw: Callable[[], Drawn]) -> int:
-        drawn = draw()
-        own = slice(drawn.start, drawn.start + len(drawn.labels))
-        features[own], labels[own] = _features_at(embedding, drawn), drawn.labels
-        folds[own] = fold_map.of(drawn, drawn.places)
-        return own.stop
+    def read(drawn: Drawn) -> None:
+        features[drawn.rows] = _features_at(embedding, drawn)
 
-    for n_read in map_in_threads(read, training.draw(quotas, int(rng.integers(2**31))), n_threads):
-        report(n_read / count)
+    labels, weights, folds = read_drawn(training, quotas, read, report)
     means, deviations = features.mean(axis=0), features.std(axis=0)
     deviations = np.maximum(deviations, _LEAST_DEVIATION * max(np.abs(means).max(), 1))
     features -= means
     features /= deviations
     targets = np.eye(len(counted.classes), dtype=np.float32)[labels]
-    weights = class_shares(counted.totals, balance)[labels] / quotas.sum(axis=0)[labels]
     weights = (weights / weights.mean()).astype(np.float32)
     with single_threaded_blas():
         sets = _regress(inputs, targets, weights, folds)

@@ -25,13 +25,14 @@ def tune_class_factors(
     samples, n_classes = pixels.samples, len(totals)
     votes, labels = np.empty((len(samples), n_classes)), samples["label"]
     # The trees that judge a class of one fold alone have never seen it.
-    if any(np.ptp(pixels.folds[labels == own]) == 0 for own in range(n_classes)):
+    if any(np.ptp(pixels.folds[labels == label]) == 0 for label in range(n_classes)):
         return usual
     for fold in np.unique(pixels.folds).tolist():
-        rows = samples["row"][own := pixels.folds == fold]
+        in_fold = pixels.folds == fold
+        rows = samples["row"][in_fold]
         means = np.empty((len(rows), n_classes))
         predict_mean(list(trees[fold::N_FOLDS]), RowSubset(pixels.source, rows), means, n_threads)
-        votes[own] = means
+        votes[in_fold] = means
     weights = (totals / np.bincount(labels))[labels]
 
     def score(factors: Array) -> float:

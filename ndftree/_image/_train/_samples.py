@@ -15,7 +15,7 @@ from ..._utils._typing import Array
 from ..._utils._windows import Sizes, Window
 from .._cascade import N_FOLDS, Cascade, Stage
 from .._features._probes import Probes
-from ._drawing import Drawn, TrainingImages, class_shares, draw_quotas
+from ._drawing import Drawn, TrainingImages, class_shares
 
 _BLOCKS_PER_SIDE = 4
 
@@ -30,7 +30,7 @@ class Folds:
     images: list[int]
 
     def __call__(self, image: int, shape: Sizes, rows: Array, columns: Array) -> Array:
-        """In a volume, a block runs through all the slices."""
+        """Return some pixels' folds. In a volume, a block runs through all the slices."""
         rank = np.searchsorted(self.images, image)
         if len(self.images) >= N_FOLDS:
             return np.full(np.broadcast_shapes(rows.shape, columns.shape), rank % N_FOLDS)
@@ -60,57 +60,62 @@ class Pixels:
         return Sampler(samples, max(1, round(share * len(samples))) if share < 1 else None)
 
 
+def read_drawn(
+    training: TrainingImages,
+    quotas: Array,
+    read: Callable[[Drawn], None],
+    report: Callable[[float], None],
+) -> tuple[Array, Array, Array]:
+    """Draw pixels, and `read` each patch's on a thread. Return their labels, weights and folds."""
+    n_samples, fold_map = int(quotas.sum()), Folds(training.counted.images)
+    labels, folds = np.empty(n_samples, np.int32), np.empty(n_samples, np.uint8)
+
+    def work(draw: Callable[[], Drawn]) -> int:
+        drawn = draw()
+        labels[drawn.rows], folds[drawn.rows] = drawn.labels, fold_map.of(drawn, drawn.places)
+        read(drawn)
+        return drawn.rows.stop
+
+    for n_read in map_in_threads(work, training.draw(quotas), training.n_threads):
+        report(n_read / n_samples)
+    # Weights make up for the classes that had too few pixels to fill their share.
+    shares = class_shares(training.counted.totals, training.class_balance)
+    return labels, shares[labels] / quotas.sum(axis=0)[labels], folds
+
+
 def read_pixels(
     training: TrainingImages,
     cascade: Cascade,
     stage: Stage,
-    *,
     n_pixels: int,
-    balance: float,
-    rng: np.random.Generator,
-    n_threads: int,
     report: Callable[[float], None],
 ) -> Pixels:
     """Draw pixels and read the probes of the stage that is to follow those of `cascade`."""
-    quotas = draw_quotas(training.counted, n_pixels, balance, rng)
-    n_samples, folds = int(quotas.sum()), Folds(training.counted.images)
-    labels, sample_folds = np.empty(n_samples, np.int32), np.empty(n_samples, np.uint8)
+    quotas = training.draw_quotas(n_pixels)
+    n_samples, fold_map = int(quotas.sum()), Folds(training.counted.images)
     is_pooled = stage.group_size > 1
     try:
-        levels = np.empty((len(stage.probes) * is_pooled, n_samples, GROUP_SIZE), np.int16)
+        levels = np.empty((len(stage.probes) if is_pooled else 0, n_samples, GROUP_SIZE), np.int16)
     except MemoryError as error:
         raise MemoryError(
             f"{len(stage.probes):,} boxes for each of {n_samples:,} pixels do not fit in memory. "
             "Lower n_boxes or max_pixels."
         ) from error
+    integrals: dict[int, tuple[Array, Array]] = {}
 
-    def read(draw: Callable[[], Drawn]) -> tuple[int, tuple[Array, Array] | None]:
-        drawn = draw()
-        part, window = (
-            slice(drawn.start, drawn.start + len(drawn.labels)),
-            Window.around(drawn.places),
-        )
-        labels[part], sample_folds[part] = drawn.labels, folds.of(drawn, drawn.places)
-        pyramid, _ = cascade.prepare(
-            len(cascade.stages), stage, drawn.picture, window, 1, partial(folds.of, drawn)
-        )
-        if not is_pooled:
-            return part.stop, (pyramid.integrals[0], pyramid.locate(drawn.places)[0])
-        pyramid.boxes(drawn.places).pool(levels[:, part], 1)
-        return part.stop, None
+    def read(drawn: Drawn) -> None:
+        window, folds_at = Window.around(drawn.places), partial(fold_map.of, drawn)
+        pyramid, _ = cascade.prepare(len(cascade.stages), stage, drawn.picture, window, 1, folds_at)
+        if is_pooled:
+            pyramid.boxes(drawn.places).pool(levels[:, drawn.rows], 1)
+        else:
+            integrals[drawn.start] = pyramid.integrals[0], pyramid.locate(drawn.places)[0]
 
-    kept = []
-    jobs = training.draw(quotas, int(rng.integers(2**31)))
-    for n_read, integral in map_in_threads(read, jobs, n_threads):
-        report(n_read / n_samples)
-        if integral:
-            kept.append(integral)
-
-    # Weights make up for the classes that had too few pixels to fill their share.
-    shares = class_shares(training.counted.totals, balance)
-    samples = sort_samples(labels, to_unit_mean(shares[labels] / quotas.sum(axis=0)[labels]))
-    source = PooledSource(levels) if is_pooled else _stack(kept, stage.probes)
-    return Pixels(source, samples, sample_folds[samples["row"]])
+    labels, weights, folds = read_drawn(training, quotas, read, report)
+    samples = sort_samples(labels, to_unit_mean(weights))
+    parts = [integrals.pop(start) for start in sorted(integrals)]
+    source = PooledSource(levels) if is_pooled else _stack(parts, stage.probes)
+    return Pixels(source, samples, folds[samples["row"]])
 
 
 def blank_channels(levels: Array, probes: Probes, channels: Sequence[int]) -> None:
@@ -122,7 +127,7 @@ def _stack(parts: list[tuple[Array, Array]], probes: Array) -> FeatureSource:
     """Put integral images one below the other, freeing each on the way."""
     tops = np.cumsum([0, *(len(sums) for sums, _ in parts)])
     places = np.hstack(
-        [np.add(own, [[top], [0]]) for top, (_, own) in zip(tops, parts, strict=False)]
+        [np.add(at, [[top], [0]]) for top, (_, at) in zip(tops, parts, strict=False)]
     )
     width, depth = max(sums.shape[1] for sums, _ in parts), parts[0][0].shape[2]
     stack = np.zeros((tops[-1], width, depth), np.uint32)

@@ -40,7 +40,10 @@ _PILOT_PARAMETERS = {
 
 
 def candidate_radii(longest_side: float, size_factor: float, spacing: Spacing) -> list[int]:
-    """Far probes memorise where a few strokes are, and beyond the image they see only its edge."""
+    """Return the radii that are worth trying.
+
+    Far probes memorise where a few strokes are, and beyond the image they see only its edge.
+    """
     radii = _RADII[:4] if size_factor < 0.5 else _RADII[1:]
     limit = longest_side / 3
     if spacing.ndim == 3:
@@ -51,38 +54,30 @@ def candidate_radii(longest_side: float, size_factor: float, spacing: Spacing) -
 def search(
     training: TrainingImages,
     cascade: Cascade,
-    candidates: tuple[Sequence[int], Sequence[bool]],
+    radii: Sequence[int],
+    positions: Sequence[bool],
     parameters: Mapping[str, Any],
-    rng: np.random.Generator,
-    n_threads: int,
     report: Callable[[float], None],
 ) -> tuple[int, bool, float]:
     """Return the best radius and use of position, and a typical pilot's Brier score.
 
     If the use of position may be True, `cascade` must have it.
     """
-    (radii, positions), counted = candidates, training.counted
+    counted, n_threads = training.counted, training.n_threads
     size_factor = measure_size_factor(int(counted.counts.sum()))
     if len(counted.patches) > _MOST_PATCHES:
         chosen = spread(range(len(counted.patches)), _MOST_PATCHES)
         training = replace(training, counted=counted.select(chosen))
     # One pattern of boxes and one set of seeds for all, so that chance favours none.
-    pattern, *seeds = rng.integers(2**31, size=1 + _PILOTS_PER_FOLD).tolist()
+    pattern, *seeds = training.rng.integers(2**31, size=1 + _PILOTS_PER_FOLD).tolist()
     n_channels, spacing = cascade.n_channels(0), cascade.spacing
     pools = [
         draw_pool(_PILOT_BOXES, radius, n_channels, spacing, np.random.default_rng(pattern))
         for radius in radii
     ]
-    pixels = read_pixels(
-        training,
-        cascade,
-        Stage(np.vstack(pools), GROUP_SIZE, ()),
-        n_pixels=min(int(np.interp(size_factor, [0, 1], _PILOT_PIXELS)), parameters["max_pixels"]),
-        balance=parameters["class_balance"],
-        rng=rng,
-        n_threads=n_threads,
-        report=lambda done: report(done / 3),
-    )
+    stage = Stage(np.vstack(pools), GROUP_SIZE, ())
+    n_pixels = min(int(np.interp(size_factor, [0, 1], _PILOT_PIXELS)), parameters["max_pixels"])
+    pixels = read_pixels(training, cascade, stage, n_pixels, lambda done: report(done / 3))
     pilot = {**parameters, **_PILOT_PARAMETERS, "max_features": GROUP_SIZE * round(1 + size_factor)}
     settings = core_settings(pilot, len(pixels.samples), GROUP_SIZE)
     of_position = [k for k, name in enumerate(cascade.filter_bank.names) if name in POSITION]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from ..._utils._progress import progress_bar
 from ..._utils._sequences import read_mask, spread
 from ..._utils._typing import Array
 from ..._utils._windows import Sizes, Window, added
-from .._backbone._head import Head
-from .._backbone._pretrained import Backbone, open_backbone
+from .._backbone._pretrained import open_backbone
 from .._cascade import N_FOLDS, Cascade, Stage, without_unused_probes
 from .._features._channels import fit_filter_bank, name_channels
 from .._features._probes import draw_pool, draw_singles
 from .._input._pictures import Picture, read_picture
 from .._input._spacing import Spacing, choose_spacing
+from .._model import PixelModel
 from .._predict._labelling import Labeller
 from ._brightness import fit_intensities
 from ._class_counts import count_classes
@@ -40,16 +40,6 @@ _PIXELS_FOR_SCALES = 2**16
 _CELLS_PER_PATCH = 2**24
 _MOST_CONTEXT_STEP = 4
 _RADIUS_PER_CONTEXT_STEP = {2: 12, 3: 8}
-
-
-class Fitted(NamedTuple):
-    cascade: Cascade
-    classes: Array
-    class_factors: Array
-    radius: int
-    jitter: float
-    grid_step: int
-    least_lead: float
 
 
 def patch_sides(n_channels: int, spacing: Spacing) -> Sizes:
@@ -72,11 +62,9 @@ class SegmenterTrainer:
         first = read_picture(images, 0, ndim)
         spacing = choose_spacing(parameters["spacing"], first.pixels, ndim)
         sides = patch_sides(first.n_channels, spacing)
-        on_grid = masks_on_grid(images, masks, spacing)
-        counted = count_classes(
-            on_grid, parameters["ignore_label"], parameters["max_classes"], sides
-        )
-        if parameters["ignore_label"] is None and parameters["max_classes"] is None:
+        ignored, max_classes = parameters["ignore_label"], parameters["max_classes"]
+        counted = count_classes(masks_on_grid(images, masks, spacing), ignored, max_classes, sides)
+        if ignored is None and max_classes is None:
             refuse_strokes(images, masks, spacing, counted)
 
         def read(index: int) -> tuple[Picture, Array, list[Window]]:
@@ -87,25 +75,29 @@ class SegmenterTrainer:
 
         some = map(read, spread(counted.images, _MOST_IMAGES_FOR_SCALES))
         intensities = fit_intensities(some, counted.classes, parameters)
-        check_scale = parameters["check_scale"]
-        self.training = TrainingImages(images, masks, intensities, spacing, counted, check_scale)
+        check_scale, balance = parameters["check_scale"], parameters["class_balance"]
+        self.training = TrainingImages(
+            images, masks, intensities, spacing, counted, check_scale, balance, self.rng, n_threads
+        )
         self.size_factor = measure_size_factor(int(counted.counts.sum()))
         self.parameters = choose_defaults(parameters, self.size_factor)
         for unlabelled in sorted(set(range(len(images))) - set(counted.images)):
             self.training.load(unlabelled)  # nothing else would check it
 
-    def fit(self) -> Fitted:
+    def fit(self) -> PixelModel:
         p, counted = self.parameters, self.training.counted
         backbone = None if p["backbone"] is None else open_backbone(p["backbone"])
         cascade, radius, pilot_loss = self._choose_channels_and_radius()
         if backbone:
-            cascade = replace(cascade, head=self._fit_head(backbone, pilot_loss)).keeping_logits()
+            with progress_bar("Running the backbone", 1, p["verbose"]) as report:
+                head = fit_head(self.training, backbone, pilot_loss, report)
+            cascade = replace(cascade, head=head).keeping_logits()
         step = radius // _RADIUS_PER_CONTEXT_STEP[cascade.spacing.ndim]
         cascade = replace(cascade, context_step=min(max(step, 1), _MOST_CONTEXT_STEP))
         # Strokes show neither how thin the things are that they mark, nor how they are lit.
         is_dense = self.size_factor == 1 and counted.is_dense
         jitter, originals = self._choose_jitter(is_dense), self.training
-        self.training = with_copies(originals, jitter, p["mirror"], self.rng)
+        self.training = with_copies(originals, jitter, p["mirror"])
         factors = choose_class_factors(counted, p, is_dense)
         # How sure the trees are of a rare class differs widely between kinds of volume.
         is_tuned = is_dense and cascade.spacing.ndim == 3 and p["prior_correction"] == "auto"
@@ -123,20 +115,7 @@ class SegmenterTrainer:
         labeller = Labeller(cascade, factors, 1, LEAST_LEAD, self.n_threads)
         grid_step = choose_grid_step(originals, labeller) if is_dense else 1
         cascade = cascade.keeping_logits(0)
-        return Fitted(cascade, counted.classes, factors, radius, jitter, grid_step, LEAST_LEAD)
-
-    def _fit_head(self, backbone: Backbone, pilot_loss: float) -> Head:
-        p = self.parameters
-        with progress_bar("Running the backbone", 1, p["verbose"]) as report:
-            return fit_head(
-                self.training,
-                backbone,
-                balance=p["class_balance"],
-                pilot_loss=pilot_loss,
-                rng=self.rng,
-                n_threads=self.n_threads,
-                report=report,
-            )
+        return PixelModel(cascade, counted.classes, factors, radius, jitter, grid_step, LEAST_LEAD)
 
     def _choose_jitter(self, is_dense: bool) -> float:
         p, counted = self.parameters, self.training.counted
@@ -151,9 +130,7 @@ class SegmenterTrainer:
         for patch in spread(self.training.counted.patches, _MOST_IMAGES_FOR_SCALES):
             if picture is None or patch.image != loaded:
                 loaded, (picture, _) = patch.image, self.training.load(patch.image)
-            start = tuple(
-                (own - n) // 2 for own, n in zip(added(*patch.window), sides, strict=True)
-            )
+            start = tuple((np.subtract(added(*patch.window), sides) // 2).tolist())
             yield picture, Window.whole(sides).moved(start).within(picture.shape)
 
     def _new_cascade(self, position: bool) -> Cascade:
@@ -164,7 +141,7 @@ class SegmenterTrainer:
         return Cascade(filter_bank, len(self.training.counted.classes), 1)
 
     def _choose_channels_and_radius(self) -> tuple[Cascade, int, float]:
-        """Also return the pilot trees' loss, which a backbone's is compared with."""
+        """Return a cascade without stages, the radius, and the pilot trees' loss or NaN."""
         p, counted = self.parameters, self.training.counted
         radii, positions = [p["radius"]], [p["use_position"]]
         if p["radius"] == "auto":
@@ -178,9 +155,7 @@ class SegmenterTrainer:
         if len(radii) == len(positions) == 1 and p["backbone"] is None:
             return cascade, int(radii[0]), np.nan
         with progress_bar("Choosing the radius", 1, p["verbose"]) as report:
-            radius, position, loss = search(
-                self.training, cascade, (radii, positions), p, self.rng, self.n_threads, report
-            )
+            radius, position, loss = search(self.training, cascade, radii, positions, p, report)
         if position != positions[-1]:
             cascade = self._new_cascade(position)
         return cascade, int(radius), loss
@@ -195,22 +170,14 @@ class SegmenterTrainer:
             stage = Stage(probes, GROUP_SIZE, ())
         title = f"Stage {number + 1} of {p['n_stages']}: " if p["n_stages"] > 1 else ""
         with progress_bar(f"{title}Reading images", 1, p["verbose"]) as report:
-            pixels = read_pixels(
-                self.training,
-                cascade,
-                stage,
-                n_pixels=p["max_pixels"],
-                balance=p["class_balance"],
-                rng=self.rng,
-                n_threads=self.n_threads,
-                report=report,
-            )
+            pixels = read_pixels(self.training, cascade, stage, p["max_pixels"], report)
         n_inputs = BOXES_PER_NODE * n_channels if p["max_features"] == "auto" else p["max_features"]
         size = stage.group_size
         n_inputs = min(-(-n_inputs // size), len(stage.probes)) * size
         settings = core_settings(p | {"max_features": n_inputs}, len(pixels.samples), size)
         samplers = self._draw_samplers(pixels, by_fold)
-        grow = GrowthJob(settings, pixels.source, Likelihood(cascade.n_classes), samplers).grow
+        criterion = Likelihood(cascade.n_classes)
+        grow = GrowthJob(settings, pixels.source, criterion, lambda seed: samplers[seed](seed)).grow
         seeds, trees = np.array(list(samplers)), np.empty(len(samplers), object)
         blind = self._choose_trees_without_head(cascade, len(seeds))
         with progress_bar(f"{title}Growing trees", len(seeds), p["verbose"]) as report:
@@ -223,23 +190,18 @@ class SegmenterTrainer:
         return replace(stage, trees=tuple(trees)), pixels
 
     def _choose_trees_without_head(self, cascade: Cascade, n_trees: int) -> Array:
-        """A poor head's channels are so smooth that trees memorise a few strokes by them."""
+        """Mark the trees that may not read the head: a poor one lets them memorise a few strokes."""
         share = 0.0
         if cascade.head and self.parameters["n_boxes"] is not None:
             share = (1 - self.size_factor - cascade.head.power) / 2
         # They are spread out, since a prediction may stop after the first few trees.
         return np.diff(np.floor(share * np.arange(n_trees + 1))) > 0
 
-    def _draw_samplers(self, pixels: Pixels, by_fold: bool) -> "SamplerBySeed":
-        """For a later stage to learn from the forest, tree t must not see fold t % N_FOLDS."""
+    def _draw_samplers(self, pixels: Pixels, by_fold: bool) -> dict[int, Sampler]:
+        """Return each tree's seed and sampler. `by_fold` hides fold t % N_FOLDS from tree t."""
         p = self.parameters
         n_trees = N_FOLDS * -(-p["n_estimators"] // N_FOLDS) if by_fold else p["n_estimators"]
         seeds = self.rng.choice(2**31, n_trees, replace=False).tolist()
         folds = range(N_FOLDS) if by_fold else [None]
         samplers = [pixels.sampler(p["max_samples"] or 1, fold) for fold in folds]
-        return SamplerBySeed({seed: samplers[t % len(samplers)] for t, seed in enumerate(seeds)})
-
-
-class SamplerBySeed(dict[int, Sampler]):
-    def __call__(self, seed: int) -> Array:
-        return self[seed](seed)
+        return {seed: samplers[t % len(samplers)] for t, seed in enumerate(seeds)}
