@@ -7,13 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._utils._parameters import LABEL, NONE, check_parameters, integer
-from ._utils._sequences import (
-    as_sequence,
-    check_same_length,
-    index_labels,
-    name_of,
-    read_mask,
-)
+from ._utils._sequences import as_sequence, check_same_length, index_labels, name_of, read_mask
 from ._utils._typing import Array, Images
 from ._utils._windows import tiles
 

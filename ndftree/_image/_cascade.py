@@ -23,12 +23,14 @@ from ._features._pyramid import Channels, Pyramid
 from ._input._pictures import Picture
 from ._input._spacing import Spacing
 
-MAX_STAGES, MAX_STEP = 16, 64
+MAX_STAGES = 16
+MAX_STEP = 64
 N_FOLDS = 3
 # A volume's tiles are larger, since more of each is spent on its halo.
 _CELLS_PER_TILE = {2: 2**24, 3: 2**25}
 # A wide halo shrinks them again, but only so far, since the time would then grow steeply.
-_BYTES_PER_VOLUME_TILE, _TILE_SHARES = 360e6, (1, 0.8, 0.6, 0.45, 0.35, 0.25)
+_BYTES_PER_VOLUME_TILE = 360e6
+_TILE_SHARES = (1, 0.8, 0.6, 0.45, 0.35, 0.25)
 _PIXELS_PER_THREAD, _PACKED_PIXELS_PER_THREAD = 6144, 2**15
 # Pixels are taken block by block, since neighbours share most of their paths.
 _BLOCK_BITS = {2: (5, 5), 3: (3, 3, 4)}
@@ -69,9 +71,10 @@ class Stage:
             self._packed[fold] = PackedTrees(trees) if is_packed else None
         if packed := self._packed[fold]:
             order, size = _by_block(places), _PACKED_PIXELS_PER_THREAD * n_threads
-            for own in (order[start : start + size] for start in range(0, len(order), size)):
-                boxes = pyramid.boxes(places.take(own, axis=1))
-                votes[own] = packed.predict(boxes, n_threads, settle_by)
+            for start in range(0, len(order), size):
+                chosen = order[start : start + size]
+                boxes = pyramid.boxes(places.take(chosen, axis=1))
+                votes[chosen] = packed.predict(boxes, n_threads, settle_by)
             return votes
         for start in range(0, len(votes), _PIXELS_PER_THREAD * n_threads):
             part = slice(start, start + _PIXELS_PER_THREAD * n_threads)
@@ -85,10 +88,10 @@ class Stage:
 
 
 def _by_block(places: Array) -> Array:
-    """Only 16 bits of a block's number count, which NumPy sorts by radix."""
+    """Order pixels by 16 bits of their block's number, which NumPy sorts by radix."""
     blocks = np.zeros(places.shape[1], np.uint16)
-    for own, bits in zip(places, _BLOCK_BITS[len(places)], strict=True):
-        blocks = (blocks << 16 // len(places)) + (own >> bits).astype(np.uint16)
+    for line, bits in zip(places, _BLOCK_BITS[len(places)], strict=True):
+        blocks = (blocks << 16 // len(places)) + (line >> bits).astype(np.uint16)
     return np.argsort(blocks, kind="stable")
 
 
@@ -128,7 +131,7 @@ class Cascade:
         return replace(self, head=self.head and replace(self.head, kept=Cache(most_bytes)))
 
     def _reaches(self, stages: Sequence[Stage]) -> list[Sizes]:
-        return [added(own.boxes.reach, self.spacing.steps(self.context_step)) for own in stages]
+        return [added(stage.boxes.reach, self.spacing.steps(self.context_step)) for stage in stages]
 
     @property
     def halo(self) -> Sizes:
@@ -147,7 +150,7 @@ class Cascade:
         return Window(tuple(map(min, *corners)), tuple(map(max, *corners)))
 
     def tile_sides(self, shape: Sizes) -> Sizes:
-        """The sides of a tile whose channels and probabilities take bounded memory."""
+        """Return the sides of a tile whose channels and probabilities take bounded memory."""
         n_pixels = _CELLS_PER_TILE[len(shape)] / max(self.n_channels(1), 32)
         for share in _TILE_SHARES:
             sides = self.spacing.sides(share * n_pixels)
@@ -156,7 +159,7 @@ class Cascade:
         return sides
 
     def _count_bytes(self, sides: Sizes, shape: Sizes) -> int:
-        """About the most that a tile holds: its channels, and one stage's finest integral."""
+        """Estimate the most that a tile holds: its channels, and one stage's finest integral."""
         most, reaches = 0, self._reaches(self.stages)
         for number, stage in enumerate(self.stages):
             inside = np.minimum(added(sides, *2 * reaches[number + 1 :]), shape)
@@ -199,8 +202,9 @@ class _Passes:
     n_threads: int
 
     def pyramid(self, stages: Sequence[Stage], window: Window) -> Pyramid:
-        """Return that of the last stage."""
-        (*earlier, stage), parts = stages, list(self.channels)
+        """Return the last stage's pyramid, having run the earlier stages."""
+        *earlier, stage = stages
+        parts = list(self.channels)
         if earlier:
             parts.append(self._context(earlier, window.grown(stage.boxes.reach).within(self.shape)))
         return Pyramid.build(stage.boxes, stage.group_size, parts, window, self.shape)
@@ -221,8 +225,8 @@ class _Passes:
         folds = self.folds(places)
         out = np.empty((len(folds), stage.trees[0].n_classes), np.float32)
         for fold in np.unique(folds).tolist():
-            own = folds == fold
-            out[own] = stage.predict(pyramid, places[:, own], fold, self.n_threads)
+            in_fold = folds == fold
+            out[in_fold] = stage.predict(pyramid, places[:, in_fold], fold, self.n_threads)
         return out
 
 

@@ -27,7 +27,7 @@ _CHOSEN = {
     "n_steps": 45,
 }
 
-_OWN: dict[str, dict[str, Any]] = {
+_BY_VARIANT: dict[str, dict[str, Any]] = {
     "rf": {"topology": "threshold", "max_features": 300},
     "p": {"topology": "perceptron"},
     "mlp": {"topology": "mlp"},
@@ -35,6 +35,6 @@ _OWN: dict[str, dict[str, Any]] = {
     "mlpc-l1": {"topology": "mlpc", "l1": 3.0},
 }
 VARIANTS: dict[str, dict[str, Any]] = {
-    name: {**_STATED, **_WITHOUT_ADDITIONS, **_CHOSEN, "l1": 0.0, **own}
-    for name, own in _OWN.items()
+    name: {**_STATED, **_WITHOUT_ADDITIONS, **_CHOSEN, "l1": 0.0, **settings}
+    for name, settings in _BY_VARIANT.items()
 }

@@ -106,12 +106,12 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
     if np.isnan(image.shape).any():
         raise ValueError("The image's size is unknown: call its compute_chunk_sizes first.")
     # One sample of the whole, by which every chunk is normalised or judged.
-    intensities, own_range = bank.intensities, None
+    intensities, value_range = bank.intensities, None
     is_judged = model.check_scale and intensities.has_scale
     if intensities.normalizes or intensities.exposure or is_judged:
         grids = [coarse_grid(Window.whole(picture.shape)), *sampling_grids(picture.shape)]
         parts = {str(grid): image[grid] for grid in grids}
-        own_range = delayed(_measure_range)(sent, parts, image.shape)
+        value_range = delayed(_measure_range)(sent, parts, image.shape)
     halo = labeller_of(model).halo_of(picture)
     chunks = list(map(_long_chunks, image.chunks, halo))
     image = image.rechunk((*chunks, *image.shape[ndim:]))
@@ -124,7 +124,7 @@ def _label_image(model: Any, sent: Any, image: Any, with_probabilities: bool) ->
     if len(chunks) != image.ndim:
         layout["new_axis" if with_probabilities else "drop_axis"] = ndim
     meta = np.empty((0,) * len(chunks), np.float32 if with_probabilities else model.classes_.dtype)
-    arguments = sent, own_range, picture.model_shape, edges, halo, with_probabilities
+    arguments = sent, value_range, picture.model_shape, edges, halo, with_probabilities
     layout |= {"chunks": tuple(chunks), "meta": meta, "dtype": meta.dtype}
     return padded.map_blocks(_label_chunk, *arguments, **layout)
 
@@ -142,7 +142,7 @@ class _Sampled:
 
 def _measure_range(model: Any, parts: dict[str, Array], shape: Sizes) -> Any:
     bank = cascade_of(model).filter_bank
-    return bank.accept([_Sampled(parts, shape)], 0, model.check_scale).own_range
+    return bank.accept([_Sampled(parts, shape)], 0, model.check_scale).value_range
 
 
 def _long_chunks(lengths: Sizes, least: int) -> Sizes:
@@ -157,7 +157,7 @@ def _long_chunks(lengths: Sizes, least: int) -> Sizes:
 def _label_chunk(
     pixels: Array,
     model: Any,
-    own_range: Any,
+    value_range: Any,
     model_shape: Sizes | None,
     edges: list[list[int]],
     halo: Sizes,
@@ -169,11 +169,13 @@ def _label_chunk(
     chunk = Picture(pixels, f"The chunk at {name_place(window.start)}", len(edges))
     intensities = cascade_of(model).filter_bank.intensities
     intensities.check_kind(chunk)
-    if model.check_scale and intensities.has_scale and own_range is None:
+    if model.check_scale and intensities.has_scale and value_range is None:
         intensities.check_scale(chunk.sample(), chunk.name, is_whole=False)
     origin = window.grown(halo).within(shape).start
     piece: Any = Excerpt(pixels, origin, (*shape, *pixels.shape[len(edges) :]))
-    picture = Picture(piece, "The image", len(edges), own_range=own_range, model_shape=model_shape)
+    picture = Picture(
+        piece, "The image", len(edges), value_range=value_range, model_shape=model_shape
+    )
     classes = None if with_probabilities else model.classes_
     (result,) = labeller_of(model).fill([Region(picture, window)], classes)
     return result

@@ -20,10 +20,16 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
 def is_one_file(paths: Paths) -> bool:
-    """A Zarr image counts as one, though it is a folder."""
+    """Whether it is the path of one file, or of a Zarr image, though that is a folder."""
     if not isinstance(paths, str | os.PathLike):
         return False
     return Path(paths).is_file() or container_format(Path(paths)) is not None
+
+
+def list_pictures(folder: Path) -> list[Path]:
+    """Return the files that may be flat images, in order of name."""
+    paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    return sorted(path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir())
 
 
 def list_files(paths: Paths) -> list[Path]:
@@ -32,12 +38,7 @@ def list_files(paths: Paths) -> list[Path]:
         return list(map(Path, paths))
     if is_one_file(paths):
         return [Path(paths)]
-    found = sorted(
-        path
-        for path in Path(paths).iterdir()
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    )
-    found = found or list_containers(Path(paths))
+    found = list_pictures(Path(paths)) or list_containers(Path(paths))
     if not found:
         raise FileError(f"{paths} holds no image: no name ends in {', '.join(SUFFIXES)}.")
     return found

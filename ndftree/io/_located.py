@@ -38,7 +38,7 @@ class LocatedImage(np.ndarray[Any, Any]):
             self._geometry, self._grid = source._geometry, source._grid
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """A sum or a maximum is a number, as it is for a plain array."""
+        """Return a sum or a maximum as a number, as a plain array does."""
         return array[()] if array.ndim == 0 else super().__array_wrap__(array, context)
 
     def __reduce_ex__(self, protocol: Any) -> Any:

@@ -43,8 +43,8 @@ def _with_roles(images: Stems, masks: Stems) -> Matches:
         by_stem[stem].append(image)
     for mask, stem in masks.items():
         halves = [(stem[: at.start()], stem[at.end() :]) for at in re.finditer(r"[-_. ]", stem)]
-        parts = [(stem, "same"), *halves, *(own[::-1] for own in halves)]
-        stems = [own for own, role in parts if own in by_stem and role[:1].isalpha()]
+        parts = [(stem, "same"), *halves, *(pair[::-1] for pair in halves)]
+        stems = [name for name, role in parts if name in by_stem and role[:1].isalpha()]
         for image in by_stem[max(stems, key=len)] if stems else []:
             found[image].append(mask)
     return found
@@ -52,7 +52,7 @@ def _with_roles(images: Stems, masks: Stems) -> Matches:
 
 def _without_roles(split: Callable[[str], list[str]], images: Stems, masks: Stems) -> Matches:
     """Match `07_training` to `07_manual1`: drop the parts that all names of only one side have."""
-    shared = [set.intersection(*map(set, map(split, own.values()))) for own in (images, masks)]
+    shared = [set.intersection(*map(set, map(split, side.values()))) for side in (images, masks)]
     roles = {word for word in shared[0] ^ shared[1] if not word.isdigit()}
 
     def key(stem: str) -> tuple[str, ...]:
@@ -80,8 +80,8 @@ def pair_by_name(images: Stems, masks: Stems) -> list[Path]:
     found = max(_matches(images, masks), key=len)
     owners: dict[Path, Path] = {}
     for image, stem in images.items():
-        own = found.get(image)
-        if not own:
+        matches = found.get(image)
+        if not matches:
             if re.sub(r"_\d{4}$", "", stem) in masks.values() and not stem.endswith("_0000"):
                 raise FileError(
                     f"{image} seems to be one channel of an nnU-Net case: save each case's "
@@ -90,14 +90,16 @@ def pair_by_name(images: Stems, masks: Stems) -> list[Path]:
             raise FileError(f"{image} has no mask of a like name in {next(iter(masks)).parent}.")
         splits = [
             {_SPLITS[word] for word in _words(name) if word in _SPLITS}
-            for name in (stem, masks[own[0]])
+            for name in (stem, masks[matches[0]])
         ]
         if all(splits) and splits[0] != splits[1]:
-            raise FileError(f"{image} and {own[0]} seem to be of different splits, not a pair.")
-        if len(own) > 1:
-            raise FileError(f"{image} could have either {own[0]} or {own[1]} as its mask.")
-        if owners.setdefault(own[0], image) != image:
-            raise FileError(f"{own[0]} could be the mask of either {owners[own[0]]} or {image}.")
+            raise FileError(f"{image} and {matches[0]} seem to be of different splits, not a pair.")
+        if len(matches) > 1:
+            raise FileError(f"{image} could have either {matches[0]} or {matches[1]} as its mask.")
+        if owners.setdefault(matches[0], image) != image:
+            raise FileError(
+                f"{matches[0]} could be the mask of either {owners[matches[0]]} or {image}."
+            )
     if spare := [mask for mask in masks if mask not in owners]:
         warnings.warn(f"{len(spare)} mask(s) have no image, such as {spare[0]}.", stacklevel=3)
     return list(owners)
@@ -134,7 +136,7 @@ def pair_files(images: Paths, masks: Paths) -> tuple[list[Path], list[Path]]:
     if len(set(images)) < len(images):
         raise FileError(f"{max(images, key=images.count)} is given twice.")
     if not are_files:
-        stems = [{path: path.stem.casefold() for path in own} for own in (images, masks)]
+        stems = [{path: path.stem.casefold() for path in side} for side in (images, masks)]
         masks = pair_by_name(*stems)
     check_turns(images, masks)
     return images, masks

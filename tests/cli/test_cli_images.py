@@ -18,7 +18,8 @@ import ndftree
 
 IMAGES, MASKS = scenes(4, (32, 40), noise=10)
 QUICK = [
-    f"--set={own}" for own in ("n_estimators=3", "radius=2", "use_position=false", "n_boxes=4")
+    f"--set={setting}"
+    for setting in ("n_estimators=3", "radius=2", "use_position=false", "n_boxes=4")
 ]
 FIT = ["fit", "images", "--masks", "masks", *QUICK]
 STYLES = {
@@ -108,7 +109,7 @@ def label_scan():
 def test_an_unknown_resolution_is_left_out(resolution):
     tifffile.imwrite("scan.tif", IMAGES[0], resolution=(72, 72), byteorder="<")
     stored = Path("scan.tif").read_bytes()
-    pair = [struct.pack("<2I", *own) for own in ((72, 1), resolution)]
+    pair = [struct.pack("<2I", *ratio) for ratio in ((72, 1), resolution)]
     Path("scan.tif").write_bytes(stored.replace(*pair))
     with label_scan() as tiff:
         assert tiff.pages.first.resolutionunit.name == "NONE"
@@ -138,7 +139,7 @@ def test_the_pixel_size_is_the_upright_images_and_not_the_thumbnails():
     with label_scan() as tiff:
         assert (tiff.pages.first.shape, tiff.pages.first.resolution) == ((40, 32), (2, 4))
         found = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]["Pixels"]
-    assert [found[f"PhysicalSize{own}"] for own in ("X", "Y", "YUnit")] == [0.5, 0.25, "µm"]
+    assert [found[f"PhysicalSize{end}"] for end in ("X", "Y", "YUnit")] == [0.5, 0.25, "µm"]
 
 
 @pytest.mark.parametrize("table", DISPLAY_TABLES)

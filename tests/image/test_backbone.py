@@ -219,17 +219,19 @@ def test_any_kind_of_image_reaches_the_network_as_colours(folder, inputs, conver
     model = segmenter(backbone=folder).fit(list(map(convert, images)), masks)
     assert model.score(convert(image), mask) > 0.9
     assert np.mean(head_shares(model, Picture(convert(image), "", 2)).argmax(-1) == mask) > 0.6
-    assert all(own.shape == (3, 32, 32) and 0 <= own.min() < own.max() <= 1 for own in inputs)
+    assert all(
+        planes.shape == (3, 32, 32) and 0 <= planes.min() < planes.max() <= 1 for planes in inputs
+    )
 
 
 def test_a_volume_goes_slice_by_slice(folder, inputs):
     volumes, masks = phantoms()
     model = segmenter(backbone=folder, spatial_ndim=3, n_stages=2).fit(volumes[:2], masks[:2])
-    assert [own.shape for own in inputs] == [(3, 20, 24)] * 24
+    assert [planes.shape for planes in inputs] == [(3, 20, 24)] * 24
     assert model.score(volumes[2], masks[2]) > 0.7
     whole = model.predict_proba(volumes[2])
     assert_array_equal(model.predict_proba(volumes[2], tile_size=7), whole)
-    deep, flat = (Picture(own, "", 3) for own in (volumes[2], volumes[2][5:6]))
+    deep, flat = (Picture(volume, "", 3) for volume in (volumes[2], volumes[2][5:6]))
     assert_array_equal(head_shares(model, deep)[5], head_shares(model, flat)[0])
 
 
@@ -250,8 +252,10 @@ def strokes_on(mask):
 
 
 def scores_with_and_without(backbone, images, masks):
-    for own in backbone, None:
-        model = ndftree.NeuralDecisionForestSegmenter(backbone=own, ignore_label=9, random_state=0)
+    for choice in backbone, None:
+        model = ndftree.NeuralDecisionForestSegmenter(
+            backbone=choice, ignore_label=9, random_state=0
+        )
         model.fit(images[:3], [strokes_on(mask) for mask in masks[:3]])
         yield model.score(images[3:], masks[3:])
 
@@ -290,10 +294,10 @@ def test_dinov2_tells_apart_what_filters_cannot():
     images, masks = [], []
     for index in range(5):
         top, left = rng.integers(120, size=2)
-        crops = [own[top:, left:][:168, :140] for own in (data.chelsea(), data.coffee())]
-        crops = [own[..., rng.permutation(3)] for own in crops]
+        crops = [photo[top:, left:][:168, :140] for photo in (data.chelsea(), data.coffee())]
+        crops = [photo[..., rng.permutation(3)] for photo in crops]
         order = [index % 2, 1 - index % 2]
-        images.append(np.hstack([crops[own] for own in order]))
+        images.append(np.hstack([crops[at] for at in order]))
         masks.append(np.tile(np.repeat(order, 140), (168, 1)))
     both, alone = scores_with_and_without("facebook/dinov2-small", images, masks)
     assert both > max(alone + 0.1, 0.9)
@@ -343,7 +347,9 @@ def mock_hub(folder, tmp_path, monkeypatch):
     """It serves one network, whose snapshot is in its `cache` once it is downloaded."""
 
     def download(name, revision, allow_patterns, local_files_only=False):
-        assert not any(own.endswith((".py", ".bin")) or own == "*" for own in allow_patterns)
+        assert not any(
+            pattern.endswith((".py", ".bin")) or pattern == "*" for pattern in allow_patterns
+        )
         if not local_files_only:
             download.calls.append((name, revision))
             if download.is_up:

@@ -247,7 +247,7 @@ def relief(seed, marker, share, dtype):
 )
 def test_markers_of_no_data_are_not_another_scale(marker, share, dtype):
     images, masks = zip(*(relief(seed, marker, share, dtype) for seed in range(3)), strict=True)
-    clean, empty = (relief(3, marker, own, dtype) for own in (0, 1))
+    clean, empty = (relief(3, marker, share, dtype) for share in (0, 1))
     model = segmenter(ignore_label=9).fit([*images[:2], empty[0]], [*masks[:2], empty[1]])
     assert model.score(images[2], masks[2]) > 0.8
     assert model.score(*clean) > 0.8

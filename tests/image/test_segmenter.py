@@ -261,8 +261,10 @@ def test_lighting_jitter_teaches_other_exposures():
     mask = regions()
     image = (np.array([[100, 100, 100], [130, 100, 100], [60, 60, 60]])[mask]).astype(np.uint8)
     plain, jittered = (
-        segmenter(8, channels="raw", radius=0, lighting_jitter=own).fit([image] * 12, [mask] * 12)
-        for own in (0, 0.1)
+        segmenter(8, channels="raw", radius=0, lighting_jitter=jitter).fit(
+            [image] * 12, [mask] * 12
+        )
+        for jitter in (0, 0.1)
     )
     brighter = (image * 1.2).astype(np.uint8)
     assert jittered.score(brighter, mask) > plain.score(brighter, mask) + 0.2

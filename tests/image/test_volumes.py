@@ -39,8 +39,8 @@ def test_neighbouring_slices_average_out_noise():
     train, test = phantoms(3, noise=1.5), phantoms(3, first=5, noise=1.5)
     deep = NeuralDecisionForestSegmenter(8, spatial_ndim=3, radius=4, random_state=0).fit(*train)
     flat = NeuralDecisionForestSegmenter(8, radius=4, random_state=0)
-    flat.fit(*(list(np.concatenate(own)) for own in train))
-    assert deep.score(*test) > flat.score(*(list(np.concatenate(own)) for own in test)) + 0.03
+    flat.fit(*(list(np.concatenate(arrays)) for arrays in train))
+    assert deep.score(*test) > flat.score(*(list(np.concatenate(arrays)) for arrays in test)) + 0.03
 
 
 def test_strokes_on_three_slices_label_the_whole_volume():
@@ -88,7 +88,7 @@ def test_the_wrong_number_of_dimensions_is_named(model):
     ("parameters", "message"),
     [
         ({"spacing": (1, 1)}, "spacing has 2 numbers, but spatial_ndim is 3"),
-        *(({"spacing": own}, "spacing") for own in [(1, 0, 1), (1, np.nan, 1), "123", 2.0, ()]),
+        *(({"spacing": sizes}, "spacing") for sizes in [(1, 0, 1), (1, np.nan, 1), "123", 2.0, ()]),
         ({"n_boxes": None}, "n_boxes=None"),
     ],
 )
@@ -108,12 +108,14 @@ def test_errors_give_the_place_and_the_shapes(model):
 
 def test_a_spacing_has_no_unit_and_any_axis_may_be_thick():
     volumes, masks = phantoms(shape=(5, 30, 36), spacing=(6, 1, 1))
-    first, second = (in_3d(spacing=own, radius=12) for own in [(50, 4, 4), np.array([5, 0.4, 0.4])])
+    first, second = (
+        in_3d(spacing=sizes, radius=12) for sizes in [(50, 4, 4), np.array([5, 0.4, 0.4])]
+    )
     first.fit(volumes, masks), second.fit(volumes, masks)
     assert_array_equal(first.predict_proba(VOLUME), second.predict_proba(VOLUME))
     assert first.spacing_ == (50, 4, 4)
     assert cascade_of(first).halo[0] < cascade_of(first).halo[1] / 4
-    turned = [[own.T for own in each] for each in (volumes, masks)]
+    turned = [[array.T for array in each] for each in (volumes, masks)]
     assert in_3d(spacing=(1, 1, 6), radius=12).fit(*turned).score(*turned) > 0.95
 
 
@@ -146,8 +148,8 @@ def test_dense_volumes_choose_their_class_factors_and_grid():
     train, test = (phantoms(4, first, shape=(30, 50, 52), noise=3) for first in (0, 4))
     small = {"spatial_ndim": 3, "radius": 2, "n_boxes": 3, "n_stages": 1, "max_pixels": 20_000}
     scores = {
-        own: segmenter(6, prior_correction=own, **small).fit(*train).score(*test)
-        for own in ("auto", 0, 0.5, 1)
+        correction: segmenter(6, prior_correction=correction, **small).fit(*train).score(*test)
+        for correction in ("auto", 0, 0.5, 1)
     }
     assert scores["auto"] > max(scores.values()) - 0.01 > min(scores.values())
 
@@ -155,7 +157,7 @@ def test_dense_volumes_choose_their_class_factors_and_grid():
 @pytest.mark.parametrize("factors", [(30, 500, 90_000), (500, 500, 30), (500, 90_000, 500)])
 def test_scans_on_different_scales(factors):
     volumes, masks = phantoms()
-    scans = [own * factor for own, factor in zip(volumes, factors, strict=True)]
+    scans = [scan * factor for scan, factor in zip(volumes, factors, strict=True)]
     with pytest.raises(ValueError, match="normalize=True"):
         in_3d(normalize=False).fit(scans, masks)
     scans[0] = scans[0].astype(np.int32)
@@ -178,7 +180,7 @@ def test_normalizing_ignores_a_blank_around_the_scan_and_takes_images():
     fitted = in_3d(normalize=True).fit(*phantoms())
     accept = cascade_of(fitted).filter_bank.accept
     for scan in VOLUME + 5, np.pad(VOLUME + 5, 20):
-        ends = np.ravel(accept([scan], 0, True).own_range)
+        ends = np.ravel(accept([scan], 0, True).value_range)
         assert_allclose(ends, np.quantile(VOLUME + 5, [0.01, 0.99]), atol=0.15)
     assert fitted.predict(np.zeros((2, 3, 4))).shape == (2, 3, 4)
     image, mask = scene(seed=7)
@@ -211,7 +213,7 @@ def test_training_reads_only_around_the_labels(monkeypatch):
 def test_an_interrupted_prediction_goes_on(model, change, tmp_path, monkeypatch):
     volume, notes = zarr.create_array(tmp_path / "in", data=VOLUME), tmp_path / "notes"
     out = zarr.create_array(tmp_path / "out", shape=MASK.shape, dtype="u1", fill_value=9)
-    own, real, calls = pickle.loads(pickle.dumps(model)).set_params(n_jobs=1), Labeller.predict, []
+    twin, real, calls = pickle.loads(pickle.dumps(model)).set_params(n_jobs=1), Labeller.predict, []
 
     def predict(*arguments):
         calls.append(arguments[2])
@@ -221,16 +223,16 @@ def test_an_interrupted_prediction_goes_on(model, change, tmp_path, monkeypatch)
 
     monkeypatch.setattr(Labeller, "predict", predict)
     with pytest.raises(KeyboardInterrupt):
-        own.predict(volume, out=out, tile_size=14, checkpoint=notes)
+        twin.predict(volume, out=out, tile_size=14, checkpoint=notes)
     if change == "out":
         out[0, 0, 0] = 7
     elif change == "volume":
         volume[...] = VOLUME[::-1]
     elif change == "model":
-        own.set_params(grid_step=2)
-    own.set_params(n_jobs=2).predict(volume, out=out, tile_size=14, checkpoint=notes)
+        twin.set_params(grid_step=2)
+    twin.set_params(n_jobs=2).predict(volume, out=out, tile_size=14, checkpoint=notes)
     assert len(calls) - 4 == {None: 3, "out": 4}.get(change, 6)
-    assert_array_equal(out[...], own.predict(volume[...]))
+    assert_array_equal(out[...], twin.predict(volume[...]))
     assert not notes.exists()
 
 
@@ -249,8 +251,8 @@ def test_files_refinement_and_compression(model, tmp_path):
     assert_array_equal(loaded.predict_proba(VOLUME), model.predict_proba(VOLUME))
     small = ndftree.compress(model, *train, max_bytes=4000, random_state=0)
     assert inspection.describe(small).n_bytes <= 4000
-    for own in small, ndftree.refine(in_3d().fit(VOLUME, MASK), VOLUME, MASK, random_state=0):
-        assert own.score(VOLUME, MASK) > 0.75
+    for result in small, ndftree.refine(in_3d().fit(VOLUME, MASK), VOLUME, MASK, random_state=0):
+        assert result.score(VOLUME, MASK) > 0.75
 
 
 def test_a_threshold_names_its_cuboid():
@@ -278,7 +280,7 @@ def test_plots_show_three_slices(model, tmp_path):
         for panel, expected in zip(panels, [bits[2], bits[..., 4].T, bits[:, 3]], strict=True):
             assert_allclose(panel.get_array(), expected, atol=1e-5)
         panels = inspection.plot_overlay(VOLUME, MASK, spatial_ndim=3, spacing=(6, 2, 2)).images
-        sizes = [np.abs(np.diff(own.get_extent())[::2]).tolist() for own in panels]
+        sizes = [np.abs(np.diff(panel.get_extent())[::2]).tolist() for panel in panels]
         assert_allclose(sizes, [[30, 27], [39, 27], [30, 39]])
         n_boxes = len(set(inspection.get_node(model).boxes))
         assert len(inspection.plot_boxes(model, image=VOLUME).patches) == 3 * n_boxes
@@ -304,8 +306,8 @@ def test_objects_are_those_of_scikit_image(shape, slab, rng, monkeypatch):
     mask, image = rng.choice([2, 5, 7], shape), rng.random((*shape, 2))
     found = _objects.measure_objects(mask, image, np.array([2, 3, 5, 7]))
     expected = [
-        (label, own.area, *own.centroid, *own.intensity_mean)
+        (label, found.area, *found.centroid, *found.intensity_mean)
         for label in (2, 5, 7)
-        for own in measure.regionprops(measure.label(mask == label, connectivity=1), image)
+        for found in measure.regionprops(measure.label(mask == label, connectivity=1), image)
     ]
     assert_allclose(np.vstack(found).T, expected)

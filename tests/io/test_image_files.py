@@ -200,7 +200,7 @@ def folders(tmp_path, images, masks):
 )
 def test_pairing(images, masks, tmp_path):
     found = pair_files(*folders(tmp_path, images, masks))
-    assert [[path.name for path in own] for own in found] == [images.split(), masks.split()]
+    assert [[path.name for path in side] for side in found] == [images.split(), masks.split()]
 
 
 @pytest.mark.parametrize(
@@ -340,7 +340,7 @@ def test_a_mask_that_may_be_turned_otherwise_is_a_warning(image, mask, warns, tm
         Image.new("L", size).save(path, exif=exif)
     pair_files(*paths)
     expected = f"{paths[0]} has {image[1]}, and {paths[1]} has {mask[1] or 1}"
-    assert [expected in str(own.message) for own in recwarn] == [True] * warns
+    assert [expected in str(warning.message) for warning in recwarn] == [True] * warns
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))

@@ -29,7 +29,8 @@ _FLOATS, MASK = phantom((6, 20, 24), spacing=SPACING, noise=0.1)
 VOLUME = (1000 * _FLOATS).astype(np.uint16)
 AFFINE = nibabel.affines.from_matvec(np.diag(SPACING[::-1]), [10, -20, 30])
 QUICK = [
-    f"--set={own}" for own in ("n_estimators=3", "radius=2", "n_boxes=4", "use_position=False")
+    f"--set={setting}"
+    for setting in ("n_estimators=3", "radius=2", "n_boxes=4", "use_position=False")
 ]
 
 
@@ -58,7 +59,9 @@ def save_zarr(path, array, axes="zyx", form=3):
         {"type": "translation", "translation": [7 * (a == "x") for a in axes]},
     ]
     multiscale = {
-        "axes": [own | ({"unit": "micrometer"} if own["name"] in sizes else {}) for own in listed],
+        "axes": [
+            axis | ({"unit": "micrometer"} if axis["name"] in sizes else {}) for axis in listed
+        ],
         "datasets": [{"path": "s0", "coordinateTransformations": steps}],
     }
     notes = {"multiscales": [multiscale]}
@@ -84,19 +87,19 @@ def save_slices(path, array):
 
 SAVERS = {
     "a.nii": save_nifti,
-    "a.NII.GZ": lambda path, own: save_nifti(path, own, [(2, -1), (0, 1), (1, -1)]),
+    "a.NII.GZ": lambda path, array: save_nifti(path, array, [(2, -1), (0, 1), (1, -1)]),
     "a.tif": save_imagej,
-    "packed.tif": lambda path, own: save_imagej(path, own, compression="zlib", byteorder=">"),
+    "packed.tif": lambda path, array: save_imagej(path, array, compression="zlib", byteorder=">"),
     "a.ome.tif": save_ome,
-    "a.ome.zarr": lambda path, own: save_zarr(path, own[None, None], "tczyx"),
-    "old.zarr": lambda path, own: save_zarr(path, own, form=2),
-    "a.h5": lambda path, own: save_hdf5(path, own.T[..., None], "xyzc"),
-    "bare.hdf5": lambda path, own: save_hdf5(path, own, ""),
+    "a.ome.zarr": lambda path, array: save_zarr(path, array[None, None], "tczyx"),
+    "old.zarr": lambda path, array: save_zarr(path, array, form=2),
+    "a.h5": lambda path, array: save_hdf5(path, array.T[..., None], "xyzc"),
+    "bare.hdf5": lambda path, array: save_hdf5(path, array, ""),
 }
 WITHOUT_SPACING = {
-    "pages.tif": lambda path, own: tifffile.imwrite(path, own, photometric="minisblack"),
-    "appended.tif": lambda path, own: [tifffile.imwrite(path, one, append=True) for one in own],
-    "plain.zarr": lambda path, own: zarr.create_array(path, data=own),
+    "pages.tif": lambda path, array: tifffile.imwrite(path, array, photometric="minisblack"),
+    "appended.tif": lambda path, array: [tifffile.imwrite(path, one, append=True) for one in array],
+    "plain.zarr": lambda path, array: zarr.create_array(path, data=array),
     "a.npy": np.save,
     "slices": save_slices,
 }
@@ -156,11 +159,11 @@ def test_slicing_is_numpys(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "save"),
     [
-        ("a.tif", lambda path, own: save_imagej(path, own.transpose(0, 1, 4, 2, 3), "TZCYX")),
-        ("a.ome.tif", lambda path, own: save_ome(path, own.transpose(4, 0, 1, 2, 3), "CTZYX")),
-        ("a.zarr", lambda path, own: save_zarr(path, own.transpose(0, 4, 1, 2, 3), "tczyx")),
-        ("a.h5", lambda path, own: save_hdf5(path, own, "tzyxc")),
-        ("a.nii", lambda path, own: save_nifti(path, own.transpose(4, 0, 1, 2, 3))),
+        ("a.tif", lambda path, array: save_imagej(path, array.transpose(0, 1, 4, 2, 3), "TZCYX")),
+        ("a.ome.tif", lambda path, array: save_ome(path, array.transpose(4, 0, 1, 2, 3), "CTZYX")),
+        ("a.zarr", lambda path, array: save_zarr(path, array.transpose(0, 4, 1, 2, 3), "tczyx")),
+        ("a.h5", lambda path, array: save_hdf5(path, array, "tzyxc")),
+        ("a.nii", lambda path, array: save_nifti(path, array.transpose(4, 0, 1, 2, 3))),
     ],
 )
 def test_time_and_channels(name, save, tmp_path, rng):
@@ -178,7 +181,7 @@ def test_a_scan_in_any_orientation_gets_the_same_labels_in_space(order, signs, m
     tilted = nibabel.affines.from_matvec(nibabel.eulerangles.euler2mat(0.2, 0.1)) @ AFFINE
     save_nifti(tmp_path / "a.nii.gz", VOLUME, list(zip(order, signs, strict=True)), tilted)
     succeed("predict", model, tmp_path / "a.nii.gz", "-o", tmp_path / "out", "--objects")
-    scan, mask = (nibabel.load(own / "a.nii.gz") for own in (tmp_path, tmp_path / "out"))
+    scan, mask = (nibabel.load(folder / "a.nii.gz") for folder in (tmp_path, tmp_path / "out"))
     assert_array_equal(mask.affine, scan.affine)
     assert mask.get_data_dtype() == np.uint8
     labels = np.asarray(mask.dataobj)
@@ -213,7 +216,9 @@ def test_a_mask_that_lost_its_affine_is_refused(tmp_path):
         "fit", *arguments, "--masks", tmp_path / "b.npy"
     )
     with pytest.raises(ValueError, match="apart in space"):
-        segmenter(spatial_ndim=3).fit(*(read_volume(tmp_path / own) for own in ("a.nii", "b.nii")))
+        segmenter(spatial_ndim=3).fit(
+            *(read_volume(tmp_path / name) for name in ("a.nii", "b.nii"))
+        )
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -231,7 +236,7 @@ def test_fit_predict_and_score_in_each_format(name, tmp_path):
     for _ in range(2):
         options = "-o", tmp_path / "out", "--proba", "--overlay", "--objects"
         succeed("predict", tmp_path / "m", data[0], *options)
-    (mask,) = (own for own in (tmp_path / "out").iterdir() if own.suffix)
+    (mask,) = (path for path in (tmp_path / "out").iterdir() if path.suffix)
     assert_array_equal(read_volume(mask), fitted.predict(VOLUME))
     shares = read_volume(tmp_path / "out/probabilities" / mask.name)
     assert_array_equal(shares, fitted.predict_proba(VOLUME))
@@ -247,12 +252,12 @@ def test_outputs_as_other_programs_read_them(model, tmp_path):
     with tifffile.TiffFile(tmp_path / "out/b.ome.tif") as tiff:
         assert 'PhysicalSizeZ="2.0"' in tiff.ome_metadata
         assert tiff.series[0].axes == "ZYX"
-    own, theirs = (
+    ours, theirs = (
         zarr.open(folder / "c.ome.zarr").attrs["ome"]["multiscales"][0]
         for folder in (tmp_path / "out", tmp_path)
     )
-    assert own["axes"] == theirs["axes"]
-    assert own["datasets"] == [theirs["datasets"][0] | {"path": "0"}]
+    assert ours["axes"] == theirs["axes"]
+    assert ours["datasets"] == [theirs["datasets"][0] | {"path": "0"}]
 
 
 def test_a_spacing_in_a_wrong_unit_is_an_error_with_both(model, tmp_path):
@@ -314,7 +319,7 @@ def test_a_file_that_is_cut_short_stops_only_itself(name, model, tmp_path):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:3000])
     result = run("predict", model, tmp_path, "-o", tmp_path / "out")
     assert (result.status, f"{tmp_path / name}" in result.err) == (1, True)
-    assert [own.name for own in (tmp_path / "out").iterdir()] == ["whole.tif"]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["whole.tif"]
 
 
 def test_unlike_slices_limits_and_missing_libraries(tmp_path, monkeypatch):
@@ -363,7 +368,7 @@ def test_the_command_goes_on_after_an_interruption(model, tmp_path, monkeypatch)
     assert not (tmp_path / "out/a.tif").exists()
     succeed(*command)
     assert len(calls) == 4
-    assert [own.name for own in (tmp_path / "out").iterdir()] == ["a.tif"]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.tif"]
     expected = ndftree.load(model).predict([VOLUME, VOLUME[::-1], VOLUME])
     assert_array_equal(tifffile.imread(tmp_path / "out/a.tif"), expected)
 
@@ -402,7 +407,7 @@ def test_folders_of_masks_share_their_labels(tmp_path):
         (tmp_path / "masks" / name).mkdir(parents=True)
         for z, plane in enumerate(np.array(order, np.uint8)[MASK]):
             paletted(plane, PALETTE[order]).save(tmp_path / "masks" / name / f"{z}.png")
-    a, b = ([tmp_path / "images" / own, "--masks", tmp_path / "masks" / own] for own in "ab")
+    a, b = ([tmp_path / "images" / name, "--masks", tmp_path / "masks" / name] for name in "ab")
     succeed("fit", *a, *QUICK, "--set", "spatial_ndim=3", "-o", tmp_path / "m")
     assert json.loads(succeed("score", tmp_path / "m", *b, "--json").out)["jaccard"] > 0.95
 
@@ -415,7 +420,7 @@ def test_arrays_of_one_container_have_outputs_of_their_own(model, tmp_path):
     save_zarr(tmp_path / "b.ome.zarr", VOLUME)
     for name in "a.h5/one", "a.h5/g/2", "b.ome.zarr/s0":
         succeed("predict", model, tmp_path / name, "-o", tmp_path / "out")
-    assert {own.name for own in (tmp_path / "out").iterdir()} == {
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "a_one.h5",
         "a_g_2.h5",
         "b_s0.zarr",

@@ -41,7 +41,7 @@ _COUNTING_SIDES = {2: (4096, 4096), 3: (64, 512, 512)}
 
 @dataclass(frozen=True)
 class Pairs:
-    """`X` and `y` are `ImageFiles` and `MaskFiles`, or both `Frames`."""
+    """Images and masks. `X` and `y` are `ImageFiles` and `MaskFiles`, or both `Frames`."""
 
     X: Any
     y: Any
@@ -56,7 +56,7 @@ class Pairs:
 
     def take(self, indices: Sequence[int]) -> "Pairs":
         if isinstance(self.X, Frames):
-            X, y = (Frames(own[i] for i in indices) for own in (self.X, self.y))
+            X, y = (Frames(frames[i] for i in indices) for frames in (self.X, self.y))
             return replace(self, X=X, y=y)
         limit = self.X.max_image_pixels
         images = ImageFiles([self.X.paths[i] for i in indices], max_image_pixels=limit)
@@ -107,7 +107,7 @@ def _remembered_axes(model: Any) -> dict[str, str]:
 
 
 def _choose_axes(stack: Stack, data: Data, model: Any) -> str | None:
-    """Without `--axes`, a file like the model's training files is read as those were."""
+    """Return `--axes`, or else what it said of the model's training files of this layout."""
     return data.axes or _remembered_axes(model).get(stack.layout)
 
 
@@ -120,16 +120,16 @@ def open_frames(path: Path, data: Data, model: Any, ndim: int) -> Frames:
 def count_stated_axes(data: Data) -> int:
     """Return 3 if the first file says that it is a volume."""
     if data.axes:
-        return 2 + ("Z" in data.axes.upper())
-    return 2 + states_volume(data.path)
+        return 3 if "Z" in data.axes.upper() else 2
+    return 3 if states_volume(data.path) else 2
 
 
 def _find_masks(data: Data, paths: list[Path], masks: Path, ndim: int) -> list[Path]:
     others = list_inputs(masks, ndim)
-    if {own.resolve() for own in paths} & {own.resolve() for own in others}:
+    if set(map(Path.resolve, paths)) & set(map(Path.resolve, others)):
         raise FileError(f"{masks} is given as images and as masks: keep them apart.")
     if others != [masks]:
-        return pair_by_name(*({p: stem_of(p).casefold() for p in own} for own in (paths, others)))
+        return pair_by_name(*({p: stem_of(p).casefold() for p in side} for side in (paths, others)))
     if len(paths) > 1:
         raise FileError(f"{masks} is one mask, or its slices, but {data.path} holds {len(paths)}.")
     return others
@@ -157,8 +157,8 @@ def _read_frames(data: Data, paths: list[Path], masks: list[Path], model: Any, n
         if axes and type(stack) is type(opened) and stack.is_unnamed == opened.is_unnamed:
             stack = stack.with_axes(axes)
         stack = stack.with_axes_of(frames[0].stack)
-        image, *_ = frames
-        mask, *_ = labelled = stack.frames(ndim)
+        labelled = stack.frames(ndim)
+        image, mask = frames[0], labelled[0]
         if len(frames) != len(labelled):
             raise FileError(
                 f"{path} has {len(frames)} time point(s), but {other} has {len(labelled)}. If that "
@@ -174,7 +174,7 @@ def _read_frames(data: Data, paths: list[Path], masks: list[Path], model: Any, n
 
 
 def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
-    """With a fitted model, the files are read as those that it learned from were."""
+    """Pair images with masks. For a fitted model they are read as its training files were."""
     refuse_options("to images", target=data.target, weights=data.weights)
     if data.masks is None:
         raise FileError(f"{data.path} needs --masks to name the folder of its masks.")
@@ -220,7 +220,9 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
     if is_quiet:
         return
     first, kind = pairs.X[0], "image" if pairs.ndim == 2 else "volume"
-    sizes = [f"{' x '.join(map(str, own[::-1]))} ({n})" for own, n in Counter(shapes).most_common()]
+    sizes = [
+        f"{' x '.join(map(str, shape[::-1]))} ({n})" for shape, n in Counter(shapes).most_common()
+    ]
     n_channels = math.prod(first.shape[pairs.ndim :])
     title = f"{data.path}: {len(shapes):,} {kind}(s), {n_channels} channel(s) of {first.dtype}"
     lines = [["sizes", some_of(sizes, 4)]]
@@ -229,7 +231,8 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
     lines.append([f"spacing in {axes}", str(stated or "not stated")])
     tell(title, [*lines, ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"]])
     named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
-    named += [("ignored", int(total - counts.sum()))] * (counts.sum() < total).item()
+    if n_ignored := int(total - counts.sum()):
+        named.append(("ignored", n_ignored))
     lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]
     tell(f"{data.masks}: {convention.style} masks, {len(counts)} classes", lines)
 
@@ -245,29 +248,21 @@ def score(model: Any, pairs: Pairs, is_quiet: bool) -> dict[str, Any]:
         if len(strange) == np.count_nonzero(totals):
             raise FileError(f"{problem}.")
         warnings.warn(f"{problem}. Their pixels count as wrong.", stacklevel=1)
-    columns = (
-        found.classes,
-        totals,
+    accuracy, jaccard, dice = (
         found.accuracy_per_class,
         found.jaccard_per_class,
         found.dice_per_class,
     )
+    columns = {"pixels": totals, "accuracy": accuracy, "jaccard": jaccard, "dice": dice}
+    by_class = {
+        name_of(found.classes[at].item()): {key: row[at].item() for key, row in columns.items()}
+        for at in np.flatnonzero(totals)
+    }
     return {
         "global": found.global_accuracy,
         "class_average": found.class_average,
         "jaccard": found.jaccard,
         "dice": found.dice,
         "images": len(pairs.X),
-        "classes": {
-            name_of(label): {
-                "pixels": total,
-                "accuracy": accuracy,
-                "jaccard": jaccard,
-                "dice": dice,
-            }
-            for label, total, accuracy, jaccard, dice in zip(
-                *(own.tolist() for own in columns), strict=True
-            )
-            if total
-        },
+        "classes": by_class,
     }

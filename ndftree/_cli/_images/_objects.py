@@ -28,11 +28,9 @@ def tabulate_objects(
         found = measure_objects(mask, image, model.classes_)
         count, means = len(found.labels), found.intensities
         places = geometry.locate(found.centroids)
-        titles = (
-            ["mean_intensity"]
-            if len(means) == 1
-            else [f"mean_intensity_{c}" for c in range(len(means))]
-        )
+        titles = ["mean_intensity"]
+        if len(means) > 1:
+            titles = [f"mean_intensity_{c}" for c in range(len(means))]
         yield {
             **({"frame": np.full(count, frame)} if len(images) > 1 else {}),
             "class": np.array([names[label] for label in found.labels.tolist()], object),

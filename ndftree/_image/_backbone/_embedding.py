@@ -58,7 +58,7 @@ class Cache:
 FEATURES = Cache(_CACHE_BYTES)
 
 
-class Part(NamedTuple):
+class CellWindow(NamedTuple):
     """In cells: what the network sees at once, and the middle whose features are used."""
 
     seen: Window
@@ -74,7 +74,7 @@ def _spans(length: int, most: int, rim: int, wanted: slice) -> Iterator[tuple[in
 
 @dataclass(frozen=True)
 class Embedding:
-    """In a volume a cell is one slice thick, and so is a window."""
+    """Runs a backbone over a picture. In a volume, cells and windows are one slice thick."""
 
     backbone: Backbone
     intensities: Intensities
@@ -92,11 +92,11 @@ class Embedding:
         return self._sizes(_WINDOW_SIDE // self.backbone.zoom + 3 * self.backbone.stride, 0)
 
     def cells(self, shape: Sizes, window: Window) -> Window:
-        """Return those between which a window's pixels are interpolated, and their neighbours."""
+        """Return the cells that a window's pixels are interpolated from, and their neighbours."""
         grid = Window.whole(shape).in_cells(self.strides).shape
         return window.in_cells(self.strides).grown(self._sizes(2, 0)).within(grid)
 
-    def parts(self, shape: Sizes, cells: Window) -> list[Part]:
+    def parts(self, shape: Sizes, cells: Window) -> list[CellWindow]:
         stride = self.backbone.stride * self.backbone.zoom
         grid = Window.whole(shape).in_cells(self.strides).shape
         limits = self._sizes(_WINDOW_SIDE // stride, 1), self._sizes(-(-_RIM // stride), 0)
@@ -104,14 +104,14 @@ class Embedding:
             list(zip(*spans, strict=True))
             for spans in product(*map(_spans, grid, *limits, cells.slices))
         )
-        return [Part(Window(*ends[:2]), Window(*ends[2:])) for ends in corners]
+        return [CellWindow(Window(*ends[:2]), Window(*ends[2:])) for ends in corners]
 
     def extent(self, shape: Sizes, window: Window) -> Window:
         """Return the pixels that the features of a window depend on."""
         parts = self.parts(shape, self.cells(shape, window))
         return Window(parts[0].seen.start, parts[-1].seen.stop).in_pixels(self.strides)
 
-    def read(self, picture: Picture, part: Part) -> tuple[bytes, Callable[[], Array]]:
+    def read(self, picture: Picture, part: CellWindow) -> tuple[bytes, Callable[[], Array]]:
         """Return a key for the features of a part's used cells, and what returns them."""
         # A relit or mirrored copy shares the features of its original.
         original = replace(picture, lighting=None, is_mirrored=False)
@@ -133,7 +133,7 @@ def is_small(shape: Sizes) -> bool:
 
 
 def _to_colours(planes: Array) -> Array:
-    """Many channels are averaged in thirds, and one or two are filled up with their mean."""
+    """Return three planes: the means of thirds of many, or one or two with their mean."""
     if len(planes) >= 3:
         return np.stack([third.mean(axis=0) for third in np.array_split(planes, 3)])
     return np.stack([planes[0], planes[-1], planes.mean(axis=0)])

@@ -73,16 +73,16 @@ class Head:
         return out[..., ::-1].copy() if picture.is_mirrored else out
 
     def _logits(self, picture: Picture, cells: Window, n_threads: int) -> Array:
-        """Return (sets of weights, classes, *cells)."""
+        """Return the cells' logits, with the shape (sets of weights, classes, *cells)."""
         parts = self.embedding.parts(picture.shape, cells)
         whole = Window(parts[0].used.start, parts[-1].used.stop)
         out = np.empty((*self.weights.shape[::2], *whole.shape), np.float32)
         reads = (self.embedding.read(picture, part) for part in parts)
         with single_threaded_blas():
-            each = map_in_threads(self._apply, reads, min(n_threads, len(parts)))
-            for part, own in zip(parts, each, strict=True):
+            by_part = map_in_threads(self._apply, reads, min(n_threads, len(parts)))
+            for part, logits in zip(parts, by_part, strict=True):
                 place = part.used.relative_to(whole.start)
-                out[:, :, *place.slices] = own.reshape(*own.shape[:2], *place.shape)
+                out[:, :, *place.slices] = logits.reshape(*logits.shape[:2], *place.shape)
         return out[:, :, *cells.relative_to(whole.start).slices]
 
     def _apply(self, read: tuple[bytes, Callable[[], Array]]) -> Array:

@@ -39,7 +39,7 @@ def import_library(module: str) -> Any:
 
 
 def compute_features(network: Any, planes: Array, stride: int) -> Array:
-    """Take three standardised planes of whole cells. Return (rows, columns, width)."""
+    """Return features of shape (rows, columns, width) for three standardised planes."""
     rows, columns = (n // stride for n in planes.shape[1:])
     planes = _pad(network, planes, stride)
     grid = _as_grid(_run(network, planes), *(n // stride for n in planes.shape[1:]))
@@ -47,7 +47,7 @@ def compute_features(network: Any, planes: Array, stride: int) -> Array:
 
 
 def measure_grid(network: Any) -> Grid:
-    """Raise a ValueError that gives the cause, unless the features lie as the pixels do."""
+    """Find the network's grid. A ValueError says why, if its features do not lie as pixels do."""
     stride, width, n_extra = _measure_cells(network)
     image = _pad(network, _trial_image(stride), stride)
     shape = image.shape[1] // stride, image.shape[2] // stride
@@ -105,7 +105,7 @@ def _as_grid(features: Array, rows: int, columns: int) -> Array:
 
 
 def _count_least_cells(network: Any) -> int:
-    """A Swin shrinks its windows for good, once it has seen an image that fits in one."""
+    """Return the shortest safe side. A Swin shrinks its windows for good after a smaller image."""
     if any(hasattr(layer, "set_shift_and_window_size") for layer in network.modules()):
         return network.config.window_size + 1
     return 1
@@ -159,16 +159,16 @@ def _check_spots(network: Any, image: Array, stride: int, plain: Array) -> None:
 
 
 def _relative_change(before: Array, after: Array) -> Array:
-    """Relative, because a few of a transformer's tokens are far larger than the rest."""
+    """Return each vector's change beside its size, since a few tokens dwarf the rest."""
     change, sizes = np.linalg.norm(np.array([after - before, before], np.float64), axis=-1)
     return change / np.maximum(sizes + change, np.finfo(float).tiny)
 
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    """The last bits of a sum follow the number of threads, so ours take a window each.
+    """Hold PyTorch to one thread, since our own threads take a window each.
 
-    PyTorch's threads would also hang in a forked child.
+    Its threads would change the last bits of a sum, and would hang in a forked child.
     """
     global _n_running, _usual_threads
     torch = import_library("torch")

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
@@ -18,7 +18,6 @@ from scipy import ndimage
 
 from ..._utils._typing import Array, PathLike
 from ._network import (
-    Grid,
     compute_features,
     import_library,
     measure_grid,
@@ -79,22 +78,22 @@ class Backbone:
     @cached_property
     def network(self) -> Any:
         with _loading:
-            folder = self._find()
-            if (found := _checksum(_stamp(folder))) != self.checksum:
+            source = _NetworkFiles.at(self._find())
+            folder, found, _ = source
+            if found != self.checksum:
                 raise ValueError(
                     f"{folder} holds other weights than the model was fitted with: their checksum "
                     f"starts {found[:12]}, not {self.checksum[:12]}. Set backbone to a folder with "
                     "the right ones, or fit again."
                 )
-            source = _Source.at(folder, found)
             self._check_features(source)
             return _load(source)
 
-    def _check_features(self, source: "_Source") -> None:
-        """The same weights give other features under another config.json."""
+    def _check_features(self, source: "_NetworkFiles") -> None:
+        """Refuse weights that give other features now, as under another config.json."""
         stride = self.stride * self.zoom
         if self.fingerprint:
-            found = _take_fingerprint(source, stride)
+            found = _examine(source, take_fingerprint, stride)
             limit = _TOLERANCE * math.hypot(*self.fingerprint)
             if len(found) != len(self.fingerprint) or math.dist(found, self.fingerprint) > limit:
                 raise ValueError(
@@ -102,7 +101,7 @@ class Backbone:
                     "fitted with. Use the same config.json and version of transformers, or fit "
                     "again."
                 )
-        elif (grid := _measure(source)) != (stride, self.width):
+        elif (grid := _examine(source, measure_grid)) != (stride, self.width):
             raise ValueError(
                 "The model was fitted on scrambled features: it takes its backbone to give "
                 f"{self.width} for each cell of {stride} pixels, not {grid.width} for each of "
@@ -110,7 +109,7 @@ class Backbone:
             )
 
     def run(self, colours: Array) -> Array:
-        """Take red, green and blue from 0 to 1, of whole cells. Return (rows, columns, width)."""
+        """Return features of shape (rows, columns, width) for RGB planes from 0 to 1."""
         means, deviations = np.reshape([self.colours.means, self.colours.deviations], (2, 3, 1, 1))
         ordered = colours[::-1] if self.colours.is_bgr else colours
         planes = ((ordered - means) / deviations).astype(np.float32)
@@ -138,11 +137,10 @@ def open_backbone(source: PathLike) -> Backbone:
         else:
             folder = _fetch_latest(name)
             revision = folder.name
-        checksum = _checksum(_stamp(folder))
-        found = _Source.at(folder, checksum)
-        grid = _measure(found)
-        fingerprint = _take_fingerprint(found, grid.stride)
-        return Backbone(name, revision, checksum, fingerprint, *grid, measure_colours(folder))
+        files = _NetworkFiles.at(folder)
+        grid = _examine(files, measure_grid)
+        fingerprint = _examine(files, take_fingerprint, grid.stride)
+        return Backbone(name, revision, files.checksum, fingerprint, *grid, measure_colours(folder))
 
 
 def _fetch(name: str, revision: str | None, **options: Any) -> Path:
@@ -158,7 +156,7 @@ def _fetch(name: str, revision: str | None, **options: Any) -> Path:
 
 @cache
 def _fetch_latest(name: str) -> Path:
-    """A refit does not ask the hub again."""
+    """Download a network once, so that a refit does not ask the hub again."""
     return _fetch(name, None)
 
 
@@ -184,7 +182,7 @@ def _checksum(stamps: tuple[tuple[Path, int, int], ...]) -> str:
     return found.hexdigest()
 
 
-class _Source(NamedTuple):
+class _NetworkFiles(NamedTuple):
     """All that a network is built from, as a key for what is known of it."""
 
     folder: Path
@@ -192,12 +190,12 @@ class _Source(NamedTuple):
     configuration: bytes
 
     @classmethod
-    def at(cls, folder: Path, checksum: str) -> "_Source":
-        return cls(folder, checksum, (folder / "config.json").read_bytes())
+    def at(cls, folder: Path) -> "_NetworkFiles":
+        return cls(folder, _checksum(_stamp(folder)), (folder / "config.json").read_bytes())
 
 
 @lru_cache(2)
-def _load(source: _Source) -> Any:
+def _load(source: _NetworkFiles) -> Any:
     torch, transformers = import_library("torch"), import_library("transformers")
     folder = source.folder
     options = {"trust_remote_code": False, "use_safetensors": True, "local_files_only": True}
@@ -219,7 +217,7 @@ def _load(source: _Source) -> Any:
 
 
 def _refuse_kernels(configuration: bytes) -> None:
-    """These settings can make transformers fetch code, whatever trust_remote_code says."""
+    """Refuse settings that make transformers fetch code, whatever trust_remote_code says."""
 
     def check(settings: dict[str, Any]) -> dict[str, Any]:
         for key, value in settings.items():
@@ -231,17 +229,10 @@ def _refuse_kernels(configuration: bytes) -> None:
 
 
 @cache
-def _measure(source: _Source) -> Grid:
+def _examine(source: _NetworkFiles, measure: Callable[..., Any], *arguments: int) -> Any:
     network = _load(source)
     with _naming_the_cause(source.folder):
-        return measure_grid(network)
-
-
-@cache
-def _take_fingerprint(source: _Source, stride: int) -> tuple[float, ...]:
-    network = _load(source)
-    with _naming_the_cause(source.folder):
-        return take_fingerprint(network, stride)
+        return measure(network, *arguments)
 
 
 @contextmanager

@@ -27,7 +27,7 @@ _IMAGENET = Colours((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), is_bgr=False)
 
 
 def measure_colours(folder: Path) -> Colours:
-    """Without a processor they are ImageNet's, which most networks were trained with."""
+    """Return the colours that a network expects. Without a processor they are ImageNet's."""
     # A network from timm describes its processor in config.json.
     is_timm = "pretrained_cfg" in json.loads((folder / "config.json").read_bytes())
     if not (is_timm or any((folder / name).exists() for name in PROCESSOR_FILES)):

@@ -95,8 +95,8 @@ def name_channels(
         return _fill_group(places, textures) + raw
     return [
         name
-        for index, own in enumerate(raw)
-        for name in _fill_group([own, *places], [f"{name}@{index}" for name in textures])
+        for index, intensity in enumerate(raw)
+        for name in _fill_group([intensity, *places], [f"{name}@{index}" for name in textures])
     ]
 
 

@@ -29,8 +29,8 @@ def _taps(scale: int, ratio: float) -> list[tuple[int, float]]:
     the same variance in space.
     """
     spreads = [spread / ratio for spread in ((2 * scale,) if scale else (1, 1))]
-    taps = [(math.ceil(own), (own / math.ceil(own)) ** 2 / 4) for own in spreads]
-    return [own for own in taps if own[1] >= _LEAST_TAP]
+    taps = [(math.ceil(spread), (spread / math.ceil(spread)) ** 2 / 4) for spread in spreads]
+    return [tap for tap in taps if tap[1] >= _LEAST_TAP]
 
 
 def _step(scale: int, ratio: float) -> int:
@@ -42,7 +42,8 @@ def margins_for(scale: int, ratios: tuple[float, ...]) -> Sizes:
     """How far a filter of this scale reads."""
     finer = SCALES[: SCALES.index(scale)]
     return tuple(
-        sum(distance for own in finer for distance, _ in _taps(own, ratio)) + _step(scale, ratio)
+        sum(distance for before in finer for distance, _ in _taps(before, ratio))
+        + _step(scale, ratio)
         for ratio in ratios
     )
 
@@ -71,10 +72,10 @@ class Level:
     @cached_property
     def coarser(self) -> "Level":
         plane, margins = self.plane, list(self.margins)
-        each = [_taps(self.scale, ratio) for ratio in self.ratios]
-        for number in range(max(map(len, each))):
+        by_axis = [_taps(self.scale, ratio) for ratio in self.ratios]
+        for number in range(max(map(len, by_axis))):
             total = 1.0
-            for axis, taps in enumerate(each):
+            for axis, taps in enumerate(by_axis):
                 if not taps:
                     continue
                 (distance, weight), before = taps[number], (slice(None),) * axis
@@ -158,7 +159,7 @@ class Level:
         size = np.sqrt(square)
         determinant = xx * (yy * zz - yz * yz) + xy * (2 * xz * yz - xy * zz) - yy * xz * xz
         skew = (determinant / (4 * square * size + np.float32(1e-30))).clip(-0.5, 0.5)
-        above, below = (size * _trisect(np.sqrt(own)) for own in (0.5 + skew, 0.5 - skew))
+        above, below = (size * _trisect(np.sqrt(half)) for half in (0.5 + skew, 0.5 - skew))
         return 2 * (mean + above), 2 * (mean - below)
 
     @cached_property

@@ -24,7 +24,7 @@ _MOST_CELLS = 8
 
 @dataclass(frozen=True)
 class Probes:
-    """A row of the table holds a box's start and stop on each axis, and its first channel.
+    """A table with a row for each box: its start and stop on each axis, and its first channel.
 
     A cuboid's row goes on with the sides of its cells, which its start and stop then count.
     """
@@ -54,7 +54,7 @@ class Probes:
     @cached_property
     def corners(self) -> Array:
         """Each box's start and stop in pixels, as seen from the middle of the pixel's cell."""
-        corners = [own * self.cells - self.cells // 2 for own in (self.starts, self.stops)]
+        corners = [ends * self.cells - self.cells // 2 for ends in (self.starts, self.stops)]
         return np.hstack(corners)
 
     @cached_property
@@ -67,8 +67,8 @@ class Probes:
         """The sides of each size of cell, and how many such cells away its probes read."""
         reaches = np.maximum(-self.starts, self.stops - 1).clip(0)
         return [
-            (tuple(self.cells[own][0].tolist()), tuple(reaches[own].max(axis=0).tolist()))
-            for own in np.arange(self.levels.max() + 1)[:, None] == self.levels
+            (tuple(self.cells[rows][0].tolist()), tuple(reaches[rows].max(axis=0).tolist()))
+            for rows in np.arange(self.levels.max() + 1)[:, None] == self.levels
         ]
 
     @cached_property
@@ -83,19 +83,21 @@ def count_groups(n_channels: int) -> int:
 
 
 def _around(centres: Array, halves: Array, channels: Array, spacing: Spacing) -> Array:
-    """`centres` and `halves` are distances in space."""
+    """Return the table of boxes with these centres and half sides, as distances in space."""
     cells = np.ones(centres.shape, int)
     if spacing.ndim == 3:
         reaches = (np.abs(centres) + halves).max(axis=1)
-        cells[:] = [spacing.steps(1 << int(own // _MOST_CELLS).bit_length()) for own in reaches]
-    centres, halves = (np.rint(own / spacing.ratios / cells) for own in (centres, halves))
+        cells[:] = [spacing.steps(1 << int(far // _MOST_CELLS).bit_length()) for far in reaches]
+    centres, halves = (np.rint(lengths / spacing.ratios / cells) for lengths in (centres, halves))
     halves = np.minimum(halves, _GREATEST_HALF_SIDE)
-    columns = [centres - halves, centres + halves + 1, channels] + [cells] * (spacing.ndim == 3)
+    columns = [centres - halves, centres + halves + 1, channels]
+    if spacing.ndim == 3:
+        columns.append(cells)
     return np.column_stack(columns).astype(np.int32)
 
 
 def _directions(count: int, ndim: int, rng: np.random.Generator) -> Array:
-    """Irrational steps leave no gap on the circle or the sphere, as pure chance would."""
+    """Draw unit vectors by irrational steps, which leave no gaps as pure chance would."""
     angles = 2 * np.pi * (rng.random() + 0.381966 * np.arange(count))
     circle = np.column_stack([np.sin(angles), np.cos(angles)])
     if ndim == 2:
@@ -118,9 +120,9 @@ def draw_pool(
     centres = extents * (rng.random((n_drawn, 1)) > _CENTRED_SHARE) * directions
     halves = (_HALF_SIDE_SHARES[ndim] * extents + 1) * rng.random((n_drawn, ndim))
     groups = rng.permuted(np.tile(np.arange(n_groups), (n_drawn // n_groups + 1, 1)), axis=1)
-    own = np.zeros((n_groups, ndim))
+    zeros = np.zeros((n_groups, ndim))
     channels = GROUP_SIZE * np.concatenate([np.arange(n_groups), groups.ravel()[:n_drawn]])
-    return _around(np.vstack([own, centres]), np.vstack([own, halves]), channels, spacing)
+    return _around(np.vstack([zeros, centres]), np.vstack([zeros, halves]), channels, spacing)
 
 
 def draw_singles(radius: int, n_channels: int, spacing: Spacing, rng: np.random.Generator) -> Array:

@@ -40,7 +40,7 @@ class Channels(NamedTuple):
 
 
 def _halved(levels: Array, axis: int) -> Array:
-    """Each is shifted before the sum, which so fits in 16 bits. An odd last one counts twice."""
+    """Average pairs, shifting first to stay within 16 bits. An odd last one counts twice."""
     before = (slice(None),) * axis
     means, seconds = (levels[*before, first::2] >> 1 for first in (0, 1))
     n_pairs = seconds.shape[axis]
@@ -68,26 +68,27 @@ class Pyramid:
         window: Window,
         shape: Sizes,
     ) -> "Pyramid":
-        depth, integrals, origins = sum(len(own.levels) for own in parts), [], []
+        depth = sum(len(part.levels) for part in parts)
+        integrals, origins = [], []
         if group_size > 1:
             depth = count_groups(depth) * GROUP_SIZE
         for sides, reach in probes.resolutions:
             cells = window.in_cells(sides).grown(reach)
             inside = cells.in_pixels(sides).within(shape)
-            each = [own.in_cells(inside, sides) for own in parts]
+            means = [part.in_cells(inside, sides) for part in parts]
             integrals.append(empty_integral(cells.shape, depth))
             origins.append(cells.start)
             start = inside.in_cells(sides).relative_to(cells.start).start
-            integrate(np.concatenate(each) if each[1:] else each[0], start, integrals[-1])
+            integrate(np.concatenate(means) if means[1:] else means[0], start, integrals[-1])
         return cls(probes, group_size, integrals, origins)
 
     def locate(self, places: Array) -> list[Array]:
         """Return where some pixels lie in each integral image."""
-        each = []
+        located = []
         for (sides, _), origin in zip(self.probes.resolutions, self.origins, strict=True):
             cells = places if max(sides) == 1 else places >> np.log2([sides]).T.astype(int)
-            each.append(cells - np.transpose([origin]))
-        return each
+            located.append(cells - np.transpose([origin]))
+        return located
 
     def boxes(self, places: Array) -> Boxes:
         return Boxes(self.integrals, self.locate(places), self.probes.table, self.probes.levels)

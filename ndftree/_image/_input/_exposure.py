@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._format._state import State, get_array, require
 from ..._utils._typing import Array
-from ._levels import HIGH, LOW, MIDDLE, Levels
+from ._levels import HIGH, LOW, MIDDLE, GreyLevels
 
 # An image is empty if its contrast, counted in grains, is this many times below the training one.
 _EMPTY_RATIO = 3
@@ -34,7 +34,8 @@ _HANDICAPS = 0.04, 0.15
 _PLACES_IN_RANGE = 0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75
 # Only a gain may be any size, since it keeps the levels' ratios.
 _MOST_STRETCHES = {LOW: 4, HIGH: 2.5}
-_SATURATED_SHARE, _MOST_NEGATIVE_SHARE = 0.95, 0.2
+_SATURATED_SHARE = 0.95
+_MOST_NEGATIVE_SHARE = 0.2
 _LEAST_MISFIT_TO_REFUSE, _MOST_SHARE_TO_REFUSE = 0.5, 0.2
 
 
@@ -58,9 +59,9 @@ class Exposure:
     graininess: Array
 
     @classmethod
-    def of(cls, each: Sequence[Levels]) -> Self:
-        greys, grains = map(np.array, zip(*each, strict=True))
-        shares = np.array(list(map(_graininess, each)))
+    def of(cls, images: Sequence[GreyLevels]) -> Self:
+        greys, grains = map(np.array, zip(*images, strict=True))
+        shares = np.array(list(map(_graininess, images)))
         is_used = shares <= _EMPTY_RATIO * np.quantile(shares, 0.25, axis=0, method="lower")
         greys = np.where(is_used[:, None], greys, np.nan)
         least, most = np.nanmin(greys, axis=0), np.nanmax(greys, axis=0)
@@ -77,11 +78,11 @@ class Exposure:
     def contrast(self) -> Array:
         return self.usual[HIGH] - self.usual[LOW]
 
-    def is_empty(self, levels: Levels) -> Array:
+    def is_empty(self, levels: GreyLevels) -> Array:
         """Mark the channels that show little but noise, where the training images showed more."""
         return _graininess(levels) > _EMPTY_RATIO * self.graininess
 
-    def match(self, levels: Levels, ceiling: float) -> Change | None:
+    def match(self, levels: GreyLevels, ceiling: float) -> Change | None:
         """Return the change that restores the exposure. No value can pass `ceiling`."""
         greys = levels.greys
         # A bright level there tells nothing: a white sky reaches it at any exposure.
@@ -116,7 +117,7 @@ class Exposure:
         strength = strength * (is_open | (np.ptp(gain) == 0))
         return Change(1 + strength * (gain - 1), strength * shift)
 
-    def is_rescaled(self, levels: Levels) -> bool:
+    def is_rescaled(self, levels: GreyLevels) -> bool:
         """Whether the levels are far from the training ones, by just a gain or a shift."""
         greys, never = levels.greys, np.zeros(levels.greys.shape, bool)
         gain = _ratio(self.contrast, levels.contrast)
@@ -161,9 +162,8 @@ class Exposure:
             get_array(state, k, np.float64, 4, n_channels) for k in ("least", "usual", "most")
         ]
         grains = [get_array(state, k, np.float64, n_channels) for k in ("grain", "graininess")]
-        require(
-            (np.diff(ranges, axis=0) >= 0).all() and np.min(grains) >= 0, "its levels are invalid"
-        )
+        are_ordered = (np.diff(ranges, axis=0) >= 0).all()
+        require(are_ordered and np.min(grains) >= 0, "its levels are invalid")
         return cls(*ranges, *grains)
 
 
@@ -177,13 +177,12 @@ def _strength(before: Array, after: Array) -> Array:
     return is_needed * np.interp(_ratio(after, before, 0), _SHARES_LEFT, [1, 0])
 
 
-def _graininess(levels: Levels) -> Array:
-    """A constant channel counts as noise alone."""
+def _graininess(levels: GreyLevels) -> Array:
+    """Return each channel's grain over its contrast, or 1 for a constant channel."""
     return _ratio(levels.grain, levels.contrast)
 
 
 def _ratio(above: Array, below: Array, otherwise: float = 1) -> Array:
     """Divide where both are positive."""
-    return np.divide(
-        above, below, np.full(above.shape, otherwise, float), where=(above > 0) & (below > 0)
-    )
+    out = np.full(above.shape, otherwise, float)
+    return np.divide(above, below, out, where=(above > 0) & (below > 0))

@@ -194,7 +194,7 @@ def _measure_shift(first: Array, second: Array, factor: float, shape: Sizes) -> 
 
 
 def _have_same_steps(image: Geometry, mask: Geometry, factor: float) -> bool:
-    """A step of 1 is what programs write for a mask whose spacing they were not told."""
+    """Whether the spacings agree. A mask's 1 agrees with any, since it may only fill a field."""
     return all(
         step == 1 or math.isclose(factor * step, image.steps[axis], rel_tol=_MOST_STRETCH)
         for axis, step in mask.steps.items()

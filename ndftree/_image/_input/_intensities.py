@@ -9,7 +9,7 @@ from ..._utils._sequences import advise_ndim
 from ..._utils._typing import Array
 from ..._utils._windows import Window
 from ._exposure import Exposure, is_signed
-from ._levels import LOW, MIDDLE, Levels, sample_pairs
+from ._levels import LOW, MIDDLE, GreyLevels, sample_pairs
 from ._pictures import Picture, is_opaque
 
 _LEAST_PIXELS_TO_JUDGE = 256
@@ -21,7 +21,8 @@ _NORMALIZING_QUANTILES = 0.01, 0.99
 _MOST_GRAINS_OF_NOISE = 10
 _MOST_SHIFT_OF_MIDDLE = 0.25
 # The usual markers of no data: the low, the huge, and a few between.
-_LOW_MARKER, _HUGE_MARKER, _OTHER_MARKERS = -99, 1e20, (9999, 32767, 65535, 2**31 - 1, 2**32 - 1)
+_LOW_MARKER, _HUGE_MARKER = -99, 1e20
+_OTHER_MARKERS = 9999, 32767, 65535, 2**31 - 1, 2**32 - 1
 # Far outside the training range, yet small enough that squares stay finite in float32.
 _GREATEST_INTENSITY = 1e6
 _LIMITS = -_GREATEST_INTENSITY, _GREATEST_INTENSITY
@@ -55,22 +56,21 @@ class Intensities:
         """Check a picture, by some windows or by all of it, and return it ready to be read."""
         self.check_kind(picture, windows)
         if self.normalizes:
-            return replace(picture, own_range=self._normalizing_range(picture))
+            return replace(picture, value_range=self._normalizing_range(picture))
         if self.exposure:
             picture = self._expose(self.exposure, picture, with_scale)
         if with_scale and self.has_scale:
             sample = picture.sample(windows)[:, : self.n_channels]
-            if picture.own_range:
-                black, white = picture.own_range
-                sample = (sample - black) / (white - black) * (
-                    self.whites - self.blacks
-                ) + self.blacks
+            if picture.value_range:
+                black, white = picture.value_range
+                shares = (sample - black) / (white - black)
+                sample = shares * (self.whites - self.blacks) + self.blacks
             self.check_scale(sample, picture.name)
         return picture
 
     def _expose(self, exposure: Exposure, picture: Picture, with_scale: bool) -> Picture:
         """Correct a picture's exposure, or refuse values that the model cannot have seen."""
-        levels = Levels.of(self.sample_pairs(picture))
+        levels = GreyLevels.of(self.sample_pairs(picture))
         if self.matches_exposure:
             # Such as CT in Hounsfield units, after training on its stored values.
             depths = levels.greys[LOW] - np.minimum(exposure.least[LOW], 0)
@@ -83,7 +83,7 @@ class Intensities:
         ceiling = _CEILINGS.get(picture.pixel_type, np.inf)
         if self.matches_exposure and (change := exposure.match(levels, ceiling)):
             ends = (np.array([self.blacks, self.whites]) - change.shift) / change.gain
-            return replace(picture, own_range=(ends[0], ends[1]))
+            return replace(picture, value_range=(ends[0], ends[1]))
         return picture
 
     def sample_pairs(self, picture: Picture) -> Array:
@@ -99,7 +99,7 @@ class Intensities:
         if self.exposure is None:
             return self.measure_range(picture.sample())
         pairs = self.sample_pairs(picture)
-        (black, white), levels = self.measure_range(pairs[0]), Levels.of(pairs)
+        (black, white), levels = self.measure_range(pairs[0]), GreyLevels.of(pairs)
         # Scaled by its own values, an empty field's noise would look like objects. So its noise
         # gets the size of the training images', and its background their level.
         spread = levels._replace(greys=np.array([black, black, white, white]))
@@ -121,11 +121,10 @@ class Intensities:
         is_rgba = count == 3 and picture.looks_like_opaque_rgba(windows)
         is_grey = (count, picture.n_channels) == (1, 3) and _is_grey(picture.sample(windows))
         if picture.n_channels != count and not (is_rgba or is_grey):
+            advice = f" {advise_ndim(2)}" if picture.ndim == 2 < picture.pixels.ndim else ""
             raise ValueError(
                 f"{picture.name} has {picture.n_channels} channel(s), but the model's images have "
-                f"{count}. Its shape is {picture.pixels.shape}, and channels go last."
-                + f" {advise_ndim(2)}"
-                * (picture.ndim == 2 < picture.pixels.ndim)
+                f"{count}. Its shape is {picture.pixels.shape}, and channels go last.{advice}"
             )
 
     def check_kind(self, picture: Picture, windows: Sequence[Window] = ()) -> None:
@@ -142,11 +141,13 @@ class Intensities:
     def measure_range(self, sample: Array) -> tuple[Array, Array]:
         """Return an image's own black and white. A blank around a scan does not count."""
         sample = sample[:, : self.n_channels] if len(sample) else np.zeros((1, self.n_channels))
-        blacks, whites = np.transpose([_own_range(own) for own in without_no_data(sample).T])
+        blacks, whites = np.transpose(
+            [_inner_range(column) for column in without_no_data(sample).T]
+        )
         return blacks, whites
 
     def range_of(self, picture: Picture) -> tuple[Array, Array]:
-        return picture.own_range or (self.blacks, self.whites)
+        return picture.value_range or (self.blacks, self.whites)
 
     def check_scale(self, sample: Array, name: str, is_whole: bool = True) -> None:
         """Refuse what looks like 0..255 beside 0..1, or 16 bits beside 8."""
@@ -162,8 +163,10 @@ class Intensities:
         is_unlike = top > max(unit, _SCALE_RATIO * greatest)
         is_unlike |= fills_unit and greatest > _SCALE_RATIO * unit
         if self.magnitudes and is_whole:
-            own, usual = _magnitudes(sample), np.array(self.magnitudes)
-            is_unlike |= (own > _VOLUME_RATIO * usual).all() or (usual > _VOLUME_RATIO * own).all()
+            found, usual = _magnitudes(sample), np.array(self.magnitudes)
+            is_unlike |= (found > _VOLUME_RATIO * usual).all() or (
+                usual > _VOLUME_RATIO * found
+            ).all()
         if is_unlike:
             raise self._scale_error(sample, name)
 
@@ -186,7 +189,7 @@ class Intensities:
                 f"{picture.name} has 4 channels and is not opaque, but 3 are expected."
             )
         planes = np.moveaxis(values[..., : self.n_channels], -1, 0)
-        if self.pixel_type == "uint8" and not picture.own_range:
+        if self.pixel_type == "uint8" and not picture.value_range:
             planes = np.multiply(planes, np.float32(1 / 255), dtype=np.float32, order="C")
         else:
             blacks, whites = np.reshape(self.range_of(picture), (2, -1, *(1,) * picture.ndim))
@@ -197,9 +200,8 @@ class Intensities:
             planes = planes.clip(*limits).astype(np.float32)
         if picture.lighting:
             # A brighter photograph saturates.
-            planes = picture.lighting.apply(planes).clip(
-                -_GREATEST_INTENSITY, 1 if self.pixel_type == "uint8" else _GREATEST_INTENSITY
-            )
+            ceiling = 1 if self.pixel_type == "uint8" else _GREATEST_INTENSITY
+            planes = picture.lighting.apply(planes).clip(-_GREATEST_INTENSITY, ceiling)
         return np.pad(planes, [(0, 0), *window.margins_around(inside)], "edge")
 
 
@@ -207,7 +209,7 @@ def _is_grey(colours: Array) -> bool:
     return bool((colours == colours[..., :1]).all())
 
 
-def _own_range(values: Array) -> tuple[float, float]:
+def _inner_range(values: Array) -> tuple[float, float]:
     inner = values[values > values.min()]
     if len(inner):
         low, high = np.quantile(inner, _NORMALIZING_QUANTILES, method="nearest")
@@ -227,24 +229,20 @@ def fit_scale(
 ) -> Intensities:
     """Find the scale from a sample of each named picture, unmoved by a few hot pixels."""
     n_channels = next(iter(samples.values())).shape[1]
-    by_size = sorted(
-        filter(len, map(without_no_data, samples.values())), key=lambda own: np.abs(own).max()
-    )
+    by_size = [values for values in map(without_no_data, samples.values()) if len(values)]
+    by_size.sort(key=lambda values: np.abs(values).max())
     if pixel_type == "uint8" or not by_size:
         return Intensities(pixel_type, np.zeros(n_channels), np.full(n_channels, 255.0))
 
     # An image on another scale would stretch the range of all, and then seem to lie within it.
     usual = by_size[len(by_size) // 2]
-    if (
-        check_scale
-        and np.abs(usual).max() <= _least_white(pixel_type)
-        and usual.min() < usual.max()
-    ):
+    has_contrast = usual.min() < usual.max()
+    if check_scale and has_contrast and np.abs(usual).max() <= _least_white(pixel_type):
         for name, sample in samples.items():
             _intensities_of(usual, pixel_type).check_scale(sample, name)
     # Only beside the others does an image show that it holds nothing but markers.
     found = _intensities_of(without_no_data(np.concatenate(by_size)), pixel_type)
-    if ndim == 3 and usual.min() < usual.max():
+    if ndim == 3 and has_contrast:
         return replace(found, magnitudes=tuple(_magnitudes(usual).tolist()))
     return found
 

@@ -13,7 +13,8 @@ from ._pictures import Picture, coarse_grid
 LOW, MIDDLE, SHOULDER, HIGH = range(4)
 _LOW_QUANTILE = 0.01
 # Of the bright pixels, each weighed by the square of its lead over the median and the noise.
-_BRIGHT_QUANTILES, _GRAINS_OF_NOISE = (0.15, 0.75), 1.5
+_BRIGHT_QUANTILES = 0.15, 0.75
+_GRAINS_OF_NOISE = 1.5
 # The other differences between neighbours may be edges.
 _SMOOTH_SHARE = 0.75
 _MOST_HOT_PIXELS = 3
@@ -22,8 +23,8 @@ _MOST_PIXELS_FOR_ONE_GRID = 2**26
 _BLOCKS_PER_SIDE, _BLOCK_SIDES = {2: 12, 3: 5}, {2: 8, 3: 7}
 
 
-class Levels(NamedTuple):
-    """Each array has a last axis of channels."""
+class GreyLevels(NamedTuple):
+    """How one image is exposed. Each array has a last axis of channels."""
 
     # A row for each of LOW, MIDDLE, SHOULDER and HIGH.
     greys: Array
@@ -31,7 +32,7 @@ class Levels(NamedTuple):
     grain: Array
 
     @classmethod
-    def of(cls, pairs: Array) -> "Levels":
+    def of(cls, pairs: Array) -> "GreyLevels":
         """Measure what `sample_pairs` returns."""
         if not pairs.shape[1]:
             return cls(np.zeros((4, pairs.shape[2])), np.zeros(pairs.shape[2]))

@@ -40,12 +40,12 @@ class Excerpt:
         self.ndim, self.dtype = pixels.ndim, pixels.dtype
 
     def __getitem__(self, spans: tuple[slice, ...]) -> Array:
-        own = []
+        shifted = []
         for span, at, n in zip(spans, self.origin, self.pixels.shape, strict=False):
             if span.start < at or span.stop > at + n:
                 raise IndexError("The image's margin is too narrow for the model.")
-            own.append(slice(span.start - at, span.stop - at))
-        return self.pixels[tuple(own)]
+            shifted.append(slice(span.start - at, span.stop - at))
+        return self.pixels[tuple(shifted)]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Picture:
     is_mirrored: bool = False
     lighting: Lighting | None = None
     # Each channel's values that become 0 and 1, if they are not those of the training images.
-    own_range: tuple[Array, Array] | None = None
+    value_range: tuple[Array, Array] | None = None
     # Its shape at the model's pixel size, if that is not its own.
     model_shape: Sizes | None = None
 
@@ -72,7 +72,7 @@ class Picture:
 
     @property
     def pixel_type(self) -> str:
-        """Types of one name are taken to share an intensity scale."""
+        """One of PIXEL_TYPES. Arrays of one such type are taken to share an intensity scale."""
         dtype = self.pixels.dtype
         if dtype.kind == "f":
             return "float"
@@ -82,10 +82,10 @@ class Picture:
         return replace(self, is_mirrored=True)
 
     def as_stored(self, window: Window) -> Window:
-        (*start, left), (*stop, right), width = *window, self.shape[-1]
-        return (
-            Window((*start, width - right), (*stop, width - left)) if self.is_mirrored else window
-        )
+        if not self.is_mirrored:
+            return window
+        (*start, left), (*stop, right) = window
+        return Window((*start, self.shape[-1] - right), (*stop, self.shape[-1] - left))
 
     def copied(self, window: Window) -> "Picture":
         """Return one that holds only a window, for another thread to read.
@@ -93,15 +93,14 @@ class Picture:
         The user's reader may not be thread-safe, or may decode its next image into the same array.
         """
         window = self.as_stored(window.within(self.shape))
-        excerpt: Any = Excerpt(
-            np.array(self.pixels[window.slices]), window.start, self.pixels.shape
-        )
+        pixels = np.array(self.pixels[window.slices])
+        excerpt: Any = Excerpt(pixels, window.start, self.pixels.shape)
         return replace(self, pixels=excerpt)
 
     def contents(self) -> list[object]:
         """Return all that a copied picture holds."""
         excerpt: Any = self.pixels
-        ends = self.own_range or ()
+        ends = self.value_range or ()
         return [excerpt.shape, excerpt.dtype, excerpt.pixels, self.model_shape, *ends]
 
     def read(self, window: Window) -> Array:
@@ -119,7 +118,9 @@ class Picture:
     def sample(self, windows: Sequence[Window] = ()) -> Array:
         """Return a row for each finite pixel of a coarse grid, over some windows or over all."""
         grids = map(coarse_grid, windows or [Window.whole(self.shape)])
-        values = np.concatenate([np.asarray(self.pixels[own], np.float64).ravel() for own in grids])
+        values = np.concatenate(
+            [np.asarray(self.pixels[grid], np.float64).ravel() for grid in grids]
+        )
         values = values.reshape(-1, self.n_channels)
         return values[np.isfinite(values).all(axis=1)]
 

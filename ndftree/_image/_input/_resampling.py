@@ -34,11 +34,10 @@ class Resampling:
 
     def __init__(self, old_shape: Sizes, new_shape: Sizes, wanted: Sequence[slice]) -> None:
         matrices = list(map(_weigh, old_shape, new_shape, wanted))
-        spans = [(int(each.indices.min()), int(each.indices.max()) + 1) for each in matrices]
+        spans = [(int(matrix.indices.min()), int(matrix.indices.max()) + 1) for matrix in matrices]
         self.source = Window(*zip(*spans, strict=True))
-        self._matrices = [
-            each[:, span] for each, span in zip(matrices, self.source.slices, strict=True)
-        ]
+        pairs = zip(matrices, self.source.slices, strict=True)
+        self._matrices = [matrix[:, span] for matrix, span in pairs]
 
     def apply(self, values: Array) -> Array:
         """Resample the pixels of `source`, which may have a further axis of channels."""

@@ -17,7 +17,8 @@ MAX_RATIO = 10**6
 _TOLERANCE = 0.1
 # Beyond this factor a unit or a size is more likely wrong, and no detail would be left.
 _MOST_ZOOM = 16
-_LEAST_SIDES, _MOST_TILE_RATIO = {2: 64, 3: 4}, 32
+_LEAST_SIDES = {2: 64, 3: 4}
+_MOST_TILE_RATIO = 32
 
 
 def _is_spacing(value: Any) -> bool:
@@ -31,7 +32,7 @@ SPACING = Allowed("a positive number for each axis, within a factor of a million
 
 @dataclass(frozen=True)
 class Spacing:
-    """Lengths such as a radius are counted in pixels of the finest axis."""
+    """A pixel's sizes. Lengths such as a radius are counted in pixels of the finest axis."""
 
     sizes: tuple[float, ...]
     # One of METRES, or "" if it is unknown.
@@ -45,7 +46,7 @@ class Spacing:
 
     @classmethod
     def stated_by(cls, image: Any) -> "Spacing | None":
-        """An image that is read from a file knows its spacing, or that within its slices."""
+        """Return the spacing that an image's file states, perhaps only within its slices."""
         sizes: Any = getattr(image, "spacing", None)
         unit = getattr(image, "unit", "")
         if _is_spacing(sizes):
@@ -68,7 +69,7 @@ class Spacing:
 
     @cached_property
     def ratios(self) -> tuple[float, ...]:
-        """They are rounded, so that one spacing gives one model in any unit."""
+        """The sizes over the finest. They are rounded, so that any unit gives the same model."""
         return tuple(round(size / min(self.sizes), 2) for size in self.sizes)
 
     def steps(self, step: int) -> Sizes:

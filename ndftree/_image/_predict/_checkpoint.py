@@ -19,7 +19,7 @@ def digest(*parts: object) -> bytes:
 
 
 class Checkpoint:
-    """A line holds a digest of all that a tile depends on, and one of its result.
+    """Lists each finished tile by a digest of all that it depends on, and one of its result.
 
     So a tile is skipped only if neither has changed, and the output need never be flushed.
     """
@@ -32,7 +32,8 @@ class Checkpoint:
             if start not in (b"", _TITLE):
                 raise ValueError(f"{path} is no checkpoint, and is kept: choose another name.")
             self._results = dict(line.partition(b" ")[::2] for line in file.read().splitlines())
-            file.write(b"" if start else _TITLE)
+            if not start:
+                file.write(_TITLE)
 
     def key(self, *inputs: object) -> bytes:
         return digest(self._model, *inputs)

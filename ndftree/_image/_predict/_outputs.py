@@ -42,6 +42,7 @@ def check_output(out: Any, picture: Picture, shape: tuple[int, ...], labels: Arr
 
 def check_no_overlap(outs: Sequence[Any], images: Sequence[Any]) -> None:
     arrays = [image for image in images if isinstance(image, np.ndarray)]
-    for out in (outs[index] for index in range(len(outs))):
-        if isinstance(out, np.ndarray) and any(np.may_share_memory(out, own) for own in arrays):
+    for index in range(len(outs)):
+        out = outs[index]
+        if isinstance(out, np.ndarray) and any(np.may_share_memory(out, array) for array in arrays):
             raise ValueError("out shares its memory with an image, which would be lost.")

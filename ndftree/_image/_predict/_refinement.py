@@ -22,7 +22,7 @@ def enclose(tile: Window, steps: Sizes) -> Window:
 
 
 def _lines(window: Window, shape: Sizes, steps: Sizes) -> list[Array]:
-    """A line past the picture repeats its edge."""
+    """Return the grid's lines along each axis. One past the picture repeats its edge."""
     spans = zip(*window, steps, shape, strict=True)
     return [np.minimum(np.arange(*span), length - 1) for *span, length in spans]
 
@@ -42,8 +42,8 @@ def refine_by_halves(
     window = enclose(tile, steps)
     grid, step = on_grid(evaluate, _lines(window, shape, steps)), max(steps)
     while step := step // 2:
-        grid, in_doubt = upsample(grid, [own > step for own in steps], least_lead * step)
-        steps, points = tuple(min(own, step) for own in steps), np.nonzero(in_doubt)
+        grid, in_doubt = upsample(grid, [side > step for side in steps], least_lead * step)
+        steps, points = tuple(min(side, step) for side in steps), np.nonzero(in_doubt)
         grid[points] = evaluate(np.array([*map(np.take, _lines(window, shape, steps), points)]))
     return grid[tile.relative_to(window.start).slices]
 
@@ -69,7 +69,9 @@ def refine_cells(
     """Predict all the pixels of each cell whose corners have different labels."""
     lines = _lines(enclose(tile, steps), shape, steps)
     grid, axes = on_grid(evaluate, lines), list(map(_Between.of, tile.slices, lines))
-    corners = (_take(grid.argmax(axis=-1), own) for own in product(*(axis[:2] for axis in axes)))
+    corners = (
+        _take(grid.argmax(axis=-1), corner) for corner in product(*(axis[:2] for axis in axes))
+    )
     first, is_mixed = next(corners), np.zeros(tile.shape, bool)
     for other in corners:
         is_mixed |= other != first

@@ -15,7 +15,7 @@ from ..._utils._typing import Array
 from ..._utils._windows import Window
 from .._input._exposure import Exposure, is_signed
 from .._input._intensities import Intensities, fit_scale
-from .._input._levels import LOW, Levels
+from .._input._levels import LOW, GreyLevels
 from .._input._pictures import Picture
 
 _LEAST_PIXELS, _LEAST_IMAGES = 16, 3
@@ -26,12 +26,12 @@ _MOST_CONTRAST_RATIO = 8
 _MOST_CHANNELS = 16
 
 
-class Example(NamedTuple):
+class Brightness(NamedTuple):
     """What one training image shows."""
 
     name: str
     sample: Array
-    levels: Levels
+    levels: GreyLevels
     # The values that normalising would turn into 0 and 1.
     black: Array
     white: Array
@@ -44,27 +44,27 @@ def fit_intensities(
     classes: Array,
     parameters: Mapping[str, Any],
 ) -> Intensities:
-    """Take some training pictures, each with its mask and the windows that hold its labels."""
-    examples: list[Example] = []
+    """Learn the scale from some pictures, each with its mask and the windows of its labels."""
+    studies: list[Brightness] = []
     for picture, mask, windows in pairs:
-        if not examples:
+        if not studies:
             count = 3 if picture.looks_like_opaque_rgba(windows) else picture.n_channels
             kind = Intensities(picture.pixel_type, np.zeros(count), np.ones(count))
         kind.check_channels(picture, windows)
-        examples.append(_study(kind, picture, mask, windows, classes))
+        studies.append(_study(kind, picture, mask, windows, classes))
 
-    exposure, normalizes = Exposure.of([each.levels for each in examples]), parameters["normalize"]
+    exposure, normalizes = Exposure.of([study.levels for study in studies]), parameters["normalize"]
     # Features that the user computed, and spectra, have no exposure that a few levels could show.
     are_features = parameters["channels"] == "raw" or kind.n_channels > _MOST_CHANNELS
     is_automatic = normalizes == "auto" and kind.pixel_type != "bool" and not are_features
     is_absolute = False
     if is_automatic:
-        normalizes, is_absolute = _choose_treatment(examples, exposure)
+        normalizes, is_absolute = _choose_treatment(studies, exposure)
     if normalizes and normalizes != "auto":
-        exposure = Exposure.of(list(map(_normalized_levels, examples)))
+        exposure = Exposure.of(list(map(_normalized_levels, studies)))
         return replace(kind, pixel_type="float", normalizes=True, exposure=exposure)
 
-    samples = {each.name: each.sample for each in examples}
+    samples = {study.name: study.sample for study in studies}
     scale = fit_scale(samples, kind.pixel_type, picture.ndim, parameters["check_scale"])
     if not is_automatic:
         return scale
@@ -75,7 +75,7 @@ def fit_intensities(
 
 def _study(
     kind: Intensities, picture: Picture, mask: Array, windows: Sequence[Window], classes: Array
-) -> Example:
+) -> Brightness:
     values, labels = picture.sample_with(mask, windows)
     values = values[..., : kind.n_channels]
     medians = np.full((len(classes), kind.n_channels), np.nan)
@@ -85,24 +85,24 @@ def _study(
             row[:] = np.median(of_class.astype(np.float64), axis=0)
     sample, pairs = picture.sample(windows)[:, : kind.n_channels], kind.sample_pairs(picture)
     black, white = kind.measure_range(pairs[0])
-    return Example(picture.name, sample, Levels.of(pairs), black, white, medians)
+    return Brightness(picture.name, sample, GreyLevels.of(pairs), black, white, medians)
 
 
-def _normalized_levels(example: Example) -> Levels:
-    span = example.white - example.black
-    return Levels((example.levels.greys - example.black) / span, example.levels.grain / span)
+def _normalized_levels(study: Brightness) -> GreyLevels:
+    span = study.white - study.black
+    return GreyLevels((study.levels.greys - study.black) / span, study.levels.grain / span)
 
 
-def _choose_treatment(examples: list[Example], exposure: Exposure) -> tuple[bool, bool]:
+def _choose_treatment(studies: list[Brightness], exposure: Exposure) -> tuple[bool, bool]:
     """Return whether to normalise, and whether absolute values carry the classes."""
-    examples = [each for each in examples if not exposure.is_empty(each.levels).any()] or examples
-    as_given = _measure_confusion(np.array([each.medians for each in examples]))
+    studies = [study for study in studies if not exposure.is_empty(study.levels).any()] or studies
+    as_given = _measure_confusion(np.array([study.medians for study in studies]))
     normalized = _measure_confusion(
-        np.array([(each.medians - each.black) / (each.white - each.black) for each in examples])
+        np.array([(study.medians - study.black) / (study.white - study.black) for study in studies])
     )
     if normalized > max(_LEAST_IMPROVEMENT * as_given, _LEAST_CONFUSION):
         return False, True
-    contrasts = [each.levels.contrast.sum() for each in examples]
+    contrasts = [study.levels.contrast.sum() for study in studies]
     if max(contrasts) > _MOST_CONTRAST_RATIO * min(contrasts) > 0:
         return True, False
     if is_signed(exposure.usual[LOW], exposure.contrast):

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..._utils._sequences import index_labels, name_of, read_mask, spread
 from ..._utils._typing import Array
@@ -47,11 +46,11 @@ class ClassCounts:
         return self.counts.sum(axis=0)
 
     def windows_to_sample(self, image: int) -> list[Window]:
-        """Of a volume only labelled parts are read. An empty list stands for all of an image."""
+        """Return some labelled parts of a volume, or for a flat image [], which means all."""
         if len(self.patches[0].window.shape) == 2:
             return []
-        own = sorted({patch.window for patch in self.patches if patch.image == image})
-        return spread(own, _MOST_PATCHES_TO_JUDGE) if own else [Window.whole((1, 1, 1))]
+        windows = sorted({patch.window for patch in self.patches if patch.image == image})
+        return spread(windows, _MOST_PATCHES_TO_JUDGE) if windows else [Window.whole((1, 1, 1))]
 
     def select(self, chosen: Sequence[int]) -> "ClassCounts":
         patches = [self.patches[i] for i in chosen]
@@ -59,7 +58,9 @@ class ClassCounts:
 
     def with_copies(self, count: int, change: Callable[[Patch], Patch]) -> "ClassCounts":
         """Follow each patch by some changed copies of it."""
-        patches = [change(own) if n else own for own in self.patches for n in range(count + 1)]
+        patches = [
+            change(patch) if n else patch for patch in self.patches for n in range(count + 1)
+        ]
         return replace(self, patches=patches, counts=np.repeat(self.counts, count + 1, axis=0))
 
 
@@ -67,7 +68,7 @@ def count_classes(
     masks: Sequence[Any], ignore_label: int | None, max_classes: int | None, sides: Sizes
 ) -> ClassCounts:
     patches: list[Patch] = []
-    entries, dtypes, areas = [], set(), {}
+    by_patch, dtypes, areas = [], set(), {}
     totals: Counter[Any] = Counter()
     inner: Counter[Any] = Counter()
     for index in range(len(masks)):
@@ -79,12 +80,10 @@ def count_classes(
             if not is_used.any():
                 continue
             labels, counts = values[is_used].tolist(), np.bincount(codes.ravel())[is_used].tolist()
-            totals.update(dict(zip(labels, counts, strict=True)))
+            by_patch.append(dict(zip(labels, counts, strict=True)))
+            totals.update(by_patch[-1])
             _check_class_count(len(totals), max_classes, name)
             inner.update(dict(zip(labels, _count_inner(codes, is_used).tolist(), strict=True)))
-            entries += [
-                (count, len(patches), label) for label, count in zip(labels, counts, strict=True)
-            ]
             patches.append(Patch(index, window))
             areas[index] = math.prod(mask.shape)
     if not patches:
@@ -93,10 +92,8 @@ def count_classes(
         _refuse_blended_edges(totals, inner)
 
     classes = np.array(sorted(totals), np.result_type(*dtypes).newbyteorder("="))
-    counts, rows, labels = map(list, zip(*entries, strict=True))
-    columns = np.searchsorted(classes, np.array(labels, classes.dtype))
     is_dense = totals.total() >= _DENSE_SHARE * sum(areas.values())
-    table = sparse.coo_array((counts, (rows, columns))).toarray()
+    table = np.array([[found.get(label, 0) for label in classes.tolist()] for found in by_patch])
     return ClassCounts(classes, patches, table, is_dense)
 
 
@@ -111,10 +108,10 @@ def _check_class_count(count: int, max_classes: int | None, name: str) -> None:
 
 def _count_inner(codes: Array, is_used: Array) -> Array:
     """Count each label's pixels that meet no other label to their right or below."""
-    own, is_free = codes[..., :-1, :-1], ~is_used[codes]
-    is_inner = (own == codes[..., 1:, :-1]) | is_free[..., 1:, :-1]
-    is_inner &= (own == codes[..., :-1, 1:]) | is_free[..., :-1, 1:]
-    return np.bincount(own[is_inner], minlength=len(is_used))[is_used]
+    here, is_free = codes[..., :-1, :-1], ~is_used[codes]
+    is_inner = (here == codes[..., 1:, :-1]) | is_free[..., 1:, :-1]
+    is_inner &= (here == codes[..., :-1, 1:]) | is_free[..., :-1, 1:]
+    return np.bincount(here[is_inner], minlength=len(is_used))[is_used]
 
 
 def _refuse_blended_edges(totals: Counter[Any], inner: Counter[Any]) -> None:

@@ -79,16 +79,16 @@ class TrainingImages:
     rng: np.random.Generator
     n_threads: int
     # Each takes a pass over a whole image.
-    _own_ranges: dict[int, Any] = field(default_factory=dict)
+    _value_ranges: dict[int, Any] = field(default_factory=dict)
 
     def load(self, index: int) -> tuple[Picture, Array]:
         """Return an image and its mask, both at the model's pixel size."""
         picture, mask = read_pair(self.images, self.masks, index, self.spacing)
-        if index not in self._own_ranges:
+        if index not in self._value_ranges:
             windows = [] if picture.model_shape else self.counted.windows_to_sample(index)
             accepted = self.intensities.accept(picture, self.check_scale, windows)
-            self._own_ranges[index] = accepted.own_range
-        return replace(picture, own_range=self._own_ranges[index]).resampled(), mask
+            self._value_ranges[index] = accepted.value_range
+        return replace(picture, value_range=self._value_ranges[index]).resampled(), mask
 
     def draw_quotas(self, n_pixels: int) -> Array:
         """Return how many pixels of each class to take from each patch."""

@@ -27,12 +27,13 @@ _MOST_MEAN_LOSS, _MOST_CLASS_LOSS, _LEAST_PIXELS = 0.003, 0.02, 50
 _MOST_MISSED_SHARE = 0.01
 
 # An image's number, and a window in it.
-Place = tuple[int, Window]
+ImageTile = tuple[int, Window]
 
 
 def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
     """Return the largest step that labels some tiles about as well as predicting every pixel."""
-    classes, (chosen, missed) = training.counted.classes, _choose_tiles(training)
+    classes = training.counted.classes
+    chosen, missed = _choose_tiles(training)
     each_steps = list(map(training.spacing.steps, _STEPS))
     margin = added(labeller.cascade.halo, each_steps[-1])
 
@@ -54,7 +55,7 @@ def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
             refine_by_halves(look_up, tile, picture.shape, steps, labeller.least_lead)
             for steps in each_steps
         )
-        return [_count(mask, own.argmax(axis=-1), classes) for own in grids]
+        return [_count(mask, grid.argmax(axis=-1), classes) for grid in grids]
 
     counts = np.sum(list(map_in_threads(count, load(), labeller.n_threads)), axis=0)
     is_judged = counts[0, 1] >= _LEAST_PIXELS
@@ -69,20 +70,20 @@ def choose_grid_step(training: TrainingImages, labeller: Labeller) -> int:
 
 
 def _count(mask: Array, positions: Array, classes: Array) -> Array:
-    """For each class: the pixels that are rightly given it, that have it, and that are given it."""
+    """Count for each class the pixels that rightly get it, that have it, and that get it."""
     is_labelled = np.isin(mask, classes)
     truth, said = np.searchsorted(classes, mask[is_labelled]), positions[is_labelled]
     parts = truth[truth == said], truth, said
-    return np.array([np.bincount(own, minlength=len(classes)) for own in parts])
+    return np.array([np.bincount(part, minlength=len(classes)) for part in parts])
 
 
-def _choose_tiles(training: TrainingImages) -> tuple[list[Place], Array]:
+def _choose_tiles(training: TrainingImages) -> tuple[list[ImageTile], Array]:
     """Return tiles from all over, and those in which the grid misses most of each class.
 
     Also return the share of each class that the coarsest grid misses in all the masks.
     """
-    counted, places, missed = training.counted, [], []
-    spacing = training.spacing
+    counted, spacing = training.counted, training.spacing
+    places, missed = [], []
     sides, steps = spacing.sides(_PIXELS_PER_TILE[spacing.ndim]), spacing.steps(_STEPS[-1])
     for index, patches in groupby(counted.patches, lambda patch: patch.image):
         mask = read_mask(training.masks, index, spacing.ndim)
@@ -90,8 +91,8 @@ def _choose_tiles(training: TrainingImages) -> tuple[list[Place], Array]:
             for part in tiles(patch.window.shape, sides):
                 tile = part.moved(patch.window.start)
                 places.append((index, tile))
-                own = np.asarray(mask[tile.slices])
-                missed.append(_count_missed(own, counted.classes, steps))
+                labels = np.asarray(mask[tile.slices])
+                missed.append(_count_missed(labels, counted.classes, steps))
     shares = np.sum(missed, axis=0) / np.maximum(counted.totals, 1)
     thinnest = np.argsort(-shares, kind="stable")[:_MOST_THIN_TILES]
     worst = np.argmax(missed, axis=0)[thinnest[shares[thinnest] > 0]]
@@ -104,7 +105,7 @@ def _count_missed(mask: Array, classes: Array, steps: Sizes) -> Array:
     for axis, step in enumerate(steps):
         grid = grid.repeat(step, axis)
     ends = [(0, step) if step > 1 else (0,) for step in steps]
-    whole = Window.whole([n - own[-1] for n, own in zip(grid.shape, ends, strict=True)])
+    whole = Window.whole([n - pair[-1] for n, pair in zip(grid.shape, ends, strict=True)])
     inner, is_missed = mask[whole.slices], np.ones(whole.shape, bool)
     for corner in product(*ends):
         is_missed &= inner != grid[whole.moved(corner).slices]

@@ -23,7 +23,8 @@ from ._samples import read_drawn
 _PIXELS_PER_SAMPLE, _FEWEST_SAMPLES, _MOST_SAMPLES = 10, 500, 60_000
 # On standardised features and against the sum of squares, so it fades as samples grow.
 _PENALTY = 4000
-_SHARPNESS, _LEAST_DEVIATION = (1, 30), 1e-3
+_SHARPNESS = 1, 30
+_LEAST_DEVIATION = 1e-3
 # The head's held-out Brier score, over that of the pilot trees.
 _CLEARLY_BETTER, _CLEARLY_WORSE = 0.8, 1.3
 
@@ -38,7 +39,8 @@ def _features_at(embedding: Embedding, drawn: Drawn) -> Array:
     corners = [(np.vstack([places[:-2], r, c]), a * b) for (r, a), (c, b) in product(*ends)]
     out = np.zeros((places.shape[1], embedding.backbone.width), np.float32)
     for part in embedding.parts(shape, embedding.cells(shape, Window.around(places))):
-        (start, stop), features = np.array(part.used)[..., None], None
+        start, stop = np.array(part.used)[..., None]
+        features = None
         for cells, shares in corners:
             if (is_inside := ((start <= cells) & (cells < stop)).all(axis=0)).any():
                 if features is None:

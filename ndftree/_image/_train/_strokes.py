@@ -17,7 +17,8 @@ from .._input._spacing import Spacing
 from ._class_counts import ClassCounts
 from ._drawing import read_pair
 
-_LEAST_BLANK_SHARE, _MOST_PATCHES_TO_JUDGE = 0.75, 8
+_LEAST_BLANK_SHARE = 0.75
+_MOST_PATCHES_TO_JUDGE = 8
 # The squared perimeter over the area: 16 for a square, and 29 for a stroke of 5 by 1.
 _LEAST_ELONGATION = 28
 # A voxel's faces towards the blank along one axis: 2 for paint on a single slice.

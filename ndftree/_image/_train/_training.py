@@ -190,7 +190,7 @@ class SegmenterTrainer:
         return replace(stage, trees=tuple(trees)), pixels
 
     def _choose_trees_without_head(self, cascade: Cascade, n_trees: int) -> Array:
-        """Mark the trees that may not read the head: a poor one lets them memorise a few strokes."""
+        """Mark the trees that may not read the head. A poor one lets them memorise strokes."""
         share = 0.0
         if cascade.head and self.parameters["n_boxes"] is not None:
             share = (1 - self.size_factor - cascade.head.power) / 2

@@ -25,7 +25,7 @@ _GROUPS = {
 
 
 def is_dicom(path: Path) -> bool:
-    """Scanners often give their files no ending. A slide may be a TIFF as well, and is one here."""
+    """Whether a file has DICOM's mark, whatever its name. A slide that is a TIFF too is not."""
     if not path.is_file():
         return False
     with open(path, "rb") as file:
@@ -42,8 +42,10 @@ class Plane:
 
     def get(self, keyword: str) -> Any:
         """Return an attribute of this frame, or None."""
-        each = self.header.get("PerFrameFunctionalGroupsSequence", [])[self.frame : self.frame + 1]
-        for groups in (*each, *self.header.get("SharedFunctionalGroupsSequence", [])):
+        of_frame = self.header.get("PerFrameFunctionalGroupsSequence", [])[
+            self.frame : self.frame + 1
+        ]
+        for groups in (*of_frame, *self.header.get("SharedFunctionalGroupsSequence", [])):
             for group in groups.get(_GROUPS[keyword], []):
                 if keyword in group:
                     return group.get(keyword)
@@ -68,7 +70,7 @@ class Plane:
 
 
 def read_planes(path: Path, limit: int) -> list[Plane]:
-    """A file without an image, such as a report or an index, has none."""
+    """Return a file's planes, of which a report or an index has none."""
     header = import_extra("pydicom", path).dcmread(path, stop_before_pixels=True)
     if "Rows" not in header or header.get("Modality") in ("SEG", "RTDOSE"):
         return []

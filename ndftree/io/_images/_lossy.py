@@ -37,12 +37,7 @@ def _is_lossy_jpeg2000(stream: bytes) -> bool:
     if pixels.dtype != np.uint8 and (pixels.dtype != np.uint16 or pixels.ndim == 3):
         return False  # Pillow cannot code these
     levels = min(style[_LEVELS_AT], min(pixels.shape[:2]).bit_length() - 1)
-    Image.fromarray(pixels).save(
-        again := io.BytesIO(),
-        "JPEG2000",
-        no_jp2=True,
-        num_resolutions=levels + 1,
-        mct=style[_COLOUR_TRANSFORM_AT],
-    )
-    needed, stored = (len(own.partition(_DATA)[2]) for own in (again.getvalue(), stream))
+    options = {"no_jp2": True, "num_resolutions": levels + 1, "mct": style[_COLOUR_TRANSFORM_AT]}
+    Image.fromarray(pixels).save(again := io.BytesIO(), "JPEG2000", **options)
+    needed, stored = (len(coded.partition(_DATA)[2]) for coded in (again.getvalue(), stream))
     return needed > 1.01 * stored

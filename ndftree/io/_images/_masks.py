@@ -19,7 +19,8 @@ from ._lossy import lossy_format
 from ._raster import Raster
 from ._reading import read_raster
 
-TRANSPARENT, _WHITE, _GREY_STEP = -1, 0xFFFFFF, 0x010101
+TRANSPARENT = -1
+_WHITE, _GREY_STEP = 0xFFFFFF, 0x010101
 # An 8-bit value is saved in 16 bits as this multiple of it.
 _WIDENING = 0x0101
 STYLES = ("grey", "1-bit", "palette", "colour")
@@ -175,9 +176,8 @@ class Convention:
         if "colour" in styles:
             return cls("colour")
         # Some programs renumber each file's palette, and then only the colours mean anything.
-        if clashes := [
-            path for (index, colour), path in palettes.items() if palette[index] != colour
-        ]:
+        clashes = [path for (index, colour), path in palettes.items() if palette[index] != colour]
+        if clashes:
             warnings.warn(
                 f"The palette of {clashes[0]} differs from another mask's, so colours are the "
                 "labels.",
@@ -204,15 +204,14 @@ class Convention:
         if mask.is_tinted and self.style in ("grey", "palette"):
             return mask.values
         # No grey could stand for a hue, so between these two styles the numbers are the labels.
-        if {mask.style, self.style} == {"grey", "palette"} and _has_hues(
-            mask.palette | self.palette
-        ):
+        has_hues = _has_hues(mask.palette | self.palette)
+        if {mask.style, self.style} == {"grey", "palette"} and has_hues:
             return mask.values
         colours = mask.colours()
         if self.style == "colour":
             return colours
         table = self._labels_by_colour()
-        if strange := [own for own in np.unique(colours).tolist() if own not in table]:
+        if strange := [found for found in np.unique(colours).tolist() if found not in table]:
             raise FileError(
                 f"{mask.path} is a {mask.style} mask with the colour {colour_name(strange[0])}, "
                 f"which the model's {self.style} masks do not have."
@@ -232,11 +231,9 @@ class Convention:
         if re.fullmatch(r"-?\d+", text):
             is_grey = self.style == "colour" and 0 <= int(text) <= 255
             return int(text) * _GREY_STEP if is_grey else int(text)
+        spelling = f"rgb({text.strip('()')})" if text[:1] in "(0123456789" else text
         try:
-            channels = ImageColor.getrgb(
-                f"rgb({text.strip('()')})" if text[:1] in "(0123456789" else text
-            )[:3]
-            colour = int.from_bytes(bytes(channels), "big")
+            colour = int.from_bytes(bytes(ImageColor.getrgb(spelling)[:3]), "big")
         except ValueError:
             if text != "transparent":
                 raise ValueError(

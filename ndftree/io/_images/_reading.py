@@ -30,7 +30,7 @@ _pillow_limit_lock = threading.Lock()
 
 
 def _open_with_pillow(path: Path) -> Any:
-    """Pillow's own limit on pixels is lower than ours, and has no switch for one call."""
+    """Open a file without Pillow's lower limit on pixels, which has no switch for one call."""
     with _pillow_limit_lock:
         before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
@@ -40,7 +40,7 @@ def _open_with_pillow(path: Path) -> Any:
 
 
 def _is_misread_bmp(mode: str, start: bytes) -> bool:
-    """Pillow drops a palette of greys, and then takes the depth that suits those greys."""
+    """Whether Pillow has dropped a palette of greys, and taken the depth that suits those."""
     has_oldest_header = start[14] == 12
     depth = start[24 if has_oldest_header else 28]
     return depth != {"1": 1, "L": 8}.get(mode, depth)
@@ -89,7 +89,6 @@ def _read_with_pillow(path: Path, start: bytes, limit: int) -> Raster:
 
 
 def _first_bytes(path: Path) -> bytes:
-    """They say what a file is, whatever its name."""
     with open(path, "rb") as file:
         return file.read(32)
 

@@ -48,7 +48,7 @@ def open_series(path: Path) -> Iterator[tuple[Any, list[Any]]]:
 
 
 def _check_directories(path: Path, tiff: Any) -> None:
-    """tifffile passes over the pages and tags that lie beyond the end of a file."""
+    """Refuse a file that ends before some pages or tags, which tifffile would pass over."""
     file, form = tiff.filehandle, tiff.tiff
     file.seek(tiff.pages.next_page_offset)
     if file.read(form.offsetsize) != bytes(form.offsetsize) or not tiff.pages:
@@ -62,14 +62,14 @@ def _check_directories(path: Path, tiff: Any) -> None:
                 raise FileError(f"{path} is incomplete: its {tifffile.TIFF.TAGS[code]} is lost.")
 
 
-def _is_own(page: Any, tiff: Any) -> bool:
+def _is_in(page: Any, tiff: Any) -> bool:
     return page is not None and page.parent.filehandle.path == tiff.filehandle.path
 
 
 def _main_series(path: Path, tiff: Any) -> list[Any]:
     every = tiff.series
     if tiff.is_ome:  # each file of a set describes all the others
-        every = [own for own in every if any(_is_own(page, tiff) for page in own)]
+        every = [series for series in every if any(_is_in(page, tiff) for page in series)]
         if not every or (every[0].kind == "generic" and len(every[0]) > 1):
             raise FileError(f"{path} has OME metadata that do not say what its pages are.")
     elif tiff.is_imagej and every[0].kind == "generic":
@@ -86,11 +86,11 @@ def _main_series(path: Path, tiff: Any) -> list[Any]:
         page = series.keyframe
         return page.is_reduced or page.is_mask or bool(_PREVIEW_NAMES.fullmatch(series.name))
 
-    full = [own for own in every if not is_preview(own)] or every
+    full = [series for series in every if not is_preview(series)] or every
     # Many programs do not mark their thumbnails.
     largest = max(map(area, full))
-    full = [own for own in full if 3 * area(own) > largest]
-    are_alike = len({(own.shape, own.dtype) for own in full}) == 1
+    full = [series for series in full if 3 * area(series) > largest]
+    are_alike = len({(series.shape, series.dtype) for series in full}) == 1
     if len(full) > 1 and not (are_alike and full[0].kind in ("generic", "shaped")):
         raise FileError(f"{path} holds {len(full)} images: save each as a file of its own.")
     return full
@@ -108,9 +108,9 @@ def _planes(path: Path, tiff: Any, series: Any) -> tuple[list[int] | None, dict[
     if series.kind in ("ome", "mmstack"):
         grid = series.shape[: series.ndim - series.keyframe.ndim]
         places = np.indices(grid).reshape(len(grid), -1)[stacked].T
-        own = np.unique(places[[_is_own(page, tiff) for page in series]], axis=0)
-        if len(own) == 1:
-            chosen = np.flatnonzero((places == own).all(axis=1)).tolist()
+        here = np.unique(places[[_is_in(page, tiff) for page in series]], axis=0)
+        if len(here) == 1:
+            chosen = np.flatnonzero((places == here).all(axis=1)).tolist()
             return chosen, {at: axis for at, axis in axes.items() if at not in stacked}
     axis = axes[stacked[0]]
     advice = "save each as a file of its own"
@@ -120,7 +120,7 @@ def _planes(path: Path, tiff: Any, series: Any) -> tuple[list[int] | None, dict[
 
 
 def check_data(path: Path, tiff: Any, pages: list[Any]) -> None:
-    """tifffile fills missing planes, strips and tiles with zeros."""
+    """Refuse missing planes, strips and tiles, which tifffile would fill with zeros."""
     for number, page in enumerate(pages, 1):
         problem = f"{path} is incomplete: plane {number} of {len(pages)}"
         if page is None:
@@ -169,7 +169,7 @@ def read_tiff_header(path: Path) -> Header:
 
 
 def _is_smooth(colours: Array) -> bool:
-    """ImageJ tells a display table from a photograph's palette by its small steps.
+    """Whether a palette has the small steps by which ImageJ knows a display table.
 
     A palette of few colours has those too, but only because it is padded with one colour.
     """
@@ -188,17 +188,17 @@ def read_tiff(path: Path, limit: int) -> Raster:
         if model in _OTHER_COLOURS and not (is_cmyk or is_jfif):
             raise FileError(f"{path} has its colours as {_OTHER_COLOURS[model]}: save it as RGB.")
 
-        each = [_decode(path, tiff, series) for series in parts]
-        pixels = each[0] if len(each) == 1 else np.dstack(each)
+        decoded = [_decode(path, tiff, series) for series in parts]
+        pixels = decoded[0] if len(decoded) == 1 else np.dstack(decoded)
         if is_cmyk:
             by_page = np.split(pixels, pixels.shape[2] // page.samplesperpixel, axis=2)
-            pixels = np.dstack([rgb_of_inks(own) for own in by_page])
+            pixels = np.dstack([rgb_of_inks(inks) for inks in by_page])
         pixels = header.upright(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
         stream = b""
         if codec:
-            own = next(own for own in parts[0] if _is_own(own, tiff))
-            length, start = max(zip(own.databytecounts, own.dataoffsets, strict=True))
+            first = next(plane for plane in parts[0] if _is_in(plane, tiff))
+            length, start = max(zip(first.databytecounts, first.dataoffsets, strict=True))
             stream = _bytes_at(tiff, start, length)
         raster = Raster(pixels, codec=codec, stream=stream, geometry=_upright_geometry(tiff, page))
         if model != "PALETTE" or page.colormap is None or pixels.ndim == 3:
@@ -217,7 +217,7 @@ def _bytes_at(tiff: Any, start: int, length: int) -> bytes:
 
 
 def _stored_value(page: Any, tag: Any) -> Any:
-    """Text is copied as bytes, since it has no stated encoding and is seldom all ASCII."""
+    """Return a tag's value, but text as bytes: it states no encoding, and is seldom all ASCII."""
     is_text = tag.dtype == tifffile.DATATYPE.ASCII
     return _bytes_at(page.parent, tag.valueoffset, tag.count) if is_text else tag.value
 

@@ -64,7 +64,7 @@ def read_geometry(tiff: Any, page: Any, axes: str) -> Geometry:
 
 
 def _is_for_printing(geometry: Geometry, tolerance: float) -> bool:
-    """Converters carry a printer's dots per inch on, into any unit and format."""
+    """Whether it is a printer's dots per inch, which converters carry into any unit and format."""
     if not geometry.unit or "X" not in geometry.steps:
         return False
     dots = METRES["inch"] / (geometry.steps["X"] * METRES[geometry.unit])
@@ -95,7 +95,7 @@ def _read_imagej(page: Any, notes: Mapping[str, Any], axes: str) -> Geometry:
 
 
 def _read_map(page: Any, axes: str) -> Geometry | None:
-    """The affine stays in the map's coordinates, and the steps are in metres on the ground."""
+    """Read a GeoTIFF's affine in the map's coordinates, and its steps in metres on the ground."""
     keys = page.geotiff_tags or {}
     matrix, scale, ties = (
         page.tags.valueof(f"Model{name}Tag")

@@ -50,7 +50,7 @@ def _compare_ways(image: Path, mask: Path) -> tuple[float, float] | None:
 
 
 def check_turns(images: list[Path], masks: list[Path]) -> None:
-    """Some labelling tools show a photograph upright, and others as it is stored."""
+    """Refuse masks from tools that show a photograph as it is stored. Warn if in doubt."""
     doubtful = []
     for image, mask in zip(images, masks, strict=True):
         fits = _compare_ways(image, mask)

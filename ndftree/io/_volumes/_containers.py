@@ -21,7 +21,7 @@ def container_format(path: Path) -> type[Hdf5 | Nifti | Zarr] | None:
 
 
 def list_containers(folder: Path) -> list[Path]:
-    """A header stands for its pair. Without its data it is some other program's."""
+    """Return a folder's containers. A header stands for its pair, and is left out if alone."""
     paths = sorted(folder.glob("[!.]*"))
     names = {path.name.lower() for path in paths}
 

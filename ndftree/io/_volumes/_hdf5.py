@@ -35,7 +35,7 @@ def _only_image(path: Path, group: Any) -> Any:
 
 
 def _read_units(data: Any, names: list[str]) -> dict[str, str]:
-    """ilastik writes a JSON object, and other programs a list with a unit for each axis."""
+    """Return each axis's unit, from ilastik's JSON object or another program's list."""
     units = data.attrs.get("axis_units", "{}")
     if isinstance(units, str | bytes):
         units = json.loads(units)
@@ -73,6 +73,8 @@ class _DeferringFile(io.FileIO):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Hdf5(Stack):
+    suffixes = SUFFIXES
+
     file: Path
     name: str
     # ilastik's step and unit for the axis of time.
@@ -104,10 +106,6 @@ class Hdf5(Stack):
             return cls(
                 path, data.shape, data.dtype, geometry, file=outer, name=data.name, timing=timing
             )
-
-    @property
-    def suffix(self) -> str:
-        return ".h5"
 
     def read(self, key: tuple[slice, ...]) -> Array:
         with import_extra("h5py", self.path).File(self.file) as file:

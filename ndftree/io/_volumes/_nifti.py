@@ -42,6 +42,8 @@ def orient(path: Path, affine: Array, shape: Sizes, unit: str, other_axes: str) 
 class Scan(Stack):
     """A stack whose affine names its axes of space. Its results are NIfTI files."""
 
+    suffixes = ".nii.gz", ".nii"
+
     # An image of nibabel's, whose header the results get.
     template: Any
 
@@ -50,16 +52,18 @@ class Scan(Stack):
         return f"scan XYZ{self.axes[3:]}"
 
     def with_axes(self, axes: str) -> Self:
-        """The affine alone says what the axes of space are."""
+        """Name the axes of time and channels. The affine alone says what those of space are."""
         space = self.geometry.stored_space
         others = super().with_axes(axes).axes[len(space) :]
         return replace(self, geometry=replace(self.geometry, axes=space + others))
 
     def write(self, path: Path, result: Array) -> None:
         n_frames, *_, n_channels = result.shape
-        more = "TC" if n_channels > 1 else "T" * (n_frames > 1)
-        space = "".join(dict.fromkeys(self.geometry.stored_space + "XYZ" * bool(more)))
-        stored = self.arrange(result, space + more)
+        axes = self.geometry.stored_space
+        if n_frames > 1 or n_channels > 1:  # these come after all three axes of space
+            axes += "".join(axis for axis in "XYZ" if axis not in axes)
+            axes += "TC" if n_channels > 1 else "T"
+        stored = self.arrange(result, axes)
         header = self.template.header.copy()
         header.extensions.clear()
         header.set_data_dtype(stored.dtype)
@@ -94,7 +98,7 @@ class Nifti(Scan):
         others = "TC".ljust(len(shape), UNNAMED)[: max(len(shape) - 3, 0)]
         colours = proxy.dtype.names
         unit = image.header.get_xyzt_units()[0]
-        geometry = orient(path, image.affine, shape, unit, others + "C" * bool(colours))
+        geometry = orient(path, image.affine, shape, unit, others + "C" if colours else others)
         dtype = proxy.dtype if (proxy.slope, proxy.inter) == (1, 0) else np.float32
         if colours:
             shape, dtype = (*shape, len(colours)), np.uint8
@@ -102,7 +106,7 @@ class Nifti(Scan):
 
     @property
     def suffix(self) -> str:
-        return SUFFIXES[_is_gzipped(self.path)]
+        return ".nii.gz" if _is_gzipped(self.path) else ".nii"
 
     def as_mask(self) -> Self:
         is_scaled = (self.proxy.slope, self.proxy.inter) != (1, 0)

@@ -11,18 +11,18 @@ from ..._image._input._geometry import UNNAMED
 from ..._utils._sequences import advise_ndim, as_sequence, spread
 from ..._utils._typing import Images, PathLike
 from .._errors import FileError, decoding
-from .._folders import list_files
+from .._folders import list_files, list_pictures
 from .._images import _tiff
 from .._images._dicom import is_dicom
 from .._images._reading import MAX_IMAGE_PIXELS, SUFFIXES
 from .._images._writing import narrowest_type
-from . import _containers, _hdf5, _nifti, _planes
+from . import _containers, _hdf5, _planes
 from ._containers import container_format, list_containers
 from ._numpy import Numpy
 from ._series import Series, find_series, holds_dicom
 from ._slices import Slices
 from ._stack import Stack, Volume
-from ._zarr import Zarr, is_foreign_folder, is_zarr
+from ._zarr import is_foreign_folder, is_zarr
 
 _FORMATS = {**dict.fromkeys(_tiff.SUFFIXES, _planes.Tiff), ".npy": Numpy}
 _NO_LIMIT = np.iinfo(np.int64).max
@@ -42,15 +42,15 @@ def is_container(path: Path) -> bool:
 
 
 def stem_of(path: Path) -> str:
-    """An array within a Zarr or HDF5 container is named after both."""
+    """Return a name without its endings. An array within a container is named after both."""
     path = path.absolute()
-    inside = (own for own in path.parents if own.suffix.lower() == ".zarr" and is_zarr(own))
+    inside = (up for up in path.parents if up.suffix.lower() == ".zarr" and is_zarr(up))
     outer = next(inside, _hdf5.holding_file(path))
     name = outer.name
     if outer.is_dir() and not is_zarr(outer):
         return name
     for suffixes in ((".gz",), (*_containers.SUFFIXES, *SUFFIXES, ".zarr"), (".ome",)):
-        name = next((name[: -len(own)] for own in suffixes if name.lower().endswith(own)), name)
+        name = next((name[: -len(end)] for end in suffixes if name.lower().endswith(end)), name)
     return "_".join([name, *path.relative_to(outer).parts])
 
 
@@ -104,9 +104,8 @@ def _is_deep(path: Path) -> bool:
 
 def _entries(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
     """Return its subfolders, its files that may be flat images, and its containers."""
-    entries = sorted(own for own in folder.iterdir() if not own.name.startswith("."))
-    plain = [own for own in entries if own.suffix.lower() in SUFFIXES and not own.is_dir()]
-    return list(filter(Path.is_dir, entries)), plain, list_containers(folder)
+    folders = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
+    return folders, list_pictures(folder), list_containers(folder)
 
 
 def list_inputs(path: Path, ndim: int) -> list[Path]:
@@ -115,14 +114,15 @@ def list_inputs(path: Path, ndim: int) -> list[Path]:
         if ndim == 3 and path.suffix.lower() in SUFFIXES and not _format_of(path):
             raise FileError(f"{path} is one flat image. {advise_ndim(ndim)}")
         return [path]
-    folders, plain, containers = _entries(path)
     if ndim == 2:
         return list_files(path)
+    folders, plain, containers = _entries(path)
     dicom = list(filter(is_dicom, sorted(path.glob("[!.]*"))))
     if len(dicom) > len(containers):  # the slices of one series, unless each file is a volume
         return dicom if states_volume(dicom[0]) else [path]
     stacks = list(filter(_format_of, plain))
-    found = sorted(containers + stacks * any(map(_is_deep, spread(stacks, min(len(stacks), 3)))))
+    are_deep = any(map(_is_deep, spread(stacks, min(len(stacks), 3))))
+    found = sorted(containers + stacks) if are_deep else containers
     n_flat = len(set(plain) - set(found))
     if n_flat > len(found) > 0:
         raise FileError(
@@ -138,11 +138,11 @@ def list_inputs(path: Path, ndim: int) -> list[Path]:
 class Frames(list[Volume]):
     @property
     def names(self) -> list[str]:
-        return [own.name for own in self]
+        return [frame.name for frame in self]
 
     @property
     def paths(self) -> list[Path]:
-        return [_hdf5.holding_file(own.stack.path) for own in self]
+        return [_hdf5.holding_file(frame.stack.path) for frame in self]
 
 
 def read_volume(
@@ -171,16 +171,6 @@ def read_volume(
     return frames[0] if len(frames) == 1 else Frames(frames)
 
 
-def _result_suffixes(stack: Stack) -> tuple[str, ...]:
-    if isinstance(stack, _nifti.Scan):
-        return _nifti.SUFFIXES
-    if isinstance(stack, _planes.Planes):
-        return ".tif", ".tiff"
-    if isinstance(stack, _hdf5.Hdf5):
-        return _hdf5.SUFFIXES
-    return (".zarr",) if isinstance(stack, Zarr) else (stack.suffix,)
-
-
 def write_volume(path: PathLike, labels: Images, *, like: Any) -> None:
     """Write labels or probabilities so that they lie on their scan in a viewer.
 
@@ -196,15 +186,15 @@ def write_volume(path: PathLike, labels: Images, *, like: Any) -> None:
     frames: Sequence[Any] = as_sequence(like, "like")
     if not isinstance(frames[0], Volume):
         raise TypeError(f"like must come from read_volume, but is a {type(like).__name__}.")
-    path, stack, each = Path(path), frames[0].stack, as_sequence(labels, "labels")
-    result = np.asarray(each[0])[None] if len(each) == 1 else np.stack(list(each))
+    path, stack, arrays = Path(path), frames[0].stack, as_sequence(labels, "labels")
+    result = np.asarray(arrays[0])[None] if len(arrays) == 1 else np.stack(list(arrays))
     shape = tuple(map(stack.length, "TZYX"))
     if result.shape[:4] != shape or result.ndim > 5:
         raise ValueError(
             f"{stack.path} has {shape[0]} frame(s) of shape {shape[1:]}, but labels has "
             f"{len(result)} of {result.shape[1:]}."
         )
-    if not path.name.lower().endswith(_result_suffixes(stack)):
+    if not path.name.lower().endswith(stack.suffixes):
         raise ValueError(f"{path} must end in {stack.suffix}, to have the format of {stack.path}.")
     source = _hdf5.holding_file(stack.path).resolve()
     if source.is_relative_to(path.resolve()) or (path.is_dir() and is_foreign_folder(path)):

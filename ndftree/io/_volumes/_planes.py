@@ -27,8 +27,10 @@ _IMAGEJ_UNITS = {"µm": "um", "Å": "angstrom", "": "unit"}
 
 
 @dataclass(frozen=True, eq=False)
-class Planes(Stack):
-    """Results are one TIFF, in ImageJ's layout if that can hold them."""
+class PlaneStack(Stack):
+    """A stack whose results are one TIFF, in ImageJ's layout if that can hold them."""
+
+    suffixes = ".tif", ".tiff"
 
     is_ome: bool = False
     # The metadata on the time between frames.
@@ -80,7 +82,7 @@ class Planes(Stack):
 
 
 @dataclass(frozen=True, eq=False)
-class Tiff(Planes):
+class Tiff(PlaneStack):
     # Whether the other slices or frames are in other files.
     is_one_plane: bool = False
     is_lossy: bool = False
@@ -95,9 +97,8 @@ class Tiff(Planes):
             shape, codes = series.shape, series.axes
             if len(parts) > 1:
                 shape, codes = (len(parts), *shape), f"I{codes}"
-            if strange := [
-                a for a, n in zip(codes, shape, strict=True) if a not in _LETTERS and n > 1
-            ]:
+            strange = [a for a, n in zip(codes, shape, strict=True) if a not in _LETTERS and n > 1]
+            if strange:
                 name = tifffile.TIFF.AXES_NAMES.get(strange[0], strange[0])
                 raise FileError(f"{path} has an axis of {name}s: save each as a file of its own.")
             axes = "".join(_LETTERS.get(code, IDLE) for code in codes)
@@ -137,9 +138,8 @@ class Tiff(Planes):
             series = parts[0]
             if len(parts) == 1 and series.dataoffset is not None and not series.is_multifile:
                 dtype = series.dtype.newbyteorder(tiff.byteorder)
-                return np.array(
-                    np.memmap(self.path, dtype, "r", series.dataoffset, self.shape)[key]
-                )
+                mapped = np.memmap(self.path, dtype, "r", series.dataoffset, self.shape)
+                return np.array(mapped[key])
             n_outer = len(self.shape) - series.keyframe.ndim
             numbers = np.arange(math.prod(self.shape[:n_outer])).reshape(self.shape[:n_outer])
             numbers = numbers[key[:n_outer]]

@@ -99,13 +99,9 @@ class Series(Scan):
         template = import_extra("nibabel", path).Nifti1Image(np.zeros((1, 1, 1), np.uint8), affine)
         template.header.set_xyzt_units("mm")
         template.set_sform(affine, "scanner")
-        geometry = orient(path, affine, shape[:3], "mm", "C" * (first.ndim - 2))
+        geometry = orient(path, affine, shape[:3], "mm", "C" if first.ndim == 3 else "")
         dtype = np.float32 if is_rescaled else first.dtype
         return cls(path, shape, dtype, geometry, template=template, planes=planes)
-
-    @property
-    def suffix(self) -> str:
-        return ".nii.gz"
 
     def decode(self) -> Array:
         values = np.empty(self.shape, self.dtype, order="F")

@@ -13,16 +13,18 @@ from .._errors import FileError
 from .._folders import ImageFiles, MaskFiles, list_files
 from .._images._masks import Convention
 from ._containers import container_format
-from ._planes import Planes
+from ._planes import PlaneStack
 
 # The plainest first, since a point or a dash is more often a separator.
 _NUMBERS = (r"\d+", r"\d+(?:\.\d+)?", r"-?\d+(?:\.\d+)?")
 
 
 def _in_order(folder: Path, paths: list[Path]) -> list[Path]:
-    """The names must differ only in numbers, and one of those must tell all of them apart."""
+    """Sort slices by the one number in their names that tells all of them apart."""
+    if len(paths) == 1:
+        return paths
     stems = [path.stem.casefold() for path in paths]
-    for pattern in _NUMBERS if len(paths) > 1 else ():
+    for pattern in _NUMBERS:
         if len({tuple(re.split(pattern, stem)) for stem in stems}) > 1:
             continue
         columns = np.array([re.findall(pattern, stem) for stem in stems], float).T
@@ -40,12 +42,10 @@ def _in_order(folder: Path, paths: list[Path]) -> list[Path]:
                 "the files evenly."
             )
         return ordered
-    if len(paths) > 1:
-        raise FileError(
-            f"{folder} is read as slices, but names such as {paths[0].name} and {paths[-1].name} "
-            "give no order. They must differ only in the slice's number."
-        )
-    return paths
+    raise FileError(
+        f"{folder} is read as slices, but names such as {paths[0].name} and {paths[-1].name} "
+        "give no order. They must differ only in the slice's number."
+    )
 
 
 def _describe(files: ImageFiles) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def _describe(files: ImageFiles) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Slices(Planes):
+class Slices(PlaneStack):
     files: ImageFiles
 
     @classmethod

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Stack(ABC):
     shape: Sizes
     dtype: Any
     geometry: Geometry
+    # The endings that a result may have, the usual one first.
+    suffixes: ClassVar[tuple[str, ...]]
 
     @abstractmethod
     def read(self, key: tuple[slice, ...]) -> Array:
@@ -33,9 +35,9 @@ class Stack(ABC):
         """Write a file that lies on this one. `result` has all the axes of ORDER."""
 
     @property
-    @abstractmethod
     def suffix(self) -> str:
-        """The ending of what `write` writes."""
+        """The ending that suits a result of this file."""
+        return self.suffixes[0]
 
     @property
     def axes(self) -> str:
@@ -58,7 +60,7 @@ class Stack(ABC):
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
     def with_axes(self, axes: str) -> Self:
-        """A mask lacks its image's axis of channels."""
+        """Name the stored axes. A C too many is dropped, since a mask lacks its image's."""
         letters = axes.upper()
         if len(letters) == len(self.shape) + 1:
             letters = letters.replace("C", "")
@@ -70,7 +72,7 @@ class Stack(ABC):
         return replace(self, geometry=self.geometry.with_axes(letters))
 
     def with_axes_of(self, image: "Stack") -> Self:
-        """A mask that names no axis is stored as its image is, wherever its shape allows that."""
+        """Give a mask that names no axis those of its image, if its shape allows that."""
         if not self.is_unnamed:
             return self
         for left_out in ("", "C", "C" + IDLE, "CT" + IDLE):
@@ -87,17 +89,16 @@ class Stack(ABC):
         return self
 
     def name_axes(self, ndim: int) -> Self:
-        """Name those that leave no choice, given how many axes of space there are."""
+        """Name the axes that leave no choice, given how many axes of space there are."""
         unknown = [at for at, axis in enumerate(self.axes) if axis == UNNAMED]
         lacking = [axis for axis in "ZYX"[-ndim:] if axis not in self.axes]
         if len(unknown) > len(lacking):
             unknown = [at for at in unknown if self.shape[at] > 1]
         if len(unknown) > len(lacking) or 0 < len(unknown) < len(lacking):
+            advice = f" {advise_ndim(ndim)}" if len(self.shape) == 5 - ndim else ""
             raise FileError(
                 f"{self.path} has shape {self.shape}, and does not say what its axes are: set "
-                f"{option('axes')}, such as CZYX or TYX."
-                + f" {advise_ndim(ndim)}"
-                * (len(self.shape) == 5 - ndim)
+                f"{option('axes')}, such as CZYX or TYX.{advice}"
             )
         names = dict(zip(unknown, lacking, strict=False))
         axes = "".join(names.get(at, axis) for at, axis in enumerate(self.axes))
@@ -126,12 +127,12 @@ class Stack(ABC):
     def axes_for(self, result: Array) -> str:
         """The stored axes, and then one for any channels that this file lacks."""
         axes = self.axes.replace(IDLE, "")
-        return axes + "C" * (result.shape[-1] > 1 and "C" not in axes)
+        return axes + "C" if result.shape[-1] > 1 and "C" not in axes else axes
 
 
 @lru_cache(maxsize=2)
 def read_whole(stack: Any) -> Array:
-    """For files that are slow to read in parts. An image and its mask are kept."""
+    """Decode a file that is slow to read in parts. An image and its mask are kept."""
     return stack.decode()
 
 
@@ -142,7 +143,7 @@ class Volume:
         self.stack, self.frame, self.spatial_ndim = stack, frame, spatial_ndim
         # The stack before any of its axes got a name by default.
         self._as_opened = as_opened
-        self._axes = "ZYX"[-spatial_ndim:] + "C" * (stack.length("C") > 1)
+        self._axes = "ZYX"[-spatial_ndim:] + ("C" if stack.length("C") > 1 else "")
         self.shape, self.ndim = tuple(map(stack.length, self._axes)), len(self._axes)
         self.dtype = np.dtype(stack.dtype).newbyteorder("=")
         self.geometry = stack.geometry
@@ -176,7 +177,8 @@ class Volume:
             if axis in self.geometry.flipped:
                 span = range(length - 1 - span.start, length - 1 - span.stop, -span.step)
             key.append(slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1, abs(span.step)))
-            backwards += [at] * (span.step < 0)
+            if span.step < 0:
+                backwards.append(at)
         with decoding(stack.path, "a volume"):
             values = np.flip(stack.read(tuple(key)), tuple(backwards))
         order = np.argsort([ORDER.find(axis) for axis in stack.axes], kind="stable")

@@ -34,7 +34,7 @@ def _open(path: Path) -> Any:
 
 
 def _metadata(node: Any) -> Any:
-    """From version 0.5 on, they lie under one key."""
+    """Return the OME metadata, which from version 0.5 on lie under one key."""
     return node.attrs.get("ome", node.attrs)
 
 
@@ -63,7 +63,7 @@ def _find_array(path: Path) -> Path:
 
 
 def _open_array(path: Path) -> Any:
-    """Before version 0.4, chunks lay in nested folders without saying so, and would read as 0."""
+    """Open an array. Before version 0.4, chunks lay in nested folders without saying so."""
     zarr, data = import_extra("zarr", path), _open(path)
     chunk = next(path.glob("[0-9]*"), None)
     if data.metadata.zarr_format != 2 or chunk is None:
@@ -94,7 +94,7 @@ def _describe_level(folder: Path, level: int) -> list[_Axis]:
 
 
 def _describe_axes(path: Path, data: Any) -> list[_Axis]:
-    """An array that is a level of an image has that image's metadata."""
+    """Describe an array's axes, by its image's metadata if it is a level of one."""
     for folder in path.absolute().parents[:3]:
         if path.absolute() in (levels := _list_levels(folder)):
             return _describe_level(folder, levels.index(path.absolute()))
@@ -103,7 +103,7 @@ def _describe_axes(path: Path, data: Any) -> list[_Axis]:
 
 
 def _name_axes(described: list[_Axis]) -> str:
-    """Axes of space with other names than z, y and x take the spare letters, from the end."""
+    """Return a letter for each axis. Those of space with odd names take the spare ones."""
     letters = []
     for axis in described:
         letter = {"time": "T", "channel": "C"}.get(axis.type or "", axis.name.upper())
@@ -117,6 +117,8 @@ def _name_axes(described: list[_Axis]) -> str:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Zarr(Stack):
+    suffixes = (".zarr",)
+
     data: Any
     # Each stored axis in the file's own unit, which results keep.
     described: list[_Axis]
