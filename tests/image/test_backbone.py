@@ -26,6 +26,7 @@ from ndftree._image._backbone import _pretrained as _backbone
 from ndftree._image._input._pictures import Picture
 from ndftree._image._train import _head_training
 from ndftree._utils._windows import Window
+from ndftree.inspection._plots._style import own_figures
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -162,8 +163,8 @@ def test_a_fit_does_not_depend_on_the_threads_and_leaves_those_of_torch(folder):
 
 
 def test_a_large_image_goes_in_bounded_windows_and_only_where_it_is_painted(folder, inputs):
-    image, mask = scene((3000, 2000))
-    strokes = np.full_like(mask, 9)
+    image = np.tile(scene((100, 100))[0], (30, 20, 1))
+    strokes = np.full(image.shape[:2], 9, np.uint8)
     strokes[10, :50], strokes[40, :50] = 0, 1
     segmenter(backbone=folder, ignore_label=9).fit(image, strokes)
     assert len(inputs) == 1
@@ -330,6 +331,15 @@ def test_moved_changed_and_missing_weights(folder, tmp_path, monkeypatch):
     save_backbone(tmp_path / "second", seed=1)
     with pytest.raises(ValueError, match="second holds other weights than the model was fitted"):
         model.score(*scene(seed=10))
+
+
+def test_plots_find_moved_weights(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "first")
+    stored = pickle.dumps(segmenter(backbone=tmp_path / "first").fit(*scenes(noise=90)))
+    (tmp_path / "first").rename(tmp_path / "second")
+    model = pickle.loads(stored).set_params(backbone=tmp_path / "second")
+    with own_figures():
+        assert ndftree.inspection.plot_hidden_units(model, scene(seed=11)[0]) is not None
 
 
 def test_the_same_weights_under_another_configuration_are_refused(model, folder, tmp_path):

@@ -207,7 +207,7 @@ def test_a_later_stage_learns_from_trees_that_did_not_see_its_pixels(rng):
 )
 def test_the_papers_variants(variant, n_layers, channels):
     model = NeuralDecisionForestSegmenter.from_paper(
-        variant, channels=channels, n_estimators=4, max_pixels=6000, random_state=0
+        variant, channels=channels, n_estimators=4, max_pixels=3000, random_state=0
     )
     assert (model.radius, model.max_node_samples) == (30, 30_000)
     assert model.l1 == (3 if variant == "mlpc-l1" else 0)
@@ -370,10 +370,15 @@ def test_rare_classes_are_favoured_more_after_few_images():
     assert_allclose(few / many, [(1 + 0.1 / 0.895) ** 0.4, 2**0.4, 2])
 
 
-@pytest.mark.parametrize("grid_step", [1, 3])
+@pytest.fixture(scope="module", params=[1, 3])
+def on_a_grid(request):
+    model = segmenter(n_stages=2, use_position=True, grid_step=request.param)
+    return model.fit(*scenes(noise=120))
+
+
 @pytest.mark.parametrize("region", [np.s_[:, :], np.s_[5:6, -9:], np.s_[20:99, 3:30]])
-def test_a_region_is_that_part_of_the_whole_result(region, grid_step):
-    model = segmenter(n_stages=2, use_position=True, grid_step=grid_step).fit(*scenes(noise=120))
+def test_a_region_is_that_part_of_the_whole_result(region, on_a_grid):
+    model = on_a_grid
     image = scene((40, 50), 7, noise=120)[0]
     expected = model.predict_proba(image)[region]
     assert_array_equal(model.predict_proba(image, region=region, tile_size=16), expected)

@@ -149,6 +149,7 @@ class Zarr(Stack):
 
     def write(self, path: Path, result: Array) -> None:
         # The axes of space keep their order, by which a viewer lays one array on another.
+        # ngff-zarr would write no order but z, y, x.
         axes = "".join(sorted(self.axes_for(result), key="TC".__contains__, reverse=True))
         axes = axes.replace("CT", "TC")
         stored = self.arrange(result, axes)
