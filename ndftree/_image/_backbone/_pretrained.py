@@ -138,9 +138,10 @@ def open_backbone(source: PathLike) -> Backbone:
             folder = _fetch_latest(name)
             revision = folder.name
         files = _NetworkFiles.at(folder)
-        grid = _examine(files, measure_grid)
-        fingerprint = _examine(files, take_fingerprint, grid.stride)
-        return Backbone(name, revision, files.checksum, fingerprint, *grid, measure_colours(folder))
+        stride, width = _examine(files, measure_grid)
+        fingerprint = _examine(files, take_fingerprint, stride)
+        colours = measure_colours(folder)
+        return Backbone(name, revision, files.checksum, fingerprint, stride, width, colours)
 
 
 def _fetch(name: str, revision: str | None, **options: Any) -> Path:
