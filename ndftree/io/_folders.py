@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -21,10 +20,16 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
 def is_one_file(paths: Paths) -> bool:
-    """A Zarr image counts as one, though it is a folder."""
+    """Whether it is the path of one file, or of a Zarr image, though that is a folder."""
     if not isinstance(paths, str | os.PathLike):
         return False
     return Path(paths).is_file() or container_format(Path(paths)) is not None
+
+
+def list_pictures(folder: Path) -> list[Path]:
+    """Return the files that may be flat images, in order of name."""
+    paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    return sorted(path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir())
 
 
 def list_files(paths: Paths) -> list[Path]:
@@ -33,12 +38,7 @@ def list_files(paths: Paths) -> list[Path]:
         return list(map(Path, paths))
     if is_one_file(paths):
         return [Path(paths)]
-    found = sorted(
-        path
-        for path in Path(paths).iterdir()
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    )
-    found = found or list_containers(Path(paths))
+    found = list_pictures(Path(paths)) or list_containers(Path(paths))
     if not found:
         raise FileError(f"{paths} holds no image: no name ends in {', '.join(SUFFIXES)}.")
     return found
@@ -59,9 +59,6 @@ class ImageFiles(Sequence[Any]):
     paths : list of Path
     """
 
-    # Only for the models that learned from the colours of display tables.
-    _applies_display_tables = False
-
     def __init__(self, paths: Paths, *, max_image_pixels: int = MAX_IMAGE_PIXELS) -> None:
         self.paths, self.max_image_pixels = list_files(paths), max_image_pixels
         self.names = list(map(str, self.paths))
@@ -76,8 +73,6 @@ class ImageFiles(Sequence[Any]):
 
     def _read(self, path: Path) -> Array:
         raster = read_raster(path, self.max_image_pixels)
-        if self._applies_display_tables:
-            raster = replace(raster, is_display_table=False)
         if raster.palette is not None and raster.shows_only_greys():
             pixels = raster.palette[raster.pixels, slice(3) if self._n_channels == 3 else 0]
         else:

@@ -12,7 +12,7 @@ import pytest
 from backbones import save_backbone
 from files import run, succeed
 from numpy.testing import assert_allclose, assert_array_equal
-from pictures import phantoms, scene, scenes, segmenter
+from pictures import changed, phantoms, scene, scenes, segmenter
 from PIL import Image
 from scipy import ndimage
 from sklearn.linear_model import Ridge
@@ -20,11 +20,13 @@ from sklearn.linear_model import Ridge
 import ndftree
 from ndftree._format._container import encode
 from ndftree._format._state import pack_parameters
+from ndftree._image import cascade_of, pixel_model_of
 from ndftree._image._backbone import _embedding, _head
 from ndftree._image._backbone import _pretrained as _backbone
 from ndftree._image._input._pictures import Picture
 from ndftree._image._train import _head_training
 from ndftree._utils._windows import Window
+from ndftree.inspection._plots._style import own_figures
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -66,7 +68,7 @@ def inputs(monkeypatch):
 
 
 def head_shares(model, picture, window=None, folds=None):
-    levels = model._cascade.head.levels(picture, window or Window.whole(picture.shape), 1, folds)
+    levels = cascade_of(model).head.levels(picture, window or Window.whole(picture.shape), 1, folds)
     return np.moveaxis(levels, 0, -1) / 2**13
 
 
@@ -92,7 +94,7 @@ def test_the_head_is_a_softmax_of_interpolated_features(kind, zoom, tmp_path, mo
         kernel = torch.outer(*torch.tensor([[1, 6, 1]] * 2) / 8).expand(12, 1, 3, 3)
         grid = F.conv2d(F.pad(grid, [1] * 4, "replicate"), kernel, groups=12)
         features = F.interpolate(grid, (24, 40), mode="bilinear")[0]
-    weights = torch.tensor(model._cascade.head.weights[0])
+    weights = torch.tensor(cascade_of(model).head.weights[0])
     expected = (features.permute(1, 2, 0) @ weights[:-1] + weights[-1]).softmax(-1)
     assert_allclose(head_shares(model, Picture(image, "", 2)), expected, atol=2e-3)
     assert np.ptp(expected.numpy()) > 0.5
@@ -111,7 +113,7 @@ def test_the_head_learns_from_the_features_that_it_predicts_from(
     model, small_windows, rng, monkeypatch
 ):
     monkeypatch.setattr(_head, "_SMOOTHING", [1])
-    head, picture = model._cascade.head, Picture(scene((70, 45))[0], "", 2)
+    head, picture = cascade_of(model).head, Picture(scene((70, 45))[0], "", 2)
     places = rng.integers([[70], [45]], size=(2, 300))
     drawn = _head_training.Drawn(0, picture, places, None, 0)
     logits = _head_training._features_at(head.embedding, drawn) @ head.weights[0, :-1]
@@ -120,7 +122,7 @@ def test_the_head_learns_from_the_features_that_it_predicts_from(
 
 
 def test_a_pixel_gets_the_weights_of_its_fold_and_a_mirrored_copy_its_own(model, rng):
-    head, picture = model._cascade.head, Picture(scene((32, 42))[0], "", 2)
+    head, picture = cascade_of(model).head, Picture(scene((32, 42))[0], "", 2)
     weights = rng.normal(size=(4, *head.weights.shape[1:])).astype(np.float32)
 
     def shares(weights, picture, folds=None):
@@ -161,8 +163,8 @@ def test_a_fit_does_not_depend_on_the_threads_and_leaves_those_of_torch(folder):
 
 
 def test_a_large_image_goes_in_bounded_windows_and_only_where_it_is_painted(folder, inputs):
-    image, mask = scene((3000, 2000))
-    strokes = np.full_like(mask, 9)
+    image = np.tile(scene((100, 100))[0], (30, 20, 1))
+    strokes = np.full(image.shape[:2], 9, np.uint8)
     strokes[10, :50], strokes[40, :50] = 0, 1
     segmenter(backbone=folder, ignore_label=9).fit(image, strokes)
     assert len(inputs) == 1
@@ -184,7 +186,7 @@ def test_stages_share_one_pass_when_the_features_do_not_fit_in_the_cache(folder,
     _embedding.FEATURES.most_bytes = 0
     model = segmenter(backbone=folder, n_stages=3).fit(*scenes())
     assert len(inputs) == 2 * 4
-    assert _embedding.FEATURES.n_bytes == model._cascade.head.kept.n_bytes == 0
+    assert _embedding.FEATURES.n_bytes == cascade_of(model).head.kept.n_bytes == 0
 
 
 def test_the_cache_drops_the_oldest_computes_once_and_outlives_an_error():
@@ -218,17 +220,19 @@ def test_any_kind_of_image_reaches_the_network_as_colours(folder, inputs, conver
     model = segmenter(backbone=folder).fit(list(map(convert, images)), masks)
     assert model.score(convert(image), mask) > 0.9
     assert np.mean(head_shares(model, Picture(convert(image), "", 2)).argmax(-1) == mask) > 0.6
-    assert all(own.shape == (3, 32, 32) and 0 <= own.min() < own.max() <= 1 for own in inputs)
+    assert all(
+        planes.shape == (3, 32, 32) and 0 <= planes.min() < planes.max() <= 1 for planes in inputs
+    )
 
 
 def test_a_volume_goes_slice_by_slice(folder, inputs):
     volumes, masks = phantoms()
     model = segmenter(backbone=folder, spatial_ndim=3, n_stages=2).fit(volumes[:2], masks[:2])
-    assert [own.shape for own in inputs] == [(3, 20, 24)] * 24
+    assert [planes.shape for planes in inputs] == [(3, 20, 24)] * 24
     assert model.score(volumes[2], masks[2]) > 0.7
     whole = model.predict_proba(volumes[2])
     assert_array_equal(model.predict_proba(volumes[2], tile_size=7), whole)
-    deep, flat = (Picture(own, "", 3) for own in (volumes[2], volumes[2][5:6]))
+    deep, flat = (Picture(volume, "", 3) for volume in (volumes[2], volumes[2][5:6]))
     assert_array_equal(head_shares(model, deep)[5], head_shares(model, flat)[0])
 
 
@@ -249,8 +253,10 @@ def strokes_on(mask):
 
 
 def scores_with_and_without(backbone, images, masks):
-    for own in backbone, None:
-        model = ndftree.NeuralDecisionForestSegmenter(backbone=own, ignore_label=9, random_state=0)
+    for choice in backbone, None:
+        model = ndftree.NeuralDecisionForestSegmenter(
+            backbone=choice, ignore_label=9, random_state=0
+        )
         model.fit(images[:3], [strokes_on(mask) for mask in masks[:3]])
         yield model.score(images[3:], masks[3:])
 
@@ -268,12 +274,12 @@ def test_half_the_trees_ignore_a_head_that_is_clearly_worse(folder, rng, monkeyp
     masks = list((ndimage.gaussian_filter(rng.normal(size=(3, 64, 64)), (0, 1, 1)) > 0) * 1)
     images = [rng.normal(mask, 0.5) for mask in masks]
     model = ndftree.NeuralDecisionForestSegmenter(backbone=folder, ignore_label=9, random_state=0)
-    cascade = model.fit(images, [strokes_on(mask) for mask in masks])._cascade
+    cascade = cascade_of(model.fit(images, [strokes_on(mask) for mask in masks]))
     (stage,), flipped = cascade.stages, replace(cascade.head, weights=-cascade.head.weights)
 
     def votes(trees, head):
-        model._cascade = replace(cascade, stages=(replace(stage, trees=trees),), head=head)
-        return model.predict_proba(images[0])
+        other = replace(cascade, stages=(replace(stage, trees=trees),), head=head)
+        return changed(model, cascade=other).predict_proba(images[0])
 
     assert_array_equal(votes(stage.trees[1::2], cascade.head), votes(stage.trees[1::2], flipped))
     assert not np.allclose(votes(stage.trees[::2], cascade.head), votes(stage.trees[::2], flipped))
@@ -289,10 +295,10 @@ def test_dinov2_tells_apart_what_filters_cannot():
     images, masks = [], []
     for index in range(5):
         top, left = rng.integers(120, size=2)
-        crops = [own[top:, left:][:168, :140] for own in (data.chelsea(), data.coffee())]
-        crops = [own[..., rng.permutation(3)] for own in crops]
+        crops = [photo[top:, left:][:168, :140] for photo in (data.chelsea(), data.coffee())]
+        crops = [photo[..., rng.permutation(3)] for photo in crops]
         order = [index % 2, 1 - index % 2]
-        images.append(np.hstack([crops[own] for own in order]))
+        images.append(np.hstack([crops[at] for at in order]))
         masks.append(np.tile(np.repeat(order, 140), (168, 1)))
     both, alone = scores_with_and_without("facebook/dinov2-small", images, masks)
     assert both > max(alone + 0.1, 0.9)
@@ -304,7 +310,7 @@ def test_a_file_holds_no_weights_and_predicts_the_same(model, folder, tmp_path):
     ndftree.save(model, tmp_path / "m.ndf")
     for other in ndftree.load(tmp_path / "m.ndf"), pickle.loads(pickle.dumps(model)):
         assert str(other.backbone) == str(folder)
-        assert "network" not in vars(other._cascade.head.embedding.backbone)
+        assert "network" not in vars(pixel_model_of(other).cascade.head.embedding.backbone)
         assert_array_equal(other.predict_proba(image), expected)
     assert (folder / "model.safetensors").read_bytes()[-64:] not in pickle.dumps(model)
 
@@ -327,6 +333,15 @@ def test_moved_changed_and_missing_weights(folder, tmp_path, monkeypatch):
         model.score(*scene(seed=10))
 
 
+def test_plots_find_moved_weights(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "first")
+    stored = pickle.dumps(segmenter(backbone=tmp_path / "first").fit(*scenes(noise=90)))
+    (tmp_path / "first").rename(tmp_path / "second")
+    model = pickle.loads(stored).set_params(backbone=tmp_path / "second")
+    with own_figures():
+        assert ndftree.inspection.plot_hidden_units(model, scene(seed=11)[0]) is not None
+
+
 def test_the_same_weights_under_another_configuration_are_refused(model, folder, tmp_path):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     moved = pickle.loads(pickle.dumps(model)).set_params(backbone=tmp_path)
@@ -342,7 +357,9 @@ def mock_hub(folder, tmp_path, monkeypatch):
     """It serves one network, whose snapshot is in its `cache` once it is downloaded."""
 
     def download(name, revision, allow_patterns, local_files_only=False):
-        assert not any(own.endswith((".py", ".bin")) or own == "*" for own in allow_patterns)
+        assert not any(
+            pattern.endswith((".py", ".bin")) or pattern == "*" for pattern in allow_patterns
+        )
         if not local_files_only:
             download.calls.append((name, revision))
             if download.is_up:

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from helpers import on_each_instruction_set
 from numpy.testing import assert_allclose, assert_array_equal
-from pictures import Lazy, regions, scene, scenes, segmenter
+from pictures import Lazy, changed, regions, scene, scenes, segmenter
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from ndftree import NeuralDecisionForestSegmenter, compress
+from ndftree._image import cascade_of
 from ndftree._image._train import _training
 from ndftree._image._train._class_counts import count_classes
 from ndftree._image._train._copies import measure_jitter
@@ -40,7 +41,7 @@ def test_defaults_learn_from_images_of_different_sizes():
 def test_dense_masks_get_two_stages_of_a_few_trees():
     model = NeuralDecisionForestSegmenter(max_pixels=3000, radius=8, random_state=0)
     assert model.fit(*scenes(3, (320, 320))).score(*scene((90, 90), 5)) > 0.95
-    assert [len(stage.trees) for stage in model._cascade.stages] == [12, 12]
+    assert [len(stage.trees) for stage in cascade_of(model).stages] == [12, 12]
 
 
 def test_a_few_scribbles_on_one_image():
@@ -206,7 +207,7 @@ def test_a_later_stage_learns_from_trees_that_did_not_see_its_pixels(rng):
 )
 def test_the_papers_variants(variant, n_layers, channels):
     model = NeuralDecisionForestSegmenter.from_paper(
-        variant, channels=channels, n_estimators=4, max_pixels=6000, random_state=0
+        variant, channels=channels, n_estimators=4, max_pixels=3000, random_state=0
     )
     assert (model.radius, model.max_node_samples) == (30, 30_000)
     assert model.l1 == (3 if variant == "mlpc-l1" else 0)
@@ -260,8 +261,10 @@ def test_lighting_jitter_teaches_other_exposures():
     mask = regions()
     image = (np.array([[100, 100, 100], [130, 100, 100], [60, 60, 60]])[mask]).astype(np.uint8)
     plain, jittered = (
-        segmenter(8, channels="raw", radius=0, lighting_jitter=own).fit([image] * 12, [mask] * 12)
-        for own in (0, 0.1)
+        segmenter(8, channels="raw", radius=0, lighting_jitter=jitter).fit(
+            [image] * 12, [mask] * 12
+        )
+        for jitter in (0, 0.1)
     )
     brighter = (image * 1.2).astype(np.uint8)
     assert jittered.score(brighter, mask) > plain.score(brighter, mask) + 0.2
@@ -302,7 +305,8 @@ def test_the_grid_keeps_a_few_small_spots(rng):
 def test_a_grid_that_is_refined_by_halves_is_close_to_exact_in_any_tiles():
     model = segmenter(n_stages=2, min_samples_split=20).fit(*scenes(noise=60))
     image, _ = scene((62, 51), 7, noise=60)
-    exact, model._automatic_step = model.predict_proba(image), 4
+    exact = model.predict_proba(image)
+    model = changed(model, grid_step=4)
     refined = model.predict_proba(image)
     assert_array_equal(refined[::4, ::4], exact[::4, ::4])
     assert 0 < np.abs(refined - exact).mean() < 0.05
@@ -366,10 +370,15 @@ def test_rare_classes_are_favoured_more_after_few_images():
     assert_allclose(few / many, [(1 + 0.1 / 0.895) ** 0.4, 2**0.4, 2])
 
 
-@pytest.mark.parametrize("grid_step", [1, 3])
+@pytest.fixture(scope="module", params=[1, 3])
+def on_a_grid(request):
+    model = segmenter(n_stages=2, use_position=True, grid_step=request.param)
+    return model.fit(*scenes(noise=120))
+
+
 @pytest.mark.parametrize("region", [np.s_[:, :], np.s_[5:6, -9:], np.s_[20:99, 3:30]])
-def test_a_region_is_that_part_of_the_whole_result(region, grid_step):
-    model = segmenter(n_stages=2, use_position=True, grid_step=grid_step).fit(*scenes(noise=120))
+def test_a_region_is_that_part_of_the_whole_result(region, on_a_grid):
+    model = on_a_grid
     image = scene((40, 50), 7, noise=120)[0]
     expected = model.predict_proba(image)[region]
     assert_array_equal(model.predict_proba(image, region=region, tile_size=16), expected)
