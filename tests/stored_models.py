@@ -20,7 +20,7 @@ from helpers import (
     tree,
     tree_regressor,
 )
-from pictures import phantoms, scene, scenes, segmenter
+from pictures import changed, phantoms, scene, scenes, segmenter
 from sklearn.base import is_regressor
 from sklearn.ensemble import RandomForestClassifier
 
@@ -121,8 +121,7 @@ def fit_with_pairs():
 def fit_with_grid():
     """Only far larger masks would choose a grid by themselves."""
     model = segmenter(n_estimators=9, n_stages=1, max_depth=3).fit(*scenes(noise=120))
-    model._automatic_step = 4
-    return model
+    return changed(model, grid_step=4)
 
 
 def fit_later_kinds():

@@ -17,7 +17,7 @@ def _from_format_1(estimator: str, fitted: State) -> None:
     if estimator == "segmenter":
         # It has square pixels on one scale, and goes on refining its grid cell by cell.
         fitted |= {"spacing": np.ones(2), "unit": "", "normalizes": False, "head": None}
-        fitted |= {"magnitudes": np.empty(0), "least_lead": 0.0, "display_colours": True}
+        fitted |= {"magnitudes": np.empty(0), "least_lead": 0.0}
     elif "classes" in fitted:
         fitted["classes"] = [fitted["classes"]]
         fitted["oob_outputs"] = fitted.get("oob_decision_function")

@@ -57,10 +57,3 @@ class Notes:
             raise ValueError("its notes are invalid")
         spelling = FileSpelling.unpack(state["spelling"]) if "spelling" in state else None
         return cls(target, spelling, masks, axes)
-
-    # The commands for images look their notes up by name.
-    def __contains__(self, name: str) -> bool:
-        return name in self.pack()
-
-    def __getitem__(self, name: str) -> Any:
-        return self.pack()[name]

@@ -69,7 +69,8 @@ class Vocabulary:
     categories: list[Category | None]
     # "text" or "numbers" if the training column held nothing else.
     contents: str | None
-    # Whether text that is no category matches one that it equals once tidied, or else folded.
+    # Whether text that is no category matches one that it equals once tidied, or else folded,
+    # or else as a whole number.
     is_lenient: bool = True
 
     @property
@@ -89,6 +90,13 @@ class Vocabulary:
     def folded_levels(self) -> dict[str, int]:
         return self._levels_by(fold)
 
+    @cached_property
+    def alias_levels(self) -> dict[str, int]:
+        """The levels of 1.0 if the category is "1", and the reverse."""
+        aliases = by_whole_number(self.categories).items() if self.is_lenient else ()
+        folded = self.folded_levels
+        return {alias: self._levels[text] for alias, text in aliases if alias not in folded}
+
     def _levels_by(self, simplify: Callable[[str], str]) -> dict[str, int]:
         """Map each simplified text to the level of its commonest spelling."""
         levels = reversed(self._levels.items())
@@ -99,7 +107,7 @@ class Vocabulary:
         if level is None and self.is_lenient and isinstance(value, str):
             level = self.tidied_levels.get(tidy(value))
             if level is None:
-                level = self.folded_levels.get(fold(value))
+                level = self.folded_levels.get(fold(value), self.alias_levels.get(value))
         return self.unknown if level is None else level
 
     def find(self, column: Coded, name: str) -> Array:
@@ -185,7 +193,7 @@ def by_whole_number(texts: Iterable[Any]) -> dict[str, str]:
     known = {text for text in texts if isinstance(text, str)}
     others = {
         other: text
-        for text in known
+        for text in sorted(known)
         if re.fullmatch(r"-?\d+", whole := _without_point(text))
         for other in (whole, f"{whole}.0", f"{whole},0")
     }

@@ -14,7 +14,7 @@ from functools import cache
 
 import numpy as np
 
-from .._input._categories import ROUNDED_BELOW, SPACES, Vocabulary, by_whole_number, fold, tidy
+from .._input._categories import ROUNDED_BELOW, SPACES, Vocabulary, fold, tidy
 from .._utils._typing import Array
 
 Form = Callable[[str], str]
@@ -40,15 +40,9 @@ def exact_levels(vocabulary: Vocabulary) -> dict[str, int]:
             texts[category] = level
         elif category is not None:
             numbers |= dict.fromkeys(number_spellings(category), level)
-    # As on the command line, 1.0 is the category "1" and the reverse, if it is no other.
-    aliases = {
-        alias: texts[text]
-        for alias, text in sorted(by_whole_number(texts).items())
-        if vocabulary.level_of(alias) == vocabulary.unknown
-    }
     if all(map(_DATE.fullmatch, texts)):
         texts = {other: level for text, level in texts.items() for other in _date_spellings(text)}
-    return aliases | numbers | texts
+    return vocabulary.alias_levels | numbers | texts
 
 
 def number_levels(vocabulary: Vocabulary) -> dict[float, int]:

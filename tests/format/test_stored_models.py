@@ -10,6 +10,7 @@ from stored_models import FIXTURES, NODE_ARRAYS, input_for, results_of
 
 import ndftree
 from ndftree._format import _container, _migrations, _state
+from ndftree._format._notes import Notes
 
 RELEASED = FIXTURES / "format_1"
 
@@ -66,7 +67,7 @@ def test_what_prediction_does_not_need_is_kept_too(suffix):
     bagged = opened(RELEASED / f"out_of_bag{suffix}")
     assert bagged.oob_decision_function_.shape == (240, 3)
     assert [tree.l1 for tree in bagged.estimators_[-2:]] == [0.5, 1.0]
-    assert opened(RELEASED / f"command_line{suffix}")._notes == {"target": "level"}
+    assert opened(RELEASED / f"command_line{suffix}")._notes == Notes("level")
 
 
 @both_forms

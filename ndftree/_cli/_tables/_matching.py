@@ -23,6 +23,7 @@ class CategoryMatcher:
     def __init__(self, vocabulary: Vocabulary, path: Path) -> None:
         self._vocabulary, self._path, self._has_warned = vocabulary, path, False
         texts = [text for text in vocabulary.categories if isinstance(text, str)]
+        # A stored model's vocabulary does not match these by itself.
         self._aliases = by_whole_number(texts)
         self._similar = defaultdict(list)
         for text in texts:
