@@ -3,6 +3,9 @@
 Every function also takes the scikit-learn models that `ndftree.from_sklearn` converts.
 """
 
+# Each function first wraps its model in a view (`_model`). The view holds the trees, and says what
+# their features (`_inputs`) and their leaves (`_outputs`) mean in the user's terms.
+
 from ._comparison import Comparison, compare
 from ._description import Description, describe
 from ._explain._explanation import Explanation, explain

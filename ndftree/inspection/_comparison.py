@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from .._format._state import Stored
-from .._image import NeuralDecisionForestSegmenter as Segmenter
 from ._description import describe
-from ._model import Models, by_name
+from ._model import Models, by_name, is_segmenter, thawed
 from ._scores import main_scores
 from ._text import html_table, in_bytes, printable, text_table
 
 # A quick prediction is repeated, and the shortest time counts.
-_MOST_REPEATS, _ENOUGH_SECONDS = 3, 1.0
+_MOST_REPEATS = 3
+_ENOUGH_SECONDS = 1.0
 
 _COLUMNS: dict[str, tuple[str, Any]] = {
     "name": ("model", lambda name: printable(name, 40)),
@@ -78,11 +78,11 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     baseline : str, default=None
         The name of the model that compression is measured against. None is that with most nodes.
     """
-    named = by_name(models)
+    named = {name: thawed(model) for name, model in by_name(models).items()}
     if baseline is not None and baseline not in named:
         raise ValueError(f"baseline must be one of {list(named)}, but it is {baseline!r}.")
     figures = {name: describe(model) for name, model in named.items()}
-    if len({(isinstance(own, Segmenter), is_regressor(own)) for own in named.values()}) > 1:
+    if len({(is_segmenter(model), is_regressor(model)) for model in named.values()}) > 1:
         raise ValueError(
             "Regressors, classifiers and segmenters cannot be compared on the same data."
         )

@@ -41,11 +41,13 @@ def export_text(model: Any, *, tree: int = 0, node: int = 0, max_depth: int | No
     max_depth : int or None, default=4
         How many levels to show below that node. None shows all.
     """
-    top, lines = get_node(model, node, tree=tree), []
+    top = get_node(model, node, tree=tree)
+    lines = []
     for shown, parent, is_cut in walk(top, max_depth):
         level = shown.depth - top.depth
         indent = "|  " * min(level, _MOST_INDENTS)
-        indent += f"(depth {shown.depth}) " * (level > _MOST_INDENTS)
+        if level > _MOST_INDENTS:
+            indent += f"(depth {shown.depth}) "
         branch = f"{branch_name(shown, parent)}: " if parent else ""
         rule = f"{shown._n_nodes_below():,} more nodes" if is_cut else shown.rule or "leaf"
         facts = f"{shown.n_samples:,} samples; {shown._prediction()}"
@@ -63,7 +65,7 @@ def export_graphviz(model: Any, *, tree: int = 0, node: int = 0, max_depth: int 
     ]
     for shown, parent, is_cut in walk(get_node(model, node, tree=tree), max_depth):
         rule = f"{shown._n_nodes_below():,} more nodes" if is_cut else shown.rule
-        test = rule.split(" on ", shown.kind == "network" and not is_cut)
+        test = rule.split(" on ", 1) if shown.kind == "network" else [rule]
         parts = [f"#{shown.number}: {shown.n_samples:,} samples", *test, shown._prediction()]
         label = "\\n".join(_quote(part) for part in parts if part)
         fill = "#ffffff" if is_cut else FILLS[shown.kind]
@@ -75,5 +77,5 @@ def export_graphviz(model: Any, *, tree: int = 0, node: int = 0, max_depth: int 
 
 
 def _quote(text: str) -> str:
-    """Graphviz reads backslashes and HTML entities even within quotes."""
+    """Escape a label. Graphviz reads backslashes and HTML entities even within quotes."""
     return text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

@@ -106,9 +106,8 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         fold_seed, seed = draw_seeds(self.random_state, 2)
         sample_weight = for_sklearn(sample_weight, "sample_weight")
         groups = for_sklearn(groups, "groups")
-        for_fit, for_split = self._route(
-            _without_none(sample_weight=sample_weight, groups=groups, **params)
-        )
+        metadata = _without_none(sample_weight=sample_weight, groups=groups, **params)
+        for_fit, for_split = self._route(metadata)
         model = self.estimator if self._is_prefit else clone(self.estimator).fit(X, y, **for_fit)
         view = table_view(model)
         table = view.read(X)
@@ -154,6 +153,7 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         return GroupKFold(self.cv, shuffle=True, random_state=seed).split(rows, groups=numbered)
 
     def _fit_fold(self, X: TableLike, y: Any, split: tuple[Array, Array], for_fit: Metadata) -> Any:
+        """Fit a clone on a split's training rows. scikit-learn takes those from the metadata."""
         options = {"scoring": lambda *_: 0, "error_score": "raise", "return_estimator": True}
         with config_context(enable_metadata_routing=False):  # they have been routed already
             found = cross_validate(self.estimator, X, y, cv=[split], params=for_fit, **options)
@@ -176,28 +176,28 @@ class HeldOutImportances(MetaEstimatorMixin, BaseEstimator):
         return self.estimator_
 
     def predict(self, X: TableLike) -> Array:
-        """Call that of `estimator_`."""
+        """Call ``estimator_.predict``."""
         return self._fitted().predict(X)
 
     @_has("predict_proba")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: TableLike) -> Array:
-        """Call that of `estimator_`."""
+        """Call ``estimator_.predict_proba``."""
         return self._fitted().predict_proba(X)
 
     @_has("predict_log_proba")  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: TableLike) -> Array:
-        """Call that of `estimator_`."""
+        """Call ``estimator_.predict_log_proba``."""
         return self._fitted().predict_log_proba(X)
 
     @_has("decision_function")  # type: ignore[untyped-decorator]
     def decision_function(self, X: TableLike) -> Array:
-        """Call that of `estimator_`."""
+        """Call ``estimator_.decision_function``."""
         return self._fitted().decision_function(X)
 
     def score(
         self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
     ) -> float:
-        """Call that of `estimator_`."""
+        """Call ``estimator_.score``."""
         metadata = _without_none(sample_weight=sample_weight, **params)
         if get_config()["enable_metadata_routing"]:
             metadata = process_routing(self, "score", **metadata)["estimator"]["score"]

@@ -1,7 +1,7 @@
 """How much each column, channel or offset matters."""
 
 from collections import Counter
-from itertools import product
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,25 @@ from .._view import TreeView
 from ._model import ImageView, ModelView, grown_view
 
 # What a split gains on pure noise, in nats: for choosing among cuts, and for each free parameter.
-_CHANCE_GAIN, _CHANCE_GAIN_PER_PARAMETER = 5.0, 0.5
+_CHANCE_GAIN = 5.0
+_CHANCE_GAIN_PER_PARAMETER = 0.5
 
 
 def _feature_gains(view: ModelView) -> list[Array]:
-    """Count only the gain beyond chance, since deep trees make many splits on noise."""
+    """Return each tree's gains beyond chance, since deep trees make many splits on noise."""
     trees = view.trees
-    if not view.member.leaves_predict:  # so they do not say how noisy their targets were
-        return [tree.feature_gains() for tree in trees]
-    if not view.task.classes and view.task.n_outputs > 1:
-        trees = [tree.standardized() for tree in trees]
-    gains = [tree.feature_gains(_chance_gains(tree, len(view.task.classes))) for tree in trees]
-    if not any(own.any() for own in gains):
-        return [tree.feature_gains() for tree in trees]
-    return gains
+    if view.member.leaves_predict:  # or else they do not say how noisy their targets were
+        n_posteriors = len(view.task.classes)
+        if not n_posteriors and view.task.n_outputs > 1:
+            trees = [tree.standardized() for tree in trees]
+        gains = [tree.feature_gains(_chance_gains(tree, n_posteriors)) for tree in trees]
+        if any(map(np.any, gains)):
+            return gains
+    return [tree.feature_gains() for tree in trees]
 
 
 def _chance_gains(tree: TreeView, n_posteriors: int) -> Array:
-    """In the unit of the tree's impurity. Each of a leaf's posteriors sums to 1."""
+    """Return the impurity that each split would remove from noise. A posterior sums to 1."""
     splits, n_samples = tree.splits, np.maximum(tree.n_samples[tree.splits.nodes], 1)
     n_values: Any = tree.width
     if not tree.has_values:
@@ -55,10 +56,10 @@ def importances(model: Any) -> dict[str, float]:
     """
     view = grown_view(model)
     totals: Counter[str] = Counter()
-    by_tree = iter(_feature_gains(view))
-    for number, stage in enumerate(view.stages):
-        inputs, gains = view.inputs(number), np.sum([next(by_tree) for _ in stage], axis=0)
-        for name, gain in zip(inputs.sources, inputs.sum_by_source(gains).tolist(), strict=True):
+    by_tree = zip(view.feature_meanings(), _feature_gains(view), strict=True)
+    for meaning, stage in groupby(by_tree, lambda pair: pair[0]):
+        by_source = meaning.sum_by_source(np.sum([gains for _, gains in stage], axis=0))
+        for name, gain in zip(meaning.sources, by_source.tolist(), strict=True):
             totals[name] += gain
     total = totals.total() or 1
     return {name: gain / total for name, gain in totals.most_common()}
@@ -68,7 +69,7 @@ def offset_importances(view: ImageView) -> Array:
     """Return a map that is centred on the pixel, with each box's share spread over the box."""
     stage_of_tree = [stage for stage in view.cascade.stages for _ in stage.trees]
     ratios = np.array(view.cascade.spacing.ratios)
-    farthest = max((ratios * own.boxes.reach).max() for own in stage_of_tree)
+    farthest = max((ratios * stage.boxes.reach).max() for stage in stage_of_tree)
     reach = np.ceil(farthest / ratios).astype(int)
     heat = np.zeros(2 * reach + 2)
     for stage, gains in zip(stage_of_tree, _feature_gains(view), strict=True):
@@ -76,9 +77,8 @@ def offset_importances(view: ImageView) -> Array:
         sizes = (ends[:, 1] - ends[:, 0]).prod(axis=1)
         density = gains.reshape(-1, stage.group_size).sum(axis=1) / sizes
         for corner in product((0, 1), repeat=len(reach)):
-            np.add.at(
-                heat, tuple(ends[:, corner, range(len(reach))].T), (-1) ** sum(corner) * density
-            )
+            places = tuple(ends[:, corner, range(len(reach))].T)
+            np.add.at(heat, places, (-1) ** sum(corner) * density)
     for axis in range(heat.ndim):
         heat = np.delete(heat.cumsum(axis), -1, axis)
     heat = heat.clip(0)

@@ -9,7 +9,7 @@ import numpy as np
 from .._core.pixels._boxes import FEATURE_PER_LEVEL
 from .._image._backbone._head import LEVELS_OF_CERTAINTY
 from .._image._cascade import Cascade
-from .._input import Columns, Kind
+from .._input import Encoder, Kind
 from .._input._blocks import Block, CategoryBlock, LevelBlock
 from .._input._blocks._levels import scale_counts
 from .._utils._typing import Array
@@ -20,8 +20,8 @@ Box = tuple[int, ...]
 _NAME_LIMIT = 40
 
 
-class Inputs(ABC):
-    # The columns or channels, and the position among them of each feature's own.
+class FeatureMeaning(ABC):
+    # The columns or channels, and the position among them of the one that each feature reads.
     sources: list[str]
     feature_sources: Array
 
@@ -30,7 +30,7 @@ class Inputs(ABC):
 
     @abstractmethod
     def value(self, feature: int, encoded: float) -> float | None:
-        """The column's or channel's value that is encoded so, if it has a numeric one."""
+        """Return the column's or channel's value that is encoded so, if it has a numeric one."""
 
     def condition(self, feature: int, threshold: float, missing_left: bool) -> str:
         return f"{printable(self.name(feature), 60)} <= {self.value(feature, threshold):.4g}"
@@ -42,10 +42,10 @@ class Inputs(ABC):
         return np.bincount(self.feature_sources, amounts, len(self.sources))
 
 
-class TableInputs(Inputs):
-    def __init__(self, columns: Columns) -> None:
-        self.encoder, self.sources = columns.encoder, columns.titles
-        self.feature_sources = self.encoder.feature_columns
+class ColumnFeatures(FeatureMeaning):
+    def __init__(self, encoder: Encoder, titles: list[str]) -> None:
+        self.encoder, self.sources = encoder, titles
+        self.feature_sources = encoder.feature_columns
 
     def sum_by_source(self, amounts: Array) -> Array:
         return self.encoder.sum_by_column(amounts)
@@ -76,7 +76,8 @@ class TableInputs(Inputs):
         return float(value + numbers.origins[feature])
 
     def condition(self, feature: int, threshold: float, missing_left: bool) -> str:
-        (block, position), value = self._owners[feature], self.value(feature, threshold)
+        block, position = self._owners[feature]
+        value = self.value(feature, threshold)
         titles = {j: printable(self.sources[j], _NAME_LIMIT) for j in block.sources[:, position]}
         if isinstance(block, LevelBlock) and block.n_counted:
             return f"{block.name(position, titles)} <= {value:{'.4g' if position else '.0f'}}"
@@ -89,13 +90,13 @@ class TableInputs(Inputs):
         if kind == Kind.TIME and abs(value) < 1e12:
             text = str(np.datetime_as_string(np.datetime64(round(value * 1000), "ms"), "auto"))
         else:
-            text = self._format(feature, threshold, value) + " s" * int(kind != Kind.NUMBER)
+            text = self._format(feature, threshold, value) + ("" if kind == Kind.NUMBER else " s")
         was_missing = missing_left and (column in numbers.flagged or not numbers.scaler)
         return f"{titles[column]} <= {text}" + (" or missing" if was_missing else "")
 
     def _format(self, feature: int, threshold: float, value: float) -> str:
         """Return the shortest number that the encoding cannot tell from the threshold."""
-        step = 2e-7 * (abs(threshold) + 4 * bool(self.encoder.numbers.scaler))
+        step = 2e-7 * (abs(threshold) + (4 if self.encoder.numbers.scaler else 0))
         tolerance = abs((self.value(feature, threshold + step) or 0) - value)
         roundings = (float(f"{value:.{digits}g}") for digits in range(1, 18))
         shortest = next((r for r in roundings if abs(r - value) <= tolerance), value)
@@ -103,6 +104,8 @@ class TableInputs(Inputs):
 
 
 def _largest_count(threshold: float, n_rows: int) -> int:
+    """Return the largest count of a category's rows whose feature is at most the threshold."""
+
     def encode(count: int) -> float:
         return float(np.float32(scale_counts(count, n_rows)))
 
@@ -117,7 +120,7 @@ def _membership(block: CategoryBlock, position: int, threshold: float) -> str:
     return f"{'not in' if goes_left[-1] else 'in'} {{{some_of(names, 6)}}}"
 
 
-class ImageInputs(Inputs):
+class BoxFeatures(FeatureMeaning):
     def __init__(self, cascade: Cascade, classes: Array, number: int) -> None:
         self.cascade, self.number, self.stage = cascade, number, cascade.stages[number]
         context = [f"P({label})" for label in classes.tolist()] if number else []

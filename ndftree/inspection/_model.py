@@ -1,4 +1,4 @@
-"""The models that can be inspected, and their trees in the user's terms."""
+"""Views of the models that can be inspected."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -8,80 +8,105 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 
 from .._base import TableEstimator, grows_trees, model_of, read_rows
-from .._core._tree import Tree
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image import cascade_of
 from .._input import Table
 from .._interop._sklearn import CONVERTIBLE, from_sklearn
-from .._model import Classes, MeanOfTrees, Task, TreeMember
-from .._utils._parameters import check_parameters, integer
+from .._model import Classes, MeanOfTrees, Member, Task, TreeMember
+from .._utils._parameters import RUN_RULES, check_parameters
 from .._utils._threads import count_threads
 from .._view import TreeView
-from ._inputs import ImageInputs, Inputs, TableInputs
-from ._outputs import Outputs, outputs_of
+from ._inputs import BoxFeatures, ColumnFeatures, FeatureMeaning
+from ._outputs import ClassLeaves, LeafMeaning, NumberLeaves, ScoreLeaves
+from ._text import counted, printable
 
 Models = Mapping[str, Any] | Sequence[Any]
 TABLES_ONLY = "A grown tree, a grown forest or a boosted model is needed, not a {}."
+_TREES_ONLY = "A grown tree, a grown forest, a boosted model or a segmenter is needed, not a {}."
 
 
 class ModelView(ABC):
-    """A fitted estimator's grown trees, whether they read tables or images."""
+    """A fitted estimator, whether it reads tables or images."""
 
     estimator: Any
     task: Task
+    member_type: type[Member]
+    # Only a model of grown trees has one. `grown_view` and `table_view` refuse any other.
     member: TreeMember
-    # The trees again. Those of each stage after the first also read the outputs of the one before.
-    stages: Sequence[Sequence[Tree]]
 
     @abstractmethod
-    def inputs(self, stage: int) -> Inputs: ...
+    def describe_inputs(self) -> str: ...
+
+    @abstractmethod
+    def feature_meanings(self) -> Sequence[FeatureMeaning]:
+        """Return one for each tree. Trees that read the same features share theirs."""
 
     @cached_property
     def trees(self) -> list[TreeView]:
         return list(map(TreeView, self.member.trees))
 
-    def outputs(self, tree: TreeView | None = None) -> Outputs:
-        """Return the meaning of a tree's leaves, or else of the first tree's."""
-        return outputs_of(self.member, self.task, tree or self.trees[0])
+    def leaf_meaning(self, tree: TreeView | None = None) -> LeafMeaning:
+        """Return that of a tree, or else of the first."""
+        tree = tree or self.trees[0]
+        if not self.member.leaves_predict:
+            return ScoreLeaves(tree, self.task)
+        return ClassLeaves(tree, self.task) if self.task.classes else NumberLeaves(tree, self.task)
 
 
 class TableView(ModelView):
     def __init__(self, estimator: TableEstimator) -> None:
-        self.estimator, self.model = estimator, model_of(estimator)
-        self.task, self.member = self.model.task, self.model.only(TreeMember)
-        self.stages, self.encoder = [self.member.trees], self.model.encoder
+        self.estimator = estimator
+        self.model = model_of(estimator)
+        self.task, self.encoder = self.model.task, self.model.encoder
+        self.member_type = type(self.model.only(Member))
         self.titles = self.model.columns.titles
 
-    def inputs(self, stage: int) -> Inputs:
-        return TableInputs(self.model.columns)
+    @cached_property
+    def member(self) -> TreeMember:  # type: ignore[override]
+        return self.model.only(TreeMember)
+
+    def describe_inputs(self) -> str:
+        text = f"{len(self.titles):,} columns, {len(self.encoder.categories):,} categorical"
+        if self.encoder.pairs:
+            text += f", {counted(len(self.encoder.pairs), 'pair')} of categorical columns"
+        return text
+
+    def feature_meanings(self) -> list[ColumnFeatures]:
+        return [ColumnFeatures(self.encoder, self.titles)] * len(self.member.trees)
 
     def read(self, X: Any) -> Table:
         return read_rows(self.estimator, X)
 
-    @property
+    @cached_property
     def n_threads(self) -> int:
+        check_parameters({"n_jobs": self.estimator.n_jobs}, RUN_RULES)
         return count_threads(self.estimator.n_jobs)
 
 
 class ImageView(ModelView):
+    member_type = MeanOfTrees
+
     def __init__(self, estimator: Segmenter) -> None:
-        self.estimator, self.cascade = estimator, cascade_of(estimator)
-        self.task, self.member = Classes([estimator.classes_]), MeanOfTrees(estimator.trees_)
-        self.stages = [stage.trees for stage in self.cascade.stages]
+        self.estimator = estimator
+        self.cascade = cascade_of(estimator)
+        self.task = Classes([estimator.classes_])
+        self.member = MeanOfTrees(estimator.trees_)
 
-    def inputs(self, stage: int) -> Inputs:
-        return ImageInputs(self.cascade, self.estimator.classes_, stage)
+    def describe_inputs(self) -> str:
+        model, spacing = self.estimator, self.cascade.spacing
+        source = f"the volume, spacing {spacing}" if spacing.ndim == 3 else "the image"
+        if head := self.cascade.head:
+            source += f", backbone {printable(head.embedding.backbone.name)}"
+        return (
+            f"{len(model.channels_)} channels from {model.n_channels_in_} in {source}, radius "
+            f"{model.radius_}, {len(self.cascade.stages)} stage(s), grid step {model.grid_step_}"
+        )
 
-
-class AnnotatedTree(TreeView):
-    """A tree, with the meaning of its features and of its leaves."""
-
-    def __init__(self, view: ModelView, number: int) -> None:
-        trees = [(stage, tree) for stage, forest in enumerate(view.stages) for tree in forest]
-        check_parameters({"tree": number}, {"tree": [integer(-len(trees), len(trees) - 1)]})
-        stage, tree = trees[number]
-        super().__init__(tree)
-        self.inputs, self.outputs = view.inputs(stage), view.outputs(TreeView(tree))
+    def feature_meanings(self) -> list[BoxFeatures]:
+        meanings = []
+        for number, stage in enumerate(self.cascade.stages):
+            meanings += [BoxFeatures(self.cascade, self.task.classes[0], number)] * len(stage.trees)
+        return meanings
 
 
 def thawed(model: Any) -> Any:
@@ -89,11 +114,23 @@ def thawed(model: Any) -> Any:
     return thawed(model.estimator) if isinstance(model, FrozenEstimator) else model
 
 
+def is_segmenter(model: Any) -> bool:
+    return isinstance(thawed(model), Segmenter)
+
+
+def has_tables(model: Any) -> bool:
+    """Whether `table_view` will take an estimator once it is fitted."""
+    return isinstance(model, CONVERTIBLE) or grows_trees(model)
+
+
+def any_view(model: Any) -> ModelView:
+    """Return the view of a model that need not have grown trees."""
+    model = thawed(model)
+    return TableView(model) if isinstance(model, TableEstimator) else grown_view(model)
+
+
 def grown_view(model: Any) -> ModelView:
-    if isinstance(thawed(model), Segmenter):
-        return ImageView(thawed(model))
-    refusal = "A grown tree, a grown forest, a boosted model or a segmenter is needed, not a {}."
-    return table_view(model, refusal)
+    return segmenter_view(model) if is_segmenter(model) else table_view(model, _TREES_ONLY)
 
 
 def table_view(model: Any, refusal: str = TABLES_ONLY) -> TableView:
@@ -103,24 +140,14 @@ def table_view(model: Any, refusal: str = TABLES_ONLY) -> TableView:
     return TableView(from_sklearn(model) if isinstance(model, CONVERTIBLE) else model)
 
 
-def has_tables(model: Any) -> bool:
-    """Whether `table_view` will take an estimator once it is fitted."""
-    return isinstance(model, CONVERTIBLE) or grows_trees(model)
-
-
-def lacks_grown_trees(model: Any) -> bool:
-    """Whether an estimator is ndftree's, but has no view. It can still be described and scored."""
-    return isinstance(model, TableEstimator) and not grows_trees(model)
-
-
 def segmenter_view(model: Any) -> ImageView:
-    if not isinstance(model, Segmenter):
+    if not is_segmenter(model):
         raise TypeError(f"This plot needs a segmenter, not a {type(model).__name__}.")
-    return ImageView(model)
+    return ImageView(thawed(model))
 
 
 def by_name(models: Models) -> dict[str, Any]:
-    """Name the models of a list by their classes."""
+    """Return models by their names. Those of a list are named by their classes."""
     if isinstance(models, Mapping):
         named = {str(name): model for name, model in models.items()}
     else:

@@ -8,10 +8,22 @@ import numpy as np
 
 from .._utils._parameters import check_parameters, integer
 from .._utils._typing import Array
+from .._view import TreeView
 from ._inputs import Box
-from ._model import AnnotatedTree, grown_view
+from ._model import ModelView, grown_view
 from ._outputs import read_only
 from ._text import printable, some_of
+
+
+class AnnotatedTree(TreeView):
+    """A tree, with the meaning of its features and of its leaves."""
+
+    def __init__(self, view: ModelView, number: int) -> None:
+        trees = view.member.trees
+        check_parameters({"tree": number}, {"tree": [integer(-len(trees), len(trees) - 1)]})
+        super().__init__(trees[number])
+        self.feature_meaning = view.feature_meanings()[number]
+        self.leaf_meaning = view.leaf_meaning(TreeView(self.tree))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +92,7 @@ class Node:
         return [node_of(self._view, number) for number in numbers]
 
     def _prediction(self, limit: int = 24) -> str:
-        return self._view.outputs.text(self._view.values[self.number], limit)
+        return self._view.leaf_meaning.text(self._view.values[self.number], limit)
 
     def _shape(self) -> str:
         return _spell_shape(len(self.inputs), self.biases)
@@ -102,37 +114,40 @@ def get_node(model: Any, node: int = 0, *, tree: int = 0) -> Node:
         The tree's position in ``estimators_``, or in a segmenter's ``trees_``. A boosted model's
         trees are numbered bag after bag, each bag's in the order of its rounds.
     """
-    own = AnnotatedTree(grown_view(model), tree)
-    check_parameters({"node": node}, {"node": [integer(0, own.tree.node_count - 1)]})
-    return node_of(own, node)
+    view = AnnotatedTree(grown_view(model), tree)
+    check_parameters({"node": node}, {"node": [integer(0, view.tree.node_count - 1)]})
+    return node_of(view, node)
 
 
 def node_of(view: AnnotatedTree, number: int) -> Node:
-    splits, inputs = view.splits, view.inputs
-    split, is_leaf = int(np.searchsorted(splits.nodes, number)), view.is_leaf[number]
-    own = slice(0) if is_leaf else slice(*splits.input_starts[split : split + 2])
-    features, influence = splits.inputs[own], splits.influence[own]
+    splits, meaning = view.splits, view.feature_meaning
+    split = int(np.searchsorted(splits.nodes, number))
+    is_leaf = view.is_leaf[number]
+    read = slice(0) if is_leaf else slice(*splits.input_starts[split : split + 2])
+    features, influence = splits.inputs[read], splits.influence[read]
     influence = influence / (influence.max(initial=0) or 1)
-    kind, rule, threshold, layers = "leaf", "", None, []
+    inputs = tuple(map(meaning.name, features.tolist()))
+    kind, rule = "leaf", ""
+    threshold, layers = None, []
     if not is_leaf and splits.is_network[split]:
         kind, layers = "network", list(splits.layers(split))
-        strongest = features[np.argsort(-influence, kind="stable")]
-        names = [printable(inputs.name(feature), 48) for feature in strongest]
+        names = [printable(inputs[i], 48) for i in np.argsort(-influence, kind="stable")]
         shape = _spell_shape(len(features), [biases for _, biases in layers])
         rule = f"network {shape} on {some_of(names, 3)}"
     elif not is_leaf:
-        feature, (encoded, missing_left) = int(features[0]), splits.threshold(split)
-        kind, threshold = "threshold", inputs.value(feature, encoded)
-        rule = inputs.condition(feature, encoded, missing_left)
+        feature = int(features[0])
+        encoded, missing_left = splits.threshold(split)
+        kind, threshold = "threshold", meaning.value(feature, encoded)
+        rule = meaning.condition(feature, encoded, missing_left)
     return Node(
         number=int(number),
         kind=kind,
         rule=rule,
         depth=int(view.depths[number]),
         n_samples=int(view.n_samples[number]),
-        **view.outputs.fields(view.values[number]),
-        inputs=tuple(inputs.name(feature) for feature in features.tolist()),
-        boxes=tuple(box for feature in features.tolist() if (box := inputs.box(feature))),
+        **view.leaf_meaning.fields(view.values[number]),
+        inputs=inputs,
+        boxes=tuple(box for feature in features.tolist() if (box := meaning.box(feature))),
         threshold=threshold,
         weights=tuple(matrix for matrix, _ in layers),
         biases=tuple(biases for _, biases in layers),

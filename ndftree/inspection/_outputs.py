@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._model import Task, TreeMember
+from .._model import Task
 from .._utils._typing import Array
 from .._view import TreeView
 from ._text import printable, some_of
 
-_DIGITS, _MOST_DIGITS = 4, 15
+_DIGITS = 4
+_MOST_DIGITS = 15
 
 
-class Outputs(ABC):
+class LeafMeaning(ABC):
     """Reads the rows of one tree's `values`."""
 
     # What `importances` shares out, and what `leaf_spread` measures.
@@ -25,54 +26,53 @@ class Outputs(ABC):
     gain_caption = "The splits' gain beyond chance."
     spread_caption = "The best leaves are large and pure."
 
-    def __init__(self, tree: TreeView) -> None:
-        self.tree = tree
+    def __init__(self, tree: TreeView, task: Task) -> None:
+        self.tree, self.task = tree, task
 
     @abstractmethod
     def text(self, values: Array, limit: int) -> str:
         """Say what a node predicts. No label is longer than `limit`."""
 
-    @abstractmethod
     def fields(self, values: Array) -> dict[str, Any]:
         """Return a `Node`'s classes, distribution and value."""
+        return {"classes": None, "distribution": None, "value": read_only(values)}
 
     @abstractmethod
     def leaf_spread(self) -> float:
         """Return the sum over the leaves of how much their targets, or scores, differ."""
 
 
-class ClassOutputs(Outputs):
+class ClassLeaves(LeafMeaning):
     spread_name = "entropy, bits"
 
-    def __init__(self, tree: TreeView, classes: list[Array]) -> None:
-        super().__init__(tree)
-        self.classes = classes
+    def __init__(self, tree: TreeView, task: Task) -> None:
+        super().__init__(tree, task)
         self.gain_name = "Gini impurity removed" if tree.has_values else "entropy removed"
-
-    def _by_output(self, values: Array) -> list[Array]:
-        return np.split(values, np.cumsum(list(map(len, self.classes)))[:-1])
+        self._parts = task.output_slices
 
     def text(self, values: Array, limit: int) -> str:
-        count, texts = 3 if len(self.classes) == 1 else 1, []
-        for classes, shares in zip(self.classes, self._by_output(values), strict=True):
+        count = 3 if len(self._parts) == 1 else 1
+        texts = []
+        for classes, part in zip(self.task.classes, self._parts, strict=True):
+            shares = values[part]
             main = [c for c in np.argsort(-shares, kind="stable")[:count] if shares[c] > 0]
-            texts.append(
-                ", ".join(f"{printable(classes[c], limit)}: {shares[c]:.0%}" for c in main)
-            )
+            named = (f"{printable(classes[c], limit)}: {shares[c]:.0%}" for c in main)
+            texts.append(", ".join(named))
         return _joined(texts)
 
     def fields(self, values: Array) -> dict[str, Any]:
-        classes = tuple(map(read_only, self.classes))
-        shares = tuple(map(read_only, self._by_output(values)))
+        classes = tuple(map(read_only, self.task.classes))
+        shares = tuple(read_only(values[part]) for part in self._parts)
         which = 0 if len(classes) == 1 else slice(None)
         return {"classes": classes[which], "distribution": shares[which], "value": None}
 
     def leaf_spread(self) -> float:
-        return self.tree.leaf_entropy() / len(self.classes)
+        return self.tree.leaf_entropy() / len(self._parts)
 
 
-class NumberOutputs(Outputs):
-    gain_name, spread_name = "variance removed", "variance"
+class NumberLeaves(LeafMeaning):
+    gain_name = "variance removed"
+    spread_name = "variance"
 
     @cached_property
     def _ranges(self) -> Array:
@@ -81,24 +81,22 @@ class NumberOutputs(Outputs):
     def text(self, values: Array, limit: int) -> str:
         return f"value {_joined(list(map(_rounded, values.tolist(), self._ranges.tolist())))}"
 
-    def fields(self, values: Array) -> dict[str, Any]:
-        return {"classes": None, "distribution": None, "value": read_only(values)}
-
     def leaf_spread(self) -> float:
         return self.tree.leaf_variance()
 
 
-class ScoreOutputs(Outputs):
+class ScoreLeaves(LeafMeaning):
     """A boosted tree's leaves hold what they add to the scores, and nothing of their targets."""
 
-    gain_name, spread_name = "variance in the trees' scores", "score, without its sign"
+    gain_name = "variance in the trees' scores"
+    spread_name = "score, without its sign"
     gain_caption = "How much the splits on each column move the scores."
     spread_caption = "A leaf's score shrinks with the learning rate, and with more bags."
 
-    def __init__(self, tree: TreeView, classes: Array | None) -> None:
-        super().__init__(tree)
-        # Of two classes, only the second has a score.
-        self.classes = None if classes is None else classes[-tree.width :]
+    @cached_property
+    def classes(self) -> Array | None:
+        """Those that have a score. Of two, only the second has."""
+        return read_only(self.task.classes[0][-self.tree.width :]) if self.task.classes else None
 
     def text(self, values: Array, limit: int) -> str:
         if self.classes is None:
@@ -108,17 +106,10 @@ class ScoreOutputs(Outputs):
         return f"score {', '.join(texts)}"
 
     def fields(self, values: Array) -> dict[str, Any]:
-        classes = None if self.classes is None else read_only(self.classes)
-        return {"classes": classes, "distribution": None, "value": read_only(values)}
+        return super().fields(values) | {"classes": self.classes}
 
     def leaf_spread(self) -> float:
         return np.abs(self.tree.leaf_table()).sum() / self.tree.width
-
-
-def outputs_of(member: TreeMember, task: Task, tree: TreeView) -> Outputs:
-    if not member.leaves_predict:
-        return ScoreOutputs(tree, task.classes[0] if task.classes else None)
-    return ClassOutputs(tree, list(task.classes)) if task.classes else NumberOutputs(tree)
 
 
 def read_only(array: Array) -> Array:
@@ -132,7 +123,7 @@ def _joined(texts: list[str]) -> str:
 
 
 def _rounded(value: float, extent: float) -> str:
-    """Keep whole numbers whole, and the digits that tell apart values within a narrow `extent`."""
+    """Spell a number with all its whole digits, and enough more to place it within `extent`."""
     size = abs(value)
     shared = int(math.log10(max(size / extent, 1))) if extent else _DIGITS
     whole = len(str(int(size))) if size < 10**_MOST_DIGITS else 0

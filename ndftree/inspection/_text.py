@@ -12,6 +12,10 @@ def printable(text: object, limit: int | None = None) -> str:
     return f"{shown[: limit - limit // 3 - 1]}…{shown[-(limit // 3) :]}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def some_of(names: Sequence[str], count: int) -> str:
     rest = f" and {len(names) - count} more" if len(names) > count else ""
     return ", ".join(names[:count]) + rest
@@ -25,7 +29,7 @@ def in_bytes(size: float) -> str:
 
 
 def text_table(rows: Sequence[Sequence[str]], align: str) -> str:
-    """The first column is aligned left, and the others as `align` says."""
+    """Line up cells, with the first column to the left and the others as `align` says."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     formats = [f"{align if i else '<'}{width}" for i, width in enumerate(widths)]
     return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)

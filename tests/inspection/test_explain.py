@@ -3,6 +3,8 @@
 import math
 import sys
 import warnings
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from helpers import (
     encoder_of,
     forest,
     forest_regressor,
+    member_of,
     noisy_classes,
     noisy_numbers,
     on_each_instruction_set,
@@ -26,6 +29,7 @@ from sklearn.exceptions import NotFittedError
 from stored_models import as_frame, draw_numbers, labels_of
 
 import ndftree
+from ndftree._base import model_of, with_model
 from ndftree.inspection import describe, explain
 
 EVERY_SUBSET = 1000
@@ -132,6 +136,19 @@ def test_a_pair_of_categories_is_recomputed_for_each_mixture(topology):
     check(model, X)
 
 
+def test_a_members_weight_counts():
+    X, y = noisy_numbers()
+    fitted = boosted_regressor().fit(X, y)
+    halved = model_of(fitted).with_member(replace(member_of(fitted), weight=0.5))
+    check(with_model(fitted, halved), X)
+
+
+@pytest.mark.parametrize(("make", "names"), [(forest, ["a"]), (boosted, None)])
+def test_one_class_has_an_axis_for_its_probability_but_not_for_its_score(make, names):
+    X, _ = noisy_numbers(40)
+    assert explain(make().fit(X, ["a"] * 40), X[:2], background=X).output_names == names
+
+
 def test_a_compressed_model_is_explained():
     X, y = with_gaps()
     check(ndftree.compress(forest(4).fit(X, y), X, y, max_bytes=6000, random_state=0), X)
@@ -152,8 +169,8 @@ def test_estimates_are_unbiased_and_know_their_error(wide, n_permutations):
         explain(model, X, background=background, n_permutations=n_permutations, random_state=seed)
         for seed in range(40)
     ]
-    gaps = np.array([own.values for own in runs]) - brute_force(model, X, background)
-    variances = np.mean([own.standard_errors**2 for own in runs], axis=0)
+    gaps = np.array([run.values for run in runs]) - brute_force(model, X, background)
+    variances = np.mean([run.standard_errors**2 for run in runs], axis=0)
     assert np.mean(gaps**2 / variances) == pytest.approx(1, abs=0.1)
     assert np.mean(len(runs) * gaps.mean(axis=0) ** 2 / variances) < 1.5
 
@@ -175,8 +192,8 @@ def test_values_depend_on_the_seed_alone(wide):
     for n_jobs in 1, 3:
         model.set_params(n_jobs=n_jobs)
         assert_array_equal(explain(model, X, background=background).values, values)
-    for own in on_each_instruction_set(lambda: explain(model, X, background=background).values):
-        assert_allclose(own, values, atol=1e-12)
+    for found in on_each_instruction_set(lambda: explain(model, X, background=background).values):
+        assert_allclose(found, values, atol=1e-12)
     assert (explain(model, X, background=background, random_state=1).values != values).any()
 
 
@@ -184,7 +201,7 @@ def test_sparse_rows_give_the_values_of_dense_ones():
     X, y = noisy_classes(300, 12)
     X[X < 1] = 0
     model, rows = forest(4).fit(sparse.csr_array(X), y), sparse.csr_array(X[:30])
-    found, dense = (explain(model, own, background=own[:9]) for own in (rows, X[:30]))
+    found, dense = (explain(model, table, background=table[:9]) for table in (rows, X[:30]))
     assert_array_equal(found.values, dense.values)
     assert_array_equal(found.data, X[:30])
 
@@ -223,8 +240,8 @@ def test_the_plots_of_shap_take_the_result(shap):
     found = explain(model, X[:30], background=X[:9])
     theirs = found.to_shap()[:, :, found.output_names[1]]
     assert_array_equal(theirs.values, found.values[:, :, 1])
-    for plot, own in [("beeswarm", theirs), ("bar", theirs), ("waterfall", theirs[0])]:
-        getattr(shap.plots, plot)(own, show=False)
+    for plot, shown in [("beeswarm", theirs), ("bar", theirs), ("waterfall", theirs[0])]:
+        getattr(shap.plots, plot)(shown, show=False)
         texts = " ".join(t.get_text() for ax in pyplot.gcf().axes for t in ax.get_yticklabels())
         pyplot.close("all")
         assert all(name in texts for name in X)
@@ -255,7 +272,7 @@ def tick_labels(plot, *arguments, **options):
 
     plot(*arguments, **options, show=False)
     figure = pyplot.gcf()
-    figure.canvas.draw()
+    figure.draw_without_rendering()
     ticks = [t for ax in figure.axes for t in ax.get_xticklabels() + ax.get_yticklabels()]
     pyplot.close("all")
     return {" ".join(tick.get_text().split()) for tick in ticks}
@@ -302,6 +319,8 @@ def test_mistakes_are_named(wide, monkeypatch):
         explain(model, X * np.inf, background=background)
     with pytest.raises(ValueError, match="n_permutations must be"):
         explain(model, X, background=background, n_permutations=1)
+    with pytest.raises(ValueError, match="n_jobs must be"):
+        explain(copy(model).set_params(n_jobs=0), X, background=background)
     with pytest.raises(NotFittedError):
         explain(forest(), X, background=background)
     with pytest.raises(TypeError, match="not a SoftDecisionForestClassifier"):

@@ -49,11 +49,11 @@ def test_selectors_drop_the_ids_that_training_importances_keep():
     X, y = with_ids()
     model = RandomForestRegressor(10, random_state=0)
     assert RFE(model, n_features_to_select=2).fit(X, y).support_.tolist() == [True, True, False]
-    for own in model, forest_regressor():
+    for estimator in model, forest_regressor():
         for selector in (
-            RFE(HeldOutImportances(own), n_features_to_select=2),
-            RFECV(HeldOutImportances(own), min_features_to_select=2, cv=2),
-            SelectFromModel(HeldOutImportances(own), threshold=1e-9),
+            RFE(HeldOutImportances(estimator, cv=2), n_features_to_select=2),
+            RFECV(HeldOutImportances(estimator, cv=2), min_features_to_select=2, cv=2),
+            SelectFromModel(HeldOutImportances(estimator, cv=2), threshold=1e-9),
         ):
             ranks = getattr(selector.fit(X, y), "ranking_", None)
             assert selector.get_support()[1:].all()
@@ -96,8 +96,8 @@ def test_the_standard_errors_match_the_spread_over_new_rows():
         HeldOutImportances(model, cv="prefit").fit(*noisy_numbers(seed=seed, noise=1))
         for seed in range(1, 80)
     ]
-    spread = np.std([own.importances_mean_ for own in runs], axis=0)
-    ratios = np.mean([own.standard_errors_ for own in runs], axis=0) / spread
+    spread = np.std([run.importances_mean_ for run in runs], axis=0)
+    ratios = np.mean([run.standard_errors_ for run in runs], axis=0) / spread
     assert ratios.min() > 0.85
     assert ratios.max() < 1.6
 
@@ -105,7 +105,7 @@ def test_the_standard_errors_match_the_spread_over_new_rows():
 def test_holding_rows_out_again_does_not_shrink_the_errors():
     X, y = noisy_numbers()
     splits = list(KFold(3).split(X))
-    once, often = (HeldOutImportances(forest_regressor(), cv=splits * n).fit(X, y) for n in (1, 4))
+    once, often = (HeldOutImportances(forest_regressor(3), cv=splits * n).fit(X, y) for n in (1, 4))
     assert_allclose(often.standard_errors_, once.standard_errors_, rtol=0.2)
 
 
@@ -235,7 +235,7 @@ def test_a_row_of_no_weight_does_not_count():
 def test_a_fold_may_lack_a_class_and_rows_may_be_sparse():
     X, y = noisy_classes(200, 5, 3)
     X[X < 0], y[0] = 0, -1
-    dense, found = (HeldOutImportances(forest(4)).fit(own, y) for own in (X, sparse.csr_array(X)))
+    dense, found = (HeldOutImportances(forest(4)).fit(rows, y) for rows in (X, sparse.csr_array(X)))
     assert dense.importances_mean_.max() > 0.05
     assert_allclose(found.importances_mean_, dense.importances_mean_, atol=0.05)
     assert_array_equal(dense.predict_proba(X), forest(4).fit(X, y).predict_proba(X))

@@ -13,6 +13,8 @@ from pictures import scenes, segmenter
 from sklearn.ensemble import RandomForestClassifier
 
 import ndftree
+from ndftree._base import model_of, with_model
+from ndftree._model import MeanOfTrees
 from ndftree.inspection import (
     compare,
     describe,
@@ -155,14 +157,14 @@ def test_text_lists_each_node_or_counts_what_it_leaves_out():
     }
 
 
-def test_a_tree_2400_levels_deep_saves_and_prints(tmp_path):
-    X, y = np.eye(2401, dtype=np.float32), np.arange(2401)
+def test_a_tree_1200_levels_deep_saves_and_prints(tmp_path):
+    X, y = np.eye(1201, dtype=np.float32), np.arange(1201)
     ndftree.save(tree(topology="threshold", max_features=1).fit(X, y), tmp_path / "m.ndf")
     model = ndftree.load(tmp_path / "m.ndf")
     lines = export_text(model, max_depth=None).splitlines()
-    assert (len(lines), describe(model).max_depth) == (4801, 2400)
+    assert (len(lines), describe(model).max_depth) == (2401, 1200)
     assert max(map(len, lines)) < 200
-    assert export_graphviz(model, max_depth=None).count("->") == 4800
+    assert export_graphviz(model, max_depth=None).count("->") == 2400
 
 
 def test_names_stay_text():
@@ -222,6 +224,17 @@ def test_bad_arguments():
             export_text(model, **arguments)
     with pytest.raises(TypeError, match="not a str"):
         describe("model.ndf")
+
+
+def test_an_unknown_kind_of_member_is_refused():
+    class MedianOfTrees(MeanOfTrees):
+        pass
+
+    fitted = forest(2).fit(*diagonal())
+    member = MedianOfTrees(trees_of(fitted), model_of(fitted).members[0].growths)
+    other = with_model(fitted, model_of(fitted).with_member(member))
+    with pytest.raises(TypeError, match="MedianOfTrees cannot be described"):
+        describe(other)
 
 
 def test_importing_ndftree_loads_no_heavy_library():

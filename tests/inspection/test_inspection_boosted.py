@@ -2,7 +2,6 @@
 
 import re
 
-import matplotlib
 import numpy as np
 import pytest
 from boosted_models import boosted, boosted_regressor, with_pairs
@@ -15,7 +14,6 @@ from helpers import (
     trees_of,
     with_trees,
 )
-from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 
@@ -24,17 +22,10 @@ from ndftree import inspection
 from ndftree._base import model_of
 from ndftree._input import Encoder
 from ndftree.inspection import describe, export_text, get_node, importances
-from ndftree.inspection._inputs import TableInputs
+from ndftree.inspection._model import TableView
 from ndftree.inspection._plots._summaries import draw_learning_curves
 
-matplotlib.use("agg")
 FRAME, TARGET = with_pairs()
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +94,7 @@ def test_describe_and_compare(paired):
 
     models = [paired, forest_regressor(1, max_depth=2).fit(FRAME, TARGET)]
     rows = inspection.compare(models, FRAME, TARGET).rows
-    assert_allclose([row["r2"] for row in rows], [own.score(FRAME, TARGET) for own in models])
+    assert_allclose([row["r2"] for row in rows], [model.score(FRAME, TARGET) for model in models])
     with pytest.raises(ValueError, match="boosted models"):
         inspection.plot_leaf_statistics(models)
 
@@ -113,7 +104,8 @@ def test_importances_are_the_scores_variance_and_a_pair_shares_its_own(paired):
     for root in roots(paired):
         for node in (node for node in nodes_below(root) if node.kind != "leaf"):
             steps = [
-                own.n_samples * (own.value - node.value) ** 2 for own in (node.left, node.right)
+                child.n_samples * (child.value - node.value) ** 2
+                for child in (node.left, node.right)
             ]
             columns = [name for name in FRAME if re.search(rf"\b{name}\b", node.inputs[0])]
             n_pairs += len(columns) == 2
@@ -127,7 +119,7 @@ def test_importances_are_the_scores_variance_and_a_pair_shares_its_own(paired):
 
 def test_counts_and_statistics_are_named_also_after_loading(paired, tmp_path):
     ndftree.save(paired, tmp_path / "m.ndf")
-    inputs = TableInputs(model_of(ndftree.load(tmp_path / "m.ndf")).columns)
+    inputs = TableView(ndftree.load(tmp_path / "m.ndf")).feature_meanings()[0]
     encoded = features_of(paired, FRAME).values
     features = {inputs.name(j): (j, values) for j, values in enumerate(encoded.T)}
     assert list(features)[:4] == ["x", "count of town", "shop is 30", "noise"]
@@ -146,10 +138,8 @@ def test_counts_and_statistics_are_named_also_after_loading(paired, tmp_path):
 def test_the_statistics_of_classes_together_give_each_share():
     labels = np.digitize(TARGET, np.quantile(TARGET, [0.2, 0.7]))
     model = boosted(max_iter=1).fit(FRAME, labels)
-    inputs, encoded = (
-        TableInputs(model_of(model).columns),
-        features_of(model, FRAME),
-    )
+    inputs = TableView(model).feature_meanings()[0]
+    encoded = features_of(model, FRAME)
     features = {inputs.name(j): values for j, values in enumerate(encoded.values.T)}
     statistics = np.column_stack([features[f"target statistic {k} of town"] for k in (1, 2)])
     for label in range(3):
@@ -177,14 +167,14 @@ def test_learning_curves(paired):
     assert [text.get_text() for text in legend.texts] == ["training rows"]
 
 
-@pytest.mark.parametrize("has_curves", [True, False])
-def test_report(has_curves, tmp_path):
-    frame = FRAME.rename(columns={"town": "<script>$"})
+def test_report(tmp_path):
+    frame, path = FRAME.rename(columns={"town": "<script>$"}), tmp_path / "r.html"
     model = boosted(max_depth=1, categorical_features=["shop"]).fit(frame, TARGET > 0)
-    model = model if has_curves else with_trees(model, trees_of(model))
-    inspection.write_report(model, tmp_path / "r.html", frame, TARGET > 0)
-    page = (tmp_path / "r.html").read_text("utf-8")
+    inspection.write_report(model, path, frame, TARGET > 0)
+    page = path.read_text("utf-8")
     assert f"{model.score(frame, TARGET > 0):.2%}" in page
-    assert ("How it learned" in page) == has_curves
+    assert "How it learned" in page
     assert "&lt;script&gt;$" in page
     assert "<script>" not in page
+    inspection.write_report(with_trees(model, trees_of(model)), path)
+    assert "How it learned" not in path.read_text("utf-8")

@@ -2,12 +2,10 @@
 
 import re
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import forest, forest_regressor, noisy_classes, noisy_numbers, tree, tree_regressor
-from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 from sklearn.ensemble import RandomForestRegressor
@@ -16,14 +14,6 @@ from test_plots import Page
 
 from ndftree import inspection
 from ndftree.inspection import compare, describe, export_text, get_node, importances
-
-matplotlib.use("agg")
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    pyplot.close("all")
 
 
 def two_labels(n=201, seed=0):

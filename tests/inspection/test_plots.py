@@ -4,7 +4,6 @@ import base64
 import io
 from html.parser import HTMLParser
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +12,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene, scenes, segmenter
 from scipy.stats import entropy
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import confusion_matrix
 
 from ndftree import inspection
@@ -20,14 +20,12 @@ from ndftree._image._input._pictures import Picture
 from ndftree._utils._windows import Window
 from ndftree.inspection._plots._images import unit_activations
 
-matplotlib.use("agg")
 IMAGE, MASK = scene((30, 44), 9)
 
 
 @pytest.fixture
 def ax():
-    yield pyplot.subplots()[1]
-    pyplot.close("all")
+    return pyplot.subplots()[1]
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +119,14 @@ def test_boxes_and_offsets(labeller, ax):
     assert_allclose(heat.sum(), 1, atol=1e-3)
     with pytest.raises(TypeError, match="needs a segmenter"):
         inspection.plot_boxes(tree().fit(*noisy_classes()))
+
+
+def test_a_frozen_segmenter_is_a_segmenter(labeller, ax):
+    frozen = FrozenEstimator(labeller)
+    assert inspection.plot_uncertainty(frozen, IMAGE, ax=ax) is ax
+    assert inspection.plot_confusion_matrix(frozen, IMAGE, MASK, ax=ax) is ax
+    rows = inspection.compare([frozen, labeller], IMAGE, MASK).rows
+    assert len({(row["jaccard"], row["n_bytes"]) for row in rows}) == 1
 
 
 class Page(HTMLParser):

@@ -52,6 +52,13 @@ def test_partial_dependence_is_the_mean_prediction_with_a_column_set(n_classes):
         assert_allclose(curves, np.reshape(means, (len(grid), -1)).T[int(n_classes == 2) :])
 
 
+def test_partial_dependence_on_two_values_of_two_classes():
+    X = np.tile([[0.0], [1.0]], (20, 1))
+    model = forest(2).fit(X, X[:, 0])
+    _, curves = dependence_on(TableView(model), X, 0)
+    assert_allclose(curves, [model.predict_proba(X[:2])[:, 1]])
+
+
 def test_the_waterfall_runs_from_the_base_to_the_prediction(rng):
     X = rng.normal(size=(200, 20))
     model = forest_regressor().fit(X, X.sum(axis=1))
@@ -61,7 +68,7 @@ def test_the_waterfall_runs_from_the_base_to_the_prediction(rng):
     starts, widths = np.transpose([(bar.get_x(), bar.get_width()) for bar in ax.patches])
     assert_allclose(starts, [model.predict(X[-9:]).mean(), *(starts + widths)[:-1]], atol=1e-6)
     assert starts[-1] + widths[-1] == pytest.approx(model.predict(X[1:2])[0], abs=1e-6)
-    first, *_, last = (own.get_text() for own in ax.get_yticklabels())
+    first, *_, last = (tick.get_text() for tick in ax.get_yticklabels())
     column = np.abs(found.values[1]).argmax()
     assert (first, last) == (f"x{column} = {X[1, column]:.6g}", "9 other columns")
 
@@ -78,8 +85,9 @@ def test_the_summary_has_a_dot_for_each_row_with_high_values_brighter():
 
 
 def captions(model, X, y):
-    parts = _report_columns.column_sections(TableView(model), X, y, None)
-    return [own.split("<figcaption>")[1] for own in parts if "<figure>" in own]
+    with own_figures():
+        parts = list(_report_columns.column_sections(TableView(model), X, y, None))
+    return [part.split("<figcaption>")[1] for part in parts if "<figure>" in part]
 
 
 def test_every_kind_of_column_is_drawn(monkeypatch):
@@ -95,4 +103,4 @@ def test_what_is_drawn_follows_the_data():
     assert len(captions(model, sparse.csr_array(X), None)) == 2 + 2
     assert not captions(model, X[:9], y[:9])
     several = captions(forest(2).fit(X, X[:, [0, 2]] > 0), X, X[:, [0, 2]] > 0)
-    assert [own.startswith("Output 0.") for own in several] == [False, True, True]
+    assert [caption.startswith("Output 0.") for caption in several] == [False, True, True]

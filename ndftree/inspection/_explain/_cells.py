@@ -3,24 +3,23 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from ..._input import Table
+from ..._input import Encoder, Table
 from ..._input._categories import as_category
 from ..._input._columns import EXACT_INTEGERS, Coded, code_objects, is_missing, unbox
-from ..._input._encoder import Encoder
 from ..._input._table import MatrixTable
 from ..._utils._typing import Array
 
 
 def cells_of(table: Table) -> Array:
-    """Return numbers if every column holds numbers, and else objects. Missing is NaN or NaT."""
+    """Return the cells, as objects unless every column holds numbers. Missing is NaN or NaT."""
     if isinstance(table, MatrixTable):
-        is_dense = isinstance(table.matrix, np.ndarray)
-        return np.array(table.matrix) if is_dense else table.matrix.toarray()
+        return table.matrix.toarray() if sparse.issparse(table.matrix) else np.array(table.matrix)
     columns = [_cells_of_column(table, j) for j in range(table.shape[1])]
-    cells = np.empty(table.shape, np.result_type(float, *{own.dtype for own in columns}))
-    for j, own in enumerate(columns):
-        cells[:, j] = own
+    cells = np.empty(table.shape, np.result_type(float, *{column.dtype for column in columns}))
+    for j, column in enumerate(columns):
+        cells[:, j] = column
     return cells
 
 
@@ -57,7 +56,7 @@ def as_quantities(cells: Array) -> Array:
 
 
 def spell(cell: Any, n_digits: int = 15) -> str:
-    """A missing value is empty."""
+    """Return a cell as text, which is empty for a missing value."""
     if is_missing(cell):
         return ""
     if isinstance(cell, np.datetime64):

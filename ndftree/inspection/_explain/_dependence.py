@@ -3,7 +3,6 @@
 from collections import Counter
 
 import numpy as np
-from sklearn.inspection import partial_dependence
 
 from ..._input import Kind
 from ..._input._columns import is_missing
@@ -11,7 +10,8 @@ from ..._utils._typing import Array
 from .._model import TableView
 from ._cells import as_quantities, hide_rare
 
-_MOST_NUMBERS, _MOST_CATEGORIES = 20, 12
+_MOST_NUMBERS = 20
+_MOST_CATEGORIES = 12
 
 
 def dependence_on(view: TableView, cells: Array, column: int) -> tuple[Array, Array]:
@@ -21,28 +21,22 @@ def dependence_on(view: TableView, cells: Array, column: int) -> tuple[Array, Ar
     """
     import pandas as pd
 
-    encoder = view.encoder
-    is_category = encoder.kinds[column] == Kind.CATEGORY
-    choices = hide_rare(cells, encoder, np.nan) if is_category else cells
-    grid = _choose_grid(choices[:, column], is_category)
+    is_category = view.encoder.kinds[column] == Kind.CATEGORY
+    choices = hide_rare(cells, view.encoder, np.nan) if is_category else cells
+    grid = np.unique(_choose_grid(choices[:, column], is_category))
     if not len(grid):
         return grid, np.empty((0, 0))
     frame = pd.DataFrame(cells, columns=view.model.names, copy=True).infer_objects()
-    spellings = encoder.numbers.spellings
+    spellings = view.encoder.numbers.spellings
     zoned = [index for index, spelling in spellings.items() if spelling.has_zone]
-    values, means = [], []
-    # scikit-learn's own grid fails on missing values, but that of a category is its values. They go
-    # one at a time, since version 1.6 mistakes a grid of two for a pair of classes.
-    for value in np.unique(grid)[:, None]:
+    means = []
+    for value in grid[:, None]:
         frame.isetitem(column, value.repeat(len(cells)))
         for index in zoned:
             frame.isetitem(index, pd.to_datetime(frame.iloc[:, index], utc=True))
-        found = partial_dependence(
-            view.estimator, frame, [column], categorical_features=[column], method="brute"
-        )
-        values.append(value)
-        means.append(found["average"])
-    return np.concatenate(values), np.hstack(means)
+        means.append(view.model.predict_outputs(view.read(frame), view.n_threads).mean(axis=0))
+    curves = np.transpose(means)
+    return grid, curves[1:] if view.task.widths == [2] else curves
 
 
 def _choose_grid(cells: Array, is_category: bool) -> Array:
@@ -53,8 +47,8 @@ def _choose_grid(cells: Array, is_category: bool) -> Array:
         common = [cell for cell, _ in Counter(known).most_common(_MOST_CATEGORIES)]
         # They get sorted, so text cannot stand beside numbers.
         is_text = isinstance(common[0], str)
-        return np.fromiter((own for own in common if isinstance(own, str) == is_text), object)
+        return np.fromiter((cell for cell in common if isinstance(cell, str) == is_text), object)
     values = np.sort(as_quantities(known))
     if len(distinct := np.unique(values)) <= _MOST_NUMBERS:
         return distinct
-    return np.unique(values[(len(values) * np.linspace(0.02, 0.98, _MOST_NUMBERS)).astype(int)])
+    return values[(len(values) * np.linspace(0.02, 0.98, _MOST_NUMBERS)).astype(int)]

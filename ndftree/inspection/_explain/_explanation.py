@@ -1,5 +1,6 @@
 """Why a row got its prediction."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,8 +114,7 @@ def explain(
     view = table_view(model)
     table = view.read(X)
     try:
-        others = view.read(background)
-        explainer = TableExplainer(view, others, n_permutations, random_state)
+        explainer = TableExplainer(view, view.read(background), n_permutations, random_state)
     except ValueError as error:
         raise ValueError(f"In background, which is read as X is: {error}") from None
     return explainer.explain(table)
@@ -131,7 +131,8 @@ class TableExplainer:
         random_state: Seed = 0,
     ) -> None:
         model, encoder = view.model, view.encoder
-        self.view, self.width, self.calibration = view, model.n_scores, model.link.calibration
+        self.view = view
+        self.calibration = model.link.calibration
         self.references = EncodedRows.of(encoder, background)
         # What is explained are probabilities if the leaves hold those, and otherwise the scores.
         self.base = self.calibration(model.predict_scores(background, view.n_threads)).mean(axis=0)
@@ -141,26 +142,29 @@ class TableExplainer:
             encoder.feature_column_pairs,
             encoder.first_paired,
             self.calibration.power,
-            -(-(n_permutations or 0) // 2),
+            math.ceil((n_permutations or 0) / 2),
             draw_seeds(random_state, 1)[0],
         )
 
     def explain(self, table: Table) -> Explanation:
-        view, sums = self.view, self._sum_games(table)
+        view = self.view
+        sums = self._sum_games(table)
         np.sqrt(sums[1], out=sums[1])
         # A power brings its own division, since the raised shares are rescaled to sum to 1.
-        divisor = view.member.divisor if self.calibration.power == 1 else 1
+        divisor = view.member.divisor / view.member.weight if self.calibration.power == 1 else 1
         sums /= len(self.references.features) * divisor
         if doubt := self.calibration.doubt:
             sums *= 1 - doubt.chance
-        bases, names = np.tile(self.base, (table.shape[0], 1)), _name_outputs(view, self.width)
+        bases = np.tile(self.base, (table.shape[0], 1))
+        names = _name_outputs(view)
         if names is None:
             sums, bases = sums[..., 0], bases[:, 0]
         return Explanation(sums[0], bases, sums[1], cells_of(table), view.titles, names)
 
     def _sum_games(self, table: Table) -> Array:
         """Return the sums of the games' values and variances, as (2, rows, columns, width)."""
-        references, out = self.references, np.empty((2, *table.shape, self.width))
+        references = self.references
+        out = np.empty((2, *table.shape, len(self.base)))
         n_games, n_features = references.features.shape
 
         def explain_row(item: tuple[EncodedRows, int]) -> Array:
@@ -176,12 +180,13 @@ class TableExplainer:
         return out
 
 
-def _name_outputs(view: TableView, width: int) -> list[str] | None:
-    if not view.task.classes or width < view.task.width:
-        return None if width == 1 else [f"output {k}" for k in range(width)]
-    each = view.task.classes
-    return [
-        f"output {k}: " * (len(each) > 1) + str(label)
-        for k, classes in enumerate(each)
-        for label in classes.tolist()
-    ]
+def _name_outputs(view: TableView) -> list[str] | None:
+    """Name the numbers that are explained, unless there is one that is no class's probability."""
+    classes, width = view.task.classes, view.model.n_scores
+    if width == 1 and not (classes and view.member.leaves_predict):
+        return None
+    if not classes:
+        return [f"output {k}" for k in range(width)]
+    if len(classes) == 1:
+        return list(map(str, classes[0].tolist()))
+    return [f"output {k}: {label}" for k, labels in enumerate(classes) for label in labels.tolist()]

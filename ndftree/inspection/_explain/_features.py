@@ -26,9 +26,9 @@ class EncodedRows:
 
         The shape is (others, features, 2).
         """
-        own, parts = {j: places[row] for j, places in self.places.items()}, []
+        parts = []
         for pair in self.encoder.pairs:
-            mixes = (others.places | {j: own[j]} for j in pair.columns)
+            mixes = (others.places | {j: self.places[j][row]} for j in pair.columns)
             parts.append(np.dstack([pair.transform(mix) for mix in mixes]))
         return np.hstack([np.empty((len(others.features), 0, 2), np.float32), *parts])
 
@@ -37,7 +37,7 @@ class EncodedRows:
         encoder = self.encoder
         fed = np.flatnonzero((encoder.feature_column_pairs == column).any(axis=0))
         parts = [self.features[:, fed[fed < encoder.first_paired]][order]]
-        for pair in (own for own in encoder.pairs if column in own.columns):
-            places = self.places | {column: self.places[column][order]}
-            parts.append(pair.transform(places))
+        for pair in encoder.pairs:
+            if column in pair.columns:
+                parts.append(pair.transform(self.places | {column: self.places[column][order]}))
         return fed, np.hstack(parts)

@@ -41,4 +41,4 @@ def towards_predictions(view: TableView, whole: Explanation, places: Array) -> E
 
 def leading(values: Array, count: int) -> Array:
     """Return the places of the largest values along the last axis, whatever their signs."""
-    return np.argsort(-np.abs(values), axis=-1, kind="stable")[..., :count]
+    return np.argsort(-np.abs(values), kind="stable")[..., :count]

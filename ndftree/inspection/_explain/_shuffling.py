@@ -26,8 +26,7 @@ class Shuffles:
         self.targets = _perfect_outputs(view, y, len(weights))
         self.factors = _inverse_variances(view, self.targets, weights / weights.sum())
         self.times_held = np.zeros(len(weights))
-        n_columns = view.estimator.n_features_in_
-        self.rises, self.squares, self.products = np.zeros((3, n_columns))
+        self.rises, self.squares, self.products = np.zeros((3, len(view.titles)))
         self.squared_weights = 0.0
 
     def add(self, view: TableView, table: Table, rows: Array) -> None:
@@ -40,12 +39,13 @@ class Shuffles:
         size = _CELLS_PER_BLOCK // (len(encoder.feature_columns) + view.task.width)
         read = np.concatenate([tree.splits.inputs for tree in view.trees])
         columns = np.unique(encoder.feature_column_pairs[:, read])
-        for own in np.array_split(rows, max(len(rows) // max(size, _LEAST_ROWS_PER_BLOCK), 1)):
-            self._add_block(view, EncodedRows.of(encoder, table.take(own)), own, columns)
+        for part in np.array_split(rows, max(len(rows) // max(size, _LEAST_ROWS_PER_BLOCK), 1)):
+            self._add_block(view, EncodedRows.of(encoder, table.take(part)), part, columns)
 
     def _add_block(self, view: TableView, block: EncodedRows, rows: Array, columns: Array) -> None:
         weights, features = self.weights[rows], block.features.copy()
-        targets, places = self.targets[rows], _places_among(self.view, view)
+        targets = self.targets[rows]
+        places = _places_among(self.view, view)
         targets = (targets.toarray() if sparse.issparse(targets) else targets)[:, places]
         source = DenseSource(features, bool(np.isnan(features).any() or block.encoder.pairs))
         # A forest's power and doubt are left out, since they only make it as sure as it should be.
@@ -64,8 +64,8 @@ class Shuffles:
             for shift in shifts:
                 fed, values = block.shuffled(column, np.roll(np.arange(len(rows)), shift))
                 features[:, fed] = values
-                own = (losses() - before) / self.n_repeats
-                rises += own + np.roll(own, -shift)
+                rise = (losses() - before) / self.n_repeats
+                rises += rise + np.roll(rise, -shift)
             features[:, fed] = block.features[:, fed]
             self.rises[column] += rises.sum() / 2
             self.squares[column] += rises @ rises
@@ -100,14 +100,14 @@ def _perfect_outputs(view: TableView, y: Any, n_rows: int) -> Any:
 def _inverse_variances(view: TableView, targets: Any, shares: Array) -> Array:
     """Return a factor for each squared error, with which outputs count alike in any units."""
     factors = np.empty(view.task.width)
-    for own in view.task.output_slices:
+    for output in view.task.output_slices:
         if not view.task.classes:
-            offsets = targets[:, own.start] - targets[shares.argmax(), own.start]
+            offsets = targets[:, output.start] - targets[shares.argmax(), output.start]
             variance = shares @ (offsets - shares @ offsets) ** 2
         else:
-            totals = shares @ targets[:, own]
+            totals = shares @ targets[:, output]
             variance = 1 - np.sum((totals / (totals.sum() or 1)) ** 2)
-        factors[own] = 1 / view.task.n_outputs / (variance or 1)
+        factors[output] = 1 / view.task.n_outputs / (variance or 1)
     return factors
 
 
@@ -115,5 +115,5 @@ def _places_among(whole: TableView, part: TableView) -> Array:
     """Find the outputs of a fold's model, which may lack a rare class."""
     if not whole.task.classes:
         return np.arange(whole.task.width)
-    each = zip(whole.task.output_slices, whole.task.classes, part.task.classes, strict=True)
-    return np.concatenate([own.start + np.searchsorted(every, some) for own, every, some in each])
+    outputs = zip(whole.task.output_slices, whole.task.classes, part.task.classes, strict=True)
+    return np.hstack([at.start + np.searchsorted(every, some) for at, every, some in outputs])

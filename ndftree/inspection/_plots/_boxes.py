@@ -16,7 +16,7 @@ from .._model import segmenter_view
 from .._node import get_node
 from .._text import some_of
 from ._sections import Sections
-from ._style import Axes, axes_or_new, class_colours, label
+from ._style import LEGEND_BESIDE, Axes, axes_or_new, class_colours, label
 
 _MOST_BOXES = 10
 
@@ -31,15 +31,17 @@ class _Surroundings(Sections):
 
     def locate(self, box: Sequence[float]) -> list[Array]:
         start, stop = np.reshape(box, (2, -1)) + self.reach
-        return [own + np.repeat(self.corner, 2) for own in self.rectangles(start, stop)]
+        return [sides + np.repeat(self.corner, 2) for sides in self.rectangles(start, stop)]
 
     def crop(self, picture: Picture, pixel: Sizes) -> Picture:
-        """Beyond the image its edge repeats, as it does for the boxes."""
+        """Cut out the window around a pixel. Beyond the image its edge repeats, as for boxes."""
         window = Window.whole((1,) * picture.ndim).moved(pixel).grown(self.reach)
         inside = window.within(picture.shape)
         if min(inside.shape) < 1:
             raise ValueError(f"pixel is {pixel}, which lies outside the shape {picture.shape}.")
-        margins = [*window.margins_around(inside), (0, 0)][: picture.pixels.ndim]
+        margins = window.margins_around(inside)
+        if picture.pixels.ndim > picture.ndim:
+            margins.append((0, 0))  # for the channels
         return replace(picture, pixels=np.pad(picture.pixels[inside.slices], margins, "edge"))
 
     def label(self, ax: Axes, title: str) -> None:
@@ -71,12 +73,15 @@ def plot_boxes(
     from matplotlib.patches import Rectangle
     from matplotlib.patheffects import withStroke
 
-    spacing, own = segmenter_view(model).cascade.spacing, get_node(model, node, tree=tree)
-    if own.kind == "leaf":
+    spacing = segmenter_view(model).cascade.spacing
+    split = get_node(model, node, tree=tree)
+    if split.kind == "leaf":
         raise ValueError(f"Node {node} is a leaf, and reads no boxes.")
-    inputs, channels = own._view.inputs, defaultdict(list)
-    for i in np.argsort(-own.influence, kind="stable"):
-        channels[own.boxes[i]].append(inputs.sources[inputs.feature_sources[own._features[i]]])
+    meaning = split._view.feature_meaning
+    sources = meaning.feature_sources[split._features]
+    channels = defaultdict(list)
+    for i in np.argsort(-split.influence, kind="stable"):
+        channels[split.boxes[i]].append(meaning.sources[sources[i]])
     boxes = list(channels)[:_MOST_BOXES]
     farthest = 1.15 * (np.abs(boxes) * np.tile(spacing.ratios, 2)).max() + 3
     around = _Surroundings(tuple(int(np.ceil(farthest / r)) for r in spacing.ratios), spacing)
@@ -85,7 +90,8 @@ def plot_boxes(
         picture = read_picture([image], 0, spacing.ndim)
         centre = Sections(picture.shape, spacing, pixel).pixel
         around.draw(ax, around.colours(around.crop(picture, centre)), around.corner, alpha=0.7)
-    outline, patches = [withStroke(linewidth=3.5, foreground="0.15")], []
+    outline = [withStroke(linewidth=3.5, foreground="0.15")]
+    patches = []
     for box, colour in zip(boxes, class_colours(len(boxes)), strict=True):
         for left, right, bottom, top in around.locate(box):
             patch = Rectangle((left, top), right - left, bottom - top, fill=False, color=colour)
@@ -95,7 +101,7 @@ def plot_boxes(
     xs, _, ys, _ = np.transpose(around.locate([0.5] * 2 * spacing.ndim))
     ax.plot(xs, ys, "+", color="white", markersize=9, path_effects=outline)
     names = [some_of([label(name, 30) for name in channels[box]], 1) for box in boxes]
-    ax.legend(patches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+    ax.legend(patches, names, fontsize=8, **LEGEND_BESIDE)
     part = f"{len(boxes)} of {len(channels)} boxes" if len(boxes) < len(channels) else "Boxes"
     around.label(ax, f"{part} of node {node}")
     return ax
@@ -111,7 +117,8 @@ def plot_offset_importances(model: Any, *, ax: Axes | None = None) -> Axes:
     view = segmenter_view(model)
     heat = offset_importances(view)
     around = _Surroundings(tuple(n // 2 for n in heat.shape), view.cascade.spacing)
-    top, ax = heat.max() or 1, axes_or_new(ax, 6, 4.8)
+    top = heat.max() or 1
+    ax = axes_or_new(ax, 6, 4.8)
     panels = around.read(lambda window: heat[window.slices].clip(top / 1e5))
     shown = around.draw(ax, panels, around.corner, cmap="viridis", norm=LogNorm(top / 1e5, top))
     ax.figure.colorbar(shown, ax=ax, label="share of the entropy removed, for each pixel")

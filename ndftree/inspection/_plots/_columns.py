@@ -10,7 +10,8 @@ from ..._utils._typing import Array
 from .._explain._cells import as_quantities, spell
 from .._explain._explanation import Explanation
 from .._explain._reasons import leading
-from ._style import BLUE, ORANGE, Axes, axes_or_new, class_colours, hide_frame, label
+from . import _style as style
+from ._style import BLUE, ORANGE, Axes, axes_or_new, label
 
 _MOST_COLUMNS = 12
 _MOST_CURVES = 6
@@ -18,15 +19,9 @@ _MOST_CURVES = 6
 
 def _with_rows(names: Sequence[str]) -> Axes:
     ax = axes_or_new(None, 6.5, 0.3 * len(names) + 1.3)
-    ax.set_yticks(range(len(names)), [label(name) for name in names])
-    ax.set_ylim(len(names) - 0.4, -0.6)
+    style.name_rows(ax, names)
     ax.locator_params(axis="x", nbins=6)
-    hide_frame(ax)
     return ax
-
-
-def _title(name: str, n_shown: int, n_columns: int) -> str:
-    return name + f" ({n_shown} of {n_columns:,})" * (n_shown < n_columns)
 
 
 def draw_held_out(names: Sequence[str], means: Array, errors: Array) -> Axes:
@@ -35,7 +30,7 @@ def draw_held_out(names: Sequence[str], means: Array, errors: Array) -> Axes:
     ax = _with_rows([names[j] for j in shown])
     ax.barh(range(len(shown)), means[shown], color=BLUE, xerr=2 * errors[shown])
     ax.set_xlabel("fall in R² when the column is shuffled")
-    ax.set_title(_title("Importance on the test rows", len(shown), len(names)))
+    ax.set_title(style.partial_title("Importance on the test rows", len(shown), len(names)))
     return ax
 
 
@@ -45,20 +40,21 @@ def draw_contributions(explanation: Explanation, is_category: Array, unit: str) 
 
     values, names = explanation.values, explanation.feature_names
     shown = leading(np.abs(values).mean(axis=0), _MOST_COLUMNS)
-    ax, colours = _with_rows([names[j] for j in shown]), colormaps["viridis"]
+    ax = _with_rows([names[j] for j in shown])
+    colours = colormaps["viridis"].with_extremes(bad="0.6")
     offsets = np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
     ax.axvline(0, color="0.6", linewidth=1, zorder=0)
     for height, j in enumerate(shown):
-        cells, ranks = explanation.data[:, j], np.full(len(values), np.nan)
-        known = [] if is_category[j] else [i for i, own in enumerate(cells) if not is_missing(own)]
-        if known:
+        cells = explanation.data[:, j]
+        ranks = np.full(len(cells), np.nan)
+        known = [i for i, cell in enumerate(cells) if not is_missing(cell)]
+        if known and not is_category[j]:
             ranks[known] = (rankdata(as_quantities(cells[known])) - 0.5) / len(known)
-        faces = colours.with_extremes(bad="0.6")(ranks)
-        ax.scatter(values[:, j], height + offsets, 10, faces, linewidths=0)
+        ax.scatter(values[:, j], height + offsets, 10, colours(ranks), linewidths=0)
     bar = ax.figure.colorbar(cm.ScalarMappable(cmap=colours), ax=ax, label="the column's value")
     bar.set_ticks([0, 1], labels=["low", "high"])
     ax.set_xlabel(f"contribution to the {unit}")
-    ax.set_title(_title("Contributions", len(shown), len(names)))
+    ax.set_title(style.partial_title("Contributions", len(shown), len(names)))
     return ax
 
 
@@ -92,23 +88,22 @@ def draw_dependence(
 ) -> Axes:
     """Draw a curve, or those of the `classes` that vary most. Categories get dots alone."""
     has_legend, has_names = len(curves) > 1, grid.dtype.kind in "Ob"
-    ax = axes_or_new(None, 4.2 + 1.2 * has_legend, 3)
+    ax = axes_or_new(None, 5.4 if has_legend else 4.2, 3)
     shown = np.sort(leading(np.ptp(curves, axis=1), _MOST_CURVES))
     places = np.arange(len(grid)) if has_names else grid
     if grid.dtype.kind == "m":
         name, places = f"{name}, in seconds", grid / np.timedelta64(1, "s")
-    colours = class_colours(len(shown)) if has_legend else [BLUE]
+    colours = style.class_colours(len(shown)) if has_legend else [BLUE]
     lines = [
         ax.plot(places, curve, "o" if has_names else ".-", color=colour)[0]
         for curve, colour in zip(curves[shown], colours, strict=True)
     ]
     if has_legend:
-        names = [classes[k] for k in shown]
-        ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        ax.legend(lines, [classes[k] for k in shown], **style.LEGEND_BESIDE)
     if has_names:
-        ax.set_xticks(places, [label(spell(own), 16) for own in grid])
+        ax.set_xticks(places, [label(spell(cell), 16) for cell in grid])
     if grid.dtype.kind in "OM":
         ax.tick_params("x", labelrotation=90)
     ax.set(xlabel=label(name), ylabel=unit)
-    hide_frame(ax)
+    style.hide_frame(ax)
     return ax

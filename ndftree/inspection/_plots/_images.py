@@ -1,5 +1,6 @@
 """Pictures of what a segmenter does to an image or a volume."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +15,11 @@ from ..._utils._sequences import index_labels, read_mask
 from ..._utils._threads import count_threads
 from ..._utils._typing import Array
 from ..._utils._windows import Window, crossings, tiles
-from .._inputs import ImageInputs
+from .._inputs import BoxFeatures
 from .._model import segmenter_view
 from .._node import Node, get_node
 from ._sections import Sections
-from ._style import Axes, ClassNames, axes_or_new, class_colours, class_labels
+from ._style import LEGEND_BESIDE, Axes, ClassNames, axes_or_new, class_colours, class_labels
 
 _MOST_LEGEND_ENTRIES = 24
 
@@ -66,15 +67,17 @@ def plot_overlay(
         raise ValueError(f"The image has shape {picture.shape}, but the labels {mask.shape}.")
     sections = Sections(picture.shape, choose_spacing(spacing, image, spatial_ndim), pixel)
     masks = sections.read(lambda window: mask[window.slices])
-    present, codes = index_labels(np.concatenate([own.ravel() for own in masks]), "The mask")
+    present, codes = index_labels(
+        np.concatenate([section.ravel() for section in masks]), "The mask"
+    )
     is_used = np.array([value != ignore_label for value in present.tolist()])
     known = [] if classes is None else np.asarray(classes).tolist()
     known += [value for value in present[is_used].tolist() if value not in known]
     colours = np.zeros((len(present), 3))
     colours[is_used] = class_colours(len(known))[list(map(known.index, present[is_used].tolist()))]
     blends = []
-    for shown, own in zip(sections.colours(picture), masks, strict=True):
-        places, grey = np.searchsorted(present, own), shown.mean(axis=2, keepdims=True)
+    for shown, section in zip(sections.colours(picture), masks, strict=True):
+        places, grey = np.searchsorted(present, section), shown.mean(axis=2, keepdims=True)
         opacity = (alpha * is_used)[places][..., None]
         blend = np.where(opacity > 0, grey, shown) * (1 - opacity) + colours[places] * opacity
         blends.append(blend.clip(0, 1))
@@ -83,16 +86,8 @@ def plot_overlay(
     largest = np.argsort(-np.bincount(codes) * is_used, kind="stable")
     listed = np.sort(largest[: min(is_used.sum(), _MOST_LEGEND_ENTRIES)])
     patches = [Patch(facecolor=colour, edgecolor="0.3") for colour in colours[listed]]
-    names = class_labels(present[listed], class_names)
-    ax.legend(patches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    ax.legend(patches, class_labels(present[listed], class_names), **LEGEND_BESIDE)
     return ax
-
-
-def _accept(model: Any, image: Any, pixel: Sequence[int] | None) -> tuple[Picture, Sections]:
-    bank = segmenter_view(model).cascade.filter_bank
-    picture = bank.accept([image], 0, model.check_scale)
-    stated = Spacing.stated_by(picture.pixels) if picture.model_shape else None
-    return picture, Sections(picture.shape, stated or bank.spacing, pixel)
 
 
 def plot_uncertainty(
@@ -102,7 +97,10 @@ def plot_uncertainty(
 
     Of a volume, only the three slices through `pixel` are predicted.
     """
-    picture, sections = _accept(model, image, pixel)
+    bank = segmenter_view(model).cascade.filter_bank
+    picture = bank.accept([image], 0, model.check_scale)
+    stated = Spacing.stated_by(picture.pixels) if picture.model_shape else None
+    sections = Sections(picture.shape, stated or bank.spacing, pixel)
 
     def bits(window: Window) -> Array:
         (shares,) = model._labeller(None).fill([Request(picture, window)], None)
@@ -117,13 +115,14 @@ def plot_uncertainty(
 
 def unit_activations(model: Any, picture: Picture, window: Window, node: Node) -> Array:
     """Return a channel for each unit of a network's first hidden layer, and one for its output."""
-    inputs, n_threads = node._view.inputs, count_threads(model.n_jobs)
-    assert isinstance(inputs, ImageInputs)
+    boxes = node._view.feature_meaning
+    assert isinstance(boxes, BoxFeatures)
+    n_threads = count_threads(model.n_jobs)
     n_hidden = len(node.biases[0]) if len(node.biases) > 1 else 0
     planes = np.empty((*window.shape, n_hidden + 1), np.float32)
     for part in tiles(window.shape, (256,) * picture.ndim):
         tile = part.moved(window.start)
-        pyramid, _ = inputs.cascade.prepare(inputs.number, inputs.stage, picture, tile, n_threads)
+        pyramid, _ = boxes.cascade.prepare(boxes.number, boxes.stage, picture, tile, n_threads)
         source = pyramid.source(crossings(list(map(np.arange, *tile))), n_threads)
         signals = [source.read(node._features, np.arange(source.n_samples))]
         for matrix, biases in zip(node.weights, node.biases, strict=True):
@@ -148,20 +147,22 @@ def plot_hidden_units(
     pixel is shown, whether or not it would reach the node.
     """
     check_parameters({"max_units": max_units}, {"max_units": [integer(0)]})
-    own = get_node(segmenter_view(model).estimator, node, tree=tree)
-    if own.kind != "network":
-        raise ValueError(f"Node {node} is a {own.kind}, and has no units to draw.")
-    picture = _accept(model, image, None)[0].resampled()
-    sections = Sections(picture.shape, segmenter_view(model).cascade.filter_bank.spacing, None)
-    planes = sections.read(lambda window: unit_activations(model, picture, window, own))
-    strengths = np.abs(own.weights[1]).sum(axis=0) if len(own.weights) > 1 else np.empty(0)
+    bank = segmenter_view(model).cascade.filter_bank
+    split = get_node(model, node, tree=tree)
+    if split.kind != "network":
+        raise ValueError(f"Node {node} is a {split.kind}, and has no units to draw.")
+    picture = bank.accept([image], 0, model.check_scale).resampled()
+    sections = Sections(picture.shape, bank.spacing)
+    planes = sections.read(lambda window: unit_activations(model, picture, window, split))
+    strengths = np.abs(split.weights[1]).sum(axis=0) if len(split.weights) > 1 else np.empty(0)
     units = np.sort(np.argsort(-strengths, kind="stable")[:max_units])
     titles = {**{f"unit {u}": u for u in units}, "output (high goes left)": -1}
     panels = {"image": sections.colours(picture)}
     panels |= {title: [plane[..., u] for plane in planes] for title, u in titles.items()}
 
     n_columns = min(len(panels), 5 if len(panels) % 5 == 0 else 4)
-    n_rows, scale = -(-len(panels) // n_columns), min(1 / sections.width, 2 / sections.height)
+    n_rows = math.ceil(len(panels) / n_columns)
+    scale = min(1 / sections.width, 2 / sections.height)
     aspect = max(scale * sections.height, 0.2)
     ax = axes_or_new(ax, 2.4 * n_columns + 1, n_rows * (2.4 * aspect + 0.3))
     for place, (title, panel) in enumerate(panels.items()):

@@ -22,20 +22,24 @@ class Sections:
 
     def __init__(self, shape: Sizes, spacing: Spacing, pixel: Sequence[int] | None = None) -> None:
         self.pixel = tuple(n // 2 for n in shape) if pixel is None else tuple(pixel)
-        self.ratios, lengths = spacing.ratios, np.multiply(shape, spacing.ratios)
+        self.ratios = spacing.ratios
+        lengths = np.multiply(shape, spacing.ratios)
         if len(self.pixel) != len(shape):
             raise ValueError(f"pixel needs {len(shape)} numbers, but is {pixel}.")
         self.height, self.width = lengths[-2:]
-        self.windows, self.axes, self.corners = [Window.whole(shape)], [(0, 1)], [(0.0, 0.0)]
+        self.windows = [Window.whole(shape)]
+        self.axes = [(0, 1)]
+        self.corners = [(0.0, 0.0)]
         if len(shape) == 3:
             if not all(0 <= at < n for at, n in zip(self.pixel, shape, strict=True)):
                 raise ValueError(f"pixel is {pixel}, which lies outside the shape {shape}.")
-            gap, self.windows = _GAP * lengths.max(), []
+            gap = _GAP * lengths.max()
+            self.windows = []
             for *_, cut in _PLANES:
                 start, stop = [0, 0, 0], list(shape)
                 start[cut], stop[cut] = self.pixel[cut], self.pixel[cut] + 1
                 self.windows.append(Window(tuple(start), tuple(stop)))
-            self.axes = [own[:2] for own in _PLANES]
+            self.axes = [plane[:2] for plane in _PLANES]
             self.corners += [(0, self.width + gap), (self.height + gap, 0)]
             self.height, self.width = lengths[1:] + lengths[0] + gap
 
@@ -45,20 +49,20 @@ class Sections:
         if len(panels) == 1:
             return panels
         pairs = zip(panels, _PLANES, strict=True)
-        return [np.moveaxis(own, plane, (0, 1, 2))[:, :, 0] for own, plane in pairs]
+        return [np.moveaxis(panel, plane, (0, 1, 2))[:, :, 0] for panel, plane in pairs]
 
     def colours(self, picture: Picture) -> list[Array]:
         """Return RGB from 0 to 1. Any other number of channels is averaged to grey."""
-        panels = list(map(np.atleast_3d, self.read(lambda own: picture.pixels[own.slices])))
+        panels = list(map(np.atleast_3d, self.read(lambda window: picture.pixels[window.slices])))
         if picture.n_channels == 3 or picture.looks_like_opaque_rgba(self.windows):
-            panels = [own[..., :3].astype(np.float64) for own in panels]
+            panels = [panel[..., :3].astype(np.float64) for panel in panels]
         else:
-            panels = [own.mean(2, np.float64, keepdims=True).repeat(3, axis=2) for own in panels]
+            panels = [panel.mean(2, np.float64, keepdims=True).repeat(3, 2) for panel in panels]
         if picture.pixel_type == "uint8":
-            return [own / 255 for own in panels]
-        sample = np.concatenate([own[::4, ::4].ravel() for own in panels])
+            return [panel / 255 for panel in panels]
+        sample = np.concatenate([panel[::4, ::4].ravel() for panel in panels])
         low, high = robust_range(without_no_data(np.nan_to_num(sample)[:, None]))
-        return [np.nan_to_num((own - low) / (high - low)).clip(0, 1) for own in panels]
+        return [np.nan_to_num((panel - low) / (high - low)).clip(0, 1) for panel in panels]
 
     def rectangles(self, start: Sequence[float], stop: Sequence[float]) -> list[Array]:
         """Return a box's left, right, bottom and top in each section."""
@@ -76,8 +80,8 @@ class Sections:
         scale: float = 1,
         **style: Any,
     ) -> Any:
-        """`corner` is where their left and top go."""
-        shape = np.max([own.stop for own in self.windows], axis=0)
+        """Draw the sections, with their left and top at `corner`."""
+        shape = np.max([window.stop for window in self.windows], axis=0)
         for panel, extent in zip(panels, self.rectangles(0 * shape, shape), strict=True):
             shown = ax.imshow(panel, extent=tuple(scale * extent + np.repeat(corner, 2)), **style)
         left, top = corner

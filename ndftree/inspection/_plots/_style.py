@@ -1,8 +1,8 @@
-"""What the plots share. matplotlib is imported only when something is drawn."""
+"""What the plots share."""
 
 import base64
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from html import escape
@@ -27,6 +27,7 @@ _PALETTE = (
     "#0072b2", "#ffffff", "#000000", "#999933",
 )  # fmt: skip
 
+LEGEND_BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
 _DOTS_PER_INCH = 144
 _without_pyplot = ContextVar("without_pyplot", default=False)
 
@@ -41,9 +42,8 @@ def own_figures() -> Iterator[None]:
         _without_pyplot.reset(token)
 
 
-def html_figure(draw: Callable[[], Axes], caption: str) -> str:
-    with own_figures():
-        figure: Any = draw().figure
+def html_figure(ax: Axes, caption: str) -> str:
+    figure: Any = ax.figure
     picture = io.BytesIO()
     figure.savefig(
         picture, format="png", dpi=_DOTS_PER_INCH, bbox_inches="tight", metadata={"Software": None}
@@ -69,7 +69,7 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
 
 
 def label(text: object, limit: int | None = 40) -> str:
-    """Keep matplotlib from reading a user's text as mathematics."""
+    """Shorten a user's text, and keep matplotlib from reading it as mathematics."""
     return printable(text, limit).replace("$", r"\$")
 
 
@@ -89,3 +89,14 @@ def class_colours(count: int) -> Array:
 
 def hide_frame(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Give each name a row, from the top down."""
+    ax.set_yticks(range(len(names)), [label(name) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    hide_frame(ax)
+
+
+def partial_title(title: str, n_shown: int, n_all: int) -> str:
+    return f"{title} ({n_shown} of {n_all:,})" if n_shown < n_all else title

@@ -1,5 +1,6 @@
 """Pictures of whole models: importances, leaves, mistakes and learning curves."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from .._description import leaf_statistics
 from .._importances import importances
 from .._model import Models, by_name, grown_view
 from .._scores import count_confusions
+from . import _style as style
 from ._style import BLUE, ORANGE, Axes, ClassNames, axes_or_new, class_labels, hide_frame, label
 
 _MOST_CLASSES = 40
 _LOGARITHMIC_RATIO = 50
 _MARKERS = "osD^vP*X"
+_COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 
 def plot_importances(model: Any, *, max_bars: int = 20, ax: Axes | None = None) -> Axes:
@@ -24,15 +27,14 @@ def plot_importances(model: Any, *, max_bars: int = 20, ax: Axes | None = None) 
 
     check_parameters({"max_bars": max_bars}, {"max_bars": [integer(1)]})
     view = grown_view(model)
-    shares, gain = importances(view.estimator), view.outputs().gain_name
+    shares = importances(view.estimator)
     names = list(shares)[:max_bars]
     ax = axes_or_new(ax, 6.5, 0.25 * len(names) + 1.2)
     ax.barh(range(len(names)), [shares[name] for name in names], color=BLUE)
-    ax.set_yticks(range(len(names)), [label(name) for name in names])
-    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"share of the {gain}")
+    style.name_rows(ax, names)
+    ax.set_xlabel(f"share of the {view.leaf_meaning().gain_name}")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_title("Importance" + f" ({len(names)} of {len(shares):,})" * (len(names) < len(shares)))
-    hide_frame(ax)
+    ax.set_title(style.partial_title("Importance", len(names), len(shares)))
     return ax
 
 
@@ -43,21 +45,18 @@ def plot_leaf_statistics(models: Models, *, ax: Axes | None = None) -> Axes:
     Regressors have the variance in place of the entropy, and boosted models the size of a score.
     """
     views = {name: grown_view(model) for name, model in by_name(models).items()}
-    measure, *others = {view.outputs().spread_name for view in views.values()}
+    measure, *others = {view.leaf_meaning().spread_name for view in views.values()}
     if others:
         raise ValueError(
             "The leaves of boosted models, of regressors and of classifiers cannot share one plot."
         )
     figures = {name: leaf_statistics(view) for name, view in views.items()}
     ax = axes_or_new(ax, 7, 4)
-    colours = [BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
     points = [
-        ax.scatter(spread, size, 80, colours[i % len(colours)], marker=_MARKERS[i % len(_MARKERS)])
-        for i, (spread, size) in enumerate(figures.values())
+        ax.scatter(*point, 80, colour, marker=marker, clip_on=False)
+        for point, colour, marker in zip(figures.values(), cycle(_COLOURS), cycle(_MARKERS))
     ]
-    for point in points:
-        point.set_clip_on(False)
-    ax.legend(points, map(label, figures), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    ax.legend(points, map(label, figures), **style.LEGEND_BESIDE)
     spread, size = np.max(list(figures.values()), axis=0)
     ax.set(xlim=(-0.05 * (spread or 1), 1.1 * (spread or 1)), ylim=(0, 1.1 * (size or 1)))
     ax.set(xlabel=f"mean leaf {measure}", ylabel="mean samples in a leaf", title="Leaves")
@@ -104,10 +103,9 @@ def draw_confusion(classes: Array, counts: Array, names: ClassNames, ax: Axes | 
         value = percent[row, column]
         colour = "white" if value > 40 else "black"
         ax.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour, fontsize=8)
-    is_long = max(map(len, labels)) > 2
-    ax.set_xticks(range(len(kept)), labels, rotation=90 * is_long)
+    ax.set_xticks(range(len(kept)), labels, rotation=90 if max(map(len, labels)) > 2 else 0)
     ax.set_yticks(range(len(kept)), labels)
-    part = f", {len(kept)} of {len(classes):,} classes" * (len(kept) < len(classes))
+    part = f", {len(kept)} of {len(classes):,} classes" if len(kept) < len(classes) else ""
     ax.set(xlabel="predicted", ylabel="true", title=f"Percent of each true class{part}")
     return ax
 

@@ -25,33 +25,33 @@ def plot_tree(
     the right edge.
     """
     top = get_node(model, node, tree=tree)
-    shown = list(walk(top, max_depth))
-    tips = [own.number for own, _, is_cut in shown if is_cut or own.kind == "leaf"]
-    n_levels = 1 + max(own.depth for own, _, _ in shown) - top.depth
+    walked = list(walk(top, max_depth))
+    tips = [shown.number for shown, _, is_cut in walked if is_cut or shown.kind == "leaf"]
+    n_levels = 1 + max(shown.depth for shown, _, _ in walked) - top.depth
     if len(tips) > _MOST_ROWS or n_levels > _MOST_LEVELS:
         raise ValueError(
-            f"{len(shown):,} nodes on {n_levels:,} levels are too many to read in one picture. "
+            f"{len(walked):,} nodes on {n_levels:,} levels are too many to read in one picture. "
             "Lower max_depth, or use export_text."
         )
-    captions = {own.number: _caption(own, is_cut) for own, _, is_cut in shown}
+    captions = {shown.number: _caption(shown, is_cut) for shown, _, is_cut in walked}
     longest = max(len(line) for caption in captions.values() for line in caption.splitlines())
     ax = axes_or_new(ax, max(3, _INCHES_PER_LETTER * longest) * n_levels, 0.85 * len(tips) + 0.5)
     heights = {number: float(row) for row, number in enumerate(tips)}
-    for own, parent, _ in reversed(shown):
+    for shown, parent, _ in reversed(walked):
         if parent:
-            heights[parent.number] = heights.get(parent.number, 0) + heights[own.number] / 2
+            heights[parent.number] = heights.get(parent.number, 0) + heights[shown.number] / 2
 
-    for own, parent, is_cut in shown:
-        x, y = own.depth - top.depth, heights[own.number]
+    for shown, parent, is_cut in walked:
+        x, y = shown.depth - top.depth, heights[shown.number]
         if parent:
-            width = 0.6 + 7 * own.n_samples / max(top.n_samples, 1)
+            width = 0.6 + 7 * shown.n_samples / max(top.n_samples, 1)
             ax.plot([x - 1, x - 1, x], [heights[parent.number], y, y], color="0.7", linewidth=width)
             shift = 7, (6 if y < heights[parent.number] else -12)
-            branch = branch_name(own, parent)
+            branch = branch_name(shown, parent)
             ax.annotate(branch, (x - 1, y), shift, textcoords="offset points", fontsize=8)
-        fill = "white" if is_cut else FILLS[own.kind]
+        fill = "white" if is_cut else FILLS[shown.kind]
         box = {"boxstyle": "round,pad=0.35", "facecolor": fill, "edgecolor": "0.4"}
-        ax.text(x, y, captions[own.number], ha="center", va="center", fontsize=9, bbox=box)
+        ax.text(x, y, captions[shown.number], ha="center", va="center", fontsize=9, bbox=box)
     ax.set(xlim=(-0.5, n_levels - 0.5), ylim=(len(tips) - 0.5, -0.5))
     ax.set_axis_off()
     return ax
@@ -64,12 +64,11 @@ def _caption(node: Node, is_cut: bool) -> str:
     elif node.kind == "network":
         names = [node.inputs[i] for i in np.argsort(-node.influence, kind="stable")]
         has_room = not node.boxes and len(some_of(names, 2)) <= _MOST_LETTERS
-        lines += [f"network {node._shape()}", some_of(names, 1 + has_room)]
+        lines += [f"network {node._shape()}", some_of(names, 2 if has_room else 1)]
     elif node.kind == "threshold":
         lines.append(node.rule)
-    return "\n".join(
-        [*(label(line, _MOST_LETTERS) for line in lines), label(node._prediction(10), None)]
-    )
+    lines = [label(line, _MOST_LETTERS) for line in lines]
+    return "\n".join([*lines, label(node._prediction(10), None)])
 
 
 def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = None) -> Axes:
@@ -80,12 +79,12 @@ def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = 
     """
     from matplotlib.collections import LineCollection
 
-    own = get_node(model, node, tree=tree)
-    if own.kind != "network":
-        raise ValueError(f"Node {node} is a {own.kind}, and has no network to draw.")
+    split = get_node(model, node, tree=tree)
+    if split.kind != "network":
+        raise ValueError(f"Node {node} is a {split.kind}, and has no network to draw.")
     # Weights on encoded inputs are not comparable, so the first layer is shown by influence.
-    first = own.weights[0] * own.influence / np.maximum(np.abs(own.weights[0]).sum(axis=0), 1e-30)
-    matrices = [first, *own.weights[1:]]
+    first, *later = split.weights
+    matrices = [first * split.influence / np.maximum(np.abs(first).sum(axis=0), 1e-30), *later]
     kept = [np.argsort(-np.abs(m).sum(axis=0), kind="stable")[:_MOST_SIGNALS] for m in matrices]
     kept.append(np.zeros(1, int))
     most = max(map(len, kept))
@@ -106,8 +105,8 @@ def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = 
     for depth, places in enumerate(heights):
         ax.scatter([depth] * len(places), places, 70, "white", edgecolors="0.2", zorder=3)
 
-    left, right = own._children()
-    ax.set_yticks(heights[0], [label(own.inputs[i], 48) for i in kept[0]], fontsize=8)
+    left, right = split._children()
+    ax.set_yticks(heights[0], [label(split.inputs[i], 48) for i in kept[0]], fontsize=8)
     outcome = [
         f"{side}: {child.n_samples:,} samples\n{label(child._prediction(10), None)}"
         for side, child in (("high, to the left", left), ("low, to the right", right))
@@ -117,6 +116,6 @@ def plot_network(model: Any, node: int = 0, *, tree: int = 0, ax: Axes | None = 
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     part = ", strongest part" if max(m.shape[1] for m in matrices) > most else ""
-    title = f"Node {node}: network {own._shape()}{part} (blue positive, orange negative)"
+    title = f"Node {node}: network {split._shape()}{part} (blue positive, orange negative)"
     ax.set_title(title, fontsize=10)
     return ax

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,9 @@ from .._plots._columns import draw_contributions, draw_dependence, draw_held_out
 from .._plots._style import ClassNames, class_labels, html_figure
 
 _LEAST_ROWS = 10
-_BACKGROUND_ROWS, _EXPLAINED_ROWS, _SHUFFLED_ROWS = 30, 200, 5000
+_BACKGROUND_ROWS = 30
+_EXPLAINED_ROWS = 200
+_SHUFFLED_ROWS = 5000
 # A larger model gets fewer rows, so that each part takes seconds. This counts visits to a tree.
 _VISITS = 10**8
 _MOST_CELLS = 2**23
@@ -44,13 +45,10 @@ def column_sections(view: TableView, X: Any, y: Any, names: ClassNames) -> Itera
         rows = order[: max(min(_VISITS // visits, _SHUFFLED_ROWS), _EXPLAINED_ROWS)]
         shuffles = Shuffles(view, y, np.ones(len(order)), 1, 0)
         shuffles.add(view, table, rows)
-        draw = partial(draw_held_out, view.titles, *shuffles.summarise())
-        yield html_figure(
-            draw, f"On {len(rows):,} rows. A line spans two standard errors each way."
-        )
-    n_rows = min(
-        _VISITS // (visits * _BACKGROUND_ROWS), _MOST_CELLS // table.shape[1] // view.task.width
-    )
+        ax = draw_held_out(view.titles, *shuffles.summarise())
+        yield html_figure(ax, f"On {len(rows):,} rows. A line spans two standard errors each way.")
+    cells_per_row = table.shape[1] * view.task.width
+    n_rows = min(_VISITS // (visits * _BACKGROUND_ROWS), _MOST_CELLS // cells_per_row)
     sample = table.take(order[: np.clip(n_rows, _LEAST_ROWS, _EXPLAINED_ROWS)])
     background = table.take(order[-_BACKGROUND_ROWS:])
     labels = class_labels(view.task.classes[0], names) if view.task.classes else []
@@ -62,38 +60,36 @@ def column_sections(view: TableView, X: Any, y: Any, names: ClassNames) -> Itera
         yield from _dependences(view, whole, table.take(order[:_EXPLAINED_ROWS]), labels)
 
 
-def _unit(view: TableView, of_class: str) -> str:
-    return _UNITS[view.model.link.type_name].format(of_class)
-
-
 def _contributions(
     view: TableView, whole: Explanation, sample: Table, labels: list[str]
 ) -> Iterator[str]:
-    places, start = predicted_places(view, sample)[0], "Output 0. " * (view.task.n_outputs > 1)
-    each_row = summary = towards_predictions(view, whole, places)
-    unit = _unit(view, "the predicted class")
+    places = predicted_places(view, sample)[0]
+    start = "Output 0. " if view.task.n_outputs > 1 else ""
+    unit = _UNITS[view.model.link.type_name]
+    each_row = towards_predictions(view, whole, places)
+    summary, of_class = each_row, "the predicted class"
     if len(labels) == 2:
-        summary, unit = towards(whole, np.ones_like(places)), _unit(view, labels[1])
-    is_category = view.encoder.kinds == Kind.CATEGORY
+        summary, of_class = towards(whole, np.ones_like(places)), labels[1]
     yield html_figure(
-        partial(draw_contributions, summary, is_category, unit),
+        draw_contributions(summary, view.encoder.kinds == Kind.CATEGORY, unit.format(of_class)),
         f"{start}The Shapley values of {len(places)} rows, a dot for each, against a sample of the "
         "same table. Grey is a category or a missing value.",
     )
-    unit = _unit(view, labels[places[0]] if labels else "")
     shown = replace(each_row, data=hide_rare(each_row.data, view.encoder, "(rare)"))
-    yield html_figure(partial(draw_waterfall, shown, 0, unit), f"{start}The first row.")
+    ax = draw_waterfall(shown, 0, unit.format(labels[places[0]] if labels else ""))
+    yield html_figure(ax, f"{start}The first row.")
 
 
 def _dependences(
     view: TableView, whole: Explanation, sample: Table, labels: list[str]
 ) -> Iterator[str]:
     sizes = np.abs(whole.values).reshape(*whole.data.shape, -1).mean(axis=(0, 2))
-    cells, unit = cells_of(sample), "mean probability" if labels else "mean prediction"
+    cells = cells_of(sample)
+    unit = "mean probability" if labels else "mean prediction"
     if len(labels) == 2:
         unit += f" of {labels[1]}"
     for column in leading(sizes, _N_DEPENDENCES).tolist():
         grid, curves = dependence_on(view, cells, column)
         if len(grid) > 1:
-            draw = partial(draw_dependence, view.titles[column], grid, curves, labels, unit)
-            yield html_figure(draw, f"If each of {len(cells)} rows had this value.")
+            ax = draw_dependence(view.titles[column], grid, curves, labels, unit)
+            yield html_figure(ax, f"If each of {len(cells)} rows had this value.")

@@ -1,13 +1,11 @@
 """One HTML page that shows a model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from html import escape
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from ..._utils._atomic import open_atomically
@@ -16,23 +14,20 @@ from ..._utils._typing import PathLike
 from ...metrics import SegmentationScores
 from .._description import describe
 from .._export import export_text
-from .._model import ImageView, Models, ModelView, TableView, by_name, grown_view, lacks_grown_trees
-from .._plots import _boxes as on_boxes
-from .._plots import _images as on_images
-from .._plots._style import ClassNames, html_figure
-from .._plots._summaries import (
-    draw_confusion,
-    draw_errors,
-    draw_learning_curves,
-    plot_importances,
-    plot_leaf_statistics,
-)
+from .._model import ImageView, Models, ModelView, TableView, any_view, by_name, has_tables
+from .._plots import _summaries as summaries
+from .._plots._boxes import plot_boxes, plot_offset_importances
+from .._plots._images import plot_hidden_units, plot_overlay, plot_uncertainty
+from .._plots._style import ClassNames, html_figure, own_figures
 from .._plots._trees import plot_network, plot_tree
 from .._scores import count_confusions, paired_numbers
 from .._text import html_table, printable
 from ._columns import column_sections
 
 _MOST_DRAWN_OUTPUTS = 6
+# Attributes of `SegmentationScores`, with their titles.
+_ROW_SCORES = {"global_accuracy": "accuracy", "class_average": "mean accuracy of a class"}
+_PIXEL_SCORES = _ROW_SCORES | {"jaccard": "mean Jaccard"}
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -92,58 +87,86 @@ def write_report(
     """
     if X is None and y is not None:
         raise ValueError("y was given without X.")
-    view = None if lacks_grown_trees(model) else grown_view(model)
-    estimator, has_images = view.estimator if view else model, isinstance(view, ImageView)
-    image = as_sequence(X, "X")[0] if has_images and X is not None else None
-    parts = [describe(estimator)._repr_html_()]
-    if y is not None:
-        parts.append("<h2>On the test data</h2>")
-        if is_regressor(estimator):
-            parts += _errors(model, X, y)
-        else:
-            parts += _mistakes(estimator, X, y, class_names, has_images)
-    if image is not None:
-        parts += _example(model, image, None if y is None else as_sequence(y, "y")[0], class_names)
-    parts += _learning(estimator)
-    if view:
-        parts += _attention(view)
-        if X is not None and isinstance(view, TableView):
-            parts += column_sections(view, X, y, class_names)
-        parts += [*_first_tree(view, image), *_leaves(view, others)]
+    view = any_view(model)
+    parts = [describe(view.estimator)._repr_html_()]
+    with own_figures():
+        parts += _SECTIONS[type(view)](view, X, y, class_names, others)
     heading = escape(printable(title or type(model).__name__))
     with open_atomically(path) as file:
         file.write(_PAGE.format(title=heading, body="\n".join(parts)).encode())
 
 
-def _score_table(count: str, figures: list[dict[str, str]]) -> str:
-    """`figures` has each output's scores by their names."""
-    if len(figures) == 1:
-        return html_table([count, ""], list(figures[0].items()), "right")
-    rows = [[f"output {k}", *own.values()] for k, own in enumerate(figures)]
-    return html_table([count, *figures[0]], rows, "right")
+def _table_sections(
+    view: TableView, X: Any, y: Any, names: ClassNames, others: Models | None
+) -> Iterator[str]:
+    model = view.estimator
+    if y is not None:
+        yield "<h2>On the test data</h2>"
+        if view.task.classes:
+            yield from _mistakes(model, X, y, names, "rows", _ROW_SCORES)
+        else:
+            yield from _errors(model, X, y)
+    yield from _learning(model)
+    if has_tables(model):
+        yield from _importances(view)
+        if X is not None:
+            yield from column_sections(view, X, y, names)
+        yield from _first_tree(view)
+        yield from _leaves(view, others)
+
+
+def _image_sections(
+    view: ImageView, X: Any, y: Any, names: ClassNames, others: Models | None
+) -> Iterator[str]:
+    model = view.estimator
+    image = None if X is None else as_sequence(X, "X")[0]
+    if y is not None:
+        yield "<h2>On the test data</h2>"
+        yield from _mistakes(model, X, y, names, "pixels", _PIXEL_SCORES)
+    if image is not None:
+        yield from _example(model, image, None if y is None else as_sequence(y, "y")[0], names)
+    yield from _importances(view)
+    yield html_figure(plot_offset_importances(model), "The same gain, spread over each box's area.")
+    yield from _first_tree(view)
+    if (node := _main_network(view)) is not None:
+        ax = plot_boxes(model, node, image=image)
+        yield html_figure(ax, "Each box is named by its strongest channel.")
+        if image is not None:
+            ax = plot_hidden_units(model, image, node)
+            yield html_figure(ax, "What the node's units respond to.")
+    yield from _leaves(view, others)
+
+
+_SECTIONS: dict[type[ModelView], Callable[..., Iterator[str]]] = {
+    TableView: _table_sections,
+    ImageView: _image_sections,
+}
+
+
+def _score_table(count: str, by_output: list[dict[str, str]]) -> str:
+    if len(by_output) == 1:
+        return html_table([count, ""], list(by_output[0].items()), "right")
+    rows = [[f"output {k}", *scores.values()] for k, scores in enumerate(by_output)]
+    return html_table([count, *by_output[0]], rows, "right")
 
 
 def _of_output(output: int, n_outputs: int) -> str:
-    return f"Output {output}. " * (n_outputs > 1)
+    return f"Output {output}. " if n_outputs > 1 else ""
 
 
-def _mistakes(model: Any, X: Any, y: Any, names: ClassNames, has_images: bool) -> Iterator[str]:
-    each = [SegmentationScores(*own) for own in count_confusions(model, X, y)]
+def _mistakes(
+    model: Any, X: Any, y: Any, names: ClassNames, samples: str, titles: dict[str, str]
+) -> Iterator[str]:
+    outputs = [SegmentationScores(*confusion) for confusion in count_confusions(model, X, y)]
     figures = [
-        {
-            "accuracy": f"{scores.global_accuracy:.2%}",
-            "mean accuracy of a class": f"{scores.class_average:.2%}",
-        }
-        for scores in each
+        {title: f"{getattr(scores, name):.2%}" for name, title in titles.items()}
+        for scores in outputs
     ]
-    if has_images:
-        figures[0]["mean Jaccard"] = f"{each[0].jaccard:.2%}"
-    count = f"{each[0].confusion.sum():,} {'pixels' if has_images else 'rows'}"
-    yield _score_table(count, figures)
-    for k, scores in enumerate(each[:_MOST_DRAWN_OUTPUTS]):
-        draw = partial(draw_confusion, scores.classes, scores.confusion, names, None)
+    yield _score_table(f"{outputs[0].confusion.sum():,} {samples}", figures)
+    for k, scores in enumerate(outputs[:_MOST_DRAWN_OUTPUTS]):
+        ax = summaries.draw_confusion(scores.classes, scores.confusion, names, None)
         caption = "Each row shows what a true class was predicted as."
-        yield html_figure(draw, _of_output(k, len(each)) + caption)
+        yield html_figure(ax, _of_output(k, len(outputs)) + caption)
 
 
 def _errors(model: Any, X: Any, y: Any) -> Iterator[str]:
@@ -161,26 +184,24 @@ def _errors(model: Any, X: Any, y: Any) -> Iterator[str]:
         with suppress(ValueError):  # a converted or compressed model has none
             ends = model.predict_quantiles(X, [0.05, 0.95]).reshape(*truth.shape, 2)
             is_inside = (ends[..., 0] <= truth) & (truth <= ends[..., 1])
-            for own, share in zip(figures, is_inside.mean(axis=0), strict=True):
-                own["within the 90% interval"] = f"{share:.1%}"
+            for scores, share in zip(figures, is_inside.mean(axis=0), strict=True):
+                scores["within the 90% interval"] = f"{share:.1%}"
     yield _score_table(f"{len(truth):,} rows", figures)
     for k, pair in enumerate(pairs[:_MOST_DRAWN_OUTPUTS]):
         caption = "A row on the dashed line was predicted exactly."
-        yield html_figure(partial(draw_errors, *pair), _of_output(k, len(pairs)) + caption)
+        yield html_figure(summaries.draw_errors(*pair), _of_output(k, len(pairs)) + caption)
 
 
 def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[str]:
     style = {"classes": model.classes_, "class_names": names, "spacing": model.spacing_}
-    overlay = partial(on_images.plot_overlay, image, spatial_ndim=len(model.spacing_), **style)
+    style["spatial_ndim"] = len(model.spacing_)
     yield "<h2>The first image</h2>"
-    yield html_figure(partial(overlay, model.predict([image])[0]), "The predicted labels.")
+    ax = plot_overlay(image, model.predict([image])[0], **style)
+    yield html_figure(ax, "The predicted labels.")
     if mask is not None:
-        yield html_figure(
-            partial(overlay, mask, ignore_label=model.ignore_label), "The true labels."
-        )
-    yield html_figure(
-        partial(on_images.plot_uncertainty, model, image), "Bright pixels are uncertain."
-    )
+        ax = plot_overlay(image, mask, ignore_label=model.ignore_label, **style)
+        yield html_figure(ax, "The true labels.")
+    yield html_figure(plot_uncertainty(model, image), "Bright pixels are uncertain.")
 
 
 def _learning(model: Any) -> Iterator[str]:
@@ -189,45 +210,36 @@ def _learning(model: Any) -> Iterator[str]:
         if any(map(len, model.validation_score_)):
             caption += " It then went back to its best round."
         yield "<h2>How it learned</h2>"
-        yield html_figure(partial(draw_learning_curves, model), caption)
+        yield html_figure(summaries.draw_learning_curves(model), caption)
 
 
 def _leaves(view: ModelView, others: Models | None) -> Iterator[str]:
-    if not (view.member.leaves_predict or others):
-        return
-    models = {"this model": view.estimator} | (by_name(others) if others else {})
-    caption = view.outputs().spread_caption
-    yield "<h2>Leaves</h2>"
-    yield html_figure(partial(plot_leaf_statistics, models), caption)
+    if view.member.leaves_predict or others:
+        models = {"this model": view.estimator} | (by_name(others) if others else {})
+        yield "<h2>Leaves</h2>"
+        ax = summaries.plot_leaf_statistics(models)
+        yield html_figure(ax, view.leaf_meaning().spread_caption)
 
 
-def _attention(view: ModelView) -> Iterator[str]:
-    caption = view.outputs().gain_caption
+def _importances(view: ModelView) -> Iterator[str]:
     yield "<h2>What the model reads</h2>"
-    yield html_figure(partial(plot_importances, view.estimator), caption)
-    if isinstance(view, ImageView):
-        draw = partial(on_boxes.plot_offset_importances, view.estimator)
-        yield html_figure(draw, "The same gain, spread over each box's area.")
+    yield html_figure(summaries.plot_importances(view.estimator), view.leaf_meaning().gain_caption)
 
 
-def _first_tree(view: ModelView, image: Any) -> Iterator[str]:
-    model, tree = view.estimator, view.trees[0]
+def _first_tree(view: ModelView) -> Iterator[str]:
+    model = view.estimator
     yield "<h2>The first tree</h2>"
-    yield html_figure(
-        partial(plot_tree, model), "Blue nodes are networks, and orange ones thresholds."
-    )
+    yield html_figure(plot_tree(model), "Blue nodes are networks, and orange ones thresholds.")
     outline = escape(export_text(model, max_depth=6))
     yield f"<details><summary>Six levels as text</summary><pre>{outline}</pre></details>"
+    if (node := _main_network(view)) is not None:
+        yield f"<h2>Inside its node {node}</h2>"
+        yield html_figure(plot_network(model, node), "A wider line is a larger weight.")
+
+
+def _main_network(view: ModelView) -> int | None:
+    """Return the first tree's network with most samples, preferring one with hidden layers."""
+    tree = view.trees[0]
     splits = tree.splits
-    if not splits.is_network.any():
-        return
     order = np.lexsort((tree.n_samples[splits.nodes], splits.widths[:, 1] > 0, splits.is_network))
-    node = int(splits.nodes[order[-1]])
-    yield f"<h2>Inside its node {node}</h2>"
-    yield html_figure(partial(plot_network, model, node), "A wider line is a larger weight.")
-    if isinstance(view, ImageView):
-        boxes = partial(on_boxes.plot_boxes, model, node, image=image)
-        yield html_figure(boxes, "Each box is named by its strongest channel.")
-    if image is not None:
-        units = partial(on_images.plot_hidden_units, model, image, node)
-        yield html_figure(units, "What the node's units respond to.")
+    return int(splits.nodes[order[-1]]) if splits.is_network.any() else None
