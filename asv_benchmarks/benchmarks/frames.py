@@ -44,8 +44,8 @@ class Model:
     def _read(self, X: Any) -> Any:
         if self.module == "ndftree":
             return X
-        own = [X[c].cat.codes if X[c].dtype == "category" else X[c].astype(float) for c in X]
-        return pd.DataFrame({f"f{j}": column for j, column in enumerate(own)})
+        columns = [X[c].cat.codes if X[c].dtype == "category" else X[c].astype(float) for c in X]
+        return pd.DataFrame({f"f{j}": column for j, column in enumerate(columns)})
 
     def fit(self, X: Any, y: Any) -> Self:
         columns = [j for j, c in enumerate(X) if X[c].dtype == "category"]
@@ -70,7 +70,7 @@ def loss(y: Any, predicted: Any) -> float:
 
 def pinball_loss(y: Any, quantiles: Any) -> float:
     pairs = zip(LEVELS, quantiles.T, strict=True)
-    return float(np.mean([mean_pinball_loss(y, own, alpha=level) for level, own in pairs]))
+    return float(np.mean([mean_pinball_loss(y, ends, alpha=level) for level, ends in pairs]))
 
 
 class Fit:

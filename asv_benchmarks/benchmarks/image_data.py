@@ -70,7 +70,8 @@ def read_task(folder: Path, is_painted: bool) -> tuple[Split, Split]:
 
 def generated(seeds: range) -> tuple[Images, Images]:
     """Smooth regions of four classes that differ a little in colour and in grain."""
-    images, masks, side = [], [], math.isqrt(sized(256**2))
+    images, masks = [], []
+    side = math.isqrt(sized(256**2))
     for rng in map(np.random.default_rng, seeds):
         mask = ndimage.gaussian_filter(rng.normal(size=(side, side, 4)), (12, 12, 0)).argmax(axis=2)
         tint = np.array([[0, 0, 0], [12, 0, -12], [0, 0, 0], [12, 0, -12]])[mask]

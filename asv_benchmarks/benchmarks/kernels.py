@@ -10,7 +10,8 @@ from .features import require
 from .tables import make_model
 
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"]
-_WIDTHS, _MATRIX_SIDE = (80, 8, 1), 1000
+_WIDTHS = (80, 8, 1)
+_MATRIX_SIDE = 1000
 
 
 def _use(name: str) -> None:

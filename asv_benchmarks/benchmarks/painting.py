@@ -22,12 +22,12 @@ def read_painted(name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     is_real = FOLDER and name in CLASSES
     sets = read_split(FOLDER / name, "train", CLASSES[name]) if is_real else generated(range(1))
     side = math.isqrt(sized(512**2))
-    image, mask = (
-        np.pad(array, [(0, side), (0, side), (0, 0)][: array.ndim], "symmetric")[
-            :side, :side
-        ].copy()
-        for array in (sets[0][0], sets[1][0])
-    )
+
+    def square(array: NDArray[Any]) -> NDArray[Any]:
+        margins = [(0, side)] * 2 + [(0, 0)] * (array.ndim - 2)
+        return np.pad(array, margins, "symmetric")[:side, :side].copy()
+
+    image, mask = square(sets[0][0]), square(sets[1][0])
     lines = as_strokes(mask, np.random.default_rng(0)) != IGNORED
     mask = np.where(mask == IGNORED, 0, mask + 1).astype(np.uint8)
     return image, mask, mask * ndimage.binary_dilation(lines, iterations=4)

@@ -34,10 +34,10 @@ class ObliqueForest:
 
     def _by_name(self, X: Any) -> dict[str, Any]:
         return {
-            f"f{j}": np.nan_to_num(own, nan=-1).astype(int).astype("S4")
+            f"f{j}": np.nan_to_num(column, nan=-1).astype(int).astype("S4")
             if j in self.categorical
-            else own
-            for j, own in enumerate(X.T.copy())
+            else column
+            for j, column in enumerate(X.T.copy())
         }
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -83,17 +83,19 @@ class FilterBank:
         return features.reshape(-1, features.shape[2])
 
     def fit(self, images: Images, masks: Images) -> Self:
-        """Classes are drawn by the square roots of their sizes, as ndftree draws them."""
+        """Fit to pixels drawn by the square roots of their classes' sizes, as ndftree's are."""
         roots = np.sqrt(sum(np.bincount(m[m != IGNORED], minlength=IGNORED + 1) for m in masks))
         rates = np.divide(_FILTER_BANK_PIXELS / roots.sum(), roots, 0 * roots, where=roots > 0)
         rng = np.random.default_rng(0)
         kept = [np.flatnonzero(rng.random(mask.shape) < rates[mask]) for mask in masks]
         self.forest = RandomForestClassifier(50, min_samples_leaf=3, n_jobs=THREADS, random_state=0)
         self.forest.fit(
-            np.vstack([self._describe(own)[at] for own, at in zip(images, kept, strict=True)]),
-            np.hstack([own.ravel()[at] for own, at in zip(masks, kept, strict=True)]),
+            np.vstack([self._describe(image)[at] for image, at in zip(images, kept, strict=True)]),
+            np.hstack([mask.ravel()[at] for mask, at in zip(masks, kept, strict=True)]),
         )
         return self
 
     def predict(self, images: Images) -> Images:
-        return [self.forest.predict(self._describe(own)).reshape(own.shape[:2]) for own in images]
+        return [
+            self.forest.predict(self._describe(image)).reshape(image.shape[:2]) for image in images
+        ]

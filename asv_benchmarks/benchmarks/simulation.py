@@ -1,7 +1,7 @@
 """Records the tasks of a fit on one thread, and replays them on any number of workers.
 
-The replay follows the rules of `_core/_scheduler.pyx`. It knows nothing of memory bandwidth, and of
-Python's lock it knows only that the start and the end of a tree hold it.
+The replay follows the rules of `_core/threads/_scheduler.pyx`. It knows nothing of memory
+bandwidth, and of Python's lock it knows only that the start and the end of a tree hold it.
 """
 
 import heapq
@@ -50,7 +50,8 @@ class Growth:
         scheduler = require(_SCHEDULER)
         self.starts = [at for at, link in enumerate(links) if link == scheduler.JOB_STARTS]
         self.queued: dict[int, list[int]] = defaultdict(list)
-        self.ends, self.tree_of, tree = {}, [], 0
+        self.ends, self.tree_of = {}, []
+        tree = 0
         for at, link in enumerate(links[:-1]):
             tree = at if link == scheduler.JOB_STARTS else tree
             self.tree_of.append(tree)
@@ -62,23 +63,23 @@ class Growth:
     def replay(self, n_workers: int) -> float:
         waiting, ready = deque(self.starts), set[int]()
         n_left = {tree: end - tree for tree, end in self.ends.items()}
-        own_tree: list[int | None] = [None] * n_workers
+        tree_of_worker: list[int | None] = [None] * n_workers
         idle, running = set(range(n_workers)), list[tuple[float, int, int]]()
         now = lock_is_free = 0.0
 
         def choose(worker: int) -> int | None:
-            tree = own_tree[worker]
+            tree = tree_of_worker[worker]
             if tree is None and waiting:
-                own_tree[worker] = waiting[0]
+                tree_of_worker[worker] = waiting[0]
                 return waiting.popleft()
             if tree is not None and not n_left[tree]:
-                own_tree[worker] = None
+                tree_of_worker[worker] = None
                 return self.ends[tree]
             allowed = (task for task in ready if tree in (None, self.tree_of[task]))
             return max(allowed, key=self.sizes.__getitem__, default=None)
 
         while True:
-            for worker in sorted(idle, key=lambda worker: own_tree[worker] is None):
+            for worker in sorted(idle, key=lambda worker: tree_of_worker[worker] is None):
                 if (task := choose(worker)) is None:
                     continue
                 end = now + self.seconds[task]
@@ -101,7 +102,7 @@ class Recording:
     phases: list[Phase]
 
     def speed_up(self, n_workers: int) -> float:
-        """Whatever lies outside the phases takes one worker."""
+        """Return the whole fit's speed-up. Whatever lies outside the phases takes one worker."""
         saved = sum(phase.replay(1) - phase.replay(n_workers) for phase in self.phases)
         return self.seconds / (self.seconds - saved)
 
@@ -111,9 +112,10 @@ class Recording:
 
 
 def record(fit: Callable[[], object]) -> Recording:
-    """`fit` must use one thread."""
+    """Run a fit, which must use one thread, and record its phases."""
     loops: list[Loop] = []
-    depth, map_in_threads = 0, require("ndftree._utils._threads:map_in_threads")
+    depth = 0
+    map_in_threads = require("ndftree._utils._threads:map_in_threads")
 
     def timed_map(work: Callable[[Any], Any], items: Iterable[Any], _: int) -> Iterator[Any]:
         nonlocal depth

@@ -13,7 +13,8 @@ from .tables import BATCH_ROWS, SETS
 
 # The hidden layers, the number of trees and their depth.
 SHAPES = {"linear": ((), 10, 5), "one layer": ((128,), 16, 7), "default": ((256, 256), 8, 4)}
-_BATCH_SIZE, _N_EPOCHS = 128, 3
+_BATCH_SIZE = 128
+_N_EPOCHS = 3
 
 
 def compiled_epochs(shape: str, split: data.Split) -> Callable[[], object]:

@@ -1,5 +1,6 @@
 """The segmenter on volumes, beside the same one on their slices."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ from .features import require
 from .image_data import IGNORED, Images
 from .peers import THREADS
 
-REAL = sorted(own.name for own in FOLDER.glob("volumes/*")) if FOLDER else []
+REAL = sorted(path.name for path in FOLDER.glob("volumes/*")) if FOLDER else []
 MODELS = ["3-D", "slices"]
 
 
 def draw_cells(side: int, seed: int) -> tuple[Any, Any]:
-    """Noisy blobs with a dark rim. Copies of the volume fit together without a seam."""
+    """Draw noisy blobs with a dark rim. Copies of the volume fit together without a seam."""
     rng = np.random.default_rng(seed)
     field = ndimage.gaussian_filter(rng.standard_normal((side,) * 3), 4, mode="wrap")
     mask = np.digitize(field / field.std(), [0.5, 0.9]).astype(np.uint8)
@@ -27,14 +28,14 @@ def draw_cells(side: int, seed: int) -> tuple[Any, Any]:
 def read(name: str, split: str, model: str) -> tuple[Images, Images, Any]:
     if FOLDER and name in REAL:
         files = list(map(np.load, sorted((FOLDER / "volumes" / name / split).glob("*.npz"))))
-        volumes, masks = ([own[key] for own in files] for key in ("image", "labels"))
+        volumes, masks = ([file[key] for file in files] for key in ("image", "labels"))
         spacing = files[0]["spacing"]
     else:
         volume, mask = draw_cells(max(sized(80), 16), split == "test")
         volumes, masks, spacing = [volume], [mask], None
     if model == "3-D":
         return volumes, masks, spacing
-    return [one for own in volumes for one in own], [one for own in masks for one in own], None
+    return list(chain(*volumes)), list(chain(*masks)), None
 
 
 def fit(volumes: Images, masks: Images, spacing: Any) -> Any:
