@@ -1,13 +1,7 @@
-"""Print the documentation's table of Shapley values: ndftree's beside shap's permutation explainer.
+"""Shapley values: ndftree's beside those of shap's permutation explainer."""
 
-Usage: NDFTREE_DATA=folder python compare_explanations.py set ...
-
-Each set is in `frames/regression`, and has up to 16 columns, all of numbers. It needs shap.
-"""
-
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,10 +10,11 @@ import shap
 from benchmarks import frame_data
 from benchmarks.explanations import N_ROWS
 from benchmarks.frames import Model
-from compare_frames import print_row
 from scipy.stats import gmean
 
 from ndftree.inspection import explain
+
+from ._markdown import print_header, print_row
 
 
 def measure(call: Callable[[], Any], exact: Any) -> tuple[float, float]:
@@ -30,13 +25,12 @@ def measure(call: Callable[[], Any], exact: Any) -> tuple[float, float]:
     return 1000 * seconds / len(values), 100 * np.abs(values - exact).mean() / np.abs(exact).mean()
 
 
-def main() -> None:
-    if not sys.argv[1:]:
-        sys.exit(__doc__)
-    print_row("set, model", "ms a row", "shap's", "error, %", "shap's")
+def run(sets: Sequence[str]) -> None:
+    print_header("set, model", "ms a row", "shap's", "error, %", "shap's")
     ratios = []
-    for name in sys.argv[1:]:
-        X, X_test, y, _ = (np.asarray(own, float) for own in frame_data.frame(f"regression/{name}"))
+    for name in sets:
+        split = frame_data.frame(f"regression/{name}")
+        X, X_test, y, _ = (np.asarray(part, float) for part in split)
         rows, background = X_test[:N_ROWS], X[np.linspace(0, len(X) - 1, N_ROWS).astype(int)]
         for kind in "forest", "boosting":
             model = Model(kind, False).estimator.fit(X, y)
@@ -45,13 +39,8 @@ def main() -> None:
             peer = shap.PermutationExplainer(model.predict, background, seed=0)
             peer(rows[:1], silent=True)  # compiles its loops
             ours, theirs = measure(call, exact), measure(partial(peer, rows, silent=True), exact)
-            print_row(
-                f"{name}, {kind}", *(f"{own[k]:.1f}" for k in (0, 1) for own in (ours, theirs))
-            )
+            figures = np.transpose([ours, theirs]).ravel()
+            print_row(f"{name}, {kind}", *(f"{figure:.1f}" for figure in figures))
             ratios.append(np.divide(ours, theirs))
     seconds, error = gmean(ratios)
     print(f"Geometric means: {1 / seconds:.1f} times as fast, with {error:.2f} times the error")
-
-
-if __name__ == "__main__":
-    main()

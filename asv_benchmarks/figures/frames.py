@@ -1,24 +1,14 @@
-"""Print the documentation's tables of losses and fit times on mixed tables.
+"""Losses and fit times on mixed tables."""
 
-Usage: NDFTREE_DATA=folder python compare_frames.py KIND [model ...]
-
-KIND is a folder in `frames`, such as "classification" or "regression". Ratios are to the last
-model. The models are "forest", "boosting", "one bag", "thresholds", "random forest", "catboost"
-and "lightgbm". The single word "quantiles" in their place compares the forest's quantiles with
-LightGBM's.
-"""
-
-import sys
 import timeit
+from collections.abc import Sequence
 
 import numpy as np
 from benchmarks import frame_data
 from benchmarks.frames import LEVELS, Model, loss, pinball_loss
 from scipy.stats import gmean
 
-
-def print_row(title: str, *cells: object) -> None:
-    print(f"| {title} | {' | '.join(map(str, cells))} |", flush=True)
+from ._markdown import print_header, print_row
 
 
 def measure(model_name: str, name: str) -> tuple[float, float]:
@@ -29,7 +19,7 @@ def measure(model_name: str, name: str) -> tuple[float, float]:
 
 def compare_models(names: list[str], models: list[str]) -> None:
     figures = []
-    print_row("loss (fit, s)", *models)
+    print_header("loss (fit, s)", *models)
     for name in names:
         figures.append([measure(model, name) for model in models])
         print_row(name.partition("/")[2], *(f"{a:.4g} ({b:.2f})" for a, b in figures[-1]))
@@ -39,29 +29,22 @@ def compare_models(names: list[str], models: list[str]) -> None:
 
 def compare_quantiles(names: list[str]) -> None:
     ratios = []
-    print_row("set", "pinball loss / LightGBM's", "strictly inside, %", "inside or on an end, %")
+    print_header("set", "pinball loss / LightGBM's", "strictly inside, %", "inside or on an end, %")
     for name in names:
         X, X_test, y, y_test = frame_data.frame(name)
         ours = Model("forest", False).fit(X, y).estimator.predict_quantiles(X_test, LEVELS)
-        peers = (Model("lightgbm", False, objective="quantile", alpha=own) for own in LEVELS)
+        peers = (Model("lightgbm", False, objective="quantile", alpha=level) for level in LEVELS)
         theirs = np.transpose([peer.fit(X, y).predict(X_test) for peer in peers])
         ratios.append(pinball_loss(y_test, ours) / pinball_loss(y_test, theirs))
         margins = np.minimum(y_test - ours[:, 0], ours[:, -1] - y_test)
-        shares = (f"{100 * own.mean():.1f}" for own in (margins > 0, margins >= 0))
+        shares = (f"{100 * inside.mean():.1f}" for inside in (margins > 0, margins >= 0))
         print_row(name.partition("/")[2], f"{ratios[-1]:.2f}", *shares)
     print_row("geometric mean", f"{gmean(ratios):.2f}", "", "")
 
 
-def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    kind, *models = sys.argv[1:]
+def run(kind: str, models: Sequence[str]) -> None:
     names = frame_data.real_frames(kind) or [f"{kind}/generated"]
-    if models == ["quantiles"]:
+    if list(models) == ["quantiles"]:
         compare_quantiles(names)
     else:
-        compare_models(names, models or ["forest", "boosting", "random forest"])
-
-
-if __name__ == "__main__":
-    main()
+        compare_models(names, list(models) or ["forest", "boosting", "random forest"])

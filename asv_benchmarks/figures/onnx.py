@@ -1,29 +1,24 @@
-"""Print the documentation's tables of exported ONNX models: agreement, file size and time.
+"""Agreement, file size and time of exported ONNX models."""
 
-Usage: NDFTREE_DATA=folder python compare_onnx.py [set ...]
-
-Without sets, it takes every one in `frames/classification` and `frames/regression`. Times are
-process times on one thread, for all the test rows in one batch.
-"""
-
-import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 import onnxruntime
 import pandas as pd
 from benchmarks import frame_data
 from benchmarks.frames import Model
-from compare_frames import print_row
 from scipy.stats import gmean
 
 import ndftree
+
+from ._markdown import print_header, print_row
 
 MODELS = ["forest", "boosting"]
 TOLERANCE = 1e-4
@@ -46,7 +41,7 @@ def start(path: Path) -> onnxruntime.InferenceSession:
 
 
 def measure(model_name: str, name: str) -> list[float]:
-    """A gap is in probability, or in standard deviations of the target."""
+    """Return `print_figures`' figures. A gap is a probability, or in the target's deviations."""
     X, X_test, y, _ = frame_data.frame(name)
     model = Model(model_name, frame_data.has_classes(name))
     model.estimator.set_params(n_jobs=1)
@@ -82,23 +77,26 @@ def print_spellings(n_categories: int) -> None:
     model.fit(pd.DataFrame({"name": names * 3}), np.tile(rng.normal(size=n_categories), 3))
     with tempfile.TemporaryDirectory() as folder:
         ndftree.export_onnx(model, path := Path(folder, "model.onnx"))
-        size, loading, session = path.stat().st_size, seconds_of(lambda: start(path)), start(path)
-    cells, times = rng.choice(names, (5000, 1)), []
+        size = path.stat().st_size
+        loading = seconds_of(lambda: start(path))
+        session = start(path)
+    cells = rng.choice(names, (5000, 1))
+    times = []
     for spelled in (cells, np.char.upper(cells)):
         seconds = seconds_of(partial(session.run, None, {"name": spelled.astype(object)}))
         times.append(f"{1e6 * seconds / len(cells):.1f}")
     print_row(f"{n_categories:,}", f"{size / 1e6:.2f}", f"{loading:.2f}", *times)
 
 
-def main() -> None:
+def run(sets: Sequence[str]) -> None:
     names = frame_data.real_frames("classification") + frame_data.real_frames("regression")
     names = names or frame_data.GENERATED
-    if sys.argv[1:]:
-        names = [name for name in names if name.partition("/")[2] in sys.argv[1:]]
+    if sets:
+        names = [name for name in names if name.partition("/")[2] in sets]
     if not names:
-        sys.exit(__doc__)
+        raise click.UsageError(f"NDFTREE_DATA's folder has none of {', '.join(sets)}.")
     titles = "rows that agree, %", "largest gap", "MB", "size / saved model's", "time / library's"
-    print_row("model", *titles, "µs per row")
+    print_header("model", *titles, "µs per row")
     for model in MODELS:
         rows = []
         for name in names:
@@ -107,10 +105,7 @@ def main() -> None:
         agree, gaps, *others = np.transpose(rows)
         summary = agree.min(), gaps.max(), *map(gmean, others)
         print_figures(f"{model}: the worst agreement, then geometric means", *summary)
-    print_row("categories", "MB", "loading, s", "µs per row", "µs per row in capitals")
+    print()
+    print_header("categories", "MB", "loading, s", "µs per row", "µs per row in capitals")
     for n_categories in (50, 5000, 50_000):
         print_spellings(n_categories)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,12 @@
-"""Time a stroke in real napari, up to the drawn view. Without a screen, run it with xvfb-run."""
+"""The time from a stroke in real napari to the drawn view."""
 
-import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import click
 import napari
 import numpy as np
 from benchmarks.images import SETS
@@ -15,9 +15,11 @@ from qtpy.QtWidgets import QApplication
 
 from ndftree.metrics import segmentation_scores
 
+from ._markdown import print_header, print_row
+
 
 def wait_until(condition: Callable[[], bool]) -> float:
-    """Return the longest time for which the window did not respond."""
+    """Wait for a condition, and return the longest time for which the window did not respond."""
     longest = 0.0
     while not condition():
         start = time.perf_counter()
@@ -37,15 +39,15 @@ def measure(viewer: napari.Viewer, name: str, backbone: str, n_strokes: int) -> 
     wait_until(lambda: not panel.is_busy)
     if panel.error.text():
         raise SystemExit(panel.error.text())
-    prediction, redraws, rows = viewer.layers["prediction"], [], []
+    prediction = viewer.layers["prediction"]
+    redraws, rows = [], []
     prediction.events.set_data.connect(lambda event: redraws.append(event))
 
     def score() -> float:
         return 100 * segmentation_scores(mask, prediction.data, ignore_label=0).jaccard
 
-    for place in np.random.default_rng(0).choice(
-        np.argwhere((mask > 0) & (painted == 0)), n_strokes
-    ):
+    unpainted = np.argwhere((mask > 0) & (painted == 0))
+    for place in np.random.default_rng(0).choice(unpainted, n_strokes):
         redraws.clear()
         start = time.perf_counter()
         strokes.paint(place, mask[*place])
@@ -55,33 +57,24 @@ def measure(viewer: napari.Viewer, name: str, backbone: str, n_strokes: int) -> 
         drawn, draft_score = time.perf_counter() - start, score()
         busy = max(busy, wait_until(lambda: not panel.is_busy))
         rows.append([in_layer, drawn, time.perf_counter() - start, busy, draft_score, score()])
-    seconds = " | ".join(f"{value:.2f}" for value in np.median(rows, axis=0)[:4])
-    scores = " | ".join(f"{value:.1f}" for value in np.mean(rows, axis=0)[4:])
-    print(f"| {name} | {np.count_nonzero(painted):,} | {seconds} | {scores} |", flush=True)
+    seconds = (f"{value:.2f}" for value in np.median(rows, axis=0)[:4])
+    scores = (f"{value:.1f}" for value in np.mean(rows, axis=0)[4:])
+    print_row(name, f"{np.count_nonzero(painted):,}", *seconds, *scores)
     viewer.window.remove_dock_widget(dock)
     viewer.layers.clear()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--backbone", default="")
-    parser.add_argument("--strokes", type=int, default=7)
-    options = parser.parse_args()
+def run(sets: Sequence[str], backbone: str, strokes: int) -> None:
+    if not set(sets) <= set(SETS):
+        raise click.UsageError(f"--sets must be among {', '.join(SETS)}.")
     viewer = napari.Viewer()
     viewer.window.resize(1200, 800)
-    print(
-        "| data | painted pixels | draft in its layer (s) | draft drawn (s) | final (s) "
-        "| longest pause of the window (s) | draft's Jaccard | final Jaccard |"
-    )
-    print("|---" * 8 + "|")
+    times = "draft in its layer", "draft drawn", "final", "longest pause of the window"
+    scores = "draft's Jaccard", "final Jaccard"
+    print_header("data", "painted pixels", *(f"{title} (s)" for title in times), *scores)
     # The plugin would keep these strokes among the user's.
     with TemporaryDirectory() as folder, patch("platformdirs.user_data_path") as data_folder:
         data_folder.return_value = Path(folder)
-        for name in options.sets:
-            measure(viewer, name, options.backbone, options.strokes)
+        for name in sets or SETS:
+            measure(viewer, name, backbone, strokes)
     viewer.close()
-
-
-if __name__ == "__main__":
-    main()

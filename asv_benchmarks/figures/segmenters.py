@@ -1,12 +1,13 @@
-"""Print the documentation's tables of segmenters."""
+"""Scores and sizes of several segmenters on one image set."""
 
-import argparse
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
-from benchmarks.image_data import CLASSES, IGNORED, Images, read_split
+from benchmarks.image_data import CLASSES, IGNORED, Images, read_task
 from benchmarks.images import VARIANTS
 from benchmarks.peers import THREADS
 
@@ -16,6 +17,9 @@ from ndftree._image._predict._refinement import on_grid
 from ndftree._utils._windows import Window
 from ndftree.inspection import describe
 from ndftree.metrics import SegmentationScores, segmentation_scores
+
+from ._image_sets import percentages
+from ._markdown import print_header, print_row
 
 COMMON: dict[str, Any] = {"ignore_label": IGNORED, "n_jobs": THREADS, "random_state": 0}
 TABLES = {
@@ -27,8 +31,8 @@ TABLES = {
 def models_of(table: str) -> dict[str, NeuralDecisionForestSegmenter]:
     if table in TABLES:
         return {
-            name: NeuralDecisionForestSegmenter(**own, **COMMON)
-            for name, own in TABLES[table].items()
+            name: NeuralDecisionForestSegmenter(**settings, **COMMON)
+            for name, settings in TABLES[table].items()
         }
     rows = [(variant, "raw") for variant in VARIANTS] + [("rf", "derived"), ("mlpc-l1", "derived")]
     return {
@@ -55,37 +59,18 @@ def score(model: Any, images: Images, masks: Images, step: int) -> SegmentationS
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["paper", *TABLES])
-    parser.add_argument("folder", type=Path, help=f"named one of {', '.join(CLASSES)}")
-    parser.add_argument("--step", type=int, default=4, help="score every so many rows and columns")
-    parser.add_argument("--rows", nargs="+", help="only the rows of these names")
-    arguments = parser.parse_args()
-    if arguments.folder.name not in CLASSES:
-        parser.error(f"the folder must be named one of {', '.join(CLASSES)}")
-    train, test = (
-        read_split(arguments.folder, split, CLASSES[arguments.folder.name])
-        for split in ("train", "test")
-    )
-    print(
-        "| model | global | class average | Jaccard | nodes a tree | file, MB | fit, core-seconds |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    for name, model in models_of(arguments.table).items():
-        if arguments.rows and name not in arguments.rows:
+def run(table: str, folder: Path, step: int, rows: Sequence[str]) -> None:
+    if folder.name not in CLASSES:
+        raise click.UsageError(f"The folder must be named one of {', '.join(CLASSES)}.")
+    train, test = read_task(folder, is_painted=False)
+    costs = "nodes a tree", "file, MB", "fit, core-seconds"
+    print_header("model", "global", "class average", "Jaccard", *costs)
+    for name, model in models_of(table).items():
+        if rows and name not in rows:
             continue
         start = time.process_time()
         model.fit(*train)
         seconds = time.process_time() - start
-        found, size = score(model, *test, arguments.step), describe(model)
-        print(
-            f"| {name} | {100 * found.global_accuracy:.1f} | {100 * found.class_average:.1f} | "
-            f"{100 * found.jaccard:.1f} | {size.n_nodes / size.n_trees:,.0f} | "
-            f"{size.n_bytes / 1e6:.2f} | {seconds:.0f} |",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
+        found = describe(model)
+        sizes = f"{found.n_nodes / found.n_trees:,.0f}", f"{found.n_bytes / 1e6:.2f}"
+        print_row(name, *percentages(score(model, *test, step)), *sizes, f"{seconds:.0f}")

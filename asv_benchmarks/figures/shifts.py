@@ -1,21 +1,21 @@
-"""Print the documentation's table of scores on volumes with another gain or voxel size.
+"""Scores on volumes with another gain or voxel size."""
 
-Usage: NDFTREE_DATA=folder python compare_shifts.py [NAME]
-"""
-
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 import tifffile
-from benchmarks.volumes import MODELS, fit, read
+from benchmarks.volumes import MODELS, REAL, fit, read
 from scipy import ndimage
 
 from ndftree.io import read_volume
 
-GAINS, ZOOMS = (1, 0.5, 0.7, 1.4, 2), (1.5, 2)
+from ._markdown import print_header, print_row
+
+GAINS = (1, 0.5, 0.7, 1.4, 2)
+ZOOMS = (1.5, 2)
 N_TESTED = 8
 
 
@@ -32,27 +32,28 @@ def through_file(path: Path, volume: Any, spacing: Any, factor: float) -> Any:
     return read_volume(path)
 
 
-def main() -> None:
-    name = sys.argv[1] if len(sys.argv) > 1 else "hippocampus"
-    volumes, masks, spacing = read(name, "train", MODELS[0])
+def run(name: str) -> None:
+    if name not in REAL:  # a generated volume has no voxel size
+        raise click.UsageError(f"NDFTREE_DATA's folder has no volumes/{name}.")
+    trained, masks, spacing = read(name, "train", MODELS[0])
     tested, truths, _ = read(name, "test", MODELS[0])
-    tested, truths = [each.astype(np.float32) for each in tested[:N_TESTED]], truths[:N_TESTED]
-    print("| change | Jaccard, % |\n|---|---|")
+    trained = [volume.astype(np.float32) for volume in trained]
+    tested = [volume.astype(np.float32) for volume in tested[:N_TESTED]]
+    truths = truths[:N_TESTED]
+    print_header("change", "Jaccard, %")
     with tempfile.TemporaryDirectory() as folder:
 
-        def stored(title: str, each: Any, factor: float) -> list[Any]:
-            paths = (Path(folder, f"{title}_{number}.ome.tif") for number in range(len(each)))
-            return [through_file(p, v, spacing, factor) for p, v in zip(paths, each, strict=True)]
+        def stored(title: str, volumes: Any, factor: float) -> list[Any]:
+            return [
+                through_file(Path(folder, f"{title}_{number}.ome.tif"), volume, spacing, factor)
+                for number, volume in enumerate(volumes)
+            ]
 
-        model = fit(stored("train", [each.astype(np.float32) for each in volumes], 1), masks, None)
+        model = fit(stored("train", trained, 1), masks, None)
         for gain in GAINS:
             score = model.score([gain * volume for volume in tested], truths)
-            print(f"| A gain of {gain} | {100 * score:.1f} |", flush=True)
+            print_row(f"A gain of {gain}", f"{100 * score:.1f}")
         for factor in ZOOMS:
             finer_truths = [zoom(truth, factor, 0) for truth in truths]
             score = model.score(stored(f"finer_{factor}", tested, factor), finer_truths)
-            print(f"| Voxels {factor} times as fine | {100 * score:.1f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            print_row(f"Voxels {factor} times as fine", f"{100 * score:.1f}")

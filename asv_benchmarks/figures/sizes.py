@@ -1,16 +1,9 @@
-"""Plot test error against bytes, for compressed forests and for peers sized to each budget.
+"""Test error against bytes, for compressed forests and for peers sized to each budget."""
 
-Usage: NDFTREE_DATA=folder python compare_sizes.py picture.png [set ...]
-
-It needs lightgbm and ydf. Each peer tries several shapes for a budget, and the best on a fifth of
-the training rows is refitted on all. Every peer's file is deflated, as ndftree's is.
-"""
-
-import sys
 import tempfile
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +20,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 import ndftree
+
+from ._markdown import print_row
 
 BUDGETS = (16_000, 64_000, 256_000)
 SETS = ("letter", "covertype_15k", "satimage")
@@ -47,13 +42,13 @@ def deflated(arrays: list[Any], dtype: type) -> int:
 
 
 def random_forest(n_leaves: int, X: Any, y: Any, size: int) -> Fitted:
-    """Stored in ndftree's format, which is far smaller than a pickle."""
+    """Fit a random forest, and store it in ndftree's format, which is far smaller than a pickle."""
     model = RandomForestClassifier(size, max_leaf_nodes=n_leaves, criterion="entropy", **COMMON)
     return Fitted(model.fit(X, y).predict, saved_bytes(ndftree.from_sklearn(model)))
 
 
 def lightgbm(n_leaves: int, X: Any, y: Any, size: int) -> Fitted:
-    """Only what prediction needs is counted, in binary, with 16-bit leaves."""
+    """Fit LightGBM, and count only what prediction needs, in binary, with 16-bit leaves."""
     from lightgbm import LGBMClassifier
 
     rate = float(np.clip(8 / size, 0.05, 0.4))
@@ -74,15 +69,11 @@ def lightgbm(n_leaves: int, X: Any, y: Any, size: int) -> Fitted:
         "left_child": np.int8,
         "leaf_value": np.float16,
     }
-    return Fitted(
-        model.predict,
-        sum(
-            deflated(
-                [np.array(text.split(), float) for key, _, text in lines if key == name], dtype
-            )
-            for name, dtype in types.items()
-        ),
-    )
+    n_bytes = 0
+    for name, dtype in types.items():
+        arrays = [np.array(text.split(), float) for key, _, text in lines if key == name]
+        n_bytes += deflated(arrays, dtype)
+    return Fitted(model.predict, n_bytes)
 
 
 def oblique_forest(depth: int, X: Any, y: Any, size: int) -> Fitted:
@@ -94,7 +85,7 @@ def oblique_forest(depth: int, X: Any, y: Any, size: int) -> Fitted:
 
 
 def perceptron(n_layers: int, X: Any, y: Any, size: int) -> Fitted:
-    """Its weights are rounded to 16 bits."""
+    """Fit an MLP, and round its weights to 16 bits."""
     scaler, width = StandardScaler().fit(X), max(round(size ** (1 / n_layers)), 2)
     model = MLPClassifier(
         [width] * n_layers, alpha=1e-3, learning_rate_init=2e-3, max_iter=100, random_state=0
@@ -139,53 +130,38 @@ def peer_points(name: str, split: data.Split) -> Iterator[tuple[int, float]]:
     for budget in BUDGETS:
         ranked = [(0.0, first * budget // BUDGETS[0], shapes[0])]
         if len(shapes) > 1:
-            trials = ((within(shape, X, y, first, budget), shape) for shape in shapes)
-            ranked = [
-                (np.mean(own[1].predict(X_held) != y_held), own[0], shape)
-                for own, shape in trials
-                if own
-            ]
+            ranked = []
+            for shape in shapes:
+                if found := within(shape, X, y, first, budget):
+                    size, fitted = found
+                    ranked.append((np.mean(fitted.predict(X_held) != y_held), size, shape))
         for _, size, shape in sorted(ranked, key=lambda trial: trial[0]):
             if found := within(shape, split.X_train, split.y_train, size, budget):
-                yield (
-                    found[1].n_bytes,
-                    100 * np.mean(found[1].predict(split.X_test) != split.y_test),
-                )
+                _, fitted = found
+                yield fitted.n_bytes, 100 * np.mean(fitted.predict(split.X_test) != split.y_test)
                 break
 
 
-def own_points(name: str, split: data.Split) -> Iterator[tuple[int, float]]:
+def compressed_points(name: str, split: data.Split) -> Iterator[tuple[int, float]]:
     model = make_model("ndftree", name).fit(split.X_train, split.y_train)
     for budget in BUDGETS:
         small = ndftree.compress(model, split.X_train, split.y_train, max_bytes=budget, **COMMON)
         yield saved_bytes(small), 100 * (1 - small.score(split.X_test, split.y_test))
 
 
-def main() -> None:
+def run(picture: str, sets: Sequence[str]) -> None:
     warnings.simplefilter("ignore")
-    path, *names = sys.argv[1:]
+    sets = sets or SETS
     figure = Figure((10, 3.8), layout="constrained")
-    for ax, name in zip(
-        figure.subplots(1, len(names or SETS), squeeze=False)[0], names or SETS, strict=True
-    ):
+    for ax, name in zip(figure.subplots(1, len(sets), squeeze=False)[0], sets, strict=True):
         split = data.table(name)
-        for model, colour, marker in zip(["ndftree", *PEERS], COLOURS, "osD^v", strict=True):
-            points = list(
-                own_points(name, split) if model == "ndftree" else peer_points(model, split)
-            )
-            print(
-                name,
-                model,
-                *(f"{n:,} B: {error:.2f}%" for n, error in points),
-                sep=" | ",
-                flush=True,
-            )
-            ax.loglog(
-                *(np.reshape(points, (-1, 2)) / [1000, 1]).T,
-                marker=marker,
-                color=colour,
-                label=model,
-            )
+        by_model = {"ndftree": compressed_points(name, split)}
+        by_model |= {peer: peer_points(peer, split) for peer in PEERS}
+        for model, colour, marker in zip(by_model, COLOURS, "osD^v", strict=True):
+            points = list(by_model[model])
+            print_row(name, model, *(f"{n:,} B: {error:.2f}%" for n, error in points))
+            n_bytes, errors = np.reshape(points, (-1, 2)).T
+            ax.loglog(n_bytes / 1000, errors, marker=marker, color=colour, label=model)
         ax.set(title=name, xlabel="file, kB")
         ax.set_xticks([n // 1000 for n in BUDGETS], [str(n // 1000) for n in BUDGETS])
         ax.tick_params("x", which="minor", bottom=False, labelbottom=False)
@@ -195,8 +171,4 @@ def main() -> None:
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
     )
-    figure.savefig(path, dpi=100)
-
-
-if __name__ == "__main__":
-    main()
+    figure.savefig(picture, dpi=100)

@@ -1,23 +1,20 @@
-"""Print the documentation's table of errors and times.
+"""Errors and times of forests on tables of numbers."""
 
-Usage: NDFTREE_DATA=folder python compare_tables.py [model ...]
-
-Ratios are to the last model. The models are "ndftree", "threshold", "perceptron", "lightgbm",
-"ydf", "extra trees" and "random forest".
-"""
-
-import sys
 import timeit
+from collections.abc import Sequence
 
 import numpy as np
 from benchmarks import data
 from benchmarks.tables import BATCH_ROWS, MODELS, make_model
 from scipy.stats import gmean
 
+from ._markdown import print_header, print_side_by_side
+
 
 def measure(model_name: str, name: str) -> list[float]:
     """Return the error in percent, the seconds to fit, and the microseconds to predict a row."""
-    split, runs = data.table(name), []
+    split = data.table(name)
+    runs = []
     batch = np.resize(split.X_test, (BATCH_ROWS, split.X_test.shape[1]))
     for seed in range(3 if len(split.y_train) < 5000 else 1):
         model = make_model(model_name, name, seed)
@@ -28,19 +25,17 @@ def measure(model_name: str, name: str) -> list[float]:
     return np.mean(runs, axis=0).tolist()
 
 
-def print_row(title: str, figures: np.ndarray) -> None:
-    cells = (" / ".join(f"{value:.2f}" for value in column) for column in figures.T)
-    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+def print_figures(title: str, by_model: np.ndarray) -> None:
+    print_side_by_side(title, ([f"{value:.2f}" for value in figures] for figures in by_model))
 
 
-def main() -> None:
-    models, figures = sys.argv[1:] or MODELS, []
-    print(f"| {' / '.join(models)} | error, % | fit, s | predict, µs a row |\n|---|---|---|---|")
+def run(models: Sequence[str]) -> None:
+    models = models or MODELS
+    print_header(" / ".join(models), "error, %", "fit, s", "predict, µs a row")
+    by_set = []
     for name in data.real_tables() or ["digits", "generated"]:
-        figures.append(np.array([measure(model, name) for model in models]))
-        print_row(name, figures[-1])
-    print_row("geometric mean of ratios", gmean([f[:-1] / f[-1] for f in figures]))
-
-
-if __name__ == "__main__":
-    main()
+        by_set.append(np.array([measure(model, name) for model in models]))
+        print_figures(name, by_set[-1])
+    if len(models) > 1:
+        ratios = [figures[:-1] / figures[-1] for figures in by_set]
+        print_figures("geometric mean of ratios", gmean(ratios))
