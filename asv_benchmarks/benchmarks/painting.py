@@ -39,14 +39,13 @@ class Stroke:
     number, repeat, warmup_time, timeout = 1, 5, 0, 300
 
     def setup(self, name: str) -> None:
+        require("ndftree._napari._worker:PredictionWorker")
         examples, worker = require("ndftree._napari._examples"), require("ndftree._napari._worker")
         pixels, _, self.strokes = read_painted(name)
-        image = examples.Channels([examples.Source(name, pixels, -1 if pixels.ndim == 3 else None)])
-        fields = {"image": image, "labels": self.strokes, "labels_name": name}
-        if "spacing" in examples.Example._fields:  # in the commits before an image knew its own
-            fields["spacing"] = (1, 1)
-        self.job = worker.Job((examples.Example(**fields),), image)
-        self.worker = worker.Worker()
+        source = examples.LayerSource(name, pixels, -1 if pixels.ndim == 3 else None)
+        image = examples.ChannelStack([source])
+        self.job = worker.PredictionJob((examples.LiveExample(image, self.strokes, name),), image)
+        self.worker = worker.PredictionWorker()
         self.worker.submit(self.job)
         self._wait(math.inf)
 

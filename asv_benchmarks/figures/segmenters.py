@@ -12,6 +12,7 @@ from benchmarks.images import VARIANTS
 from benchmarks.peers import THREADS
 
 from ndftree import NeuralDecisionForestSegmenter
+from ndftree._image import labeller_of
 from ndftree._image._input._pictures import Picture
 from ndftree._image._predict._refinement import on_grid
 from ndftree._utils._windows import Window
@@ -50,7 +51,7 @@ def score(model: Any, images: Images, masks: Images, step: int) -> SegmentationS
     predictions = []
     for image in images:
         lines = [np.arange(0, length, step) for length in image.shape[:2]]
-        labeller, picture = model._labeller(None), Picture(image, "The image", 2)
+        labeller, picture = labeller_of(model), Picture(image, "The image", 2)
         evaluate = labeller.prepare(picture, Window.whole(picture.shape), labeller.n_threads)
         votes = on_grid(evaluate, lines)
         predictions.append(model.classes_[votes.argmax(axis=2)])

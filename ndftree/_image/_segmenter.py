@@ -429,9 +429,6 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
         )
 
-    def _labeller(self, tile_size: None) -> Labeller:
-        return labeller_of(self)
-
     def _predict_all(
         self,
         images: Images,

@@ -121,8 +121,9 @@ def test_the_nearest_spelling_wins(export):
 
 @in_both
 def test_a_whole_number_is_one_category_with_or_without_its_point(export):
-    predict = export(by_category(["1", "2.0", "3", "3.0 "]))
-    assert predict(["1.0", "1,0", "2", "3.0", "1.00"]) == [0, 0, 1, 3, UNKNOWN]
+    model, cells = by_category(["1", "2.0", "3", "3.0 "]), ["1.0", "1,0", "2", "3.0", "1.00"]
+    in_python = model.predict(pd.DataFrame({"c": cells})).round().tolist()
+    assert export(model)(cells) == in_python == [0, 0, 1, 3, UNKNOWN]
 
 
 def random_texts(rng):

@@ -3,14 +3,14 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..._format._state import get, reading
+from ..._format._state import reading
 from ..._image._input._geometry import check_same_place
 from ..._image._input._spacing import Spacing
 from ..._image._train._class_counts import count_classes
@@ -74,7 +74,7 @@ class Pairs:
 
 def convention_of(model: Any) -> Convention | None:
     with reading("The model's file"):
-        return Convention.unpack(model._notes["masks"]) if "masks" in model._notes else None
+        return None if model._notes.masks is None else Convention.unpack(model._notes.masks)
 
 
 def class_names(model: Any) -> dict[Any, str]:
@@ -98,12 +98,8 @@ def remember_axes(data: Data, pairs: Pairs) -> dict[str, Any]:
     return {"axes": dict.fromkeys(layouts, data.axes.upper())}
 
 
-def _remembered_axes(model: Any) -> dict[str, str]:
-    if model is None or "axes" not in model._notes:
-        return {}
-    with reading("The model's file"):
-        axes = get(model._notes, "axes", dict)
-        return {layout: get(axes, layout, str) for layout in axes}
+def _remembered_axes(model: Any) -> Mapping[str, str]:
+    return {} if model is None else model._notes.axes or {}
 
 
 def _choose_axes(stack: Stack, data: Data, model: Any) -> str | None:

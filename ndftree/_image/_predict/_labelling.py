@@ -30,9 +30,6 @@ class Region(NamedTuple):
     out: Array | None = None
 
 
-Request = Region
-
-
 class _Tile(NamedTuple):
     picture: Picture
     place: Window

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, expit
 
+from ..._image import labeller_of
 from ..._image._input._pictures import Picture, read_picture
 from ..._image._input._spacing import SPACING, Spacing, choose_spacing
-from ..._image._predict._labelling import Request
+from ..._image._predict._labelling import Region
 from ..._utils._parameters import NONE, check_parameters, integer, number
 from ..._utils._sequences import index_labels, read_mask
 from ..._utils._threads import count_threads
@@ -103,7 +104,7 @@ def plot_uncertainty(
     sections = Sections(picture.shape, stated or bank.spacing, pixel)
 
     def bits(window: Window) -> Array:
-        (shares,) = model._labeller(None).fill([Request(picture, window)], None)
+        (shares,) = labeller_of(model).fill([Region(picture, window)], None)
         return entr(shares).sum(axis=-1) / np.log(2)
 
     most = np.log2(max(len(model.classes_), 2))
