@@ -21,7 +21,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import ndftree
 from ndftree._fit._boosted._bags import draw_bags
-from ndftree._fit._boosted._job import Labelled
+from ndftree._fit._boosted._objectives import for_numbers
 
 
 def counts(n=300, seed=0):
@@ -75,7 +75,9 @@ def uncorrected(model, y):
     """A fit ends by moving its baseline, to hold a total or a quantile. Curves do not show that."""
     if model.loss == "log_loss":
         return model
-    start = model._objective(Labelled(None, 1.0 * y[:, None], np.ones(len(y)))).baseline
+    start = for_numbers(
+        1.0 * y[:, None], np.ones(len(y)), model.loss, model.quantile or 0.5
+    ).baseline
     return with_trees(model, trees_of(model), baseline=start)
 
 

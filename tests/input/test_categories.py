@@ -147,3 +147,10 @@ def test_a_level_settles_only_when_no_row_or_group_moves_its_statistic(rng):
     assert settled(groups=np.arange(223) % 5) == [0, 0, 0]
     assert settled(weights=np.append(weights[1:], 1000)) == pytest.approx([0, 0.6, 0])
     assert settled(values=np.eye(223, 1)) == [0, 0, 0]
+
+
+def test_an_interval_is_one_category_with_whole_or_floating_ends():
+    numbers = np.arange(90) % 3
+    model = forest(4).fit(pd.DataFrame({"bin": pd.cut(numbers, [-1, 0, 1, 2])}), numbers)
+    floating = pd.DataFrame({"bin": pd.cut(numbers, [-1.0, 0.0, 1.0, 2.0])})
+    assert model.predict(floating).tolist() == numbers.tolist()
