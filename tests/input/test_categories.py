@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import boosting_regressor
+from helpers import boosting_regressor, forest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndftree
