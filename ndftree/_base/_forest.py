@@ -66,7 +66,7 @@ class BaseForest(TableEstimator):
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         learner, n_threads, earlier = learner_of(self), self._count_threads(), None
-        if self.warm_start and self.__sklearn_is_fitted__():
+        if self.warm_start and getattr(self, "estimators_", None):
             earlier, table = self._get_model(), read_rows(self, X)
             # Numbers are held to the training range, which must now cover the new rows too.
             new_rows = table.take(np.flatnonzero(read_weights(sample_weight, table.shape[0])))
@@ -107,23 +107,29 @@ class BaseForest(TableEstimator):
     def _set_model(self, model: Model) -> None:
         """Also make each tree an estimator that takes the same input as the forest."""
         member, link = model.only(MeanOfTrees), plain_link(model.task)
+        # A warm start keeps the earlier estimators, unless it has widened their encoder.
+        kept = {
+            estimator.tree_: estimator
+            for estimator in getattr(self, "estimators_", [])
+            if estimator._model.encoder is model.encoder
+        }
         self._model, self.estimators_ = model, []
         for tree, growth in zip(member.trees, member.growths, strict=True):
-            estimator = self._tree_type(**{**growth.parameters, "random_state": growth.seed})
-            alone = [MeanOfTrees([tree], [growth])]
-            estimator._set_model(Model(model.encoder, alone, link, model.task, model.names))
+            if (estimator := kept.get(tree)) is None:
+                estimator = self._tree_type(**{**growth.parameters, "random_state": growth.seed})
+                alone = [MeanOfTrees([tree], [growth])]
+                estimator._set_model(Model(model.encoder, alone, link, model.task, model.names))
             self.estimators_.append(estimator)
         self._tree_models = [estimator._model for estimator in self.estimators_]
 
     def _get_model(self) -> Model:
-        model = super()._get_model()
-        if [estimator._model for estimator in self.estimators_] == self._tree_models:
-            return model
-        trees = [estimator.tree_ for estimator in self.estimators_]
-        growths = [_growth_of(estimator, model) for estimator in self.estimators_]
-        knows_rows = all(growth.draws for growth in growths)
-        member = MeanOfTrees(trees, growths, model.only(MeanOfTrees).draw if knows_rows else None)
-        return replace(model, members=[member], quantiles=None)
+        model, tree_models = self._fitted, [estimator._model for estimator in self.estimators_]
+        if tree_models != self._tree_models:
+            model = replace(model, members=[_mean_of(self.estimators_, model)])
+            self._model, self._tree_models = model, tree_models
+        if model.quantiles and model.quantiles.trees != model.only(MeanOfTrees).trees:
+            return replace(model, quantiles=None)  # until those trees are put back
+        return model
 
     def _parameters_for(self, model: Model) -> dict[str, Any]:
         return {"n_estimators": len(model.only(MeanOfTrees).trees)}
@@ -214,6 +220,17 @@ class BaseForest(TableEstimator):
         shared = ours @ (ours if Y is None else mark_leaves(Y)).T
         shared.data /= len(self)
         return shared
+
+
+def _mean_of(estimators: list[BaseTree], forest: Model) -> MeanOfTrees:
+    """Return the member of a forest whose `estimators_` the user has changed."""
+    before = forest.only(MeanOfTrees)
+    growths = [_growth_of(estimator, forest) for estimator in estimators]
+    # A copy of a tree has no record of its rows, but its seed still tells them.
+    seeds = {growth.seed for growth in before.growths}
+    knows_rows = all(growth.draws or growth.seed in seeds for growth in growths)
+    trees = [estimator.tree_ for estimator in estimators]
+    return MeanOfTrees(trees, growths, before.draw if knows_rows else None)
 
 
 def _growth_of(tree: BaseTree, forest: Model) -> Growth:

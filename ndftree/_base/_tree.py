@@ -9,7 +9,7 @@ from .._core._tree import Tree
 from .._fit._grown._growth import GROWTH_RULES
 from .._fit._grown._tree import TreeLearner
 from .._format._state import State, require
-from .._model import MeanOfTrees, Model
+from .._model import Growth, MeanOfTrees, Model
 from .._utils._parameters import RUN_RULES, Rules, one_of
 from .._utils._typing import Array, TableLike
 from .._view import TreeView
@@ -30,8 +30,9 @@ class BaseTree(TableEstimator):
 
     def _export(self) -> State:
         """Pack the model without a forest's record of the rows, which is as long as the table."""
-        member = MeanOfTrees.of([self.tree_], {"max_features": int(self.max_features_)})
-        return replace(self._model, members=[member]).pack()
+        (growth,) = self._model.only(MeanOfTrees).growths
+        brief = Growth({"max_features": int(self.max_features_)}, growth.seed)
+        return replace(self._model, members=[MeanOfTrees([self.tree_], [brief])]).pack()
 
     @property
     def tree_(self) -> Tree:

@@ -1,11 +1,12 @@
 """A forest's trees: how to reach them, the rows that they drew, and the leaves that rows share."""
 
+import copy
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import diagonal, forest, forest_regressor, noisy_classes
+from helpers import diagonal, forest, forest_regressor, member_of, noisy_classes, noisy_numbers
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import balanced_accuracy_score
@@ -92,3 +93,34 @@ def test_proximities_are_the_shares_of_trees_with_a_common_leaf(make):
     expected = (leaves[:, None] == leaves).mean(axis=2)
     assert_array_equal(model.proximities(X).toarray(), expected)
     assert_array_equal(model.proximities(X[:3], X[10:]).toarray(), expected[:3, 10:])
+
+
+def warm_forest():
+    model = forest_regressor(12, warm_start=True, oob_score=True, max_samples=0.3)
+    return model.fit(*noisy_numbers())
+
+
+def test_a_warm_start_keeps_the_estimators_and_takes_copies_of_them():
+    (X, y), plain, copied = noisy_numbers(), warm_forest(), warm_forest()
+    first, copied.estimators_ = plain[0], copy.deepcopy(copied.estimators_)
+    for model in (plain, copied):
+        model.set_params(n_estimators=14).fit(X, y)
+    assert plain[0] is first
+    assert copied.oob_score_ == plain.oob_score_
+    assert_array_equal(copied.predict_quantiles(X, 0.9), plain.predict_quantiles(X, 0.9))
+
+
+def test_a_warm_start_regrows_an_emptied_forest():
+    (X, y), model = noisy_numbers(), warm_forest()
+    expected, model.estimators_ = model.predict(X), []
+    assert_array_equal(model.fit(X, y).predict(X), expected)
+
+
+def test_a_cut_forest_is_rebuilt_once_and_regains_its_quantiles_with_its_trees():
+    (X, _), model = noisy_numbers(), warm_forest()
+    expected, every = model.predict_quantiles(X, 0.9), model.estimators_
+    model.estimators_ = every[:3]
+    assert member_of(model) is member_of(model)
+    assert_allclose(model.predict(X), np.mean([tree.predict(X) for tree in every[:3]], axis=0))
+    model.estimators_ = every
+    assert_array_equal(model.predict_quantiles(X, 0.9), expected)
