@@ -72,10 +72,12 @@ def refine(
     ctx = _start(model, X_val, y_val, sample_weight, n_jobs, random_state, verbose)
     if isinstance(model, Segmenter):
         images, held = _segmenters.read_images(model, X, y, X_val, y_val, ctx)
+        _check_classes(model, np.flatnonzero(images.counted.totals))
         return _segmenters.refine(model, images, held, ctx)
     if reason := _WHY_NOT_REFINED.get(type(_checked_member(model, "refine"))):
         raise TypeError(f"refine does not take a {type(model).__name__}. {reason}")
     original = Original.read(model, X, y, sample_weight, X_val, y_val, ctx.n_threads)
+    _check_classes(model, original.training.all_targets)
     return _grown.refine(original, ctx)
 
 
@@ -120,8 +122,9 @@ def compress(
         images, held = _segmenters.read_images(model, X, y, X_val, y_val, ctx)
         if len(to_bytes(model)) <= max_bytes:
             return copy.deepcopy(model)
+        _check_classes(model, np.flatnonzero(images.counted.totals))
         result = _segmenters.compress(model, images, held, max_bytes, ctx)
-        _warn_of_losses(model, result, np.flatnonzero(images.counted.totals))
+        _warn_if_constant(model, result)
         return result
 
     member = _checked_member(model, "compress")
@@ -130,20 +133,24 @@ def compress(
     whole = _grown.plain_copy(original) if original.model.quantiles else model
     if len(to_bytes(whole)) <= max_bytes:
         return copy.deepcopy(whole)
+    _check_classes(model, original.training.all_targets)
     result = _COMPRESSORS[type(member)](original, max_bytes, ctx)
-    _warn_of_losses(model, result, original.training.all_targets)
+    _warn_if_constant(model, result)
     return result
 
 
-def _warn_of_losses(model: Any, result: Any, labels: Array) -> None:
-    """Warn of classes whose positions are not among `labels`, and of a constant result."""
-    has_classes = hasattr(model, "classes_")
-    if has_classes and (absent := np.delete(model.classes_, labels).tolist()):
-        warnings.warn(
-            f"y lacks the classes {absent}, so the result may have lost them.", stacklevel=3
+def _check_classes(model: Any, labels: Array) -> None:
+    """Refuse data that lack a class. `labels` has the positions of those that they hold."""
+    if hasattr(model, "classes_") and (absent := np.delete(model.classes_, labels).tolist()):
+        raise ValueError(
+            f"y lacks the classes {absent}, so the result would never predict them. Give examples "
+            "of every class, or fit a new model on these."
         )
+
+
+def _warn_if_constant(model: Any, result: Any) -> None:
     if _is_constant(result) and not _is_constant(model):
-        output = "class" if has_classes else "value"
+        output = "class" if hasattr(model, "classes_") else "value"
         warnings.warn(f"The result predicts one {output} only. Raise max_bytes.", stacklevel=3)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -202,10 +203,14 @@ def test_a_segmenter(settings, tmp_path):
     assert_array_equal(ndftree.load(path).predict_proba(images[0]), small.predict_proba(images[0]))
 
 
-def test_a_class_that_the_rows_lack_is_named():
+@pytest.mark.parametrize("improve", [ndftree.refine, partial(ndftree.compress, max_bytes=1500)])
+def test_data_that_lack_a_class_are_refused(improve):
     X, y = noisy_classes(300)
-    with pytest.warns(UserWarning, match=r"lacks the classes \[3\]"):
-        ndftree.compress(forest(4).fit(X, y), X[y < 3], y[y < 3], max_bytes=1500)
+    with pytest.raises(ValueError, match=r"lacks the classes \[3\]"):
+        improve(forest(4).fit(X, y), X[y < 3], y[y < 3])
+    images, masks = scenes(noise=120)
+    with pytest.raises(ValueError, match=r"lacks the classes \[2\]"):
+        improve(segmenter().fit(images, masks), images, [np.where(m == 2, 0, m) for m in masks])
 
 
 def test_a_soft_forest_keeps_the_bits_that_fit(rng):
