@@ -72,6 +72,8 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         Whether `fit` goes on from each bag's best round. It needs the same data.
     categorical_features : list, mask or None, default=None
         As for `NeuralDecisionTreeClassifier`.
+    text_features : list, mask, "auto" or None, default="auto"
+        As for `NeuralDecisionTreeClassifier`.
     monotonic_cst : array-like or dict, default=None
         For each column: 1 if the second of two classes may only gain from a rise in it, -1 if it
         may only lose, or 0.
@@ -141,6 +143,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         cv: Any = None,
         warm_start: bool = False,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         monotonic_cst: Any = None,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -168,6 +171,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         self.cv = cv
         self.warm_start = warm_start
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.monotonic_cst = monotonic_cst
         self.class_weight = class_weight
         self.n_jobs = n_jobs
@@ -257,6 +261,7 @@ class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
         cv: Any = None,
         warm_start: bool = False,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         monotonic_cst: Any = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -284,6 +289,7 @@ class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
         self.cv = cv
         self.warm_start = warm_start
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -132,6 +132,7 @@ class NeuralDecisionForestClassifier(TableClassifier, BaseForest):
         oob_score: bool | Callable[[Array, Array], float] = False,
         warm_start: bool = False,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         monotonic_cst: Any = None,
         class_weight: ClassWeight = None,
         probability_power: float | str = "auto",
@@ -164,6 +165,7 @@ class NeuralDecisionForestClassifier(TableClassifier, BaseForest):
         self.oob_score = oob_score
         self.warm_start = warm_start
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.monotonic_cst = monotonic_cst
         self.class_weight = class_weight
         self.probability_power = probability_power
@@ -287,6 +289,7 @@ class NeuralDecisionForestRegressor(QuantileRegressor, BaseForest):
         oob_score: bool | Callable[[Array, Array], float] = False,
         warm_start: bool = False,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         monotonic_cst: Any = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -318,6 +321,7 @@ class NeuralDecisionForestRegressor(QuantileRegressor, BaseForest):
         self.oob_score = oob_score
         self.warm_start = warm_start
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -68,6 +68,9 @@ class NeuralDecisionTreeClassifier(TableClassifier, BaseTree):
         The indices, names or mask of the columns that hold categories. A DataFrame's category and
         text columns are categorical in any case, so scikit-learn's "from_dtype" means None. But
         text that spells numbers or times is read as those, unless its column is named here.
+    text_features : list of int, str or bool, "auto" or None, default="auto"
+        The indices, names or mask of the columns whose words are learned from, or None for none.
+        "auto" takes those whose words tell of the target, unless `categorical_features` names them.
     monotonic_cst : list of int, or dict of names and int, default=None
         For each column, 1 if the second class's probability may only rise with it, -1 if it may
         only fall, and otherwise 0. It needs two classes. Networks do not read such a column.
@@ -134,6 +137,7 @@ class NeuralDecisionTreeClassifier(TableClassifier, BaseTree):
         n_steps: int = 40,
         l1: float = 0.5,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         monotonic_cst: Any = None,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -160,6 +164,7 @@ class NeuralDecisionTreeClassifier(TableClassifier, BaseTree):
         self.n_steps = n_steps
         self.l1 = l1
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.monotonic_cst = monotonic_cst
         self.class_weight = class_weight
         self.n_jobs = n_jobs
@@ -235,6 +240,7 @@ class NeuralDecisionTreeRegressor(QuantileRegressor, BaseTree):
         n_steps: int = 40,
         l1: float = 0.5,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         monotonic_cst: Any = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -261,6 +267,7 @@ class NeuralDecisionTreeRegressor(QuantileRegressor, BaseTree):
         self.n_steps = n_steps
         self.l1 = l1
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -11,7 +11,7 @@ packages = {
   '_fit': ['_boosted', '_grown', '_soft'],
   '_format': [],
   '_image': ['_backbone', '_features', '_input', '_predict', '_train'],
-  '_input': ['_blocks', '_written'],
+  '_input': ['_blocks', '_text', '_written'],
   '_interop': ['_c', '_onnx'],
   '_model': ['_quantiles'],
   '_napari': [],

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
@@ -19,6 +20,12 @@ COMPILERS = sorted(
     {path for name in (os.environ.get("CC", "cc"), "clang") if (path := shutil.which(name))}
 )
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
+
+
+def as_number(cell):
+    if pd.isna(cell):
+        return np.nan
+    return cell.timestamp() if isinstance(cell, pd.Timestamp) else float(cell)
 
 
 class Compiled:
@@ -40,6 +47,19 @@ class Compiled:
 
     def names(self, array, count):
         return [text.decode() for text in (ctypes.c_char_p * count).in_dll(self.library, array)]
+
+    def outputs_with_texts(self, frame, width):
+        """Call a model that reads text on a frame as it is."""
+        out = np.zeros((len(frame), width))
+        for cells, written in zip(frame.itertuples(index=False), out, strict=True):
+            texts = [cell.encode() if isinstance(cell, str) else None for cell in cells]
+            row = [
+                self.category(j, cell) if isinstance(cell, str) else as_number(cell)
+                for j, cell in enumerate(cells)
+            ]
+            pointers = (ctypes.c_char_p * len(texts))(*texts)
+            self.library.m_predict(np.array(row).ctypes, pointers, written.ctypes)
+        return out
 
     def predict(self, X):
         X, out = np.ascontiguousarray(X, np.float64), np.zeros((len(X), self.n_classes))

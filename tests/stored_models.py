@@ -150,6 +150,21 @@ def fit_later_kinds():
     }
 
 
+def with_words_and_times(numbers):
+    words = np.array(["red", "green", "bleu pâle", "绿", "😀"])[np.argsort(numbers[:, :5])[:, :3]]
+    days = np.abs(numbers[:, 0]) * 500
+    start = pd.Timestamp("2020", tz="Europe/Oslo") + pd.to_timedelta(days, "D").round("s")
+    notes = [f"{' '.join(some)} {day:.0f}" for some, day in zip(words, days, strict=True)]
+    end = start + pd.to_timedelta(numbers[:, 1], "D").round("s")
+    return pd.DataFrame({"note": notes, "start": start, "end": end})
+
+
+def fit_with_words_and_times():
+    numbers = draw_numbers(0)
+    model = forest_regressor(4, text_features=["note"], min_samples_split=10)
+    return {"words_and_times": model.fit(with_words_and_times(numbers), totals_of(numbers))}
+
+
 def fit_with_backbone():
     """Its backbone is the fixtures' own, which the file names without this clone's path."""
     model = segmenter(backbone=BACKBONE, n_stages=2, max_depth=3).fit(*scenes(noise=120))
@@ -164,6 +179,8 @@ def input_for(name, numbers, image):
         return numbers
     if name == "boosting_pairs":
         return with_shops(numbers)
+    if name == "words_and_times":
+        return with_words_and_times(numbers)
     if name == "volumes":
         return np.stack([image[..., c] for c in (0, 1, 2, 1)])
     if name == "paper":
@@ -189,7 +206,8 @@ def results_of(name, model, X):
 
 def store(folder):
     inputs = {"numbers": draw_numbers(1, 60), "image": scene((14, 17), 5, noise=90)[0]}
-    models, results = fit_all() | fit_later_kinds() | fit_with_backbone(), {}
+    models = fit_all() | fit_later_kinds() | fit_with_backbone() | fit_with_words_and_times()
+    results = {}
     for name, model in models.items():
         ndftree.save(model, folder / f"{name}.ndf")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))

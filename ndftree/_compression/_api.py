@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import model_of
-from .._fit._grown._leaves import read_directions
+from .._fit._monotonic import read_directions
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image import cascade_of
@@ -20,10 +20,12 @@ from .._utils._typing import Array, Seed
 from .._view import TreeView
 from . import _boosted, _grown, _narrowing, _segmenters
 from ._context import Context
+from ._lexicons import text_bytes
 from ._original import Original
 
 Estimator = TypeVar("Estimator")
 
+_SHARE_FOR_TEXT = 0.6
 _COMPRESSORS: dict[type[Member], Callable[[Original, int, Context], Any]] = {
     MeanOfTrees: _grown.compress,
     SumOfTrees: _boosted.compress,
@@ -99,7 +101,8 @@ def compress(
     The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
     counts and its importances are rough. A model that already fits is copied. A ``monotonic_cst``
     still holds. A regressor keeps the total of y, but loses ``predict_quantiles``. A boosted model
-    becomes one bag, without learning curves, and may forget its rarer categories.
+    becomes one bag, without learning curves, and may forget its rarer categories. Any model may
+    forget the words that matter least.
 
     Parameters
     ----------
@@ -134,6 +137,9 @@ def compress(
     if len(to_bytes(whole)) <= max_bytes:
         return copy.deepcopy(whole)
     _check_classes(model, original.training.all_targets)
+    if in_text := text_bytes(original.model.encoder):
+        spare = max_bytes - (len(to_bytes(whole)) - in_text)
+        original = original.with_fewer_terms(max(_SHARE_FOR_TEXT * max_bytes, 0.98 * spare))
     result = _COMPRESSORS[type(member)](original, max_bytes, ctx)
     _warn_if_constant(model, result)
     return result

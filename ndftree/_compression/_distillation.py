@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from .._core._source import DenseSource, FeatureSource, RowSubset
 from .._fit import TrainingSet
-from .._fit._grown._leaves import read_directions
+from .._fit._monotonic import read_directions
 from .._input import Encoder
 from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array

@@ -13,6 +13,7 @@ from .._input._targets import hold_out
 from .._model import Model
 from .._utils._typing import Array
 from ._context import Context
+from ._lexicons import prune_terms
 
 _HELD_SHARE = 0.25
 _ENOUGH_HELD_ROWS = 1000
@@ -30,6 +31,8 @@ class Original:
     training: TrainingSet
     # Rows that the model has not seen, if there are any.
     held: TrainingSet | None = None
+    # What its blocks of text may take in a file, and those of its stand-ins.
+    text_budget: float = np.inf
 
     @classmethod
     def read(
@@ -39,10 +42,20 @@ class Original:
         training = learner.read_for(model, read_rows(estimator, X), y, weights, n_threads)
         if X_val is not None:
             try:
-                held = learner.read_for(model, read_rows(estimator, X_val), y_val, None, n_threads)
+                table = read_rows(estimator, X_val)
+                held = learner.read_for(model, table, y_val, None, n_threads, is_held=True)
             except ValueError as error:
                 raise ValueError(f"In X_val and y_val: {error}") from error
         return cls(estimator, learner, model, training, held)
+
+    def with_fewer_terms(self, text_budget: float) -> Self:
+        """Forget terms of text. The features keep their meaning, so the members can stay."""
+        if not self.model.encoder.texts:
+            return self
+        encoder = prune_terms(self.model.encoder, self.training.kept_table, text_budget)
+        model = replace(self.model, encoder=encoder)
+        training = replace(self.training, columns=model.columns)
+        return replace(self, model=model, training=training, text_budget=text_budget)
 
     def size_of(self, candidate: Model) -> int:
         return len(to_bytes(with_model(self.estimator, candidate)))
@@ -79,7 +92,8 @@ class Original:
             # In the unit of all the rows, so that the folds' errors compare.
             held = replace(held, weights=training.weights[unseen])
             model = learner.fit(part, ctx.n_threads)
-            found.append(replace(self, learner=learner, model=model, training=part, held=held))
+            stand_in = replace(self, learner=learner, model=model, training=part, held=held)
+            found.append(stand_in.with_fewer_terms(self.text_budget))
         return found
 
 

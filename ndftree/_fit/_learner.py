@@ -10,13 +10,25 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._input import Columns, Table, Targets, as_table, fit_encoder, header_of, interpret
+from .._input import (
+    Columns,
+    Grouping,
+    Roles,
+    Table,
+    Targets,
+    as_table,
+    fit_encoder,
+    header_of,
+    interpret,
+)
 from .._input._copies import merge_copies
 from .._input._numbers import check_counts
 from .._input._targets import read_weights, split_outputs, to_unit_mean
 from .._model import Classes, Member, Model, Numbers, Task
 from .._utils._typing import Array, TableLike
 from ._folds import given_folds, holding_keys, read_groups
+from ._monotonic import read_constraints
+from ._time_order import find_time_blocks
 from ._training_set import Labelled, TrainingSet
 
 
@@ -85,13 +97,16 @@ class Learner(ABC):
         task, all_targets, weights = self._read_targets(y, weights, None)
         kept = np.flatnonzero(weights)
         targets = Targets(all_targets[kept], to_unit_mean(weights[kept]), task.width)
-        table, kinds = interpret(table, self.parameters["categorical_features"], kept, targets)
+        declared = self.parameters["categorical_features"], self.parameters["text_features"]
+        table, kinds, texts = interpret(table, *declared, kept, targets)
 
         keys = holding_keys(splits, groups, _positions_of(weights)) if self.merges_copies else None
         rows = self._keep_rows(table, kinds, all_targets, weights, keys)
-        codes = None if groups is None else read_groups(groups, len(weights), rows.kept)
-        columns = self._fit_columns(rows, kinds, names, task, codes, n_threads)
-        training = self._encode(rows, columns, task, codes, n_threads)
+        if groups is not None:
+            grouping = Grouping(read_groups(groups, len(weights), rows.kept))
+        else:
+            grouping = rows.in_time_order(kinds, task) if splits is None else Grouping()
+        training = self._fit_columns(rows, kinds, texts, names, task, grouping, n_threads)
         if splits is None:
             return training
         return replace(training, folds=given_folds(splits, rows.positions))
@@ -103,12 +118,24 @@ class Learner(ABC):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         n_threads: int,
+        is_held: bool = False,
     ) -> TrainingSet:
-        """Read more rows with a model's encoder and task. The encoder has conformed the table."""
+        """Read more rows with a model's encoder and task. The encoder has conformed the table.
+
+        Rows that are only held out get the scores of text that any new row would.
+        """
         weights = read_weights(sample_weight, table.shape[0])
         _, all_targets, weights = self._read_targets(y, weights, model.task)
         rows = self._keep_rows(table, model.encoder.kinds, all_targets, weights, None)
-        return self._encode(rows, model.columns, model.task, None, n_threads)
+        if is_held:
+            return self._encode(rows, model.columns, model.task, Grouping(), {}, n_threads)
+        grouping = rows.in_time_order(model.encoder.kinds, model.task)
+        targets = rows.targets(model.task)
+        texts = {
+            column: block.out_of_fold(rows.table, targets, grouping.units, n_threads)
+            for column, block in model.encoder.texts.items()
+        }
+        return self._encode(rows, model.columns, model.task, grouping, texts, n_threads)
 
     def read_validation(
         self, model: Model, table: Table, y: Any, sample_weight: Any, n_threads: int
@@ -123,15 +150,16 @@ class Learner(ABC):
     def part_of(
         self, training: TrainingSet, rows: Array, n_threads: int, refits_encoder: bool
     ) -> TrainingSet:
-        """Return some rows of a training set as a training set."""
+        """Return some of the rows: to train on with a new encoder, or else to hold out."""
         table, every = training.table.take(training.kept[rows]), np.arange(len(rows), dtype="i4")
         weights = to_unit_mean(training.weights[rows])
         part = _KeptRows(table, training.targets[rows], every, every, table, weights)
         columns, task = training.columns, training.task
-        if refits_encoder:
-            kinds = columns.encoder.kinds
-            columns = self._fit_columns(part, kinds, columns.names, task, None, n_threads)
-        return self._encode(part, columns, task, None, n_threads)
+        if not refits_encoder:
+            return self._encode(part, columns, task, Grouping(), {}, n_threads)
+        kinds, texts = columns.encoder.kinds, list(columns.encoder.texts)
+        grouping = part.in_time_order(kinds, task)
+        return self._fit_columns(part, kinds, texts, columns.names, task, grouping, n_threads)
 
     def _read_targets(
         self, y: Any, weights: Array, known: Task | None
@@ -166,18 +194,29 @@ class Learner(ABC):
         self,
         rows: "_KeptRows",
         kinds: Array,
+        texts: list[int],
         names: Array | None,
         task: Task,
-        groups: Array | None,
+        grouping: Grouping,
         n_threads: int,
-    ) -> Columns:
-        targets, in_detail = rows.targets(task), self.encodes_in_detail
-        return Columns(fit_encoder(rows.table, kinds, targets, groups, in_detail, n_threads), names)
+    ) -> TrainingSet:
+        signs = read_constraints(self.parameters.get("monotonic_cst"), names, len(kinds))
+        roles = Roles(kinds, texts, np.flatnonzero(signs).tolist())
+        encoder, features = fit_encoder(
+            rows.table, roles, rows.targets(task), grouping, self.encodes_in_detail, n_threads
+        )
+        return self._encode(rows, Columns(encoder, names), task, grouping, features, n_threads)
 
     def _encode(
-        self, rows: "_KeptRows", columns: Columns, task: Task, groups: Array | None, n_threads: int
+        self,
+        rows: "_KeptRows",
+        columns: Columns,
+        task: Task,
+        grouping: Grouping,
+        texts: Mapping[int, Array],
+        n_threads: int,
     ) -> TrainingSet:
-        source = columns.encoder.encode(rows.table, n_threads, self.trains_by_column)
+        source = columns.encoder.encode(rows.table, n_threads, self.trains_by_column, texts)
         return TrainingSet(
             source=source,
             targets=rows.all_targets[rows.kept],
@@ -185,9 +224,9 @@ class Learner(ABC):
             columns=columns,
             task=task,
             cross_fitter=columns.encoder.cross_fitter(
-                rows.table, source, rows.targets(task), groups
+                rows.table, source, rows.targets(task), grouping.groups
             ),
-            groups=groups,
+            grouping=grouping,
             table=rows.whole_table,
             all_targets=rows.all_targets,
             kept=rows.kept,
@@ -209,6 +248,9 @@ class _KeptRows:
 
     def targets(self, task: Task) -> Targets:
         return Targets(self.all_targets[self.kept], self.weights, task.width)
+
+    def in_time_order(self, kinds: Array, task: Task) -> Grouping:
+        return Grouping(time_blocks=find_time_blocks(self.table, kinds, self.targets(task)))
 
 
 def _positions_of(weights: Array) -> Array:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._core._source import FeatureSource
-from .._input import Columns, CrossFitter, Table
+from .._input import Columns, CrossFitter, Grouping, Table
 from .._model import Link, Member, Model, Task
 from .._model._links import plain_link
 from .._utils._typing import Array
@@ -21,13 +21,15 @@ class Labelled:
 
 @dataclass(frozen=True)
 class TrainingSet(Labelled):
-    """The rows of positive weight, without accidental copies, and the table that they came from."""
+    """The rows of positive weight, without accidental copies, and the table that they came from.
+
+    Their scores of text are out of fold already. The `cross_fitter` does that for categories.
+    """
 
     columns: Columns
     task: Task
     cross_fitter: CrossFitter
-    # A number that the rows of one group share.
-    groups: Array | None
+    grouping: Grouping
     # All the user's rows, and their targets.
     table: Table
     all_targets: Array

@@ -5,8 +5,9 @@ holds, and `fit_encoder` makes an `Encoder` of blocks. That reads later tables i
 `conform`, and gives their features with `encode`. Targets and weights are read here too.
 """
 
+from ._choosing import Grouping, Roles, fit_encoder
 from ._columns import Kind
-from ._encoder import Encoder, fit_encoder
+from ._encoder import Encoder
 from ._interpreting import interpret
 from ._reading import are_nearly_distinct, as_table, header_of
 from ._schema import Columns
@@ -17,7 +18,9 @@ __all__ = [
     "Columns",
     "CrossFitter",
     "Encoder",
+    "Grouping",
     "Kind",
+    "Roles",
     "Table",
     "Targets",
     "are_nearly_distinct",

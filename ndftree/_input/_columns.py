@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._utils._typing import Array
+from ._zones import zone_with
 
 # Beyond this, float64 no longer holds every integer.
 EXACT_INTEGERS = 2.0**53
@@ -46,6 +47,18 @@ class Coded:
 
 class Instants(np.ndarray[Any, Any]):
     """Times that had a zone, in UTC. A plain array of times has the readings of some clock."""
+
+    # As pandas takes one.
+    zone: Any
+
+    @classmethod
+    def of(cls, times: Array, zone: Any) -> "Instants":
+        instants = times.view(cls)
+        instants.zone = zone
+        return instants
+
+    def __array_finalize__(self, origin: Any) -> None:
+        self.zone = getattr(origin, "zone", "UTC")
 
 
 Column: TypeAlias = Array | Coded
@@ -113,7 +126,13 @@ def _unbox_times(column: Coded) -> Column:
     if len(zones) > 1:
         return column
     times = np.array([*map(without_zone, column.values), "NaT"], "M8[us]")[column.codes]
-    return times.view(Instants) if True in zones else times
+    if True not in zones:
+        return times
+    zone, *others = {value.tzinfo for value in column.values}
+    if others:
+        offsets = [value.utcoffset().total_seconds() for value in column.values]
+        zone = zone_with(times, np.array([*offsets, 0])[column.codes])
+    return Instants.of(times, zone)
 
 
 def _unbox_numbers(column: Coded, name: str) -> Array:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -13,23 +13,26 @@ from scipy import sparse
 
 from .._core._source import DenseSource, FeatureSource, SparseSource
 from .._format._state import State, get, require
-from .._utils._threads import map_in_threads
 from .._utils._typing import Array
-from ._blocks import BLOCKS, Block, CategoryBlock, LevelBlock, NumberBlock, PairBlock
+from ._blocks import (
+    BLOCKS,
+    Block,
+    CategoryBlock,
+    DifferenceBlock,
+    LevelBlock,
+    NumberBlock,
+    PairBlock,
+    TextBlock,
+)
 from ._blocks._base import Levels
-from ._blocks._pairs import fit_pairs, is_wide
 from ._columns import Kind
 from ._interpreting import conform
 from ._statistics import CrossFitter, Targets
 from ._table import Table
 
 _CELLS_PER_BLOCK = 2**22
-# On shorter columns, threads would only contend for the GIL.
-_LEAST_ROWS_FOR_THREADS = 50_000
 # Above this share of entries, a sparse matrix is no smaller than its dense encoding.
 _DENSE_SHARE = 0.5
-# The most levels that get a feature each.
-_MOST_ONE_HOT, _MOST_ONE_HOT_IN_DETAIL = 2, 8
 _SECONDS_PER_YEAR = 365.2425 * 24 * 3600
 # Python puts a year of two digits between 1969 and 2068.
 _PYTHON_MIDDLE_YEAR = 2019
@@ -60,6 +63,14 @@ class Encoder:
     @cached_property
     def pairs(self) -> list[PairBlock]:
         return [block for block in self.blocks if isinstance(block, PairBlock)]
+
+    @cached_property
+    def texts(self) -> dict[int, TextBlock]:
+        return {block.column: block for block in self.blocks if isinstance(block, TextBlock)}
+
+    @cached_property
+    def paired(self) -> list[DifferenceBlock | PairBlock]:
+        return [block for block in self.blocks if isinstance(block, DifferenceBlock | PairBlock)]
 
     @property
     def kinds(self) -> Array:
@@ -97,8 +108,8 @@ class Encoder:
 
     @property
     def first_paired(self) -> int:
-        """The number of features that come before those of the pairs."""
-        return len(self.feature_columns) - sum(pair.width for pair in self.pairs)
+        """The number of features that come before those of the paired blocks."""
+        return len(self.feature_columns) - sum(block.width for block in self.paired)
 
     def sum_by_column(self, amounts: Array) -> Array:
         """Add up an amount for each feature. A pair gives half to each of its columns."""
@@ -149,7 +160,14 @@ class Encoder:
     def find_levels(self, table: Table) -> dict[int, Array]:
         return {column: block.read(table) for column, block in self.categories.items()}
 
-    def encode(self, table: Table, n_threads: int, by_column: bool = False) -> FeatureSource:
+    def encode(
+        self,
+        table: Table,
+        n_threads: int,
+        by_column: bool = False,
+        texts: Mapping[int, Array] | None = None,
+    ) -> FeatureSource:
+        """Return the rows' features. `texts` has, by column, those to take for a `TextBlock`'s."""
         if table.cells_per_row() < _DENSE_SHARE * table.shape[1]:
             return self._encode_sparse(table)
         shape = table.shape[0], len(self.feature_columns)
@@ -159,7 +177,11 @@ class Encoder:
             out = np.empty(features[rows].shape, np.float32) if by_column else features[rows]
             levels = self.find_levels(part)
             for block, places in self.placed():
-                has_missing |= block.write(part, levels, out, places, n_threads)
+                if texts and isinstance(block, TextBlock):
+                    out[:, places] = texts[block.column][rows]
+                    has_missing |= bool(np.isnan(out[:, places]).any())
+                else:
+                    has_missing |= block.write(part, levels, out, places, n_threads)
             if by_column:
                 features[rows] = out
         return DenseSource(features, has_missing)
@@ -224,7 +246,7 @@ class Encoder:
 
     def _check_layout(self) -> None:
         n_columns = len(self.kinds)
-        are_pairs = [isinstance(block, PairBlock) for block in self.blocks]
+        are_pairs = [block.is_paired for block in self.blocks]
         require(are_pairs == sorted(are_pairs), "its blocks are out of order")
         led = [j for block in self.blocks[1:] for j in block.sources[0, : block.n_leading]]
         others = np.setdiff1d(np.arange(n_columns), self.numbers.columns, assume_unique=True)
@@ -243,39 +265,3 @@ def _find_middle_year(numbers: NumberBlock, column: int) -> int:
     if last - first < 100 * _SECONDS_PER_YEAR:
         seconds += (first + last) / 2
     return 1970 + round(seconds / _SECONDS_PER_YEAR)
-
-
-def fit_encoder(
-    table: Table,
-    kinds: Array,
-    targets: Targets,
-    groups: Array | None,
-    is_detailed: bool,
-    n_threads: int,
-) -> Encoder:
-    """Choose the encoding from the training rows. It involves no random state.
-
-    Boosting can use a detailed one, with more one-hot columns and with pairs. A forest's nodes draw
-    their inputs at random, so there many weak features would crowd out the strong.
-    """
-    most_one_hot = _MOST_ONE_HOT_IN_DETAIL if is_detailed else _MOST_ONE_HOT
-    numbers = NumberBlock.fit(table, kinds, n_threads)
-    columns = np.flatnonzero(kinds == Kind.CATEGORY).tolist()
-    fitted = map_in_threads(
-        lambda column: CategoryBlock.fit(table, column, targets, groups, most_one_hot),
-        columns,
-        n_threads if table.shape[0] >= _LEAST_ROWS_FOR_THREADS else 1,
-    )
-    singles, levels = {}, {}
-    for block, found in fitted:
-        singles[block.column], levels[block.column] = block, found
-    encoder = Encoder((numbers, *singles.values()))
-    if not (is_detailed and len(singles) > 1 and any(map(is_wide, singles.values()))):
-        return encoder
-
-    source = encoder.encode(table, n_threads, by_column=True)
-    fitter = encoder.cross_fitter(table, source, targets, groups, levels)
-    source = fitter.out_of_fold(np.arange(0), 0)
-    features = np.concatenate([places for _, places in encoder.level_blocks()])
-    explained = source.read(features, np.arange(table.shape[0])).T
-    return Encoder((*encoder.blocks, *fit_pairs(singles, levels, explained, targets, groups)))

@@ -113,7 +113,7 @@ def without_arrow(frame: Any) -> Any:
             categorical = pandas.Categorical.from_codes(column.codes, categories)
             columns.append(categorical if column.is_declared else categorical.astype(object))
         elif isinstance(column, Instants):
-            columns.append(pandas.DatetimeIndex(column, tz="UTC"))
+            columns.append(pandas.DatetimeIndex(column, tz="UTC").tz_convert(column.zone))
         elif isinstance(column, np.ma.MaskedArray):
             columns.append(pandas.arrays.IntegerArray(column.data, column.mask))
         else:
@@ -148,7 +148,7 @@ def _read_pandas(series: Any, name: str) -> Column:
     if isinstance(dtype, pandas.PeriodDtype):
         return series.dt.start_time.to_numpy()
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return series.dt.tz_convert(None).to_numpy().view(Instants)
+        return Instants.of(series.dt.tz_convert(None).to_numpy(), dtype.tz)
     if isinstance(dtype, pandas.CategoricalDtype):
         return _read_categorical(series.array)
     if dtype.kind in "iu":
@@ -188,7 +188,7 @@ def _read_arrow(array: Any, name: str) -> Column:
     if types.is_interval(dtype) or (types.is_nested(dtype) and not types.is_run_end_encoded(dtype)):
         raise _refusal(name, dtype)
     if types.is_timestamp(dtype) and dtype.tz:
-        return array.to_numpy().view(Instants)
+        return Instants.of(array.to_numpy(), dtype.tz)
     is_number = types.is_integer(dtype) or types.is_floating(dtype)
     if is_number or types.is_boolean(dtype) or types.is_temporal(dtype):
         return array.to_numpy()
@@ -229,7 +229,8 @@ def _read_polars(series: Any, name: str) -> Column:
         return series.cast(polars.Float64).to_numpy()
     if dtype in (polars.Date, polars.Duration, polars.Datetime):
         times = series.to_numpy()
-        return times.view(Instants) if dtype == polars.Datetime and dtype.time_zone else times
+        zone = dtype.time_zone if dtype == polars.Datetime else None
+        return Instants.of(times, zone) if zone else times
     if dtype == polars.Boolean and not series.null_count():
         return series.to_numpy()
     if dtype == polars.Object or str(dtype) in ("Int128", "UInt128"):  # Arrow has none

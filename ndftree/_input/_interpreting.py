@@ -5,8 +5,6 @@ Text is read as a file's is. So the model gets numbers and times, however they w
 
 import datetime
 import re
-import reprlib
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,33 +12,60 @@ import numpy as np
 
 from .._utils._typing import Array
 from ._codes import holds_codes
-from ._columns import Coded, Column, Instants, Kind, has_zone, is_numeric, kind_of, unbox
-from ._reading import are_nearly_distinct, find_declared
+from ._columns import (
+    Coded,
+    Column,
+    Instants,
+    Kind,
+    has_zone,
+    is_numeric,
+    kind_of,
+    measure_from,
+    unbox,
+)
+from ._reading import find_declared
 from ._spelling import Spelling
 from ._statistics import Targets
-from ._table import ColumnTable, Table
+from ._table import CONTENTS, ColumnTable, Table
+from ._text._finding import find_texts, warn_of_ids
 
 _SIGN_OF_QUANTITY = re.compile(r"\d|true|false", re.IGNORECASE)
 
 
 def interpret(
-    table: Table, categorical_features: Any, kept: Array, targets: Targets
-) -> tuple[Table, Array]:
+    table: Table, categorical_features: Any, text_features: Any, kept: Array, targets: Targets
+) -> tuple[Table, Array, list[int]]:
     """Return a training table whose text is read as what it spells, and each column's `Kind`.
 
-    `targets` are those of the `kept` rows.
+    Last come the categorical columns that are also free text. `targets` are those of `kept` rows.
     """
-    is_declared = find_declared(table, categorical_features)
+    is_text = find_declared(table, text_features, "text_features")
+    is_declared = find_declared(table, categorical_features) | is_text
+    is_code = np.zeros_like(is_declared)
     if isinstance(table, ColumnTable):
         for index, column in enumerate(table.columns):
             if table.names is not None and isinstance(column, Coded) and not column.is_declared:
-                is_declared[index] |= holds_codes(column[kept], targets)
-        table = _read_training_columns(table, is_declared)
-    kinds = table.kinds()
-    for index in np.flatnonzero(~is_declared & (kinds == Kind.CATEGORY)).tolist():
-        _warn_of_ids(table, index)
+                is_code[index] = holds_codes(column[kept], targets)
+        table = _read_training_columns(table, is_declared | is_code)
+    kinds, texts = table.kinds(), np.flatnonzero(is_text).tolist()
+    for index in texts:
+        _check_text(table, index)
+    undeclared = np.flatnonzero(~is_declared & (kinds == Kind.CATEGORY)).tolist()
+    if undeclared and isinstance(text_features, str):
+        texts = find_texts(table.take(kept), undeclared, targets)
+        for index in sorted({*undeclared} - {*texts}):
+            warn_of_ids(table, index)
     kinds[is_declared] = Kind.CATEGORY
-    return table, kinds
+    return table, kinds, texts
+
+
+def _check_text(table: Table, index: int) -> None:
+    column = table.column(index)
+    if not isinstance(column, Coded) and not np.isnan(measure_from(0.0, column)).all():
+        raise ValueError(
+            f"{table.describe(index)} is named in text_features, but it holds "
+            f"{CONTENTS[kind_of(column)]}."
+        )
 
 
 def _read_training_columns(table: ColumnTable, is_declared: Array) -> ColumnTable:
@@ -76,22 +101,8 @@ def _refuse_words(table: Table, index: int, column: Coded) -> None:
     word = next((value for value in column.values if isinstance(value, str)), column.values[0])
     raise ValueError(
         f"{table.describe(index)} must hold numbers, but it has text such as {word!r:.40}. If it "
-        "holds categories, name it in categorical_features."
+        "holds categories, name it in categorical_features, and if free text, in text_features."
     )
-
-
-def _warn_of_ids(table: Table, index: int) -> None:
-    column = table.column(index)
-    assert isinstance(column, Coded)
-    values = column.values
-    n_known = int(np.count_nonzero(column.codes >= 0))
-    if are_nearly_distinct(len(values), n_known) and isinstance(values[0], str | bytes):
-        warnings.warn(
-            f"{table.describe(index)} is read as categories, though nearly all its values differ, "
-            f"as {reprlib.repr(values[0])} and {reprlib.repr(values[1])} do. So little can be "
-            "learned from it: leave it out, or name it in categorical_features.",
-            stacklevel=5,
-        )
 
 
 def _spelling_of_times(column: Column) -> Spelling | None:

@@ -23,6 +23,7 @@ from ._table import ColumnTable, MatrixTable, Table
 
 _LEAST_DISTINCT = 20
 _DISTINCT_SHARE = 0.8
+_DEFAULT_SELECTIONS = {"categorical_features": "from_dtype", "text_features": "auto"}
 
 
 def as_table(X: TableLike) -> Table:
@@ -94,40 +95,36 @@ def are_nearly_distinct(n_values: int, n_rows: int) -> bool:
     return n_values >= max(_LEAST_DISTINCT, _DISTINCT_SHARE * n_rows)
 
 
-def find_declared(table: Table, categorical_features: Any) -> Array:
-    """Mark the columns that the given indices, names or mask declare to be categories."""
+def find_declared(table: Table, selection: Any, name: str = "categorical_features") -> Array:
+    """Mark the columns that the indices, names or mask of the parameter `name` select."""
     is_declared = np.zeros(table.shape[1], bool)
-    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    if categorical_features is not None and not is_default:
-        is_declared[_read_selection(table, categorical_features)] = True
+    is_default = isinstance(selection, str) and selection == _DEFAULT_SELECTIONS[name]
+    if selection is not None and not is_default:
+        is_declared[_read_selection(table, selection, name)] = True
     return is_declared
 
 
-def _read_selection(table: Table, categorical_features: Any) -> Array:
-    chosen = np.asarray(categorical_features)
+def _read_selection(table: Table, selection: Any, name: str) -> Array:
+    chosen = np.asarray(selection)
     n_columns = table.shape[1]
     if chosen.ndim == 1 and chosen.dtype.kind in "OU":
-        chosen = _find_names(table, list(categorical_features))
+        chosen = _find_names(table, list(selection), name)
     if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
         raise ValueError(
-            "categorical_features must be a list of column indices, of column names or of "
-            f"booleans, but it is {categorical_features!r}."
+            f"{name} must be a list of column indices, of column names or of booleans, but it is "
+            f"{selection!r}."
         )
     if chosen.dtype.kind == "b":
         if len(chosen) != n_columns:
-            raise ValueError(
-                f"categorical_features is a mask of {len(chosen)}, but X has {n_columns} columns."
-            )
+            raise ValueError(f"{name} is a mask of {len(chosen)}, but X has {n_columns} columns.")
     elif chosen.size and not -n_columns <= chosen.min() <= chosen.max() < n_columns:
-        raise ValueError(
-            f"categorical_features holds {chosen.tolist()}, but X has only {n_columns} columns."
-        )
+        raise ValueError(f"{name} holds {chosen.tolist()}, but X has only {n_columns} columns.")
     return chosen if chosen.size else np.empty(0, np.intp)
 
 
-def _find_names(table: Table, names: list[Any]) -> Array:
+def _find_names(table: Table, names: list[Any], parameter: str) -> Array:
     if table.names is None:
-        raise ValueError("categorical_features holds names, but X has no column names.")
+        raise ValueError(f"{parameter} holds names, but X has no column names.")
     if unknown := [name for name in names if name not in table.names]:
-        raise ValueError(f"categorical_features names {unknown}, which X does not have.")
+        raise ValueError(f"{parameter} names {unknown}, which X does not have.")
     return np.flatnonzero([name in names for name in table.names])

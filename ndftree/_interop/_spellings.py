@@ -15,6 +15,7 @@ from functools import cache
 import numpy as np
 
 from .._input._categories import ROUNDED_BELOW, SPACES, Vocabulary, fold, tidy
+from .._input._text._alphabet import Alphabet, plain_letter
 from .._utils._typing import Array
 
 Form = Callable[[str], str]
@@ -105,6 +106,20 @@ def expansions(form: Form) -> dict[str, str]:
         if character not in spaces()
     }
     return {character: text for character, text in changed.items() if text != character}
+
+
+def character_numbers(alphabet: Alphabet) -> dict[str, int]:
+    """Map each character that is no break to its letter. An ignored one gets the next number."""
+    numbers = alphabet.numbers | {"": len(alphabet.characters)}
+    letters = {character: character for character in alphabet.characters} | _plain_letters()
+    return {character: n for character, letter in letters.items() if (n := numbers.get(letter))}
+
+
+@cache
+def _plain_letters() -> dict[str, str]:
+    """Map each character that stands for another, or for none, to that."""
+    assigned = (c for c in _all_characters() if unicodedata.category(c) not in ("Cn", "Co", "Cs"))
+    return {c: letter for c in assigned if (letter := plain_letter(c)) != c}
 
 
 @cache

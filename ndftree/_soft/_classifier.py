@@ -66,7 +66,7 @@ class SoftDecisionForestClassifier(TableClassifier):
     n_iter_no_change : int, default=10
         The epochs that `early_stopping` waits for a fall of at least `tol`.
     tol : float, default=1e-4
-    categorical_features, class_weight, n_jobs, verbose
+    categorical_features, text_features, class_weight, n_jobs, verbose
         As for `NeuralDecisionTreeClassifier`.
     random_state : int, RandomState or Generator, default=None
         An integer makes a fit repeat exactly with the same processor and BLAS.
@@ -136,6 +136,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         n_iter_no_change: int = 10,
         tol: float = 1e-4,
         categorical_features: Any = None,
+        text_features: Any = "auto",
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -156,6 +157,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state

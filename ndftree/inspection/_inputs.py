@@ -10,7 +10,7 @@ from .._core.pixels._boxes import FEATURE_PER_LEVEL
 from .._image._backbone._head import LEVELS_OF_CERTAINTY
 from .._image._cascade import Cascade
 from .._input import Encoder, Kind
-from .._input._blocks import Block, CategoryBlock, LevelBlock
+from .._input._blocks import Block, CategoryBlock, DerivedBlock, LevelBlock
 from .._input._blocks._levels import scale_counts
 from .._utils._typing import Array
 from ._text import printable, some_of
@@ -69,6 +69,8 @@ class ColumnFeatures(FeatureMeaning):
             if not block.n_counted:
                 return None
             return encoded if position else float(_largest_count(encoded, block.n_counted))
+        if isinstance(block, DerivedBlock):
+            return block.scaler.unscale(position, encoded)
         if position >= block.n_leading:
             return None
         numbers = self.encoder.numbers
@@ -81,6 +83,13 @@ class ColumnFeatures(FeatureMeaning):
         titles = {j: printable(self.sources[j], _NAME_LIMIT) for j in block.sources[:, position]}
         if isinstance(block, LevelBlock) and block.n_counted:
             return f"{block.name(position, titles)} <= {value:{'.4g' if position else '.0f'}}"
+        if isinstance(block, DerivedBlock) and value is not None:
+            name = printable(block.name(position, titles), 2 * _NAME_LIMIT + 30)
+            if threshold == np.inf:
+                return f"{name} is not missing"
+            was_missing = missing_left and block.may_be_missing(position, self.encoder.numbers)
+            bound = block.spell_bound(position, value)
+            return f"{name} <= {bound}" + (" or missing" if was_missing else "")
         column, numbers = int(self.feature_sources[feature]), self.encoder.numbers
         if isinstance(block, CategoryBlock):
             return f"{titles[column]} {_membership(block, position, threshold)}"

@@ -67,6 +67,8 @@ class TableView(ModelView):
 
     def describe_inputs(self) -> str:
         text = f"{len(self.titles):,} columns, {len(self.encoder.categories):,} categorical"
+        if self.encoder.texts:
+            text += f", {len(self.encoder.texts):,} of those read as text"
         if self.encoder.pairs:
             text += f", {counted(len(self.encoder.pairs), 'pair')} of categorical columns"
         return text

@@ -116,11 +116,9 @@ def test_codes_and_levels_stay_categories(column, texts):
 
 
 @pytest.mark.parametrize("form", ["id{}", "{0} by {0}", "{}/7", "week {} of 2024"])
-def test_any_other_column_of_distinct_values_is_pointed_out(column, form):
+def test_any_other_column_of_distinct_values_stays_text(column, form):
     texts = [form.format(n) for n in range(40)]
-    with pytest.warns(UserWarning, match="column 'x' .* nearly all its values differ"):
-        column(*texts)
-    assert column(*texts, categorical=["x"]).tolist() == texts
+    assert column(*texts).tolist() == texts
 
 
 @pytest.mark.parametrize("slip", ["oslo", "Oslo.", "\uff2fslo"])

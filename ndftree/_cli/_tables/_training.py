@@ -1,6 +1,5 @@
 """Reads and summarises the table that a model is to learn from."""
 
-import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -48,6 +47,8 @@ class LabelledRows:
     has_numbers: bool = False
     # Whether the other task would have suited the target too.
     is_task_open: bool = False
+    # The columns that the user named as categorical.
+    declared: Sequence[str] = ()
 
     def take(self, rows: Array) -> "LabelledRows":
         weights = None if self.weights is None else self.weights[rows]
@@ -117,7 +118,8 @@ def read_training_rows(
             _refuse_slips(table, target, rows.y)
         if rows.has_numbers and only_counts:
             refuse_negative(table, block, target, rows.y)
-        rows = replace(rows, weights=read_weights(table, block, weights))
+        weighed = read_weights(table, block, weights)
+        rows = replace(rows, weights=weighed, declared=[name for name in kinds if name in declared])
         return rows, Notes(target, table.converter.learned())
 
 
@@ -172,10 +174,9 @@ def _read_for_task(
 
 
 def fit(model: Any, rows: LabelledRows) -> None:
-    with warnings.catch_warnings():
-        # The reader has warned of such a column, unless the user asked for categories.
-        warnings.filterwarnings("ignore", ".* is read as categories, though")
-        model.fit(rows.X, rows.y, rows.weights)
+    if rows.declared and model.categorical_features is None:
+        model.set_params(categorical_features=list(rows.declared))
+    model.fit(rows.X, rows.y, rows.weights)
 
 
 def _describe_column(column: pd.Series, kind: int) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from ..._core._tree import Tree
 from ..._format._container import encode
 from ..._input import Encoder, Table
-from ..._input._blocks import Block, CategoryBlock, PairBlock
+from ..._input._blocks import Block, CategoryBlock, DerivedBlock, PairBlock
 from ..._model import Model, SumOfTrees
 from ..._utils._typing import Array
 from ..._view import TreeView
@@ -80,6 +80,7 @@ class CategoryPruner:
             is_kept = surplus[j][:-1] >= 0
             blocks.append(block.prune(is_kept, self.columns[j].keep(np.flatnonzero(is_kept))))
             new_levels[j] = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), is_kept.sum())
+        blocks += [block for block in old.blocks if isinstance(block, DerivedBlock)]
         for pair, levels, excess in zip(old.pairs, self.pairs, pair_surplus, strict=True):
             first, second = (
                 new_levels[j][rows] for j, rows in zip(pair.columns, pair.members(), strict=True)

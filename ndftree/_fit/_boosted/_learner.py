@@ -13,8 +13,8 @@ from ..._utils._parameters import draw_seeds
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
 from .._cluster import active_client, boost_on_cluster
-from .._grown._leaves import read_directions
 from .._learner import Learner, Plan
+from .._monotonic import read_directions
 from .._training_set import Labelled, TrainingSet
 from ._bags import draw_bags
 from ._job import BagResult, BoostingJob, boosting_defaults
@@ -102,7 +102,8 @@ class BoostingLearner(Learner):
         directions = read_directions(given["monotonic_cst"], training.columns)
         if directions is not None and len(objective.baseline) > 1:
             raise ValueError("monotonic_cst needs numbers or two classes.")
-        units = np.arange(len(targets), dtype="i4") if training.groups is None else training.groups
+        units = training.grouping.units
+        units = np.arange(len(targets), dtype="i4") if units is None else units
         folds = training.folds or draw_bags(given, targets, units, bool(validation), seed)
         stops = bool(validation or len(folds[0][1]))
         return BoostingJob(

@@ -13,7 +13,7 @@ from ..._core._source import RowSubset
 from ..._core._tree import Tree
 from ..._core.predict._predict import predict_mean
 from ..._model import Calibration, Classes, Growth, Identity, Link, MeanOfTrees, Model
-from ..._model._draws import Draws, Fingerprint
+from ..._model._draws import HELD_SHARE_OF_BLOCKS, Draws, Fingerprint
 from ..._utils._parameters import count_of, draw_seeds
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
@@ -27,6 +27,7 @@ from ._tree import TreeLearner, TreePlan, directions_of, finish_trees
 
 # A regressor's trees draw this share of the rows, so that the others give its quantiles.
 _DRAWN_SHARE = 0.8
+_LEAST_DRAWN_IN_BLOCKS = 30
 _NOT_FOR_TREES = (
     "n_estimators",
     "bootstrap",
@@ -159,7 +160,8 @@ class ForestLearner(TreeLearner):
         self, choices: Choices, training: TrainingSet, earlier: MeanOfTrees | None = None
     ) -> ForestPlan:
         chosen, earlier = choices.parameters, earlier or MeanOfTrees([])
-        sampler = self._draw_as_before(self._choose_sampler(training, chosen), training, earlier)
+        sampler = _hold_out_time(self._choose_sampler(training, chosen))
+        sampler = self._draw_as_before(sampler, training, earlier)
         is_power_free = chosen.get("probability_power") == "auto" and not training.task.has_values
         return ForestPlan(
             training=training,
@@ -198,7 +200,8 @@ class ForestLearner(TreeLearner):
 
     def _choose_sampler(self, training: TrainingSet, chosen: Mapping[str, Any]) -> Sampler:
         """Return the user's sampler. If nothing says how many rows a tree draws, the data do."""
-        given, sampler = self.parameters, self._given_sampler(training)
+        given = self.parameters
+        sampler = replace(self._given_sampler(training), time_blocks=training.grouping.time_blocks)
         is_free = given["bootstrap"] == given["leaf_smoothing"] == "auto"
         if not is_free or given["max_samples"] is not None or given["oob_score"]:
             return sampler
@@ -249,6 +252,17 @@ class ForestLearner(TreeLearner):
             if _identify_draw(before, training) == earlier.draw:
                 return before
         return sampler
+
+
+def _hold_out_time(sampler: Sampler) -> Sampler:
+    """Make up for the blocks of time that each tree drops, or drop none if nothing judges it."""
+    before = sampler.n_drawn or 0
+    # A few rows might all lie in the dropped blocks.
+    if sampler.time_blocks is None or not sampler.has_judges or before < _LEAST_DRAWN_IN_BLOCKS:
+        return replace(sampler, time_blocks=None)
+    most = int(sampler.strata.min()) * len(sampler.strata)
+    wanted = round(before / (1 - HELD_SHARE_OF_BLOCKS))
+    return replace(sampler, n_drawn=max(min(wanted, most), before))
 
 
 def list_growths(

@@ -1,14 +1,10 @@
 """Finishes a grown tree's leaves: smooths their values, and holds them to monotonic constraints."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from ..._core._tree import Tree
 from ..._core._values import make_monotonic, smooth
 from ..._format._leaves import leaf_arrays
-from ..._input import Columns
 from ..._utils._typing import Array
 from ..._view import TreeView
 
@@ -17,34 +13,6 @@ _SHARE_GRID = 2.0**24
 # The spread is a share of their mean.
 _LEAST_AGREEING_ROWS = 2
 _MOST_AGREEING_SPREAD = 0.3
-
-
-def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
-    """Return 1, -1 or 0 for each feature, or None if none is constrained."""
-    if monotonic_cst is None:
-        return None
-    titles = columns.titles
-    names = list(monotonic_cst.keys()) if hasattr(monotonic_cst, "iloc") else []
-    if any(isinstance(name, str) for name in names) and names != list(titles):
-        raise ValueError("monotonic_cst is a Series in another order than X. Give it as a dict.")
-    if isinstance(monotonic_cst, Mapping):
-        known = [] if columns.names is None else titles
-        if unknown := [name for name in monotonic_cst if name not in known]:
-            raise ValueError(f"monotonic_cst names {unknown}, which X does not have.")
-        monotonic_cst = [monotonic_cst.get(name, 0) for name in titles]
-    given = np.asarray(monotonic_cst)
-    if given.shape != (len(titles),) or not np.isin(given, [-1, 0, 1]).all():
-        raise ValueError(
-            f"monotonic_cst must hold -1, 0 or 1 for each of the {len(titles)} columns of X, but "
-            f"it is {monotonic_cst!r:.200}."
-        )
-    if unordered := [titles[j] for j in columns.encoder.categories if given[j]]:
-        raise ValueError(
-            f"monotonic_cst constrains {unordered[0]!r}, whose categories have no order."
-        )
-    directions = np.zeros(len(columns.encoder.feature_columns), np.int8)
-    directions[: len(titles)] = given
-    return directions if directions.any() else None
 
 
 def measure_reaches(view: TreeView, spans: Array | None, are_counts: bool) -> Array:

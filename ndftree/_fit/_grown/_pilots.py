@@ -73,6 +73,9 @@ def grow_pilots(
     """Grow trees without one fold of the rows. Trees of classes draw the forest's share."""
     samples, rng = sampler.samples, np.random.default_rng(seed)
     order = rng.permutation(len(samples))[:most_rows]
+    if (blocks := sampler.time_blocks) is not None:
+        ranks = rng.permutation(blocks.max() + 1)[blocks]
+        order = order[np.argsort(ranks[samples["row"][order]], kind="stable")]
     n_held = min(len(order) // _N_FOLDS, _MOST_HELD_OUT_CELLS // job.criterion.leaf_width + 2)
     order = np.roll(order, -fold * n_held)
     held, seen = samples[order[:n_held]], samples[np.sort(order[n_held:])]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._core.grow._criterion import SAMPLE
 from ..._input._targets import balance, to_unit_mean
-from ..._model._draws import Draws, Fingerprint, count_draws
+from ..._model._draws import Draws, Fingerprint, count_draws, hold_blocks
 from ..._utils._typing import Array
 
 
@@ -35,6 +35,8 @@ class Sampler:
     balances_draw: bool = False
     # The most rows that judge a tree, or None for all that it did not draw.
     n_held_out: int | None = None
+    # Each row's block of time. A tree drops some blocks from its draw, and only those judge it.
+    time_blocks: Array | None = None
 
     @property
     def strata(self) -> Array:
@@ -49,7 +51,12 @@ class Sampler:
         if self.n_drawn is None:
             return np.ones(len(self.samples), np.intp)
         counts = count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
-        return counts if self.balances_draw else counts[self._ranks]
+        counts = counts if self.balances_draw else counts[self._ranks]
+        return counts if self.time_blocks is None else counts * ~self._in_held_blocks(seed)
+
+    def _in_held_blocks(self, seed: int) -> Array:
+        assert self.time_blocks is not None
+        return hold_blocks(seed, self.time_blocks)[self.samples["row"]]
 
     @cached_property
     def _ranks(self) -> Array:
@@ -66,7 +73,8 @@ class Sampler:
         """Return the rows that judge a tree."""
         if not self.has_judges:
             return np.empty(0, np.int32)
-        rows = self.samples["row"][self.counts(seed) == 0]
+        is_held = self.counts(seed) == 0 if self.time_blocks is None else self._in_held_blocks(seed)
+        rows = self.samples["row"][is_held]
         if self.n_held_out is None or self.n_held_out >= len(rows):
             return rows
         chances = np.random.default_rng([seed, 2]).random(len(rows))
@@ -100,4 +108,7 @@ class Sampler:
             np.arange(len(self.samples)) if self.balances_draw else self._ranks
         )
         strata = self.strata.astype(np.int64)
-        return Draws(places[positions], strata, self.n_drawn, self.with_replacement)
+        blocks = self.time_blocks
+        if blocks is not None and self.balances_draw:
+            blocks = blocks[self.samples["row"]]
+        return Draws(places[positions], strata, self.n_drawn, self.with_replacement, blocks)

@@ -18,11 +18,12 @@ from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
 from ..._view import TreeView
 from .._learner import Learner, Plan
+from .._monotonic import read_directions
 from .._training_set import TrainingSet
 from ._automatic import tree_defaults
 from ._growth import GrowthJob, core_settings, count_inputs
 from ._judging import measure_errors
-from ._leaves import read_directions, with_leaf_values
+from ._leaves import with_leaf_values
 from ._quantiles import summarise_errors
 from ._sampling import Sampler, sort_samples
 from ._totals import match_totals

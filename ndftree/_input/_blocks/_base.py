@@ -19,6 +19,8 @@ class Block(ABC):
 
     # Its name in files.
     type_name: ClassVar[str]
+    # Whether its features read two columns at once.
+    is_paired: ClassVar[bool] = False
 
     @property
     @abstractmethod

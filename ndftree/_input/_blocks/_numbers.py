@@ -16,7 +16,7 @@ from .._table import Table
 from ._base import Block, Levels, Titles
 from ._scaling import Scaler, fit_scaler
 
-_SAMPLE_ROWS = 4096
+SAMPLE_ROWS = 4096
 _CELLS_PER_BLOCK = 2**22
 
 
@@ -43,8 +43,8 @@ class NumberBlock(Block):
         origins = choose_origins(table, kinds)
         n_rows = table.shape[0]
         lows, highs, has_missing = _measure_ranges(table, kinds, origins)
-        if n_rows > _SAMPLE_ROWS:
-            rows = np.random.default_rng(0).choice(n_rows, _SAMPLE_ROWS, replace=False)
+        if n_rows > SAMPLE_ROWS:
+            rows = np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False)
             table = table.take(np.sort(rows))
         scaler = fit_scaler(table.numbers(kinds, origins), lows, highs, n_threads)
         flagged = np.flatnonzero(has_missing & is_numeric(kinds))

@@ -31,6 +31,7 @@ class PairBlock(LevelBlock):
     keys: Array
 
     type_name = "pairs"
+    is_paired = True
 
     @property
     def sources(self) -> Array:

@@ -1,6 +1,6 @@
 """Brings numeric columns to one scale in float64, so that float32 can hold what matters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,6 +38,22 @@ class Scaler:
     knots: dict[int, Array]
     # A row of the least scaled values, and one of the greatest.
     limits: Array | None = None
+
+    @classmethod
+    def join(cls, scalers: Sequence["Scaler"]) -> "Scaler":
+        """Return one scaler for the columns of all, side by side."""
+        knots, limits, start = {}, [], 0
+        for scaler in scalers:
+            width = len(scaler.centres)
+            knots |= {start + column: ends for column, ends in scaler.knots.items()}
+            unlimited = np.full((2, width), [[-np.inf], [np.inf]], np.float32)
+            limits.append(unlimited if scaler.limits is None else scaler.limits)
+            start += width
+        centres, factors, offsets = (
+            np.concatenate([getattr(scaler, name) for scaler in scalers])
+            for name in ("centres", "factors", "offsets")
+        )
+        return cls(centres, factors, offsets, knots, np.hstack(limits))
 
     def scale_dense(self, values: Array, out: Array, n_threads: int) -> tuple[bool, bool]:
         """Write to `out`, and return whether NaN, and whether infinity, was seen."""

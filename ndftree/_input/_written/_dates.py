@@ -1,5 +1,6 @@
 """Reads dates, times of day and durations, where only one reading fits."""
 
+import datetime
 import re
 from collections.abc import Sequence
 from functools import cached_property, reduce
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._utils._typing import Array
+from .._zones import zone_with
 from ._cells import Cells, distinct, extract, matches
 from ._centuries import CenturyError, place_in_century
 
@@ -60,15 +62,19 @@ def _is(texts: Any, pattern: str) -> Array:
     return matches(texts.fill_null(""), pattern)
 
 
+def _minutes_ahead(zones: Any) -> Array:
+    offset = extract(zones, _OFFSET)
+    return np.dot([60, 1], _floats(offset, "h", "m")) * np.where(_is(offset["sign"], "-"), -1, 1)
+
+
 def _time_of_day(clocks: Any, zones: Any) -> Array:
     """Return the time since midnight in UTC, or NaT where the clock is impossible."""
     parts = extract(pc.replace_substring(clocks, ",", "."), _CLOCK)
-    offset = extract(zones, _OFFSET)
     hours, minutes, seconds = _floats(parts, "h", "m", "s")
     has_half = _is(parts["half"], ".")
     is_valid = (hours <= np.where(has_half, 12, 23)) & (minutes < 60) & (seconds < 60)
     hours = np.where(has_half, hours % 12 + 12 * _is(parts["half"], "[pP]"), hours)
-    ahead = np.dot([60, 1], _floats(offset, "h", "m")) * np.where(_is(offset["sign"], "-"), -1, 1)
+    ahead = _minutes_ahead(zones)
     nanoseconds = np.round((60 * hours + minutes - ahead) * 60e9 + seconds * 1e9).astype("m8[ns]")
     return np.where(is_valid & (np.abs(ahead) < 24 * 60), nanoseconds, np.timedelta64("NaT", "ns"))
 
@@ -137,6 +143,12 @@ class Dates:
         if has_zone.any() and not cells.are_all(has_zone):
             cells.refuse(cells.is_known & ~has_zone, "has no time zone, but other cells have one")
         return bool(has_zone.any())
+
+    def find_zone(self, moments: Array) -> datetime.tzinfo:
+        """Return the zone in which the rows' moments were written."""
+        written = extract(self.cells.column, r".*\d:?\d\d(?:[.,]\d+)?\D*?(?P<zone>[-+][\d:]+)\s*")
+        zones, codes = distinct(written["zone"])
+        return zone_with(moments, 60 * _minutes_ahead(zones)[codes])
 
     @cached_property
     def _stamps(self) -> dict[str, Any]:

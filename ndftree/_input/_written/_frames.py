@@ -81,7 +81,7 @@ def _read_training_times(dates: Dates, kind: Kind) -> tuple[Column, Spelling]:
     values, form = dates.read(None, False, _ADVICE)
     has_zone = dates.have_zone(form)
     spelling = Spelling(kind, date_format=form, has_zone=has_zone)
-    return values.view(Instants) if has_zone else values, spelling
+    return Instants.of(values, dates.find_zone(values)) if has_zone else values, spelling
 
 
 def _serve_as_categories(numbers: Numbers) -> bool:

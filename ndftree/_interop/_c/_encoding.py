@@ -11,11 +11,22 @@ from typing import Any
 import numpy as np
 
 from ..._input import Encoder
-from ..._input._blocks import Block, CategoryBlock, LevelBlock, NumberBlock, PairBlock
+from ..._input._blocks import (
+    Block,
+    CalendarBlock,
+    CategoryBlock,
+    DifferenceBlock,
+    LevelBlock,
+    NumberBlock,
+    PairBlock,
+    TextBlock,
+)
+from ..._input._blocks._scaling import Scaler
 from ..._input._categories import Vocabulary
 from ..._view import starts
 from .._emitters import emitter_for
 from .._spellings import is_double, number_levels
+from ._derived import derived_blocks, emit_calendars, emit_differences, emit_text
 from ._literals import Code, Tables, joined_as
 from ._texts import text_tables
 
@@ -28,14 +39,41 @@ def emit_encoder(encoder: Encoder, prefix: str) -> list[str]:
     parts = [] if encoder.categories else Code(["no_texts"]).source(prefix)
     for blocks in by_kind.values():
         parts += emitter_for(blocks[0], _EMITTERS, "C")(blocks, encoder).source(prefix)
-    calls = [f"{prefix}_encode_{kind.type_name}(row, features)" for kind in by_kind]
-    head = f"static int {prefix}_encode(const double *row, float *features)"
-    return [*parts, head + "\n{\n    return " + " &&\n           ".join(calls) + ";\n}"]
+    calls = [
+        f"{prefix}_encode_{kind.type_name}({'texts' if kind is TextBlock else 'row'}, features)"
+        for kind in by_kind
+    ]
+    lines = [*_take_texts(encoder, prefix), "return " + " &&\n           ".join(calls) + ";"]
+    head = with_inputs(f"static int {prefix}_encode(<inputs>, float *features)", encoder)
+    return [*parts, head + "\n{\n    " + "\n    ".join(lines) + "\n}"]
+
+
+def with_inputs(code: str, encoder: Encoder) -> str:
+    """Fill in the parameters that hold a row, where they are declared and where passed on."""
+    declared, passed = "const double *row", "row"
+    if encoder.texts:
+        declared, passed = f"{declared}, const char *const *texts", f"{passed}, texts"
+    return code.replace("<inputs>", declared).replace("<given>", passed)
+
+
+def _take_texts(encoder: Encoder, prefix: str) -> list[str]:
+    """Return the statements that put the categories of free texts into a copy of the row."""
+    if not encoder.texts:
+        return []
+    return [
+        f"double cells[{prefix}_N_COLUMNS];",
+        f"for (int j = 0; j < {prefix}_N_COLUMNS; j++)",
+        f"    cells[j] = {prefix}_reads_text[j] ? {prefix}_category(j, texts[j]) : row[j];",
+        "row = cells;",
+    ]
 
 
 def _emit_numbers(blocks: Sequence[NumberBlock], encoder: Encoder) -> Code:
-    (block,) = blocks
-    scaler, n_columns = block.scaler, len(block.kinds)
+    (block,), derived = blocks, derived_blocks(encoder)
+    scaler, origins = block.scaler, block.origins
+    if scaler and derived:
+        scaler = Scaler.join([scaler, *(other.scaler for other, _ in derived)])
+        origins = np.pad(origins, (0, len(scaler.centres) - len(origins)))
     knots, limits = (scaler.knots, scaler.limits) if scaler else ({}, None)
     constants = {
         "N_FLAGS": len(block.flagged),
@@ -43,16 +81,19 @@ def _emit_numbers(blocks: Sequence[NumberBlock], encoder: Encoder) -> Code:
         "IS_LIMITED": limits is not None,
     }
     tables: Tables = {
-        "origins": block.origins if block.origins.any() else np.zeros(n_columns, int),
+        "origins": origins if origins.any() else np.zeros(len(origins), int),
         "centres": scaler.centres if scaler else [],
         "factors": scaler.factors if scaler else [],
         "offsets": scaler.offsets if scaler else [],
         "limits": [] if limits is None else limits.T,
-        "knot_starts": starts([knots[j].size if j in knots else 0 for j in range(n_columns)]),
+        "knot_starts": starts([knots[j].size if j in knots else 0 for j in range(len(origins))]),
         "knots": joined_as([knots[j].T for j in sorted(knots)], np.float64),
         "flagged": block.flagged,
     }
-    return Code(["numbers"], tables, constants)
+    if not derived:
+        return Code(["numbers"], tables, constants)
+    tables["derived_places"] = joined_as([places for _, places in derived], np.int64)
+    return Code(["numbers", "derived"], tables, constants)
 
 
 def _emit_categories(blocks: Sequence[CategoryBlock], encoder: Encoder) -> Code:
@@ -109,5 +150,8 @@ def _feature_tables(name: str, blocks: Sequence[LevelBlock], encoder: Encoder) -
 _EMITTERS: dict[type[Block], Callable[[Any, Encoder], Code]] = {
     NumberBlock: _emit_numbers,
     CategoryBlock: _emit_categories,
+    TextBlock: emit_text,
+    CalendarBlock: emit_calendars,
+    DifferenceBlock: emit_differences,
     PairBlock: _emit_pairs,
 }

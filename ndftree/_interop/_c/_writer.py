@@ -4,13 +4,14 @@ import re
 from typing import Any
 
 from ..._base import model_of
+from ..._input import Encoder
 from ..._model import Model, Task
 from ..._utils._atomic import open_atomically
 from ..._utils._typing import PathLike
 from ..._view import starts
 from .._emitters import emitter_for
 from .._spellings import label_texts
-from ._encoding import emit_encoder
+from ._encoding import emit_encoder, with_inputs
 from ._literals import Code, number_literal, template, texts
 from ._members import LINK_EMITTERS, MEMBER_EMITTERS
 
@@ -45,16 +46,24 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
     predicting, labels = _emit_task(task, prefix)
     parts = [
         template("interface.c", prefix),
-        template(f"{predicting}.h", prefix),
+        *_declare_text(fitted.encoder, prefix),
+        with_inputs(template(f"{predicting}.h", prefix), fitted.encoder),
         texts(f"const char *const {prefix}_columns[]", fitted.columns.titles),
         *labels,
         *Code(["rounding", "sigmoid", "add_member"], {}, constants).source(prefix),
         *emit_encoder(fitted.encoder, prefix),
         *_emit_vote(fitted, prefix),
-        template(f"{predicting}.c", prefix),
+        with_inputs(template(f"{predicting}.c", prefix), fitted.encoder),
     ]
     with open_atomically(path) as file:
         file.write(("\n\n".join(part.strip() for part in parts) + "\n").encode("ascii"))
+
+
+def _declare_text(encoder: Encoder, prefix: str) -> list[str]:
+    if not encoder.texts:
+        return []
+    marks = ", ".join(str(int(j in encoder.texts)) for j in range(len(encoder.kinds)))
+    return [template("with_text.h", prefix), f"const char {prefix}_reads_text[] = {{{marks}}};"]
 
 
 def _emit_vote(model: Model, prefix: str) -> list[str]:

@@ -15,12 +15,19 @@ def rows_per_block(usual_cells: int, most_cells: int) -> int:
 
 
 def map_blocks(features: Tensor, most_rows: int, run: Callable[[Tensor], Tensor]) -> Tensor:
-    """Run each block in a loop. Its results must have one shape, so zeros fill the last block."""
+    """Run each block in a loop. Its results must have one shape, so blanks fill the last block.
+
+    It takes a matrix of numbers, or a vector of strings.
+    """
     n_rows = features.size()
     at_least_one = n_rows.apply("Max", [1])
     n_blocks = (at_least_one + (most_rows - 1)) / most_rows
     length = (at_least_one + n_blocks - 1) / n_blocks
-    padded = features.apply("Pad", (n_blocks * length - n_rows) * [0, 0, 1, 0])
+    n_blanks = n_blocks * length - n_rows
+    if features.dtype == object:
+        padded = concatenate([features, features.like([""]).apply("Tile", n_blanks)])
+    else:
+        padded = features.apply("Pad", n_blanks * [0, 0, 1, 0])
 
     def run_block(number: Tensor) -> Tensor:
         start = length * number

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._input._categories import ROUNDED_BELOW, Vocabulary, fold
 from .._spellings import FORMS, exact_levels, loose_levels, number_levels, number_spellings
-from ._graph import Tensor, concatenate
+from ._graph import Tensor, concatenate, count_up_to
 from ._names import checked_text, distinct_names
 from ._number_patterns import ANY_NUMBER, number_pattern
 from ._text_patterns import either, text_pattern, whole_cell
@@ -135,13 +135,8 @@ def find_numbers(numbers: Tensor, vocabulary: Vocabulary) -> Tensor:
     rounded = numbers.apply("Neg").cast(np.float32).apply("Neg").cast(np.float64)
     numbers = numbers.replace(numbers.apply("Abs") < ROUNDED_BELOW, rounded)
 
-    # A binary search. NaN is below every key, and the keys' padding is above every number.
-    n_steps = len(by_value).bit_length()
-    padding = [np.inf] * (2**n_steps - 1 - len(by_value))
-    keys = numbers.like([-np.inf, *(key for key, _ in by_value), *padding])
-    places = numbers.graph.constant(0, np.int64)
-    for step in 2 ** np.arange(n_steps)[::-1]:
-        places += (keys.take(places + step) <= numbers).cast(np.int64) * step
-    places *= keys.take(places).equals(numbers).cast(np.int64)
+    keys = [key for key, _ in by_value]
+    places = count_up_to(numbers, keys)
+    places *= numbers.like([-np.inf, *keys]).take(places).equals(numbers).cast(np.int64)
     levels = places.like([vocabulary.unknown, *(level for _, level in by_value)]).take(places)
     return levels.replace(numbers.is_nan(), vocabulary.level_of(None))

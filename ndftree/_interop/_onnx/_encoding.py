@@ -7,12 +7,23 @@ from typing import Any
 import numpy as np
 
 from ..._input import Columns
-from ..._input._blocks import Block, CategoryBlock, NumberBlock, PairBlock
+from ..._input._blocks import (
+    Block,
+    CalendarBlock,
+    CategoryBlock,
+    DerivedBlock,
+    DifferenceBlock,
+    NumberBlock,
+    PairBlock,
+    TextBlock,
+)
+from ..._input._blocks._calendar import FARTHEST, split_time
 from .._emitters import emitter_for
-from ._categories import find_numbers, find_texts
-from ._graph import Tensor, join_columns
+from ._categories import find_numbers, find_texts, missing_text
+from ._graph import Tensor, concatenate, count_up_to, join_columns
 from ._inputs import GraphInputs
 from ._scaling import scale
+from ._terms import measure_texts
 
 
 @dataclass(frozen=True)
@@ -20,14 +31,14 @@ class _EmitterInputs:
     """What the emitters read."""
 
     inputs: GraphInputs
-    titles: list[str]
+    columns: Columns
     # For each categorical column so far: each row's level.
     levels: dict[int, Tensor] = field(default_factory=dict)
 
 
 def encode(inputs: GraphInputs, columns: Columns) -> Tensor:
     """Return a row of float32 features for each row."""
-    context, parts = _EmitterInputs(inputs, columns.titles), []
+    context, parts = _EmitterInputs(inputs, columns), []
     for block in columns.encoder.blocks:
         parts += emitter_for(block, _EMITTERS, "ONNX")(block, context)
     return join_columns(parts, np.argsort(np.concatenate(columns.encoder.places)))
@@ -57,7 +68,7 @@ def _emit_numbers(block: NumberBlock, context: _EmitterInputs) -> list[Tensor]:
 def _emit_categories(block: CategoryBlock, context: _EmitterInputs) -> list[Tensor]:
     cells = context.inputs.cells(block.column)
     if cells.dtype == object:
-        levels = find_texts(cells, block.vocabulary, context.titles[block.column])
+        levels = find_texts(cells, block.vocabulary, context.columns.titles[block.column])
     else:
         levels = find_numbers(_without_infinity(cells), block.vocabulary)
     context.levels[block.column] = levels
@@ -71,9 +82,37 @@ def _emit_pairs(block: PairBlock, context: _EmitterInputs) -> list[Tensor]:
     return [keys.graph.constant(block.features).take(keys.look_up(known, len(known)))]
 
 
+def _scaled(measures: Tensor, block: DerivedBlock) -> list[Tensor]:
+    return [scale(measures, block.scaler, np.arange(block.width))]
+
+
+def _emit_text(block: TextBlock, context: _EmitterInputs) -> list[Tensor]:
+    cells = context.inputs.cells(block.column)
+    if missing := missing_text(context.columns.encoder.categories[block.column].vocabulary):
+        cells = cells.replace(cells.equals(missing), "")
+    return _scaled(measure_texts(cells, block), block)
+
+
+def _emit_calendar(block: CalendarBlock, context: _EmitterInputs) -> list[Tensor]:
+    moments, clock = context.inputs.numbers([block.column]), block.clock
+    seconds = moments.apply("Floor").replace(moments.is_nan(), 0).clip(-FARTHEST, FARTHEST)
+    seconds += seconds.like(clock.offsets).take(count_up_to(seconds, clock.changes.tolist()))
+    values = split_time(seconds, lambda tensor: tensor.apply("Floor"))
+    measures = concatenate([values[part] for part in block.parts], axis=1)
+    return _scaled(measures.replace(moments.is_nan(), np.nan), block)
+
+
+def _emit_difference(block: DifferenceBlock, context: _EmitterInputs) -> list[Tensor]:
+    first, second = (context.inputs.numbers([column]) for column in block.columns)
+    return _scaled(second - first, block)
+
+
 # Each returns matrices that hold its block's features, side by side.
 _EMITTERS: dict[type[Block], Callable[[Any, _EmitterInputs], list[Tensor]]] = {
     NumberBlock: _emit_numbers,
     CategoryBlock: _emit_categories,
+    TextBlock: _emit_text,
+    CalendarBlock: _emit_calendar,
+    DifferenceBlock: _emit_difference,
     PairBlock: _emit_pairs,
 }

@@ -31,7 +31,8 @@ def _needs_strings(vocabulary: Vocabulary) -> bool:
 def _is_matrix(columns: Columns) -> bool:
     """Whether the model takes one matrix of doubles."""
     vocabularies = (block.vocabulary for block in columns.encoder.categories.values())
-    return columns.names is None and not any(map(_needs_strings, vocabularies))
+    has_strings = columns.encoder.texts or any(map(_needs_strings, vocabularies))
+    return columns.names is None and not has_strings
 
 
 def input_names(columns: Columns) -> list[str]:
@@ -54,7 +55,8 @@ class GraphInputs:
         for column, (name, kind) in enumerate(zip(names, encoder.kinds, strict=True)):
             if kind == Kind.CATEGORY:
                 missing = missing_text(encoder.categories[column].vocabulary)
-                doc = f'A category. "{missing}" is missing.'
+                what = "A text" if column in encoder.texts else "A category"
+                doc = f'{what}. "{missing}" is missing.'
                 tensors.append(graph.input(name, object, ["rows", 1], doc))
             else:
                 tensors.append(graph.input(name, np.float64, ["rows", 1], _DOCS[kind]))

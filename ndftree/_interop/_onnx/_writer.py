@@ -18,9 +18,9 @@ def export_onnx(model: Any, path: PathLike) -> None:
     """Write a fitted classifier or regressor as an ONNX file, which takes the raw columns.
 
     A model fitted on a DataFrame has an input of shape (rows, 1) for each column, under the
-    column's name. It is a string for a category, with "" for a missing value, and otherwise a
-    double, with NaN. A model fitted on an array of numbers has the single input ``X``. If the
-    array also held text, its columns are the inputs ``x0``, ``x1`` and so on.
+    column's name. It is a string for a category or a text, with "" for a missing value, and
+    otherwise a double, with NaN. A model fitted on an array of numbers has the single input ``X``.
+    If the array also held text, its columns are the inputs ``x0``, ``x1`` and so on.
 
     The last output holds the probabilities or the predicted numbers, and a classifier's labels
     come before it. A forest's quantiles are not exported. This needs the ``onnx`` extra.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._input import Encoder, Table
+from ..._input._blocks import DifferenceBlock
 from ..._utils._typing import Array
 
 
@@ -12,14 +13,18 @@ from ..._utils._typing import Array
 class EncodedRows:
     encoder: Encoder
     features: Array
-    # For each categorical column: each row's place among its categories.
-    places: dict[int, Array]
+    # What paired blocks read of each row, by column: its category's level, or its time.
+    readings: dict[int, Array]
 
     @classmethod
     def of(cls, encoder: Encoder, table: Table) -> "EncodedRows":
         source = encoder.encode(table, 1)
         features = source.read(np.arange(source.n_features), np.arange(source.n_samples))
-        return cls(encoder, np.ascontiguousarray(features), encoder.find_levels(table))
+        readings = encoder.find_levels(table)
+        for block in encoder.paired:
+            if isinstance(block, DifferenceBlock):
+                readings |= block.read(table)
+        return cls(encoder, np.ascontiguousarray(features), readings)
 
     def crossed(self, row: int, others: "EncodedRows") -> Array:
         """Return the pairs' features where only the first column, or the second, is this row's.
@@ -27,8 +32,8 @@ class EncodedRows:
         The shape is (others, features, 2).
         """
         parts = []
-        for pair in self.encoder.pairs:
-            mixes = (others.places | {j: self.places[j][row]} for j in pair.columns)
+        for pair in self.encoder.paired:
+            mixes = (others.readings | {j: self.readings[j][row]} for j in pair.columns)
             parts.append(np.dstack([pair.transform(mix) for mix in mixes]))
         return np.hstack([np.empty((len(others.features), 0, 2), np.float32), *parts])
 
@@ -37,7 +42,7 @@ class EncodedRows:
         encoder = self.encoder
         fed = np.flatnonzero((encoder.feature_column_pairs == column).any(axis=0))
         parts = [self.features[:, fed[fed < encoder.first_paired]][order]]
-        for pair in encoder.pairs:
+        for pair in encoder.paired:
             if column in pair.columns:
-                parts.append(pair.transform(self.places | {column: self.places[column][order]}))
+                parts.append(pair.transform(self.readings | {column: self.readings[column][order]}))
         return fed, np.hstack(parts)

@@ -47,7 +47,7 @@ class Shuffles:
         targets = self.targets[rows]
         places = _places_among(self.view, view)
         targets = (targets.toarray() if sparse.issparse(targets) else targets)[:, places]
-        source = DenseSource(features, bool(np.isnan(features).any() or block.encoder.pairs))
+        source = DenseSource(features, bool(np.isnan(features).any() or block.encoder.paired))
         # A forest's power and doubt are left out, since they only make it as sure as it should be.
         predict = view.model.scores_of if view.member.leaves_predict else view.model.outputs_of
 

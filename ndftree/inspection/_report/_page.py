@@ -23,6 +23,7 @@ from .._plots._trees import plot_network, plot_tree
 from .._scores import count_confusions, paired_numbers
 from .._text import html_table, printable
 from ._columns import column_sections
+from ._words import word_sections
 
 _MOST_DRAWN_OUTPUTS = 6
 # Attributes of `SegmentationScores`, with their titles.
@@ -109,6 +110,7 @@ def _table_sections(
     yield from _learning(model)
     if has_tables(model):
         yield from _importances(view)
+        yield from word_sections(view, names)
         if X is not None:
             yield from column_sections(view, X, y, names)
         yield from _first_tree(view)

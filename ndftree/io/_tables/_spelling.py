@@ -1,5 +1,6 @@
 """Turns columns of text into numbers, dates or categories, and remembers how they were spelt."""
 
+import datetime
 import re
 import unicodedata
 import warnings
@@ -53,6 +54,7 @@ class Converter:
         self._decimal = options.decimal
         self._units: dict[str, str] = {}
         self._date_formats: dict[str, str] = {}
+        self._zones: dict[str, datetime.tzinfo] = {}
         self._is_plain = options.decimal is None
         self._unstated_units: dict[str, str] = {}
         # What a model expects, by this file's names.
@@ -160,7 +162,11 @@ class Converter:
                     f"{fitted}, as it did when the model was fitted.",
                     stacklevel=1,
                 )
-        return pd.DatetimeIndex(values, tz="UTC") if dates.have_zone(form) else values
+        if not dates.have_zone(form):
+            return values
+        if cells.name not in self._zones:
+            self._zones[cells.name] = dates.find_zone(values)
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(self._zones[cells.name])
 
 
 @contextmanager
@@ -175,13 +181,8 @@ def check_categories(cells: Cells, values: Any) -> None:
     """Warn of a column that has become categories unasked, if that may be a mistake."""
     about, texts = f"{cells.path}: column {cells.name!r}", values.categories.tolist()
     if are_nearly_distinct(len(texts), int(values.notna().sum())):
-        warnings.warn(
-            f"{about} is read as categories, but nearly all its values differ, as "
-            f"{texts[0][:40]!r} and {texts[1][:40]!r} do. So little can be learned from it: leave "
-            "it out if it holds ids, or write it as plain numbers or dates.",
-            stacklevel=1,
-        )
-    elif Numbers(cells).have_units():
+        return  # the fit reads it as text, or says that it is of no use
+    if Numbers(cells).have_units():
         warnings.warn(
             f"{about} is read as categories, since its numbers have units that differ. Give them "
             "one unit if they are measurements.",
