@@ -7,25 +7,29 @@ from types import ModuleType
 from . import inspection, metrics
 from ._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from ._compression import compress, refine
+from ._ensemble import NeuralDecisionEnsembleClassifier, NeuralDecisionEnsembleRegressor
 from ._forest import NeuralDecisionForestClassifier, NeuralDecisionForestRegressor
 from ._format._files import load, save
 from ._image import NeuralDecisionForestSegmenter
 from ._interop._c import export_c
 from ._interop._onnx import export_onnx
 from ._interop._sklearn import from_sklearn
-from ._soft import SoftDecisionForestClassifier
+from ._soft import SoftDecisionForestClassifier, SoftDecisionForestRegressor
 from ._tree import NeuralDecisionTreeClassifier, NeuralDecisionTreeRegressor
 from ._utils._versions import __version__, show_versions
 
 __all__ = [
     "NeuralDecisionBoostingClassifier",
     "NeuralDecisionBoostingRegressor",
+    "NeuralDecisionEnsembleClassifier",
+    "NeuralDecisionEnsembleRegressor",
     "NeuralDecisionForestClassifier",
     "NeuralDecisionForestRegressor",
     "NeuralDecisionForestSegmenter",
     "NeuralDecisionTreeClassifier",
     "NeuralDecisionTreeRegressor",
     "SoftDecisionForestClassifier",
+    "SoftDecisionForestRegressor",
     "__version__",
     "compress",
     "export_c",

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from ._base import TableClassifier, TableRegressor, read_rows
+from ._base._bagged import REGRESSION_RULES
 from ._base._boosted import BOOSTING_RULES, BaseBoosting
 from ._base._classifier import CLASS_WEIGHTS
 from ._input._targets import ClassWeight
-from ._utils._parameters import NONE, Rules, one_of
+from ._utils._parameters import Rules, one_of
 from ._utils._typing import Array, Seed, TableLike
 
 
@@ -15,7 +16,9 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     """Gradient boosting of shallow trees whose splits are thresholds or small neural networks.
 
     Several models, called bags, each hold out other rows and stop early on them. Each then grows
-    some more trees on all rows. Their scores are averaged. Below, a table is "large" from 200,000
+    some more trees on all rows. Their scores are averaged. The bags differ in what is left at
+    "auto": the first has the values below, and the others have from half to 1.6 times the depth,
+    and smaller leaves, penalties or shares of the features. Below, a table is "large" from 200,000
     rows up. The defaults move there gradually from 60,000 rows.
 
     Parameters
@@ -44,7 +47,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         may read any feature.
     subsample : "auto" or float, default="auto"
         The share of a bag's rows that choose each tree's splits. All of them set the leaves.
-        "auto" is 0.6, and 0.3 for a large table.
+        "auto" is 0.9, and 0.3 for a large table.
     max_bins : int, default=255
         The most bins of a feature, apart from one for missing values.
     topology : {"auto", "perceptron", "threshold"}, default="auto"
@@ -66,8 +69,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         0.2% for one bag or a large table. "auto" is 1.5 over the first learning rate, and at
         least 10.
     cv : splitter, list of (train, test) rows or None, default=None
-        Each split makes a bag, in place of `n_bags` shuffled ones. A time series needs one, such
-        as ``TimeSeriesSplit()``.
+        Each split makes a bag, in place of `n_bags` shuffled ones.
     warm_start : bool, default=False
         Whether `fit` goes on from each bag's best round. It needs the same data.
     categorical_features : list, mask or None, default=None
@@ -229,11 +231,7 @@ class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
     True
     """
 
-    _rules: ClassVar[Rules] = {
-        **BOOSTING_RULES,
-        "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
-        "quantile": [NONE, BOOSTING_RULES["validation_fraction"][1]],
-    }
+    _rules: ClassVar[Rules] = {**BOOSTING_RULES, **REGRESSION_RULES}
     _kind = "boosting_regressor"
 
     def __init__(

@@ -1,5 +1,5 @@
 py.install_sources(
-  '__init__.py', '__main__.py', '_boosting.py', '_forest.py', '_tree.py', '_view.py',
+  '__init__.py', '__main__.py', '_boosting.py', '_ensemble.py', '_forest.py', '_tree.py', '_view.py',
   'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
@@ -8,7 +8,7 @@ packages = {
   '_base': [],
   '_cli': ['_images', '_tables'],
   '_compression': ['_boosted', '_grown', '_trees'],
-  '_fit': ['_boosted', '_grown', '_soft'],
+  '_fit': ['_boosted', '_ensemble', '_grown', '_soft'],
   '_format': [],
   '_image': ['_backbone', '_features', '_input', '_predict', '_train'],
   '_input': ['_blocks', '_text', '_written'],

@@ -39,6 +39,14 @@ _command(
     click.argument("models", nargs=-1),
 )
 _command(
+    "raw-columns",
+    """Losses, and seconds to fit and predict, on text or timestamps as they come.
+
+    KIND is a folder in `raw`. It needs skrub and lightgbm.
+    """,
+    click.argument("kind", type=click.Choice(["text", "times"])),
+)
+_command(
     "tables",
     """Errors and times of forests on tables of numbers.
 

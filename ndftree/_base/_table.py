@@ -93,7 +93,9 @@ class TableEstimator(Stored, BaseEstimator):
     def _restore(self, state: State) -> None:
         model, learner = Model.unpack(state, self._task_type), self._learner_type
         kinds = [type(member) for member in model.members]
-        require(kinds == [learner.member_type], "its members do not suit its estimator")
+        is_blend = len(learner.member_types) > 1
+        are_suited = set(kinds) <= set(learner.member_types) and (is_blend or len(kinds) == 1)
+        require(are_suited, "its members do not suit its estimator")
         has_one_output = model.task.n_outputs == 1
         require(has_one_output or learner.takes_several_outputs, "its outputs are invalid")
         self._set_model(model)
@@ -146,7 +148,7 @@ def with_model(estimator: Estimator, model: Model) -> Estimator:
 def grows_trees(estimator: Any) -> bool:
     """Whether an estimator, fitted or not, is one of ndftree's that grow trees on tables."""
     is_ours = isinstance(estimator, TableEstimator)
-    return is_ours and issubclass(estimator._learner_type.member_type, TreeMember)
+    return is_ours and issubclass(estimator._learner_type.member_types[0], TreeMember)
 
 
 def read_rows(estimator: TableEstimator, X: TableLike) -> Table:

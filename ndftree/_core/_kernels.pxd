@@ -301,6 +301,13 @@ cdef extern from "kernels.h" nogil:
         float mean_pace
         float square_pace
 
+    enum:
+        N_WAVES "NDF_N_WAVES"
+        N_MIXES "NDF_N_MIXES"
+
+    ctypedef struct Waves "ndf_waves":
+        pass
+
     ctypedef struct SoftKernels "ndf_soft":
         void (*sigmoids)(float* logits, int64_t n) noexcept nogil
         void (*spread)(
@@ -320,6 +327,13 @@ cdef extern from "kernels.h" nogil:
         void (*adam)(
             const AdamStep* step, int64_t n, const float* gradient, float* means, float* squares,
             float* weights,
+        ) noexcept nogil
+        void (*silu)(float* values, const float* masks, int64_t n, float* slopes) noexcept nogil
+        void (*clip_softly)(float* values, float centre, float factor, int64_t n) noexcept nogil
+        void (*embed)(const Waves* waves, const float* values, int64_t n, float* out) noexcept nogil
+        void (*differentiate_waves)(
+            const Waves* waves, const float* values, const float* slopes, int64_t n,
+            Waves* gradient,
         ) noexcept nogil
 
     ctypedef struct Kernels "ndf_kernels":

@@ -196,6 +196,39 @@ cdef class RowSubset(FeatureSource):
         return self.whole.features_of(self.rows[row])
 
 
+cdef class FeatureSubset(FeatureSource):
+    """Another source, in which only some features seem to vary. So a tree grows on those alone."""
+
+    cdef FeatureSource whole
+    cdef uint8_t[::1] varies
+
+    def __init__(self, FeatureSource whole not None, features):
+        super().__init__(whole.n_samples, whole.n_features, has_missing=whole.has_missing)
+        varies = np.zeros(whole.n_features, np.uint8)
+        varies[np.intersect1d(_indices(features, whole.n_features), whole.varying_features())] = 1
+        self.whole, self.varies = whole, varies
+
+    def __reduce__(self):
+        return FeatureSubset, (self.whole, self.varying_features())
+
+    def varying_features(self):
+        return np.flatnonzero(self.varies)
+
+    cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
+                   float* block, int64_t stride) noexcept nogil:
+        self.whole.fill(inputs, n_inputs, rows, n, block, stride)
+
+    cdef const float* features_of(self, int32_t row) noexcept nogil:
+        return self.whole.features_of(row)
+
+    cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
+        cdef int32_t j
+        cdef bint is_marked = self.whole.mark_varying(rows, n, marks)
+        for j in range(self.n_features):
+            marks[j] = self.varies[j] and (marks[j] or not is_marked)
+        return True
+
+
 cdef class Overlay(FeatureSource):
     """Another source, with some features replaced by the rows of `values`."""
 

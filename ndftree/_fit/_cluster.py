@@ -1,4 +1,4 @@
-"""Runs a forest's trees or a boosted model's bags on Dask's workers, if joblib uses those."""
+"""Runs a forest's trees or a model's bags on Dask's workers, if joblib uses those."""
 
 import sys
 import warnings
@@ -12,8 +12,10 @@ from joblib.parallel import get_active_backend
 
 from .._core._tree import Tree
 from .._model import BoostedBag
-from .._utils._threads import count_threads
-from ._boosted._job import BagResult, BoostingJob
+from .._utils._progress import run_monitored
+from .._utils._threads import count_threads, single_threaded_blas
+from ._bagging import BaggedJob, BagResult
+from ._boosted._job import BoostingJob
 from ._grown._growth import GrowthJob
 
 Result = TypeVar("Result")
@@ -80,6 +82,28 @@ def grow_on_cluster(
 def boost_bag(number: int, job: BoostingJob, earlier: Sequence[BoostedBag] = ()) -> BagResult:
     """Boost one bag, on `n_jobs` threads if that is set, since bags cannot fill a cluster."""
     return job.run([number], earlier, count_threads(job.parameters["n_jobs"] or 1))[0]
+
+
+def train_bag(job: BaggedJob, number: int, deadline: float) -> BagResult | None:
+    """Fit one bag of a portfolio on one thread. If the deadline cuts it short, return None."""
+    work = partial(job.train_unless_stopped, number, n_threads=1)
+    with single_threaded_blas():
+        return run_monitored(work, lambda done: None, deadline)
+
+
+def _train(at: int, bags: Sequence[tuple[BaggedJob, int]], deadline: float) -> BagResult | None:
+    return train_bag(*bags[at], deadline)
+
+
+def train_on_cluster(
+    client: Any,
+    bags: Sequence[tuple[BaggedJob, int]],
+    deadline: float,
+    report: Callable[[float], None],
+) -> list[BagResult | None]:
+    """Fit each bag of each member as a task."""
+    task = partial(_train, deadline=deadline)
+    return _run_tasks(client, task, bags, range(len(bags)), lambda _: 1, report)
 
 
 def _boost(number: int, bound: Callable[[int], Result]) -> Result:

@@ -1,8 +1,9 @@
 """What every way of fitting shares: reading the rows, and the three steps."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from .._input import (
     Columns,
+    Detail,
     Grouping,
     Roles,
     Table,
@@ -29,7 +31,7 @@ from .._utils._typing import Array, TableLike
 from ._folds import given_folds, holding_keys, read_groups
 from ._monotonic import read_constraints
 from ._time_order import find_time_blocks
-from ._training_set import Labelled, TrainingSet
+from ._training_set import TrainingSet, Validation
 
 
 class Plan(ABC):
@@ -45,17 +47,19 @@ class Plan(ABC):
 
 @dataclass(frozen=True)
 class Learner(ABC):
-    """Fits one kind of member, with an estimator's checked parameters."""
+    """Fits one kind of model, with an estimator's checked parameters."""
 
-    member_type: ClassVar[type[Member]]
+    # The kinds that its models may hold. Inspection goes by the first.
+    member_types: ClassVar[tuple[type[Member], ...]]
     takes_several_outputs: ClassVar[bool] = False
     trains_by_column: ClassVar[bool] = False
-    encodes_in_detail: ClassVar[bool] = False
     # Whether the first rows set a baseline, so that later counts may all be 0.
     has_baseline: ClassVar[bool] = False
 
     parameters: Mapping[str, Any]
     task_type: type[Task]
+    # When the fit began, by `time.time`.
+    started: float = field(default_factory=time.time, compare=False)
 
     @abstractmethod
     def plan(self, training: TrainingSet, n_threads: int, earlier: Model | None = None) -> Plan:
@@ -71,6 +75,10 @@ class Learner(ABC):
     def for_part(self, model: Model, n_rows: int, n_all_rows: int) -> Self:
         """Return the learner that gives a model like this one from part of its rows."""
         return self
+
+    @property
+    def detail(self) -> Detail:
+        return Detail()
 
     @property
     def merges_copies(self) -> bool:
@@ -139,13 +147,14 @@ class Learner(ABC):
 
     def read_validation(
         self, model: Model, table: Table, y: Any, sample_weight: Any, n_threads: int
-    ) -> Labelled:
+    ) -> Validation:
         """Read rows that only judge a fit. Copies stay, since nothing is held out of these."""
         weights = read_weights(sample_weight, table.shape[0])
         _, targets, weights = self._read_targets(y, weights, model.task)
         kept = np.flatnonzero(weights)
-        source = model.encoder.encode(table.take(kept), n_threads)
-        return Labelled(source, targets[kept], to_unit_mean(weights[kept]))
+        table = table.take(kept)
+        source = model.encoder.encode(table, n_threads)
+        return Validation(source, targets[kept], to_unit_mean(weights[kept]), table)
 
     def part_of(
         self, training: TrainingSet, rows: Array, n_threads: int, refits_encoder: bool
@@ -203,7 +212,7 @@ class Learner(ABC):
         signs = read_constraints(self.parameters.get("monotonic_cst"), names, len(kinds))
         roles = Roles(kinds, texts, np.flatnonzero(signs).tolist())
         encoder, features = fit_encoder(
-            rows.table, roles, rows.targets(task), grouping, self.encodes_in_detail, n_threads
+            rows.table, roles, rows.targets(task), grouping, self.detail, n_threads
         )
         return self._encode(rows, Columns(encoder, names), task, grouping, features, n_threads)
 

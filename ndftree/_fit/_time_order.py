@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._input import Kind, Table, Targets
-from .._input._blocks._calendar import seconds_of
+from .._input._blocks._calendar import as_doubles
 from .._input._columns import Coded
 from .._input._text._ridge import choose_axes
 from .._utils._typing import Array
@@ -35,7 +35,7 @@ def find_time_blocks(table: Table, kinds: Array, targets: Targets) -> Array | No
     keys = list(_series_keys(table.take(some), kinds))
     least_share, found = _MOST_NEAR_SHARE, None
     for column in columns:
-        times = seconds_of(table, column)
+        times = as_doubles(table, column)
         # Equal times are in random order, since that of the rows may follow the target.
         order = np.argsort(times[some], kind="stable")[: np.count_nonzero(~np.isnan(times[some]))]
         if np.count_nonzero(np.diff(times[some[order]])) < _N_BLOCKS:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._core._source import FeatureSource
 from .._input import Columns, CrossFitter, Grouping, Table
 from .._model import Link, Member, Model, Task
@@ -17,6 +19,13 @@ class Labelled:
     source: FeatureSource
     targets: Array
     weights: Array
+
+
+@dataclass(frozen=True)
+class Validation(Labelled):
+    """The rows that the user gave to stop on."""
+
+    table: Table
 
 
 @dataclass(frozen=True)
@@ -39,11 +48,15 @@ class TrainingSet(Labelled):
     positions: Array
     # What the user said of the rows to stop on.
     folds: list[Fold] | None = None
-    validation: Labelled | None = None
+    validation: Validation | None = None
 
     @property
     def kept_table(self) -> Table:
         return self.table.take(self.kept)
+
+    def for_each_row(self, scores: Array) -> Array:
+        """Spread the kept rows' scores over all the user's rows. Those of zero weight get NaN."""
+        return np.vstack([scores, np.full_like(scores[:1], np.nan)])[self.positions]
 
     def model_with(self, *members: Member, link: Link | None = None) -> Model:
         """Return a model of these columns and this task. One without members can read more rows."""

@@ -5,7 +5,7 @@ holds, and `fit_encoder` makes an `Encoder` of blocks. That reads later tables i
 `conform`, and gives their features with `encode`. Targets and weights are read here too.
 """
 
-from ._choosing import Grouping, Roles, fit_encoder
+from ._choosing import Detail, Grouping, Roles, fit_encoder
 from ._columns import Kind
 from ._encoder import Encoder
 from ._interpreting import interpret
@@ -17,6 +17,7 @@ from ._table import Table
 __all__ = [
     "Columns",
     "CrossFitter",
+    "Detail",
     "Encoder",
     "Grouping",
     "Kind",

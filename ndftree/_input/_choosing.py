@@ -7,7 +7,7 @@ import numpy as np
 
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
-from ._blocks import Block, CalendarBlock, CategoryBlock, NumberBlock, TextBlock
+from ._blocks import Block, CalendarBlock, CategoryBlock, CodeBlock, NumberBlock, TextBlock
 from ._blocks._differences import fit_differences
 from ._blocks._pairs import fit_pairs, is_wide
 from ._columns import Kind
@@ -17,8 +17,6 @@ from ._table import Table
 
 # On shorter columns, threads would only contend for the GIL.
 _LEAST_ROWS_FOR_THREADS = 50_000
-# The most levels that get a feature each.
-_MOST_ONE_HOT, _MOST_ONE_HOT_IN_DETAIL = 2, 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,19 @@ class Roles:
     texts: Sequence[int]
     # The monotonic columns, from which no other feature may be derived.
     constrained: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Which further features a learner has a use for.
+
+    A forest's nodes draw their inputs at random, so there many weak ones would crowd out the strong.
+    """
+
+    # The most levels that get a feature each.
+    most_one_hot: int = 2
+    has_pairs: bool = False
+    has_codes: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,19 +61,14 @@ def fit_encoder(
     roles: Roles,
     targets: Targets,
     grouping: Grouping,
-    is_detailed: bool,
+    detail: Detail,
     n_threads: int,
 ) -> tuple[Encoder, dict[int, Array]]:
-    """Return an encoder, and the rows' out-of-fold features for each column of text.
-
-    Boosting can use a detailed one, with more one-hot columns and with pairs. A forest's nodes draw
-    their inputs at random, so there many weak features would crowd out the strong.
-    """
+    """Return an encoder, and the rows' out-of-fold features for each column of text."""
     kinds, groups = roles.kinds, grouping.groups
-    most_one_hot = _MOST_ONE_HOT_IN_DETAIL if is_detailed else _MOST_ONE_HOT
     numbers = NumberBlock.fit(table, kinds, n_threads)
     fitted = map_in_threads(
-        lambda column: CategoryBlock.fit(table, column, targets, groups, most_one_hot),
+        lambda column: CategoryBlock.fit(table, column, targets, groups, detail.most_one_hot),
         np.flatnonzero(kinds == Kind.CATEGORY).tolist(),
         n_threads if table.shape[0] >= _LEAST_ROWS_FOR_THREADS else 1,
     )
@@ -78,9 +84,12 @@ def fit_encoder(
         blocks.append(text)
     times = [j for j in np.flatnonzero(kinds == Kind.TIME).tolist() if j not in roles.constrained]
     blocks += filter(None, (CalendarBlock.fit(table, column) for column in times))
+    coded = [j for j, block in singles.items() if block.vocabulary.unknown > detail.most_one_hot]
+    if detail.has_codes and coded:
+        blocks.append(CodeBlock(coded))
     blocks += fit_differences(table, times)
 
-    if is_detailed and len(singles) > 1 and any(map(is_wide, singles.values())):
+    if detail.has_pairs and len(singles) > 1 and any(map(is_wide, singles.values())):
         source = plain.encode(table, n_threads, by_column=True)
         fitter = plain.cross_fitter(table, source, targets, groups, levels)
         source = fitter.out_of_fold(np.arange(0), 0)

@@ -68,6 +68,11 @@ class Encoder:
     def texts(self) -> dict[int, TextBlock]:
         return {block.column: block for block in self.blocks if isinstance(block, TextBlock)}
 
+    def features_of(self, kind: type[Block]) -> Array:
+        """Return the numbers of the features that one kind of block gives."""
+        found = (places for block, places in self.placed() if isinstance(block, kind))
+        return np.concatenate([np.empty(0, np.intp), *found])
+
     @cached_property
     def paired(self) -> list[DifferenceBlock | PairBlock]:
         return [block for block in self.blocks if isinstance(block, DifferenceBlock | PairBlock)]

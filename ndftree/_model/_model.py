@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from .._core._source import FeatureSource
 from .._core.predict._predict import apply
-from .._format._state import State, get, get_array, require
+from .._format._state import State, get, get_array, get_texts, require
 from .._input import Columns, Encoder, Table
 from .._input._schema import unpack_columns
 from .._utils._typing import Array
@@ -26,6 +26,15 @@ _MOST_ROWS_PER_THREAD = 2**14
 _MOST_OUTPUTS_PER_BLOCK = 2**23
 
 
+class Candidate(NamedTuple):
+    """A member that was fitted for a blend. It is part of the model if it has a weight."""
+
+    name: str
+    # On the rows that it held out, or NaN.
+    loss: float
+    weight: float
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Its methods take tables that the encoder has conformed. It never changes."""
@@ -39,6 +48,7 @@ class Model:
     quantiles: Quantiles | ListedQuantiles | None = None
     # Each training row's scores from the trees that did not see it, or NaN.
     out_of_bag: Array | None = None
+    candidates: Sequence[Candidate] = ()
 
     @property
     def columns(self) -> Columns:
@@ -58,7 +68,7 @@ class Model:
     def with_member(self, member: Member, encoder: Encoder | None = None) -> Self:
         """Return a model with this member alone, and without what was measured of the old."""
         encoder = encoder or self.encoder
-        return replace(self, encoder=encoder, members=[member], quantiles=None, out_of_bag=None)
+        return type(self)(encoder, [member], self.link, self.task, self.names)
 
     def write_scores(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         first, *others = self.members
@@ -138,13 +148,14 @@ class Model:
     def column_importances(self) -> Array:
         """Return each column's share of the impurity that the splits removed."""
         gains = np.zeros(len(self.encoder.feature_columns))
-        for tree in self.only(TreeMember).trees:
-            gains += TreeView(tree).feature_gains()
+        for member in self.members:
+            for tree in member.trees if isinstance(member, TreeMember) else []:
+                gains += member.weight**2 * TreeView(tree).feature_gains()
         by_column = self.encoder.sum_by_column(gains)
         return by_column / (by_column.sum() or 1)
 
     def pack(self) -> State:
-        return {
+        state = {
             **self.columns.pack(),
             **self.task.pack(),
             "members": [
@@ -155,6 +166,10 @@ class Model:
             "quantiles": self.quantiles and self.quantiles.pack(),
             "out_of_bag": self.out_of_bag,
         }
+        if self.candidates:
+            names, *figures = zip(*self.candidates, strict=True)
+            state["candidates"] = {"names": list(names), "figures": np.array(figures, np.float64)}
+        return state
 
     @classmethod
     def unpack(cls, state: State, task_type: type[Task]) -> Self:
@@ -179,6 +194,10 @@ class Model:
         if state["out_of_bag"] is not None:
             scores = get_array(state, "out_of_bag", np.float64, None, n_scores, finite=False)
             model = replace(model, out_of_bag=scores)
+        if blend := state.get("candidates"):
+            names = get_texts(blend, "names")
+            figures = get_array(blend, "figures", np.float64, 2, len(names), finite=False)
+            model = replace(model, candidates=list(map(Candidate, names, *figures.tolist())))
         return model
 
 

@@ -27,6 +27,14 @@ class BoostedBag:
     # It goes on past the trees that were kept.
     losses: Array = field(default_factory=lambda: np.empty((0, 2)))
 
+    def times(self, factor: float) -> Self:
+        """Return a bag whose scores are this one's, multiplied."""
+        trees = []
+        for view in map(TreeView, self.trees):
+            arrays = view.arrays | {"leaf_values": view.arrays["leaf_values"] * factor}
+            trees.append(Tree(view.tree.n_features, view.width, arrays))
+        return replace(self, trees=trees)
+
 
 @dataclass(frozen=True, eq=False)
 class SumOfTrees(TreeMember):

@@ -1,71 +1,71 @@
-"""The soft forest behind scikit-learn's API."""
+"""The soft forest that classifies, behind scikit-learn's API."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from .._base import TableClassifier
 from .._base._classifier import CLASS_WEIGHTS
-from .._fit._soft._learner import SoftLearner
 from .._input._targets import ClassWeight
 from .._model import Model, SoftForest
-from .._model._soft import MAX_DEPTH
-from .._utils._parameters import (
-    BOOLEAN,
-    FRACTION,
-    NONE,
-    RUN_RULES,
-    Allowed,
-    Rules,
-    check_parameters,
-    integer,
-    number,
-    one_of,
-)
+from .._utils._parameters import FRACTION, NONE, Rules, check_parameters, integer, one_of
 from .._utils._typing import Array, Seed
+from ._base import SOFT_RULES, BaseSoftForest
 
 
-def _is_widths(value: Any) -> bool:
-    return isinstance(value, tuple | list) and all(map(integer(1).accepts, value))
-
-
-class SoftDecisionForestClassifier(TableClassifier):
+class SoftDecisionForestClassifier(TableClassifier, BaseSoftForest):
     """Full trees that send every row to every leaf, with a chance that sigmoid splits give.
 
-    The splits, and hidden layers that they share, learn by Adam on each tree's log loss. After
-    each epoch the leaves get a fixed-point update. The forest averages its trees.
+    By default the splits read learned embeddings of the numbers and categories, and the leaves hold
+    scores that add up. All of it learns by AdamW. A few networks of different shapes are each
+    fitted in bags, which stop early, and are blended by their losses on the held-out rows. A
+    parameter at "auto" differs between those networks, and any other value holds for all.
 
     Parameters
     ----------
-    n_estimators : int, default=8
-        The number of trees.
+    n_estimators : "auto" or int, default="auto"
+        The trees in each network. "auto" is from 8 to 48, and 8 for fixed-point leaves.
+    leaf_update : {"gradient", "fixed_point"}, default="gradient"
+        "fixed_point" is the paper's forest: one network without embeddings, whose leaves hold
+        class distributions and get a fixed-point update after each epoch. It averages its trees.
+    n_bags : "auto" or int, default="auto"
+        The bags of each network. "auto" is 5, and 2 for a large table. With one bag, or without
+        early stopping, there is only one network. Fixed-point leaves have no bags.
     depth : "auto" or int, default="auto"
-        The splits on each path. "auto" gives at least two leaves for each class, and at least 8.
+        The splits on each path. "auto" is 3, and more for many classes.
     max_features : int, float or None, default=0.5
-        The number or share of the last hidden layer's units, or without one of the features, that
-        each tree reads. None is all.
-    hidden_layer_sizes : tuple of int, default=(256, 256)
-        The widths of the shared ReLU layers. With ``()`` the splits are linear in the features.
+        For fixed-point leaves: the number or share of the last hidden layer's units, or without one
+        of the features, that each tree reads. None is all, which other trees always read.
+    hidden_layer_sizes : "auto" or tuple of int, default="auto"
+        The widths of the layers that the trees share. With ``()`` the splits read the inputs.
+        "auto" is up to three SiLU layers, and for fixed-point leaves two of 256 ReLU units.
     routing : {"soft", "hard"}, default="soft"
-        "hard" predicts from the one leaf that each tree's likelier sides lead to, which is faster.
-        It may be changed after `fit`.
+        For fixed-point leaves, "hard" predicts from the one leaf that each tree's likelier sides
+        lead to, which is faster. It may be changed after `fit`. Other trees always route softly.
     max_iter : "auto" or int, default="auto"
-        The number of epochs. "auto" makes about 10,000 steps, in 10 to 100 epochs.
-    batch_size : int, default=128
+        The most epochs. "auto" makes some thousands of steps, in 10 to 128 epochs.
+    batch_size : "auto" or int, default="auto"
+        "auto" grows with the root of the rows, from 32 to 256. For fixed-point leaves it is 128.
     learning_rate : "auto" or float, default="auto"
-        Adam's greatest step. It falls to 0 along a cosine by the last epoch. "auto" is 0.003, and
-        0.05 without hidden layers.
-    weight_decay : float, default=0.05
-        Each step shrinks the weights by this share of the learning rate.
+        Adam's greatest step. It falls to 0 along a cosine by the last epoch. "auto" is about 0.01.
+        For fixed-point leaves it is 0.003, and 0.05 without hidden layers.
+    weight_decay : "auto" or float, default="auto"
+        Each step shrinks the weights by this share of the learning rate. "auto" is 0.05 to 0.5.
     input_noise : "auto" or float, default="auto"
-        The standard deviation of normal noise on the scaled features during descent. "auto"
-        follows the distance between neighbouring rows, so sparser data get more.
-    early_stopping : bool, default=False
-        Whether to hold out rows, stop when their log loss no longer falls, and keep the best epoch.
-    validation_fraction : float, default=0.1
-        The share of each class that `early_stopping` holds out.
-    n_iter_no_change : int, default=10
-        The epochs that `early_stopping` waits for a fall of at least `tol`.
+        The standard deviation of normal noise on the scaled features during descent. "auto" follows
+        the distance between neighbouring rows, for fixed-point leaves and for tables such as
+        pixels. Otherwise it is 0.
+    early_stopping : "auto" or bool, default="auto"
+        Whether to hold out rows, stop when their loss no longer falls, and keep the best epoch.
+        "auto" does from 8 rows up, but not for fixed-point leaves.
+    validation_fraction : "auto" or float, default="auto"
+        The share of the rows that each bag holds out. "auto" is as for boosting, and 0.1 for
+        fixed-point leaves.
+    n_iter_no_change : "auto" or int, default="auto"
+        The epochs that early stopping waits for a fall of at least `tol`. "auto" is a quarter of
+        `max_iter` and at least 6, or 10 for fixed-point leaves.
     tol : float, default=1e-4
+    cv : splitter, list of (train, test) rows or None, default=None
+        Each split makes a bag, in place of `n_bags` shuffled ones.
     categorical_features, text_features, class_weight, n_jobs, verbose
         As for `NeuralDecisionTreeClassifier`.
     random_state : int, RandomState or Generator, default=None
@@ -73,13 +73,14 @@ class SoftDecisionForestClassifier(TableClassifier):
 
     Attributes
     ----------
-    loss_curve_ : list of float
-        The trees' mean log loss on the training rows, after each epoch's descent.
-    validation_loss_curve_ : list of float
-        The forest's log loss on the held-out rows after each epoch. Empty without `early_stopping`.
+    loss_curve_, validation_loss_curve_ : list of float
+        The first bag's mean log loss in each epoch, on its training rows and on any held-out rows.
     n_iter_ : int
-        The epochs that were run.
+        The epochs that the first bag ran.
     leaf_distributions_ : ndarray of shape (n_estimators, 2**depth, n_classes)
+        What each leaf of the first bag would predict, if every tree's leaf were like it.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Each row's probabilities from the bags that held it out, or NaN.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     n_classes_ : int
@@ -97,44 +98,34 @@ class SoftDecisionForestClassifier(TableClassifier):
     """
 
     _rules: ClassVar[Rules] = {
-        **RUN_RULES,
+        **SOFT_RULES,
         "class_weight": CLASS_WEIGHTS,
-        "n_estimators": [integer(1)],
-        "depth": [one_of("auto"), integer(1, MAX_DEPTH)],
+        "leaf_update": [one_of("gradient", "fixed_point")],
         "max_features": [NONE, integer(1), FRACTION],
-        "hidden_layer_sizes": [integer(1), Allowed("a tuple of positive integers", _is_widths)],
         "routing": [one_of("soft", "hard")],
-        "max_iter": [one_of("auto"), integer(1)],
-        "batch_size": [integer(1)],
-        "learning_rate": [one_of("auto"), number(0, 10)],
-        "weight_decay": [number(0, 10)],
-        "input_noise": [one_of("auto"), number(0, 100)],
-        "early_stopping": [BOOLEAN],
-        "validation_fraction": [FRACTION],
-        "n_iter_no_change": [integer(1)],
-        "tol": [number(0)],
     }
-
     _kind = "soft"
-    _learner_type = SoftLearner
 
     def __init__(
         self,
-        n_estimators: int = 8,
+        n_estimators: int | str = "auto",
         *,
+        leaf_update: str = "gradient",
+        n_bags: int | str = "auto",
         depth: int | str = "auto",
         max_features: int | float | None = 0.5,
-        hidden_layer_sizes: tuple[int, ...] | int = (256, 256),
+        hidden_layer_sizes: tuple[int, ...] | int | str = "auto",
         routing: str = "soft",
         max_iter: int | str = "auto",
-        batch_size: int = 128,
+        batch_size: int | str = "auto",
         learning_rate: float | str = "auto",
-        weight_decay: float = 0.05,
+        weight_decay: float | str = "auto",
         input_noise: float | str = "auto",
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float | str = "auto",
+        n_iter_no_change: int | str = "auto",
         tol: float = 1e-4,
+        cv: Any = None,
         categorical_features: Any = None,
         text_features: Any = "auto",
         class_weight: ClassWeight = None,
@@ -143,6 +134,8 @@ class SoftDecisionForestClassifier(TableClassifier):
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
+        self.leaf_update = leaf_update
+        self.n_bags = n_bags
         self.depth = depth
         self.max_features = max_features
         self.hidden_layer_sizes = hidden_layer_sizes
@@ -156,6 +149,7 @@ class SoftDecisionForestClassifier(TableClassifier):
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
+        self.cv = cv
         self.categorical_features = categorical_features
         self.text_features = text_features
         self.class_weight = class_weight
@@ -165,23 +159,21 @@ class SoftDecisionForestClassifier(TableClassifier):
 
     def _get_model(self) -> Model:
         """Return the model with the present `routing`, which may change after the fit."""
-        model = super()._get_model()
+        model, member = super()._get_model(), self._first_member
         check_parameters({"routing": self.routing}, self._rules)
-        forest = replace(model.only(SoftForest), is_hard=self.routing == "hard")
-        return replace(model, members=[forest])
-
-    @property
-    def loss_curve_(self) -> list[float]:
-        return list(self._fitted.only(SoftForest).loss_curve)
-
-    @property
-    def validation_loss_curve_(self) -> list[float]:
-        return list(self._fitted.only(SoftForest).validation_loss_curve)
-
-    @property
-    def n_iter_(self) -> int:
-        return len(self.loss_curve_)
+        if not isinstance(member, SoftForest):
+            return model
+        return replace(model, members=[replace(member, is_hard=self.routing == "hard")])
 
     @property
     def leaf_distributions_(self) -> Array:
-        return self._fitted.only(SoftForest).leaves.copy()
+        member = self._first_member
+        if isinstance(member, SoftForest):
+            return member.leaves.copy()
+        bag = member.bags[0]
+        scores = len(bag.splits) * bag.leaves[:, :-1].T + bag.leaves[:, -1] + member.baseline
+        return self._fitted.link(scores).reshape(len(bag.splits), -1, self.n_classes_)
+
+    @property
+    def oob_decision_function_(self) -> Array:
+        return self._out_of_bag_outputs()

@@ -1,5 +1,6 @@
 """Progress bars, and Ctrl-C for compiled work."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -61,14 +62,23 @@ def _print_lines(title: str, total: float | None) -> Iterator[Callable[[float], 
     show(latest if total is None else total or 1)
 
 
-def run_monitored(work: Callable[[Monitor], Result], report: Callable[[float], None]) -> Result:
-    """Run compiled work on another thread, so that this one can take signals and report."""
+def run_monitored(
+    work: Callable[[Monitor], Result], report: Callable[[float], None], deadline: float = math.inf
+) -> Result:
+    """Run compiled work on another thread, so that this one can take signals and report.
+
+    At the deadline, which is by `time.time`, the work is asked to return what it has.
+    """
     monitor = Monitor()
+    if time.time() >= deadline:
+        monitor.stop()
     with ThreadPoolExecutor(1, thread_name_prefix="ndftree") as executor:
         try:
             future = executor.submit(work, monitor)
             while not wait([future], _POLL_SECONDS).done:
                 report(monitor.progress)
+                if time.time() >= deadline:
+                    monitor.stop()
             report(monitor.progress)
             return future.result()
         finally:

@@ -87,9 +87,12 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 def map_in_threads(
-    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int, n_ahead: int = 0
 ) -> Iterator[Result]:
-    """Yield the results in order. Items are taken on this thread, and only a few ahead."""
+    """Yield the results in order. Items are taken on this thread, and only a few ahead.
+
+    Work of uneven length needs a greater `n_ahead`, or threads wait for the slowest.
+    """
     if n_threads == 1:
         yield from map(work, items)
         return
@@ -98,7 +101,7 @@ def map_in_threads(
     try:
         for item in items:
             waiting.append(executor.submit(work, item))
-            if len(waiting) > n_threads:
+            if len(waiting) > n_threads + n_ahead:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

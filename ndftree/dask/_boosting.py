@@ -2,8 +2,8 @@
 
 from dask.delayed import delayed
 
-from .._fit._boosted._job import BagResult
-from .._fit._boosted._learner import BoostingLearner, BoostingPlan, match_total
+from .._fit._bagging import BagResult, match_total
+from .._fit._boosted._learner import BoostingLearner, BoostingPlan
 from .._fit._cluster import boost_bag
 from .._model import Model
 from .._utils._parameters import draw_seeds

@@ -20,8 +20,8 @@ from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, 
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import ndftree
-from ndftree._fit._boosted._bags import draw_bags
-from ndftree._fit._boosted._objectives import for_numbers
+from ndftree._fit._bags import draw_bags
+from ndftree._fit._objectives import for_numbers
 
 
 def counts(n=300, seed=0):

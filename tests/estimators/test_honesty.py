@@ -17,7 +17,7 @@ from ndftree import (
 )
 from ndftree._core._source import DenseSource
 from ndftree._fit._boosted._job import Labelled, boosting_defaults
-from ndftree._fit._boosted._objectives import for_classes
+from ndftree._fit._objectives import for_classes
 
 both_classifiers = pytest.mark.parametrize(
     "classifier", [NeuralDecisionForestClassifier, NeuralDecisionBoostingClassifier]

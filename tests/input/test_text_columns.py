@@ -265,7 +265,7 @@ def test_a_column_in_which_only_some_times_have_a_zone_is_refused():
 
 
 def test_an_older_model_takes_times_with_or_without_a_zone():
-    model = fitted(frame_of(OSLO), TRENDS)
+    model = tree_regressor(monotonic_cst=[1]).fit(frame_of(OSLO), TRENDS)  # so with no calendar
     packed = model_of(model).columns.pack()
     numbers = packed["encoder"]["blocks"][0]
     old = {name: numbers[name] for name in ("kinds", "origins", "flagged", "scaler")}

@@ -36,7 +36,7 @@ def with_ids(n=900, seed=0):
 
 @pytest.mark.parametrize("make", [forest, boosted, forest_regressor, boosted_regressor])
 @pytest.mark.parametrize("as_text", [False, True])
-@pytest.mark.filterwarnings("ignore:.* is read as categories")
+@pytest.mark.filterwarnings("ignore:.* adds little or nothing")
 def test_a_column_of_ids_ranks_last(make, as_text):
     X, y = with_ids()
     X["id"] = X["id"].map("n{}".format) if as_text else X["id"]

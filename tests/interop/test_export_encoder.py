@@ -284,7 +284,7 @@ def stored_tables():
     """Return the stored models of tables in the first release's format, and in the later ones."""
     paths = [*FIXTURES.glob("format_1/*.ndf"), *FIXTURES.glob("format_[3-9]/*.ndf")]
     images = ("segmenter", "paper", "volumes")
-    return sorted(path for path in paths if not path.stem.endswith(images))
+    return sorted(path for path in paths if not path.stem.endswith((*images, "words_and_times")))
 
 
 @pytest.mark.parametrize("path", stored_tables(), ids=lambda p: f"{p.parent.name}-{p.stem}")

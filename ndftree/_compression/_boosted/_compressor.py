@@ -13,7 +13,7 @@ from ..._base import with_model
 from ..._boosting import NeuralDecisionBoostingRegressor
 from ..._core._tree import Tree
 from ..._fit import Labelled
-from ..._fit._boosted._learner import match_total
+from ..._fit._bagging import match_total
 from ..._fit._grown._totals import measure_lacks
 from ..._input import Encoder
 from ..._model import Exp, Model, SumOfTrees

@@ -12,8 +12,8 @@ from ..._core.boost._losses import MultinomialLogLoss, SquaredLoss
 from ..._core.predict._predict import predict_sum
 from ..._fit import Labelled
 from ..._fit._boosted._job import BoostingJob, boosting_defaults
-from ..._fit._boosted._objectives import Objective
 from ..._fit._monotonic import read_directions
+from ..._fit._objectives import Objective
 from ..._format._leaves import value_leaf_arrays
 from ..._input import CrossFitter, Encoder
 from ..._input._targets import to_unit_mean

@@ -19,11 +19,20 @@ cdef class Loss:
         """Return each row's loss, and its gradients and hessians."""
         cdef float[:, :, ::1] out = np.empty((2, len(y), self.width), np.float32)
         cdef const float[::1] ones = np.ones(len(y), np.float32)
+        losses = self.each(y, scores)
+        self.differentiate(&y[0], &ones[0], &scores[0, 0], len(y), &out[0, 0, 0], &out[1, 0, 0])
+        return losses, -np.asarray(out[0]), np.asarray(out[1])
+
+    def each(self, const double[::1] y, const double[:, ::1] scores):
+        """Return each row's loss."""
+        cdef double[::1] losses = np.empty(len(y))
+        cdef Py_ssize_t i
         if (scores.shape[0], scores.shape[1]) != (len(y), self.width) or not len(y):
             raise ValueError("The scores do not match the targets.")
-        self.differentiate(&y[0], &ones[0], &scores[0, 0], len(y), &out[0, 0, 0], &out[1, 0, 0])
-        losses = np.array([self.at(y[i], &scores[i, 0]) for i in range(len(y))])
-        return losses, -np.asarray(out[0]), np.asarray(out[1])
+        with nogil:
+            for i in range(y.shape[0]):
+                losses[i] = self.at(y[i], &scores[i, 0])
+        return np.asarray(losses)
 
     cdef void differentiate(self, const double* y, const float* weights, const double* scores,
                             int32_t n, float* gradients, float* hessians) noexcept nogil:

@@ -337,6 +337,12 @@ typedef struct {
     float rate, kept, epsilon, mean_pace, square_pace;
 } ndf_adam;
 
+/* The embedding of one number: a few mixes of sines of it. Angles are in turns. */
+enum { NDF_N_WAVES = 8, NDF_N_MIXES = 3 };
+typedef struct {
+    float frequencies[NDF_N_WAVES], phases[NDF_N_WAVES], mixes[NDF_N_MIXES][NDF_N_WAVES];
+} ndf_waves;
+
 /* Arrays have a row of n samples for each split or node, where n is a multiple of NDF_MAX_LANES.
  * `shares` holds the part of each sample that each split sends left. */
 typedef struct {
@@ -354,6 +360,15 @@ typedef struct {
     /* One step for any number of weights. */
     void (*adam)(const ndf_adam *step, int64_t n, const float *gradient, float *means,
                  float *squares, float *weights);
+    /* Replace z by z * sigmoid(z) times its mask, if there are masks, and write its slope. */
+    void (*silu)(float *values, const float *masks, int64_t n, float *slopes);
+    /* Centre and scale, take NaN as 0, and bend the result to stay between -3 and 3. */
+    void (*clip_softly)(float *values, float centre, float factor, int64_t n);
+    /* Write a row for each mix of a number's waves. */
+    void (*embed)(const ndf_waves *waves, const float *values, int64_t n, float *out);
+    /* Given the slopes at those rows, write the slopes at the waves' weights. */
+    void (*differentiate_waves)(const ndf_waves *waves, const float *values, const float *slopes,
+                                int64_t n, ndf_waves *gradient);
 } ndf_soft;
 
 typedef struct {

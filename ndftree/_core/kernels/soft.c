@@ -1,4 +1,4 @@
-/* Soft routing through a tree of any shape, its gradient, and Adam. */
+/* Soft routing through a tree of any shape, the layers before it, and their training. */
 #include "vector.h"
 
 /* Smaller values change nothing, and their products would be slow denormals. */
@@ -95,4 +95,67 @@ static void adam(const ndf_adam *step, int64_t n, const float *restrict gradient
     }
 }
 
-const ndf_soft FOR_THIS_ISA(ndf_soft) = {sigmoids, spread, expect, differentiate, descend, adam};
+static void silu(float *values, const float *masks, int64_t n, float *slopes)
+{
+    for (int64_t i = 0; i < n; i += LANES) {
+        vfloat z = load(values + i), share = sigmoid(z), mask = masks ? load(masks + i) : splat(1);
+        store(values + i, z * share * mask);
+        store(slopes + i, share * (1.0f + z - z * share) * mask);
+    }
+}
+
+static void clip_softly(float *values, float centre, float factor, int64_t n)
+{
+    for (int64_t i = 0; i < n; i++) {
+        float x = values[i] == values[i] ? (values[i] - centre) * factor : 0.0f;
+        values[i] = x / sqrtf(1.0f + x * x / 9.0f);
+    }
+}
+
+/* The sine of so many turns within 0.0011, by a parabola of a parabola, and its exact slope. */
+INLINE vfloat wave(vfloat turns, vfloat *slope)
+{
+    const float rounder = 12582912.0f;
+    vfloat part = turns - ((turns + rounder) - rounder), size = magnitude(part);
+    vfloat parabola = part * (8.0f - 16.0f * size), bend = 0.225f * magnitude(parabola);
+    *slope = (8.0f - 32.0f * size) * (0.775f + 2.0f * bend);
+    return parabola * (0.775f + bend);
+}
+
+static void embed(const ndf_waves *waves, const float *values, int64_t n, float *out)
+{
+    for (int64_t i = 0; i < n; i += LANES) {
+        vfloat x = load(values + i), sums[NDF_N_MIXES] = {0}, slope;
+        UNROLL for (int k = 0; k < NDF_N_WAVES; k++) {
+            vfloat height = wave(x * waves->frequencies[k] + waves->phases[k], &slope);
+            UNROLL for (int m = 0; m < NDF_N_MIXES; m++) sums[m] += height * waves->mixes[m][k];
+        }
+        UNROLL for (int m = 0; m < NDF_N_MIXES; m++) store(out + m * n + i, sums[m]);
+    }
+}
+
+static void differentiate_waves(const ndf_waves *waves, const float *values, const float *slopes,
+                                int64_t n, ndf_waves *gradient)
+{
+    for (int k = 0; k < NDF_N_WAVES; k++) {
+        vfloat by_mix[NDF_N_MIXES] = {0}, by_phase = {0}, by_frequency = {0};
+        for (int64_t i = 0; i < n; i += LANES) {
+            vfloat x = load(values + i), slope, pull = {0};
+            vfloat height = wave(x * waves->frequencies[k] + waves->phases[k], &slope);
+            UNROLL for (int m = 0; m < NDF_N_MIXES; m++) {
+                by_mix[m] += height * load(slopes + m * n + i);
+                pull += waves->mixes[m][k] * load(slopes + m * n + i);
+            }
+            by_phase += pull * slope;
+            by_frequency += pull * slope * x;
+        }
+        gradient->frequencies[k] = sum_lanes(by_frequency);
+        gradient->phases[k] = sum_lanes(by_phase);
+        UNROLL for (int m = 0; m < NDF_N_MIXES; m++) gradient->mixes[m][k] = sum_lanes(by_mix[m]);
+    }
+}
+
+const ndf_soft FOR_THIS_ISA(ndf_soft) = {
+    sigmoids, spread, expect, differentiate, descend, adam,
+    silu, clip_softly, embed, differentiate_waves,
+};

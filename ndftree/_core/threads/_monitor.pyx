@@ -12,6 +12,10 @@ cdef class Monitor:
         atomic_add(&self._stop_requests, 1)
 
     @property
+    def is_stopped(self):
+        return self.should_stop()
+
+    @property
     def progress(self):
         """Trees grown, where a growing tree counts by its share of samples in finished leaves."""
         return atomic_read(&self._progress) / STEPS_PER_TREE

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,19 +15,18 @@ from ..._core.boost._rows import Rows
 from ..._core.grow._bins import Bins
 from ..._core.predict._predict import predict_sum
 from ..._core.threads._monitor import Monitor
-from ..._input import CrossFitter
 from ..._input._numbers import measure_concentration
-from ..._model import BoostedBag, Identity
+from ..._model import BoostedBag, Identity, SumOfTrees
 from ..._utils._progress import run_monitored
 from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
-from .._folds import Fold
+from .._bagging import BaggedJob, BagResult
+from .._bags import blend, measure_largeness
 from .._grown._automatic import LEAST_LEARNABLE_ROWS
 from .._grown._growth import core_settings
+from .._objectives import Objective
 from .._training_set import Labelled
-from ._bags import blend, measure_largeness
 from ._binning import Binned, bin_values, choose_edges
-from ._objectives import Objective
 
 _MOST_INPUTS = 32
 _ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
@@ -46,6 +46,25 @@ class Pace(NamedTuple):
 
 _CAREFUL = Pace(0.06, 0.18, 240, 1e-3, 0.4)
 _QUICK = Pace(0.1, 0.2, 100, 2e-3, 0.2)
+# What each bag in turn multiplies the defaults by.
+_BOLDER = {"min_samples_leaf": 0.25, "l2_regularization": 0.25}
+_VARIETY: tuple[dict[str, float], ...] = (
+    {},
+    {"max_depth": 0.5, **_BOLDER},
+    {"max_depth": 1.6, "max_features": 0.6, **_BOLDER},
+    {"max_depth": 0.7, "max_features": 0.7, **_BOLDER},
+)
+# The estimators' defaults, for members that have no parameters of the user's.
+AUTOMATIC: dict[str, Any] = {
+    **dict.fromkeys(["learning_rate", "max_iter", "n_iter_no_change", "topology"], "auto"),
+    **dict.fromkeys(["max_depth", "min_samples_leaf", "l2_regularization"], "auto"),
+    **dict.fromkeys(["max_features", "subsample"], "auto"),
+    "max_leaf_nodes": None,
+    "max_bins": 255,
+    "weight_price": (0.1, 1.0),
+    "max_node_samples": 512,
+    "n_steps": 8,
+}
 # Where a few huge targets make the mean, every tree must find them and give them a leaf.
 _IF_CONCENTRATED: dict[str, float] = {
     "min_samples_leaf": 1,
@@ -55,33 +74,49 @@ _IF_CONCENTRATED: dict[str, float] = {
 }
 
 
-class BagResult(NamedTuple):
-    bag: BoostedBag
-    # Those of its held-out rows, at its best round.
-    held_scores: Array
-    # What `Objective.correction` takes, or nothing.
-    residuals: Array
-    weights: Array
-
-
 NO_BAG = BoostedBag([])
 
 
 def boosting_defaults(
-    given: Mapping[str, Any], training: Labelled, objective: Objective, n_bags: int, stops: bool
+    given: Mapping[str, Any],
+    training: Labelled,
+    objective: Objective,
+    n_bags: int,
+    stops: bool,
+    n_features: int = 0,
 ) -> dict[str, Any]:
-    """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`."""
+    """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`.
+
+    Under "variety" are the changes for each bag in turn. `n_features` counts those that the bags
+    may read, if that is not all.
+    """
     pace = _QUICK if n_bags == 1 else _blend_paces(measure_largeness(len(training.targets)))
     if given["learning_rate"] != "auto":
         pace = pace._replace(first_rate=given["learning_rate"], last_rate=given["learning_rate"])
     if objective.level is not None:  # rounds on the held-out rows would spoil its correction
         pace = pace._replace(finishing_share=0)
-    automatic = _tree_defaults(training, objective) | {
+    automatic = _tree_defaults(training, objective, n_features) | {
         "max_iter": _ROUNDS_WITH_STOPPING if stops else _ROUNDS_WITHOUT,
         "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
     }
     chosen = {name: value for name, value in automatic.items() if given[name] == "auto"}
-    return {**given, **chosen, "learning_rate": pace, "cv": None}
+    variety = _vary_bags(chosen, measure_largeness(len(training.targets)))
+    return {**given, **chosen, "learning_rate": pace, "cv": None, "variety": variety}
+
+
+def _vary_bags(chosen: Mapping[str, Any], largeness: float) -> list[dict[str, float]]:
+    """Let the bags differ in what was left to the defaults, since they then err differently."""
+    variety = []
+    for factors in _VARIETY:
+        changes = {
+            name: chosen[name] * blend(factor, 1, largeness)
+            for name, factor in factors.items()
+            if name in chosen
+        }
+        for name in changes.keys() & {"max_depth", "min_samples_leaf"}:
+            changes[name] = math.ceil(changes[name] - 0.2)
+        variety.append(changes)
+    return variety
 
 
 def _blend_paces(largeness: float) -> Pace:
@@ -91,14 +126,15 @@ def _blend_paces(largeness: float) -> Pace:
     return Pace(first, last, round(rounds), tolerance, finishing)
 
 
-def _tree_defaults(training: Labelled, objective: Objective) -> dict[str, float]:
+def _tree_defaults(training: Labelled, objective: Objective, n_features: int) -> dict[str, float]:
     """Move from the defaults of a small table towards those that the data call for."""
-    n_rows, n_features = len(training.targets), max(len(training.source.varying_features()), 1)
+    n_rows = len(training.targets)
+    n_features = n_features or max(len(training.source.varying_features()), 1)
     defaults = {
         "max_depth": 6,
         "min_samples_leaf": min(max(n_rows // 20, 1), 5),
         "max_features": min(max(3.5 / math.sqrt(n_features), 0.3), 0.8),
-        "subsample": 0.6,
+        "subsample": 0.9,
         "l2_regularization": 2.0,
     }
     # In a large table, deep trees on few rows and features gain most for their cost.
@@ -146,18 +182,9 @@ def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -
 
 
 @dataclass(frozen=True)
-class BoostingJob:
-    """All that the bags need. It can be pickled and run elsewhere."""
-
+class BoostingJob(BaggedJob):
     # With a choice for every "auto".
     parameters: dict[str, Any]
-    objective: Objective
-    training: Labelled
-    # If it is given, every bag stops on it.
-    validation: Labelled | None
-    folds: list[Fold]
-    seeds: list[int]
-    cross_fitter: CrossFitter
     directions: Array | None
 
     def run(
@@ -166,8 +193,37 @@ class BoostingJob:
         earlier: Sequence[BoostedBag],
         n_threads: int,
         report: Callable[[float], None] = lambda done: None,
+        deadline: float = math.inf,
     ) -> list[BagResult]:
         """Grow some of the bags. `earlier` has all bags or none."""
+        binned = self._bin_features(n_threads)
+
+        def work(monitor: Monitor) -> list[BagResult]:
+            runs = [_Run(self, n, earlier[n] if earlier else NO_BAG, binned) for n in numbers]
+            return _finish(runs, monitor, n_threads)
+
+        return run_monitored(work, report, deadline)
+
+    def train(self, number: int, monitor: Monitor, n_threads: int) -> BagResult:
+        return _finish([_Run(self, number, NO_BAG, self._binned)], monitor, n_threads)[0]
+
+    def train_until(self, deadline: float, n_threads: int) -> list[BagResult]:
+        numbers = range(len(self.folds))
+        results = self.run(numbers, [], n_threads, deadline=deadline)
+        if all(result.bag.trees for result in results):
+            return results
+        return replace(self, parameters=self.parameters | {"max_iter": 1}).run(
+            numbers, [], n_threads
+        )
+
+    def join(self, results: Sequence[BagResult]) -> SumOfTrees:
+        return SumOfTrees([result.bag for result in results], self.objective.baseline)
+
+    @cached_property
+    def _binned(self) -> dict[int, Binned]:
+        return self._bin_features(1)
+
+    def _bin_features(self, n_threads: int) -> dict[int, Binned]:
         source = self.training.source
         rows = np.arange(source.n_samples, dtype=np.int32)
 
@@ -175,16 +231,17 @@ class BoostingJob:
             values = source.read([j], rows)[:, 0]
             return bin_values(values, choose_edges(values, self.parameters["max_bins"]))
 
-        features = source.varying_features().tolist()
-        binned = dict(zip(features, map_in_threads(bin_feature, features, n_threads), strict=True))
+        varying = source.varying_features()
+        features = (
+            varying if self.features is None else np.intersect1d(varying, self.features)
+        ).tolist()
+        return dict(zip(features, map_in_threads(bin_feature, features, n_threads), strict=True))
 
-        def work(monitor: Monitor) -> list[BagResult]:
-            runs = [_Run(self, n, earlier[n] if earlier else NO_BAG, binned) for n in numbers]
-            boost([run.start() for run in runs], monitor, n_threads)
-            boost([bag for run in runs if (bag := run.stop())], monitor, n_threads)
-            return [run.result() for run in runs]
 
-        return run_monitored(work, report)
+def _finish(runs: list["_Run"], monitor: Monitor, n_threads: int) -> list[BagResult]:
+    boost([run.start() for run in runs], monitor, n_threads)
+    boost([bag for run in runs if (bag := run.stop())], monitor, n_threads)
+    return [run.result() for run in runs]
 
 
 class _Run:
@@ -195,18 +252,19 @@ class _Run:
     ) -> None:
         self.job, self.seed = job, job.seeds[number]
         self.train, self.held = job.folds[number]
+        variety = job.parameters["variety"]
+        self.parameters = job.parameters | variety[number % len(variety)]
         self.trees, self.losses = before.trees[: before.n_early], before.losses[: before.n_early]
-        is_hidden = np.bincount(self.train, minlength=job.training.source.n_samples) == 0
-        self.source = job.cross_fitter.out_of_fold(np.flatnonzero(is_hidden), self.seed)
-        rows, binned = np.arange(len(is_hidden), dtype=np.int32), dict(binned)
+        self.source = job.source_of(number)
+        rows, binned = np.arange(self.source.n_samples, dtype=np.int32), dict(binned)
         for j in binned.keys() & job.cross_fitter.features.tolist():
             binned[j] = bin_values(self.source.read([j], rows)[:, 0], binned[j][0])
         signs = np.zeros(self.source.n_features, int) if job.directions is None else job.directions
         self.bins = Bins(
             [(j, signs[j], *feature) for j, feature in binned.items()],
-            math.ceil(job.parameters["max_features"] * len(binned)),
+            math.ceil(self.parameters["max_features"] * len(binned)),
         )
-        self.settings = tree_settings(job.parameters, len(self.train), len(binned))
+        self.settings = tree_settings(self.parameters, len(self.train), len(binned))
         self.scores = self._sum(self.trees, self.source) + job.objective.start
 
     def _sum(self, trees: list[Tree], source: FeatureSource) -> Array:
@@ -222,7 +280,7 @@ class _Run:
         return Rows(source, bins, rows, y, part.weights[rows], scores[rows])
 
     def _make_bag(self, train: Rows, judges: Rows | None, max_rounds: int) -> Bag:
-        job, p = self.job, self.job.parameters
+        job, p = self.job, self.parameters
         schedule = {
             **p["learning_rate"]._asdict(),
             "l2": p["l2_regularization"],

@@ -3,22 +3,23 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
+from ..._input import Detail
 from ..._model import BoostedBag, Exp, Model, SumOfTrees
 from ..._utils._parameters import draw_seeds
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
+from .._bagging import BaggedLearner, BagResult, match_total
 from .._cluster import active_client, boost_on_cluster
-from .._learner import Learner, Plan
-from .._monotonic import read_directions
-from .._training_set import Labelled, TrainingSet
-from ._bags import draw_bags
-from ._job import BagResult, BoostingJob, boosting_defaults
-from ._objectives import Objective, for_classes, for_numbers
+from .._learner import Plan
+from .._objectives import Objective
+from .._training_set import TrainingSet
+from ._job import BoostingJob, boosting_defaults
+
+_N_BAGS = 4
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class BoostingPlan(Plan):
     def join_bags(self, results: list[BagResult], n_threads: int) -> Model:
         """Return the model with no record of these rows, since the bags may have had others."""
         objective = self.job.objective
-        member = SumOfTrees([result.bag for result in results], objective.baseline)
+        member = self.job.join(results)
         residuals = np.hstack([result.residuals for result in results])
         if len(residuals):
             weights = np.hstack([result.weights for result in results])
@@ -53,24 +54,15 @@ class BoostingPlan(Plan):
         return match_total(model, self.training, n_threads) if model.link == Exp() else model
 
     def _out_of_bag(self, results: list[BagResult], member: SumOfTrees) -> Array | None:
-        objective = self.job.objective
-        # The last row stands for those of zero weight.
-        totals = np.zeros((len(self.training.kept) + 1, len(objective.baseline)))
-        counts = np.zeros((len(totals), 1))
-        for (_, held), result in zip(self.job.folds, results, strict=True):
-            totals[held] += result.held_scores
-            counts[held] += 1
-        means = totals / np.where(counts > 0, counts, np.nan)
+        objective, means = self.job.objective, self.job.out_of_fold(results)
         if objective.level is not None:  # the correction is part of what a quantile predicts
             means += member.baseline - objective.baseline
-        return means[self.training.positions] if counts.any() else None
+        return None if np.isnan(means).all() else self.training.for_each_row(means)
 
 
-class BoostingLearner(Learner):
-    member_type = SumOfTrees
-    encodes_in_detail = True
-    has_baseline = True
-    trains_by_column = True  # since shallow trees read a few columns of many rows
+class BoostingLearner(BaggedLearner):
+    member_types = (SumOfTrees,)
+    detail = Detail(most_one_hot=8, has_pairs=True)
 
     def plan(
         self, training: TrainingSet, n_threads: int, earlier: Model | None = None
@@ -80,7 +72,7 @@ class BoostingLearner(Learner):
             seed = boosted.origin[0]
         else:
             (seed,) = draw_seeds(self.parameters["random_state"], 1)
-        job = self.make_job(training, self._objective(training), seed)
+        job = self.make_job(training, self.objective(training), seed)
         origin = seed, _checksum(training, job)
         if not boosted:
             return BoostingPlan(training, job, origin)
@@ -98,54 +90,13 @@ class BoostingLearner(Learner):
         return BoostingPlan(training, job, origin, boosted.bags)
 
     def make_job(self, training: TrainingSet, objective: Objective, seed: int) -> BoostingJob:
-        given, targets, validation = self.parameters, training.targets, training.validation
-        directions = read_directions(given["monotonic_cst"], training.columns)
-        if directions is not None and len(objective.baseline) > 1:
-            raise ValueError("monotonic_cst needs numbers or two classes.")
-        units = training.grouping.units
-        units = np.arange(len(targets), dtype="i4") if units is None else units
-        folds = training.folds or draw_bags(given, targets, units, bool(validation), seed)
-        stops = bool(validation or len(folds[0][1]))
-        return BoostingJob(
-            parameters=boosting_defaults(given, training, objective, len(folds), stops),
-            objective=objective,
-            # Without the user's table, which a cluster would be sent.
-            training=Labelled(training.source, targets, training.weights),
-            validation=validation,
-            folds=folds,
-            seeds=draw_seeds(seed, len(folds)),
-            cross_fitter=training.cross_fitter,
-            directions=directions,
-        )
+        common = self.lay_out(training, seed, _N_BAGS, objective)
+        n_bags = len(common.folds)
+        parameters = boosting_defaults(self.parameters, training, objective, n_bags, common.stops)
+        return BoostingJob(*common, draw_seeds(seed, n_bags), parameters, self.directions(training))
 
     def for_part(self, model: Model, n_rows: int, n_all_rows: int) -> Self:
         return self.with_parameters(early_stopping=self.parameters["early_stopping"] and "auto")
-
-    def _objective(self, training: TrainingSet) -> Objective:
-        if training.task.classes:
-            return for_classes(training.targets, training.weights, training.task.width)
-        loss, quantile = self.parameters["loss"], self.parameters["quantile"]
-        if loss == "quantile" and quantile is None:
-            raise ValueError('loss="quantile" needs a quantile between 0 and 1.')
-        return for_numbers(training.targets, training.weights, loss, quantile or 0.5)
-
-    def _check_numbers(self, y: Any, values: Array) -> None:
-        if values.shape[1] > 1:
-            raise ValueError(
-                f"y has {values.shape[1]} outputs, but boosting predicts one. Use the forest, or "
-                "scikit-learn's MultiOutputRegressor."
-            )
-        column_or_1d(np.asarray(y), warn=True)
-
-
-def match_total(model: Model, rows: Labelled, n_threads: int) -> Model:
-    """Move the baseline so that the predicted means have the total of these rows' targets."""
-    means = model.outputs_of(rows.source, n_threads)
-    if model.link == Exp():
-        step = np.log(rows.weights @ rows.targets / (rows.weights @ means))
-    else:
-        step = np.average(rows.targets - means, axis=0, weights=rows.weights)
-    return replace(model, members=[model.only(SumOfTrees).shifted(step)])
 
 
 def _checksum(training: TrainingSet, job: BoostingJob) -> int:

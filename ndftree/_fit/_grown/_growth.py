@@ -153,13 +153,13 @@ class GrowthJob:
     def grow(
         self, seeds: list[int], n_threads: int, report: Callable[[float], None] = lambda done: None
     ) -> list[Tree]:
+        return run_monitored(lambda monitor: self.grow_under(monitor, seeds, n_threads), report)
+
+    def grow_under(self, monitor: Monitor, seeds: list[int], n_threads: int) -> list[Tree]:
         draws = self.sampler, self.out_of_fold and self.source_of
         task = self.settings, self.source, self.criterion, self.directions, *draws
 
         def finish(tree: Tree) -> Tree:
             return finish_leaves(tree, self.spans, self.directions, self.are_counts)
 
-        def work(monitor: Monitor) -> list[Tree]:
-            return grow_trees(*task, finish, seeds, monitor, n_threads)
-
-        return run_monitored(work, report)
+        return grow_trees(*task, finish, seeds, monitor, n_threads)

@@ -63,7 +63,7 @@ class TreePlan(Plan):
 
 
 class TreeLearner(Learner):
-    member_type = MeanOfTrees
+    member_types = (MeanOfTrees,)
     takes_several_outputs = True
     # Whether networks are tried less often where they keep losing. A lone tree needs every gain.
     is_thrifty: ClassVar[bool] = False

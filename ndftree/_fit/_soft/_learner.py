@@ -1,90 +1,74 @@
 """Fits a soft forest."""
 
-import copy
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..._core._source import RowSubset
-from ..._input._targets import hold_out
-from ..._model import Model, SoftForest
+from ..._input import Detail
+from ..._input._blocks import CodeBlock
+from ..._model import Model, SoftForest, SumOfSoftTrees
 from ..._utils._parameters import draw_seeds
-from ..._utils._progress import progress_bar
-from ..._utils._threads import single_threaded_blas
-from ..._utils._typing import Array
-from .._learner import Learner, Plan
+from .._bagging import BaggedJob, BaggedLearner, Common
+from .._learner import Plan
+from .._portfolio import Portfolio
 from .._training_set import TrainingSet
-from ._start import prepare
-from ._training import LEAST_SHARE, DescentSettings, SoftTrainer
+from ._fixed_point import plan_fixed_point
+from ._job import SoftJob
+from ._recipes import FOR_MEASUREMENTS, RECIPES, Recipe
+
+# A bag of a small table needs nearly all its rows, and costs little.
+_FOLDS_IF_SMALL, _USUAL_FOLDS, _MOST_SMALL_ROWS = 8, 5, 5000
+_LEAST_MEASUREMENTS, _LEAST_CLASSES_OF_MEASUREMENTS = 100, 10
+# A table gets each further recipe only up to so many rows.
+_MOST_ROWS = (np.inf, 300_000, 150_000, 100_000, 100_000)
 
 
-@dataclass(frozen=True)
-class SoftPlan(Plan):
-    training: TrainingSet
-    parameters: Mapping[str, Any]
-    # The rows to train on, and those to stop on.
-    rows: Array
-    held: Array
-    start: SoftForest
-    descent: DescentSettings
-    seed: int
-    rng: np.random.Generator
+class SoftLearner(BaggedLearner):
+    member_types = (SumOfSoftTrees, SoftForest)
 
-    def run(self, n_threads: int) -> SoftForest:
-        source = self.training.cross_fitter.out_of_fold(self.held, self.seed)
-        labelled = source, self.training.targets, self.training.weights
-        with single_threaded_blas():
-            trainer = SoftTrainer(self.start, *labelled, self.descent, self.rng, n_threads)
-            return self._run_epochs(trainer)
+    @property
+    def is_fixed_point(self) -> bool:
+        return bool(self.parameters.get("leaf_update") == "fixed_point")
 
-    def assemble(self, results: SoftForest, n_threads: int) -> Model:
-        return self.training.model_with(replace(results, n_samples=len(self.rows)))
+    @property
+    def detail(self) -> Detail:
+        return Detail() if self.is_fixed_point else Detail(8, has_pairs=True, has_codes=True)
 
-    def _run_epochs(self, trainer: SoftTrainer) -> SoftForest:
-        """Return the last weights, or those with the least loss on the held-out rows."""
-        best, least_loss, n_idle = trainer.forest, math.inf, 0
-        losses, held_losses = [], []
-        with progress_bar("Training", self.descent.n_epochs, self.parameters["verbose"]) as report:
-            for _ in range(self.descent.n_epochs):
-                trainer.descend(self.rows, report)
-                if not trainer.forest.is_bounded():
-                    raise ValueError("The weights grew without bound. Lower learning_rate.")
-                losses.append(trainer.update_leaves(self.rows))
-                if not len(self.held):
-                    continue
-                held_losses.append(loss := _measure_loss(trainer, self.held))
-                n_idle = 0 if loss < least_loss - self.parameters["tol"] else n_idle + 1
-                if loss < least_loss:
-                    best, least_loss = copy.deepcopy(trainer.forest), loss
-                if n_idle >= self.parameters["n_iter_no_change"]:
-                    break
-        return replace(best, loss_curve=losses, validation_loss_curve=held_losses)
+    def plan(self, training: TrainingSet, n_threads: int, earlier: Model | None = None) -> Plan:
+        given = self.parameters
+        if self.is_fixed_point:
+            return plan_fixed_point(given, training)
+        (seed,) = draw_seeds(given["random_state"], 1)
+        common = self.lay_out(training, seed, count_folds(training))
+        jobs = soft_jobs(given, training, common, seed)
+        if len(common.folds) == 1 or not common.stops:
+            jobs = dict([next(iter(jobs.items()))])
+        return Portfolio(training, jobs, given["verbose"])
 
 
-class SoftLearner(Learner):
-    member_type = SoftForest
-
-    def plan(self, training: TrainingSet, n_threads: int, earlier: Model | None = None) -> SoftPlan:
-        (seed,) = draw_seeds(self.parameters["random_state"], 1)
-        rng = np.random.default_rng([seed])
-        rows, held = np.arange(len(training.targets)), np.arange(0)
-        if self.parameters["early_stopping"]:
-            rows, held = hold_out(training.targets, self.parameters["validation_fraction"], rng)
-            if not len(held):
-                raise ValueError(
-                    f"early_stopping has no row to hold out of {len(rows)}: each class keeps one. "
-                    "Raise validation_fraction, or turn it off."
-                )
-        with single_threaded_blas():
-            start, descent = prepare(self.parameters, training, rng)
-        return SoftPlan(training, self.parameters, rows, held, start, descent, seed, rng)
+def count_folds(training: TrainingSet) -> int:
+    return _FOLDS_IF_SMALL if len(training.targets) <= _MOST_SMALL_ROWS else _USUAL_FOLDS
 
 
-def _measure_loss(trainer: SoftTrainer, rows: Array) -> float:
-    shares = np.empty((len(rows), trainer.forest.leaves.shape[2]))
-    trainer.forest.write_scores(RowSubset(trainer.source, rows), shares, trainer.n_threads)
-    of_truth = np.maximum(shares[np.arange(len(rows)), trainer.labels[rows]], LEAST_SHARE)
-    return float(np.average(-np.log(of_truth), weights=trainer.weights[rows]))
+def soft_jobs(
+    given: Mapping[str, Any], training: TrainingSet, common: Common, seed: int
+) -> dict[str, BaggedJob]:
+    """Return a job for each recipe that suits a table, the most useful first."""
+    codes = training.columns.encoder.features_of(CodeBlock)
+    n_rows, n_scores = len(common.folds[0][0]), len(common.objective.baseline)
+    jobs: dict[str, BaggedJob] = {}
+    for number, (name, recipe) in enumerate(_choose_recipes(training).items()):
+        if len(training.targets) <= _MOST_ROWS[number]:
+            seeds = common.seeds(seed, name)
+            jobs[name] = SoftJob(*common, seeds, recipe.for_fit(given, n_rows, n_scores), codes)
+    return jobs
+
+
+def _choose_recipes(training: TrainingSet) -> dict[str, Recipe]:
+    encoder = training.columns.encoder
+    is_wide = len(encoder.numbers.columns) >= _LEAST_MEASUREMENTS
+    has_many_classes = training.task.width >= _LEAST_CLASSES_OF_MEASUREMENTS
+    if encoder.categories or not (is_wide or has_many_classes):
+        return RECIPES
+    return FOR_MEASUREMENTS | dict(list(RECIPES.items())[: 1 if is_wide else 3])

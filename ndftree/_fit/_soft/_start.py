@@ -36,7 +36,7 @@ def prepare(
     n_trees, n_leaves = int(p["n_estimators"]), 2**depth
     n_read = max(1, count_of(p["max_features"] or widths[-1], widths[-1], int))
     n_read, batch_size = min(n_read, widths[-1]), min(int(p["batch_size"]), source.n_samples)
-    _check_size(widths, n_trees, depth, n_read + n_classes, batch_size)
+    check_size(widths, n_trees, depth, n_read + n_classes, batch_size)
 
     n_sampled = min(source.n_samples, _MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // widths[0] + 2)
     sample = np.nan_to_num(source.read(features, rng.choice(source.n_samples, n_sampled, False)))
@@ -60,16 +60,14 @@ def prepare(
         n_epochs = round(_USUAL_STEPS / math.ceil(source.n_samples / batch_size))
         n_epochs = min(max(n_epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)
     if noise == "auto":
-        noise = _NOISE_PER_SPACING * _measure_spacing(sample - means)
+        noise = _NOISE_PER_SPACING * measure_spacing(sample - means)
     rate, decay = p["learning_rate"], float(p["weight_decay"])
     if rate == "auto":
         rate = _RATE_WITH_LAYERS if layers else _RATE_WITHOUT_LAYERS
     return forest, DescentSettings(int(n_epochs), batch_size, float(rate), decay, float(noise))
 
 
-def _check_size(
-    widths: list[int], n_trees: int, depth: int, per_leaf: int, batch_size: int
-) -> None:
+def check_size(widths: list[int], n_trees: int, depth: int, per_leaf: int, batch_size: int) -> None:
     in_layers = sum(a * b for a, b in pairwise(widths)) + sum(widths) * batch_size
     in_trees = 2**depth * (n_trees * per_leaf + 5 * batch_size)
     if in_layers + in_trees > _MOST_VALUES:
@@ -92,7 +90,7 @@ def _draw_leaves(n_leaves: int, totals: Array, rng: np.random.Generator) -> Arra
     return np.maximum(leaves, LEAST_SHARE)
 
 
-def _measure_spacing(sample: Array) -> float:
+def measure_spacing(sample: Array) -> float:
     """Return the usual distance from a row to its nearest neighbour, for each feature."""
     if len(sample) < 2:
         return 0.0

@@ -1,7 +1,7 @@
 """The parts of an encoder. Each *block* turns some columns into some features.
 
 Every encoder starts with one `NumberBlock`. A `CategoryBlock` follows for each categorical column,
-in the columns' order. Then come the blocks of texts and calendars. Last are the *paired* blocks,
+in the columns' order. Then come the blocks of texts, calendars and codes. Last are the *paired* blocks,
 which read two columns at once: differences of times, and pairs of categories.
 
 A new kind of block is a subclass of `Block`, listed in `BLOCKS`, with an emitter in each exporter.
@@ -10,6 +10,7 @@ A new kind of block is a subclass of `Block`, listed in `BLOCKS`, with an emitte
 from ._base import Block
 from ._calendar import CalendarBlock
 from ._categories import CategoryBlock
+from ._codes import CodeBlock
 from ._derived import DerivedBlock
 from ._differences import DifferenceBlock
 from ._levels import LevelBlock
@@ -20,7 +21,15 @@ from ._text import TextBlock
 # Each kind of block by its name in files.
 BLOCKS: dict[str, type[Block]] = {
     block.type_name: block
-    for block in (NumberBlock, CategoryBlock, TextBlock, CalendarBlock, DifferenceBlock, PairBlock)
+    for block in (
+        NumberBlock,
+        CategoryBlock,
+        TextBlock,
+        CalendarBlock,
+        CodeBlock,
+        DifferenceBlock,
+        PairBlock,
+    )
 }
 
 __all__ = [
@@ -28,6 +37,7 @@ __all__ = [
     "Block",
     "CalendarBlock",
     "CategoryBlock",
+    "CodeBlock",
     "DerivedBlock",
     "DifferenceBlock",
     "LevelBlock",

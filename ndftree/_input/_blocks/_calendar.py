@@ -119,10 +119,10 @@ class CalendarBlock(DerivedBlock):
         return cls(column, Clock.unpack(state), parts, scaler=scaler)
 
 
-def seconds_of(table: Table, column: int) -> Array:
-    """Return a column of times in seconds since 1970, as an exported model takes it."""
+def as_doubles(table: Table, column: int) -> Array:
+    """Return a numeric column as an exported model takes it: with times in seconds since 1970."""
     return measure_from(0.0, np.asanyarray(table.column(column)))
 
 
 def _whole_seconds(table: Table, column: int) -> Array:
-    return np.floor(seconds_of(table, column)).clip(-FARTHEST, FARTHEST)
+    return np.floor(as_doubles(table, column)).clip(-FARTHEST, FARTHEST)

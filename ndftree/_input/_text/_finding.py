@@ -59,14 +59,17 @@ def _are_serial(values: list[str]) -> bool:
 
 
 def _tell_of(targets: Targets, texts: Texts) -> bool:
-    """Test a rough regression in which each distinct text is one sample."""
+    """Test a rough regression in which each scarce text is one sample."""
     n_texts = len(texts.values)
     axes = choose_axes(targets)
     if axes.shape[1] > _MOST_TRIED_SCORES:
         axes = np.random.default_rng(0).standard_normal((targets.width, _MOST_TRIED_SCORES))
     sizes = np.bincount(texts.codes, targets.weights)
     means = targets.sums(texts.codes, n_texts) @ axes / sizes[:, None]
-    some = np.random.default_rng(0).permutation(n_texts)[:_MOST_TRIED_TEXTS]
+    scarce = np.flatnonzero(np.bincount(texts.codes) < _PLENTY_OF_ROWS)
+    if len(scarce) < _LEAST_VALUES // 2:
+        return False
+    some = np.random.default_rng(0).permutation(scarce)[:_MOST_TRIED_TEXTS]
     sample = Texts([texts.values[at] for at in some.tolist()], np.arange(len(some)))
     rows, means = Lexicon.fit(sample).weigh(sample.values), means[some] - means[some].mean(axis=0)
     if not rows.nnz:

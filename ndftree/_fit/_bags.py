@@ -1,14 +1,14 @@
-"""Which rows each bag of a boosted model trains on, and which it stops on."""
+"""Which rows each bag trains on, and which it stops on."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..._utils._typing import Array
-from .._folds import Fold
+from .._utils._typing import Array
+from ._folds import Fold
 
-_BAGS, _BAGS_IF_LARGE = 4, 2
+_BAGS_IF_LARGE = 2
 _MOST_SMALL_ROWS, _LEAST_LARGE_ROWS = 60_000, 200_000
 _LEAST_ROWS_TO_STOP = 8
 _ENOUGH_HELD_ROWS = 100
@@ -27,15 +27,20 @@ def blend(first: float, second: float, share: float) -> float:
 
 
 def draw_bags(
-    parameters: Mapping[str, Any], targets: Array, units: Array, has_validation: bool, seed: int
+    parameters: Mapping[str, Any],
+    targets: Array,
+    units: Array,
+    has_validation: bool,
+    seed: int,
+    usual_bags: int,
 ) -> list[Fold]:
     """Return each bag's fold. The rows of a unit stay together."""
     n_bags, stops, share = (
-        parameters[name] for name in ("n_bags", "early_stopping", "validation_fraction")
+        parameters.get(name, "auto") for name in ("n_bags", "early_stopping", "validation_fraction")
     )
     largeness = measure_largeness(len(units))
     if n_bags == "auto":
-        n_bags = round(blend(_BAGS, _BAGS_IF_LARGE, largeness))
+        n_bags = round(blend(usual_bags, _BAGS_IF_LARGE, largeness))
     whole = [(np.arange(len(units)), np.empty(0, np.intp))] * n_bags
     if has_validation or not stops or (stops == "auto" and len(units) < _LEAST_ROWS_TO_STOP):
         return whole

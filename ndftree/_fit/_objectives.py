@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._core.boost._losses import (
+from .._core.boost._losses import (
     BinaryLogLoss,
     Loss,
     MultinomialLogLoss,
@@ -14,9 +14,9 @@ from ..._core.boost._losses import (
     PoissonLoss,
     SquaredLoss,
 )
-from ..._input._numbers import deviations, usual_range, winsorize
-from ..._model import Exp, Identity, Link, Logistic, Softmax
-from ..._utils._typing import Array
+from .._input._numbers import deviations, usual_range, winsorize
+from .._model import Exp, Identity, Link, Logistic, Softmax
+from .._utils._typing import Array
 
 # The weight, in rows, of a class that has none.
 _LEAST_CLASS_WEIGHT = 1e-3

@@ -1,0 +1,1 @@
+"""Fits an ensemble: a portfolio of boosted, grown and soft members."""
