@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import has_soft_trees
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
 
@@ -87,9 +88,10 @@ class Compiled:
 
 def assert_same(model, compiled, X, rows=None):
     rtol = 0 if isinstance(model_of(model).link, Identity | Calibration) else 1e-14
+    atol = 1e-4 if has_soft_trees(model) else 0
     if is_regressor(model):
         first, values = compiled.predict_numbers(X if rows is None else rows, model.n_outputs_)
-        assert_allclose(values, model.predict(X).reshape(len(X), -1), rtol=rtol)
+        assert_allclose(values, model.predict(X).reshape(len(X), -1), rtol=rtol, atol=atol)
         assert_array_equal(first, values[:, 0])
         return
     if (n_outputs := model.n_outputs_) > 1:
@@ -99,5 +101,4 @@ def assert_same(model, compiled, X, rows=None):
         return
     best, probabilities = compiled.predict(X if rows is None else rows)
     assert_array_equal(model.classes_[best], model.predict(X))
-    tolerance = 1e-4 if isinstance(model, ndftree.SoftDecisionForestClassifier) else 0
-    assert_allclose(probabilities, model.predict_proba(X), rtol=rtol, atol=tolerance)
+    assert_allclose(probabilities, model.predict_proba(X), rtol=rtol, atol=atol)

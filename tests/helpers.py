@@ -24,6 +24,7 @@ from ndftree import (
 from ndftree._base import model_of, read_rows, with_model
 from ndftree._compression._original import Original
 from ndftree._core import _kernels
+from ndftree._model import TreeMember
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or forks")
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="uses links or modes")
@@ -65,6 +66,7 @@ def boosting_regressor(**parameters):
 
 
 def soft(**parameters):
+    parameters = {"leaf_update": "fixed_point"} | parameters
     small = {"n_estimators": 3, "hidden_layer_sizes": (32,), "learning_rate": 0.03, "max_iter": 30}
     return SoftDecisionForestClassifier(**{"random_state": 0, **small, **parameters})
 
@@ -125,6 +127,10 @@ def noisy_numbers(n=300, seed=0, noise=0.3):
 
 def outputs_of(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
+
+
+def has_soft_trees(model):
+    return not all(isinstance(member, TreeMember) for member in model_of(model).members)
 
 
 def trees_of(model):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import outputs_of
+from helpers import has_soft_trees, outputs_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
 
@@ -48,8 +48,8 @@ def assert_same(model, X, given=None, session=None):
     expected = np.hstack(expected) if isinstance(expected, list) else expected.reshape(len(X), -1)
     is_exact = isinstance(link, Identity | Calibration) and link.calibration.power == 1
     tolerance = {"rtol": 0 if is_exact else 1e-12, "atol": 1e-300}
-    if isinstance(model, ndftree.SoftDecisionForestClassifier):
-        tolerance = {"atol": 1e-5}
+    if has_soft_trees(model):
+        tolerance = {"atol": 1e-5 if isinstance(model_of(model).link, Calibration) else 1e-4}
     assert_allclose(table, expected, **tolerance)
     assert table.shape == expected.shape
     if not is_regressor(model):

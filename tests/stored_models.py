@@ -5,6 +5,7 @@ Run this file to add the fixtures of a new format version. Those of older versio
 
 import pickle
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from sklearn.base import is_regressor
 from sklearn.ensemble import RandomForestClassifier
 
 import ndftree
-from ndftree._base import model_of
+from ndftree._base import learner_of, model_of, with_model
 from ndftree._format._migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -165,6 +166,27 @@ def fit_with_words_and_times():
     return {"words_and_times": model.fit(with_words_and_times(numbers), totals_of(numbers))}
 
 
+def fit_blends():
+    numbers = draw_numbers(0)
+    frame, y = with_shops(numbers), totals_of(numbers)
+    small = {"hidden_layer_sizes": (4,), "n_bags": 2, "max_iter": 3, "random_state": 0}
+    ensemble = ndftree.NeuralDecisionEnsembleRegressor(cv=[np.split(np.arange(240), [200])])
+    learner = learner_of(ensemble.set_params(random_state=0))
+    plan = learner.plan(learner.read(frame, y, None, 1, splits=ensemble.cv), 1)
+    trees, network = (plan.jobs[name] for name in ("boosted trees on ratios", "deep soft trees"))
+    jobs = {
+        "trees": replace(trees, parameters=trees.parameters | {"max_iter": 3}),
+        "network": replace(network, recipe=replace(network.recipe, hidden_layer_sizes=(4,))),
+    }
+    plan = replace(plan, jobs=jobs)
+    return {
+        "blend_soft": ndftree.SoftDecisionForestClassifier(2, **small).fit(
+            frame, labels_of(numbers)
+        ),
+        "blend_ensemble": with_model(ensemble.set_params(cv=None), plan.assemble(plan.run(1), 1)),
+    }
+
+
 def fit_with_backbone():
     """Its backbone is the fixtures' own, which the file names without this clone's path."""
     model = segmenter(backbone=BACKBONE, n_stages=2, max_depth=3).fit(*scenes(noise=120))
@@ -177,7 +199,7 @@ def fit_with_backbone():
 def input_for(name, numbers, image):
     if name.startswith("converted"):
         return numbers
-    if name == "boosting_pairs":
+    if name == "boosting_pairs" or name.startswith("blend"):
         return with_shops(numbers)
     if name == "words_and_times":
         return with_words_and_times(numbers)
@@ -207,7 +229,7 @@ def results_of(name, model, X):
 def store(folder):
     inputs = {"numbers": draw_numbers(1, 60), "image": scene((14, 17), 5, noise=90)[0]}
     models = fit_all() | fit_later_kinds() | fit_with_backbone() | fit_with_words_and_times()
-    results = {}
+    models, results = models | fit_blends(), {}
     for name, model in models.items():
         ndftree.save(model, folder / f"{name}.ndf")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))

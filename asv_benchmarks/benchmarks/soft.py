@@ -1,18 +1,21 @@
 """Soft forests, and an epoch of the compiled one beside the same epoch in PyTorch."""
 
+import timeit
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ndftree import SoftDecisionForestClassifier
 
 from . import data
+from .features import require
 from .peers import THREADS
 from .tables import BATCH_ROWS, SETS
 
 # The hidden layers, the number of trees and their depth.
-SHAPES = {"linear": ((), 10, 5), "one layer": ((128,), 16, 7), "default": ((256, 256), 8, 4)}
+SHAPES = {"linear": ((), 10, 5), "one layer": ((128,), 16, 7), "two layers": ((256, 256), 8, 4)}
 _BATCH_SIZE = 128
 _N_EPOCHS = 3
 
@@ -20,7 +23,12 @@ _N_EPOCHS = 3
 def compiled_epochs(shape: str, split: data.Split) -> Callable[[], object]:
     layers, n_trees, depth = SHAPES[shape]
     model = SoftDecisionForestClassifier(
-        n_trees, depth=depth, hidden_layer_sizes=layers, max_iter=_N_EPOCHS, n_jobs=THREADS
+        n_trees,
+        leaf_update="fixed_point",
+        depth=depth,
+        hidden_layer_sizes=layers,
+        max_iter=_N_EPOCHS,
+        n_jobs=THREADS,
     )
     return lambda: model.fit(split.X_train, split.y_train)
 
@@ -71,8 +79,8 @@ class Epochs:
 
 
 class Fitted:
-    params = (SETS, ["soft", "hard"])
-    param_names = ("data", "routing")
+    params = (SETS,)
+    param_names = ("data",)
     timeout = 1800
 
     def setup_cache(self) -> dict[str, Any]:
@@ -84,8 +92,8 @@ class Fitted:
             ).fit(split.X_train, split.y_train)
         return models
 
-    def setup(self, models: dict[str, Any], name: str, routing: str) -> None:
-        self.split, self.model = data.table(name), models[name].set_params(routing=routing)
+    def setup(self, models: dict[str, Any], name: str) -> None:
+        self.split, self.model = data.table(name), models[name]
         self.batch = np.resize(self.split.X_test, (BATCH_ROWS, self.split.X_test.shape[1]))
 
     def time_predict(self, *_: object) -> None:
@@ -93,3 +101,28 @@ class Fitted:
 
     def track_accuracy(self, *_: object) -> float:
         return self.model.score(self.split.X_test, self.split.y_test)
+
+
+class Rate:
+    """The arithmetic of one thread's training, as a share of what it does in a large `sgemm`."""
+
+    params = (["deep", "smooth", "wide", "fine"],)
+    param_names = ("network",)
+
+    def setup(self, network: str) -> None:
+        require("ndftree:SoftDecisionForestRegressor")
+        split = data.generated(20_000)
+        learner = require("ndftree._base:learner_of")(SoftDecisionForestClassifier(max_iter=4))
+        plan = learner.plan(learner.read(split.X_train, split.y_train, None, 1), 1)
+        self.job = plan.jobs[f"{network} soft trees"]
+
+    def track_share_of_sgemm(self, network: str) -> float:
+        monitor = require("ndftree._core.threads._monitor:Monitor")()
+        bag, descent = self.job.prepare(0, self.job.source_of(0))
+        square = np.ones((1024, 1024), np.float32)
+        with threadpool_limits(1):
+            seconds = timeit.timeit(lambda: descent.run(monitor), number=1)
+            peak = len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1))
+        n_weights = sum(weights.size for weights in (*bag.layers, bag.splits, bag.leaves))
+        train, held = self.job.folds[0]
+        return float(4 * n_weights * (3 * len(train) + len(held)) / seconds / peak)

@@ -80,7 +80,7 @@ def ndftree() -> None:
 )
 @click.option(
     "--estimator",
-    type=click.Choice(["tree", "forest", "boosting", "segmenter", "soft", *VARIANTS]),
+    type=click.Choice(["tree", "forest", "boosting", "ensemble", "segmenter", "soft", *VARIANTS]),
     help="By default forest or segmenter. The last five are the paper's segmenters.",
 )
 @click.option(

@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import model_of
+from .._fit._ensemble._learner import EnsembleLearner
 from .._fit._monotonic import read_directions
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image import cascade_of
-from .._model import MeanOfTrees, Member, Model, SoftForest, SumOfTrees, TreeMember
+from .._model import MeanOfTrees, Member, Model, SoftForest, SumOfSoftTrees, SumOfTrees
 from .._utils._parameters import RUN_RULES, check_parameters, draw_seeds, integer
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Seed
 from .._view import TreeView
-from . import _boosted, _grown, _narrowing, _segmenters
+from . import _boosted, _grown, _narrowing, _segmenters, _soft_sums
+from ._boosted._ensembles import compress_ensemble
 from ._context import Context
 from ._lexicons import text_bytes
 from ._original import Original
@@ -30,11 +32,13 @@ _COMPRESSORS: dict[type[Member], Callable[[Original, int, Context], Any]] = {
     MeanOfTrees: _grown.compress,
     SumOfTrees: _boosted.compress,
     SoftForest: _narrowing.compress,
+    SumOfSoftTrees: _soft_sums.compress,
 }
 _WHY_NOT_REFINED: dict[type[Member], str] = {
     SumOfTrees: "Each of its trees already corrects those before it. For a better model, fit it "
     "with more n_bags or a lower learning_rate. For a smaller one, use compress.",
     SoftForest: "Its splits and leaves are trained together already.",
+    SumOfSoftTrees: "Its splits and leaves are trained together already.",
 }
 
 
@@ -101,8 +105,8 @@ def compress(
     The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
     counts and its importances are rough. A model that already fits is copied. A ``monotonic_cst``
     still holds. A regressor keeps the total of y, but loses ``predict_quantiles``. A boosted model
-    becomes one bag, without learning curves, and may forget its rarer categories. Any model may
-    forget the words that matter least.
+    or an ensemble becomes one bag, without learning curves, and may forget its rarer categories.
+    Any model may forget the words that matter least.
 
     Parameters
     ----------
@@ -140,7 +144,9 @@ def compress(
     if in_text := text_bytes(original.model.encoder):
         spare = max_bytes - (len(to_bytes(whole)) - in_text)
         original = original.with_fewer_terms(max(_SHARE_FOR_TEXT * max_bytes, 0.98 * spare))
-    result = _COMPRESSORS[type(member)](original, max_bytes, ctx)
+    is_ensemble = isinstance(original.learner, EnsembleLearner)
+    compressor = compress_ensemble if is_ensemble else _COMPRESSORS[type(member)]
+    result = compressor(original, max_bytes, ctx)
     _warn_if_constant(model, result)
     return result
 
@@ -174,7 +180,7 @@ def _checked_member(estimator: Any, function: str) -> Member:
             f"{function} does not take a classifier of several outputs. Fit one for each output."
         )
     _check_constraint(model, estimator.get_params().get("monotonic_cst"))
-    member = model.only(Member)
+    member = model.members[0] if model.candidates else model.only(Member)
     if type(member) not in _COMPRESSORS:
         raise TypeError(f"{function} has no method for the model's {member.type_name!r}.")
     return member
@@ -185,7 +191,7 @@ def _check_constraint(model: Model, monotonic_cst: Any) -> None:
     directions = read_directions(monotonic_cst, model.columns)
     if directions is None:
         return
-    inputs = [TreeView(tree).arrays["network_inputs"] for tree in model.only(TreeMember).trees]
+    inputs = [TreeView(tree).arrays["network_inputs"] for tree in model.grown_trees]
     if model.task.n_outputs > 1 or model.task.width > 2 or directions[np.hstack(inputs)].any():
         raise ValueError("The model's trees grew without its monotonic_cst. Fit it again first.")
 

@@ -1,4 +1,4 @@
-"""Compresses a soft forest: rounds it, or trains a narrower one and rounds that."""
+"""Compresses a soft forest of fixed-point leaves: rounds it, or trains a narrower one."""
 
 import copy
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base import model_of, with_model
+from .._fit._soft._fixed_point import with_defaults
 from .._fit._soft._start import prepare
 from .._fit._soft._training import LEAST_SHARE
 from .._format._files import to_bytes
@@ -19,7 +20,7 @@ from ._search import Trial, search
 from ._trees._rounding import BITS_IN_FIRST_BYTE, BITS_IN_HALF, power_of_two, round_to
 
 _STEP_PER_DEVIATION = 0.15
-_PRECISIONS = (BITS_IN_HALF, 8, 6, 5, 4, BITS_IN_FIRST_BYTE)
+PRECISIONS = (BITS_IN_HALF, 8, 6, 5, 4, BITS_IN_FIRST_BYTE)
 _USUAL_BITS = 4
 _NARROWING = 0.85
 _LEAST_WIDTH = 4
@@ -28,7 +29,7 @@ _LEAST_SHARE_OF_LARGEST, _LEAST_SHARE_OF_MEAN = 1 / 64, 1 / 4
 _FLOOR_PER_MEAN = 1 / 256
 
 
-def _round_weights(weights: Array, n_bits: int) -> Array:
+def round_weights(weights: Array, n_bits: int) -> Array:
     """Round a layer. Its biases keep more bits, since they are few and shift every sample."""
     deviation = max(float(weights[..., :-1].std()), 1e-3)
     step = power_of_two(_STEP_PER_DEVIATION * deviation) / 2 ** (n_bits - BITS_IN_FIRST_BYTE)
@@ -54,8 +55,8 @@ def _rounded(
     forest = replace(
         forest,
         means=round_to(forest.means, 2.0**-8, BITS_IN_HALF).astype(np.float32),
-        layers=tuple(_round_weights(layer, n_bits) for layer in forest.layers),
-        splits=_round_weights(forest.splits, n_bits),
+        layers=tuple(round_weights(layer, n_bits) for layer in forest.layers),
+        splits=round_weights(forest.splits, n_bits),
         leaves=_round_shares(forest.leaves, n_bits),
         n_samples=original.model.only(SoftForest).n_samples,
         loss_curve=(),
@@ -95,7 +96,7 @@ def compress(original: Original, max_bytes: int, ctx: Context) -> Any:
 
     def finest(forest: SoftForest, shape: dict[str, Any]) -> list[Any]:
         """Return a list of the least rounded estimator that fits, or an empty one."""
-        for n_bits in _PRECISIONS:
+        for n_bits in PRECISIONS:
             if len(to_bytes(result := _rounded(original, forest, shape, n_bits))) <= max_bytes:
                 return [result]
         return []
@@ -103,8 +104,9 @@ def compress(original: Original, max_bytes: int, ctx: Context) -> Any:
     candidates = finest(forest, {})
     for shape in _shapes(forest):
         changes = shape | {"random_state": ctx.seeds(1)[0], "verbose": ctx.verbose}
-        learner = original.learner.with_parameters(**changes)
-        untrained, _ = prepare({**learner.parameters, "input_noise": 0}, training, ctx.rng)
+        learner = original.learner.with_parameters(leaf_update="fixed_point", **changes)
+        quiet = with_defaults(learner.parameters) | {"input_noise": 0}
+        untrained, _ = prepare(quiet, training, ctx.rng)
         if len(to_bytes(_rounded(original, untrained, shape, _USUAL_BITS))) > max_bytes:
             continue
         if narrower := finest(learner.fit(training, ctx.n_threads).only(SoftForest), shape):

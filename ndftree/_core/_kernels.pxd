@@ -328,6 +328,10 @@ cdef extern from "kernels.h" nogil:
             const AdamStep* step, int64_t n, const float* gradient, float* means, float* squares,
             float* weights,
         ) noexcept nogil
+        void (*multiply)(
+            const float* a, int64_t row_step, int64_t step, int64_t n_rows, int64_t n_inner,
+            const float* block, int64_t n, float* out,
+        ) noexcept nogil
         void (*silu)(float* values, const float* masks, int64_t n, float* slopes) noexcept nogil
         void (*clip_softly)(float* values, float centre, float factor, int64_t n) noexcept nogil
         void (*embed)(const Waves* waves, const float* values, int64_t n, float* out) noexcept nogil

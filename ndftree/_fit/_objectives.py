@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import entr, softmax
 
 from .._core.boost._losses import (
     BinaryLogLoss,
@@ -24,6 +25,7 @@ _LEAST_CLASS_WEIGHT = 1e-3
 _LEAST_LOSS_UNIT = 1e-290
 # Counts whose range is a smaller share of their mean are boosted by squared error.
 _NEARLY_NORMAL = 1e-4
+_LEAST_SHARE_OF_ENTROPY = 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Objective:
     level: float | None = None
     # Whether the predictions are means, whose total should be that of the targets.
     predicts_mean: bool = False
+    # A smaller fall in the loss is no reason to go on, however small the loss is.
+    least_gain: float = 0.0
 
     def rescale(self, targets: Array) -> Array:
         return (targets.ravel() - self.origin) / self.y_unit
@@ -69,10 +73,12 @@ def _low_quantile(values: Array, weights: Array, level: float) -> float:
 
 def for_classes(labels: Array, weights: Array, n_classes: int) -> Objective:
     logs = np.log(np.maximum(np.bincount(labels, weights, n_classes), _LEAST_CLASS_WEIGHT))
+    # Where classes separate, the loss would go on falling for ever.
+    gain = _LEAST_SHARE_OF_ENTROPY * float(entr(softmax(logs)).sum())
     if n_classes == 2:
-        return Objective(BinaryLogLoss, Logistic(), np.diff(logs), np.diff(logs))
+        return Objective(BinaryLogLoss, Logistic(), np.diff(logs), np.diff(logs), least_gain=gain)
     logs -= logs.mean()
-    return Objective(partial(MultinomialLogLoss, n_classes), Softmax(), logs, logs)
+    return Objective(partial(MultinomialLogLoss, n_classes), Softmax(), logs, logs, least_gain=gain)
 
 
 def for_numbers(values: Array, weights: Array, loss: str, quantile: float) -> Objective:

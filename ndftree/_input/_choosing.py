@@ -7,11 +7,20 @@ import numpy as np
 
 from .._utils._threads import map_in_threads
 from .._utils._typing import Array
-from ._blocks import Block, CalendarBlock, CategoryBlock, CodeBlock, NumberBlock, TextBlock
-from ._blocks._differences import fit_differences
+from ._blocks import (
+    Block,
+    CalendarBlock,
+    CategoryBlock,
+    CodeBlock,
+    DifferenceBlock,
+    NumberBlock,
+    TextBlock,
+)
+from ._blocks._differences import pair_times
 from ._blocks._pairs import fit_pairs, is_wide
 from ._columns import Kind
 from ._encoder import Encoder
+from ._related import find_related
 from ._statistics import Targets
 from ._table import Table
 
@@ -34,13 +43,14 @@ class Roles:
 class Detail:
     """Which further features a learner has a use for.
 
-    A forest's nodes draw their inputs at random, so there many weak ones would crowd out the strong.
+    A forest's nodes draw their inputs at random, so there weak ones would crowd out the strong.
     """
 
     # The most levels that get a feature each.
     most_one_hot: int = 2
     has_pairs: bool = False
     has_codes: bool = False
+    has_ratios: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,7 +97,14 @@ def fit_encoder(
     coded = [j for j, block in singles.items() if block.vocabulary.unknown > detail.most_one_hot]
     if detail.has_codes and coded:
         blocks.append(CodeBlock(coded))
-    blocks += fit_differences(table, times)
+    if len(times) > 1:
+        blocks.append(DifferenceBlock.fit(table, pair_times(times), False))
+    if detail.has_ratios:
+        free = [
+            j for j in np.flatnonzero(kinds == Kind.NUMBER).tolist() if j not in roles.constrained
+        ]
+        if pairs := find_related(table, free, targets, True):
+            blocks.append(DifferenceBlock.fit(table, pairs, True))
 
     if detail.has_pairs and len(singles) > 1 and any(map(is_wide, singles.values())):
         source = plain.encode(table, n_threads, by_column=True)

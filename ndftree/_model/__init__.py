@@ -3,7 +3,7 @@
     table --> encoder --> members --> link --> outputs
 
 The encoder turns columns into features. Each *member* turns those into scores, and is a mean of
-trees, a sum of trees or a soft forest of either kind. The *link* turns the members' weighted sum into outputs:
+trees, a sum of trees or a soft forest. The *link* turns the members' weighted sum into outputs:
 probabilities, or numbers. The *task* says which classes or numbers those stand for.
 """
 

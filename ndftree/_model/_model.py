@@ -8,6 +8,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from .._core._source import FeatureSource
+from .._core._tree import Tree
 from .._core.predict._predict import apply
 from .._format._state import State, get, get_array, get_texts, require
 from .._input import Columns, Encoder, Table
@@ -57,6 +58,10 @@ class Model:
     @property
     def n_scores(self) -> int:
         return self.link.n_scores(self.task)
+
+    @property
+    def grown_trees(self) -> list[Tree]:
+        return [tree for m in self.members if isinstance(m, TreeMember) for tree in m.trees]
 
     def only(self, kind: type[AnyMember]) -> AnyMember:
         """Return the one member, for code that could not take another beside it."""

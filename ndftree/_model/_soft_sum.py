@@ -11,7 +11,7 @@ import numpy as np
 from .._core._source import FeatureSource
 from .._core.joint._scorer import EMBEDDING_WIDTH, WAVES_SHAPE, Scorer
 from .._format._state import State, get, get_array, require
-from .._utils._threads import map_in_threads, single_threaded_blas
+from .._utils._threads import map_in_threads
 from .._utils._typing import Array
 from ._links import Link
 from ._member import Member
@@ -19,7 +19,8 @@ from ._sum_of_trees import SumOfTrees
 from ._tasks import Task
 
 N_MIXES = WAVES_SHAPE[0] - 2
-_ROWS_PER_BLOCK = 128
+# A block's rows lie so many floats apart, and a power of two would crowd them in the cache.
+_ROWS_PER_BLOCK = 96
 _LEAST_ROWS_PER_THREAD = 256
 # No sum of products can overflow float32 below this, and training stays far from it.
 GREATEST_GAIN = 1e30
@@ -155,8 +156,7 @@ class SumOfSoftTrees(Member):
             return bag.scores_of(source, np.arange(len(out)))
 
         n_threads = min(n_threads, len(self.bags), 1 + len(out) // _LEAST_ROWS_PER_THREAD)
-        with single_threaded_blas():
-            total = sum(map_in_threads(score, self.bags, n_threads))
+        total = sum(map_in_threads(score, self.bags, n_threads))
         out[:] = total * (self.unit / len(self.bags)) + self.baseline
 
     def pack(self) -> State:

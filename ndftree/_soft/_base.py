@@ -30,7 +30,7 @@ SOFT_RULES: Rules = {
     "n_bags": [_AUTO, integer(1, 1000)],
     "depth": [_AUTO, integer(1, MAX_DEPTH)],
     "hidden_layer_sizes": [_AUTO, integer(1), Allowed("a tuple of positive integers", _is_widths)],
-    "max_iter": [_AUTO, integer(1, 10**7)],
+    "max_iter": [_AUTO, integer(1)],
     "batch_size": [_AUTO, integer(1)],
     "learning_rate": [_AUTO, number(0, 10)],
     "weight_decay": [_AUTO, number(0, 10)],

@@ -28,8 +28,8 @@ class SoftDecisionForestClassifier(TableClassifier, BaseSoftForest):
         "fixed_point" is the paper's forest: one network without embeddings, whose leaves hold
         class distributions and get a fixed-point update after each epoch. It averages its trees.
     n_bags : "auto" or int, default="auto"
-        The bags of each network. "auto" is 5, and 2 for a large table. With one bag, or without
-        early stopping, there is only one network. Fixed-point leaves have no bags.
+        The bags of each network. "auto" is from 8 for a small table to 2 for a large one. With
+        one bag, or without early stopping, there is one network. Fixed-point leaves have no bags.
     depth : "auto" or int, default="auto"
         The splits on each path. "auto" is 3, and more for many classes.
     max_features : int, float or None, default=0.5
@@ -44,7 +44,7 @@ class SoftDecisionForestClassifier(TableClassifier, BaseSoftForest):
     max_iter : "auto" or int, default="auto"
         The most epochs. "auto" makes some thousands of steps, in 10 to 128 epochs.
     batch_size : "auto" or int, default="auto"
-        "auto" grows with the root of the rows, from 32 to 256. For fixed-point leaves it is 128.
+        "auto" grows with the root of the rows, from 32 to 224. For fixed-point leaves it is 128.
     learning_rate : "auto" or float, default="auto"
         Adam's greatest step. It falls to 0 along a cosine by the last epoch. "auto" is about 0.01.
         For fixed-point leaves it is 0.003, and 0.05 without hidden layers.
@@ -164,6 +164,10 @@ class SoftDecisionForestClassifier(TableClassifier, BaseSoftForest):
         if not isinstance(member, SoftForest):
             return model
         return replace(model, members=[replace(member, is_hard=self.routing == "hard")])
+
+    def _parameters_for(self, model: Model) -> dict[str, Any]:
+        is_fixed_point = isinstance(model.members[0], SoftForest)
+        return {"leaf_update": "fixed_point" if is_fixed_point else "gradient"}
 
     @property
     def leaf_distributions_(self) -> Array:

@@ -11,13 +11,15 @@ from sklearn.base import clone, is_regressor
 from .._base import learner_of, with_model
 from .._base._boosted import BaseBoosting
 from .._base._forest import BaseForest
+from .._ensemble import BaseEnsemble
 from .._fit._cluster import active_client
 from .._utils._parameters import check_parameters, draw_seeds, integer
 from ._boosting import fit_bags
+from ._ensembles import fit_members
 from ._forest import fit_trees
 from ._sampling import Population, partitions
 
-Estimator = TypeVar("Estimator", bound=BaseForest | BaseBoosting)
+Estimator = TypeVar("Estimator", bound=BaseForest | BaseBoosting | BaseEnsemble)
 
 
 def fit(
@@ -36,9 +38,9 @@ def fit(
 
     Parameters
     ----------
-    forest : a forest or a boosted model, for classes or numbers
-        Without ``oob_score``, ``warm_start`` or ``cv``. A forest's ``max_samples`` applies within
-        each sample.
+    forest : a forest, a boosted model or an ensemble, for classes or numbers
+        Without ``oob_score``, ``warm_start``, ``time_limit`` or ``cv``. A forest's ``max_samples``
+        applies within each sample. All of an ensemble's bags share one sample.
     X : Dask array or DataFrame
     y, sample_weight : Dask array or Series, or the name of a column of X
         Partitioned as X is. A named column is not learned from. The weights may be None.
@@ -46,10 +48,10 @@ def fit(
     max_rows : int, default=500_000
         The size of a sample, which must fit in a worker's memory a few times over.
     """
-    if not isinstance(forest, BaseForest | BaseBoosting):
+    if not isinstance(forest, BaseForest | BaseBoosting | BaseEnsemble):
         raise TypeError(
             "ndftree.dask.fit takes a NeuralDecisionForestClassifier, a "
-            "NeuralDecisionBoostingClassifier or their regressors, not a "
+            "NeuralDecisionBoostingClassifier, an ensemble or their regressors, not a "
             f"{type(forest).__name__}."
         )
     learner = learner_of(forest).with_parameters(verbose=0)
@@ -57,7 +59,7 @@ def fit(
     given = learner.parameters
     if not isinstance(given["random_state"], Integral):  # every task must draw the same seeds
         learner = learner.with_parameters(random_state=draw_seeds(given["random_state"], 1)[0])
-    unsupported = [name for name in ("oob_score", "warm_start") if given.get(name)]
+    unsupported = [name for name in ("oob_score", "warm_start", "time_limit") if given.get(name)]
     if given.get("cv") is not None:
         unsupported.append("cv")
     if unsupported:
@@ -74,6 +76,8 @@ def fit(
                 f"max_rows is {max_rows}, but there are {len(rows.counted.strata):,} classes."
             )
         fit_model: Any = fit_trees if isinstance(forest, BaseForest) else fit_bags
+        if isinstance(forest, BaseEnsemble):
+            fit_model = fit_members
         return with_model(clone(forest), fit_model(learner, rows, max_rows))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import entr
 
 from .._format._files import to_bytes
-from .._model import MeanOfTrees, Member, SoftForest, SumOfTrees
+from .._model import MeanOfTrees, Member, SoftForest, SumOfSoftTrees, SumOfTrees
 from .._utils._typing import Array
 from .._view import Splits, TreeView
 from ._model import ModelView, TableView, any_view
@@ -23,7 +23,8 @@ class Description:
     """The figures that `describe` returns. It prints as text, and as HTML in a notebook.
 
     Means over predictions are taken over the training samples. A soft forest's hidden layers are
-    part of each split's shape, but their weights and their work count once.
+    part of each split's shape, but their weights and their work count once. An ensemble's figures
+    are those of its boosted and grown trees, but for its bytes.
 
     Attributes
     ----------
@@ -204,11 +205,44 @@ def _soft_figures(view: TableView) -> dict[str, Any]:
     }
 
 
+def _soft_sum_figures(view: TableView) -> dict[str, Any]:
+    bags = [bag for m in view.model.members if isinstance(m, SumOfSoftTrees) for bag in m.bags]
+    shapes: Counter[tuple[int, ...]] = Counter()
+    counts, matrices = dict.fromkeys(_KINDS, 0), []
+    for bag in bags:
+        n_splits = bag.splits[..., 0].size
+        shapes[len(bag.gains), *map(len, bag.layers), 1] += n_splits
+        counts["hidden layers" if bag.layers else "perceptron"] += n_splits
+        matrices += [weights[..., :-1] for weights in (*bag.layers, bag.splits)]
+    n_trees, n_weights = sum(len(bag.splits) for bag in bags), sum(m.size for m in matrices)
+    depths = [bag.splits.shape[1].bit_length() for bag in bags]
+    n_leaves = shapes.total() + n_trees
+    n_rows = 0 if view.model.out_of_bag is None else len(view.model.out_of_bag)
+    return {
+        "n_trees": n_trees,
+        "n_nodes": shapes.total() + n_leaves,
+        "n_leaves": n_leaves,
+        "max_depth": max(depths),
+        "mean_depth": float(np.mean(depths)),
+        "split_counts": counts,
+        "decision_shares": {kind: count / shapes.total() for kind, count in counts.items()},
+        "network_shapes": dict(shapes.most_common()),
+        "n_weights": n_weights,
+        "zero_weight_share": 1 - sum(map(np.count_nonzero, matrices)) / n_weights,
+        "multiply_adds": float(n_weights + sum(bag.leaves.size for bag in bags)),
+        "mean_leaf_entropy": None,
+        "mean_leaf_variance": None,
+        "mean_leaf_size": n_rows * n_trees / n_leaves,
+        "n_bags": len(bags),
+    }
+
+
 # Each takes a view, and returns the fields that depend on the kind of member.
 _DESCRIBERS: dict[type[Member], Callable[[Any], dict[str, Any]]] = {
     MeanOfTrees: _tree_figures,
     SumOfTrees: _tree_figures,
     SoftForest: _soft_figures,
+    SumOfSoftTrees: _soft_sum_figures,
 }
 
 

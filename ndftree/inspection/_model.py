@@ -12,7 +12,7 @@ from .._image import NeuralDecisionForestSegmenter as Segmenter
 from .._image import cascade_of
 from .._input import Table
 from .._interop._sklearn import CONVERTIBLE, from_sklearn
-from .._model import Classes, MeanOfTrees, Member, Task, TreeMember
+from .._model import Classes, MeanOfTrees, Member, SumOfTrees, Task, TreeMember
 from .._utils._parameters import RUN_RULES, check_parameters
 from .._utils._threads import count_threads
 from .._view import TreeView
@@ -58,12 +58,22 @@ class TableView(ModelView):
         self.estimator = estimator
         self.model = model_of(estimator)
         self.task, self.encoder = self.model.task, self.model.encoder
-        self.member_type = type(self.model.only(Member))
+        is_blend = bool(self.model.candidates)
+        self.member_type = type(self.model.members[0] if is_blend else self.model.only(Member))
         self.titles = self.model.columns.titles
 
     @cached_property
     def member(self) -> TreeMember:  # type: ignore[override]
-        return self.model.only(TreeMember)
+        """The grown trees. Those of an ensemble's members are weighted, and joined as one sum."""
+        if not self.model.candidates:
+            return self.model.only(TreeMember)
+        sums = [member for member in self.model.members if isinstance(member, SumOfTrees)]
+        bags = [bag.times(member.weight) for member in sums for bag in member.bags]
+        return SumOfTrees(bags, sums[0].baseline)
+
+    @property
+    def soft_members(self) -> list[Member]:
+        return [member for member in self.model.members if not isinstance(member, TreeMember)]
 
     def describe_inputs(self) -> str:
         text = f"{len(self.titles):,} columns, {len(self.encoder.categories):,} categorical"

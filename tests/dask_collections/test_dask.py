@@ -26,6 +26,7 @@ from helpers import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import scene, scenes, segmenter
+from raw_tables import everything
 from scipy import sparse
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import KFold, cross_val_score
@@ -537,3 +538,33 @@ def test_overlapping_samples_leak_no_label_through_target_statistics():
         np.mean([curve.max() for curve in boosted.validation_score_]) for boosted in (model, local)
     ]
     assert best[0] == pytest.approx(best[1], rel=0.15)
+
+
+def test_each_bag_of_each_member_of_an_ensemble_is_a_task(client):
+    X, y = noisy_classes(120, n_classes=2)
+    model = ndftree.NeuralDecisionEnsembleClassifier(cv=KFold(2), random_state=0)
+    local = clone(model).fit(X, y)
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as tasks:
+        model.fit(X, y)
+    assert_array_equal(model.predict_proba(X), local.predict_proba(X))
+    assert sum("train" in str(task["key"]) for task in tasks.data) == 2 * len(model.member_weights_)
+
+
+def test_an_ensemble_on_partitions_of_text_and_times(client):
+    (X, y), (later, truth) = everything(), everything(1)
+    frame = dd.from_pandas(X.assign(y=y), npartitions=3)
+    model = ndftree.NeuralDecisionEnsembleRegressor(random_state=0)
+    fitted = ndftree.dask.fit(model, frame, "y", max_rows=300)
+    assert fitted.score(later, truth) > 0.55
+    predicted = ndftree.dask.predict(fitted, dd.from_pandas(later, npartitions=2)).compute()
+    assert_allclose(predicted, fitted.predict(later), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name", ["NeuralDecisionForestRegressor", "NeuralDecisionBoostingRegressor"]
+)
+def test_later_samples_get_their_own_scores_of_text(client, name):
+    (X, y), (later, truth) = everything(), everything(1)
+    frame = dd.from_pandas(X.assign(y=y), npartitions=3)
+    fitted = ndftree.dask.fit(getattr(ndftree, name)(random_state=0), frame, "y", max_rows=600)
+    assert fitted.score(later, truth) > 0.6

@@ -32,12 +32,32 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
+from ndftree import (
+    NeuralDecisionEnsembleClassifier,
+    NeuralDecisionEnsembleRegressor,
+    SoftDecisionForestClassifier,
+    SoftDecisionForestRegressor,
+)
+from ndftree._fit._soft import _learner
 from ndftree.inspection import HeldOutImportances
 
 HELD_OUT = [HeldOutImportances(make(8), cv=2, n_repeats=1) for make in (forest, forest_regressor)]
 REGRESSORS = [tree_regressor(), forest_regressor()]
 BOOSTED = [boosting(), boosting_regressor()]
 BOOSTED += [boosting_regressor(loss=loss) for loss in ("absolute_error", "poisson")]
+BLENDED = [
+    SoftDecisionForestClassifier(n_bags=1, random_state=0),
+    SoftDecisionForestRegressor(n_bags=1, random_state=0),
+    NeuralDecisionEnsembleClassifier(random_state=0),
+    NeuralDecisionEnsembleRegressor(random_state=0),
+]
+
+
+@pytest.fixture(autouse=True)
+def _few_small_members(monkeypatch):
+    """The checks fit hundreds of times."""
+    monkeypatch.setattr(_learner, "_FOLDS_IF_SMALL", 2)
+    monkeypatch.setattr(_learner, "RECIPES", dict([next(iter(_learner.RECIPES.items()))]))
 
 
 def expected_failures(estimator):
@@ -52,7 +72,7 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
 @parametrize_with_checks(
-    [tree(), forest(8), soft(), *REGRESSORS, *BOOSTED, *HELD_OUT],
+    [tree(), forest(8), soft(), *REGRESSORS, *BOOSTED, *BLENDED, *HELD_OUT],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

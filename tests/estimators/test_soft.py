@@ -198,7 +198,9 @@ def test_depth_12_with_huge_inputs(rows, rng):
 def test_defaults_learn_a_curved_boundary(rng):
     X = rng.normal(size=(1500, 2))
     y = (X[:, 0] * X[:, 1] > 0) + 2 * (np.hypot(*X.T) > 1.2)
-    model = SoftDecisionForestClassifier(max_iter=40, random_state=0).fit(X[:1000], y[:1000])
+    model = SoftDecisionForestClassifier(
+        leaf_update="fixed_point", max_iter=40, random_state=0
+    ).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.95
     assert model.set_params(routing="hard").score(X[1000:], y[1000:]) > 0.95
     assert model.n_iter_ == 40

@@ -41,7 +41,7 @@ def test_models_predict_the_same_bits(instruction_set, path, suffix):
         X = input_for(name, expected["numbers"], expected["image"])
         results = results_of(name, model, X)
         assert results.keys() == expected.keys() & {name, f"{name}_labels", f"{name}_quantiles"}
-        tolerance = 1e-5 if name.endswith("soft") else 0  # it goes through BLAS
+        tolerance = 1e-5 if name.endswith(("soft", "ensemble")) else 0  # their sums may be fused
         if name.startswith("backbone"):  # and through PyTorch, into channels of 13 bits
             tolerance = 1e-3
         assert_allclose(results.pop(name), expected[name], rtol=0, atol=tolerance)

@@ -65,3 +65,14 @@ def test_blocks_that_do_not_fit_together_are_refused():
     ]:
         with pytest.raises(ValueError, match=problem):
             Encoder.unpack(Encoder(blocks).pack())
+
+
+def test_columns_that_nearly_agree_are_compared():
+    rng = np.random.default_rng(0)
+    size, margin = rng.lognormal(0, 2, 2000), rng.normal(size=2000)
+    X = pd.DataFrame({"cost": size, "price": size * (1 + margin / 1000), "x": rng.random(2000)})
+    model = boosting().fit(X[:1000], margin[:1000] > 0)
+    assert model.score(X[1000:], margin[1000:] > 0) > 0.98
+    assert "price " in ndftree.inspection.export_text(model)
+    assert not encoder_of(boosting().fit(X, size > 1)).paired
+    assert not encoder_of(boosting(monotonic_cst={"price": 1}).fit(X, margin > 0)).paired

@@ -7,7 +7,7 @@ import numpy as np
 from ..._core._tree import Tree
 from ..._format._container import encode
 from ..._input import Encoder, Table
-from ..._input._blocks import Block, CategoryBlock, DerivedBlock, PairBlock
+from ..._input._blocks import Block, CategoryBlock, NumberBlock, PairBlock
 from ..._model import Model, SumOfTrees
 from ..._utils._typing import Array
 from ..._view import TreeView
@@ -80,14 +80,16 @@ class CategoryPruner:
             is_kept = surplus[j][:-1] >= 0
             blocks.append(block.prune(is_kept, self.columns[j].keep(np.flatnonzero(is_kept))))
             new_levels[j] = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), is_kept.sum())
-        blocks += [block for block in old.blocks if isinstance(block, DerivedBlock)]
+        pairs = []
         for pair, levels, excess in zip(old.pairs, self.pairs, pair_surplus, strict=True):
             first, second = (
                 new_levels[j][rows] for j, rows in zip(pair.columns, pair.members(), strict=True)
             )
             kept = np.flatnonzero((excess >= 0) & (first >= 0) & (second >= 0))
             stride = int(new_levels[pair.columns[1]][-1]) + 1
-            blocks.append(pair.prune((first[kept], second[kept]), stride, levels.keep(kept)))
+            pairs.append(pair.prune((first[kept], second[kept]), stride, levels.keep(kept)))
+        for block in old.blocks[len(blocks) :]:
+            blocks.append(pairs.pop(0) if isinstance(block, PairBlock) else block)
         return Encoder(tuple(blocks))
 
     def prune_to_fit(self, n_bytes: float) -> Encoder:
@@ -105,27 +107,25 @@ class CategoryPruner:
 
 
 def without_unread(trees: Sequence[Tree], encoder: Encoder) -> tuple[list[Tree], Encoder]:
-    """Drop the pairs, and the columns' categories, that no tree reads. No prediction changes."""
-    if not encoder.categories:
+    """Drop the blocks, and the columns' categories, that no tree reads. No prediction changes."""
+    if len(encoder.blocks) == 1:
         return list(trees), encoder
     names, each = ("threshold_inputs", "network_inputs"), [TreeView(tree) for tree in trees]
     is_read = np.zeros(len(encoder.feature_columns), bool)
     is_read[np.concatenate([view.arrays[name] for view in each for name in names])] = True
-    is_kept, pairs = np.ones_like(is_read), []
-    for block, places in encoder.placed():
-        if isinstance(block, PairBlock):
-            is_kept[places] = is_read[places].any()
-            if is_read[places].any():
-                pairs.append(block)
-    paired = {j for pair in pairs for j in pair.columns}
+    read = [block for block, places in encoder.placed() if is_read[places].any()]
+    paired = {j for block in read if isinstance(block, PairBlock) for j in block.columns}
+    is_kept = np.ones_like(is_read)
     blocks: list[Block] = []
     for block, places in encoder.placed():
         is_needed = is_read[places].any()
         if isinstance(block, CategoryBlock) and not is_needed and block.column not in paired:
             nothing = np.zeros(block.vocabulary.unknown, bool)
             blocks.append(block.prune(nothing, np.zeros_like(block.features[:1])))
-        elif is_needed or not isinstance(block, PairBlock):
+        elif is_needed or isinstance(block, NumberBlock | CategoryBlock):
             blocks.append(block)
+        else:
+            is_kept[places] = False
     if not is_kept.all():
         numbers = (is_kept.cumsum() - 1).astype(np.int32)
         changed = [v.arrays | {name: numbers[v.arrays[name]] for name in names} for v in each]

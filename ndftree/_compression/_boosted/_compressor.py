@@ -204,7 +204,7 @@ def _choose(stand_in: Original, max_bytes: int, ctx: Context) -> tuple[float, St
 
 def compress(original: Original, max_bytes: int, ctx: Context) -> Any:
     model = original.model
-    if not hasattr(original.learner.parameters["cv"], "split"):  # a file would list every row
+    if not hasattr(original.estimator.get_params()["cv"], "split"):  # a file would list every row
         estimator = with_model(original.estimator, model).set_params(cv=None)
         original = replace(original, estimator=estimator)
     whole = _with_trees(original, *without_unread(model.only(SumOfTrees).trees, model.encoder))

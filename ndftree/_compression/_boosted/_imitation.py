@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ..._fit._monotonic import read_directions
 from ..._fit._objectives import Objective
 from ..._format._leaves import value_leaf_arrays
 from ..._input import CrossFitter, Encoder
+from ..._input._blocks import CodeBlock
 from ..._input._targets import to_unit_mean
 from ..._model import BoostedBag, Exp, Identity, Logistic, Softmax, SumOfTrees
 from ..._utils._threads import map_in_threads
@@ -45,13 +47,17 @@ class Imitation:
     def __init__(
         self, teacher: Original, encoder: Encoder, real: FeatureSource, n_blends: int, ctx: Context
     ) -> None:
-        member, training = teacher.model.only(SumOfTrees), teacher.training
-        self.baseline, self.link, self.ctx = member.baseline, teacher.model.link, ctx
+        members, training = cast(list[SumOfTrees], teacher.model.members), teacher.training
+        self.baseline = np.sum([member.weight * member.baseline for member in members], axis=0)
+        self.link, self.ctx = teacher.model.link, ctx
         self.source, parents = blend(real, encoder, n_blends, len(self.baseline), ctx)
         self.weights, self.n_real = to_unit_mean(training.weights[parents]), real.n_samples
         monotonic_cst = teacher.learner.parameters["monotonic_cst"]
         self.directions = read_directions(monotonic_cst, training.columns)
-        self.wanted = self.sums(member.trees)
+        bare = replace(teacher.model, members=[m.shifted(-m.baseline) for m in members])
+        self.wanted = bare.scores_of(self.source, ctx.n_threads)
+        # A category's level has no order, and changes when others are forgotten.
+        self.features = np.delete(np.arange(real.n_features), encoder.features_of(CodeBlock))
         self.targets, self.hessians = self._outputs(self.wanted)
         self.spread = self._distance(np.zeros_like(self.wanted))
         self.dataset = Dataset(self.source, self.wanted, self.weights, len(self.baseline))
@@ -105,6 +111,7 @@ class Imitation:
             seeds=self.ctx.seeds(1),
             cross_fitter=CrossFitter(self.source),
             directions=self.directions,
+            features=self.features if len(self.features) < self.source.n_features else None,
         )
         earlier = BoostedBag(trees, len(trees))
         (result,) = job.run([0], [earlier], self.ctx.n_threads)

@@ -42,6 +42,7 @@ cdef struct RoundSettings:
     int32_t max_rounds
     int32_t patience  # rounds without a new best held-out loss, before the bag stops
     double tolerance  # the share by which a loss must fall to count as a new best
+    double least_gain  # by which it must fall besides
 
 
 @cython.final
@@ -113,7 +114,8 @@ cdef class Bag:
                 while n < ROUNDS_PER_TURN and not (self.is_done() or monitor.should_stop()):
                     self._run_round(&self.roots[n], worker)
                     losses[n] = self._measure()
-                    if losses[n][1] < self.least_loss * (1 - self.schedule.tolerance):
+                    if (losses[n][1] + self.schedule.least_gain
+                            < self.least_loss * (1 - self.schedule.tolerance)):
                         self.least_loss, self.last_gain = losses[n][1], self.n_rounds
                     n += 1
             for t in range(n):

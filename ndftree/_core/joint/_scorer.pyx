@@ -1,7 +1,7 @@
 """One bag of a soft forest whose leaves hold scores: embeddings, SiLU layers, and soft trees.
 
 All weights lie in one vector: the waves, the tables of categories, a gain for each embedded input,
-and a matrix for each stage. Blocks are as in `_dense`. The caller should hold BLAS to one thread.
+and a matrix for each stage. Blocks are as in `_dense`. `backward` needs BLAS held to one thread.
 """
 
 from libc.string cimport memcpy, memset
@@ -79,8 +79,8 @@ cdef class Scorer:
         self._embed(weights, rows, noise)
         for at in range(n_hidden + 2):
             stage = self.stages[at]
-            product(Matrix(weights + stage.start, stage.n_inputs, False),
-                    Matrix(stage.inputs, n, False), stage.n_units, stage.n_inputs, n, stage.outputs)
+            kernels().soft.multiply(weights + stage.start, stage.n_inputs, 1, stage.n_units,
+                                    stage.n_inputs, stage.inputs, n, stage.outputs)
             if at < n_hidden:
                 kernels().soft.silu(stage.outputs, masks, stage.n_units * n, stage.bends)
                 masks = masks + stage.n_units * n if masks != NULL else NULL
@@ -147,9 +147,9 @@ cdef class Scorer:
             product(Matrix(stage.slopes, n, False), Matrix(stage.inputs, n, True), stage.n_units, n,
                     stage.n_inputs, gradient + stage.start)
             earlier = self.stages[at - 1].slopes if at else self.input_slopes
-            product(Matrix(weights + stage.start, stage.n_inputs, True),
-                    Matrix(stage.slopes, n, False), stage.n_inputs - 1, stage.n_units, n,
-                    stage.bends if at > n_hidden else earlier)
+            kernels().soft.multiply(weights + stage.start, 1, stage.n_inputs, stage.n_inputs - 1,
+                                    stage.n_units, stage.slopes, n,
+                                    stage.bends if at > n_hidden else earlier)
             if at > n_hidden:
                 self._route_back(self.stages[n_hidden].outputs, stage.bends, earlier)
         self._embed_back(weights, gradient)

@@ -360,6 +360,10 @@ typedef struct {
     /* One step for any number of weights. */
     void (*adam)(const ndf_adam *step, int64_t n, const float *gradient, float *means,
                  float *squares, float *weights);
+    /* Write a matrix times a block. Its entry (i, k) is a[i * row_step + k * step]. Unlike BLAS,
+     * this gives a sample the same bits wherever it stands in the block. */
+    void (*multiply)(const float *a, int64_t row_step, int64_t step, int64_t n_rows,
+                     int64_t n_inner, const float *block, int64_t n, float *out);
     /* Replace z by z * sigmoid(z) times its mask, if there are masks, and write its slope. */
     void (*silu)(float *values, const float *masks, int64_t n, float *slopes);
     /* Centre and scale, take NaN as 0, and bend the result to stay between -3 and 3. */

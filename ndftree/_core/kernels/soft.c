@@ -1,6 +1,9 @@
 /* Soft routing through a tree of any shape, the layers before it, and their training. */
 #include "vector.h"
 
+/* So many rows of two vectors fill the registers. */
+enum { TILE_ROWS = LANES == 16 ? 8 : 6 };
+
 /* Smaller values change nothing, and their products would be slow denormals. */
 INLINE vfloat flushed(vfloat v, float least) { return keep(magnitude(v) > least, v); }
 
@@ -95,6 +98,45 @@ static void adam(const ndf_adam *step, int64_t n, const float *restrict gradient
     }
 }
 
+INLINE void multiply_tile(const float *a, int64_t row_step, int64_t step, const int n_rows,
+                          int64_t n_inner, const float *block, int64_t n, const int n_vectors,
+                          float *out)
+{
+    vfloat sums[TILE_ROWS][2] = {0};
+    for (int64_t k = 0; k < n_inner; k++, a += step, block += n)
+        UNROLL for (int row = 0; row < n_rows; row++)
+            UNROLL for (int v = 0; v < n_vectors; v++)
+                sums[row][v] += a[row * row_step] * load(block + v * LANES);
+    UNROLL for (int row = 0; row < n_rows; row++)
+        UNROLL for (int v = 0; v < n_vectors; v++) store(out + row * n + v * LANES, sums[row][v]);
+}
+
+INLINE void multiply_strip(const float *a, int64_t row_step, int64_t step, int64_t n_rows,
+                           int64_t n_inner, const float *block, int64_t n, const int n_vectors,
+                           float *out)
+{
+    int64_t row = 0;
+    for (; row + TILE_ROWS <= n_rows; row += TILE_ROWS)
+        multiply_tile(a + row * row_step, row_step, step, TILE_ROWS, n_inner, block, n, n_vectors,
+                      out + row * n);
+    for (; row + 2 <= n_rows; row += 2)
+        multiply_tile(a + row * row_step, row_step, step, 2, n_inner, block, n, n_vectors,
+                      out + row * n);
+    if (row < n_rows)
+        multiply_tile(a + row * row_step, row_step, step, 1, n_inner, block, n, n_vectors,
+                      out + row * n);
+}
+
+static void multiply(const float *a, int64_t row_step, int64_t step, int64_t n_rows,
+                     int64_t n_inner, const float *block, int64_t n, float *out)
+{
+    int64_t i = 0;
+    for (; i + 2 * LANES <= n; i += 2 * LANES)
+        multiply_strip(a, row_step, step, n_rows, n_inner, block + i, n, 2, out + i);
+    if (i < n)
+        multiply_strip(a, row_step, step, n_rows, n_inner, block + i, n, 1, out + i);
+}
+
 static void silu(float *values, const float *masks, int64_t n, float *slopes)
 {
     for (int64_t i = 0; i < n; i += LANES) {
@@ -157,5 +199,5 @@ static void differentiate_waves(const ndf_waves *waves, const float *values, con
 
 const ndf_soft FOR_THIS_ISA(ndf_soft) = {
     sigmoids, spread, expect, differentiate, descend, adam,
-    silu, clip_softly, embed, differentiate_waves,
+    multiply, silu, clip_softly, embed, differentiate_waves,
 };

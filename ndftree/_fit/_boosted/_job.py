@@ -287,6 +287,7 @@ class _Run:
             "subsample": p["subsample"],
             "leaf_factor": job.objective.scale / len(job.folds),
             "max_rounds": max_rounds,
+            "least_gain": job.objective.least_gain,
             "patience": p["n_iter_no_change"],
         }
         task = schedule, self.settings, job.objective.make_loss(), train, judges, self.bins

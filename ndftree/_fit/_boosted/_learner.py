@@ -62,7 +62,7 @@ class BoostingPlan(Plan):
 
 class BoostingLearner(BaggedLearner):
     member_types = (SumOfTrees,)
-    detail = Detail(most_one_hot=8, has_pairs=True)
+    detail = Detail(most_one_hot=8, has_pairs=True, has_ratios=True)
 
     def plan(
         self, training: TrainingSet, n_threads: int, earlier: Model | None = None

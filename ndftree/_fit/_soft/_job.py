@@ -19,6 +19,7 @@ from ._start import measure_spacing
 
 _MOST_HELD_ROWS = 20_000
 _AVERAGED_STEPS = 200
+_MOST_EPOCHS = 10**6
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class SoftJob(BaggedJob):
                 sample_features(source, bag.numbers, train)
             )
         schedule = {
-            "n_epochs": recipe.max_iter,
+            "n_epochs": min(recipe.max_iter, _MOST_EPOCHS),
             "batch_size": batch_size,
             "patience": recipe.n_iter_no_change,
             "tolerance": recipe.tol,

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-_LEAST_BATCH, _MOST_BATCH = 32, 256
+# A block's rows lie so many floats apart, and a large power of two would crowd them in the cache.
+_BATCH_SIZES = 32, 48, 64, 96, 160, 224
 _FEWEST_EPOCHS = 12
 _IDLE_SHARE, _LEAST_IDLE_EPOCHS = 0.25, 6
 # The parameters that users may set for every recipe.
@@ -45,7 +46,7 @@ class Recipe:
     def for_fit(self, given: Mapping[str, Any], n_rows: int, n_scores: int) -> "Recipe":
         """Fit it to a table's size, and let the user's parameters overrule it."""
         fixed = {name: given[name] for name in _SHARED if given.get(name, "auto") != "auto"}
-        batch_size = min(max(16 * round(math.sqrt(n_rows) / 10), _LEAST_BATCH), _MOST_BATCH)
+        batch_size = min(_BATCH_SIZES, key=lambda size: abs(size - 1.6 * math.sqrt(n_rows)))
         n_batches = math.ceil(n_rows / fixed.get("batch_size", batch_size))
         n_epochs = min(max(round(self.n_steps / n_batches), _FEWEST_EPOCHS), self.max_iter)
         n_idle = math.ceil(_IDLE_SHARE * fixed.get("max_iter", n_epochs))

@@ -1,8 +1,8 @@
 """The parts of an encoder. Each *block* turns some columns into some features.
 
 Every encoder starts with one `NumberBlock`. A `CategoryBlock` follows for each categorical column,
-in the columns' order. Then come the blocks of texts, calendars and codes. Last are the *paired* blocks,
-which read two columns at once: differences of times, and pairs of categories.
+in the columns' order. Then come the blocks of texts, calendars and codes. Last are the *paired*
+blocks, which read two columns at once: differences and ratios, and pairs of categories.
 
 A new kind of block is a subclass of `Block`, listed in `BLOCKS`, with an emitter in each exporter.
 """

@@ -42,8 +42,15 @@ class PairBlock(LevelBlock):
         return self._name_statistic(feature, f"({titles[first]}, {titles[second]})")
 
     def find(self, levels: Levels) -> Array:
+        return self._find_mixed(levels, levels)
+
+    def mix(self, firsts: Levels, seconds: Levels) -> Array:
+        """Return the features where the two columns are taken from two sets of rows."""
+        return self.features[self._find_mixed(firsts, seconds)]
+
+    def _find_mixed(self, firsts: Levels, seconds: Levels) -> Array:
         first, second = self.columns
-        keys = levels[first] * self.stride + levels[second]
+        keys = firsts[first] * self.stride + seconds[second]
         places = np.searchsorted(self.keys, keys)
         is_known = self.keys[np.minimum(places, len(self.keys) - 1)] == keys
         return np.where(is_known, places, len(self.keys))

@@ -82,9 +82,12 @@ def emit_calendars(blocks: Sequence[CalendarBlock], encoder: Encoder) -> Code:
 
 
 def emit_differences(blocks: Sequence[DifferenceBlock], encoder: Encoder) -> Code:
+    firsts, seconds = np.hstack([block.sources for block in blocks])
+    are_ratios = [np.arange(block.width) >= block.pairs.shape[1] for block in blocks]
     tables = {
-        "difference_firsts": [block.columns[0] for block in blocks],
-        "difference_seconds": [block.columns[1] for block in blocks],
+        "difference_firsts": firsts,
+        "difference_seconds": seconds,
+        "are_ratios": np.concatenate(are_ratios),
     }
-    constants = {"N_DIFFERENCES": len(blocks)} | _first_of(blocks, encoder)
+    constants = {"N_DIFFERENCES": len(firsts)} | _first_of(blocks, encoder)
     return Code(["differences"], tables, constants)

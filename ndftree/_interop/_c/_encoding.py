@@ -15,6 +15,7 @@ from ..._input._blocks import (
     Block,
     CalendarBlock,
     CategoryBlock,
+    CodeBlock,
     DifferenceBlock,
     LevelBlock,
     NumberBlock,
@@ -137,6 +138,13 @@ def _emit_pairs(blocks: Sequence[PairBlock], encoder: Encoder) -> Code:
     return Code(["pairs"], tables, {"N_PAIRS": len(blocks)})
 
 
+def _emit_codes(blocks: Sequence[CodeBlock], encoder: Encoder) -> Code:
+    categorical = list(encoder.categories)
+    coded = [categorical.index(column) for block in blocks for column in block.columns]
+    tables = {"coded": coded, "code_places": encoder.features_of(CodeBlock)}
+    return Code(["codes"], tables, {"N_CODES": len(coded)})
+
+
 def _feature_tables(name: str, blocks: Sequence[LevelBlock], encoder: Encoder) -> Tables:
     """Return the features of each level of the blocks of one kind, and where they go."""
     places = [at for block, at in encoder.placed() if type(block) is type(blocks[0])]
@@ -152,6 +160,7 @@ _EMITTERS: dict[type[Block], Callable[[Any, Encoder], Code]] = {
     CategoryBlock: _emit_categories,
     TextBlock: emit_text,
     CalendarBlock: emit_calendars,
+    CodeBlock: _emit_codes,
     DifferenceBlock: emit_differences,
     PairBlock: _emit_pairs,
 }

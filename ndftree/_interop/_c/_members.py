@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._core._layout import LEAF, NETWORK
+from ..._core.joint._scorer import EMBEDDING_WIDTH, WAVES_SHAPE
 from ..._format._state import pack_trees
 from ..._model import (
     Calibration,
@@ -20,9 +21,11 @@ from ..._model import (
     MeanOfTrees,
     SoftForest,
     Softmax,
+    SumOfSoftTrees,
     SumOfTrees,
     TreeMember,
 )
+from ..._model._soft_sum import N_MIXES
 from ..._utils._typing import Array
 from ..._view import TreeView, starts
 from ._literals import Code, Tables, joined_as
@@ -98,6 +101,42 @@ def _emit_soft_forest(forest: SoftForest) -> Code:
     return Code(["weights", "soft"], tables | weights, constants)
 
 
+def _emit_soft_sum(member: SumOfSoftTrees) -> Code:
+    bags, first = member.bags, member.bags[0]
+    shapes = {(*map(len, bag.layers), *bag.splits.shape[:2]) for bag in bags}
+    if len(shapes) > 1:
+        raise ValueError("The model cannot be exported to C, since its bags' shapes differ.")
+    n_trees, n_splits = first.splits.shape[:2]
+    weights, constants = _weight_tables(joined_as([bag.weights for bag in bags], np.float32))
+    tables = {
+        "weight_starts": starts([len(bag.weights) for bag in bags]),
+        "number_starts": starts([len(bag.numbers) for bag in bags]),
+        "numbers": joined_as([bag.numbers for bag in bags], np.int64),
+        "centres": joined_as([bag.centres for bag in bags], np.float32),
+        "factors": joined_as([bag.factors for bag in bags], np.float32),
+        "n_waved": [len(bag.waves) for bag in bags],
+        "code_starts": starts([len(bag.codes) for bag in bags]),
+        "codes": joined_as([bag.codes for bag in bags], np.int64),
+        "n_levels": joined_as([bag.n_levels for bag in bags], np.int64),
+        "n_inputs": [len(bag.gains) for bag in bags],
+        "widths": list(map(len, first.layers)),
+        "bag_unit": [member.unit / len(bags)],
+        "baseline": member.baseline,
+    }
+    constants |= {
+        "N_BAGS": len(bags),
+        "N_LAYERS": len(first.layers),
+        "N_TREES": n_trees,
+        "N_SPLITS": n_splits,
+        "N_LEAVES": n_trees * (n_splits + 1),
+        "WIDTH": max([len(bag.gains) for bag in bags] + list(map(len, first.layers))),
+        "N_WAVES": WAVES_SHAPE[1],
+        "N_MIXES": N_MIXES,
+        "EMBEDDING_WIDTH": EMBEDDING_WIDTH,
+    }
+    return Code(["weights", "soft_sum"], tables | weights, constants)
+
+
 def _emit_calibration(link: Calibration) -> tuple[Code, list[str]]:
     code = Code()
     if link.power != 1:
@@ -113,6 +152,7 @@ MEMBER_EMITTERS: dict[type, Callable[[Any], Code]] = {
     MeanOfTrees: lambda member: _emit_trees(member, "mean", {}),
     SumOfTrees: lambda member: _emit_trees(member, "sum", {"baseline": member.baseline}),
     SoftForest: _emit_soft_forest,
+    SumOfSoftTrees: _emit_soft_sum,
 }
 LINK_EMITTERS: dict[type, Callable[[Any], tuple[Code, list[str]]]] = {
     Identity: lambda link: (Code(), []),

@@ -21,7 +21,7 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
 
     The file's first comment documents its functions. A tree or forest gives the library's
     probabilities or numbers to the last bit, a boosted model to about fourteen digits, and a soft
-    forest to about five. A forest's quantiles are not exported.
+    forest or an ensemble to about five. A forest's quantiles are not exported.
 
     Parameters
     ----------

@@ -11,6 +11,7 @@ from ..._input._blocks import (
     Block,
     CalendarBlock,
     CategoryBlock,
+    CodeBlock,
     DerivedBlock,
     DifferenceBlock,
     NumberBlock,
@@ -103,8 +104,13 @@ def _emit_calendar(block: CalendarBlock, context: _EmitterInputs) -> list[Tensor
 
 
 def _emit_difference(block: DifferenceBlock, context: _EmitterInputs) -> list[Tensor]:
-    first, second = (context.inputs.numbers([column]) for column in block.columns)
-    return _scaled(second - first, block)
+    first, second = map(context.inputs.numbers, block.pairs.tolist())
+    measures = concatenate([second - first, second / first][: 1 + block.has_ratios], axis=1)
+    return _scaled(measures.replace(measures.apply("IsInf", dtype=bool), np.nan), block)
+
+
+def _emit_codes(block: CodeBlock, context: _EmitterInputs) -> list[Tensor]:
+    return [context.levels[column].cast(np.float32).reshape(-1, 1) for column in block.columns]
 
 
 # Each returns matrices that hold its block's features, side by side.
@@ -113,6 +119,7 @@ _EMITTERS: dict[type[Block], Callable[[Any, _EmitterInputs], list[Tensor]]] = {
     CategoryBlock: _emit_categories,
     TextBlock: _emit_text,
     CalendarBlock: _emit_calendar,
+    CodeBlock: _emit_codes,
     DifferenceBlock: _emit_difference,
     PairBlock: _emit_pairs,
 }

@@ -15,6 +15,7 @@ from ..._model import (
     Model,
     SoftForest,
     Softmax,
+    SumOfSoftTrees,
     SumOfTrees,
     Task,
 )
@@ -25,6 +26,7 @@ from ._graph import Tensor, concatenate
 from ._grown import sum_of_trees
 from ._names import checked_text
 from ._soft import sum_of_soft_trees
+from ._soft_sum import score_soft_trees
 
 
 def output_names(task: Task) -> list[str]:
@@ -78,6 +80,7 @@ _MEMBER_EMITTERS: dict[type, Callable[[Tensor, Any], Tensor]] = {
     MeanOfTrees: lambda features, member: sum_of_trees(features, member) / member.divisor,
     SumOfTrees: lambda features, member: sum_of_trees(features, member) + member.baseline,
     SoftForest: lambda features, member: _normalized(sum_of_soft_trees(features, member)),
+    SumOfSoftTrees: score_soft_trees,
 }
 _LINK_EMITTERS: dict[type, Callable[[Tensor, Any], Tensor]] = {
     Identity: lambda scores, link: scores,

@@ -15,6 +15,7 @@ from ..._utils._typing import Array, Seed, TableLike
 from .._model import TableView, table_view
 from ._cells import cells_of
 from ._features import EncodedRows
+from ._orders import OrderSampler
 from ._shap_data import shap_data
 
 _RULES = {"n_permutations": [NONE, integer(4, 10**5)], **RUN_RULES}
@@ -79,15 +80,16 @@ def explain(
 ) -> Explanation:
     """Return each column's contribution to each row's output, as interventional Shapley values.
 
-    The output is a regressor's prediction, a tree's or forest's probabilities, or a boosted model's
-    raw score: its ``decision_function``, or with ``loss="poisson"`` the prediction's logarithm.
+    The output is a regressor's prediction, or a tree's or forest's probabilities. For a boosted
+    model or an ensemble it is the raw score: the ``decision_function``, or with ``loss="poisson"``
+    the prediction's logarithm.
 
     The values are exact for trees that hold only thresholds, unless a forest has a
     ``probability_power``. Otherwise they are unbiased estimates. They always add up.
 
     Parameters
     ----------
-    model : a fitted tree, forest or boosted model
+    model : a fitted tree, forest, boosted model or ensemble
         Its ``n_jobs`` sets the threads.
     X : array-like, sparse matrix or DataFrame
         The rows to explain.
@@ -136,14 +138,19 @@ class TableExplainer:
         self.references = EncodedRows.of(encoder, background)
         # What is explained are probabilities if the leaves hold those, and otherwise the scores.
         self.base = self.calibration(model.predict_scores(background, view.n_threads)).mean(axis=0)
+        n_pairs, seed = math.ceil((n_permutations or 0) / 2), draw_seeds(random_state, 1)[0]
+        self.sampler = None
+        if soft := view.soft_members:
+            features = self.references.features
+            self.sampler = OrderSampler(soft, model.n_scores, encoder, features, n_pairs, seed)
         self.core = Explainer(
             view.member.trees,
             self.references.features,
             encoder.feature_column_pairs,
             encoder.first_paired,
             self.calibration.power,
-            math.ceil((n_permutations or 0) / 2),
-            draw_seeds(random_state, 1)[0],
+            n_pairs,
+            seed,
         )
 
     def explain(self, table: Table) -> Explanation:
@@ -170,7 +177,10 @@ class TableExplainer:
         def explain_row(item: tuple[EncodedRows, int]) -> Array:
             rows, row = item
             crossed = rows.crossed(row, references).reshape(n_games, -1)
-            return self.core.explain(rows.features[row], crossed)
+            sums = self.core.explain(rows.features[row], crossed)
+            return (
+                sums + self.sampler.explain(rows.features[row], crossed) if self.sampler else sums
+            )
 
         blocks = (block for _, block in table.blocks(_CELLS_PER_BLOCK // n_features + 1))
         encoded = (EncodedRows.of(references.encoder, block) for block in blocks)

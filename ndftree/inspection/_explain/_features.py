@@ -31,10 +31,11 @@ class EncodedRows:
 
         The shape is (others, features, 2).
         """
-        parts = []
-        for pair in self.encoder.paired:
-            mixes = (others.readings | {j: self.readings[j][row]} for j in pair.columns)
-            parts.append(np.dstack([pair.transform(mix) for mix in mixes]))
+        one = {column: values[row : row + 1] for column, values in self.readings.items()}
+        parts = [
+            np.dstack([block.mix(one, others.readings), block.mix(others.readings, one)])
+            for block in self.encoder.paired
+        ]
         return np.hstack([np.empty((len(others.features), 0, 2), np.float32), *parts])
 
     def shuffled(self, column: int, order: Array) -> tuple[Array, Array]:
@@ -42,7 +43,8 @@ class EncodedRows:
         encoder = self.encoder
         fed = np.flatnonzero((encoder.feature_column_pairs == column).any(axis=0))
         parts = [self.features[:, fed[fed < encoder.first_paired]][order]]
-        for pair in encoder.paired:
-            if column in pair.columns:
-                parts.append(pair.transform(self.readings | {column: self.readings[column][order]}))
+        for block in encoder.paired:
+            if (is_fed := (block.sources == column).any(axis=0)).any():
+                moved = self.readings | {column: self.readings[column][order]}
+                parts.append(block.mix(moved, moved)[:, is_fed])
         return fed, np.hstack(parts)

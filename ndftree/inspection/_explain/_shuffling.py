@@ -38,7 +38,9 @@ class Shuffles:
         encoder = view.encoder
         size = _CELLS_PER_BLOCK // (len(encoder.feature_columns) + view.task.width)
         read = np.concatenate([tree.splits.inputs for tree in view.trees])
-        columns = np.unique(encoder.feature_column_pairs[:, read])
+        columns = np.unique(
+            encoder.feature_column_pairs[:, slice(None) if view.soft_members else read]
+        )
         for part in np.array_split(rows, max(len(rows) // max(size, _LEAST_ROWS_PER_BLOCK), 1)):
             self._add_block(view, EncodedRows.of(encoder, table.take(part)), part, columns)
 

@@ -22,6 +22,7 @@ _EXPLAINED_ROWS = 200
 _SHUFFLED_ROWS = 5000
 # A larger model gets fewer rows, so that each part takes seconds. This counts visits to a tree.
 _VISITS = 10**8
+_VISITS_PER_SOFT_MEMBER = 3000
 _MOST_CELLS = 2**23
 _N_DEPENDENCES = 6
 # What is explained under each link.
@@ -40,7 +41,7 @@ def column_sections(view: TableView, X: Any, y: Any, names: ClassNames) -> Itera
         return
     # The first row is always explained, since the reader can find it.
     order = np.append(0, 1 + np.random.default_rng(0).permutation(table.shape[0] - 1))
-    visits = len(view.trees) * table.shape[1]
+    visits = (len(view.trees) + _VISITS_PER_SOFT_MEMBER * len(view.soft_members)) * table.shape[1]
     if y is not None:
         rows = order[: max(min(_VISITS // visits, _SHUFFLED_ROWS), _EXPLAINED_ROWS)]
         shuffles = Shuffles(view, y, np.ones(len(order)), 1, 0)

@@ -107,6 +107,7 @@ def _table_sections(
             yield from _mistakes(model, X, y, names, "rows", _ROW_SCORES)
         else:
             yield from _errors(model, X, y)
+    yield from _members(view)
     yield from _learning(model)
     if has_tables(model):
         yield from _importances(view)
@@ -204,6 +205,15 @@ def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[s
         ax = plot_overlay(image, mask, ignore_label=model.ignore_label, **style)
         yield html_figure(ax, "The true labels.")
     yield html_figure(plot_uncertainty(model, image), "Bright pixels are uncertain.")
+
+
+def _members(view: TableView) -> Iterator[str]:
+    if len(view.model.candidates) > 1:
+        rows = [
+            [name, f"{loss:.4g}", f"{weight:.0%}"] for name, loss, weight in view.model.candidates
+        ]
+        yield "<h2>Its members</h2>"
+        yield html_table(["member", "loss on held-out rows", "weight"], rows, "right")
 
 
 def _learning(model: Any) -> Iterator[str]:
