@@ -23,6 +23,9 @@ ESTIMATORS = {
     "boosting classifier": "ndftree:NeuralDecisionBoostingClassifier",
     "boosting regressor": "ndftree:NeuralDecisionBoostingRegressor",
     "soft classifier": "ndftree:SoftDecisionForestClassifier",
+    "soft regressor": "ndftree:SoftDecisionForestRegressor",
+    "ensemble classifier": "ndftree:NeuralDecisionEnsembleClassifier",
+    "ensemble regressor": "ndftree:NeuralDecisionEnsembleRegressor",
     "segmenter": "ndftree:NeuralDecisionForestSegmenter",
 }
 

@@ -22,6 +22,8 @@ MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "boosting": ("ndftree", "NeuralDecisionBoosting", _OURS),
     "one bag": ("ndftree", "NeuralDecisionBoosting", _OURS | {"n_bags": 1}),
     "thresholds": ("ndftree", "NeuralDecisionBoosting", _OURS | {"topology": "threshold"}),
+    "soft": ("ndftree", "SoftDecisionForest", _OURS),
+    "ensemble": ("ndftree", "NeuralDecisionEnsemble", _OURS),
     "random forest": ("sklearn.ensemble", "RandomForest", _OURS),
     "lightgbm": ("lightgbm", "LGBM", _OURS | {"verbose": -1}),
     "catboost": (

@@ -111,7 +111,7 @@ class Rate:
 
     def setup(self, network: str) -> None:
         require("ndftree:SoftDecisionForestRegressor")
-        split = data.generated(20_000)
+        split = data.generated(16_000)
         learner = require("ndftree._base:learner_of")(SoftDecisionForestClassifier(max_iter=4))
         plan = learner.plan(learner.read(split.X_train, split.y_train, None, 1), 1)
         self.job = plan.jobs[f"{network} soft trees"]

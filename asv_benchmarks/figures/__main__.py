@@ -39,6 +39,15 @@ _command(
     click.argument("models", nargs=-1),
 )
 _command(
+    "arena",
+    """Plot Elo against fit time on TabArena's tables, beside its published methods.
+
+    The models are those of `frames`, "soft" and "ensemble". It needs lightgbm.
+    """,
+    click.argument("picture", type=click.Path(dir_okay=False)),
+    click.argument("models", nargs=-1),
+)
+_command(
     "raw-columns",
     """Losses, and seconds to fit and predict, on text or timestamps as they come.
 

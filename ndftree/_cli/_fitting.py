@@ -18,7 +18,6 @@ from ._models import (
     needs_counts,
     needs_regressor,
     new_model,
-    regressor_named,
     save_model,
 )
 from ._options import Data, refuse_options
@@ -86,20 +85,14 @@ class Fit:
             raise click.UsageError(f"The estimator {name} does not take {given}.")
         if self.task == REGRESSION:
             refuse_options("to a regression", max_classes=self.max_classes)
-            if not regressor_named(name):
-                given = "images" if has_images else f"the estimator {name}"
-                raise click.UsageError(f"--task regression does not apply to {given}.")
+            if has_images:
+                raise click.UsageError("--task regression does not apply to images.")
 
     def _fit_table(self, only_counts: bool) -> None:
         data = self.data
         rows, notes = _tables.read_training_rows(
             data, self.left_out, self.categorical, self._task, self.max_classes, only_counts
         )
-        if rows.has_numbers and not regressor_named(self._name):
-            raise click.UsageError(
-                f"{notes.target!r} looks like measurements, which the estimator {self._name} "
-                "cannot predict. If they are classes, add --task classification."
-            )
         model = self._new_model(rows.has_numbers)
         if not self.quiet:
             _tables.summarise(rows, data.path, str(notes.target))

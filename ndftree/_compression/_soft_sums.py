@@ -59,7 +59,8 @@ def _constant_bag(n_scores: int) -> SoftBag:
     def zeros(*shape: int, dtype: type = np.float32) -> Any:
         return np.zeros(shape, dtype)
 
-    inputs = zeros(1, dtype=np.int32), zeros(1), zeros(1), *zeros(2, 0, dtype=np.int32)
+    no_codes = zeros(0, dtype=np.int32)
+    inputs = zeros(1, dtype=np.int32), zeros(1), zeros(1), no_codes, no_codes
     embeddings = zeros(0, *WAVES_SHAPE), zeros(0, EMBEDDING_WIDTH), zeros(1)
     return SoftBag(*inputs, *embeddings, (), zeros(1, 1, 2), zeros(n_scores, 3))
 

@@ -38,6 +38,18 @@ def holding_keys(splits: list[Any] | None, groups: Any, positions: Array) -> Arr
     return keys
 
 
+def units_of(folds: list[Fold], groups: Array | None, n_rows: int) -> Array:
+    """Number the rows that are held out in the same folds alike. Each other keeps to its group."""
+    keys = np.zeros(n_rows, np.intp)
+    is_held = np.zeros(n_rows, bool)
+    for _, held in folds:
+        keys *= 2
+        keys[held] += 1
+        keys, is_held[held] = np.unique(keys, return_inverse=True)[1], True
+    others = np.arange(n_rows) if groups is None else groups
+    return np.unique(np.where(is_held, -1 - keys, others), return_inverse=True)[1]
+
+
 def given_folds(splits: list[Any], positions: Array) -> list[Fold]:
     """Turn the user's splits into rows of the training set. Rows of zero weight are dropped."""
     folds = []

@@ -28,7 +28,7 @@ from .._input._numbers import check_counts
 from .._input._targets import read_weights, split_outputs, to_unit_mean
 from .._model import Classes, Member, Model, Numbers, Task
 from .._utils._typing import Array, TableLike
-from ._folds import given_folds, holding_keys, read_groups
+from ._folds import given_folds, holding_keys, read_groups, units_of
 from ._monotonic import read_constraints
 from ._time_order import find_time_blocks
 from ._training_set import TrainingSet, Validation
@@ -110,14 +110,14 @@ class Learner(ABC):
 
         keys = holding_keys(splits, groups, _positions_of(weights)) if self.merges_copies else None
         rows = self._keep_rows(table, kinds, all_targets, weights, keys)
-        if groups is not None:
-            grouping = Grouping(read_groups(groups, len(weights), rows.kept))
+        codes = None if groups is None else read_groups(groups, len(weights), rows.kept)
+        folds = None if splits is None else given_folds(splits, rows.positions)
+        if folds:
+            grouping = Grouping(codes, by_splits=units_of(folds, codes, len(rows.kept)))
         else:
-            grouping = rows.in_time_order(kinds, task) if splits is None else Grouping()
+            grouping = rows.in_time_order(kinds, task) if codes is None else Grouping(codes)
         training = self._fit_columns(rows, kinds, texts, names, task, grouping, n_threads)
-        if splits is None:
-            return training
-        return replace(training, folds=given_folds(splits, rows.positions))
+        return replace(training, folds=folds)
 
     def read_for(
         self,

@@ -61,7 +61,7 @@ class Portfolio(Plan):
         training, objective = self.training, self.first.objective
         members, scores = self._join_bags(results, n_threads)
         judges = training.validation or training
-        is_judged = ~np.isnan(scores).any(axis=(0, 2))
+        is_judged = ~np.isnan(scores[0, :, 0])
         judge = Judge(objective, judges.targets, judges.weights).take(is_judged)
         weights, losses = np.full(len(members), 1 / len(members)), [math.nan] * len(members)
         if is_judged.any():

@@ -49,7 +49,8 @@ def find_time_blocks(table: Table, kinds: Array, targets: Targets) -> Array | No
 
 def _series_keys(table: Table, kinds: Array) -> Iterator[Array]:
     """Yield ways to part the rows into series: not at all, by one column, and by several."""
-    n_rows, keys = table.shape[0], []
+    n_rows = table.shape[0]
+    keys: list[Array] = []
     for index in np.flatnonzero((kinds == Kind.CATEGORY) | (kinds == Kind.NUMBER)).tolist():
         column = table.column(index)
         cells = column.codes if isinstance(column, Coded) else np.asarray(column)

@@ -60,10 +60,13 @@ class Grouping:
     # The user's groups, or if there are none, blocks of time.
     groups: Array | None = None
     time_blocks: Array | None = None
+    # With the user's splits: the same for the rows that those hold out together.
+    by_splits: Array | None = None
 
     @property
     def units(self) -> Array | None:
-        return self.time_blocks if self.groups is None else self.groups
+        given = (self.by_splits, self.groups, self.time_blocks)
+        return next((units for units in given if units is not None), None)
 
 
 def fit_encoder(

@@ -68,8 +68,8 @@ class SoftBag:
         parts = np.split(weights, np.cumsum([array.size for array in self.arrays[:-1]]))
         shaped = (part.reshape(like.shape) for part, like in zip(parts, self.arrays, strict=True))
         waves, tables, gains, *layers, splits, leaves = shaped
-        trained = {"waves": waves, "tables": tables, "gains": gains, "layers": tuple(layers)}
-        return replace(self, **trained, splits=splits, leaves=leaves)
+        embedded = replace(self, waves=waves, tables=tables, gains=gains)
+        return replace(embedded, layers=tuple(layers), splits=splits, leaves=leaves)
 
     def is_bounded(self) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):

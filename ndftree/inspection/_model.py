@@ -21,7 +21,7 @@ from ._outputs import ClassLeaves, LeafMeaning, NumberLeaves, ScoreLeaves
 from ._text import counted, printable
 
 Models = Mapping[str, Any] | Sequence[Any]
-TABLES_ONLY = "A grown tree, a grown forest or a boosted model is needed, not a {}."
+TABLES_ONLY = "A grown tree, a grown forest, a boosted model or an ensemble is needed, not a {}."
 _TREES_ONLY = "A grown tree, a grown forest, a boosted model or a segmenter is needed, not a {}."
 
 

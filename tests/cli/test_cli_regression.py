@@ -247,11 +247,9 @@ REGRESS = "fit train.csv --target price --task regression -o x.ndf"
     [
         (f"{REGRESS} --max-classes 5", "--max-classes does not apply"),
         (f"{REGRESS} --categorical price", "--categorical does not apply"),
-        (f"{REGRESS} --estimator soft", "does not apply to the estimator soft"),
         (f"{REGRESS} --holdout 0.001", "too few rows to hold out"),
         (f"{REGRESS} --target town", "line 2, column 'town'"),
         ("fit . --masks . --task regression -o x.ndf", "does not apply to images"),
-        ("fit train.csv --target price --estimator soft -o x.ndf", "add --task classification"),
         ("fit train.csv --target price --set class_weight=balanced -o x.ndf", "Regressor has no"),
         ("fit train.csv --target town --set criterion=poisson -o x.ndf", "needs --task regression"),
         ("predict m.ndf test.csv --proba", "--proba does not apply"),

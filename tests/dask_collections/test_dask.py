@@ -276,7 +276,7 @@ def test_bad_arguments():
         ((forest(oob_score=True), X, y), ValueError, "oob_score"),
         ((booster(cv=KFold()), X, y), ValueError, "does not support cv"),
         ((booster(warm_start=True), X, y), ValueError, "does not support warm_start"),
-        ((booster("squared_error"), X, X), ValueError, "boosting predicts one"),
+        ((booster("squared_error"), X, X), ValueError, "this model predicts one"),
         ((forest(l1=-1), X, y), ValueError, "l1 must be"),
         ((forest(), X.compute(), y), TypeError, "X must be a Dask"),
         ((forest(), X, "label"), TypeError, "y must be a Dask"),

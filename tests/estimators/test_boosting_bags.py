@@ -131,7 +131,7 @@ def test_out_of_bag_predictions_follow_the_users_rows(rng):
 def test_the_bags_hold_out_each_row_once_and_each_class_evenly(n_bags):
     y = np.repeat([0, 1, 2, 3], [200, 40, 2, 1])
     given = {"n_bags": n_bags, "early_stopping": True, "validation_fraction": "auto"}
-    folds = draw_bags(given, y, np.arange(243), False, 0)
+    folds = draw_bags(given, y, np.arange(243), False, 0, 4)
     assert_array_equal(np.sort(np.concatenate([held for _, held in folds])), np.arange(242))
     for train, held in folds:
         assert_array_equal(np.union1d(train, held), np.arange(243))
@@ -289,7 +289,6 @@ def test_a_large_table_gets_fewer_bags_of_deeper_trees(rng):
     X = rng.normal(size=(200_000, 3))
     y = np.sin(3 * X).prod(axis=1)
     model = ndftree.NeuralDecisionBoostingRegressor(max_iter=2, random_state=0)
-    for start, n_bags, depth in (140_000, 4, 6), (0, 2, 10):
+    for start, depths in (140_000, [6, 3, 10, 4]), (0, [10, 10]):
         model.fit(X[start:], y[start:])
-        assert len(model.n_iter_per_bag_) == n_bags
-        assert ndftree.inspection.describe(model).max_depth == depth
+        assert [tree.max_depth for tree in trees_of(model)[::2]] == depths

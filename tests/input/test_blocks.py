@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import encoder_of
+from helpers import boosting, encoder_of
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from stored_models import FIXTURES

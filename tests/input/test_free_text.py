@@ -14,6 +14,8 @@ from helpers import encoder_of, features_of, original_of
 from numpy.testing import assert_allclose, assert_array_equal
 from raw_tables import BAD, GOOD, ODD_TEXTS, reviews
 from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import ndftree
 from ndftree import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
@@ -124,6 +126,8 @@ def test_a_row_does_not_depend_on_the_others(model):
 def test_a_column_that_changes_its_type(model):
     with pytest.raises(ValueError, match="'review' of X holds numbers"):
         model.predict(pd.DataFrame({"review": [1.5], "x": 0.0}))
+    with pytest.raises(ValueError, match="'review' of X holds dates, but it held text"):
+        model.predict(pd.DataFrame({"review": pd.to_datetime(["2024-01-30"]), "x": 0.0}))
     missing = model.predict(pd.DataFrame({"review": [np.nan], "x": 0.0}))
     assert missing == model.predict(pd.DataFrame({"review": [None], "x": 0.0}))
 
@@ -169,6 +173,24 @@ def test_the_out_of_bag_score_is_honest():
     y, truth = np.array([y, truth]) + np.random.default_rng(0).normal(size=(2, 1500))
     forest = ndftree.NeuralDecisionForestRegressor(50, oob_score=True, random_state=0).fit(X, y)
     assert forest.oob_score_ < forest.score(later, truth) + 0.04
+
+
+@pytest.mark.parametrize("splitter", [GroupKFold(3), TimeSeriesSplit(2, test_size=120)])
+def test_the_scores_keep_to_the_users_splits(splitter):
+    rng, groups = np.random.default_rng(0), np.arange(600) // 6
+    texts = reviews(100)[0]["review"][groups] + [f" {n}" for n in rng.integers(10**4, size=600)]
+    X, y = texts.to_frame(), rng.normal(size=100)[groups] + 0.1 * rng.normal(size=600)
+    splits = list(splitter.split(X, y, groups if isinstance(splitter, GroupKFold) else None))
+    fitted = boosted(cv=splits).fit(X, y)
+    is_held = ~np.isnan(fitted.oob_prediction_)
+    assert encoder_of(fitted).texts
+    assert r2_score(y[is_held], fitted.oob_prediction_[is_held]) < 0.15
+
+
+def test_versions_are_no_numbers():
+    versions = [f"{n % 9}.{n % 7}" if n % 3 else f"{n % 9}.{n % 5}.{n}" for n in range(90)]
+    X = pd.DataFrame({"version": [*versions, *["Varies with device"] * 10]})
+    assert list(encoder_of(boosted().fit(X, np.arange(100) % 2)).categories) == [0]
 
 
 def test_the_parameters_overrule_the_content():

@@ -186,7 +186,7 @@ def test_moments_with_one_reading(column, form):
     ],
 )
 def test_zones_fractions_and_months(column, texts, expected):
-    assert_array_equal(column(*texts).to_numpy("M8[us]"), np.array(expected, "M8"))
+    assert_array_equal(column(*texts).values, np.array(expected, "M8"))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ LAYERS = [
     "_input metrics",
     "_model",
     "_fit",
-    "_base _boosting _forest _image _soft _tree torch",
+    "_base _boosting _ensemble _forest _image _soft _tree torch",
     "_interop",
     "_compression dask inspection io",
     "_cli _napari",

@@ -69,7 +69,7 @@ try:
 except ImportError:
     print("hidden")
 """
-    assert run_with_only(["scikit-learn"], script, tmp_path).split() == ["True"] * 8 + ["hidden"]
+    assert run_with_only(["scikit-learn"], script, tmp_path).split() == ["True"] * 11 + ["hidden"]
 
 
 def test_a_plain_install_runs_the_commands_and_names_each_missing_extra(tmp_path):

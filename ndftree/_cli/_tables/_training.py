@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._base import model_of
 from ..._format._notes import Notes
 from ..._input import Kind, are_nearly_distinct, as_table
 from ..._utils._typing import Array
@@ -16,7 +17,7 @@ from ...inspection._text import printable, some_of
 from ...io._errors import FileError
 from ...io._tables._reading import RowBlock, TableFile
 from ...io._tables._spelling import find_slip
-from .._messages import tell
+from .._messages import say, tell
 from .._options import Data, refuse_options
 from ._holdout import hold_out_rows
 from ._targets import (
@@ -177,6 +178,9 @@ def fit(model: Any, rows: LabelledRows) -> None:
     if rows.declared and model.categorical_features is None:
         model.set_params(categorical_features=list(rows.declared))
     model.fit(rows.X, rows.y, rows.weights)
+    if model.verbose and (texts := model_of(model).encoder.texts):
+        names = [printable(rows.X.columns[column], 32) for column in texts]
+        say(f"Read as free text too: {some_of(names, _MOST_SHOWN)}")
 
 
 def _describe_column(column: pd.Series, kind: int) -> list[str]:

@@ -88,8 +88,8 @@ class CategoryPruner:
             kept = np.flatnonzero((excess >= 0) & (first >= 0) & (second >= 0))
             stride = int(new_levels[pair.columns[1]][-1]) + 1
             pairs.append(pair.prune((first[kept], second[kept]), stride, levels.keep(kept)))
-        for block in old.blocks[len(blocks) :]:
-            blocks.append(pairs.pop(0) if isinstance(block, PairBlock) else block)
+        for later in old.blocks[len(blocks) :]:
+            blocks.append(pairs.pop(0) if isinstance(later, PairBlock) else later)
         return Encoder(tuple(blocks))
 
     def prune_to_fit(self, n_bytes: float) -> Encoder:

@@ -47,12 +47,11 @@ class Pace(NamedTuple):
 _CAREFUL = Pace(0.06, 0.18, 240, 1e-3, 0.4)
 _QUICK = Pace(0.1, 0.2, 100, 2e-3, 0.2)
 # What each bag in turn multiplies the defaults by.
-_BOLDER = {"min_samples_leaf": 0.25, "l2_regularization": 0.25}
 _VARIETY: tuple[dict[str, float], ...] = (
     {},
-    {"max_depth": 0.5, **_BOLDER},
-    {"max_depth": 1.6, "max_features": 0.6, **_BOLDER},
-    {"max_depth": 0.7, "max_features": 0.7, **_BOLDER},
+    {"max_depth": 0.5},
+    {"max_depth": 1.6, "max_features": 0.6},
+    {"max_depth": 0.7, "max_features": 0.7},
 )
 # The estimators' defaults, for members that have no parameters of the user's.
 AUTOMATIC: dict[str, Any] = {
@@ -113,8 +112,8 @@ def _vary_bags(chosen: Mapping[str, Any], largeness: float) -> list[dict[str, fl
             for name, factor in factors.items()
             if name in chosen
         }
-        for name in changes.keys() & {"max_depth", "min_samples_leaf"}:
-            changes[name] = math.ceil(changes[name] - 0.2)
+        if "max_depth" in changes:
+            changes["max_depth"] = round(changes["max_depth"])
         variety.append(changes)
     return variety
 

@@ -91,7 +91,7 @@ def _choose_scaling(sample: Array) -> tuple[Array, Array]:
 def _count_levels(source: FeatureSource, code: int, rows: Array) -> int:
     """Return the rows of a table. The commonest levels come first, and the rest share the last."""
     counts = np.bincount(source.read([code], rows)[:, 0].astype(np.intp))
-    return min(np.count_nonzero(counts >= _LEAST_ROWS_TO_EMBED), _MOST_EMBEDDED_LEVELS) + 1
+    return min(int(np.sum(counts >= _LEAST_ROWS_TO_EMBED)), _MOST_EMBEDDED_LEVELS) + 1
 
 
 def list_segments(bag: SoftBag, recipe: Recipe) -> Array:

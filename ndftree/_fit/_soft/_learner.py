@@ -16,14 +16,15 @@ from .._portfolio import Portfolio
 from .._training_set import TrainingSet
 from ._fixed_point import plan_fixed_point
 from ._job import SoftJob
-from ._recipes import FOR_MEASUREMENTS, RECIPES, Recipe
+from ._recipes import FOR_MANY_ROWS, FOR_MEASUREMENTS, RECIPES, Recipe
 
 # A bag of a small table needs nearly all its rows, and costs little.
 _FOLDS_IF_SMALL, _USUAL_FOLDS, _MOST_SMALL_ROWS = 8, 5, 5000
 _USUAL_FEATURES = 100
+_MANY_ROWS = 20_000
 _LEAST_MEASUREMENTS, _LEAST_CLASSES_OF_MEASUREMENTS = 100, 10
 # A table gets each further recipe only up to so many rows.
-_MOST_ROWS = (np.inf, 300_000, 150_000, 100_000, 100_000)
+_MOST_ROWS = (np.inf, 300_000, 150_000, 100_000)
 
 
 class SoftLearner(BaggedLearner):
@@ -90,6 +91,6 @@ def _choose_recipes(training: TrainingSet) -> dict[str, Recipe]:
     is_wide = len(encoder.numbers.columns) >= _LEAST_MEASUREMENTS
     has_many_classes = training.task.width >= _LEAST_CLASSES_OF_MEASUREMENTS
     if encoder.categories or not (is_wide or has_many_classes):
-        return RECIPES
+        return RECIPES if len(training.targets) < _MANY_ROWS else FOR_MANY_ROWS
     n_others = 2 if len(training.targets) <= _MOST_SMALL_ROWS else 1
     return FOR_MEASUREMENTS | dict(list(RECIPES.items())[:n_others])

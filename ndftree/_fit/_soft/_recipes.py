@@ -66,6 +66,12 @@ RECIPES = {
     "wide soft trees": Recipe(8, (128, 128, 128), 0.8, 0.1, 0.1, 4000, 48, 0.012, wave_rate=0.3),
     "fine soft trees": Recipe(48, (), 3.0, 0.5, 0.0, 4000, 64, gain_decay=0.3),
 }
+# Many rows repay longer training more than they do variety.
+FOR_MANY_ROWS = {
+    "deep soft trees": replace(RECIPES["deep soft trees"], n_steps=10_000),
+    "long soft trees": Recipe(8, (160, 160, 160), 0.3, 0.1, 0.05, 11_000, 96, 0.005, wave_rate=0.3),
+    "smooth soft trees": RECIPES["smooth soft trees"],
+}
 # For many columns or classes of one kind, such as pixels, where waves would only learn noise.
 FOR_MEASUREMENTS = {
     "noisy soft trees": Recipe(8, (256, 256), 0, 0.05, 0.05, 8000, 100, 0.003, noise_share=0.7),

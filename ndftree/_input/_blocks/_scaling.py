@@ -42,7 +42,8 @@ class Scaler:
     @classmethod
     def join(cls, scalers: Sequence["Scaler"]) -> "Scaler":
         """Return one scaler for the columns of all, side by side."""
-        knots, limits, start = {}, [], 0
+        knots: dict[int, Array] = {}
+        limits, start = [], 0
         for scaler in scalers:
             width = len(scaler.centres)
             knots |= {start + column: ends for column, ends in scaler.knots.items()}

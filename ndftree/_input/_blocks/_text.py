@@ -11,9 +11,9 @@ from ..._core.encode._terms import measure
 from ..._format._state import State, get, get_array, require
 from ..._utils._threads import single_threaded_blas
 from ..._utils._typing import Array
-from .._columns import Kind
+from .._columns import Kind, kind_of
 from .._statistics import Targets
-from .._table import Table
+from .._table import CONTENTS, Table
 from .._text._lexicon import MOST_TERMS, Lexicon, Texts, is_whole
 from .._text._ridge import choose_axes, cross_fit, find_topics, solve_ridge
 from ._base import Block, Titles
@@ -85,7 +85,13 @@ class TextBlock(DerivedBlock):
         return self.weights.astype(np.float64)
 
     def measure(self, table: Table) -> Array:
-        texts = Texts.of(table.column(self.column))
+        column = table.column(self.column)
+        if (kind := kind_of(column)) in (Kind.TIME, Kind.DURATION):
+            raise ValueError(
+                f"{table.describe(self.column)} holds {CONTENTS[kind]}, but it held text when the "
+                "model was fitted."
+            )
+        texts = Texts.of(column)
         measures = _measure_texts(texts.values, self.lexicon, self._wide_weights)
         measures[:, : len(self.units)] *= self.units
         return measures[texts.codes]

@@ -23,7 +23,7 @@ _MOST_COUNTED_TERMS = 2**22
 _RARITY_UNIT = 12
 NORM_UNIT = 2**8
 # A word has many runs, which would drown it out.
-_RUN_SHARE = 0.5
+_RUN_SHARE = 0.4
 
 
 @dataclass(frozen=True)

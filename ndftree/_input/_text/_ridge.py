@@ -36,7 +36,7 @@ def solve_ridge(
     """
     weights, columns = weights.astype(np.float32), rows.T
     squares = type(columns)((columns.data**2, columns.indices, columns.indptr), columns.shape)
-    diagonal = (squares @ weights.mean(axis=1) + penalty)[:, None]
+    diagonal = (squares @ weights.mean(axis=1))[:, None] + penalty
     residuals = columns @ sums.astype(np.float32)
     solution, direction = np.zeros_like(residuals), np.zeros_like(residuals)
     size = np.ones(sums.shape[1], np.float32)

@@ -143,8 +143,15 @@ class Numbers:
         return bool(is_boolean.any()) and self.cells.are_mostly(is_boolean)
 
     def are_codes(self) -> bool:
-        """Whether two values differ only in their zeros, as 01 and 1 or 3.1 and 3.10 do."""
+        """Whether two values differ only in their zeros, as 01 and 1 or 3.1 and 3.10 do.
+
+        So are versions such as 1.2.3, if there are more than slips would give.
+        """
         cells = self.cells
+        if self.plain(".") is None:
+            is_version = cells.matches(r"\d+(\.\d+){2,}") & ~self._fits[","]
+            if is_version.sum() > _MOST_STRAY_WORDS:
+                return True
         if pc.any(pc.match_substring_regex(cells.column, r"^\s*0\d")).as_py():
             texts = cells.texts.filter(cells.is_known).unique()
             is_whole = cells.are_all(cells.matches(r"\d+"))

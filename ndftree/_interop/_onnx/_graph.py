@@ -126,8 +126,10 @@ def count_to(length: Tensor) -> Tensor:
 def count_up_to(numbers: Tensor, keys: Sequence[float]) -> Tensor:
     """Return how many of some sorted keys are at most each finite double. For NaN that is 0."""
     n_steps = len(keys).bit_length()
-    padded = numbers.like([-np.inf, *keys, *[np.inf] * (2**n_steps - 1 - len(keys))])
     places = numbers.graph.constant(0, np.int64)
+    if not n_steps:
+        return places
+    padded = numbers.like([-np.inf, *keys, *[np.inf] * (2**n_steps - 1 - len(keys))])
     for step in 2 ** np.arange(n_steps)[::-1]:
         places += (padded.take(places + step) <= numbers).cast(np.int64) * step
     return places
