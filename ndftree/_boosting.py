@@ -18,8 +18,9 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     Several models, called bags, each hold out other rows and stop early on them. Each then grows
     some more trees on all rows. Their scores are averaged. The bags differ in what is left at
     "auto": the first has the values below, and the others have from half to 1.6 times the depth,
-    and smaller shares of the features. Below, a table is "large" from 200,000
-    rows up. The defaults move there gradually from 60,000 rows.
+    and smaller shares of the features. They are alike for a tiny or a large table.
+
+    Below, a table is "large" from 200,000 rows up. The defaults move there gradually from 60,000.
 
     Parameters
     ----------
@@ -47,7 +48,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         may read any feature.
     subsample : "auto" or float, default="auto"
         The share of a bag's rows that choose each tree's splits. All of them set the leaves.
-        "auto" is 0.9, and 0.3 for a large table.
+        "auto" is 0.9. It falls to 0.6 from 500 to 100 rows, and is 0.3 for a large table.
     max_bins : int, default=255
         The most bins of a feature, apart from one for missing values.
     topology : {"auto", "perceptron", "threshold"}, default="auto"

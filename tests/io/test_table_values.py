@@ -186,7 +186,10 @@ def test_moments_with_one_reading(column, form):
     ],
 )
 def test_zones_fractions_and_months(column, texts, expected):
-    assert_array_equal(column(*texts).values, np.array(expected, "M8"))
+    times = column(*texts)
+    assert_array_equal(
+        times.dt.tz_convert(None) if times.dt.tz else times, np.array(expected, "M8")
+    )
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ from .._training_set import Labelled
 from ._binning import Binned, bin_values, choose_edges
 
 _MOST_INPUTS = 32
+_MOST_TINY_ROWS, _LEAST_USUAL_ROWS = 100, 500
 _ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
 
 
@@ -99,16 +100,25 @@ def boosting_defaults(
         "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
     }
     chosen = {name: value for name, value in automatic.items() if given[name] == "auto"}
-    variety = _vary_bags(chosen, measure_largeness(len(training.targets)))
+    # Each bag of a tiny table, a large one, or one with a few huge targets needs its own defaults.
+    n_rows = len(training.targets)
+    likeness = max(_measure_tininess(n_rows), measure_largeness(n_rows))
+    if objective.predicts_mean:
+        likeness = max(likeness, measure_concentration(training.targets, training.weights))
+    variety = _vary_bags(chosen, likeness)
     return {**given, **chosen, "learning_rate": pace, "cv": None, "variety": variety}
 
 
-def _vary_bags(chosen: Mapping[str, Any], largeness: float) -> list[dict[str, float]]:
+def _measure_tininess(n_rows: int) -> float:
+    return float(np.interp(np.log(n_rows), np.log([_MOST_TINY_ROWS, _LEAST_USUAL_ROWS]), [1, 0]))
+
+
+def _vary_bags(chosen: Mapping[str, Any], likeness: float) -> list[dict[str, float]]:
     """Let the bags differ in what was left to the defaults, since they then err differently."""
     variety = []
     for factors in _VARIETY:
         changes = {
-            name: chosen[name] * blend(factor, 1, largeness)
+            name: chosen[name] * blend(factor, 1, likeness)
             for name, factor in factors.items()
             if name in chosen
         }
@@ -133,7 +143,7 @@ def _tree_defaults(training: Labelled, objective: Objective, n_features: int) ->
         "max_depth": 6,
         "min_samples_leaf": min(max(n_rows // 20, 1), 5),
         "max_features": min(max(3.5 / math.sqrt(n_features), 0.3), 0.8),
-        "subsample": 0.9,
+        "subsample": blend(0.9, 0.6, _measure_tininess(n_rows)),
         "l2_regularization": 2.0,
     }
     # In a large table, deep trees on few rows and features gain most for their cost.
