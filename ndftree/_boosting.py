@@ -18,7 +18,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     Several models, called bags, each hold out other rows and stop early on them. Each then grows
     some more trees on all rows. Their scores are averaged. The bags differ in what is left at
     "auto": the first has the values below, and the others have from half to 1.6 times the depth,
-    and smaller shares of the features. They are alike for a tiny or a large table.
+    and other shares of the features. They are alike for a tiny or a large table.
 
     Below, a table is "large" from 200,000 rows up. The defaults move there gradually from 60,000.
 

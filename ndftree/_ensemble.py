@@ -33,9 +33,9 @@ class BaseEnsemble(BaseBagged):
 class NeuralDecisionEnsembleClassifier(TableClassifier, BaseEnsemble):
     """The most accurate model: boosted, grown and soft trees, blended. It has nothing to tune.
 
-    Each member is fitted in five bags, on the same five folds. Their scores on the rows that they
-    held out then choose their weights. A large table gets two folds, and only the members that are
-    worth their time.
+    Each member is fitted in bags, on the same five or eight folds. Their scores on the rows that
+    they held out then choose their weights. A large table gets two folds, and only the members that
+    are worth their time.
 
     Parameters
     ----------

@@ -88,10 +88,6 @@ class BaggedJob(ABC):
         result = None if monitor.is_stopped else self.train(number, monitor, n_threads)
         return None if monitor.is_stopped else result
 
-    def train_until(self, deadline: float, n_threads: int) -> list[BagResult]:
-        """Fit all bags as far as they get. Only a member that is built up by rounds can."""
-        raise NotImplementedError
-
     def source_of(self, number: int) -> FeatureSource:
         """Return a bag's features, in which only the targets of its training rows are known."""
         is_hidden = np.bincount(self.folds[number][0], minlength=len(self.training.targets)) == 0

@@ -42,7 +42,7 @@ def read_directions(monotonic_cst: Any, columns: Columns) -> Array | None:
             f"monotonic_cst constrains {unordered[0]!r}, whose categories have no order."
         )
     if any(given[b.sources].any() for b in encoder.blocks if isinstance(b, DerivedBlock)):
-        raise ValueError("monotonic_cst constrains a time that was free when the model was fitted.")
+        raise ValueError("monotonic_cst constrains a column that was free in the first fit.")
     directions = np.zeros(len(encoder.feature_columns), np.int8)
     directions[: len(titles)] = given
     return directions

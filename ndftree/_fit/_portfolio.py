@@ -13,6 +13,7 @@ from .._utils._threads import map_in_threads, single_threaded_blas
 from .._utils._typing import Array
 from ._bagging import BaggedJob, BagResult, match_total, shifted
 from ._blending import Judge, choose_weights
+from ._boosted._job import BoostingJob
 from ._cluster import active_client, train_on_cluster
 from ._learner import Plan
 from ._training_set import TrainingSet
@@ -45,6 +46,7 @@ class Portfolio(Plan):
         with progress_bar("Fitting bags", len(tasks), self.verbose) as report:
             early: list[BagResult | None] = []
             if self.deadline < math.inf:
+                assert isinstance(self.first, BoostingJob)  # which can stop after any round
                 early += self.first.train_until(self.deadline, n_threads)
 
             def report_later(done: float) -> None:

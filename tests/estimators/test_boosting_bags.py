@@ -289,6 +289,6 @@ def test_a_large_table_gets_fewer_bags_of_deeper_trees(rng):
     X = rng.normal(size=(200_000, 3))
     y = np.sin(3 * X).prod(axis=1)
     model = ndftree.NeuralDecisionBoostingRegressor(max_iter=2, random_state=0)
-    for start, depths in (140_000, [6, 3, 10, 4]), (0, [10, 10]):
+    for start, depths in (140_000, [6, 5, 9, 7]), (0, [10, 10]):
         model.fit(X[start:], y[start:])
         assert [tree.max_depth for tree in trees_of(model)[::2]] == depths

@@ -48,11 +48,19 @@ class Pace(NamedTuple):
 _CAREFUL = Pace(0.06, 0.18, 240, 1e-3, 0.4)
 _QUICK = Pace(0.1, 0.2, 100, 2e-3, 0.2)
 # What each bag in turn multiplies the defaults by.
-_VARIETY: tuple[dict[str, float], ...] = (
+_WIDE_VARIETY: tuple[dict[str, float], ...] = (
     {},
     {"max_depth": 0.5},
     {"max_depth": 1.6, "max_features": 0.6},
     {"max_depth": 0.7, "max_features": 0.7},
+)
+# Numbers often have little noise, and then one shallow bag would spoil the mean of all. But in a
+# forecast it holds up better than deep ones, which learn what was special to some days.
+_NARROW_VARIETY: tuple[dict[str, float], ...] = (
+    {},
+    {"max_depth": 0.85, "max_features": 1.2},
+    {"max_depth": 1.5, "max_features": 0.85},
+    {"max_depth": 1.2},
 )
 # The estimators' defaults, for members that have no parameters of the user's.
 AUTOMATIC: dict[str, Any] = {
@@ -84,6 +92,7 @@ def boosting_defaults(
     n_bags: int,
     stops: bool,
     n_features: int = 0,
+    is_forecast: bool = False,
 ) -> dict[str, Any]:
     """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`.
 
@@ -105,7 +114,8 @@ def boosting_defaults(
     likeness = max(_measure_tininess(n_rows), measure_largeness(n_rows))
     if objective.predicts_mean:
         likeness = max(likeness, measure_concentration(training.targets, training.weights))
-    variety = _vary_bags(chosen, likeness)
+    usual = _WIDE_VARIETY if training.targets.ndim == 1 or is_forecast else _NARROW_VARIETY
+    variety = [_vary_bag(chosen, factors, likeness) for factors in usual]
     return {**given, **chosen, "learning_rate": pace, "cv": None, "variety": variety}
 
 
@@ -113,19 +123,18 @@ def _measure_tininess(n_rows: int) -> float:
     return float(np.interp(np.log(n_rows), np.log([_MOST_TINY_ROWS, _LEAST_USUAL_ROWS]), [1, 0]))
 
 
-def _vary_bags(chosen: Mapping[str, Any], likeness: float) -> list[dict[str, float]]:
-    """Let the bags differ in what was left to the defaults, since they then err differently."""
-    variety = []
-    for factors in _VARIETY:
-        changes = {
-            name: chosen[name] * blend(factor, 1, likeness)
-            for name, factor in factors.items()
-            if name in chosen
-        }
-        if "max_depth" in changes:
-            changes["max_depth"] = round(changes["max_depth"])
-        variety.append(changes)
-    return variety
+def _vary_bag(
+    chosen: Mapping[str, Any], factors: Mapping[str, float], likeness: float
+) -> dict[str, float]:
+    """Let a bag differ in what was left to the defaults, so that it errs differently."""
+    changes = {
+        name: chosen[name] * blend(factor, 1, likeness)
+        for name, factor in factors.items()
+        if name in chosen
+    }
+    if "max_depth" in changes:
+        changes["max_depth"] = round(changes["max_depth"])
+    return changes
 
 
 def _blend_paces(largeness: float) -> Pace:
@@ -217,6 +226,7 @@ class BoostingJob(BaggedJob):
         return _finish([_Run(self, number, NO_BAG, self._binned)], monitor, n_threads)[0]
 
     def train_until(self, deadline: float, n_threads: int) -> list[BagResult]:
+        """Grow all bags as far as they get, but each by at least one tree."""
         numbers = range(len(self.folds))
         results = self.run(numbers, [], n_threads, deadline=deadline)
         if all(result.bag.trees for result in results):

@@ -91,8 +91,10 @@ class BoostingLearner(BaggedLearner):
 
     def make_job(self, training: TrainingSet, objective: Objective, seed: int) -> BoostingJob:
         common = self.lay_out(training, seed, _N_BAGS, objective)
-        n_bags = len(common.folds)
-        parameters = boosting_defaults(self.parameters, training, objective, n_bags, common.stops)
+        n_bags, is_forecast = len(common.folds), training.grouping.time_blocks is not None
+        parameters = boosting_defaults(
+            self.parameters, training, objective, n_bags, common.stops, is_forecast=is_forecast
+        )
         return BoostingJob(*common, draw_seeds(seed, n_bags), parameters, self.directions(training))
 
     def for_part(self, model: Model, n_rows: int, n_all_rows: int) -> Self:
