@@ -114,7 +114,8 @@ def boosting_defaults(
     likeness = max(_measure_tininess(n_rows), measure_largeness(n_rows))
     if objective.predicts_mean:
         likeness = max(likeness, measure_concentration(training.targets, training.weights))
-    usual = _WIDE_VARIETY if training.targets.ndim == 1 or is_forecast else _NARROW_VARIETY
+    # Classes and counts, which are noisy by nature, have a link.
+    usual = _WIDE_VARIETY if objective.link != Identity() or is_forecast else _NARROW_VARIETY
     variety = [_vary_bag(chosen, factors, likeness) for factors in usual]
     return {**given, **chosen, "learning_rate": pace, "cv": None, "variety": variety}
 
