@@ -10,7 +10,7 @@ from ..._core.joint._scorer import EMBEDDING_WIDTH, WAVES_SHAPE
 from ..._model._soft_sum import SoftBag, count_inputs
 from ..._utils._typing import Array
 from ._recipes import Recipe
-from ._start import check_size
+from ._start import check_size, draw_weights
 
 _MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 4096, 2**24
 _MOST_WAVED = 128
@@ -45,11 +45,6 @@ def start_bag(
     centres, factors = _choose_scaling(sample[:, order])
     n_levels = np.array([_count_levels(source, code, rows) for code in codes], np.int32)
 
-    def draw(*shape: int) -> Array:
-        weights = rng.standard_normal((*shape[:-1], shape[-1] + 1), np.float32)
-        weights[..., -1] = 0
-        return weights / math.sqrt(shape[-1])
-
     waves = rng.standard_normal((np.count_nonzero(is_waved), *WAVES_SHAPE), np.float32)
     waves[:, 0] *= recipe.frequency
     waves[:, 1] = rng.random(waves[:, 1].shape)
@@ -65,10 +60,12 @@ def start_bag(
         widths[-1] + n_scores + 6 * batch_size,
         batch_size,
     )
-    layers = tuple(draw(units, inputs) * math.sqrt(2) for inputs, units in pairwise(widths))
+    layers = tuple(
+        draw_weights(rng, units, inputs) * math.sqrt(2) for inputs, units in pairwise(widths)
+    )
     n_trees, n_leaves = int(recipe.n_estimators), 2 ** int(recipe.depth)
-    splits = draw(n_trees, n_leaves - 1, widths[-1])
-    leaves = draw(n_scores, n_trees * n_leaves) * math.sqrt(n_leaves)
+    splits = draw_weights(rng, n_trees, n_leaves - 1, widths[-1])
+    leaves = draw_weights(rng, n_scores, n_trees * n_leaves) * math.sqrt(n_leaves)
     inputs = numbers[order].astype(np.int32), centres, factors, codes.astype(np.int32), n_levels
     return SoftBag(*inputs, waves, tables, np.ones(n_inputs, np.float32), layers, splits, leaves)
 

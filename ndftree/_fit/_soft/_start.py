@@ -42,13 +42,8 @@ def prepare(
     sample = np.nan_to_num(source.read(features, rng.choice(source.n_samples, n_sampled, False)))
     means, spread = sample.mean(axis=0), math.sqrt(sample.var(axis=0).mean()) or 1.0
 
-    def draw(*shape: int) -> Array:
-        weights = rng.standard_normal((*shape[:-1], shape[-1] + 1), np.float32)
-        weights[..., -1] = 0
-        return weights / math.sqrt(shape[-1])
-
-    layers = [draw(units, inputs) * math.sqrt(2) for inputs, units in pairwise(widths)]
-    splits = draw(n_trees, n_leaves - 1, n_read)
+    layers = [draw_weights(rng, units, inputs) * math.sqrt(2) for inputs, units in pairwise(widths)]
+    splits = draw_weights(rng, n_trees, n_leaves - 1, n_read)
     (layers or [splits])[0][:] /= max(spread, 0.5)
     indices = [np.sort(rng.choice(widths[-1], n_read, replace=False)) for _ in range(n_trees)]
     totals = np.bincount(training.targets, training.weights, n_classes)
@@ -65,6 +60,13 @@ def prepare(
     if rate == "auto":
         rate = _RATE_WITH_LAYERS if layers else _RATE_WITHOUT_LAYERS
     return forest, DescentSettings(int(n_epochs), batch_size, float(rate), decay, float(noise))
+
+
+def draw_weights(rng: np.random.Generator, *shape: int) -> Array:
+    """Return weights that keep their inputs' variance. Each row ends in a bias of 0."""
+    weights = rng.standard_normal((*shape[:-1], shape[-1] + 1), np.float32)
+    weights[..., -1] = 0
+    return weights / math.sqrt(shape[-1])
 
 
 def check_size(widths: list[int], n_trees: int, depth: int, per_leaf: int, batch_size: int) -> None:

@@ -13,7 +13,7 @@ from ..._utils._typing import Array
 class EncodedRows:
     encoder: Encoder
     features: Array
-    # What paired blocks read of each row, by column: its category's level, or its time.
+    # What paired blocks read of each row, by column: a level, a time or a number.
     readings: dict[int, Array]
 
     @classmethod
