@@ -1,6 +1,6 @@
 # The vector kernels, as Cython sees them. kernels/kernels.h documents each one.
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -10,6 +10,10 @@ cdef extern from "kernels.h" nogil:
         TILE "NDF_TILE"
         TILE_STRIDE "NDF_TILE_STRIDE"
         GROUP "NDF_GROUP"
+        STRIP "NDF_STRIP"
+        STRIPS "NDF_STRIPS"
+        SWEPT_ROWS "NDF_SWEPT_ROWS"
+        TREES_AT_ONCE "NDF_TREES_AT_ONCE"
         PIXEL_BATCH "NDF_PIXEL_BATCH"
         PACKED_UNITS "NDF_PACKED_UNITS"
         PACKED_PROBES "NDF_PACKED_PROBES"
@@ -80,6 +84,8 @@ cdef extern from "kernels.h" nogil:
         const double* votes
         int64_t scratch_size
         int32_t n_nodes
+        int32_t n_networks
+        int32_t has_full_votes
 
     ctypedef struct Scaling "ndf_scaling":
         const double* centres
@@ -240,15 +246,41 @@ cdef extern from "kernels.h" nogil:
         int32_t root
 
     ctypedef struct DescentKernels "ndf_descent":
-        void (*sweep)(
-            const FlatTree* tree, const float* block, const float* zeroed, int32_t n,
-            float* scratch, int32_t* leaves,
-        ) noexcept nogil
         void (*descend_levels)(
             const PackedTree* tree, const int16_t* levels, int64_t stride, const float* sizes,
             const int32_t* pixels, int32_t n, float* scratch, int32_t* leaves,
         ) noexcept nogil
         float (*greatest_level)(const int16_t* levels, int64_t n) noexcept nogil
+
+    ctypedef struct SweptThreshold "ndf_threshold":
+        pass
+
+    ctypedef struct SweptSplit "ndf_swept_split":
+        int32_t test
+        uint16_t children[2]
+
+    ctypedef struct Strips "ndf_strips":
+        const float* values
+        int64_t step
+        int32_t n_strips
+        const uint64_t* tests
+        const Rule* networks
+        float* scratch
+
+    ctypedef struct SweepKernels "ndf_sweep":
+        void (*test_thresholds)(
+            const SweptThreshold* thresholds, int32_t n, const float* strip, uint64_t* sets,
+        ) noexcept nogil
+        void (*find_leaves)(
+            const SweptSplit* splits, int32_t n_splits, const Strips* strips, uint64_t* memory,
+            uint16_t* leaves,
+        ) noexcept nogil
+        void (*add_values)(
+            const double** values, int32_t n_trees, const uint16_t* leaves, int32_t n,
+            int32_t width, double* sums,
+        ) noexcept nogil
+
+    uint32_t place_of_leaf "ndf_place_of_leaf"(uint32_t sample)
 
     ctypedef struct Game "ndf_game":
         const float* row
@@ -348,6 +380,7 @@ cdef extern from "kernels.h" nogil:
         const HistogramKernels* histograms
         const BoxKernels* boxes
         const DescentKernels* descent
+        const SweepKernels* sweep
         const SoftKernels* soft
         const GameKernels* games
 

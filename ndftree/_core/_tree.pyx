@@ -109,7 +109,7 @@ cdef class Tree:
         cdef Py_ssize_t network
         self.view.threshold_inputs = <const int32_t*>self._keep(self.arrays["threshold_inputs"])
         self.view.thresholds = <const float*>self._keep(self.arrays["thresholds"])
-        self.view.networks = rules
+        self.view.networks, self.view.n_networks = rules, widths.shape[0]
         self.view.scratch_size = TILE_STRIDE
         for network in range(widths.shape[0]):
             rule = &rules[network]
@@ -128,6 +128,7 @@ cdef class Tree:
         self.view.vote_starts = <const int64_t*>self._keep(starts)
         self.view.vote_columns = <const int32_t*>self._keep(columns)
         self.view.votes = <const double*>self._keep(votes)
+        self.view.has_full_votes = len(votes) == <int64_t>self._width * self.n_leaves
         return 0
 
     def _leaf_votes(self):

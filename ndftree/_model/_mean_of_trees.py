@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 from .._core._source import FeatureSource
 from .._core._tree import Tree
-from .._core.predict._predict import predict_best, predict_mean
 from .._format._state import (
     State,
     get,
@@ -56,13 +55,13 @@ class MeanOfTrees(TreeMember):
         return self.of(trees, self.growths[0].parameters)
 
     def write_scores(self, source: FeatureSource, out: Array, n_threads: int) -> None:
-        predict_mean(self.trees, source, out, n_threads)
+        self.predictor.write_sums(source, out, n_threads, self.divisor)
 
     def write_best(
         self, source: FeatureSource, out: Array, link: Link, n_scores: int, n_threads: int
     ) -> None:
         """Skip the trees that could not change a row's class. No calibration changes it either."""
-        predict_best(self.trees, source, out, n_threads)
+        self.predictor.write_best(source, out, n_threads)
 
     def pack(self) -> State:
         # Trees differ only by their seeds, unless they come from several calls to `fit`.

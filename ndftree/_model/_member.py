@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._core._source import FeatureSource
 from .._core._tree import Tree
+from .._core.predict._predict import Predictor
 from .._format._state import State
 from .._utils._typing import Array
 from ._links import Calibration, Identity, Link
@@ -70,6 +72,10 @@ class TreeMember(Member):
     leaves_predict: ClassVar[bool]
 
     trees: list[Tree]
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.trees)
 
     @property
     @abstractmethod

@@ -78,7 +78,7 @@ class SumOfTrees(TreeMember):
         return replace(self, baseline=self.baseline + step)
 
     def write_scores(self, source: FeatureSource, out: Array, n_threads: int) -> None:
-        predict_sum(self.trees, source, out, n_threads)
+        self.predictor.write_sums(source, out, n_threads)
         out += self.baseline
 
     def staged_scores(self, source: FeatureSource, n_threads: int) -> Iterator[Array]:

@@ -1,70 +1,7 @@
-/* Whole trees at once, for the two cases in which going node by node is wasteful. Both reach the
- * very leaves that routing.c would. */
+/* Sends pixels down packed trees, to the very leaves that routing.c would give them. */
 #include "layers.h"
 
 enum { LINES_OF_A_PERCEPTRON = 4 }; /* in the cache, at the default size */
-
-INLINE vint load_ints(const int32_t *from) { return (vint)load((const float *)from); }
-
-/* Samples at a split hold the number of the first leaf below it, and no others do. */
-INLINE void send_right(int32_t *leaves, vint goes_right, int32_t first, int32_t n_left)
-{
-    vint at = load_ints(leaves);
-    store((float *)leaves, (vfloat)(at + (goes_right & (at == first) & n_left)));
-}
-
-INLINE void sweep_perceptron(const ndf_rule *rule, const float *block, int32_t n, int32_t first,
-                             int32_t n_left, int32_t *leaves)
-{
-    enum { VECTORS = NDF_SWEEP_STEP / LANES < 8 ? NDF_SWEEP_STEP / LANES : 8 };
-    int32_t n_inputs = rule->shape.widths[0];
-    for (int32_t i = 0; i < n; i += VECTORS * LANES) {
-        vfloat sums[VECTORS];
-        UNROLL for (int v = 0; v < VECTORS; v++) sums[v] = splat(rule->weights[n_inputs]);
-        for (int32_t j = 0; j < n_inputs; j++) {
-            const float *values = block + (int64_t)rule->inputs[j] * NDF_TILE_STRIDE + i;
-            UNROLL for (int v = 0; v < VECTORS; v++)
-                sums[v] += rule->weights[j] * load(values + v * LANES);
-        }
-        UNROLL for (int v = 0; v < VECTORS; v++)
-            send_right(leaves + i + v * LANES, ~(sums[v] >= 0.0f), first, n_left);
-    }
-}
-
-static void sweep(const ndf_tree *tree, const float *block, const float *zeroed, int32_t n,
-                  float *scratch, int32_t *leaves)
-{
-    memset(leaves, 0, sizeof(int32_t) * NDF_TILE);
-    for (int32_t at = 0, first = 0; at < tree->n_nodes; at++) {
-        ndf_node node = tree->nodes[at];
-        int32_t n_left = (node.right - at) / 2;
-        if (node.kind == NDF_LEAF) {
-            first++;
-        } else if (node.kind != NDF_AT_LEAST) {
-            const float *x = block + (int64_t)tree->threshold_inputs[node.index] * NDF_TILE_STRIDE;
-            float threshold = tree->thresholds[node.index];
-            if (node.kind == NDF_AT_MOST)
-                for (int32_t i = 0; i < n; i += LANES)
-                    send_right(leaves + i, ~(load(x + i) <= threshold), first, n_left);
-            else
-                for (int32_t i = 0; i < n; i += LANES)
-                    send_right(leaves + i, load(x + i) > threshold, first, n_left);
-        } else if (tree->networks[node.index].shape.n_layers == 1) {
-            sweep_perceptron(tree->networks + node.index, zeroed, n, first, n_left, leaves);
-        } else {
-            const ndf_rule *rule = tree->networks + node.index;
-            float *logits = scratch + (int64_t)rule->shape.widths[0] * NDF_TILE_STRIDE;
-            for (int64_t j = 0; j < rule->shape.widths[0]; j++)
-                memcpy(scratch + j * NDF_TILE_STRIDE,
-                       zeroed + (int64_t)rule->inputs[j] * NDF_TILE_STRIDE,
-                       sizeof(float) * (n + LANES));
-            forward(&rule->shape, rule->weights, scratch, NDF_TILE_STRIDE, n,
-                    logits + NDF_TILE_STRIDE, logits);
-            for (int32_t i = 0; i < n; i += LANES)
-                send_right(leaves + i, ~(load(logits + i) >= 0.0f), first, n_left);
-        }
-    }
-}
 
 INLINE quad multiply_eight(const int16_t *levels, const int16_t *weights)
 {
@@ -280,4 +217,4 @@ static float greatest_level(const int16_t *levels, int64_t n)
     return high > -low ? high : -low;
 }
 
-const ndf_descent FOR_THIS_ISA(ndf_descent) = {sweep, descend_levels, greatest_level};
+const ndf_descent FOR_THIS_ISA(ndf_descent) = {descend_levels, greatest_level};

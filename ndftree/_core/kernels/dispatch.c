@@ -10,12 +10,14 @@
     extern const ndf_histograms ndf_histograms_##isa;                              \
     extern const ndf_boxes ndf_boxes_##isa;                                        \
     extern const ndf_descent ndf_descent_##isa;                                    \
+    extern const ndf_sweep ndf_sweep_##isa;                                        \
     extern const ndf_soft ndf_soft_##isa;                                          \
     extern const ndf_games ndf_games_##isa;                                        \
     static const ndf_kernels isa = {#isa, &ndf_routing_##isa, &ndf_training_##isa, \
                                     &ndf_cutting_##isa, &ndf_histograms_##isa,     \
                                     &ndf_boxes_##isa, &ndf_descent_##isa,          \
-                                    &ndf_soft_##isa, &ndf_games_##isa}
+                                    &ndf_sweep_##isa, &ndf_soft_##isa,             \
+                                    &ndf_games_##isa}
 
 DECLARE(baseline);
 #ifdef NDF_X86
@@ -29,7 +31,8 @@ const ndf_kernels *ndf_supported_kernels(int index)
         return &baseline;
 #ifdef NDF_X86
     __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi"))
         return NULL;
     if (index == 1)
         return &avx2;

@@ -17,7 +17,10 @@ enum {
     NDF_TILE = 256, /* samples that pass through a network together */
     NDF_TILE_STRIDE = NDF_TILE + NDF_MAX_LANES,
     NDF_GROUP = 16, /* channels that one box reads together */
-    NDF_SWEEP_STEP = 64, /* samples whose multiple `sweep` may read */
+    NDF_STRIP = 64, /* samples whose bits make one word */
+    NDF_STRIPS = 8,
+    NDF_SWEPT_ROWS = NDF_STRIP * NDF_STRIPS,
+    NDF_TREES_AT_ONCE = 8, /* whose leaves are added to a sum while it is in a register */
     NDF_PIXEL_BATCH = 64, /* pixels that descend a packed tree together */
     NDF_PACKED_UNITS = 8,
     NDF_PACKED_PROBES = 32,
@@ -101,7 +104,8 @@ typedef struct {
     const int32_t *vote_columns;
     const double *votes;
     int64_t scratch_size; /* the floats that routing a tile may need */
-    int32_t n_nodes;
+    int32_t n_nodes, n_networks;
+    int32_t has_full_votes; /* whether each leaf has a vote in every column */
 } ndf_tree;
 
 /* x becomes compress_tails((x - centre) * factor) - offset. */
@@ -266,19 +270,57 @@ typedef struct {
     int32_t root; /* a link */
 } ndf_packed_tree;
 
-/* These write the number of each sample's leaf among the leaves. */
 typedef struct {
-    /* Apply every split to every sample of a tile, which suits a shallow tree. Both blocks have all
-     * the features, with NDF_TILE_STRIDE floats to a row, and `zeroed` has 0 for NaN. */
-    void (*sweep)(const ndf_tree *tree, const float *block, const float *zeroed, int32_t n,
-                  float *scratch, int32_t *leaves);
-    /* `levels` has a row for each of at most NDF_PIXEL_BATCH pixels, and `sizes` the greatest.
+    /* Write the number of each pixel's leaf among the leaves.
+     * `levels` has a row for each of at most NDF_PIXEL_BATCH pixels, and `sizes` the greatest.
      * Only the `n` listed pixels descend. */
     void (*descend_levels)(const ndf_packed_tree *tree, const int16_t *levels, int64_t stride,
                            const float *sizes, const int32_t *pixels, int32_t n, float *scratch,
                            int32_t *leaves);
     float (*greatest_level)(const int16_t *levels, int64_t n);
 } ndf_descent;
+
+typedef struct {
+    int32_t input;
+    float value;
+    int32_t kind;
+} ndf_threshold;
+
+/* A tree's splits are numbered from 0, and its leaves follow them. */
+typedef struct {
+    int32_t test; /* the number of a set, or the complement of a network's */
+    uint16_t children[2];
+} ndf_swept_split;
+
+/* A strip is a block of NDF_STRIP samples without padding. A set of samples is a word for each
+ * strip, and starts on a cache line. */
+typedef struct {
+    const float *values; /* with 0 for NaN */
+    int64_t step;        /* from one strip to the next */
+    int32_t n_strips;
+    const uint64_t *tests; /* the set of all samples, and then those that thresholds send left */
+    const ndf_rule *networks;
+    float *scratch; /* for routing a tile */
+} ndf_strips;
+
+typedef struct {
+    /* For each threshold, write one word of its set. */
+    void (*test_thresholds)(const ndf_threshold *thresholds, int32_t n, const float *strip,
+                            uint64_t *sets);
+    /* Write the number of each sample's leaf. `memory` holds a set for each node, plus 7. */
+    void (*find_leaves)(const ndf_swept_split *splits, int32_t n_splits, const ndf_strips *strips,
+                        uint64_t *memory, uint16_t *leaves);
+    /* Each of at most NDF_TREES_AT_ONCE trees has NDF_SWEPT_ROWS leaves, and `width` values in each
+     * of its own. */
+    void (*add_values)(const double *const *values, int32_t n_trees, const uint16_t *leaves,
+                       int32_t n, int32_t width, double *sums);
+} ndf_sweep;
+
+/* Where `find_leaves` writes a sample's leaf. */
+static inline uint32_t ndf_place_of_leaf(uint32_t sample)
+{
+    return sample % 16 * (NDF_SWEPT_ROWS / 16) + sample / 16;
+}
 
 /* A row against a reference. A coalition is the reference with some columns taken from the row. */
 typedef struct {
@@ -383,6 +425,7 @@ typedef struct {
     const ndf_histograms *histograms;
     const ndf_boxes *boxes;
     const ndf_descent *descent;
+    const ndf_sweep *sweep;
     const ndf_soft *soft;
     const ndf_games *games;
 } ndf_kernels;

@@ -2,7 +2,7 @@
 instruction_sets = {'baseline': ['-DLANES=4']}
 dispatch_args = []
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma', '-mpopcnt']
+  avx2 = ['-mavx2', '-mfma', '-mpopcnt', '-mbmi']
   avx512 = ['-mavx512f', '-mavx512dq']
   dispatch_args += '-DNDF_X86'
   if get_option('checked')
@@ -19,7 +19,7 @@ kernels = [
 ]
 contractions = {
   'routing': 'off', 'boxes': 'off', 'descent': 'off', 'training': 'fast', 'cutting': 'fast',
-  'histograms': 'fast', 'soft': 'fast', 'coalitions': 'off',
+  'histograms': 'fast', 'soft': 'fast', 'coalitions': 'off', 'sweep': 'off',
 }
 foreach name, flags : instruction_sets
   foreach source, contraction : contractions

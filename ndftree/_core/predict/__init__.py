@@ -1,5 +1,5 @@
 """Sends rows down trees, and adds up their leaves.
 
-`_predict` shares blocks of rows among threads. It applies every split of small trees to every row,
-and leaves deep ones to `_descent`. Both ways give the same bits, on every processor.
+`_predict` shares blocks of rows among threads. Small trees go to `_sweep`, which applies every split
+to every row, and deep ones to `_descent`. Both ways give the same bits, on every processor.
 """

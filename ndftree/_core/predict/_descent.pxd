@@ -37,6 +37,7 @@ cdef struct Workspace:
 cdef void descend(const FlatTree* tree, FeatureSource source, const int32_t* rows, int32_t n,
                   Workspace* work, const Tally* tally) noexcept nogil
 
-# Send one row down several trees, and return how many of them it took.
+# Send one row down several trees, and return how many of them it took. The source must have
+# its features side by side.
 cdef int32_t descend_alone(const FlatTree** trees, int32_t n_trees, FeatureSource source,
                            int32_t row, float* scratch, Tally tally) noexcept nogil

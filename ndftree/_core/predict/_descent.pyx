@@ -15,7 +15,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MOST_WALKERS_FROM_A_NODE = 12
-    MOST_INTERLEAVED = 32
+    MOST_INTERLEAVED = 64
 
 
 cdef void descend(const FlatTree* tree, FeatureSource source, const int32_t* rows, int32_t n,
@@ -66,10 +66,9 @@ cdef void _walk(const FlatTree* tree, FeatureSource source, int32_t n, Workspace
     cdef Walker* at_networks = work.walkers[1]
     cdef int32_t* rows = work.buffers[0]
     cdef int32_t* leaves = work.buffers[1]
-    cdef int32_t n_done = 0, n_thresholds, n_networks, i, goes_right
+    cdef int32_t n_done = 0, n_thresholds, n_networks, i
     cdef const TreeNode* node
     cdef Walker walker
-    cdef float x
     while n:
         n_thresholds = n_networks = 0
         for i in range(n):
@@ -81,20 +80,32 @@ cdef void _walk(const FlatTree* tree, FeatureSource source, int32_t n, Workspace
             n_networks += node.kind == NETWORK
             n_done += node.kind == LEAF
         for i in range(n_thresholds):
-            node = &tree.nodes[walkers[i].node]
-            x = walkers[i].features[tree.threshold_inputs[node.index]]
-            goes_right = (x > tree.thresholds[node.index]) | (
-                (x != x) & (node.kind != THRESHOLD_MISSING_LEFT))
-            walkers[i].node += 1 + ((node.right - walkers[i].node - 1) & -goes_right)
+            walkers[i].node = _pass_threshold(tree, walkers[i].node, walkers[i].features)
         for i in range(n_networks):
             walker = at_networks[i]
-            node = &tree.nodes[walker.node]
-            goes_right = not _goes_left(&tree.networks[node.index], source, walker, work.scratch)
-            walker.node += 1 + ((node.right - walker.node - 1) & -goes_right)
+            walker.node = _pass_network(tree, walker.node, source, walker, work.scratch)
             walkers[n_thresholds + i] = walker
         n = n_thresholds + n_networks
     for i in range(n_done):
         _record(tree, leaves[i], rows + i, 1, tally)
+
+
+cdef inline int32_t _child(const FlatTree* tree, int32_t node, int32_t goes_right) noexcept nogil:
+    return node + 1 + ((tree.nodes[node].right - node - 1) & -goes_right)
+
+
+cdef inline int32_t _pass_threshold(const FlatTree* tree, int32_t at,
+                                    const float* features) noexcept nogil:
+    cdef const TreeNode* node = &tree.nodes[at]
+    cdef float x = features[tree.threshold_inputs[node.index]]
+    return _child(tree, at, (x > tree.thresholds[node.index]) | (
+        (x != x) & (node.kind != THRESHOLD_MISSING_LEFT)))
+
+
+cdef inline int32_t _pass_network(const FlatTree* tree, int32_t at, FeatureSource source,
+                                  Walker walker, float* scratch) noexcept nogil:
+    cdef const Rule* network = &tree.networks[tree.nodes[at].index]
+    return _child(tree, at, not _goes_left(network, source, walker, scratch))
 
 
 cdef inline bint _goes_left(const Rule* network, FeatureSource source, Walker walker,
@@ -114,35 +125,37 @@ cdef inline bint _goes_left(const Rule* network, FeatureSource source, Walker wa
 
 cdef int32_t descend_alone(const FlatTree** trees, int32_t n_trees, FeatureSource source,
                            int32_t row, float* scratch, Tally tally) noexcept nogil:
-    cdef const TreeNode* nodes[MOST_INTERLEAVED]
-    cdef const Rule* rules[MOST_INTERLEAVED]
-    cdef Rule spares[MOST_INTERLEAVED]
+    cdef const float* features = source.features_of(row)
+    cdef int32_t nodes[MOST_INTERLEAVED]
     cdef int32_t walking[MOST_INTERLEAVED]
-    cdef int32_t i, t, n_before, n_walking = min(n_trees, <int32_t>MOST_INTERLEAVED)
-    cdef uint8_t goes_left
-    n_trees = n_walking
+    cdef int32_t at_networks[MOST_INTERLEAVED]
+    cdef int32_t i, t, n_thresholds, n_networks, n = min(n_trees, <int32_t>MOST_INTERLEAVED)
+    cdef const TreeNode* node
+    cdef Walker walker = Walker(features, row, 0)
+    n_trees = n
     for t in range(n_trees):
-        walking[t], nodes[t] = t, trees[t].nodes
+        walking[t], nodes[t] = t, 0
+        prefetch(trees[t].nodes)
 
-    while n_walking:
-        n_before, n_walking = n_walking, 0
-        for i in range(n_before):
+    while n:
+        n_thresholds = n_networks = 0
+        for i in range(n):
+            t = walking[n_thresholds] = at_networks[n_networks] = walking[i]
+            node = &trees[t].nodes[nodes[t]]
+            n_thresholds += (node.kind != LEAF) & (node.kind != NETWORK)
+            n_networks += node.kind == NETWORK
+        for i in range(n_networks):
+            t = at_networks[i]
+            prefetch(&trees[t].networks[trees[t].nodes[nodes[t]].index])
+        for i in range(n_thresholds):
             t = walking[i]
-            if nodes[t].kind != LEAF:
-                rules[t] = rule_at(trees[t], nodes[t], &spares[t])
-                prefetch(rules[t])
-                walking[n_walking] = t
-                n_walking += 1
-        for i in range(n_walking):
-            prefetch(rules[walking[i]].inputs)
-            prefetch(rules[walking[i]].weights)
-        for i in range(n_walking):
-            t = walking[i]
-            route(rules[t], source, &row, 1, scratch, &goes_left)
-            nodes[t] = nodes[t] + 1 if goes_left else trees[t].nodes + nodes[t].right
-            prefetch(nodes[t])
+            nodes[t] = _pass_threshold(trees[t], nodes[t], features)
+        for i in range(n_networks):
+            t = walking[n_thresholds + i] = at_networks[i]
+            nodes[t] = _pass_network(trees[t], nodes[t], source, walker, scratch)
+        n = n_thresholds + n_networks
     for t in range(n_trees):
-        _record(trees[t], nodes[t] - trees[t].nodes, &row, 1, &tally)
+        _record(trees[t], nodes[t], &row, 1, &tally)
         if tally.leaves != NULL:
             tally.leaves += 1
     return n_trees
