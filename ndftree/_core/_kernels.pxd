@@ -10,9 +10,13 @@ cdef extern from "kernels.h" nogil:
         TILE "NDF_TILE"
         TILE_STRIDE "NDF_TILE_STRIDE"
         GROUP "NDF_GROUP"
+        CODES "NDF_CODES"
+        MOST_SPARSE_BINS "NDF_MOST_SPARSE_BINS"
         STRIP "NDF_STRIP"
         STRIPS "NDF_STRIPS"
         SWEPT_ROWS "NDF_SWEPT_ROWS"
+        SWEPT_STRIDE "NDF_SWEPT_STRIDE"
+        SPLITS_AHEAD "NDF_SPLITS_AHEAD"
         TREES_AT_ONCE "NDF_TREES_AT_ONCE"
         PIXEL_BATCH "NDF_PIXEL_BATCH"
         PACKED_UNITS "NDF_PACKED_UNITS"
@@ -185,24 +189,45 @@ cdef extern from "kernels.h" nogil:
         int32_t n_bins
         int32_t has_missing
         int32_t direction
+        int32_t common_bin
 
     ctypedef struct Terms "ndf_terms":
         const float* values
         const int32_t* rows
+        int64_t stride
 
     ctypedef struct HistogramKernels "ndf_histograms":
         void (*build)(
-            const BinnedFeature* features, int32_t n_features, const Terms* terms, int32_t n,
+            const BinnedFeature* features, int32_t n_features, const uint8_t* codes,
+            const Terms* terms, int32_t n, float* cells,
+        ) noexcept nogil
+        void (*add_sparse)(
+            const int64_t* extents, const int32_t* entries, const Terms* terms, int32_t n,
             float* cells,
         ) noexcept nogil
         void (*cuts)(
             const BinnedFeature* features, int32_t n_features, const float* cells,
             const float* more_cells, float l2, float least_samples, Cut* out,
         ) noexcept nogil
-        void (*subtract)(const float* part, int64_t n_cells, float* whole) noexcept nogil
+        int32_t (*best_sparse_cut)(
+            const BinnedFeature* features, int32_t n_features, const float* cells,
+            const float* more_cells, const double* totals, float l2, float least_samples, Cut* best,
+            int32_t* has_missing,
+        ) noexcept nogil
+        void (*add_multiple)(
+            const float* part, float factor, int64_t n_cells, float* whole,
+        ) noexcept nogil
         void (*totals)(const Terms* terms, int32_t n, double* sums, double* squares) noexcept nogil
         void (*marked_totals)(
             const Terms* terms, int32_t n, const uint8_t* marks, double* sums,
+        ) noexcept nogil
+        void (*differentiate_softmax)(
+            const double* y, const float* weights, const double* scores, int32_t n, int32_t width,
+            float* gradients, float* hessians,
+        ) noexcept nogil
+        void (*sketch)(
+            const float* gradients, const float* hessians, const float* factors, int32_t width,
+            float* terms,
         ) noexcept nogil
 
     ctypedef struct Probe "ndf_probe":
@@ -257,19 +282,19 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct SweptSplit "ndf_swept_split":
         int32_t test
-        uint16_t children[2]
+        uint16_t first_left
+        uint16_t first_right
 
     ctypedef struct Strips "ndf_strips":
-        const float* values
-        int64_t step
+        float* values
         int32_t n_strips
-        const uint64_t* tests
+        uint64_t* tests
         const Rule* networks
         float* scratch
 
     ctypedef struct SweepKernels "ndf_sweep":
         void (*test_thresholds)(
-            const SweptThreshold* thresholds, int32_t n, const float* strip, uint64_t* sets,
+            const SweptThreshold* thresholds, int32_t n, const Strips* strips,
         ) noexcept nogil
         void (*find_leaves)(
             const SweptSplit* splits, int32_t n_splits, const Strips* strips, uint64_t* memory,

@@ -1,10 +1,18 @@
 """The feature-source interface, and the sources that read a table's columns."""
 
-from libc.string cimport memcpy
+cimport cython
+from libc.stdint cimport int16_t
+from libc.string cimport memcpy, memset
 
 from ._kernels cimport MAX_LANES, TILE, kernels, stride_for
 
 import numpy as np
+
+cdef enum:
+    # A sparse source looks up so many features by searching each row, and more by hashing them.
+    MOST_SEARCHED = 4
+    MOST_HASHED = 2048
+    BUCKETS_PER_FEATURE = 8
 
 # Samples and features are numbered in 32 bits, with room to round up to whole tiles.
 MAX_INDEX = 2**31 - 2**16
@@ -107,6 +115,7 @@ cdef class DenseSource(FeatureSource):
         return &self.table[row, 0] if self.table.strides[1] == sizeof(float) else NULL
 
 
+@cython.final
 cdef class SparseSource(FeatureSource):
     """The columns of a CSR matrix with sorted indices, each with its own value where absent."""
 
@@ -123,9 +132,13 @@ cdef class SparseSource(FeatureSource):
         self.defaults = defaults
         self.cells_per_sample = 2 * len(entries) // max(self.n_samples, 1) + 1
 
+    @property
+    def arrays(self):
+        """The rows' starts, the entries' columns and values, and the columns' defaults."""
+        return tuple(map(np.asarray, [self.row_starts, self.columns, self.entries, self.defaults]))
+
     def __reduce__(self):
-        arrays = [self.row_starts, self.columns, self.entries, self.defaults]
-        return SparseSource, (*map(np.asarray, arrays), self.has_missing)
+        return SparseSource, (*self.arrays, self.has_missing)
 
     def varying_features(self):
         """Return the columns that vary."""
@@ -142,24 +155,55 @@ cdef class SparseSource(FeatureSource):
 
     cdef void fill(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows, int32_t n,
                    float* block, int64_t stride) noexcept nogil:
-        cdef int32_t i, j, column
-        cdef int64_t at, count, half
-        for i in range(n):
+        cdef int32_t i, j
+        if n_inputs <= MOST_SEARCHED:
             for j in range(n_inputs):
-                column = inputs[j]
-                at = self.row_starts[rows[i]]
-                count = self.row_starts[rows[i] + 1] - at
-                while count > 1:
-                    half = count // 2
-                    at += half * (self.columns[at + half] <= column)
-                    count -= half
-                if count == 1 and self.columns[at] == column:
-                    block[j * stride + i] = self.entries[at]
-                else:
-                    block[j * stride + i] = self.defaults[column]
+                for i in range(n):
+                    block[j * stride + i] = self._search(rows[i], inputs[j])
+        else:
+            for i in range((n_inputs - 1) // MOST_HASHED + 1):
+                j = i * MOST_HASHED
+                self._scatter(inputs + j, min(<int32_t>MOST_HASHED, n_inputs - j), rows, n,
+                              block + j * stride, stride)
         for j in range(n_inputs):
             for i in range(n, n + (MAX_LANES - n % MAX_LANES) % MAX_LANES):
                 block[j * stride + i] = block[j * stride + n - 1]
+
+    cdef inline float _search(self, int32_t row, int32_t column) noexcept nogil:
+        cdef int64_t at = self.row_starts[row], count = self.row_starts[row + 1] - at, half
+        while count > 1:
+            half = count // 2
+            at += half * (self.columns[at + half] <= column)
+            count -= half
+        if count == 1 and self.columns[at] == column:
+            return self.entries[at]
+        return self.defaults[column]
+
+    cdef void _scatter(self, const int32_t* inputs, int32_t n_inputs, const int32_t* rows,
+                       int32_t n, float* block, int64_t stride) noexcept nogil:
+        """Write the defaults, and then each entry whose column is among the inputs."""
+        cdef int16_t firsts[MOST_HASHED * BUCKETS_PER_FEATURE]
+        cdef int16_t nexts[MOST_HASHED]
+        cdef int32_t last_bucket = 255, i, j, column
+        cdef int64_t at
+        cdef float default
+        while last_bucket + 1 < BUCKETS_PER_FEATURE * n_inputs:
+            last_bucket = 2 * last_bucket + 1
+        memset(firsts, -1, (last_bucket + 1) * sizeof(int16_t))
+        for j in range(n_inputs):
+            nexts[j] = firsts[inputs[j] & last_bucket]
+            firsts[inputs[j] & last_bucket] = j
+            default = self.defaults[inputs[j]]
+            for i in range(n):
+                block[j * stride + i] = default
+        for i in range(n):
+            for at in range(self.row_starts[rows[i]], self.row_starts[rows[i] + 1]):
+                column = self.columns[at]
+                j = firsts[column & last_bucket]
+                while j >= 0:
+                    if inputs[j] == column:
+                        block[j * stride + i] = self.entries[at]
+                    j = nexts[j]
 
     cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
         cdef int32_t i
@@ -194,6 +238,18 @@ cdef class RowSubset(FeatureSource):
 
     cdef const float* features_of(self, int32_t row) noexcept nogil:
         return self.whole.features_of(self.rows[row])
+
+    cdef bint mark_varying(self, const int32_t* rows, int32_t n, uint8_t* marks) noexcept nogil:
+        cdef int32_t mapped[TILE]
+        cdef int32_t count, i
+        while n > 0:
+            count = min(<int32_t>TILE, n)
+            for i in range(count):
+                mapped[i] = self.rows[rows[i]]
+            if not self.whole.mark_varying(mapped, count, marks):
+                return False
+            rows, n = rows + count, n - count
+        return True
 
 
 cdef class FeatureSubset(FeatureSource):

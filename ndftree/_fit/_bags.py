@@ -68,7 +68,9 @@ def _shuffled_folds(
         # A unit counts under its rarest class.
         order = np.argsort(-np.bincount(targets)[targets], kind="stable")
         labels[units[order]] = targets[order]
-    order, counts = np.lexsort((rng.random(len(labels)), labels)), np.bincount(labels)
+    # Two sorts take a third of the time of `lexsort`.
+    order, counts = np.argsort(rng.random(len(labels))), np.bincount(labels)
+    order = order[np.argsort(labels.astype(np.min_scalar_type(len(counts)))[order], kind="stable")]
     ranks = np.empty(len(labels))
     ranks[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
     places = ((ranks + rng.random(len(counts))[labels]) / counts[labels])[units]

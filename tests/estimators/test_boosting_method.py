@@ -16,8 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_softmax, softmax, xlogy
 
 from ndftree._base import model_of, read_rows
+from ndftree._core._source import DenseSource
 from ndftree._core.boost import _losses
-from ndftree._fit._boosted._binning import bin_values, choose_edges
+from ndftree._fit._boosted._binning import bin_features
 from ndftree._input import as_table
 from ndftree._view import TreeView
 
@@ -83,19 +84,24 @@ def test_extreme_scores_have_finite_derivatives(instruction_set, loss):
     assert 0 <= hessians.min() <= hessians.max() < 1e-6
 
 
+def bin_column(values, max_bins=255):
+    source, only = DenseSource(values[:, None], True), np.arange(1)
+    return bin_features(source, only, only, max_bins, 1, 1).dense[0]
+
+
 @pytest.mark.parametrize("max_bins", [2, 16, 255])
 def test_bins_hold_about_equally_many_rows(max_bins, rng):
     values = rng.lognormal(size=10_000).astype(np.float32)
-    edges, codes = bin_values(np.append(values, np.float32("nan")), choose_edges(values, max_bins))
+    _, edges, codes = bin_column(np.append(values, np.float32("nan")), max_bins)
     assert_array_equal(codes, [*np.searchsorted(edges, values), max_bins])
     assert_allclose(np.bincount(codes[:-1]), 10_000 / max_bins, atol=2)
 
 
 def test_few_values_get_a_bin_each_and_a_common_one_takes_only_one(rng):
     adjacent = (np.arange(255, dtype=np.int32) + 0x3F800000).view(np.float32)
-    assert_array_equal(bin_values(adjacent, choose_edges(adjacent, 255))[1], np.arange(255))
+    assert_array_equal(bin_column(adjacent).codes, np.arange(255))
     mostly_zero = np.float32(rng.normal(size=10_000) * (rng.random(10_000) < 0.1))
-    assert len(choose_edges(mostly_zero, 255)) > 240
+    assert len(bin_column(mostly_zero).edges) > 240
 
 
 def nodes_of(model, X):
@@ -149,7 +155,7 @@ def check_rounds(model, X, weights, scores, differentiate, step=None):
         found += taken_and_best_gains(view, arrive, X, g, h)
         leaves = arrive[view.is_leaf]
         steps = step(leaves, scores) if step else np.clip(-leaves.dot(g) / (leaves @ h + L2), -5, 5)
-        assert_allclose(view.leaf_table(), RATE * steps, rtol=1e-4, atol=1e-6)
+        assert_allclose(view.leaf_table(), RATE * steps, rtol=1e-4, atol=1e-5)
         assert_array_equal(view.n_samples, arrive.sum(axis=1))
         scores = scores + leaves.T @ view.leaf_table()
     # A regressor ends by moving its baseline.

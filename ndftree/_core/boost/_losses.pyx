@@ -127,20 +127,8 @@ cdef class MultinomialLogLoss(Loss):
 
     cdef void differentiate(self, const double* y, const float* weights, const double* scores,
                             int32_t n, float* gradients, float* hessians) noexcept nogil:
-        cdef int32_t width = self.width, i, k
-        cdef double top
-        cdef float total, share
-        for i in range(n):
-            top, total = _greatest(scores, width), 0
-            for k in range(width):
-                gradients[k] = expf(max(scores[k] - top, -30))
-                total += gradients[k]
-            total = 1 / total
-            for k in range(width):
-                share = gradients[k] * total
-                gradients[k], hessians[k] = -weights[i] * share, weights[i] * share * (1 - share)
-            gradients[<int64_t>y[i]] += weights[i]
-            scores, gradients, hessians = scores + width, gradients + width, hessians + width
+        kernels().histograms.differentiate_softmax(y, weights, scores, n, self.width, gradients,
+                                                   hessians)
 
     cdef double at(self, double y, const double* scores) noexcept nogil:
         cdef double top = _greatest(scores, self.width)

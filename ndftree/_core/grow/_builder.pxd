@@ -2,7 +2,6 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from ..threads._scheduler cimport Scheduler
-from ._criterion cimport Sample
 from ._node cimport LinkedNode
 from ._settings cimport Settings
 from ._splitter cimport TreeSettings
@@ -39,9 +38,9 @@ cdef class TreeBuilder:
     cdef list splitters  # one for each worker that has come to need it
     cdef size_t[::1] splitter_addresses  # a list cannot be indexed without the GIL
 
-    # Grow a tree from an empty node, reordering the samples. The caller collapses it afterwards.
-    cdef int grow(self, LinkedNode* root, Sample* samples, int32_t n, uint64_t seed,
-                  int worker) except -1 nogil
+    # Grow a tree from a node that has only its samples and their summary. It reorders them, and
+    # the caller collapses it afterwards.
+    cdef int grow(self, LinkedNode* root, uint64_t seed, int worker) except -1 nogil
 
     cdef void* _splitter(self, int worker) except NULL nogil
     cdef bint _may_split(self, const TreeGrowth* growth, const LinkedNode* node) noexcept nogil

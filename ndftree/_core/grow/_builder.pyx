@@ -8,7 +8,7 @@ from libc.string cimport memset
 from .._random cimport random_uniform
 from .._source cimport FeatureSource
 from ..threads._monitor cimport Monitor
-from ._criterion cimport Criterion
+from ._criterion cimport Criterion, Sample
 from ._node cimport MAX_INHERITED, collapse, flatten, next_node, prune
 from ._splitter cimport Splitter
 
@@ -81,10 +81,13 @@ cdef class TreeBuilder:
         """Grow a tree, reordering `samples`. Returns None if the monitor was stopped."""
         cdef Splitter splitter = <Splitter>self._splitter(worker)
         cdef LinkedNode root
+        memset(&root, 0, sizeof(LinkedNode))
         _check(samples, splitter.source, splitter.criterion)
         try:
             with nogil:
-                self.grow(&root, &samples[0], samples.shape[0], seed, worker)
+                splitter.criterion.reset(&samples[0], samples.shape[0])
+                root.samples, root.summary = &samples[0], splitter.criterion.total
+                self.grow(&root, seed, worker)
             if self.scheduler.monitor.should_stop():
                 return None
             return flatten(&root, splitter.source.n_features, splitter.criterion,
@@ -93,12 +96,9 @@ cdef class TreeBuilder:
             with nogil:
                 collapse(&root)
 
-    cdef int grow(self, LinkedNode* root, Sample* samples, int32_t n, uint64_t seed,
-                  int worker) except -1 nogil:
-        memset(root, 0, sizeof(LinkedNode))
+    cdef int grow(self, LinkedNode* root, uint64_t seed, int worker) except -1 nogil:
         cdef void* splitter = self._splitter(worker)
-        (<Splitter>splitter).criterion.reset(samples, n)
-        root.samples, root.summary = samples, (<Splitter>splitter).criterion.total
+        cdef int32_t n = root.summary.n_samples
         cdef double weight = root.summary.weight
         cdef double unit = (<Splitter>splitter).criterion.impurity_unit
         cdef TreeGrowth growth

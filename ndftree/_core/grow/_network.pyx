@@ -203,6 +203,8 @@ cdef class Network:
         cdef float* weights = &self.weights[0]
         for unit in range(n_units):
             self.whitener.fold(weights + <int64_t>unit * m, weights + <int64_t>n_units * m + unit)
+        if self.shape.n_layers == 1:
+            _zero_weak_inputs(weights, self.whitener, self.settings.least_influence)
         for depth in reversed(range(1, self.shape.n_layers)):
             for unit in reversed(range(self.shape.widths[depth])):
                 if _outgoing(&self.shape, weights, depth, unit) == 0:
@@ -223,6 +225,18 @@ cdef void _evaluate_part(void* context, int32_t part, int32_t n_parts) noexcept 
     cdef Pass* request = <Pass*>context
     (<Network>request.network)._evaluate_part(<NodeBatch>request.batch, request.wanted, part,
                                               n_parts)
+
+
+cdef void _zero_weak_inputs(float* weights, Whitener inputs, float least_share) noexcept nogil:
+    """Replace a perceptron's weak inputs by their means, which makes it quicker to apply."""
+    cdef int32_t m = inputs.n_inputs, j
+    cdef float greatest = 0
+    for j in range(m):
+        greatest = max(greatest, fabs(weights[j]) * sqrt(inputs.variances[j]))
+    for j in range(m):
+        if fabs(weights[j]) * sqrt(inputs.variances[j]) < least_share * greatest:
+            weights[m] += weights[j] * inputs.means[j]
+            weights[j] = 0
 
 
 cdef inline float* _layer(const Shape* shape, float* weights, int32_t depth) noexcept nogil:

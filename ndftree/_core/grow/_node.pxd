@@ -19,6 +19,7 @@ cdef struct LinkedNode:
     LinkedNode* parent  # or NULL
     LinkedNode* children  # the left and the right one, or NULL
     Sample* samples  # its run of the tree's
+    int32_t first_slot  # of its run of the drawn rows, which boosting has in place of samples
     Summary summary
     int32_t depth
     int32_t number  # depth first, once boosting has numbered a finished tree

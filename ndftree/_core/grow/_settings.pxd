@@ -42,4 +42,5 @@ cdef struct Settings:
     int32_t n_steps  # of RProp
     bint cuts_logit  # whether a trained network gets the bias of the best cut along its output
     bint is_thrifty  # whether networks that keep losing are tried less often, and for less long
+    double least_influence  # of a perceptron's input, over the greatest, or it is dropped
     double l1  # the penalty on a network's weights

@@ -48,6 +48,7 @@ cdef class Splitter:
 
     cdef int _split_by(self, Criterion criterion, LinkedNode* node,
                        const TreeSettings* tree) except -1 nogil
+    cdef int _reserve(self, int32_t n) except -1 nogil
     cdef int _search(self, LinkedNode* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil
     cdef int _select(self, int32_t limit, uint64_t* random) except -1 nogil

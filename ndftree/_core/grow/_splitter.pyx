@@ -65,12 +65,7 @@ cdef class Splitter:
         node.summary.impurity = criterion.total.impurity  # more exact than the parent's
         if criterion.is_pure:
             return 0
-        if n > self.capacity:
-            with gil:
-                self.goes_left = np.empty(n, np.uint8)
-                self.by_network = np.empty(n, np.uint8)
-                self.spare_samples = np.empty(n, SAMPLE)
-                self.capacity = n
+        self._reserve(n)
 
         cdef bint found = self._search(node, tree, limit, &random, &split)
         cdef int64_t size = LEAST_SAMPLES_TO_RETRY
@@ -96,6 +91,15 @@ cdef class Splitter:
         node.children[1].summary = split.right
         node.children[1].seed = random_bits(&random)
         return 1
+
+    cdef int _reserve(self, int32_t n) except -1 nogil:
+        if n > self.capacity:
+            with gil:
+                self.goes_left = np.empty(n, np.uint8)
+                self.by_network = np.empty(n, np.uint8)
+                self.spare_samples = np.empty(n, SAMPLE)
+                self.capacity = n
+        return 0
 
     cdef int _search(self, LinkedNode* node, const TreeSettings* tree, int32_t limit,
                      uint64_t* random, Split* split) except -1 nogil:

@@ -20,12 +20,15 @@ enum {
     NDF_STRIP = 64, /* samples whose bits make one word */
     NDF_STRIPS = 8,
     NDF_SWEPT_ROWS = NDF_STRIP * NDF_STRIPS,
+    NDF_SWEPT_STRIDE = NDF_SWEPT_ROWS + NDF_MAX_LANES,
+    NDF_SPLITS_AHEAD = 12,
     NDF_TREES_AT_ONCE = 8, /* whose leaves are added to a sum while it is in a register */
     NDF_PIXEL_BATCH = 64, /* pixels that descend a packed tree together */
     NDF_PACKED_UNITS = 8,
     NDF_PACKED_PROBES = 32,
     NDF_COALITIONS = 256, /* that make one set of bits */
-    NDF_SAMPLE_STRIDE = 3, /* integers from one sample's row to the next one's */
+    NDF_CODES = 8, /* bins of one row that lie side by side */
+    NDF_MOST_SPARSE_BINS = 18,
 };
 
 /* The feature value of one of an image channel's 16-bit levels. */
@@ -195,33 +198,51 @@ typedef struct {
 
 /* A feature whose values are replaced by their bins. NaN has the bin n_bins. */
 typedef struct {
-    const uint8_t *codes; /* for each row */
+    const uint8_t *codes; /* for each row, or NULL if it is sparse */
     const float *edges;   /* the greatest value of each bin */
-    int64_t first_cell;   /* in a histogram, where it has n_bins + 1 */
+    int64_t first_cell;   /* in a histogram */
     int32_t feature, n_bins, has_missing;
-    int32_t direction; /* as in a range */
+    int32_t direction;  /* as in a range */
+    int32_t common_bin; /* which a sparse feature has in nearly all rows */
 } ndf_binned;
 
-/* Four numbers for each row of a table, and the rows of some samples. */
+/* Four numbers for each row of a table, and the rows of some samples, which lie `stride` apart. */
 typedef struct {
     const float *values;
     const int32_t *rows;
+    int64_t stride;
 } ndf_terms;
 
-/* A histogram's cell holds the sums of the four terms over bins 0..b, or over NaN. There must be
- * room for NDF_MAX_LANES cells past the last. */
+/* A dense feature has n_bins + 1 cells, with the sums of the four terms over bins 0..b, or over NaN.
+ * A sparse one has a cell for each uncommon bin alone, and for NaN if it has any. There must be room
+ * for NDF_MAX_LANES cells past the last. */
 typedef struct {
-    void (*build)(const ndf_binned *features, int32_t n_features, const ndf_terms *terms, int32_t n,
-                  float *cells);
+    /* For at most NDF_CODES dense features, whose bins lie side by side for each row. */
+    void (*build)(const ndf_binned *features, int32_t n_features, const uint8_t *codes,
+                  const ndf_terms *terms, int32_t n, float *cells);
+    /* Add each row to its cells, which are the entries from extents[2 * row] to the next extent. */
+    void (*add_sparse)(const int64_t *extents, const int32_t *entries, const ndf_terms *terms,
+                       int32_t n, float *cells);
     /* The terms are a count, a hessian and two gradients. `more_cells` is NULL, or has four more
      * gradients. A cost is minus the two sides' squared gradients over their hessians plus l2. */
     void (*cuts)(const ndf_binned *features, int32_t n_features, const float *cells,
                  const float *more_cells, float l2, float least_samples, ndf_cut *out);
+    /* Return the sparse feature with the cheapest cut, if that beats `best`, and otherwise -1.
+     * `totals` has the sums of the eight terms. */
+    int32_t (*best_sparse_cut)(const ndf_binned *features, int32_t n_features, const float *cells,
+                               const float *more_cells, const double *totals, float l2,
+                               float least_samples, ndf_cut *best, int32_t *has_missing);
     /* n_cells is a multiple of NDF_MAX_LANES. */
-    void (*subtract)(const float *part, int64_t n_cells, float *whole);
+    void (*add_multiple)(const float *part, float factor, int64_t n_cells, float *whole);
     void (*totals)(const ndf_terms *terms, int32_t n, double *sums, double *squares);
     /* Over the samples whose mark is 1, where the others' is 0. */
     void (*marked_totals)(const ndf_terms *terms, int32_t n, const uint8_t *marks, double *sums);
+    /* For n rows of `width` scores: minus the softmax's log loss's gradients, and its hessians. */
+    void (*differentiate_softmax)(const double *y, const float *weights, const double *scores,
+                                  int32_t n, int32_t width, float *gradients, float *hessians);
+    /* Write a row's eight terms, as sums of its gradients and hessians times eight factors each. */
+    void (*sketch)(const float *gradients, const float *hessians, const float *factors,
+                   int32_t width, float *terms);
 } ndf_histograms;
 
 /* A box in an integral image: its first corner from the pixel, and the others from there.
@@ -286,28 +307,26 @@ typedef struct {
     int32_t kind;
 } ndf_threshold;
 
-/* A tree's splits are numbered from 0, and its leaves follow them. */
+/* The samples at a node are kept under the number of its first leaf. A list of splits is followed by
+ * NDF_SPLITS_AHEAD more, which are only read. */
 typedef struct {
     int32_t test; /* the number of a set, or the complement of a network's */
-    uint16_t children[2];
+    uint16_t first_left, first_right;
 } ndf_swept_split;
 
-/* A strip is a block of NDF_STRIP samples without padding. A set of samples is a word for each
- * strip, and starts on a cache line. */
+/* A block with NDF_SWEPT_STRIDE floats to a row, in strips of NDF_STRIP samples. A set of samples is
+ * a word for each strip, and starts on a cache line. */
 typedef struct {
-    const float *values; /* with 0 for NaN */
-    int64_t step;        /* from one strip to the next */
+    float *values; /* with 0 for NaN, once the thresholds are tested */
     int32_t n_strips;
-    const uint64_t *tests; /* the set of all samples, and then those that thresholds send left */
+    uint64_t *tests; /* the set of all samples, and then those that each threshold sends left */
     const ndf_rule *networks;
     float *scratch; /* for routing a tile */
 } ndf_strips;
 
 typedef struct {
-    /* For each threshold, write one word of its set. */
-    void (*test_thresholds)(const ndf_threshold *thresholds, int32_t n, const float *strip,
-                            uint64_t *sets);
-    /* Write the number of each sample's leaf. `memory` holds a set for each node, plus 7. */
+    void (*test_thresholds)(const ndf_threshold *thresholds, int32_t n, const ndf_strips *strips);
+    /* Write the number of each sample's leaf. `memory` holds a set for each leaf, plus 7. */
     void (*find_leaves)(const ndf_swept_split *splits, int32_t n_splits, const ndf_strips *strips,
                         uint64_t *memory, uint16_t *leaves);
     /* Each of at most NDF_TREES_AT_ONCE trees has NDF_SWEPT_ROWS leaves, and `width` values in each

@@ -66,15 +66,22 @@ INLINE uint64_t going_left(const int test, const float *values, float threshold)
     return test == NDF_NOT_ABOVE ? ~bits : bits;
 }
 
-static void test_thresholds(const ndf_threshold *thresholds, int32_t n, const float *strip,
-                            uint64_t *sets)
+INLINE void test_threshold(const int kind, ndf_threshold threshold, const ndf_strips *strips,
+                           uint64_t *set)
 {
-    for (int64_t t = 0; t < n; t++) {
-        const float *values = strip + (int64_t)thresholds[t].input * NDF_STRIP;
-        sets[t * NDF_STRIPS] = thresholds[t].kind == NDF_AT_MOST
-                                   ? going_left(NDF_AT_MOST, values, thresholds[t].value)
-                                   : going_left(NDF_NOT_ABOVE, values, thresholds[t].value);
-    }
+    const float *values = strips->values + (int64_t)threshold.input * NDF_SWEPT_STRIDE;
+    for (int s = 0, n_strips = strips->n_strips; s < n_strips; s++)
+        set[s] = going_left(kind, values + s * NDF_STRIP, threshold.value);
+}
+
+static void test_thresholds(const ndf_threshold *thresholds, int32_t n, const ndf_strips *strips)
+{
+    uint64_t *set = strips->tests + NDF_STRIPS;
+    for (int32_t t = 0; t < n; t++, set += NDF_STRIPS)
+        if (thresholds[t].kind == NDF_AT_MOST)
+            test_threshold(NDF_AT_MOST, thresholds[t], strips, set);
+        else
+            test_threshold(NDF_NOT_ABOVE, thresholds[t], strips, set);
 }
 
 INLINE uint64_t test_perceptron(const ndf_rule *rule, const float *strip)
@@ -86,7 +93,7 @@ INLINE uint64_t test_perceptron(const ndf_rule *rule, const float *strip)
         vint masks[VECTORS];
         UNROLL for (int v = 0; v < VECTORS; v++) sums[v] = splat(rule->weights[n_inputs]);
         for (int32_t j = 0; j < n_inputs; j++) {
-            const float *values = strip + (int64_t)rule->inputs[j] * NDF_STRIP + first;
+            const float *values = strip + (int64_t)rule->inputs[j] * NDF_SWEPT_STRIDE + first;
             UNROLL for (int v = 0; v < VECTORS; v++)
                 sums[v] += rule->weights[j] * load(values + v * LANES);
         }
@@ -113,12 +120,10 @@ INLINE void list_rows(const row_set *set, uint16_t *rows)
 
 INLINE void point_at_rows(const ndf_strips *strips, const uint16_t *rows, const float *starts[8])
 {
-    UNROLL for (int k = 0; k < 8; k++)
-        starts[k] = strips->values + rows[k] / NDF_STRIP * strips->step + rows[k] % NDF_STRIP;
+    UNROLL for (int k = 0; k < 8; k++) starts[k] = strips->values + rows[k];
 }
 
 /* Eight lanes suit the few rows that most networks get, on any processor. */
-typedef float octet __attribute__((vector_size(32)));
 #define GATHER(starts, at)                                                                \
     (octet){starts[0][at], starts[1][at], starts[2][at], starts[3][at], starts[4][at], \
             starts[5][at], starts[6][at], starts[7][at]}
@@ -132,7 +137,7 @@ INLINE void perceptron_logits(const ndf_rule *rule, const ndf_strips *strips, co
         point_at_rows(strips, rows + i, starts);
         octet sums = rule->weights[n_inputs] - (octet){0};
         for (int32_t j = 0; j < n_inputs; j++)
-            sums += rule->weights[j] * GATHER(starts, (int64_t)rule->inputs[j] * NDF_STRIP);
+            sums += rule->weights[j] * GATHER(starts, (int64_t)rule->inputs[j] * NDF_SWEPT_STRIDE);
         memcpy(logits + i, &sums, sizeof sums);
     }
 }
@@ -145,7 +150,7 @@ static __attribute__((noinline)) void layers_logits(const ndf_rule *rule, const 
     for (int32_t i = 0; i < (n + LANES - 1) / LANES * LANES; i += 8) {
         point_at_rows(strips, rows + i, starts);
         for (int64_t j = 0; j < n_inputs; j++) {
-            octet values = GATHER(starts, (int64_t)rule->inputs[j] * NDF_STRIP);
+            octet values = GATHER(starts, (int64_t)rule->inputs[j] * NDF_SWEPT_STRIDE);
             memcpy(strips->scratch + j * NDF_TILE_STRIDE + i, &values, sizeof values);
         }
     }
@@ -162,7 +167,7 @@ static __attribute__((noinline)) void test_network(const ndf_rule *rule, const n
     *passed = (row_set){0};
     if (is_perceptron && n > MOST_GATHERED) {
         for (int s = 0; s < strips->n_strips; s++)
-            passed->words[s] = test_perceptron(rule, strips->values + s * strips->step);
+            passed->words[s] = test_perceptron(rule, strips->values + s * NDF_STRIP);
         return;
     }
     uint16_t rows[NDF_SWEPT_ROWS + 2 * NDF_MAX_LANES];
@@ -229,20 +234,23 @@ static void find_leaves(const ndf_swept_split *splits, int32_t n_splits, const n
     row_set *reach = (row_set *)memory, bits[15], by_network;
     *reach = *tests;
     for (int32_t s = 0; s < n_splits; s++) {
+        ndf_swept_split split = splits[s];
+        int32_t later = splits[s + NDF_SPLITS_AHEAD].test;
+        __builtin_prefetch(tests + (later < 0 ? 0 : later));
+        row_set *left = reach + split.first_left, *right = reach + split.first_right;
         const row_set *test = &by_network;
-        if (splits[s].test >= 0)
-            test = tests + splits[s].test;
+        if (__builtin_expect(split.test >= 0, 1))
+            test = tests + split.test;
         else
-            test_network(strips->networks + ~splits[s].test, strips, reach + s, &by_network);
-        row_set *left = reach + splits[s].children[0], *right = reach + splits[s].children[1];
+            test_network(strips->networks + ~split.test, strips, left, &by_network);
         UNROLL for (int p = 0; p < PARTS; p++) {
-            vbits arrived = reach[s].parts[p], passed = arrived & test->parts[p];
+            vbits arrived = left->parts[p], passed = arrived & test->parts[p];
             left->parts[p] = passed, right->parts[p] = arrived ^ passed;
         }
     }
     int32_t n = n_splits + 1, n_bits = 0;
     for (; n > 1 || n_bits < 6; n_bits += 3)
-        n = take_three_bits(reach + n_splits, n, bits + n_bits);
+        n = take_three_bits(reach, n, bits + n_bits);
     if (n_bits == 6) {
         write_numbers(6, bits, (row_set *)leaves);
         return;

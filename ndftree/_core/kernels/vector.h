@@ -22,6 +22,7 @@ typedef float vfloat __attribute__((vector_size(4 * LANES)));
 typedef int32_t vint __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
 typedef float quad __attribute__((vector_size(16)));
+typedef float octet __attribute__((vector_size(32)));
 typedef int32_t int_quad __attribute__((vector_size(16)));
 
 INLINE int32_t lesser(int32_t a, int32_t b) { return a < b ? a : b; }

@@ -1,5 +1,5 @@
 """Sends rows down trees, and adds up their leaves.
 
-`_predict` shares blocks of rows among threads. Small trees go to `_sweep`, which applies every split
-to every row, and deep ones to `_descent`. Both ways give the same bits, on every processor.
+`_predict` shares blocks of rows among threads. Small trees go to `_sweep`, which works on sets of
+rows, and deep ones to `_descent`. Both ways give the same bits, on every processor.
 """

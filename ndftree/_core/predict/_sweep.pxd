@@ -13,13 +13,13 @@ cdef enum:
 cdef class Sweep:
     cdef list owned  # keeps alive what the pointers point into
     cdef int32_t n_trees
-    cdef const int32_t* features  # that the trees read; first those that networks do
-    cdef int32_t n_features, n_network_features
+    cdef const int32_t* features  # that the trees read
+    cdef int32_t n_features
     cdef SweptThreshold* thresholds  # the distinct ones
     cdef int32_t n_thresholds
-    cdef Rule* networks  # whose inputs are rows of a strip
+    cdef Rule* networks  # whose inputs are rows of the block
     cdef SweptSplit* splits  # tree after tree
-    cdef int32_t most_nodes  # of a tree
+    cdef int32_t most_leaves  # of a tree
     cdef int64_t scratch_size  # in floats, for a network's layers
     cdef double cycles_per_row, cycles_per_block
 

@@ -1,7 +1,7 @@
 """Runs many small trees on sets of rows, which have a bit for each row of a block.
 
-Trees share most of their thresholds, so each distinct one is tested once, a *strip* of 64 rows at a
-time. A split then takes two operations on sets. A network reads only the rows that reach it.
+Trees share most of their thresholds, so each distinct one is tested once. A split then takes two
+operations on sets. A network reads only the rows that reach it.
 """
 
 cimport cython
@@ -9,8 +9,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from .._kernels cimport (
-    STRIP, STRIPS, SWEPT_ROWS, TREES_AT_ONCE, Strips, TreeNode, allocate, count_weights, kernels,
-    place_of_leaf,
+    SPLITS_AHEAD, STRIP, STRIPS, SWEPT_ROWS, SWEPT_STRIDE, TREES_AT_ONCE, Strips, TreeNode,
+    allocate, count_weights, kernels, place_of_leaf,
 )
 from .._rule cimport LEAF, NETWORK
 from .._tree cimport Tree
@@ -19,7 +19,7 @@ import numpy as np
 
 cdef enum:
     SET_BYTES = SWEPT_ROWS // 8
-    SPARE_SETS = 8  # that the kernel needs past a tree's nodes
+    SPARE_SETS = 8  # that the kernel needs past a tree's leaves
 
 # Processor cycles, as measured with AVX2. They only choose between this and the descents.
 cdef double CYCLES_PER_VALUE = 1, CYCLES_PER_THRESHOLD = 0.13, CYCLES_PER_WEIGHT = 0.04
@@ -52,13 +52,10 @@ cdef const void* _address(list owner, array) except? NULL:
 @cython.final
 cdef class Sweep:
     cdef object _place_features(self, threshold_inputs, network_inputs, int32_t n_features):
-        """Return each feature's row in a strip."""
-        readers = np.zeros(n_features, np.uint8)
-        readers[threshold_inputs] = 1
-        readers[network_inputs] = 2
-        features = np.concatenate([np.flatnonzero(readers == 2), np.flatnonzero(readers == 1)])
+        """Return each feature's row in a block."""
+        features = np.flatnonzero(np.bincount(np.concatenate([threshold_inputs, network_inputs])))
         self.features = <const int32_t*>_address(self.owned, features.astype(np.int32))
-        self.n_features, self.n_network_features = len(features), np.count_nonzero(readers == 2)
+        self.n_features = len(features)
         self.cycles_per_row += CYCLES_PER_VALUE * self.n_features
         places = np.zeros(n_features, np.int32)
         places[features] = np.arange(len(features))
@@ -106,7 +103,8 @@ cdef class Sweep:
         cdef TreeNode node
         for t in range(n_trees):
             n_all += trees[t].n_nodes // 2
-        self.splits = <SweptSplit*>allocate(self.owned, n_all * sizeof(SweptSplit))
+        self.splits = <SweptSplit*>allocate(self.owned,
+                                            (n_all + SPLITS_AHEAD) * sizeof(SweptSplit))
         cdef SweptSplit* splits = self.splits
         for t in range(n_trees):
             nodes, n_splits = trees[t].nodes, trees[t].n_nodes // 2
@@ -117,51 +115,46 @@ cdef class Sweep:
                     splits[s].test = ~(first_network + node.index)
                 else:
                     splits[s].test = tests[first_threshold + node.index]
+                splits[s].first_right = splits[s].first_left + (node.right - queue[s]) // 2
                 for side in range(2):
                     child = node.right if side else queue[s] + 1
-                    if nodes[child].kind == LEAF:
-                        splits[s].children[side] = n_splits + nodes[child].index
-                    else:
-                        splits[s].children[side], queue[n_queued] = n_queued, child
+                    if nodes[child].kind != LEAF:
+                        queue[n_queued] = child
+                        splits[n_queued].first_left = (
+                            splits[s].first_right if side else splits[s].first_left)
                         n_queued += 1
             splits += n_splits
             first_network += trees[t].n_networks
             first_threshold += n_splits - trees[t].n_networks
-            self.most_nodes = max(self.most_nodes, trees[t].n_nodes)
+            self.most_leaves = max(self.most_leaves, n_splits + 1)
         self.cycles_per_row += CYCLES_PER_LEAF * n_trees
         self.cycles_per_block += BLOCK_CYCLES_PER_SPLIT * n_all + BLOCK_CYCLES_PER_TREE * n_trees
         return 0
 
     cdef int64_t count_bytes(self) noexcept nogil:
-        cdef int64_t n_sets = 1 + <int64_t>self.n_thresholds + self.most_nodes + SPARE_SETS
+        cdef int64_t n_sets = 1 + <int64_t>self.n_thresholds + self.most_leaves + SPARE_SETS
         return (n_sets * SET_BYTES + TREES_AT_ONCE * SWEPT_ROWS * sizeof(uint16_t)
-                + (self.scratch_size + self.n_features * <int64_t>STRIP
-                   + self.n_network_features * <int64_t>SWEPT_ROWS) * sizeof(float))
+                + (self.scratch_size + self.n_features * <int64_t>SWEPT_STRIDE) * sizeof(float))
 
     cdef void add_votes(self, const FlatTree** trees, FeatureSource source, const int32_t* rows,
                         int32_t n, int32_t width, char* memory, double* votes) noexcept nogil:
         cdef uint64_t* tests = <uint64_t*>memory
         cdef uint64_t* reach = tests + (1 + <int64_t>self.n_thresholds) * STRIPS
-        cdef uint16_t* leaves = <uint16_t*>(reach + (self.most_nodes + SPARE_SETS) * STRIPS)
+        cdef uint16_t* leaves = <uint16_t*>(reach + (self.most_leaves + SPARE_SETS) * STRIPS)
         cdef float* scratch = <float*>(leaves + TREES_AT_ONCE * SWEPT_ROWS)
-        # Only networks come back to a strip, so the next one is written over its other features.
-        cdef Strips strips = Strips(
-            scratch + self.scratch_size, self.n_network_features * <int64_t>STRIP,
-            (n - 1) // STRIP + 1, tests, self.networks, scratch)
-        cdef int32_t s, t, count, first = 0
-        cdef float* strip
+        cdef Strips strips = Strips(scratch + self.scratch_size, (n - 1) // STRIP + 1, tests,
+                                    self.networks, scratch)
+        cdef int32_t s, t, count, first = 0, n_padded = strips.n_strips * STRIP
+        cdef int64_t j
         memset(tests, 0, SET_BYTES)
         for s in range(strips.n_strips):
-            strip = <float*>strips.values + s * strips.step
-            count = min(<int32_t>STRIP, n - s * STRIP)
-            tests[s] = ~<uint64_t>0 >> (STRIP - count)
-            if count < STRIP:  # denormal garbage would be slow
-                memset(strip, 0, self.n_features * <int64_t>STRIP * sizeof(float))
-            source.fill(self.features, self.n_features, rows + s * STRIP, count, strip, STRIP)
-            kernels().sweep.test_thresholds(self.thresholds, self.n_thresholds, strip,
-                                            tests + STRIPS + s)
-            if source.has_missing:
-                kernels().routing.zero_missing(strip, STRIP, self.n_network_features, STRIP)
+            tests[s] = ~<uint64_t>0 >> max((s + 1) * STRIP - n, 0)
+        source.fill(self.features, self.n_features, rows, n, strips.values, SWEPT_STRIDE)
+        for j in range(self.n_features if n < n_padded else 0):  # denormal garbage would be slow
+            memset(strips.values + j * SWEPT_STRIDE + n, 0, (n_padded - n) * sizeof(float))
+        kernels().sweep.test_thresholds(self.thresholds, self.n_thresholds, &strips)
+        if source.has_missing:
+            kernels().routing.zero_missing(strips.values, SWEPT_STRIDE, self.n_features, n)
 
         cdef const SweptSplit* splits = self.splits
         while first < self.n_trees:

@@ -11,14 +11,13 @@ import numpy as np
 from ..._core._source import FeatureSource
 from ..._core._tree import Tree
 from ..._core.boost._bag import Bag, boost
+from ..._core.boost._bins import Bins
 from ..._core.boost._rows import Rows
-from ..._core.grow._bins import Bins
 from ..._core.predict._predict import predict_sum
 from ..._core.threads._monitor import Monitor
 from ..._input._numbers import measure_concentration
 from ..._model import BoostedBag, Identity, SumOfTrees
 from ..._utils._progress import run_monitored
-from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
 from .._bagging import BaggedJob, BagResult
 from .._bags import blend, measure_largeness
@@ -26,9 +25,11 @@ from .._grown._automatic import LEAST_LEARNABLE_ROWS
 from .._grown._growth import core_settings
 from .._objectives import Objective
 from .._training_set import Labelled
-from ._binning import Binned, bin_values, choose_edges
+from ._binning import BinnedFeatures, bin_features
 
 _MOST_INPUTS = 32
+_MOST_NARROW_FEATURES = 64
+_LEAST_INFLUENCE = 0.2
 _MOST_TINY_ROWS, _LEAST_USUAL_ROWS = 100, 500
 _ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
 
@@ -197,7 +198,14 @@ def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -
         "l1": 0.5,
     }
     settings = core_settings({**parameters, **fixed}, n_rows, cuts_logit=True)
-    return settings | {"max_inherited": n_inputs // 2}
+    # The best of many features look good by chance, and so does a network of them.
+    surcharge = math.log(max(n_features / _MOST_NARROW_FEATURES, 1))
+    return settings | {
+        "max_inherited": n_inputs // 2,
+        "least_price": settings["least_price"] + surcharge,
+        "greatest_price": settings["greatest_price"] + surcharge,
+        "least_influence": _LEAST_INFLUENCE,
+    }
 
 
 @dataclass(frozen=True)
@@ -240,22 +248,16 @@ class BoostingJob(BaggedJob):
         return SumOfTrees([result.bag for result in results], self.objective.baseline)
 
     @cached_property
-    def _binned(self) -> dict[int, Binned]:
+    def _binned(self) -> BinnedFeatures:
         return self._bin_features(1)
 
-    def _bin_features(self, n_threads: int) -> dict[int, Binned]:
+    def _bin_features(self, n_threads: int) -> BinnedFeatures:
         source = self.training.source
-        rows = np.arange(source.n_samples, dtype=np.int32)
-
-        def bin_feature(j: int) -> Binned:
-            values = source.read([j], rows)[:, 0]
-            return bin_values(values, choose_edges(values, self.parameters["max_bins"]))
-
-        varying = source.varying_features()
-        features = (
-            varying if self.features is None else np.intersect1d(varying, self.features)
-        ).tolist()
-        return dict(zip(features, map_in_threads(bin_feature, features, n_threads), strict=True))
+        features = source.varying_features()
+        if self.features is not None:
+            features = np.intersect1d(features, self.features)
+        limits = self.parameters["max_bins"], self.parameters["min_samples_leaf"]
+        return bin_features(source, features, self.cross_fitter.features, *limits, n_threads)
 
 
 def _finish(runs: list["_Run"], monitor: Monitor, n_threads: int) -> list[BagResult]:
@@ -268,7 +270,7 @@ class _Run:
     """One bag: its rounds until early stopping, and then some on its held-out rows too."""
 
     def __init__(
-        self, job: BoostingJob, number: int, before: BoostedBag, binned: Mapping[int, Binned]
+        self, job: BoostingJob, number: int, before: BoostedBag, binned: BinnedFeatures
     ) -> None:
         self.job, self.seed = job, job.seeds[number]
         self.train, self.held = job.folds[number]
@@ -276,14 +278,12 @@ class _Run:
         self.parameters = job.parameters | variety[number % len(variety)]
         self.trees, self.losses = before.trees[: before.n_early], before.losses[: before.n_early]
         self.source = job.source_of(number)
-        rows, binned = np.arange(self.source.n_samples, dtype=np.int32), dict(binned)
-        for j in binned.keys() & job.cross_fitter.features.tolist():
-            binned[j] = bin_values(self.source.read([j], rows)[:, 0], binned[j][0])
+        binned = binned.reread(self.source, job.cross_fitter.features.tolist())
         signs = np.zeros(self.source.n_features, int) if job.directions is None else job.directions
-        self.bins = Bins(
-            [(j, signs[j], *feature) for j, feature in binned.items()],
-            math.ceil(self.parameters["max_features"] * len(binned)),
-        )
+        n_drawn = math.ceil(self.parameters["max_features"] * len(binned))
+        # A few useful features among many would mostly be missed. Among few, new pairs matter more.
+        n_inherited = n_drawn // 2 if len(binned) > _MOST_NARROW_FEATURES else 0
+        self.bins = Bins(binned.dense, binned.sparse, signs, n_drawn, n_inherited)
         self.settings = tree_settings(self.parameters, len(self.train), len(binned))
         self.scores = self._sum(self.trees, self.source) + job.objective.start
 
@@ -299,6 +299,9 @@ class _Run:
         bins = self.bins if source is self.source else None
         return Rows(source, bins, rows, y, part.weights[rows], scores[rows])
 
+    def _all_rows(self) -> Array:
+        return np.flatnonzero(np.bincount(np.concatenate([self.train, self.held])))
+
     def _make_bag(self, train: Rows, judges: Rows | None, max_rounds: int) -> Bag:
         job, p = self.job, self.parameters
         schedule = {
@@ -310,6 +313,7 @@ class _Run:
             "least_gain": job.objective.least_gain,
             "patience": p["n_iter_no_change"],
         }
+        self.bins.follow(self.trees[-1] if self.trees else None)
         task = schedule, self.settings, job.objective.make_loss(), train, judges, self.bins
         self.bag = Bag(*task, job.directions, self.seed, len(self.trees))
         return self.bag
@@ -341,9 +345,7 @@ class _Run:
         self.scores -= self._sum(unwanted, self.source)
         if not len(self.held):
             return None
-        self.every = self._rows(
-            self.job.training, self.source, np.union1d(self.train, self.held), self.scores
-        )
+        self.every = self._rows(self.job.training, self.source, self._all_rows(), self.scores)
         n_rounds = round(n_kept * (1 + self.job.parameters["learning_rate"].finishing_share))
         return self._make_bag(self.every, None, min(n_rounds, self.job.parameters["max_iter"]))
 
@@ -358,7 +360,7 @@ class _Run:
         objective, part = self.job.objective, self.job.training
         rows, scores = self.held, self.scores[self.held]
         if objective.predicts_mean and objective.link == Identity():
-            rows = np.union1d(self.train, self.held)
+            rows = self._all_rows()
             scores = np.asarray(self.every.scores) if len(self.held) else self.scores[rows]
         elif objective.level is None:
             return np.empty(0), np.empty(0)

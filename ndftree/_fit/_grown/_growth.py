@@ -115,6 +115,7 @@ def core_settings(
         "n_steps": limit(p["n_steps"]),
         "cuts_logit": cuts_logit,
         "is_thrifty": is_thrifty,
+        "least_influence": 0,
         "l1": p["l1"],
     }
 

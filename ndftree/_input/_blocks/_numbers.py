@@ -180,8 +180,9 @@ def _column_ranges(values: Any) -> tuple[Array, Array, Array]:
         n_rows, n_columns = values.shape
         has_zeros = np.bincount(values.indices, minlength=n_columns) < n_rows
         low, high = np.where(has_zeros, 0, np.nan), np.where(has_zeros, 0, np.nan)
-        np.fmin.at(low, values.indices, values.data)
-        np.fmax.at(high, values.indices, values.data)
+        entries = values.data.astype(np.float64)  # or `at` is twenty times as slow
+        np.fmin.at(low, values.indices, entries)
+        np.fmax.at(high, values.indices, entries)
         return low, high, np.bincount(values.indices, np.isnan(values.data), n_columns) > 0
     low, high = values.min(axis=0), values.max(axis=0)
     missing = np.isnan(low)

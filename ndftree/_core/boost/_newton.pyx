@@ -6,11 +6,14 @@ in loss that one Newton step promises. doc/method.md has the equations.
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint8_t
+from libc.string cimport memset
 
 from .._kernels cimport BatchView, Cut, InputBlock, Limits, Range, kernels
-from ._criterion cimport Criterion, Summary
+from ..grow._criterion cimport Criterion, Sample, Summary
 
 import numpy as np
+
+cdef int64_t SAMPLE_STRIDE = sizeof(Sample) // sizeof(int32_t)
 
 
 cdef class Newton(SquaredError):
@@ -35,32 +38,44 @@ cdef class Newton(SquaredError):
         return sample.label == 0 and sample.row < self.terms.shape[1]
 
     cdef int reset(self, const Sample* samples, int32_t n) except -1 nogil:
+        cdef TermSums sums = self.add_up(&samples.row, SAMPLE_STRIDE, n)
+        self.samples = samples
+        self.describe(&sums, n)
+        return self._write_targets() if self.is_for_batches else 0
+
+    cdef TermSums add_up(self, const int32_t* rows, int64_t stride, int32_t n) noexcept nogil:
         cdef double squares[8]
-        cdef double spread = 0, size = 0
-        cdef int32_t k
+        cdef TermSums sums
         cdef Terms terms
+        cdef int32_t k
+        memset(&sums, 0, sizeof(TermSums))
         for k in range(self.terms.shape[0]):
-            terms = self.plane(k, samples)
-            kernels().histograms.totals(&terms, n, self.totals + 4 * k, squares + 4 * k)
+            terms = self.plane(k, rows, stride)
+            kernels().histograms.totals(&terms, n, sums.totals + 4 * k, squares + 4 * k)
         for k in range(2, 2 + self.leaf_width):
-            size += squares[k]
-            spread += squares[k] - self.totals[k] * self.totals[k] / n
-        self.samples, self.score = samples, self._score(self.totals)
-        self.total = Summary(n, self.totals[1], -self.score)
-        self.stratum_ends[0], self.stratum_weights[0] = n, self.totals[1]
+            sums.size += squares[k]
+        return sums
+
+    cdef void describe(self, const TermSums* sums, int32_t n) noexcept nogil:
+        cdef double size = sums.size, spread = size
+        cdef int32_t k
+        for k in range(2, 2 + self.leaf_width):
+            spread -= sums.totals[k] * sums.totals[k] / n
+        self.sums_of_terms, self.score = sums[0], self._score(sums.totals)
+        self.total = Summary(n, sums.totals[1], -self.score)
+        self.stratum_ends[0], self.stratum_weights[0] = n, sums.totals[1]
         self.is_pure = not spread > 1e-5 * size
         # Under chance, a gain over the gradients' own dispersion is chi-squared, for any loss.
         spread = max(spread, 1e-5 * size, 1e-60)
-        self.nats_per_gain = self.leaf_width * self.totals[1] / (2 * spread)
+        self.nats_per_gain = self.leaf_width * self.sums_of_terms.totals[1] / (2 * spread)
         self.cost = 2.0 * n * self.leaf_width
-        return self._write_targets() if self.is_for_batches else 0
 
     cdef int _write_targets(self) except -1 nogil:
         """Write the steps `-g / h` as targets, in the unit that suits the batch's new weights."""
         cdef const Sample* samples = self.samples
         cdef int32_t n = self.total.n_samples, k, i
         cdef float weight = 0, squares, step
-        cdef float factor = sqrt(2 * self.nats_per_gain * n / self.totals[1])
+        cdef float factor = sqrt(2 * self.nats_per_gain * n / self.sums_of_terms.totals[1])
         cdef const float* gradients
         cdef float* values
         self._reserve(n)
@@ -73,7 +88,7 @@ cdef class Newton(SquaredError):
                 values[i] = step / samples[i].weight
                 weight += samples[i].weight
                 squares += step * values[i]
-            self.sums[k] = self.totals[k + 2] * factor
+            self.sums[k] = self.sums_of_terms.totals[k + 2] * factor
             self.total_phi += squares
         self.total.weight, self.n_terms = weight, <double>weight * self.leaf_width
         self.deviance = max(self.total_phi - self._explained(&self.sums[0], weight), 1e-30)
@@ -94,7 +109,7 @@ cdef class Newton(SquaredError):
         cdef int32_t n = self.total.n_samples, k
         cdef Terms terms
         for k in range(self.terms.shape[0]):
-            terms = self.plane(k, self.samples)
+            terms = self.plane(k, &self.samples.row, SAMPLE_STRIDE)
             kernels().histograms.marked_totals(&terms, n, goes_left, left + 4 * k)
         return self.split_with(left)
 
@@ -102,7 +117,7 @@ cdef class Newton(SquaredError):
         cdef double right[8]
         cdef int32_t k
         for k in range(2 + self.leaf_width):
-            right[k] = self.totals[k] - left[k]
+            right[k] = self.sums_of_terms.totals[k] - left[k]
         cdef double on_left = self._score(left), on_right = self._score(right)
         return Split(
             Summary(<int32_t>left[0], left[1], -on_left),
@@ -113,5 +128,5 @@ cdef class Newton(SquaredError):
     cdef void best_cuts(self, const BatchView* batch, InputBlock block, const Range* ranges,
                         int32_t n_bins, Limits limits, Cut* cuts) noexcept nogil:
         """Cut each input. The kernel has no L2 penalty, so a side must hold that much hessian."""
-        limits.weight = min(self.l2 / self.totals[1], 0.2) * self.total.weight
+        limits.weight = min(self.l2 / self.sums_of_terms.totals[1], 0.2) * self.total.weight
         SquaredError.best_cuts(self, batch, block, ranges, n_bins, limits, cuts)
