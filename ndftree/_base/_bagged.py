@@ -34,7 +34,7 @@ class BaseBagged(TableEstimator):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or list of dict, of shape (n_samples, n_features)
             The rows. They need no scaling or encoding, and NaN marks a missing value.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None

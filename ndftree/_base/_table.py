@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._fit import Learner
 from .._format._state import State, Stored, require
-from .._input import Table, as_table, header_of
+from .._input import Table, header_of
 from .._model import Model, Task, TreeMember
 from .._utils._parameters import RUN_RULES, Rules, check_parameters
 from .._utils._threads import count_threads
@@ -36,7 +35,7 @@ class TableEstimator(Stored, BaseEstimator):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or DataFrame of shape (n_samples, n_features)
+        X : array-like, sparse matrix, DataFrame or list of dict, of shape (n_samples, n_features)
             The rows. They need no scaling or encoding, and NaN marks a missing value.
         y : array-like of shape (n_samples,)
             A classifier's labels, which are text, integers or booleans, or a regressor's numbers.
@@ -83,7 +82,7 @@ class TableEstimator(Stored, BaseEstimator):
         return {}
 
     def _count_threads(self) -> int:
-        if self.n_jobs is not None:
+        if self.n_jobs is not None and not (type(self.n_jobs) is int and self.n_jobs > 0):
             check_parameters({"n_jobs": self.n_jobs}, RUN_RULES)
         return count_threads(self.n_jobs)
 
@@ -153,13 +152,9 @@ def grows_trees(estimator: Any) -> bool:
 
 def read_rows(estimator: TableEstimator, X: TableLike) -> Table:
     """Read rows for a fitted estimator, and check that their columns are those of the fit."""
-    model, table = estimator._fitted, as_table(X)
+    model = estimator._fitted
+    table, is_same = model.columns.match(X)
     # scikit-learn's check takes longer than a few rows do, so it only words the complaints.
-    if model.names is None:
-        is_same = type(X) is np.ndarray and table.shape[1] == len(model.encoder.kinds)
-    else:
-        names = [name if type(name) is str else None for name in table.names or []]
-        is_same = names == model.names.tolist()
     if not is_same:
         validate_data(estimator, header_of(X), skip_check_array=True, reset=False)
     return model.encoder.conform(table)

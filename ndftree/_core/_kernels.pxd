@@ -278,12 +278,14 @@ cdef extern from "kernels.h" nogil:
         float (*greatest_level)(const int16_t* levels, int64_t n) noexcept nogil
 
     ctypedef struct SweptThreshold "ndf_threshold":
-        pass
+        int32_t input
+        float value
+        int32_t kind
 
     ctypedef struct SweptSplit "ndf_swept_split":
         int32_t test
-        uint16_t first_left
-        uint16_t first_right
+        uint16_t first_leaves[2]
+        uint16_t children[2]
 
     ctypedef struct Strips "ndf_strips":
         float* values

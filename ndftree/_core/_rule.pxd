@@ -4,7 +4,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ._kernels cimport (
-    TILE, TILE_STRIDE, FlatTree, Rule, Shape, Sides, TreeNode, count_units, kernels,
+    MAX_LANES, TILE, TILE_STRIDE, FlatTree, Rule, Shape, Sides, TreeNode, count_units, kernels,
 )
 from ._source cimport FeatureSource
 
@@ -29,6 +29,30 @@ cdef inline const Rule* rule_at(const FlatTree* tree, const TreeNode* node,
     spare.shape.n_layers, spare.shape.widths[0] = 0, 1
     spare.inputs, spare.weights = &tree.threshold_inputs[node.index], &tree.thresholds[node.index]
     return spare
+
+
+cdef inline bint threshold_goes_right(int32_t kind, float x, float threshold) noexcept nogil:
+    return (x > threshold) | ((x != x) & (kind != THRESHOLD_MISSING_LEFT))
+
+
+cdef inline bint network_goes_left(const Rule* network, const float* features,
+                                   float* scratch) noexcept nogil:
+    """Apply a network to one row. A perceptron's sum has the kernels' order, and so their bits."""
+    cdef int64_t n_inputs = network.shape.widths[0], j, lane
+    cdef float total = network.weights[n_inputs], x
+    if network.shape.n_layers == 1:
+        for j in range(n_inputs):
+            x = features[network.inputs[j]]
+            total += network.weights[j] * (x if x == x else <float>0)
+        return total >= 0
+    for j in range(n_inputs):
+        x = features[network.inputs[j]]
+        for lane in range(MAX_LANES):
+            scratch[j * MAX_LANES + lane] = x if x == x else <float>0
+    cdef float* logits = scratch + n_inputs * TILE_STRIDE
+    kernels().routing.logits(&network.shape, network.weights, scratch, MAX_LANES, 1,
+                             logits + <int64_t>TILE_STRIDE, logits)
+    return logits[0] >= 0
 
 
 cdef inline void decide(const Rule* rule, const float* block, int64_t stride, int32_t n,

@@ -25,6 +25,7 @@ from .._input import (
 )
 from .._input._copies import merge_copies
 from .._input._numbers import check_counts
+from .._input._records import are_records
 from .._input._targets import read_weights, split_outputs, to_unit_mean
 from .._model import Classes, Member, Model, Numbers, Task
 from .._utils._typing import Array, TableLike
@@ -100,7 +101,8 @@ class Learner(ABC):
         splits: list[Any] | None = None,
     ) -> TrainingSet:
         """Read the user's rows, and fit an encoder to them."""
-        table, names = as_table(X), _read_names(X)
+        table = as_table(X)
+        names = _read_names(X, table)
         weights = read_weights(sample_weight, table.shape[0])
         task, all_targets, weights = self._read_targets(y, weights, None)
         kept = np.flatnonzero(weights)
@@ -267,8 +269,12 @@ def _positions_of(weights: Array) -> Array:
     return np.where(weights > 0, np.cumsum(weights > 0) - 1, -1).astype(np.int32)
 
 
-def _read_names(X: TableLike) -> Array | None:
+def _read_names(X: TableLike, table: Table) -> Array | None:
     """Return the columns' names by scikit-learn's rules, which it applies only to an estimator."""
+    if are_records(X):
+        if not all(type(name) is str for name in table.names or []):
+            raise TypeError("The names in the records of X must all be text.")
+        return np.array(table.names, object)
     stand_in = BaseEstimator()
     validate_data(stand_in, header_of(X), skip_check_array=True)
     return getattr(stand_in, "feature_names_in_", None)

@@ -79,7 +79,7 @@ class Vocabulary:
         return len(self.categories)
 
     @cached_property
-    def _levels(self) -> dict[Category | None, int]:
+    def exact_levels(self) -> dict[Category | None, int]:
         return {category: level for level, category in enumerate(self.categories)}
 
     @cached_property
@@ -95,15 +95,15 @@ class Vocabulary:
         """The levels of 1.0 if the category is "1", and the reverse."""
         aliases = by_whole_number(self.categories).items() if self.is_lenient else ()
         folded = self.folded_levels
-        return {alias: self._levels[text] for alias, text in aliases if alias not in folded}
+        return {alias: self.exact_levels[text] for alias, text in aliases if alias not in folded}
 
     def _levels_by(self, simplify: Callable[[str], str]) -> dict[str, int]:
         """Map each simplified text to the level of its commonest spelling."""
-        levels = reversed(self._levels.items())
+        levels = reversed(self.exact_levels.items())
         return {simplify(text): level for text, level in levels if isinstance(text, str)}
 
     def level_of(self, value: Category | None) -> int:
-        level = self._levels.get(value)
+        level = self.exact_levels.get(value)
         if level is None and self.is_lenient and isinstance(value, str):
             level = self.tidied_levels.get(tidy(value))
             if level is None:
@@ -121,7 +121,7 @@ class Vocabulary:
             )
         if np.inf in values or -np.inf in values:
             raise ValueError(f"{name} contains infinity.")
-        exact = self._levels
+        exact = self.exact_levels
         levels = [exact[v] if v in exact else self.level_of(v) for v in [*values, None]]
         if self.is_lenient and column.values and _is_interval(column.values[0]):
             levels[:-1] = map(self._level_of_interval, column.values, levels)

@@ -25,10 +25,11 @@ from ._blocks import (
     TextBlock,
 )
 from ._blocks._base import Levels
+from ._blocks._levels import LevelTable
 from ._columns import Kind
 from ._interpreting import conform
 from ._statistics import CrossFitter, Targets
-from ._table import Table
+from ._table import ColumnTable, Table
 
 _CELLS_PER_BLOCK = 2**22
 # Above this share of entries, a sparse matrix is no smaller than its dense encoding.
@@ -59,6 +60,18 @@ class Encoder:
     @cached_property
     def categories(self) -> dict[int, CategoryBlock]:
         return {block.column: block for block in self.blocks if isinstance(block, CategoryBlock)}
+
+    @cached_property
+    def _categorical_columns(self) -> Array:
+        return np.array(list(self.categories), np.intp)
+
+    @cached_property
+    def _level_table(self) -> LevelTable:
+        return LevelTable.of(self.level_blocks())
+
+    @cached_property
+    def _measured_blocks(self) -> list[tuple[Block, Array]]:
+        return [(block, at) for block, at in self.placed() if not isinstance(block, LevelBlock)]
 
     @cached_property
     def pairs(self) -> list[PairBlock]:
@@ -148,6 +161,8 @@ class Encoder:
 
     def conform(self, table: Table) -> Table:
         """Read a table's text as the training table's was. The other methods need this done."""
+        if not isinstance(table, ColumnTable):
+            return table
         return conform(
             table, self.kinds, self._value_kinds, self.numbers.spellings, self.middle_years
         )
@@ -163,6 +178,9 @@ class Encoder:
         return max(1, int(_CELLS_PER_BLOCK / max(width, 1)))
 
     def find_levels(self, table: Table) -> dict[int, Array]:
+        if (known := table.known_levels()) is not None:
+            levels = known[:, self._categorical_columns].T.astype(np.intp)
+            return dict(zip(self.categories, levels, strict=True))
         return {column: block.read(table) for column, block in self.categories.items()}
 
     def encode(
@@ -181,12 +199,13 @@ class Encoder:
         for rows, part in table.blocks(self.rows_per_block(table)):
             out = np.empty(features[rows].shape, np.float32) if by_column else features[rows]
             levels = self.find_levels(part)
-            for block, places in self.placed():
+            for block, places in self._measured_blocks:
                 if texts and isinstance(block, TextBlock):
                     out[:, places] = texts[block.column][rows]
                     has_missing |= bool(np.isnan(out[:, places]).any())
                 else:
                     has_missing |= block.write(part, levels, out, places, n_threads)
+            self._level_table.write(levels, out)
             if by_column:
                 features[rows] = out
         return DenseSource(features, has_missing)

@@ -120,7 +120,7 @@ def _spelling_of_times(column: Column) -> Spelling | None:
 
 
 def conform(
-    table: Table,
+    table: ColumnTable,
     kinds: Array,
     value_kinds: Mapping[int, Kind],
     spellings: Mapping[int, Spelling],
@@ -130,8 +130,6 @@ def conform(
 
     `value_kinds` has the categorical columns whose categories were not text.
     """
-    if not isinstance(table, ColumnTable):
-        return table
     columns = list(table.columns)
     for index, column in enumerate(columns):
         if not isinstance(column, Coded):

@@ -1,5 +1,6 @@
 """Reads arrays, sparse matrices and data frames as tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ._frames import (
     refuse_lazy,
     split_frame,
 )
+from ._records import are_records, read_records
 from ._table import ColumnTable, MatrixTable, Table
 
 _LEAST_DISTINCT = 20
@@ -32,6 +34,10 @@ def as_table(X: TableLike) -> Table:
         return MatrixTable(X)
     if is_frame(X) and all(X.shape):
         return _read_frame(X)
+    if are_records(X):
+        return read_records(X)
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise TypeError("X is a dict. Put one record in a list, or make a frame of columns.")
     refuse_lazy(X, "X")
     # An empty frame or a series is left to scikit-learn, which has the words for it.
     return _read_array(as_array(X, "X") if is_frame(X) or is_foreign_series(X) else X)

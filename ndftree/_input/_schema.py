@@ -1,6 +1,7 @@
 """What a fitted model knows of its table's columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from .._format._state import get_texts, reading, require
 from .._utils._typing import Array, TableLike
 from ._encoder import Encoder
 from ._reading import as_table
+from ._records import RecordReader, are_records
+from ._table import Table
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,39 @@ class Columns:
         numbered = [f"x{j}" for j in range(len(self.encoder.kinds))]
         return numbered if self.names is None else list(self.names)
 
+    @cached_property
+    def _record_reader(self) -> RecordReader:
+        numbers, categories = self.encoder.numbers, self.encoder.categories
+        vocabularies = {column: block.vocabulary for column, block in categories.items()}
+        return RecordReader(self.titles, numbers.kinds, numbers.origins, vocabularies)
+
+    def match(self, X: TableLike) -> tuple[Table, bool]:
+        """Return a table, and whether it is known to have these columns. Names set their order."""
+        n_columns = len(self.encoder.kinds)
+        if self.names is None:
+            if are_records(X):
+                raise ValueError(
+                    "X holds records, which are matched by name, but the model was fitted on "
+                    "columns without names."
+                )
+            table = as_table(X)
+            return table, type(X) is np.ndarray and table.shape[1] == n_columns
+        if are_records(X):
+            return self._record_reader.read(X), True
+        table, names = as_table(X), self.names.tolist()
+        given = [name if type(name) is str else None for name in table.names or []]
+        if given == names:
+            return table, True
+        if len(given) == len(set(given)) == n_columns and set(given) == set(names):
+            return table.in_order(names), True
+        return table, False
+
     def find_leaves(self, tree: Tree, X: TableLike) -> Array:
-        table = as_table(X)
-        titles = self.titles
-        if table.shape[1] != len(titles):
-            raise ValueError(f"X has {table.shape[1]} features, but the tree has {len(titles)}.")
-        if self.names is not None and table.names is not None and list(table.names) != titles:
+        table, is_same = self.match(X)
+        n_columns = len(self.encoder.kinds)
+        if table.shape[1] != n_columns:
+            raise ValueError(f"X has {table.shape[1]} features, but the tree has {n_columns}.")
+        if not is_same and self.names is not None and table.names is not None:
             raise ValueError("The feature names should match those that were passed during fit.")
         table = self.encoder.conform(table)
         leaves = np.empty((table.shape[0], 1), np.intp)

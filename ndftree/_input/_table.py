@@ -25,6 +25,14 @@ class Table(ABC):
         """Return a table of some rows."""
 
     @abstractmethod
+    def in_order(self, names: Sequence[Any]) -> "Table":
+        """Return a table of the same columns, whose names are distinct, in another order."""
+
+    def _places_of(self, names: Sequence[Any]) -> list[int]:
+        places = {name: place for place, name in enumerate(self.names or [])}
+        return [places[name] for name in names]
+
+    @abstractmethod
     def column(self, index: int) -> Column: ...
 
     @abstractmethod
@@ -41,6 +49,10 @@ class Table(ABC):
 
         What the other columns hold is undefined. The result must not be changed.
         """
+
+    def known_levels(self) -> Array | None:
+        """Return a matrix whose categorical columns hold their levels, if those are known."""
+        return None
 
     def cells_per_row(self) -> float:
         return self.shape[1]
@@ -71,6 +83,9 @@ class MatrixTable(Table):
 
     def take(self, rows: Array | slice) -> Table:
         return MatrixTable(self.matrix[rows], self.names)
+
+    def in_order(self, names: Sequence[Any]) -> Table:
+        return MatrixTable(self.matrix[:, self._places_of(names)], names)
 
     def column(self, index: int) -> Column:
         if sparse.issparse(self.matrix):
@@ -138,6 +153,9 @@ class ColumnTable(Table):
     def take(self, rows: Array | slice) -> Table:
         return ColumnTable([column[rows] for column in self.columns], self.names, self.spellings)
 
+    def in_order(self, names: Sequence[Any]) -> Table:
+        return ColumnTable([self.columns[place] for place in self._places_of(names)], names)
+
     def column(self, index: int) -> Column:
         return self.columns[index]
 
@@ -149,8 +167,12 @@ class ColumnTable(Table):
 
     def numbers(self, kinds: Array, origins: Array) -> Any:
         values = np.zeros(self.shape[::-1])
-        for index in np.flatnonzero(is_numeric(kinds)).tolist():
+        is_plain = ((kinds == Kind.NUMBER.value) & (origins == 0)).tolist()
+        for index in is_numeric(kinds).nonzero()[0].tolist():
             column = self.columns[index]
+            if is_plain[index] and type(column) is np.ndarray and column.dtype.kind in "fiub":
+                values[index] = column
+                continue
             if isinstance(column, Coded):
                 raise self._refuse(index, "text", kinds[index])
             values[index] = measure_from(origins[index], column)

@@ -14,6 +14,7 @@ from .._utils._typing import Array
 from ._tasks import Task
 
 GREATEST_POWER = 8
+_AGAINST_EACH_CLASS = np.array([1.0, -1.0])
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Logistic(Link):
     type_name = "logistic"
 
     def __call__(self, scores: Array) -> Array:
-        return 1 / (1 + exp(scores * [1, -1]))
+        return 1 / (1 + exp(scores * _AGAINST_EACH_CLASS))
 
     def n_scores(self, task: Task) -> int:
         return 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -51,7 +52,7 @@ class Model:
     out_of_bag: Array | None = None
     candidates: Sequence[Candidate] = ()
 
-    @property
+    @cached_property
     def columns(self) -> Columns:
         return Columns(self.encoder, self.names)
 
@@ -141,6 +142,9 @@ class Model:
         n_threads: int,
     ) -> Array:
         """Encode one block of rows after another, and have each written to its part of `out`."""
+        if len(out) == 1:
+            write(self.encoder.encode(table, 1), out, 1)
+            return out
         n_rows = min(
             _MOST_ROWS_PER_THREAD * n_threads,
             self.encoder.rows_per_block(table) * n_threads,

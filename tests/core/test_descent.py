@@ -8,15 +8,15 @@ import pytest
 from helpers import on_each_instruction_set
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import count_weights, find_leaves
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from ndftree._core._layout import DTYPES, LEAF, NETWORK
-from ndftree._core._source import DenseSource
+from ndftree._core._source import DenseSource, SparseSource
 from ndftree._core._tree import Tree
 from ndftree._core.pixels._boxes import FEATURE_PER_LEVEL, Boxes, PooledSource, integrate
 from ndftree._core.pixels._packed import PackedTrees, can_pack
 from ndftree._core.pixels._upsample import upsample
-from ndftree._core.predict._predict import apply, predict_mean
+from ndftree._core.predict._predict import Predictor, apply, predict_mean
 
 
 def random_tree(rng, depth, n_features, draw, n_classes=3, hidden=((), (), (1,), (3,), (8,))):
@@ -60,7 +60,7 @@ def means_of(trees, source):
 @pytest.mark.parametrize("n_rows", [2, 9, 70, 300])
 @pytest.mark.parametrize("depth", [0, 4, 9])
 def test_sweeping_walking_and_partitioning_agree(instruction_set, depth, n_rows, rng):
-    """Shallow trees are swept. Rows walk alone only in an array of C order."""
+    """Rows walk alone only in an array of C order."""
     hidden = (), (), (5,), (3, 2)
     trees = [random_tree(rng, depth, 7, rng.standard_normal, hidden=hidden) for _ in range(3)]
     X = rng.normal(size=(n_rows, 7)).astype(np.float32)
@@ -74,6 +74,53 @@ def test_sweeping_walking_and_partitioning_agree(instruction_set, depth, n_rows,
         apply(trees, DenseSource(values, True), leaves, 1)
         assert_array_equal(leaves, expected)
         assert_allclose(means_of(trees, DenseSource(values, True)), votes, atol=1e-12)
+
+
+def with_values(tree, rng):
+    arrays = {name: tree._arrays[name] for name in DTYPES}
+    shape = tree.n_leaves, tree.n_classes
+    arrays |= {"leaf_weights": np.ones(shape[0]), "leaf_impurities": np.zeros(shape[0])}
+    return Tree(tree.n_features, shape[1], arrays | {"leaf_values": rng.normal(size=shape)})
+
+
+@pytest.mark.parametrize("n_rows", [1, 5, 7, 64, 513, 1100])
+@pytest.mark.parametrize("width", [1, 5, "classes"])
+def test_sets_of_rows_give_the_bits_of_a_descent(instruction_set, n_rows, width, rng):
+    """Small whole numbers put many values on thresholds, and many logits at 0."""
+
+    def draw(size):
+        return rng.integers(-2, 3, size)
+
+    hidden, n_classes = [(), (), (), (5,), (3, 2)], 3 if width == "classes" else width
+    trees = [random_tree(rng, depth, 9, draw, n_classes, hidden) for depth in [*range(11), 0, 3]]
+    if width == "classes":
+        trees[4] = Tree(9, 3, trees[4]._arrays | only_first_class(trees[4].n_leaves))
+    else:
+        trees = [with_values(tree, rng) for tree in trees]
+    X = np.float32(draw((n_rows, 9)))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    csr = sparse.csr_array(X)
+    in_csr = SparseSource(csr.indptr, csr.indices, csr.data, np.zeros(9, np.float32), True)
+    for source in DenseSource(X, True), DenseSource(np.asfortranarray(X), True), in_csr:
+        swept, descended = np.empty((2, n_rows, n_classes))
+        Predictor(trees, sweeps=True).write_sums(source, swept, 2)
+        Predictor(trees, sweeps=False).write_sums(source, descended, 1)
+        assert_array_equal(swept, descended)
+
+
+def only_first_class(n_leaves):
+    ones = np.ones(n_leaves, np.int32)
+    return {"leaf_sizes": ones, "leaf_classes": 0 * ones, "leaf_weights": 1.0 * ones}
+
+
+def test_a_sparse_source_gives_any_number_of_features(rng):
+    dense = np.float32(rng.normal(size=(40, 5000)) * (rng.random((40, 5000)) < 0.02))
+    csr, defaults = sparse.csr_array(dense), np.float32(rng.normal(size=5000))
+    source = SparseSource(csr.indptr, csr.indices, csr.data, defaults, False)
+    for n_features in 1, 4, 5, 300, 4500:
+        features, rows = rng.integers(5000, size=n_features), rng.integers(40, size=21)
+        expected = np.where(dense, dense, defaults)[np.ix_(rows, features)]
+        assert_array_equal(source.read(features, rows), expected)
 
 
 WEIGHTS = {

@@ -96,7 +96,7 @@ def test_a_class_of_five_rows_that_a_column_marks(classifier, rng):
 @pytest.mark.parametrize("n_rows", [30, 60, 120, 250, 500])
 def test_probabilities_beat_a_random_forest_at_every_size(classifier, n_rows, rng):
     new, losses = noisy_labels(2000, rng), []
-    for _ in range(4):
+    for _ in range(10 if n_rows < 100 else 4):
         X, y = noisy_labels(n_rows, rng)
         models = classifier(random_state=0), RandomForestClassifier(random_state=0)
         losses.append([log_loss(new[1], m.fit(X, y).predict_proba(new[0])) for m in models])

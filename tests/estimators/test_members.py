@@ -33,8 +33,9 @@ def test_a_bare_tree_reads_what_its_forest_reads(make):
     for fitted in (model, pickle.loads(pickle.dumps(model))):
         leaves = np.transpose([member.tree_.apply(frame) for member in fitted])
         assert_array_equal(leaves, model.apply(frame))
+    assert_array_equal(model[0].tree_.apply(frame[["town", "far"]]), leaves[:, 0])
     with pytest.raises(ValueError, match=r"column|feature"):
-        model[0].tree_.apply(frame[["town", "far"]])
+        model[0].tree_.apply(frame.rename(columns={"far": "near"}))
 
 
 @both_forests

@@ -15,6 +15,8 @@ from helpers import (
     tree,
     tree_regressor,
 )
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
@@ -28,7 +30,6 @@ from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import (
-    check_dataframe_column_names_consistency,
     parametrize_with_checks,
 )
 
@@ -80,8 +81,17 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("model", [tree(), forest(4), soft(), *REGRESSORS, *BOOSTED[:2]])
-def test_column_names_are_checked(model):
-    check_dataframe_column_names_consistency(type(model).__name__, model)
+def test_columns_are_matched_by_name(model, rng):
+    """scikit-learn's own check of the names would refuse another order."""
+    X = pd.DataFrame(rng.normal(size=(60, 3)), columns=["a", "b", "c"])
+    model = clone(model).fit(X, (X["a"] > 0).astype(int))
+    assert_array_equal(model.feature_names_in_, ["a", "b", "c"])
+    assert_array_equal(model.predict(X[["c", "a", "b"]]), model.predict(X))
+    for names, problem in [("abd", "unseen at fit"), ("ab", "now missing"), ("abcd", "unseen")]:
+        with pytest.raises(ValueError, match=problem):
+            model.predict(X.assign(d=0)[list(names)])
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        model.predict(X.to_numpy())
 
 
 @pytest.mark.parametrize(

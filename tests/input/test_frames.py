@@ -78,8 +78,9 @@ def test_a_pyarrow_table_is_a_data_frame(values, rng):
     batch = table.to_batches()[0]
     assert_array_equal(model.predict(batch), LABELS)
     assert_array_equal(tree().fit(batch, LABELS).feature_names_in_, ["x", "signal"])
+    assert_array_equal(model.predict(table.select([1, 0])), LABELS)
     with pytest.raises(ValueError, match="feature names should match"):
-        model.predict(table.select([1, 0]))
+        model.predict(table.rename_columns(["x", "other"]))
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])

@@ -43,6 +43,7 @@ cdef struct RoundSettings:
     int32_t rising_rounds  # over which the learning rate moves from the first to the last
     double l2
     double subsample
+    double least_split_gain  # in nats, of a deep split with none below it
     double leaf_factor  # from a score's unit to that of the stored trees
     int32_t max_rounds
     int32_t patience  # rounds without a new best held-out loss, before the bag stops
@@ -173,6 +174,7 @@ cdef class Bag:
         memset(root, 0, sizeof(LinkedNode))
         root.summary = Summary(n_drawn, n_drawn, 0)
         self.builder.grow(root, random_bits(&random), worker)
+        self.drawn.prune(root, self.schedule.least_split_gain)
 
         cdef int64_t scratch_size = self.leaves.number_nodes(root, self.drawn)
         self.train.reserve_scratch(scratch_size)

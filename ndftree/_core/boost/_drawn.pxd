@@ -26,6 +26,9 @@ cdef class DrawnRows:
     # Copy the bins of some slots whose `rows` are set. Their entries start at `first_entry`.
     cdef void copy_bins(self, int32_t start, int32_t end, int64_t first_entry) noexcept nogil
 
+    # Undo the splits that gain less than this many nats, and have none below them that gains more.
+    cdef void prune(self, LinkedNode* root, double least_gain) noexcept nogil
+
     cdef inline int32_t* slots_of(self, const LinkedNode* node) noexcept nogil:
         return &self.slots[node.depth % 2, node.first_slot]
 

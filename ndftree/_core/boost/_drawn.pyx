@@ -5,8 +5,10 @@ row's bins of several features.
 """
 
 cimport cython
+from libc.string cimport memcpy
 
 from .._kernels cimport CODES
+from ..grow._node cimport collapse
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from .._source import RowSubset
 
 cdef enum:
     SLOTS_AT_ONCE = 1024  # whose codes stay in the cache while each feature is added to them
+    FIRST_PRUNED_DEPTH = 4
 
 
 @cython.final
@@ -65,6 +68,22 @@ cdef class DrawnRows:
             out = _keep_drawn(&self.bins.entries[0] + at, row_starts[rows[slot] + 1] - at,
                               &self.bins.drawn_cells[0], out)
             self.extents[slot, 1] = out - &self.entries[0]
+
+    cdef void prune(self, LinkedNode* root, double least_gain) noexcept nogil:
+        cdef LinkedNode* node = root
+        while True:
+            while node.children != NULL:
+                node = node.children
+            while node != root and node != node.parent.children:
+                node = node.parent
+                if (node.gain < least_gain and node.depth >= FIRST_PRUNED_DEPTH
+                        and node.children[0].children == node.children[1].children == NULL):
+                    memcpy(self.slots_of(node), self.slots_below(node),
+                           node.summary.n_samples * sizeof(int32_t))
+                    collapse(node)
+            if node == root:
+                return
+            node += 1
 
 
 cdef inline int32_t* _keep_drawn(const int32_t* entries, int64_t n, const int32_t* drawn_cells,

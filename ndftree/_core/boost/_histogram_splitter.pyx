@@ -182,6 +182,7 @@ cdef class HistogramSplitter(Splitter):
             return 0
 
         attach(node, &self.rule, &self.network.influence[0], self.best_groups, 0)
+        node.gain = self.newton.evidence_of(score)
         # Only the sum of the children's impurities is read before they work out their own.
         node.children[0].summary = Summary(n_left, n_left, -score)
         node.children[1].summary = Summary(n - n_left, n - n_left, 0)
@@ -308,5 +309,6 @@ cdef class HistogramSplitter(Splitter):
 
 cdef void _build_part(void* splitter, int32_t part, int32_t n_parts) noexcept nogil:
     cdef int64_t n_pieces = (<HistogramSplitter>splitter)._count_pieces(), piece
-    for piece in range(part_start(n_pieces, part, n_parts), part_start(n_pieces, part + 1, n_parts)):
+    for piece in range(part_start(n_pieces, part, n_parts),
+                       part_start(n_pieces, part + 1, n_parts)):
         (<HistogramSplitter>splitter)._build_piece(piece)

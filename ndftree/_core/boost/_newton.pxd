@@ -26,6 +26,8 @@ cdef class Newton(SquaredError):
     cdef void describe(self, const TermSums* sums, int32_t n) noexcept nogil
     # The cost of a split whose sides' scores add up to this.
     cdef double cost_of(self, double score) noexcept nogil
+    # Its gain in nats, were it not for the penalty, which hides much where the hessians are small.
+    cdef double evidence_of(self, double score) noexcept nogil
     # The split whose left side has these sums of the terms.
     cdef Split split_with(self, const double* left) noexcept nogil
     cdef double _score(self, const double* sums) noexcept nogil

@@ -104,6 +104,9 @@ cdef class Newton(SquaredError):
     cdef double cost_of(self, double score) noexcept nogil:
         return max(self.cost - (score - self.score) * self.nats_per_gain, 0)
 
+    cdef double evidence_of(self, double score) noexcept nogil:
+        return (self.cost - self.cost_of(score)) * (1 + 2 * self.l2 / self.total.weight)
+
     cdef Split evaluate(self, const uint8_t* goes_left) noexcept nogil:
         cdef double left[8]
         cdef int32_t n = self.total.n_samples, k

@@ -15,8 +15,8 @@ cdef struct LossSum:
     double total, weight
 
 
-# Some rows of a source, with their targets and their scores so far. They are cut into *parts*, which
-# threads work on at once. Only the rows decide how many there are.
+# Some rows of a source, with their targets and their scores so far. They are cut into *parts*,
+# which threads work on at once. Only the rows decide how many there are.
 @cython.final
 cdef class Rows:
     cdef FeatureSource source

@@ -21,6 +21,7 @@ cdef struct LinkedNode:
     Sample* samples  # its run of the tree's
     int32_t first_slot  # of its run of the drawn rows, which boosting has in place of samples
     Summary summary
+    double gain  # of its split, in nats; only boosting sets it
     int32_t depth
     int32_t number  # depth first, once boosting has numbered a finished tree
     void* cache  # from malloc: a histogram, or a boosted tree's values

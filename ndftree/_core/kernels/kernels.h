@@ -311,7 +311,8 @@ typedef struct {
  * NDF_SPLITS_AHEAD more, which are only read. */
 typedef struct {
     int32_t test; /* the number of a set, or the complement of a network's */
-    uint16_t first_left, first_right;
+    uint16_t first_leaves[2]; /* of its children */
+    uint16_t children[2];     /* among the tree's splits, or 0 for a leaf */
 } ndf_swept_split;
 
 /* A block with NDF_SWEPT_STRIDE floats to a row, in strips of NDF_STRIP samples. A set of samples is

@@ -237,7 +237,7 @@ static void find_leaves(const ndf_swept_split *splits, int32_t n_splits, const n
         ndf_swept_split split = splits[s];
         int32_t later = splits[s + NDF_SPLITS_AHEAD].test;
         __builtin_prefetch(tests + (later < 0 ? 0 : later));
-        row_set *left = reach + split.first_left, *right = reach + split.first_right;
+        row_set *left = reach + split.first_leaves[0], *right = reach + split.first_leaves[1];
         const row_set *test = &by_network;
         if (__builtin_expect(split.test >= 0, 1))
             test = tests + split.test;

@@ -4,18 +4,20 @@ While a node has many rows, they pass through it together in whole vectors. Wher
 walks on alone, in step with the others so that their waits for memory overlap.
 """
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from .._kernels cimport Rule, Sides, TreeNode
-from .._rule cimport LEAF, NETWORK, THRESHOLD_MISSING_LEFT, partition_rows, route, rule_at
+from .._rule cimport (
+    LEAF, NETWORK, network_goes_left, partition_rows, rule_at, threshold_goes_right,
+)
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:
     MOST_WALKERS_FROM_A_NODE = 12
-    MOST_INTERLEAVED = 64
+    MOST_INTERLEAVED = 16
 
 
 cdef void descend(const FlatTree* tree, FeatureSource source, const int32_t* rows, int32_t n,
@@ -56,10 +58,10 @@ cdef void descend(const FlatTree* tree, FeatureSource source, const int32_t* row
             work.waiting[n_waiting] = NodeRows(node.right, middle, at.end, at.side)
             n_waiting += 1
         at.node, at.end = at.node + 1, middle
-    _walk(tree, source, n_walkers, work, tally)
+    _walk(tree, n_walkers, work, tally)
 
 
-cdef void _walk(const FlatTree* tree, FeatureSource source, int32_t n, Workspace* work,
+cdef void _walk(const FlatTree* tree, int32_t n, Workspace* work,
                 const Tally* tally) noexcept nogil:
     """Take the walkers to their leaves. Each kind of split has a loop, which spares a branch."""
     cdef Walker* walkers = work.walkers[0]
@@ -83,7 +85,7 @@ cdef void _walk(const FlatTree* tree, FeatureSource source, int32_t n, Workspace
             walkers[i].node = _pass_threshold(tree, walkers[i].node, walkers[i].features)
         for i in range(n_networks):
             walker = at_networks[i]
-            walker.node = _pass_network(tree, walker.node, source, walker, work.scratch)
+            walker.node = _pass_network(tree, walker.node, walker.features, work.scratch)
             walkers[n_thresholds + i] = walker
         n = n_thresholds + n_networks
     for i in range(n_done):
@@ -98,62 +100,36 @@ cdef inline int32_t _pass_threshold(const FlatTree* tree, int32_t at,
                                     const float* features) noexcept nogil:
     cdef const TreeNode* node = &tree.nodes[at]
     cdef float x = features[tree.threshold_inputs[node.index]]
-    return _child(tree, at, (x > tree.thresholds[node.index]) | (
-        (x != x) & (node.kind != THRESHOLD_MISSING_LEFT)))
+    return _child(tree, at, threshold_goes_right(node.kind, x, tree.thresholds[node.index]))
 
 
-cdef inline int32_t _pass_network(const FlatTree* tree, int32_t at, FeatureSource source,
-                                  Walker walker, float* scratch) noexcept nogil:
+cdef inline int32_t _pass_network(const FlatTree* tree, int32_t at, const float* features,
+                                  float* scratch) noexcept nogil:
     cdef const Rule* network = &tree.networks[tree.nodes[at].index]
-    return _child(tree, at, not _goes_left(network, source, walker, scratch))
-
-
-cdef inline bint _goes_left(const Rule* network, FeatureSource source, Walker walker,
-                            float* scratch) noexcept nogil:
-    """Apply a network to one row. A perceptron's sum has the kernels' order, and so their bits."""
-    cdef uint8_t goes_left
-    if network.shape.n_layers > 1:
-        route(network, source, &walker.row, 1, scratch, &goes_left)
-        return goes_left
-    cdef int32_t j
-    cdef float total = network.weights[network.shape.widths[0]], x
-    for j in range(network.shape.widths[0]):
-        x = walker.features[network.inputs[j]]
-        total += network.weights[j] * (x if x == x else <float>0)
-    return total >= 0
+    return _child(tree, at, not network_goes_left(network, features, scratch))
 
 
 cdef int32_t descend_alone(const FlatTree** trees, int32_t n_trees, FeatureSource source,
                            int32_t row, float* scratch, Tally tally) noexcept nogil:
     cdef const float* features = source.features_of(row)
     cdef int32_t nodes[MOST_INTERLEAVED]
-    cdef int32_t walking[MOST_INTERLEAVED]
-    cdef int32_t at_networks[MOST_INTERLEAVED]
-    cdef int32_t i, t, n_thresholds, n_networks, n = min(n_trees, <int32_t>MOST_INTERLEAVED)
-    cdef const TreeNode* node
-    cdef Walker walker = Walker(features, row, 0)
-    n_trees = n
+    cdef bint has_moved = True
+    cdef int32_t t, kind
+    n_trees = min(n_trees, <int32_t>MOST_INTERLEAVED)
     for t in range(n_trees):
-        walking[t], nodes[t] = t, 0
+        nodes[t] = 0
         prefetch(trees[t].nodes)
-
-    while n:
-        n_thresholds = n_networks = 0
-        for i in range(n):
-            t = walking[n_thresholds] = at_networks[n_networks] = walking[i]
-            node = &trees[t].nodes[nodes[t]]
-            n_thresholds += (node.kind != LEAF) & (node.kind != NETWORK)
-            n_networks += node.kind == NETWORK
-        for i in range(n_networks):
-            t = at_networks[i]
-            prefetch(&trees[t].networks[trees[t].nodes[nodes[t]].index])
-        for i in range(n_thresholds):
-            t = walking[i]
-            nodes[t] = _pass_threshold(trees[t], nodes[t], features)
-        for i in range(n_networks):
-            t = walking[n_thresholds + i] = at_networks[i]
-            nodes[t] = _pass_network(trees[t], nodes[t], source, walker, scratch)
-        n = n_thresholds + n_networks
+        prefetch(trees[t].threshold_inputs)
+        prefetch(trees[t].thresholds)
+    while has_moved:
+        has_moved = False
+        for t in range(n_trees):
+            kind = trees[t].nodes[nodes[t]].kind
+            if kind == NETWORK:
+                nodes[t] = _pass_network(trees[t], nodes[t], features, scratch)
+            elif kind != LEAF:
+                nodes[t] = _pass_threshold(trees[t], nodes[t], features)
+            has_moved |= kind != LEAF
     for t in range(n_trees):
         _record(trees[t], nodes[t], &row, 1, &tally)
         if tally.leaves != NULL:

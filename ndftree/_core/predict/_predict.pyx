@@ -20,6 +20,7 @@ cdef enum:
     MAX_BLOCK = 16384
     MIN_BLOCK = 64  # when a few rows are shared among the threads
     CACHE_LINE = 64
+    MOST_WALKING_ROWS = 6  # of a sweep's block
     TREES_BETWEEN_COUNTS = 4
 
 # Processor cycles. A descent's are for each row and level, and those of a layout are paid once.
@@ -135,7 +136,7 @@ cdef class Predictor:
         cdef int32_t n = source.n_samples
         cdef double by_descent = n * self.cycles_per_descent
         cdef bint has_rows = source.features_of(0) != NULL
-        if self.sweeps is False or (n == 1 and has_rows and not self.sweeps):
+        if self.sweeps is False:
             return False
         if n < SWEPT_ROWS or not has_rows:
             by_descent *= SLOWNESS_OF_FEW_ROWS
@@ -146,7 +147,7 @@ cdef class Predictor:
             sweep = make_sweep(self.trees, self.blank.trees)
             if self.sweep is None:  # another thread may be using one by now
                 self.sweep = sweep
-        return self.sweeps or by_descent > (
+        return self.sweeps or (n <= MOST_WALKING_ROWS and has_rows) or by_descent > (
             _round_up(n, STRIP) * self.sweep.cycles_per_row
             + _round_up(n, SWEPT_ROWS) // SWEPT_ROWS * self.sweep.cycles_per_block)
 
@@ -203,9 +204,14 @@ cdef void _sweep_block(const RowJob* job, int32_t first, int32_t n, char* memory
     cdef double* votes = job.means + <int64_t>first * job.width
     cdef int32_t rows[SWEPT_ROWS]
     cdef int32_t i
+    memset(votes, 0, <int64_t>n * job.width * sizeof(double))
+    if n <= MOST_WALKING_ROWS and (<FeatureSource>job.source).features_of(first) != NULL:
+        for i in range(n):
+            (<Sweep>job.sweep).add_votes_alone(job.trees, <FeatureSource>job.source, first + i,
+                                               job.width, memory, votes + <int64_t>i * job.width)
+        return
     for i in range(n):
         rows[i] = first + i
-    memset(votes, 0, <int64_t>n * job.width * sizeof(double))
     (<Sweep>job.sweep).add_votes(job.trees, <FeatureSource>job.source, rows, n, job.width, memory,
                                  votes)
 

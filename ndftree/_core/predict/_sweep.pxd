@@ -30,6 +30,12 @@ cdef class Sweep:
     cdef void add_votes(self, const FlatTree** trees, FeatureSource source, const int32_t* rows,
                         int32_t n, int32_t width, char* memory, double* votes) noexcept nogil
 
+    # The same for one row, whose features lie side by side. It walks several trees at once.
+    cdef void add_votes_alone(self, const FlatTree** trees, FeatureSource source, int32_t row,
+                              int32_t width, char* memory, double* votes) noexcept nogil
+
+    cdef inline bint _goes_right(self, int32_t test, const float* values,
+                                 float* scratch) noexcept nogil
     cdef object _place_features(self, threshold_inputs, network_inputs, int32_t n_features)
     cdef object _list_thresholds(self, kinds, inputs, values)
     cdef int _list_networks(self, const FlatTree** trees, int32_t n_trees, inputs,

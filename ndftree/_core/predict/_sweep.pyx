@@ -12,10 +12,13 @@ from .._kernels cimport (
     SPLITS_AHEAD, STRIP, STRIPS, SWEPT_ROWS, SWEPT_STRIDE, TREES_AT_ONCE, Strips, TreeNode,
     allocate, count_weights, kernels, place_of_leaf,
 )
-from .._rule cimport LEAF, NETWORK
+from .._rule cimport LEAF, NETWORK, network_goes_left, threshold_goes_right
 from .._tree cimport Tree
 
 import numpy as np
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:
     SET_BYTES = SWEPT_ROWS // 8
@@ -115,13 +118,12 @@ cdef class Sweep:
                     splits[s].test = ~(first_network + node.index)
                 else:
                     splits[s].test = tests[first_threshold + node.index]
-                splits[s].first_right = splits[s].first_left + (node.right - queue[s]) // 2
+                splits[s].first_leaves[1] = splits[s].first_leaves[0] + (node.right - queue[s]) // 2
                 for side in range(2):
                     child = node.right if side else queue[s] + 1
                     if nodes[child].kind != LEAF:
-                        queue[n_queued] = child
-                        splits[n_queued].first_left = (
-                            splits[s].first_right if side else splits[s].first_left)
+                        queue[n_queued], splits[s].children[side] = child, n_queued
+                        splits[n_queued].first_leaves[0] = splits[s].first_leaves[side]
                         n_queued += 1
             splits += n_splits
             first_network += trees[t].n_networks
@@ -166,13 +168,54 @@ cdef class Sweep:
             _add_leaves(trees + first, count, leaves, n, width, votes)
             first += count
 
+    cdef void add_votes_alone(self, const FlatTree** trees, FeatureSource source, int32_t row,
+                              int32_t width, char* memory, double* votes) noexcept nogil:
+        cdef float* scratch = <float*>memory
+        cdef float* values = scratch + self.scratch_size
+        cdef const float* features = source.features_of(row)
+        cdef const SweptSplit* roots[TREES_AT_ONCE]
+        cdef const SweptSplit* at[TREES_AT_ONCE]
+        cdef uint16_t leaves[TREES_AT_ONCE]
+        cdef const SweptSplit* splits = self.splits
+        cdef int32_t first = 0, count, n_walking, t, side
+        for t in range(self.n_features):
+            values[t] = features[self.features[t]]
+        while first < self.n_trees:
+            count = n_walking = min(<int32_t>TREES_AT_ONCE, self.n_trees - first)
+            for t in range(count):
+                roots[t] = at[t] = splits
+                prefetch(splits)
+                prefetch(trees[min(first + t + TREES_AT_ONCE, self.n_trees - 1)])
+                splits += trees[first + t].n_nodes // 2
+                if splits == roots[t]:
+                    at[t], leaves[t], n_walking = NULL, 0, n_walking - 1
+            while n_walking:
+                for t in range(count):
+                    if at[t] == NULL:
+                        continue
+                    side = self._goes_right(at[t].test, values, scratch)
+                    if at[t].children[side]:
+                        at[t] = roots[t] + at[t].children[side]
+                        continue
+                    at[t], leaves[t], n_walking = NULL, at[t].first_leaves[side], n_walking - 1
+                    prefetch(trees[first + t].votes + leaves[t] * width)
+            for t in range(count):
+                _add_leaf(trees[first + t], leaves[t], width, votes)
+            first += count
+
+    cdef inline bint _goes_right(self, int32_t test, const float* values,
+                                 float* scratch) noexcept nogil:
+        if test < 0:
+            return not network_goes_left(&self.networks[~test], values, scratch)
+        cdef const SweptThreshold* threshold = &self.thresholds[test - 1]
+        return threshold_goes_right(threshold.kind, values[threshold.input], threshold.value)
+
 
 cdef void _add_leaves(const FlatTree** trees, int32_t n_trees, const uint16_t* leaves, int32_t n,
                       int64_t width, double* votes) noexcept nogil:
     cdef const double* values[TREES_AT_ONCE]
-    cdef const FlatTree* tree
     cdef bint are_full = True
-    cdef int64_t t, i, leaf, entry
+    cdef int64_t t, i
     for t in range(n_trees):
         values[t] = trees[t].votes
         are_full &= trees[t].has_full_votes
@@ -180,8 +223,15 @@ cdef void _add_leaves(const FlatTree** trees, int32_t n_trees, const uint16_t* l
         kernels().sweep.add_values(values, n_trees, leaves, n, width, votes)
         return
     for t in range(n_trees):
-        tree = trees[t]
         for i in range(n):
-            leaf = leaves[t * SWEPT_ROWS + place_of_leaf(i)]
-            for entry in range(tree.vote_starts[leaf], tree.vote_starts[leaf + 1]):
-                votes[i * width + tree.vote_columns[entry]] += tree.votes[entry]
+            _add_leaf(trees[t], leaves[t * SWEPT_ROWS + place_of_leaf(i)], width, votes + i * width)
+
+
+cdef inline void _add_leaf(const FlatTree* tree, int32_t leaf, int64_t width,
+                           double* votes) noexcept nogil:
+    cdef int64_t entry
+    if width == 1:
+        votes[0] += tree.votes[leaf]
+        return
+    for entry in range(tree.vote_starts[leaf], tree.vote_starts[leaf + 1]):
+        votes[tree.vote_columns[entry]] += tree.votes[entry]

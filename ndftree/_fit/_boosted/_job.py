@@ -30,6 +30,8 @@ from ._binning import BinnedFeatures, bin_features
 _MOST_INPUTS = 32
 _MOST_NARROW_FEATURES = 64
 _LEAST_INFLUENCE = 0.2
+# In nats: about what the best of many useless cuts gains, in a small and in a large table.
+_CHANCE_GAINS = 2, 4
 _MOST_TINY_ROWS, _LEAST_USUAL_ROWS = 100, 500
 _ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
 
@@ -308,6 +310,7 @@ class _Run:
             **p["learning_rate"]._asdict(),
             "l2": p["l2_regularization"],
             "subsample": p["subsample"],
+            "least_split_gain": blend(*_CHANCE_GAINS, measure_largeness(len(self.train))),
             "leaf_factor": job.objective.scale / len(job.folds),
             "max_rounds": max_rounds,
             "least_gain": job.objective.least_gain,

@@ -10,7 +10,7 @@ import numpy as np
 from ..._format._state import State, get, get_array, require
 from ..._utils._typing import Array
 from .._columns import Kind
-from .._table import Table
+from .._table import MatrixTable, Table
 from ._base import Block, Levels, Titles
 from ._calendar import DAY, as_doubles
 from ._derived import DerivedBlock, check_kind, scaler_for
@@ -47,6 +47,9 @@ class DifferenceBlock(DerivedBlock):
         return _read(table, self.pairs)
 
     def measure(self, table: Table) -> Array:
+        if isinstance(table, MatrixTable) and isinstance(table.matrix, np.ndarray):
+            first, second = table.matrix.take(self.pairs, axis=1).astype(float).transpose(1, 0, 2)
+            return compare(first, second, self.has_ratios)
         values = self.read(table)
         return _compare_pairs(values, values, self.pairs, self.has_ratios)
 
@@ -101,7 +104,9 @@ def _compare_pairs(firsts: Levels, seconds: Levels, pairs: Array, has_ratios: bo
 def compare(first: Array, second: Array, has_ratios: bool) -> Array:
     """Return two matrices' differences, and perhaps their ratios. What is not finite is missing."""
     with np.errstate(all="ignore"):
-        measures = np.hstack([second - first, second / first]) if has_ratios else second - first
+        measures = second - first
+        if has_ratios:
+            measures = np.concatenate([measures, second / first], axis=1)
     measures[np.isinf(measures)] = np.nan
     return measures
 

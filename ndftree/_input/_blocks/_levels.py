@@ -9,11 +9,13 @@ in*, since trees would take the few rare rows for what every new value is like.
 """
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from ..._core.encode._levels import look_up
 from ..._format._state import State, get, get_array, require
 from ..._utils._typing import Array
 from .._categories import LEAST_RARE_VALUES_TO_LEARN
@@ -104,6 +106,36 @@ class LevelBlock(Block):
             fields["stand_in"] = get(state, "stand_in", int)
             require(0 <= fields["stand_in"] < n_levels, "a block's stand-in is out of range")
         return fields
+
+
+@dataclass(frozen=True)
+class LevelTable:
+    """The features of several blocks in one array, so that one lookup serves them all."""
+
+    blocks: list[LevelBlock]
+    values: Array
+    # For each feature: its number, its block, its start in `values`, and its block's width.
+    places: Array
+    owners: Array
+    starts: Array
+    widths: Array
+
+    @classmethod
+    def of(cls, placed: Sequence[tuple[LevelBlock, Array]]) -> Self:
+        values, fields, start = [np.empty(0, np.float32)], [], 0
+        for owner, (block, places) in enumerate(placed):
+            values.append(block.features.ravel())
+            fields += [(at, owner, start + k, len(places)) for k, at in enumerate(places.tolist())]
+            start += block.features.size
+        blocks = [block for block, _ in placed]
+        return cls(
+            blocks, np.concatenate(values), *np.array(fields, np.intp).reshape(-1, 4).T.copy()
+        )
+
+    def write(self, levels: Levels, out: Array) -> None:
+        if self.blocks:
+            found = np.array([block.find(levels) for block in self.blocks], np.intp)
+            look_up(self.values, self.places, self.owners, self.starts, self.widths, found, out)
 
 
 def scale_counts(counts: Array | int, n_rows: int) -> Array:
