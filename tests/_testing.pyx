@@ -12,7 +12,7 @@ from ndftree._core.grow._criterion cimport Criterion, Sample
 from ndftree._core.grow._network cimport Network
 from ndftree._core.grow._settings cimport Settings
 from ndftree._core.threads._monitor cimport Monitor
-from ndftree._core.threads._parallel cimport DYNAMIC, STATIC, run_in_pool
+from ndftree._core.threads._parallel cimport DYNAMIC, STATIC, parallel_for
 from ndftree._core.threads._scheduler cimport Scheduler
 
 import numpy as np
@@ -269,4 +269,4 @@ cdef void _call(void* function, int64_t item, int thread) noexcept with gil:
 def loop_in_pool(function, int64_t n_items, int n_threads, bint is_static):
     """Call `function(item, thread)` for each item."""
     with nogil:
-        run_in_pool(_call, <void*>function, n_items, n_threads, STATIC if is_static else DYNAMIC)
+        parallel_for(_call, <void*>function, n_items, n_threads, STATIC if is_static else DYNAMIC)

@@ -1,13 +1,15 @@
 """Records the tasks of a fit on one thread, and replays them on any number of workers.
 
-The replay follows the rules of `_core/threads/_scheduler.pyx`. It knows nothing of memory
-bandwidth, and of Python's lock it knows only that the start and the end of a tree hold it.
+Any free worker takes the most urgent task that is ready. The replay knows nothing of memory
+bandwidth, and of Python's lock it knows only that the start and the end of a job hold it. A loop
+or a run within a loop's item stays on one worker.
 """
 
+import gc
 import heapq
 import sys
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -42,58 +44,34 @@ class Loop:
 
 
 class Growth:
-    """A run of the scheduler, whose jobs are trees."""
+    """A run of the scheduler, whose jobs are trees or the rounds of bags."""
 
-    def __init__(self, marks: list[tuple[float, int, float]]) -> None:
-        times, links, self.sizes = zip(*marks, strict=True)
-        self.seconds = [end - start for start, end in pairwise(times)]
-        scheduler = require(_SCHEDULER)
-        self.starts = [at for at, link in enumerate(links) if link == scheduler.JOB_STARTS]
-        self.queued: dict[int, list[int]] = defaultdict(list)
-        self.ends, self.tree_of = {}, []
-        tree = 0
-        for at, link in enumerate(links[:-1]):
-            tree = at if link == scheduler.JOB_STARTS else tree
-            self.tree_of.append(tree)
-            if link == scheduler.JOB_RESUMES:
-                self.ends[tree] = at
-            elif link >= 0:
-                self.queued[link].append(at)
+    def __init__(self, trace: Any) -> None:
+        self.stretches = trace.stretches[:-1]
+        self.seconds = [end.start - first.start for first, end in pairwise(trace.stretches)]
+        self.followers: dict[int, list[int]] = defaultdict(list)
+        for number, stretch in enumerate(self.stretches):
+            for earlier in stretch.after:
+                self.followers[earlier].append(number)
 
     def replay(self, n_workers: int) -> float:
-        waiting, ready = deque(self.starts), set[int]()
-        n_left = {tree: end - tree for tree, end in self.ends.items()}
-        tree_of_worker: list[int | None] = [None] * n_workers
-        idle, running = set(range(n_workers)), list[tuple[float, int, int]]()
+        n_awaited = [len(stretch.after) for stretch in self.stretches]
+        ready = [(-s.priority, number) for number, s in enumerate(self.stretches) if not s.after]
+        running: list[tuple[float, int]] = []
         now = lock_is_free = 0.0
-
-        def choose(worker: int) -> int | None:
-            tree = tree_of_worker[worker]
-            if tree is None and waiting:
-                tree_of_worker[worker] = waiting[0]
-                return waiting.popleft()
-            if tree is not None and not n_left[tree]:
-                tree_of_worker[worker] = None
-                return self.ends[tree]
-            allowed = (task for task in ready if tree in (None, self.tree_of[task]))
-            return max(allowed, key=self.sizes.__getitem__, default=None)
-
-        while True:
-            for worker in sorted(idle, key=lambda worker: tree_of_worker[worker] is None):
-                if (task := choose(worker)) is None:
-                    continue
-                end = now + self.seconds[task]
-                if task not in ready:
-                    end = lock_is_free = max(now, lock_is_free) + self.seconds[task]
-                ready.discard(task)
-                idle.remove(worker)
-                heapq.heappush(running, (end, worker, task))
-            if not running:
-                return now
-            now, worker, task = heapq.heappop(running)
-            idle.add(worker)
-            ready.update(self.queued[task])
-            n_left[self.tree_of[task]] -= 1
+        while ready or running:
+            while ready and len(running) < n_workers:
+                _, number = heapq.heappop(ready)
+                end = now + self.seconds[number]
+                if self.stretches[number].holds_gil:
+                    end = lock_is_free = max(now, lock_is_free) + self.seconds[number]
+                heapq.heappush(running, (end, number))
+            now, number = heapq.heappop(running)
+            for later in self.followers[number]:
+                n_awaited[later] -= 1
+                if not n_awaited[later]:
+                    heapq.heappush(ready, (-self.stretches[later].priority, later))
+        return now
 
 
 @dataclass
@@ -107,7 +85,7 @@ class Recording:
         return self.seconds / (self.seconds - saved)
 
     def speed_up_of_growth(self, n_workers: int) -> float:
-        runs = [phase for phase in self.phases if isinstance(phase, Growth)]
+        runs = [phase for phase in self.phases if isinstance(phase, Growth)] or self.phases
         return sum(run.replay(1) for run in runs) / sum(run.replay(n_workers) for run in runs)
 
 
@@ -117,15 +95,16 @@ def record(fit: Callable[[], object]) -> Recording:
     depth = 0
     map_in_threads = require("ndftree._utils._threads:map_in_threads")
 
-    def timed_map(work: Callable[[Any], Any], items: Iterable[Any], _: int) -> Iterator[Any]:
+    def timed_map(work: Callable[[Any], Any], items: Iterable[Any], *_: int, **__: int) -> Any:
         nonlocal depth
         loop = Loop()
         if not depth:
             loops.append(loop)
         asked = perf_counter()
         for item in items:
-            made, depth = perf_counter(), depth + 1
+            made, depth, n_traces = perf_counter(), depth + 1, len(traces)
             result = work(item)
+            del traces[n_traces:]
             depth -= 1
             loop.items.append((made - asked, perf_counter() - made))
             yield result
@@ -136,6 +115,9 @@ def record(fit: Callable[[], object]) -> Recording:
         for name, module in list(sys.modules.items()):
             if name.startswith("ndftree") and vars(module).get("map_in_threads") is map_in_threads:
                 stack.enter_context(mock.patch.object(module, "map_in_threads", timed_map))
+        # Collecting garbage among so many stretches would count as work.
+        gc.disable()
+        stack.callback(gc.enable)
         start = perf_counter()
         fit()
         return Recording(perf_counter() - start, [*loops, *map(Growth, traces)])

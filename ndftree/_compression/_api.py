@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base import model_of
-from .._fit._ensemble._learner import EnsembleLearner
 from .._fit._monotonic import read_directions
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
@@ -20,7 +19,6 @@ from .._utils._threads import count_threads
 from .._utils._typing import Array, Seed
 from .._view import TreeView
 from . import _boosted, _grown, _narrowing, _segmenters, _soft_sums
-from ._boosted._ensembles import compress_ensemble
 from ._context import Context
 from ._lexicons import text_bytes
 from ._original import Original
@@ -106,7 +104,8 @@ def compress(
     counts and its importances are rough. A model that already fits is copied. A ``monotonic_cst``
     still holds. A regressor keeps the total of y, but loses ``predict_quantiles``. A boosted model
     or an ensemble becomes one bag, without learning curves, and may forget its rarer categories.
-    Any model may forget the words that matter least.
+    An ensemble's may have one small soft forest beside it. Any model may forget the words that
+    matter least.
 
     Parameters
     ----------
@@ -144,9 +143,7 @@ def compress(
     if in_text := text_bytes(original.model.encoder):
         spare = max_bytes - (len(to_bytes(whole)) - in_text)
         original = original.with_fewer_terms(max(_SHARE_FOR_TEXT * max_bytes, 0.98 * spare))
-    is_ensemble = isinstance(original.learner, EnsembleLearner)
-    compressor = compress_ensemble if is_ensemble else _COMPRESSORS[type(member)]
-    result = compressor(original, max_bytes, ctx)
+    result = _COMPRESSORS[type(member)](original, max_bytes, ctx)
     _warn_if_constant(model, result)
     return result
 

@@ -36,6 +36,8 @@ def search(
         return best
     for place, options in enumerate(settings):
         recipes = [(*best[:place], option, *best[place + 1 :]) for option in options]
+        if len(recipes) == 1:
+            continue
         errors = np.array([errors_of(recipe) for recipe in ctx.each("Trying recipes", recipes)])
         changes = errors - errors[0]
         doubts = _STANDARD_ERRORS * changes.std(axis=1) / np.sqrt(changes.shape[1])

@@ -23,7 +23,7 @@ _USUAL_BITS = 5
 _WIDTHS = 128, 96, 64, 48, 32, 24, 16, 12, 8
 
 
-def _round_bag(bag: SoftBag, n_bits: int) -> SoftBag:
+def round_bag(bag: SoftBag, n_bits: int) -> SoftBag:
     def halves(values: Any, bits: int = BITS_IN_HALF) -> Any:
         return round_to(values, 2.0**-14, bits).astype(np.float32)
 
@@ -44,7 +44,7 @@ def _rounded(model: Model, n_bits: int) -> Model:
     members = []
     for member in model.members:
         assert isinstance(member, SumOfSoftTrees)
-        members.append(replace(member, bags=[_round_bag(bag, n_bits) for bag in member.bags]))
+        members.append(replace(member, bags=[round_bag(bag, n_bits) for bag in member.bags]))
     return replace(model, members=members, out_of_bag=None)
 
 

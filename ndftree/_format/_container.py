@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .._utils._threads import count_threads, map_in_threads
 from .._utils._typing import Array
 from ._migrations import FORMAT_VERSION, State, check_version
 from ._state import reading, require
@@ -22,27 +23,33 @@ _CHECKSUM = struct.Struct("<I")
 _GREATEST_DEFLATE_RATIO = 1032
 _NARROWEST_FIRST = ("u1", "i1", "u2", "i2", "f2", "u4", "i4", "f4", "u8", "i8", "f8")
 _TYPES = ("b1", *_NARROWEST_FIRST)
-_DIFFERENCES = "differences"
+_MOST_FOR_PALETTE = 2**17
 
 _ZLIB_START, _LAST_BLOCK = b"\x78\x9c", b"\x03\x00"
 _STRATEGIES = (zlib.Z_DEFAULT_STRATEGY, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE)
 _SMALL_PART = 256
 _TRIAL_BYTES = 2**13
+_LEAST_BYTES_FOR_THREADS = 2**20
 
 
 def encode(state: State) -> bytes:
     planes: list[bytes] = []
+    previous = np.empty(0)
 
     def store(array: Array) -> State:
+        nonlocal previous
         dtype = f"{array.dtype.kind}{min(array.itemsize, 8)}"
-        narrow = _narrowest(array.astype(f"<{dtype}").ravel())
+        narrow = _narrowest(array.astype(f"<{dtype}", copy=False).ravel())
         entry = [dtype, array.shape, narrow.dtype.str[1:]]
-        if narrow.dtype.kind in "iu" and len(narrow) > _SMALL_PART:
-            steps = np.diff(narrow, prepend=narrow.dtype.type(0))
-            if _trial_size(steps) < _trial_size(narrow):
-                narrow, entry = steps, [*entry, _DIFFERENCES]
-        planes.extend(_planes(narrow))
-        return {"$array": entry}
+        if len(narrow) <= _SMALL_PART:
+            further, parts = [], [narrow]
+        elif narrow.dtype == previous.dtype and np.array_equal(_bits(narrow), _bits(previous)):
+            further, parts = ["repeat"], []
+        else:
+            further, parts = _choose_coding(narrow)
+        previous = narrow if parts else np.empty(0)
+        planes.extend(plane for part in parts for plane in _planes(part))
+        return {"$array": entry + further}
 
     text = json.dumps(state, default=store, separators=(",", ":")).encode()
     body = _deflate([text, *planes])
@@ -50,14 +57,32 @@ def encode(state: State) -> bytes:
     return header + body + _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))
 
 
+def _bits(values: Array) -> Array:
+    return values.view(f"<u{values.itemsize}")
+
+
+def _choose_coding(values: Array) -> tuple[list[Any], list[Array]]:
+    """Return what an entry must say of the most compact coding, and the arrays to store for it."""
+    codings: list[tuple[list[Any], list[Array]]] = [([], [values])]
+    if values.dtype.kind in "iu":
+        codings.append((["differences"], [np.diff(values, prepend=values.dtype.type(0))]))
+    if values.itemsize > 1 and len(values) <= _MOST_FOR_PALETTE:
+        palette, places = np.unique(_bits(values), return_inverse=True)
+        if len(palette) <= min(256, len(values) // 4):
+            codings.append((["palette", len(palette)], [palette, places.astype(np.uint8)]))
+    if len(codings) == 1:
+        return codings[0]
+    return min(codings, key=lambda coding: sum(map(_estimate_size, coding[1])))
+
+
 def _planes(values: Array) -> list[bytes]:
     """Return all first bytes, all second bytes and so on, since only the high ones compress."""
     return [plane.tobytes() for plane in values.view(np.uint8).reshape(-1, values.itemsize).T]
 
 
-def _blocks(data: bytes, strategy: int) -> bytes:
+def _blocks(data: bytes, strategy: int, level: int = 6) -> bytes:
     """Return deflate blocks that others may follow."""
-    packer = zlib.compressobj(6, wbits=-zlib.MAX_WBITS, strategy=strategy)
+    packer = zlib.compressobj(level, wbits=-zlib.MAX_WBITS, strategy=strategy)
     return packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
 
 
@@ -66,8 +91,16 @@ def _best_strategy(data: bytes) -> tuple[int, int]:
     return min((len(_blocks(data[:_TRIAL_BYTES], way)), way) for way in _STRATEGIES)
 
 
-def _trial_size(values: Array) -> int:
-    return sum(_best_strategy(plane)[0] for plane in _planes(values[:_TRIAL_BYTES]))
+def _pack_run(data: bytes) -> bytes:
+    """Deflate some bytes. Those that are noise from end to end are only copied."""
+    size, strategy = _best_strategy(data)
+    is_noise = size >= _TRIAL_BYTES and _best_strategy(data[-_TRIAL_BYTES:])[0] >= _TRIAL_BYTES
+    return _blocks(data, strategy, 0 if is_noise else 6)
+
+
+def _estimate_size(values: Array) -> float:
+    sample = values[:_TRIAL_BYTES]
+    return sum(_best_strategy(plane)[0] for plane in _planes(sample)) * len(values) / len(sample)
 
 
 def _deflate(parts: list[bytes]) -> bytes:
@@ -80,7 +113,8 @@ def _deflate(parts: list[bytes]) -> bytes:
         neighbours = list(alike)
         runs.extend(neighbours if is_large else [b"".join(neighbours)])
     checksum = reduce(lambda value, run: zlib.adler32(run, value), runs, 1)
-    blocks = (_blocks(run, _best_strategy(run)[1]) for run in runs)
+    n_threads = count_threads(None) if sum(map(len, runs)) > _LEAST_BYTES_FOR_THREADS else 1
+    blocks = map_in_threads(_pack_run, runs, n_threads, n_ahead=len(runs))
     return b"".join([_ZLIB_START, *blocks, _LAST_BLOCK, checksum.to_bytes(4, "big")])
 
 
@@ -130,22 +164,39 @@ def _inflate(body: bytes, size: int) -> bytes:
 
 
 def _parse(text: bytes, blobs: memoryview) -> State:
-    def restore(entry: State) -> Any:
+    previous = np.empty(0)
+
+    def take(stored: str, count: int) -> Array:
         nonlocal blobs
+        width = int(stored[1])
+        require(count * width <= len(blobs), "it claims more data than it holds")
+        planes = np.frombuffer(blobs[: count * width], np.uint8).reshape(width, -1)
+        blobs = blobs[count * width :]
+        return np.ascontiguousarray(planes.T).view(f"<{stored}".replace("b1", "u1")).ravel()
+
+    def restore(entry: State) -> Any:
+        nonlocal previous
         if "$array" not in entry:
             return entry
         dtype, shape, stored, *further = entry["$array"]
-        is_known = dtype in _TYPES and stored in _TYPES and further in ([], [_DIFFERENCES])
-        require(is_known, "an array has an unknown encoding")
+        require(dtype in _TYPES and stored in _TYPES, "an array has an unknown encoding")
         require(all(type(n) is int and n >= 0 for n in shape), "an array has an invalid shape")
-        width = int(stored[1])
-        size = math.prod(shape) * width
-        require(size <= len(blobs), "it claims more data than it holds")
-        planes = np.frombuffer(blobs[:size], np.uint8).reshape(width, -1)
-        blobs = blobs[size:]
-        values = np.ascontiguousarray(planes.T).view(f"<{stored}".replace("b1", "u1"))
+        count = math.prod(shape)
         with np.errstate(all="ignore"):
-            values = np.cumsum(values, dtype=values.dtype) if further else values
+            match further:
+                case []:
+                    values = take(stored, count)
+                case ["differences"]:
+                    steps = take(stored, count)
+                    values = np.cumsum(steps, dtype=steps.dtype)
+                case ["palette", int(size)] if 0 < size <= 256:
+                    values = take(stored, size)[take("u1", count)]
+                case ["repeat"]:
+                    values = previous
+                case _:
+                    raise ValueError("an array has an unknown encoding")
+            # Only once, or a short text could claim any amount of memory.
+            previous = np.empty(0) if further == ["repeat"] else values
             return values.astype(dtype).reshape(shape)
 
     state = json.loads(text, object_hook=restore)

@@ -126,7 +126,7 @@ def _numbers_by_block(table: Table, kinds: Array) -> Iterator[tuple[slice, Any]]
 
 def _weigh_numbers(table: Table, kinds: Array) -> Array:
     """Return a weighted sum of each row's numbers. It is far quicker than a hash."""
-    factors = np.random.default_rng(0).random(len(kinds), np.float32) * is_numeric(kinds)
+    factors = np.random.default_rng(0).random(len(kinds)) * is_numeric(kinds)
     sums = np.empty(table.shape[0])
     for rows, numbers in _numbers_by_block(table, kinds):
         # Not by BLAS, which may round two equal rows differently.

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .._core._source import DenseSource, FeatureSource, SparseSource
 from .._format._state import State, get, require
+from .._utils._threads import map_in_threads
 from .._utils._typing import Array
 from ._blocks import (
     BLOCKS,
@@ -31,7 +32,8 @@ from ._interpreting import conform
 from ._statistics import CrossFitter, Targets
 from ._table import ColumnTable, Table
 
-_CELLS_PER_BLOCK = 2**22
+_CELLS_PER_BLOCK = 2**20
+_LEAST_BLOCKS_FOR_THREADS = 4
 # Above this share of entries, a sparse matrix is no smaller than its dense encoding.
 _DENSE_SHARE = 0.5
 _SECONDS_PER_YEAR = 365.2425 * 24 * 3600
@@ -195,20 +197,28 @@ class Encoder:
             return self._encode_sparse(table)
         shape = table.shape[0], len(self.feature_columns)
         features = np.empty(shape, np.float32, "F" if by_column else "C")
-        has_missing = False
-        for rows, part in table.blocks(self.rows_per_block(table)):
+        n_rows = self.rows_per_block(table)
+        # The blocks of a long table take a thread each.
+        n_outer = n_threads if table.shape[0] > n_rows * _LEAST_BLOCKS_FOR_THREADS else 1
+
+        def write(item: tuple[slice, Table]) -> bool:
+            rows, part = item
             out = np.empty(features[rows].shape, np.float32) if by_column else features[rows]
-            levels = self.find_levels(part)
+            levels, has_missing = self.find_levels(part), False
             for block, places in self._measured_blocks:
                 if texts and isinstance(block, TextBlock):
                     out[:, places] = texts[block.column][rows]
                     has_missing |= bool(np.isnan(out[:, places]).any())
                 else:
-                    has_missing |= block.write(part, levels, out, places, n_threads)
+                    has_missing |= block.write(part, levels, out, places, n_threads // n_outer)
             self._level_table.write(levels, out)
             if by_column:
                 features[rows] = out
-        return DenseSource(features, has_missing)
+            return has_missing
+
+        if table.shape[0] <= n_rows:
+            return DenseSource(features, write((slice(None), table)))
+        return DenseSource(features, max(map_in_threads(write, table.blocks(n_rows), n_outer)))
 
     def _encode_sparse(self, table: Table) -> FeatureSource:
         features, zeros = self.numbers.scale_sparse(table)

@@ -26,6 +26,7 @@ AnyMember = TypeVar("AnyMember", bound=Member)
 # Ctrl-C is noticed between blocks.
 _MOST_ROWS_PER_THREAD = 2**14
 _MOST_OUTPUTS_PER_BLOCK = 2**23
+_ENCODED_BLOCKS_PER_THREAD = 4
 
 
 class Candidate(NamedTuple):
@@ -147,7 +148,7 @@ class Model:
             return out
         n_rows = min(
             _MOST_ROWS_PER_THREAD * n_threads,
-            self.encoder.rows_per_block(table) * n_threads,
+            self.encoder.rows_per_block(table) * _ENCODED_BLOCKS_PER_THREAD * n_threads,
             max(1, _MOST_OUTPUTS_PER_BLOCK // self.task.width),
         )
         for rows, block in table.blocks(n_rows):

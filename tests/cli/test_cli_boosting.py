@@ -12,7 +12,6 @@ from numpy.testing import assert_array_equal
 
 import ndftree
 from ndftree._compression._boosted import _compressor
-from ndftree._compression._original import Original
 
 INPUTS = ["area", "shop"]
 SMALL = {"n_bags": 2, "max_iter": 12, "max_depth": 3}
@@ -88,9 +87,7 @@ def test_settings_of_the_regressor(target, options, settings):
 
 
 def test_a_model_is_compressed_but_not_refined(tmp_path, monkeypatch):
-    monkeypatch.setattr(Original, "stand_ins", lambda *arguments: [])
-    monkeypatch.setattr(_compressor, "_FULL_BLENDS", 1000)
-    monkeypatch.setattr(_compressor, "_STAGES", (1.05,))
+    monkeypatch.setattr(_compressor, "_MOST_BLENDS", 1000)
     succeed(*fitting("price", learning_rate=0.3))
     assert "use compress" in fail("refine", "m.ndf", "train.csv", "-o", "small.ndf")
     succeed("compress", "m.ndf", "train.csv", "--max-bytes", "2kB", "-o", "small.ndf")

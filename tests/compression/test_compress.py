@@ -26,7 +26,7 @@ from stored_models import as_frame, draw_numbers, labels_of
 from test_refine import dataset_of
 
 import ndftree
-from ndftree._compression import _distillation
+from ndftree._compression import _blends, _distillation
 from ndftree._compression._context import Context
 from ndftree._compression._grown import _compressor
 from ndftree._compression._trees._pruning import Pruner
@@ -134,8 +134,8 @@ def test_weights_decide_the_labels(rng):
 
 
 def test_a_wide_sparse_table_is_not_made_dense(monkeypatch, rng):
-    monkeypatch.setattr(_distillation, "_MOST_CELLS", 1000)
-    monkeypatch.setattr(_distillation, "DenseSource", None)
+    monkeypatch.setattr(_blends, "_MOST_CELLS", 1000)
+    monkeypatch.setattr(_blends, "DenseSource", None)
     X = rng.normal(size=(1200, 40)) * (rng.random((1200, 40)) < 0.3)
     X, y = sparse.csr_array(X), X[:, 0] > X[:, 1]
     small = ndftree.compress(forest(32).fit(X, y), X, y, max_bytes=3000, random_state=0)

@@ -9,30 +9,36 @@ import pytest
 from helpers import claims, encoder_of, noisy_numbers, original_of, outputs_of, trees_of, with_trees
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import make_friedman1
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, r2_score
 from sklearn.model_selection import KFold
 
 import ndftree
-from ndftree import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
+from ndftree import (
+    NeuralDecisionBoostingClassifier,
+    NeuralDecisionBoostingRegressor,
+    NeuralDecisionEnsembleClassifier,
+    NeuralDecisionEnsembleRegressor,
+)
 from ndftree._base import model_of, read_rows
-from ndftree._compression._boosted import _compressor
+from ndftree._compression._boosted import _compressor, _network, _students
 from ndftree._compression._boosted._categories import CategoryPruner, encoder_bytes, without_unread
 from ndftree._compression._context import Context
-from ndftree._compression._original import Original
 from ndftree._format._files import to_bytes
+from ndftree._model import SumOfSoftTrees, SumOfTrees
+from ndftree.inspection import explain
 
 SMALL = {"n_bags": 2, "max_iter": 15, "learning_rate": 0.3, "max_depth": 4, "random_state": 0}
-# Few, large trees are the quickest.
-NEW = _compressor.Student(leaves=3)
-each_way = pytest.mark.parametrize("candidate", [NEW, None], ids=["new", "kept"])
+NEW, KEPT = _students.Student.regrow, _students.Student.keep
+each_way = pytest.mark.parametrize("candidate", [NEW, KEPT], ids=["new", "kept"])
 
 
 @pytest.fixture(autouse=True)
 def _little_effort(monkeypatch):
-    monkeypatch.setattr(_compressor, "_TRIAL_BLENDS", 500)
-    monkeypatch.setattr(_compressor, "_FULL_BLENDS", 1500)
-    monkeypatch.setattr(_compressor, "_STAGES", (0.5, 1.05))
-    monkeypatch.setattr(_compressor, "_SAMPLED_TREES", 8)
+    monkeypatch.setattr(_compressor, "_FEWEST_BLENDS", 1500)
+    monkeypatch.setattr(_compressor, "_MOST_BLENDS", 1500)
+    monkeypatch.setattr(_students, "_STAGES", (0.5, 1.05))
+    monkeypatch.setattr(_students, "_SAMPLED_TREES", 8)
 
 
 def regressor(**parameters):
@@ -51,10 +57,11 @@ def compress(model, X, y, max_bytes=2200, **options):
 
 
 def build(candidate, model, X, y, max_bytes=2200, **options):
-    """Compress in one way, without the search."""
+    """Compress in one way, without the search. Kept trees get the room that one bag needs."""
+    if candidate is KEPT:
+        max_bytes = max(max_bytes, int(0.55 * len(to_bytes(model))))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Original, "stand_ins", lambda self, *_: [self] if self.held else [])
-        patch.setattr(_compressor, "_CANDIDATES", [candidate])
+        patch.setattr(_compressor, "_WAYS", [candidate])
         return compress(model, X, y, max_bytes, **options)
 
 
@@ -74,8 +81,7 @@ def shop_model():
     return model
 
 
-def test_the_result_is_an_ordinary_model_that_beats_the_first_rounds(tmp_path, monkeypatch):
-    monkeypatch.setattr(_compressor, "_STAGES", (1.05,))
+def test_the_result_is_an_ordinary_model_that_beats_the_first_rounds(tmp_path):
     (X, y), test = noisy_numbers(), noisy_numbers(1000, 1)
     before = to_bytes(model := regressor().fit(X, y))
     small = compress(model, X, y, 1800)
@@ -150,7 +156,7 @@ def test_monotonic_constraints_hold_exactly(candidate, make, rng):
 
 
 def test_rare_categories_go_first_at_any_thread_count(shop_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(_compressor, "_CANDIDATES", [NEW])
+    monkeypatch.setattr(_compressor, "_WAYS", [NEW])
     monkeypatch.setattr(_compressor, "_CATEGORY_SHARES", (0.5, 0.8))
     (X, y), (X_new, y_new) = shops(), shops(1000, 1)
     assert encoder_bytes(encoder_of(shop_model)) > 4000
@@ -164,8 +170,7 @@ def test_rare_categories_go_first_at_any_thread_count(shop_model, tmp_path, monk
     assert ndftree.load(path).score(X_new, y_new) > shop_model.score(X_new, y_new) - 0.12
 
 
-def test_categories_without_validation_rows(shop_model, monkeypatch):
-    monkeypatch.setattr(_compressor, "_CANDIDATES", [None])
+def test_categories_without_validation_rows(shop_model):
     small, test = compress(shop_model, *shops(), 5000), shops(1000, 1)
     assert small.score(*test) > shop_model.score(*test) - 0.08
 
@@ -253,7 +258,7 @@ def test_no_file_names_a_rare_value(tmp_path):
     X, y = shops()
     counts = X["shop"].value_counts()
     X["shop"] = X["shop"].mask(X["shop"].map(counts) < 3, "rare " + X["shop"])
-    small = build(None, regressor().fit(X, y), X, y, 4000)
+    small = build(NEW, regressor().fit(X, y), X, y, 4000)
     ndftree.export_c(small, path := tmp_path / "small.c")
     for text in repr(small.__getstate__()), path.read_text():
         assert "shop 0" in text
@@ -269,3 +274,23 @@ def test_a_wild_target_keeps_its_total(candidate):
     before, after = (np.median(np.abs(m.predict(X_new) - y_new)) for m in (model, small))
     assert after < 1.2 * before + 1
     assert small.predict(X).sum() == pytest.approx(y.sum(), rel=0.03)
+
+
+@pytest.mark.parametrize("kind", ["squared_error", "poisson", "classes"])
+def test_an_ensemble_of_a_smooth_function_becomes_a_network_and_trees(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(_network, "_RECIPE", replace(_network._RECIPE, n_steps=1500))
+    monkeypatch.setattr(_students, "_ERROR_THAT_NEEDS_NETWORK", 0)
+    X, y = make_friedman1(1500, 5, random_state=0)
+    if kind == "classes":
+        model, y = NeuralDecisionEnsembleClassifier(), np.digitize(y, [12, 17])
+    else:
+        model = NeuralDecisionEnsembleRegressor(loss=kind)
+    model.set_params(cv=KFold(2), random_state=0).fit(X[:500], y[:500])
+    small = compress(model, X[:500], y[:500], 6000)
+    assert [type(member) for member in model_of(small).members] == [SumOfTrees, SumOfSoftTrees]
+    assert small.score(X[500:], y[500:]) > model.score(X[500:], y[500:]) - 0.03
+    ndftree.save(small, path := tmp_path / "small.ndf")
+    assert_array_equal(outputs_of(ndftree.load(path), X), outputs_of(small, X))
+    explanation = explain(small, X[:3], background=X[:9])
+    assert np.abs(explanation.values).min() > 0
+    assert compress(small, X[:500], y[:500], 4000).score(X, y) > 0.75

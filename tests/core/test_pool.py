@@ -1,4 +1,4 @@
-"""The pool that runs parallel loops where OpenMP is absent."""
+"""The pool that runs parallel loops."""
 
 import os
 import threading

@@ -8,7 +8,7 @@ from helpers import assert_same_trees, forest, noisy_classes
 
 from ndftree._core.threads import _scheduler
 from ndftree._core.threads._monitor import Monitor
-from ndftree._core.threads._scheduler import JOB_RESUMES, JOB_STARTS, RUN_ENDS, Scheduler
+from ndftree._core.threads._scheduler import Scheduler
 
 
 @pytest.mark.parametrize("n_workers", [1, 2, 7])
@@ -50,11 +50,12 @@ def test_a_trace_has_each_task_after_the_one_that_queued_it(monkeypatch):
     monkeypatch.setattr(_scheduler, "traces", [])
     assert_same_trees(plain, forest(3, leaf_smoothing=0, n_jobs=1).fit(X, y))
     (trace,) = _scheduler.traces
-    times, links, sizes = zip(*trace, strict=True)
+    times, afters, _, holds_gil = zip(*trace.stretches[:-1], strict=True)
     assert list(times) == sorted(times)
-    assert [link for link in links if link < 0] == [JOB_STARTS, JOB_RESUMES] * 3 + [RUN_ENDS]
-    tasks = [(number, link) for number, link in enumerate(links) if link >= 0]
-    assert len(tasks) > 30
-    for number, link in tasks:
-        assert link < number
-        assert sizes[number] == 3000 if links[link] == JOB_STARTS else sizes[number] < sizes[link]
+    assert len(times) > 60
+    assert all(earlier < number for number, after in enumerate(afters) for earlier in after)
+    # Each tree has one start and one end, and all else lies between them.
+    starts = {number for number, after in enumerate(afters) if not after}
+    ends = set(range(len(times))).difference(*afters)
+    assert len(starts) == len(ends) == 3
+    assert starts | ends == {number for number, holds in enumerate(holds_gil) if holds}

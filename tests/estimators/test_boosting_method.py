@@ -45,6 +45,13 @@ def half_poisson_deviance(y, scores):
     return xlogy(y, y / np.exp(scores[:, 0])) - y + np.exp(scores[:, 0])
 
 
+CHANCES = np.array([[0.5, 0.25, 0.25], [0, 0.125, 0.875]])
+
+
+def cross_entropy(y, scores):
+    return -(CHANCES[y.astype(int)] * log_softmax(scores, axis=1)).sum(axis=1)
+
+
 def log_loss(y, scores):
     every = scores if scores.shape[1] > 1 else scores * [0, 1]
     return -log_softmax(every, axis=1)[np.arange(len(y)), y.astype(int)]
@@ -60,8 +67,9 @@ def log_loss(y, scores):
         (_losses.BinaryLogLoss(), 2, log_loss),
         (_losses.MultinomialLogLoss(3), 3, log_loss),
         (_losses.MultinomialLogLoss(9), 9, log_loss),
+        (_losses.SoftmaxImitationLoss(CHANCES), 2, cross_entropy),
     ],
-    ids=["squared", "absolute", "quantile", "poisson", "binary", "3 classes", "9 classes"],
+    ids=["squared", "absolute", "quantile", "poisson", "binary", "3 classes", "9 classes", "soft"],
 )
 def test_derivatives_equal_finite_differences(instruction_set, loss, n_targets, equation, rng):
     y, scores = 1.0 * rng.integers(n_targets, size=301), rng.uniform(-6, 6, (301, loss.width))

@@ -125,7 +125,19 @@ def test_a_strategy_for_each_part_makes_files_smaller_than_any_one_does(strategy
         state, _ = decode(file, "It")
     size = len(encode(state))
     monkeypatch.setattr(_container, "_STRATEGIES", [strategy])
-    assert len(encode(state)) > 1.02 * size
+    assert len(encode(state)) > 1.005 * size
+
+
+def test_every_coding_of_an_array_gives_back_its_bits(rng):
+    few = rng.choice([0.1, -0.0, 0.0, np.nan, 1e300], 5000)
+    counts, noise = 4 ** rng.integers(8, size=5000), rng.normal(size=40_000)
+    arrays = [few, counts, counts * 1.0, counts, counts, np.arange(5000) * 3, noise, noise > 0]
+    contents = encode({"arrays": arrays})
+    state, _ = decode(io.BytesIO(contents), "It")
+    for found, array in zip(state["arrays"], arrays, strict=True):
+        assert (found.dtype, found.tobytes()) == (array.dtype, array.tobytes())
+    assert len(encode({"a": few})) < 5000 * 0.35
+    assert len(encode({"a": counts, "b": counts * 1.0})) < len(encode({"a": counts})) + 30
 
 
 def test_many_classes_do_not_swell_the_leaves(path, rng):

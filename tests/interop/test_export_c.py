@@ -30,7 +30,6 @@ from stored_models import as_frame, draw_numbers, labels_of
 import ndftree
 from ndftree._base import model_of
 from ndftree._compression._boosted import _compressor
-from ndftree._compression._original import Original
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
@@ -126,8 +125,7 @@ def test_boosting_with_many_levels_and_pairs(model, cuts, tmp_path):
 
 @pytest.mark.parametrize("max_bytes", [1100, 1800])
 def test_a_compressed_boosted_model_that_forgot_categories(max_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(Original, "stand_ins", lambda *arguments: [])
-    monkeypatch.setattr(_compressor, "_FULL_BLENDS", 1000)
+    monkeypatch.setattr(_compressor, "_MOST_BLENDS", 1000)
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
     model = boosted_regressor(categorical_features=["shop"]).fit(frame, y)
     small = ndftree.compress(model, frame, y, max_bytes=max_bytes, random_state=0)

@@ -42,7 +42,13 @@ from ndftree._interop._onnx import _blocks, _graph
 from ndftree._interop._onnx._encoding import encode
 from ndftree._interop._onnx._inputs import GraphInputs
 from ndftree._interop._onnx._networks import _choose_groups, group_networks
+from ndftree._interop._onnx._tree_operator import TreeOperator
 from ndftree.inspection._model import TableView
+
+
+@pytest.fixture(params=[True, False], ids=["operator", "descent"])
+def _each_finder(request, monkeypatch):
+    monkeypatch.setattr(TreeOperator, "suits", lambda *_: request.param)
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +71,7 @@ def _in_a_folder(tmp_path, monkeypatch):
     ],
     ids=["forest", "power", "tree", "soft", "hard", "regressor", "poisson", "softmax", "exp"],
 )
+@pytest.mark.usefixtures("_each_finder")
 def test_every_kind_of_model_and_column(model, monkeypatch):
     monkeypatch.setattr(_blocks, "_USUAL_CELLS", 100)
     numbers, new = draw_numbers(0, 600), draw_numbers(1, 307)
@@ -115,6 +122,7 @@ def test_the_encoder_gives_the_same_bits(has_limits, rng):
 
 
 @pytest.mark.parametrize("topology", ["threshold", "perceptron", "mlp", "mlpc"])
+@pytest.mark.usefixtures("_each_finder")
 def test_rows_on_either_side_of_a_boundary(topology):
     X, y = noisy_classes(500)
     model = tree(topology=topology, weight_price=None, max_depth=4).fit(X, y)
@@ -127,6 +135,7 @@ def test_rows_on_either_side_of_a_boundary(topology):
     assert_same(model, np.vstack([inside, outside]))
 
 
+@pytest.mark.usefixtures("_each_finder")
 def test_converted_and_trivial_models(rng):
     X, y = noisy_classes(400)
     X[rng.random(X.shape) < 0.1] = np.nan
@@ -135,6 +144,7 @@ def test_converted_and_trivial_models(rng):
         assert_same(model, X)
 
 
+@pytest.mark.usefixtures("_each_finder")
 def test_regressors_of_several_outputs_converted_and_constant(rng):
     X, y = noisy_numbers(200)
     X[rng.random(X.shape) < 0.1] = np.nan
@@ -158,6 +168,7 @@ def test_a_classifier_of_several_outputs():
     [(boosted(), [0]), (boosted(), [-1, 1]), (boosted_regressor(loss="absolute_error"), None)],
     ids=["logistic", "softmax", "identity"],
 )
+@pytest.mark.usefixtures("_each_finder")
 def test_boosting_with_many_levels_and_pairs(model, cuts):
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)
     model = clone(model).set_params(categorical_features=["shop"])

@@ -7,8 +7,8 @@ import numpy as np
 from ..._core._tree import Tree
 from ..._format._container import encode
 from ..._input import Encoder, Table
-from ..._input._blocks import Block, CategoryBlock, NumberBlock, PairBlock
-from ..._model import Model, SumOfTrees
+from ..._input._blocks import Block, CategoryBlock, CodeBlock, NumberBlock, PairBlock
+from ..._model import Model
 from ..._utils._typing import Array
 from ..._view import TreeView
 from .._trees._rounding import BITS_IN_HALF, power_of_two, round_to
@@ -19,6 +19,7 @@ _BYTES_PER_CHARACTER, _BYTES_PER_KEY, _BYTES_PER_FEATURE = 0.5, 1.5, 0.7
 _MOST_EXACT_LEVELS = 30
 _STEPS_PER_DEVIATION = 8
 _N_BISECTIONS = 14
+_MOST_JUDGED_TREES = 300
 
 
 def encoder_bytes(encoder: Encoder) -> int:
@@ -48,12 +49,16 @@ class _LevelWorths:
 
 
 class CategoryPruner:
-    """Its encoders number the features as the model's does, so the model's trees can read them."""
+    """Its encoders number a boosted model's features as before, so that its trees can read them."""
 
     def __init__(self, model: Model, table: Table, weights: Array) -> None:
-        self.encoder, trees = model.encoder, map(TreeView, model.only(SumOfTrees).trees)
-        gains = sum(tree.feature_gains() for tree in trees) if self.encoder.categories else 0
-        gains, levels = np.asarray(gains) / (np.sum(gains) or 1), self.encoder.find_levels(table)
+        self.encoder, trees = model.encoder, model.grown_trees
+        gains = np.full(len(self.encoder.feature_columns), float(not trees))
+        if self.encoder.categories:
+            # An odd step takes trees from every stage of every bag.
+            for tree in trees[:: len(trees) // _MOST_JUDGED_TREES | 1]:
+                gains += TreeView(tree).feature_gains()
+        gains, levels = gains / (gains.sum() or 1), self.encoder.find_levels(table)
         each = [
             _LevelWorths(block.features, block.find(levels), weights, gains[places])
             for block, places in self.encoder.level_blocks()
@@ -89,7 +94,8 @@ class CategoryPruner:
             stride = int(new_levels[pair.columns[1]][-1]) + 1
             pairs.append(pair.prune((first[kept], second[kept]), stride, levels.keep(kept)))
         for later in old.blocks[len(blocks) :]:
-            blocks.append(pairs.pop(0) if isinstance(later, PairBlock) else later)
+            if not isinstance(later, CodeBlock):  # only an ensemble's own networks read it
+                blocks.append(pairs.pop(0) if isinstance(later, PairBlock) else later)
         return Encoder(tuple(blocks))
 
     def prune_to_fit(self, n_bytes: float) -> Encoder:
@@ -106,12 +112,17 @@ class CategoryPruner:
         return best
 
 
-def without_unread(trees: Sequence[Tree], encoder: Encoder) -> tuple[list[Tree], Encoder]:
-    """Drop the blocks, and the columns' categories, that no tree reads. No prediction changes."""
+def without_unread(
+    trees: Sequence[Tree], encoder: Encoder, n_spared: int = 0
+) -> tuple[list[Tree], Encoder]:
+    """Drop the blocks, and the columns' categories, that no tree reads. No prediction changes.
+
+    The first `n_spared` features stay as they are.
+    """
     if len(encoder.blocks) == 1:
         return list(trees), encoder
     names, each = ("threshold_inputs", "network_inputs"), [TreeView(tree) for tree in trees]
-    is_read = np.zeros(len(encoder.feature_columns), bool)
+    is_read = np.arange(len(encoder.feature_columns)) < n_spared
     is_read[np.concatenate([view.arrays[name] for view in each for name in names])] = True
     read = [block for block, places in encoder.placed() if is_read[places].any()]
     paired = {j for block in read if isinstance(block, PairBlock) for j in block.columns}

@@ -139,6 +139,36 @@ cdef class MultinomialLogLoss(Loss):
         return top + logf(total) - scores[<int64_t>y]
 
 
+cdef class SoftmaxImitationLoss(MultinomialLogLoss):
+    """The log loss where each class has a chance. A target is the number of a row of `chances`."""
+
+    cdef const float[:, ::1] chances
+
+    def __init__(self, chances):
+        super().__init__(chances.shape[1])
+        self.chances = np.ascontiguousarray(chances, np.float32)
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef double first_class = 0
+        cdef int32_t i, k
+        for i in range(n):
+            MultinomialLogLoss.differentiate(self, &first_class, weights + i, scores, 1, gradients,
+                                             hessians)
+            gradients[0] -= weights[i]
+            for k in range(self.width):
+                gradients[k] += weights[i] * self.chances[<int64_t>y[i], k]
+            scores, gradients = scores + self.width, gradients + self.width
+            hessians += self.width
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        cdef double loss = MultinomialLogLoss.at(self, 0, scores) + scores[0]
+        cdef int32_t k
+        for k in range(self.width):
+            loss -= self.chances[<int64_t>y, k] * scores[k]
+        return loss
+
+
 cdef inline double _greatest(const double* values, int32_t n) noexcept nogil:
     cdef double top = values[0]
     cdef int32_t k

@@ -11,6 +11,5 @@ cdef enum LoopSchedule:
 cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
                        LoopSchedule schedule) noexcept nogil
 
-# What `parallel_for` does without OpenMP, for one item or more. Every build has it, for the tests.
-cdef void run_in_pool(Body body, void* context, int64_t n_items, int n_threads,
-                      LoopSchedule schedule) noexcept nogil
+# The same, for a long call on each of some threads.
+cdef void run_workers(Body body, void* context, int n_workers) noexcept nogil

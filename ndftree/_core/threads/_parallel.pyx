@@ -1,8 +1,12 @@
-"""Parallel loops, on OpenMP's threads or on a pool of our own. No other module starts any.
+"""Parallel loops, on a pool of our own or on OpenMP's threads. No other module starts any.
 
-On macOS and Windows the wheels of scikit-learn and PyTorch each bring an OpenMP runtime, and one
-more can crash the process. In a forked child GNU's runtime hangs if any library used it in the
-parent. The pool serves in both places.
+OpenMP's threads spin at the end of each loop until all have come, which wastes a busy machine. So
+they only serve as a fit's long-lived workers. The pool's threads yield and then sleep, and nobody
+waits for one that has not begun.
+
+The pool also stands in for OpenMP in two places. On macOS and Windows the wheels of scikit-learn
+and PyTorch each bring a runtime, and one more can crash the process. In a forked child GNU's
+runtime hangs if any library used it in the parent.
 """
 
 from cython.parallel cimport prange, threadid
@@ -69,25 +73,21 @@ def openmp_thread_limit():
     return omp_get_max_threads()
 
 
+cdef void run_workers(Body body, void* context, int n_workers) noexcept nogil:
+    cdef int64_t worker
+    if n_workers == 1 or not uses_openmp:
+        parallel_for(body, context, n_workers, n_workers, STATIC)
+    else:
+        for worker in prange(n_workers, num_threads=n_workers, schedule="static"):
+            body(context, worker, threadid())
+
+
 cdef void parallel_for(Body body, void* context, int64_t n_items, int n_threads,
                        LoopSchedule schedule) noexcept nogil:
-    cdef int64_t item
-    if n_threads <= 1 or n_items <= 1:
-        for item in range(n_items):
-            body(context, item, 0)
-    elif not uses_openmp:
-        run_in_pool(body, context, n_items, min(n_threads, n_items), schedule)
-    elif schedule == STATIC:
-        for item in prange(n_items, num_threads=n_threads, schedule="static"):
-            body(context, item, threadid())
-    else:
-        for item in prange(n_items, num_threads=n_threads, schedule="dynamic"):
-            body(context, item, threadid())
-
-
-cdef void run_in_pool(Body body, void* context, int64_t n_items, int n_threads,
-                      LoopSchedule schedule) noexcept nogil:
     """Offer a loop to some workers and take parts too. One that has yet to begin is not awaited."""
+    if n_items < 1:
+        return
+    n_threads = max(min(n_threads, n_items), 1)
     cdef PoolLoop loop = PoolLoop(body, context, n_items,
                                   n_threads if schedule == STATIC else n_items, 0)
     cdef PoolWorker* team = NULL

@@ -23,7 +23,7 @@ cdef class Scheduler:
     cdef readonly int n_workers
     cdef bint wants_tasks  # whether it is worth cutting a job into tasks
     cdef list errors  # that jobs and tasks raised
-    cdef list trace  # of this run, or None; see `traces`
+    cdef object trace  # of this run, or None; see `traces`
 
     # The lock guards all that follows.
     cdef Lock lock
@@ -50,7 +50,6 @@ cdef class Scheduler:
     cdef bint _take(self, const int64_t* group, QueuedTask* task) noexcept nogil
     cdef void _serve(self, int64_t* group, const int64_t* n_left, int worker) noexcept nogil
     cdef void _execute(self, QueuedTask task, int worker) noexcept nogil
-    cdef void _mark(self, Py_ssize_t after, double priority=*) noexcept nogil
 
 
 cdef inline int64_t part_start(int64_t n, int32_t part, int32_t n_parts) noexcept nogil:

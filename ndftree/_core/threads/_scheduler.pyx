@@ -12,9 +12,9 @@ from libc.stdlib cimport free, realloc
 
 from ._atomics cimport atomic_add, atomic_read
 from ._locks cimport acquire, announce, await_change, create_lock, destroy_lock, release
-from ._parallel cimport STATIC, parallel_for
+from ._parallel cimport run_workers
 
-from time import perf_counter
+from ._trace import Trace
 
 
 # Cython has no `try` without the GIL, so a task's error is left pending and then raised with it.
@@ -27,14 +27,10 @@ cdef extern from *:
                                             int worker) noexcept nogil
     int raise_pending "ndf_raise_pending"() except -1
 
-# A benchmark may set this to a list. Each run on one thread then adds a list of marks: when a
-# stretch of work began, the number of the stretch that queued it or else one of the values below,
-# and its priority.
+# A benchmark may set this to a list. Each run on one thread then adds its `Trace`, in which loops
+# are cut as for this many workers.
 traces = None
-cpdef enum:
-    JOB_STARTS = -1
-    JOB_RESUMES = -2
-    RUN_ENDS = -3
+cdef int64_t TRACED_WORKERS = 32
 
 
 cdef struct SharedLoop:
@@ -68,12 +64,13 @@ cdef class Scheduler:
         """Call `do_job(job, worker)` until the deque is empty. A job may add another to it."""
         cdef tuple arguments = (self, do_job, jobs)
         if traces is not None and self.n_workers == 1:
-            self.trace = []
+            self.trace = Trace()
             traces.append(self.trace)
         self.wants_tasks = self.n_workers > 1 or self.trace is not None
         with nogil:
-            parallel_for(_run_worker, <void*>arguments, self.n_workers, self.n_workers, STATIC)
-        self._mark(RUN_ENDS)
+            run_workers(_run_worker, <void*>arguments, self.n_workers)
+        if self.trace is not None:
+            self.trace.start()
         if self.errors:
             raise self.errors.pop(0)
 
@@ -83,8 +80,11 @@ cdef class Scheduler:
         try:
             while jobs and not self.monitor.should_stop():
                 job = jobs.popleft()
-                self._mark(JOB_STARTS)
+                if self.trace is not None:
+                    self.trace.start_job(job)
                 do_job(job, worker)
+                if self.trace is not None:
+                    self.trace.end_job(job)
         except BaseException as error:
             self._fail(error)
         with nogil:
@@ -101,19 +101,23 @@ cdef class Scheduler:
     cdef int submit(self, Work work, void* context, void* item, double priority,
                     int64_t* n_unfinished) except -1 nogil:
         cdef QueuedTask task = QueuedTask(work, context, item, priority, n_unfinished, 0)
-        if self.trace is not None:
-            with gil:
-                task.after = len(self.trace) - 1
         if not self._push(task):
             raise MemoryError("There is no memory left for the queue of tasks.")
         return 0
 
     cdef void wait(self, int64_t* n_unfinished, int worker) noexcept nogil:
+        cdef Py_ssize_t waiting = 0
+        if self.trace is not None:
+            with gil:
+                waiting = self.trace.current
         self._serve(n_unfinished, n_unfinished, worker)
-        self._mark(JOB_RESUMES)
+        if self.trace is not None:
+            with gil:
+                self.trace.resume(waiting, <size_t>n_unfinished)
 
     cdef int32_t count_parts(self, int64_t most) noexcept nogil:
-        return max(min(most, 1 + atomic_read(&self.n_idle)), 1)
+        cdef int64_t n_free = 1 + atomic_read(&self.n_idle)
+        return max(min(most, n_free if self.trace is None else TRACED_WORKERS), 1)
 
     cdef void share(self, Part part, void* context, int32_t n_parts) noexcept nogil:
         cdef SharedLoop loop = SharedLoop(part, context, n_parts)
@@ -125,10 +129,14 @@ cdef class Scheduler:
                 part(context, number, n_parts)
         part(context, 0, n_parts)
         if n_parts > 1:
-            self._serve(&n_unfinished, &n_unfinished, -1)
+            self.wait(&n_unfinished, -1)
 
     cdef bint _push(self, QueuedTask task) noexcept nogil:
         cdef QueuedTask* larger
+        if self.trace is not None:
+            with gil:
+                task.after = self.trace.current
+                self.trace.start(task.after)
         acquire(&self.lock)
         if self.n_tasks == self.capacity:
             larger = <QueuedTask*>realloc(self.tasks, (2 * self.capacity + 64) * sizeof(QueuedTask))
@@ -174,15 +182,15 @@ cdef class Scheduler:
         release(&self.lock)
 
     cdef void _execute(self, QueuedTask task, int worker) noexcept nogil:
-        self._mark(task.after, task.priority)
+        if self.trace is not None:
+            with gil:
+                self.trace.start(task.after, priority=task.priority)
         if call_unchecked(task.work, task.context, task.item, worker) < 0:
             with gil:
                 try:
                     raise_pending()
                 except BaseException as error:
                     self._fail(error)
-
-    cdef void _mark(self, Py_ssize_t after, double priority=0) noexcept nogil:
         if self.trace is not None:
             with gil:
-                self.trace.append((perf_counter(), after, priority))
+                self.trace.end_task(<size_t>task.n_unfinished)

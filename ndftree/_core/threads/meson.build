@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', subdir: 'ndftree/_core/threads')
+py.install_sources('__init__.py', '_trace.py', subdir: 'ndftree/_core/threads')
 foreach name : ['_monitor', '_scheduler']
   py.extension_module(name, name + '.pyx', subdir: 'ndftree/_core/threads', kwargs: extension)
 endforeach

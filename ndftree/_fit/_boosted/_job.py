@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from ..._core.threads._monitor import Monitor
 from ..._input._numbers import measure_concentration
 from ..._model import BoostedBag, Identity, SumOfTrees
 from ..._utils._progress import run_monitored
+from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
 from .._bagging import BaggedJob, BagResult
 from .._bags import blend, measure_largeness
@@ -28,6 +29,7 @@ from .._training_set import Labelled
 from ._binning import BinnedFeatures, bin_features
 
 _MOST_INPUTS = 32
+_LEAST_ROWS_FOR_THREADS = 50_000
 _MOST_NARROW_FEATURES = 64
 _LEAST_INFLUENCE = 0.2
 # In nats: about what the best of many useless cuts gains, in a small and in a large table.
@@ -215,6 +217,8 @@ class BoostingJob(BaggedJob):
     # With a choice for every "auto".
     parameters: dict[str, Any]
     directions: Array | None
+    # Of its features, if they are known.
+    bins: BinnedFeatures | None = field(default=None, kw_only=True)
 
     def run(
         self,
@@ -225,16 +229,19 @@ class BoostingJob(BaggedJob):
         deadline: float = math.inf,
     ) -> list[BagResult]:
         """Grow some of the bags. `earlier` has all bags or none."""
-        binned = self._bin_features(n_threads)
+        binned = self.bin_features(n_threads)
 
         def work(monitor: Monitor) -> list[BagResult]:
-            runs = [_Run(self, n, earlier[n] if earlier else NO_BAG, binned) for n in numbers]
-            return _finish(runs, monitor, n_threads)
+            def prepare(number: int) -> _Run:
+                before = earlier[number] if earlier else NO_BAG
+                return _Run(self, number, before, binned, max(n_threads // len(numbers), 1))
+
+            return _finish(_map_bags(prepare, numbers, self, n_threads), monitor, n_threads)
 
         return run_monitored(work, report, deadline)
 
     def train(self, number: int, monitor: Monitor, n_threads: int) -> BagResult:
-        return _finish([_Run(self, number, NO_BAG, self._binned)], monitor, n_threads)[0]
+        return _finish([_Run(self, number, NO_BAG, self._binned, n_threads)], monitor, n_threads)[0]
 
     def train_until(self, deadline: float, n_threads: int) -> list[BagResult]:
         """Grow all bags as far as they get, but each by at least one tree."""
@@ -251,9 +258,11 @@ class BoostingJob(BaggedJob):
 
     @cached_property
     def _binned(self) -> BinnedFeatures:
-        return self._bin_features(1)
+        return self.bin_features(1)
 
-    def _bin_features(self, n_threads: int) -> BinnedFeatures:
+    def bin_features(self, n_threads: int) -> BinnedFeatures:
+        if self.bins is not None:
+            return self.bins
         source = self.training.source
         features = source.varying_features()
         if self.features is not None:
@@ -263,18 +272,31 @@ class BoostingJob(BaggedJob):
 
 
 def _finish(runs: list["_Run"], monitor: Monitor, n_threads: int) -> list[BagResult]:
-    boost([run.start() for run in runs], monitor, n_threads)
-    boost([bag for run in runs if (bag := run.stop())], monitor, n_threads)
-    return [run.result() for run in runs]
+    job = runs[0].job
+    boost(_map_bags(_Run.start, runs, job, n_threads), monitor, n_threads)
+    boost([bag for bag in _map_bags(_Run.stop, runs, job, n_threads) if bag], monitor, n_threads)
+    return _map_bags(_Run.result, runs, job, n_threads)
+
+
+def _map_bags(
+    work: Callable[[Any], Any], bags: Sequence[Any], job: BoostingJob, n_threads: int
+) -> list[Any]:
+    is_long = len(job.training.targets) >= _LEAST_ROWS_FOR_THREADS
+    return list(map_in_threads(work, bags, min(n_threads, len(bags)) if is_long else 1))
 
 
 class _Run:
     """One bag: its rounds until early stopping, and then some on its held-out rows too."""
 
     def __init__(
-        self, job: BoostingJob, number: int, before: BoostedBag, binned: BinnedFeatures
+        self,
+        job: BoostingJob,
+        number: int,
+        before: BoostedBag,
+        binned: BinnedFeatures,
+        n_threads: int,
     ) -> None:
-        self.job, self.seed = job, job.seeds[number]
+        self.job, self.seed, self.n_threads = job, job.seeds[number], n_threads
         self.train, self.held = job.folds[number]
         variety = job.parameters["variety"]
         self.parameters = job.parameters | variety[number % len(variety)]
@@ -293,7 +315,8 @@ class _Run:
         """Return what some trees add to this bag's own scores, in the core's unit."""
         sums = np.zeros((source.n_samples, len(self.job.objective.baseline)))
         if trees:
-            predict_sum(trees, source, sums, 1, self.job.objective.scale / len(self.job.folds))
+            unit = self.job.objective.scale / len(self.job.folds)
+            predict_sum(trees, source, sums, self.n_threads, unit)
         return sums
 
     def _rows(self, part: Labelled, source: FeatureSource, rows: Array, scores: Array) -> Rows:
@@ -355,7 +378,7 @@ class _Run:
     def result(self) -> BagResult:
         objective, trees = self.job.objective, self.trees + (self.bag.trees if self.bag else [])
         bag = BoostedBag(trees, len(self.trees), self.losses)
-        scores = (self.scores[self.held] - objective.start) * objective.scale + objective.baseline
+        scores = (self.scores - objective.start)[self.held] * objective.scale + objective.baseline
         return BagResult(bag, scores, *self._residuals())
 
     def _residuals(self) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._format._state import State, get, get_array, require
+from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
 from .._columns import Coded, Kind, choose_origin, is_numeric
 from .._spelling import Spelling
@@ -17,7 +18,7 @@ from ._base import Block, Levels, Titles
 from ._scaling import Scaler, fit_scaler
 
 SAMPLE_ROWS = 4096
-_CELLS_PER_BLOCK = 2**22
+_CELLS_PER_BLOCK = 2**20
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class NumberBlock(Block):
     def fit(cls, table: Table, kinds: Array, n_threads: int) -> Self:
         origins = choose_origins(table, kinds)
         n_rows = table.shape[0]
-        lows, highs, has_missing = _measure_ranges(table, kinds, origins)
+        lows, highs, has_missing = _measure_ranges(table, kinds, origins, n_threads)
         if n_rows > SAMPLE_ROWS:
             rows = np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False)
             table = table.take(np.sort(rows))
@@ -54,7 +55,7 @@ class NumberBlock(Block):
         """Return a block whose range also covers some more training rows."""
         if self.scaler is None:
             return self
-        lows, highs, _ = _measure_ranges(table, self.kinds, self.origins)
+        lows, highs, _ = _measure_ranges(table, self.kinds, self.origins, 1)
         return replace(self, scaler=self.scaler.widened(lows, highs))
 
     @cached_property
@@ -162,12 +163,18 @@ def _infinity_error(table: Table, column: Any) -> ValueError:
     )
 
 
-def _measure_ranges(table: Table, kinds: Array, origins: Array) -> tuple[Array, Array, Array]:
+def _measure_ranges(
+    table: Table, kinds: Array, origins: Array, n_threads: int
+) -> tuple[Array, Array, Array]:
     """Return each column's least and greatest value, and whether it holds NaN."""
     lows, highs = np.full((2, table.shape[1]), np.nan)
     has_missing = np.zeros(table.shape[1], bool)
-    for _, part in table.blocks(max(1, int(_CELLS_PER_BLOCK / max(table.cells_per_row(), 1)))):
-        low, high, missing = _column_ranges(part.numbers(kinds, origins))
+    n_rows = max(1, int(_CELLS_PER_BLOCK / max(table.cells_per_row(), 1)))
+    for low, high, missing in map_in_threads(
+        lambda block: _column_ranges(block[1].numbers(kinds, origins)),
+        table.blocks(n_rows),
+        min(n_threads, table.shape[0] // n_rows + 1),
+    ):
         lows, highs, has_missing = np.fmin(lows, low), np.fmax(highs, high), has_missing | missing
     is_infinite = np.isinf(lows) | np.isinf(highs)
     if is_infinite.any():

@@ -1,4 +1,7 @@
-"""Takes every pair of a tree and a row down one level at a time, and adds up the leaves."""
+"""Adds up the leaves that rows reach in grown trees.
+
+Where networks are many, every pair of a tree and a row goes down one level at a time.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,17 +16,28 @@ from ..._view import TreeView, starts
 from ._blocks import map_blocks, rows_per_block
 from ._graph import Graph, Tensor, concatenate, count_to
 from ._networks import NetworkGroup, group_networks
+from ._tree_operator import TreeOperator
+
+_USUAL_CELLS_OF_OPERATOR, _CELLS_PER_NETWORK = 128, 8
 
 
 def sum_of_trees(features: Tensor, member: TreeMember) -> Tensor:
     """Return a row of doubles for each row of features."""
     trees = list(map(TreeView, member.trees))
-    descent = _Descent(features.graph, trees)
+    groups, graph = group_networks(trees), features.graph
+    n_features, width = trees[0].tree.n_features, trees[0].width
+    finder: TreeOperator | _Descent
+    if TreeOperator.suits(trees, groups):
+        finder = TreeOperator(graph, trees, groups)
+        n_networks = sum(len(group.members) for group in groups)
+        cells = len(trees) * width + 2 * n_features + _CELLS_PER_NETWORK * n_networks
+        most_rows = rows_per_block(_USUAL_CELLS_OF_OPERATOR, cells)
+    else:
+        finder = _Descent(graph, trees, groups)
+        widest = max([width, *(layer[0].size for group in groups for layer in group.layers)])
+        most_rows = rows_per_block(len(trees), len(trees) * widest + 3 * n_features)
     add_leaves = _add_values if trees[0].has_values else _add_votes
-    sizes = [layer[0].size for group in descent.groups for layer in group.layers]
-    widest = max([trees[0].width, *sizes])
-    most_rows = rows_per_block(len(trees), len(trees) * widest + 3 * descent.n_features)
-    return map_blocks(features, most_rows, lambda block: add_leaves(descent.leaves(block), trees))
+    return map_blocks(features, most_rows, lambda block: add_leaves(finder.leaves(block), trees))
 
 
 class _Descent:
@@ -33,9 +47,9 @@ class _Descent:
     tells its kind. A leaf is its own child, and waits for the deeper paths.
     """
 
-    def __init__(self, graph: Graph, trees: Sequence[TreeView]) -> None:
+    def __init__(self, graph: Graph, trees: Sequence[TreeView], groups: list[NetworkGroup]) -> None:
         joined = pack_trees([view.tree for view in trees])
-        self.graph, self.groups = graph, group_networks(trees)
+        self.graph, self.groups = graph, groups
         self.n_features = trees[0].tree.n_features
         self.depth = max(int(tree.depths.max()) for tree in trees)
 
@@ -109,7 +123,11 @@ class _Descent:
 
 def _add_values(leaves: Tensor, trees: Sequence[TreeView]) -> Tensor:
     table = np.concatenate([tree.leaf_table() for tree in trees])
-    return leaves.graph.constant(table, np.float64).take(leaves).ordered_sum()
+    if table.shape[1] > 1:
+        return leaves.graph.constant(table, np.float64).take(leaves).ordered_sum()
+    # Gather copies each element by a call of its own.
+    values = leaves.graph.constant(table[:, 0], np.float64)[leaves.reshape(-1)]
+    return values.reshape(len(trees), -1, 1).ordered_sum()
 
 
 def _add_votes(leaves: Tensor, trees: Sequence[TreeView]) -> Tensor:

@@ -50,6 +50,20 @@ class NetworkGroup:
             values = products.ordered_sum()
         return values.reshape(-1) >= 0
 
+    def all_logits(self, columns: Tensor) -> Tensor:
+        """Run every network, given a row for each feature. The result has a row for each."""
+        values = [columns.take(inputs) for inputs in self.inputs.T]
+        for depth, layer in enumerate(self.layers):
+            # Each is (units, networks, 1).
+            biases, *weights = layer.transpose(1, 2, 0)[..., None]
+            sums = columns.like(biases)
+            for value, weight in zip(values, weights, strict=True):
+                sums = sums + value * weight
+            if depth + 1 < len(self.layers):
+                sums = sigmoid(sums)
+            values = [sums.take(unit) for unit in range(len(biases))]
+        return values[0]
+
 
 def _units(widths: Array) -> Array:
     """Return the units of each layer, given the inputs of each."""
