@@ -44,8 +44,8 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         Added to each leaf's sum of hessians. "auto" is 2, and 30 for a large table.
     max_features : "auto" or float, default="auto"
         The share of the features that each tree may put a threshold on. "auto" is 3.5 over the
-        square root of their number, or 1.8 for a large table, and lies from 0.3 to 0.8. Networks
-        may read any feature.
+        square root of their number, or 1.8 for a large table, and lies from 0.3 to 0.8. Among
+        over 64, up to half are those that the last tree cut. Networks may read any feature.
     subsample : "auto" or float, default="auto"
         The share of a bag's rows that choose each tree's splits. All of them set the leaves.
         "auto" is 0.9. It falls to 0.6 from 500 to 100 rows, and is 0.3 for a large table.
@@ -55,7 +55,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         What competes with the thresholds: perceptrons and hidden layers, perceptrons, or nothing.
     weight_price : float or pair of floats, default=(0.1, 1)
         What each weight of a network must gain over the best threshold, in nats. Each tree draws
-        its price from between a pair.
+        its price from between a pair. Over 64 features, it rises with their number.
     max_node_samples : int or None, default=512
         The most rows that train a node's network.
     n_steps : int, default=8

@@ -26,6 +26,7 @@ MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "ensemble": ("ndftree", "NeuralDecisionEnsemble", _OURS),
     "random forest": ("sklearn.ensemble", "RandomForest", _OURS),
     "lightgbm": ("lightgbm", "LGBM", _OURS | {"verbose": -1}),
+    "xgboost": ("xgboost", "XGB", _OURS),
     "catboost": (
         "catboost",
         "CatBoost",
@@ -43,7 +44,7 @@ class Model:
         self.estimator = require(f"{self.module}:{stem}{task}")(**usual, **settings)
         self.method = "predict_proba" if has_classes else "predict"
 
-    def _read(self, X: Any) -> Any:
+    def read(self, X: Any) -> Any:
         if self.module == "ndftree":
             return X
         columns = [X[c].cat.codes if X[c].dtype == "category" else X[c].astype(float) for c in X]
@@ -55,11 +56,11 @@ class Model:
             "lightgbm": {"categorical_feature": columns or "auto"},
             "catboost": {"cat_features": columns},
         }
-        self.estimator.fit(self._read(X), y, **options.get(self.module, {}))
+        self.estimator.fit(self.read(X), y, **options.get(self.module, {}))
         return self
 
     def predict(self, X: Any) -> Any:
-        return getattr(self.estimator, self.method)(self._read(X))
+        return getattr(self.estimator, self.method)(self.read(X))
 
 
 def loss(y: Any, predicted: Any) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ndftree.inspection import describe
 
-from . import data, frame_data, images
+from . import data, frame_data, images, shapes
 from .features import require
 from .frames import Model
 from .simulation import record
@@ -26,6 +26,8 @@ def make_fit(name: str, model: str = "forest") -> Callable[[int], object]:
     estimator: Any
     if name in images.SETS:
         estimator, (X, y) = images.make_segmenter("ndftree"), images.read(name, "train")
+    elif name in shapes.SHAPES:
+        estimator, (X, _, y, _) = Model(model, True).estimator, shapes.generate(name)
     else:
         estimator = Model(model, frame_data.has_classes(name)).estimator
         X, _, y, _ = frame_data.frame(name)
@@ -38,10 +40,16 @@ class Simulated:
     timeout = 1200
 
     def setup(self, name: str) -> None:
-        require("ndftree._core.threads._scheduler")
+        require("ndftree._core.threads._trace")
 
     def track_simulated_speed_up_on_32_workers(self, name: str) -> float:
         fit = make_fit(name)
+        return record(lambda: fit(1)).speed_up(32)
+
+    def track_simulated_speed_up_of_boosting(self, name: str) -> float:
+        if name in images.SETS:
+            return float("nan")
+        fit = make_fit(name, "boosting")
         return record(lambda: fit(1)).speed_up(32)
 
 

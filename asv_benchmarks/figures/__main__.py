@@ -65,6 +65,23 @@ _command(
     click.argument("models", nargs=-1),
 )
 _command(
+    "serving",
+    """Default boosting's time to predict, beside CatBoost's.
+
+    A set is a table, such as "regression/diamonds". It needs catboost.
+    """,
+    click.argument("sets", nargs=-1),
+)
+_command("shapes", "One bag beside XGBoost, on generated tables. It needs xgboost.")
+_command(
+    "students",
+    """Losses of ensembles that are compressed to 64 and 16 kB.
+
+    A set is a table, such as "regression/diamonds".
+    """,
+    click.argument("sets", nargs=-1),
+)
+_command(
     "explanations",
     """Shapley values, beside shap's permutation explainer.
 
@@ -143,8 +160,10 @@ _command(
     """Simulated speed-ups, beside the real one on two threads.
 
     A set is a table, such as "large_regression/nyc_flights", or an image set, such as "camvid".
+    "tall" is a million generated rows.
     """,
     click.argument("sets", nargs=-1),
+    click.option("--model", default="forest", help="For a table, as for `frames`."),
 )
 _command(
     "painting",

@@ -12,10 +12,10 @@ from ._markdown import print_header, print_row
 WORKERS = (2, 8, 32, 64)
 
 
-def run(sets: Sequence[str]) -> None:
+def run(sets: Sequence[str], model: str) -> None:
     print_header("set", "one thread, s", "real, 2", *WORKERS)
     for name in sets or Simulated.params[0]:
-        fit = make_fit(name)
+        fit = make_fit(name, model)
         recording = record(partial(fit, 1))
         real = recording.seconds / timeit.timeit(partial(fit, 2), number=1)
         cells = (

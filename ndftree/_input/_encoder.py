@@ -180,7 +180,7 @@ class Encoder:
         return max(1, int(_CELLS_PER_BLOCK / max(width, 1)))
 
     def find_levels(self, table: Table) -> dict[int, Array]:
-        if (known := table.known_levels()) is not None:
+        if (known := table.known_levels(self)) is not None:
             levels = known[:, self._categorical_columns].T.astype(np.intp)
             return dict(zip(self.categories, levels, strict=True))
         return {column: block.read(table) for column, block in self.categories.items()}

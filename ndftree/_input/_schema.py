@@ -13,7 +13,8 @@ from .._format._state import get_texts, reading, require
 from .._utils._typing import Array, TableLike
 from ._encoder import Encoder
 from ._reading import as_table
-from ._records import RecordReader, are_records
+from ._record_reader import RecordReader
+from ._records import are_records
 from ._table import Table
 
 
@@ -30,9 +31,7 @@ class Columns:
 
     @cached_property
     def _record_reader(self) -> RecordReader:
-        numbers, categories = self.encoder.numbers, self.encoder.categories
-        vocabularies = {column: block.vocabulary for column, block in categories.items()}
-        return RecordReader(self.titles, numbers.kinds, numbers.origins, vocabularies)
+        return RecordReader(self.titles, self.encoder)
 
     def match(self, X: TableLike) -> tuple[Table, bool]:
         """Return a table, and whether it is known to have these columns. Names set their order."""

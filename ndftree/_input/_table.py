@@ -50,8 +50,8 @@ class Table(ABC):
         What the other columns hold is undefined. The result must not be changed.
         """
 
-    def known_levels(self) -> Array | None:
-        """Return a matrix whose categorical columns hold their levels, if those are known."""
+    def known_levels(self, encoder: object) -> Array | None:
+        """Return a matrix whose categorical columns hold an encoder's levels, if known."""
         return None
 
     def cells_per_row(self) -> float:

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+import ndftree
 from ndftree import NeuralDecisionBoostingRegressor, NeuralDecisionForestClassifier
 from ndftree.inspection import explain
 
@@ -127,3 +128,19 @@ def test_another_order_of_columns_is_read_by_name(houses):
         found = explain(model, rows[:4], background=rows[:9], random_state=0)
         assert_array_equal(found.values, expected)
         assert list(found.to_shap().feature_names) == list(X.columns)
+
+
+def test_compress_reads_records_as_a_frame_though_it_forgets_categories(houses):
+    X, y, model = houses
+    from_frame, from_records = (
+        ndftree.compress(model, rows, y, max_bytes=2600, random_state=0).predict(X)
+        for rows in (X, X.to_dict("records"))
+    )
+    assert_array_equal(from_records, from_frame)
+
+
+def test_dates_that_are_categories_may_come_as_text(rng):
+    X = pd.DataFrame({"day": pd.to_datetime(rng.choice(["2024-01-30", "2024-02-01"], 60))})
+    model = NeuralDecisionForestClassifier(4, categorical_features=["day"], random_state=0)
+    model.fit(X, X["day"].dt.month)
+    assert model.predict([{"day": "2024-01-30"}, {"day": "2024-02-01"}]).tolist() == [1, 2]
