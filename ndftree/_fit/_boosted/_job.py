@@ -34,6 +34,7 @@ _MOST_NARROW_FEATURES = 64
 _LEAST_INFLUENCE = 0.2
 # In nats: about what the best of many useless cuts gains, in a small and in a large table.
 _CHANCE_GAINS = 2, 4
+_SURCHARGE_PER_SPLIT, _SURCHARGE_PER_WEIGHT = 1.5, 1.0
 _MOST_TINY_ROWS, _LEAST_USUAL_ROWS = 100, 500
 _ROUNDS_WITH_STOPPING, _ROUNDS_WITHOUT = 5000, 100
 
@@ -104,7 +105,10 @@ def boosting_defaults(
     Under "variety" are the changes for each bag in turn. `n_features` counts those that the bags
     may read, if that is not all.
     """
+    n_features = n_features or max(len(training.source.varying_features()), 1)
     pace = _QUICK if n_bags == 1 else _blend_paces(measure_largeness(len(training.targets)))
+    if n_features > _MOST_NARROW_FEATURES:  # the first trees have yet to find the useful ones
+        pace = pace._replace(first_rate=_CAREFUL.first_rate)
     if given["learning_rate"] != "auto":
         pace = pace._replace(first_rate=given["learning_rate"], last_rate=given["learning_rate"])
     if objective.level is not None:  # rounds on the held-out rows would spoil its correction
@@ -153,7 +157,6 @@ def _blend_paces(largeness: float) -> Pace:
 def _tree_defaults(training: Labelled, objective: Objective, n_features: int) -> dict[str, float]:
     """Move from the defaults of a small table towards those that the data call for."""
     n_rows = len(training.targets)
-    n_features = n_features or max(len(training.source.varying_features()), 1)
     defaults = {
         "max_depth": 6,
         "min_samples_leaf": min(max(n_rows // 20, 1), 5),
@@ -185,6 +188,11 @@ def _tree_defaults(training: Labelled, objective: Objective, n_features: int) ->
     return defaults
 
 
+def _measure_width(n_features: int) -> float:
+    """Return the nats by which the best of many features, or a network of them, wins by chance."""
+    return math.log(max(n_features / _MOST_NARROW_FEATURES, 1))
+
+
 def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
     n_inputs = max(min(round(2 * math.sqrt(n_features)), n_features, _MOST_INPUTS), 1)
     fixed = {
@@ -202,8 +210,7 @@ def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -
         "l1": 0.5,
     }
     settings = core_settings({**parameters, **fixed}, n_rows, cuts_logit=True)
-    # The best of many features look good by chance, and so does a network of them.
-    surcharge = math.log(max(n_features / _MOST_NARROW_FEATURES, 1))
+    surcharge = _SURCHARGE_PER_WEIGHT * _measure_width(n_features)
     return settings | {
         "max_inherited": n_inputs // 2,
         "least_price": settings["least_price"] + surcharge,
@@ -308,6 +315,8 @@ class _Run:
         # A few useful features among many would mostly be missed. Among few, new pairs matter more.
         n_inherited = n_drawn // 2 if len(binned) > _MOST_NARROW_FEATURES else 0
         self.bins = Bins(binned.dense, binned.sparse, signs, n_drawn, n_inherited)
+        self.chance_gain = blend(*_CHANCE_GAINS, measure_largeness(len(self.train)))
+        self.chance_gain += _SURCHARGE_PER_SPLIT * _measure_width(len(binned))
         self.settings = tree_settings(self.parameters, len(self.train), len(binned))
         self.scores = self._sum(self.trees, self.source) + job.objective.start
 
@@ -333,7 +342,7 @@ class _Run:
             **p["learning_rate"]._asdict(),
             "l2": p["l2_regularization"],
             "subsample": p["subsample"],
-            "least_split_gain": blend(*_CHANCE_GAINS, measure_largeness(len(self.train))),
+            "least_split_gain": self.chance_gain,
             "leaf_factor": job.objective.scale / len(job.folds),
             "max_rounds": max_rounds,
             "least_gain": job.objective.least_gain,
