@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._utils._typing import Array
 from ._context import Context
 from ._lexicons import prune_terms
 
+JUDGED_TREES = 300
 _HELD_SHARE = 0.25
 _ENOUGH_HELD_ROWS = 1000
 _MOST_ROWS_PER_FOLD = 100_000
@@ -56,6 +58,11 @@ class Original:
         model = replace(self.model, encoder=encoder)
         training = replace(self.training, columns=model.columns)
         return replace(self, model=model, training=training, text_budget=text_budget)
+
+    @cached_property
+    def importances(self) -> Array:
+        """Those of the model's columns, roughly, and with as few digits."""
+        return self.model.column_importances(JUDGED_TREES).astype(np.float16).astype(np.float64)
 
     def size_of(self, candidate: Model) -> int:
         return len(to_bytes(with_model(self.estimator, candidate)))

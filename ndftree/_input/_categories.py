@@ -92,10 +92,14 @@ class Vocabulary:
 
     @cached_property
     def alias_levels(self) -> dict[str, int]:
-        """The levels of 1.0 if the category is "1", and the reverse."""
-        aliases = by_whole_number(self.categories).items() if self.is_lenient else ()
-        folded = self.folded_levels
-        return {alias: self.exact_levels[text] for alias, text in aliases if alias not in folded}
+        """The levels of 1.0 if the category is "1", and the reverse. An empty cell is missing."""
+        if not self.is_lenient:
+            return {}
+        levels, folded = self.exact_levels, self.folded_levels
+        aliases = {alias: levels[text] for alias, text in by_whole_number(self.categories).items()}
+        if None in levels:
+            aliases[""] = levels[None]
+        return {alias: level for alias, level in aliases.items() if alias not in folded}
 
     def _levels_by(self, simplify: Callable[[str], str]) -> dict[str, int]:
         """Map each simplified text to the level of its commonest spelling."""
@@ -117,7 +121,7 @@ class Vocabulary:
         if found and self.contents and found != self.contents:
             raise ValueError(
                 f"{name} holds {found}, but its categories were {self.contents} when the model "
-                "was fitted."
+                "was fitted. Give them as in training, or fit again on this kind."
             )
         if np.inf in values or -np.inf in values:
             raise ValueError(f"{name} contains infinity.")

@@ -1,6 +1,6 @@
 """Reads arrays, sparse matrices and data frames as tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ def as_table(X: TableLike) -> Table:
     if isinstance(X, Mapping) and not sparse.issparse(X):
         raise TypeError("X is a dict. Put one record in a list, or make a frame of columns.")
     refuse_lazy(X, "X")
+    if isinstance(X, Iterator):
+        raise TypeError("X is an iterator, which can be read only once. Make a list of it first.")
     # An empty frame or a series is left to scikit-learn, which has the words for it.
     return _read_array(as_array(X, "X") if is_frame(X) or is_foreign_series(X) else X)
 

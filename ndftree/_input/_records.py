@@ -12,7 +12,11 @@ Records = Sequence[Mapping[Any, Any]]
 
 
 def are_records(X: Any) -> TypeGuard[Records]:
-    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+    return (
+        isinstance(X, list | tuple)
+        and len(X) > 0
+        and (isinstance(X[0], Mapping) or isinstance(X[-1], Mapping))
+    )
 
 
 def read_records(records: Records, names: Sequence[Any] | None = None) -> ColumnTable:

@@ -52,6 +52,8 @@ class Model:
     # Each training row's scores from the trees that did not see it, or NaN.
     out_of_bag: Array | None = None
     candidates: Sequence[Candidate] = ()
+    # Of each column, in the model that this one imitates, if its own trees would not show them.
+    importances: Array | None = None
 
     @cached_property
     def columns(self) -> Columns:
@@ -155,13 +157,21 @@ class Model:
             write(self.encoder.encode(block, n_threads), out[rows], n_threads)
         return out
 
-    def column_importances(self) -> Array:
-        """Return each column's share of the impurity that the splits removed."""
+    def feature_gains(self, most_trees: int | None = None) -> Array:
+        """Return the impurity that each feature removed, perhaps estimated from some trees."""
+        # An odd step takes trees from every stage of every bag.
+        step = len(self.grown_trees) // most_trees | 1 if most_trees else 1
         gains = np.zeros(len(self.encoder.feature_columns))
         for member in self.members:
-            for tree in member.trees if isinstance(member, TreeMember) else []:
+            for tree in member.trees[::step] if isinstance(member, TreeMember) else []:
                 gains += member.weight**2 * TreeView(tree).feature_gains()
-        by_column = self.encoder.sum_by_column(gains)
+        return gains
+
+    def column_importances(self, most_trees: int | None = None) -> Array:
+        """Return each column's share of the impurity that the splits removed."""
+        if self.importances is not None:
+            return self.importances / (self.importances.sum() or 1)
+        by_column = self.encoder.sum_by_column(self.feature_gains(most_trees))
         return by_column / (by_column.sum() or 1)
 
     def pack(self) -> State:
@@ -179,6 +189,8 @@ class Model:
         if self.candidates:
             names, *figures = zip(*self.candidates, strict=True)
             state["candidates"] = {"names": list(names), "figures": np.array(figures, np.float64)}
+        if self.importances is not None:
+            state["importances"] = self.importances
         return state
 
     @classmethod
@@ -208,6 +220,10 @@ class Model:
             names = get_texts(blend, "names")
             figures = get_array(blend, "figures", np.float64, 2, len(names), finite=False)
             model = replace(model, candidates=list(map(Candidate, names, *figures.tolist())))
+        if "importances" in state:
+            shares = get_array(state, "importances", np.float64, len(columns.encoder.kinds))
+            require(0 <= shares.min() <= shares.max() <= 1, "its importances are out of range")
+            model = replace(model, importances=shares)
         return model
 
 

@@ -237,10 +237,23 @@ def _soft_sum_figures(view: TableView) -> dict[str, Any]:
     }
 
 
+def _sum_figures(view: TableView) -> dict[str, Any]:
+    """Return those of the grown trees, but with the shapes, weights and cost of soft ones too."""
+    figures = _tree_figures(view)
+    if any(isinstance(member, SumOfSoftTrees) for member in view.soft_members):
+        soft = _soft_sum_figures(view)
+        shapes = Counter(figures["network_shapes"]) + Counter(soft["network_shapes"])
+        n_zeros = sum(part["zero_weight_share"] * part["n_weights"] for part in (figures, soft))
+        figures |= {name: figures[name] + soft[name] for name in ("n_weights", "multiply_adds")}
+        figures["network_shapes"] = dict(shapes.most_common())
+        figures["zero_weight_share"] = n_zeros / figures["n_weights"]
+    return figures
+
+
 # Each takes a view, and returns the fields that depend on the kind of member.
 _DESCRIBERS: dict[type[Member], Callable[[Any], dict[str, Any]]] = {
     MeanOfTrees: _tree_figures,
-    SumOfTrees: _tree_figures,
+    SumOfTrees: _sum_figures,
     SoftForest: _soft_figures,
     SumOfSoftTrees: _soft_sum_figures,
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils._typing import Array
 from .._view import TreeView
-from ._model import ImageView, ModelView, grown_view
+from ._model import ImageView, ModelView, TableView, grown_view
 
 # What a split gains on pure noise, in nats: for choosing among cuts, and for each free parameter.
 _CHANCE_GAIN = 5.0
@@ -56,6 +56,9 @@ def importances(model: Any) -> dict[str, float]:
     """
     view = grown_view(model)
     totals: Counter[str] = Counter()
+    if isinstance(view, TableView) and view.model.importances is not None:
+        totals.update(dict(zip(view.titles, view.model.column_importances().tolist(), strict=True)))
+        return dict(totals.most_common())
     by_tree = zip(view.feature_meanings(), _feature_gains(view), strict=True)
     for meaning, stage in groupby(by_tree, lambda pair: pair[0]):
         by_source = meaning.sum_by_source(np.sum([gains for _, gains in stage], axis=0))

@@ -26,7 +26,7 @@ from ndftree._compression._boosted._categories import CategoryPruner, encoder_by
 from ndftree._compression._context import Context
 from ndftree._format._files import to_bytes
 from ndftree._model import SumOfSoftTrees, SumOfTrees
-from ndftree.inspection import explain
+from ndftree.inspection import describe, explain
 
 SMALL = {"n_bags": 2, "max_iter": 15, "learning_rate": 0.3, "max_depth": 4, "random_state": 0}
 NEW, KEPT = _students.Student.regrow, _students.Student.keep
@@ -291,6 +291,8 @@ def test_an_ensemble_of_a_smooth_function_becomes_a_network_and_trees(kind, tmp_
     assert small.score(X[500:], y[500:]) > model.score(X[500:], y[500:]) - 0.03
     ndftree.save(small, path := tmp_path / "small.ndf")
     assert_array_equal(outputs_of(ndftree.load(path), X), outputs_of(small, X))
+    assert_allclose(ndftree.load(path).feature_importances_, model.feature_importances_, atol=0.1)
+    assert describe(small).n_weights > 1000
     explanation = explain(small, X[:3], background=X[:9])
     assert np.abs(explanation.values).min() > 0
     assert compress(small, X[:500], y[:500], 4000).score(X, y) > 0.75

@@ -1,5 +1,6 @@
 """A list of records predicts as the frame of the same rows does."""
 
+import csv
 import datetime
 import pickle
 
@@ -68,6 +69,14 @@ def test_any_cell_is_read_as_in_a_frame(houses, changes):
     X, _, model = houses
     records = [record | changes for record in X[:3].to_dict("records")]
     assert_array_equal(model.predict(records), model.predict(pd.DataFrame(records)))
+
+
+def test_rows_of_a_csv_reader_are_those_of_the_frame(houses):
+    X, _, model = houses
+    reader = csv.DictReader(X.to_csv(index=False).splitlines())
+    with pytest.raises(TypeError, match="Make a list of it"):
+        model.predict(reader)
+    assert_array_equal(model.predict(list(reader)), model.predict(X))
 
 
 @pytest.mark.parametrize(

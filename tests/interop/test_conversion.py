@@ -69,8 +69,8 @@ def test_frames_sparse_input_and_entropy_importances():
     with pytest.raises(ValueError, match="too large"):
         ours.predict(X * 1e300)
     frame = pd.DataFrame(X, columns=list("abcdefgh"))
-    with pytest.raises(ValueError, match="same order"):
-        ndftree.from_sklearn(theirs.fit(frame, y)).predict(frame.iloc[:, ::-1])
+    named = ndftree.from_sklearn(theirs.fit(frame, y))
+    assert_array_equal(named.predict(frame.iloc[:, ::-1]), theirs.predict(frame))
 
 
 REGRESSORS = [

@@ -123,7 +123,7 @@ def test_boosting_with_many_levels_and_pairs(model, cuts, tmp_path):
     assert_same(model, compiled, test, rows)
 
 
-@pytest.mark.parametrize("max_bytes", [1100, 1800])
+@pytest.mark.parametrize("max_bytes", [1100, 1400])
 def test_a_compressed_boosted_model_that_forgot_categories(max_bytes, tmp_path, monkeypatch):
     monkeypatch.setattr(_compressor, "_MOST_BLENDS", 1000)
     (frame, y), (test, _) = with_pairs(), with_pairs(400, seed=1)

@@ -11,6 +11,7 @@ from ..._input._blocks import Block, CategoryBlock, CodeBlock, NumberBlock, Pair
 from ..._model import Model
 from ..._utils._typing import Array
 from ..._view import TreeView
+from .._original import JUDGED_TREES
 from .._trees._rounding import BITS_IN_HALF, power_of_two, round_to
 
 # What an entry takes in a file, roughly. Only the ratios matter.
@@ -19,7 +20,6 @@ _BYTES_PER_CHARACTER, _BYTES_PER_KEY, _BYTES_PER_FEATURE = 0.5, 1.5, 0.7
 _MOST_EXACT_LEVELS = 30
 _STEPS_PER_DEVIATION = 8
 _N_BISECTIONS = 14
-_MOST_JUDGED_TREES = 300
 
 
 def encoder_bytes(encoder: Encoder) -> int:
@@ -52,12 +52,8 @@ class CategoryPruner:
     """Its encoders number a boosted model's features as before, so that its trees can read them."""
 
     def __init__(self, model: Model, table: Table, weights: Array) -> None:
-        self.encoder, trees = model.encoder, model.grown_trees
-        gains = np.full(len(self.encoder.feature_columns), float(not trees))
-        if self.encoder.categories:
-            # An odd step takes trees from every stage of every bag.
-            for tree in trees[:: len(trees) // _MOST_JUDGED_TREES | 1]:
-                gains += TreeView(tree).feature_gains()
+        self.encoder = model.encoder
+        gains = model.feature_gains(JUDGED_TREES) if self.encoder.categories else np.zeros(0)
         gains, levels = gains / (gains.sum() or 1), self.encoder.find_levels(table)
         each = [
             _LevelWorths(block.features, block.find(levels), weights, gains[places])

@@ -162,7 +162,8 @@ def assemble(
     if network is None:
         return model
     names = [Candidate(name, math.nan, 1.0) for name in ("small trees", "small soft trees")]
-    return replace(model, members=[*model.members, network], candidates=names)
+    members = [*model.members, network]
+    return replace(model, members=members, candidates=names, importances=teacher.importances)
 
 
 def match_total(model: Model, teacher: Original, ctx: Context) -> Model:

@@ -208,7 +208,7 @@ def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[s
 
 
 def _members(view: TableView) -> Iterator[str]:
-    if len(view.model.candidates) > 1:
+    if len(view.model.candidates) > 1 and view.model.importances is None:
         rows = [
             [name, f"{loss:.4g}", f"{weight:.0%}"] for name, loss, weight in view.model.candidates
         ]
