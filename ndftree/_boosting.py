@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from ._base import TableClassifier, TableRegressor, read_rows
-from ._base._bagged import REGRESSION_RULES
+from ._base import QuantileRegressor, TableClassifier, read_rows
+from ._base._bagged import OWN_FUNCTION, REGRESSION_RULES
 from ._base._boosted import BOOSTING_RULES, BaseBoosting
 from ._base._classifier import CLASS_WEIGHTS
 from ._input._targets import ClassWeight
 from ._utils._parameters import Rules, one_of
-from ._utils._typing import Array, Seed, TableLike
+from ._utils._typing import Array, LossFunction, Seed, TableLike
 
 
 class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
@@ -24,8 +24,10 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
 
     Parameters
     ----------
-    loss : {"log_loss"}, default="log_loss"
-        With more than two classes, each tree's leaves hold a score for every class.
+    loss : "log_loss" or callable, default="log_loss"
+        With more than two classes, each tree's leaves hold a score for every class. A callable
+        takes the positions of some rows' classes and their `decision_function`, and returns
+        ``(losses, gradients, hessians)``.
     n_bags : "auto" or int, default="auto"
         "auto" is 4, and 2 for a large table. One bag is the quick setting.
     learning_rate : "auto" or float, default="auto"
@@ -66,6 +68,9 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     validation_fraction : "auto" or float, default="auto"
         The share of the rows that each bag holds out. "auto" is 1 / `n_bags`, from 0.1 to 0.25,
         and 0.1 for one bag or a large table. It rises to 0.25 where that is under 100 rows in all.
+    scoring : str, callable or None, default="loss"
+        What early stopping judges by: the loss, a scorer of scikit-learn or its name, or with None
+        the model's `score`. A scorer is asked every tenth round.
     n_iter_no_change : "auto" or int, default="auto"
         A bag stops after this many rounds in which its held-out loss fell by less than 0.1%, or
         0.2% for one bag or a large table. "auto" is 1.5 over the first learning rate, and at
@@ -73,7 +78,8 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     cv : splitter, list of (train, test) rows or None, default=None
         Each split makes a bag, in place of `n_bags` shuffled ones.
     warm_start : bool, default=False
-        Whether `fit` goes on from each bag's best round. It needs the same data.
+        Whether `fit` adds trees to the fitted model. On the same rows, each bag goes on from its
+        best round. On other rows, all trees stay, and so do the classes and the categories.
     categorical_features : list, mask or None, default=None
         As for `NeuralDecisionTreeClassifier`.
     text_features : list, mask, "auto" or None, default="auto"
@@ -81,6 +87,9 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     monotonic_cst : array-like or dict, default=None
         For each column: 1 if the second of two classes may only gain from a rise in it, -1 if it
         may only lose, or 0.
+    offset : str, int or list of them, default=None
+        A column of X that is added to the score, and that no tree reads, such as another model's
+        log-odds. More than two classes take a column each.
     class_weight : dict or "balanced", default=None
     n_jobs : int, default=None
         The number of threads. None is all that are allowed. The model does not depend on it.
@@ -95,7 +104,8 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     n_iter_per_bag_ : ndarray of shape (n_bags,)
     train_score_, validation_score_ : list of ndarray
         For each bag, minus the mean loss before the first round and after each, until early
-        stopping ended it. The training curve is taken from at most 2,048 rows.
+        stopping ended it. The training curve is taken from at most 2,048 rows. With a scorer, the
+        validation curve joins its values by straight lines.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
         Each row's probabilities from the bags that held it out, at their best rounds, or NaN.
     classes_ : ndarray of shape (n_classes,)
@@ -119,13 +129,13 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
     _rules: ClassVar[Rules] = {
         **BOOSTING_RULES,
         "class_weight": CLASS_WEIGHTS,
-        "loss": [one_of("log_loss")],
+        "loss": [one_of("log_loss"), OWN_FUNCTION],
     }
     _kind = "boosting"
 
     def __init__(
         self,
-        loss: str = "log_loss",
+        loss: str | LossFunction = "log_loss",
         *,
         n_bags: int | str = "auto",
         learning_rate: float | str = "auto",
@@ -143,12 +153,14 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         n_steps: int = 8,
         early_stopping: bool | str = "auto",
         validation_fraction: float | str = "auto",
+        scoring: Any = "loss",
         n_iter_no_change: int | str = "auto",
         cv: Any = None,
         warm_start: bool = False,
         categorical_features: Any = None,
         text_features: Any = "auto",
         monotonic_cst: Any = None,
+        offset: Any = None,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -171,12 +183,14 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         self.n_steps = n_steps
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
+        self.scoring = scoring
         self.n_iter_no_change = n_iter_no_change
         self.cv = cv
         self.warm_start = warm_start
         self.categorical_features = categorical_features
         self.text_features = text_features
         self.monotonic_cst = monotonic_cst
+        self.offset = offset
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -203,7 +217,7 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         return self._out_of_bag_outputs()
 
 
-class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
+class NeuralDecisionBoostingRegressor(QuantileRegressor, BaseBoosting):
     """Gradient boosting of neural decision trees, to predict a number.
 
     Only the parameters and attributes that are new or different are listed here. The others are
@@ -211,10 +225,22 @@ class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "poisson", "quantile"}, default="squared_error"
-        They predict the mean, the median, the mean of a count, and a quantile.
+    loss : str or callable, default="squared_error"
+        "squared_error" predicts the mean, "absolute_error" the median, and "quantile" a quantile.
+        "huber" is squared error that outliers move little. "poisson", "tweedie" and "gamma"
+        predict the mean of a count, of an amount that is often 0, and of one above 0. Their score
+        is its logarithm. A callable takes some rows' targets and predictions, and returns
+        ``(losses, gradients, hessians)``.
     quantile : float, default=None
         Between 0 and 1. Only ``loss="quantile"`` reads it.
+    power : float, default=1.5
+        For ``loss="tweedie"``: the variance grows with the mean to this power, between 1 and 2.
+    delta : "auto" or float, default="auto"
+        For ``loss="huber"``: the error, in the unit of y, beyond which the loss is straight. "auto"
+        is twice the median error of a quick model on held-out rows.
+    offset : str or int, default=None
+        A column of X that is added to the score, and that no tree reads: another model's
+        prediction, or the logarithm of an exposure.
     monotonic_cst : array-like or dict, default=None
         For each column: 1 if the prediction may only rise with it, -1 if it may only fall, or 0.
 
@@ -238,9 +264,11 @@ class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
 
     def __init__(
         self,
-        loss: str = "squared_error",
+        loss: str | LossFunction = "squared_error",
         *,
         quantile: float | None = None,
+        power: float = 1.5,
+        delta: float | str = "auto",
         n_bags: int | str = "auto",
         learning_rate: float | str = "auto",
         max_iter: int | str = "auto",
@@ -257,18 +285,22 @@ class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
         n_steps: int = 8,
         early_stopping: bool | str = "auto",
         validation_fraction: float | str = "auto",
+        scoring: Any = "loss",
         n_iter_no_change: int | str = "auto",
         cv: Any = None,
         warm_start: bool = False,
         categorical_features: Any = None,
         text_features: Any = "auto",
         monotonic_cst: Any = None,
+        offset: Any = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.loss = loss
         self.quantile = quantile
+        self.power = power
+        self.delta = delta
         self.n_bags = n_bags
         self.learning_rate = learning_rate
         self.max_iter = max_iter
@@ -285,12 +317,14 @@ class NeuralDecisionBoostingRegressor(TableRegressor, BaseBoosting):
         self.n_steps = n_steps
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
+        self.scoring = scoring
         self.n_iter_no_change = n_iter_no_change
         self.cv = cv
         self.warm_start = warm_start
         self.categorical_features = categorical_features
         self.text_features = text_features
         self.monotonic_cst = monotonic_cst
+        self.offset = offset
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -2,16 +2,15 @@
 
 from typing import Any, ClassVar
 
-from ._base import TableClassifier, TableRegressor, read_rows
+from ._base import QuantileRegressor, TableClassifier, read_rows
 from ._base._bagged import REGRESSION_RULES, BaseBagged
 from ._base._classifier import CLASS_WEIGHTS
 from ._fit._ensemble._learner import EnsembleLearner
 from ._input._targets import ClassWeight
-from ._utils._parameters import NONE, RUN_RULES, SPLITS, Allowed, Rules, number
-from ._utils._typing import Array, Seed, TableLike
+from ._utils._parameters import NONE, POSITIVE, RUN_RULES, SPLITS, Rules
+from ._utils._typing import Array, LossFunction, Seed, TableLike
 
-_SECONDS = Allowed("a number above 0", lambda value: number(0).accepts(value) and value > 0)
-_RULES: Rules = {**RUN_RULES, "time_limit": [NONE, _SECONDS], "cv": [NONE, SPLITS]}
+_RULES: Rules = {**RUN_RULES, "time_limit": [NONE, POSITIVE], "cv": [NONE, SPLITS]}
 
 
 class BaseEnsemble(BaseBagged):
@@ -118,7 +117,7 @@ class NeuralDecisionEnsembleClassifier(TableClassifier, BaseEnsemble):
         return self._out_of_bag_outputs()
 
 
-class NeuralDecisionEnsembleRegressor(TableRegressor, BaseEnsemble):
+class NeuralDecisionEnsembleRegressor(QuantileRegressor, BaseEnsemble):
     """The most accurate model of a number: boosted, grown and soft trees, blended.
 
     Only the parameters and attributes that are new or different are listed here. The others are
@@ -126,7 +125,7 @@ class NeuralDecisionEnsembleRegressor(TableRegressor, BaseEnsemble):
 
     Parameters
     ----------
-    loss, quantile
+    loss, quantile, power, delta
         As for `NeuralDecisionBoostingRegressor`.
 
     Attributes
@@ -149,9 +148,11 @@ class NeuralDecisionEnsembleRegressor(TableRegressor, BaseEnsemble):
 
     def __init__(
         self,
-        loss: str = "squared_error",
+        loss: str | LossFunction = "squared_error",
         *,
         quantile: float | None = None,
+        power: float = 1.5,
+        delta: float | str = "auto",
         time_limit: float | None = None,
         cv: Any = None,
         categorical_features: Any = None,
@@ -163,6 +164,8 @@ class NeuralDecisionEnsembleRegressor(TableRegressor, BaseEnsemble):
     ) -> None:
         self.loss = loss
         self.quantile = quantile
+        self.power = power
+        self.delta = delta
         self.time_limit = time_limit
         self.cv = cv
         self.categorical_features = categorical_features

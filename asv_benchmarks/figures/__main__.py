@@ -32,12 +32,20 @@ _command(
 
     KIND is a folder in `frames`, such as "classification" or "regression". Ratios are to the last
     model. The models are "forest", "boosting", "one bag", "thresholds", "random forest", "catboost"
-    and "lightgbm". The single word "quantiles" in their place compares the forest's quantiles with
-    LightGBM's.
+    and "lightgbm".
     """,
     click.argument("kind"),
     click.argument("models", nargs=-1),
 )
+_command(
+    "intervals",
+    """Pinball losses and coverage on `frames/regression`, beside LightGBM's quantile models.
+
+    The models are those of `arena`.
+    """,
+    click.argument("models", nargs=-1),
+)
+_command("callbacks", "The time that Optuna's pruning adds to a fit. It needs optuna.")
 _command(
     "arena",
     """Plot Elo against fit time on TabArena's tables, beside its published methods.

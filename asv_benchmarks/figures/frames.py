@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from benchmarks import frame_data
-from benchmarks.frames import LEVELS, Model, loss, pinball_loss
+from benchmarks.frames import Model, loss
 from scipy.stats import gmean
 
 from ._markdown import print_header, print_row
@@ -27,24 +27,6 @@ def compare_models(names: list[str], models: list[str]) -> None:
     print_row("geometric mean of ratios", *(f"{a:.3f} ({b:.2f})" for a, b in ratios))
 
 
-def compare_quantiles(names: list[str]) -> None:
-    ratios = []
-    print_header("set", "pinball loss / LightGBM's", "strictly inside, %", "inside or on an end, %")
-    for name in names:
-        X, X_test, y, y_test = frame_data.frame(name)
-        ours = Model("forest", False).fit(X, y).estimator.predict_quantiles(X_test, LEVELS)
-        peers = (Model("lightgbm", False, objective="quantile", alpha=level) for level in LEVELS)
-        theirs = np.transpose([peer.fit(X, y).predict(X_test) for peer in peers])
-        ratios.append(pinball_loss(y_test, ours) / pinball_loss(y_test, theirs))
-        margins = np.minimum(y_test - ours[:, 0], ours[:, -1] - y_test)
-        shares = (f"{100 * inside.mean():.1f}" for inside in (margins > 0, margins >= 0))
-        print_row(name.partition("/")[2], f"{ratios[-1]:.2f}", *shares)
-    print_row("geometric mean", f"{gmean(ratios):.2f}", "", "")
-
-
 def run(kind: str, models: Sequence[str]) -> None:
     names = frame_data.real_frames(kind) or [f"{kind}/generated"]
-    if list(models) == ["quantiles"]:
-        compare_quantiles(names)
-    else:
-        compare_models(names, list(models) or ["forest", "boosting", "random forest"])
+    compare_models(names, list(models) or ["forest", "boosting", "random forest"])

@@ -1,24 +1,38 @@
 """What the estimators share whose bags hold out rows: the user's say in which rows those are."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
 from numpy.typing import ArrayLike
 
+from .._fit import Learner, TrainingSet
+from .._input import Table
 from .._input._frames import for_sklearn
 from .._model import Model
-from .._utils._parameters import FRACTION, NONE, Allowed, Rules, one_of
+from .._utils._parameters import FRACTION, NONE, POSITIVE, Allowed, Rules, number, one_of
 from .._utils._typing import Array, TableLike
+from ._callbacks import FitTasks, with_callbacks
 from ._table import TableEstimator, learner_of, read_rows
 
+Reader = Callable[[Model | None], TrainingSet]
+
 SHARE = Allowed("a float between 0 and 1", lambda v: FRACTION.accepts(v) and v < 1)
+# A file holds True in place of a function.
+OWN_FUNCTION = Allowed("a function", lambda v: callable(v) or v is True)
+_LOSSES = "squared_error", "absolute_error", "huber", "quantile", "poisson", "tweedie", "gamma"
+_POWER = Allowed("a number between 1 and 2", lambda v: number(1, 2).accepts(v) and 1 < v < 2)
 REGRESSION_RULES: Rules = {
-    "loss": [one_of("squared_error", "absolute_error", "poisson", "quantile")],
+    "loss": [one_of(*_LOSSES), OWN_FUNCTION],
+    "power": [_POWER],
+    "delta": [one_of("auto"), POSITIVE],
     "quantile": [NONE, SHARE],
 }
 
 
 class BaseBagged(TableEstimator):
+    @with_callbacks
     def fit(
         self,
         X: TableLike,
@@ -60,23 +74,38 @@ class BaseBagged(TableEstimator):
         if hasattr(splits, "split"):
             splits = splits.split(X, for_sklearn(y, "y"), for_sklearn(groups, "groups"))
         splits = None if splits is None else list(splits)
-        training = learner.read(X, y, sample_weight, n_threads, groups, splits)
-        earlier = self._earlier_model()
-        with self._refitting():
-            if X_val is not None:
-                self._model = training.model_with()  # X_val must have these columns
-                try:
-                    rows = read_rows(self, X_val), y_val, sample_weight_val
-                    validation = learner.read_validation(self._model, *rows, n_threads)
-                except ValueError as error:
-                    raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
-                training = replace(training, validation=validation)
-            self._set_model(learner.fit(training, n_threads, earlier))
+
+        def read(model: Model | None) -> TrainingSet:
+            """Read the rows with a model's encoder, or else with a new one."""
+            labels = y, sample_weight, n_threads, groups, splits
+            if model is None:
+                training = learner.read(X, *labels)
+            else:
+                training = learner.read_for(model, self._rows_for(model, X), *labels)
+                training = learner.with_given(training, X, sample_weight)
+            if X_val is None:
+                return training
+            model = training.model_with()
+            try:
+                rows = X_val, self._rows_for(model, X_val), y_val, sample_weight_val
+                validation = learner.read_validation(model, *rows, n_threads)
+            except ValueError as error:
+                raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
+            return replace(training, validation=validation)
+
+        with self._refitting(X, y, sample_weight) as tasks:
+            self._set_model(self._fit_model(learner, read, tasks, n_threads))
         return self
 
-    def _earlier_model(self) -> Model | None:
-        """Return the model that a fit goes on from, if any."""
-        return None
+    def _rows_for(self, model: Model, X: TableLike) -> Table:
+        holder = copy.copy(self)
+        holder._model = model
+        return read_rows(holder, X)
+
+    def _fit_model(
+        self, learner: Learner, read: Reader, tasks: FitTasks | None, n_threads: int
+    ) -> Model:
+        return learner.fit(read(None), n_threads)
 
     def _out_of_bag_outputs(self) -> Array:
         if self._fitted.out_of_bag is None:

@@ -1,9 +1,13 @@
 """Bags of boosted trees, whatever they predict."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Integral
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 
+from .._fit import Learner
 from .._fit._boosted._learner import BoostingLearner
 from .._fit._grown._growth import GROWTH_RULES
 from .._model import Model, SumOfTrees
@@ -20,11 +24,17 @@ from .._utils._parameters import (
     one_of,
 )
 from .._utils._typing import Array, TableLike
-from ._bagged import SHARE, BaseBagged
+from ._bagged import OWN_FUNCTION, SHARE, BaseBagged, Reader
+from ._callbacks import FitTasks
 from ._table import read_rows
 
 _AUTO = one_of("auto")
 _RATE = Allowed("a number above 0 and at most 2", lambda v: number(0, 2).accepts(v) and v > 0)
+_SCORER = Allowed("a scorer's name", lambda v: isinstance(v, str) and v in get_scorer_names())
+_COLUMNS = Allowed(
+    "the name or position of a column of X, or a list of them",
+    lambda v: isinstance(v, str | Integral | list | tuple) and not isinstance(v, bool),
+)
 _SHARED = "max_leaf_nodes", "max_node_samples", "n_steps"
 
 BOOSTING_RULES: Rules = {
@@ -46,21 +56,40 @@ BOOSTING_RULES: Rules = {
     "n_iter_no_change": [_AUTO, integer(1, 10**7)],
     "cv": [NONE, SPLITS],
     "warm_start": [BOOLEAN],
+    "scoring": [one_of("loss"), NONE, _SCORER, OWN_FUNCTION],
+    "offset": [NONE, _COLUMNS],
 }
 
 
 class BaseBoosting(BaseBagged):
     _learner_type = BoostingLearner
+    _reports_steps = True
 
     warm_start: bool
 
-    def _earlier_model(self) -> Model | None:
-        return self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+    def _fit_model(
+        self, learner: Learner, read: Reader, tasks: FitTasks | None, n_threads: int
+    ) -> Model:
+        assert isinstance(learner, BoostingLearner)
+        earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
+        plan = learner.plan(read(None), n_threads, earlier)
+        if earlier and not plan.earlier:
+            if plan.training.offset_columns != earlier.offset_columns:
+                raise ValueError("warm_start keeps the earlier trees, so it needs the same offset.")
+            # Numbers are held to the training range, which must now cover the new rows too.
+            rows = read(earlier).kept_table
+            earlier = replace(
+                earlier, encoder=earlier.encoder.widened(rows, earlier.offset_columns)
+            )
+            plan = learner.plan_on_top(read(earlier), earlier, n_threads)
+        return plan.assemble(plan.run(n_threads, tasks.report_step if tasks else None), n_threads)
 
     def _staged_scores(self, X: TableLike) -> Iterator[Array]:
         model, n_threads = self._get_model(), self._count_threads()
-        source = model.encoder.encode(read_rows(self, X), n_threads)
-        yield from model.only(SumOfTrees).staged_scores(source, n_threads)
+        table = read_rows(self, X)
+        source = model.encoder.encode(table, n_threads)
+        for scores in model.only(SumOfTrees).staged_scores(source, n_threads):
+            yield model.add_offsets(scores, table)
 
     def _staged_outputs(self, X: TableLike) -> Iterator[Array]:
         return (self._fitted.link(scores) for scores in self._staged_scores(X))

@@ -31,6 +31,7 @@ from .._utils._parameters import (
 )
 from .._utils._typing import Array, TableLike
 from .._view import starts
+from ._callbacks import with_callbacks
 from ._table import TableEstimator, learner_of, read_rows
 from ._tree import TREE_RULES, BaseTree, paths_to
 
@@ -64,6 +65,7 @@ class BaseForest(TableEstimator):
     @abstractmethod
     def _default_score(self, truth: Array, predicted: Array) -> float: ...
 
+    @with_callbacks
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         learner, n_threads, earlier = learner_of(self), self._count_threads(), None
         if self.warm_start and getattr(self, "estimators_", None):
@@ -74,7 +76,7 @@ class BaseForest(TableEstimator):
             training = learner.read_for(earlier, table, y, sample_weight, n_threads)
         else:
             training = learner.read(X, y, sample_weight, n_threads)
-        with self._refitting():
+        with self._refitting(X, y, sample_weight):
             self._set_model(learner.fit(training, n_threads, earlier))
             self.__dict__.pop("oob_score_", None)
             if self.oob_score:

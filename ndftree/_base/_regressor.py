@@ -59,8 +59,9 @@ class QuantileRegressor(TableRegressor):
             raise ValueError(
                 f"predict_quantiles needs a summary of at least {LEAST_ROWS} training rows that "
                 "these very trees left out, which only a call to fit makes. The model was fitted "
-                "on too few rows, was converted, refined or compressed, is one tree of a forest, "
-                "or gained trees from other data."
+                "on too few rows or without early stopping, was converted, refined or compressed "
+                "to a small size, is one tree of a forest, gained trees from other data, or was "
+                "saved without one by an earlier version."
             )
         found = model.predict_quantiles(table, levels.ravel(), self._count_threads())
         return model.task.decode(found if levels.ndim else found[..., 0])

@@ -15,21 +15,25 @@ from .._model import Model, Task, TreeMember
 from .._utils._parameters import RUN_RULES, Rules, check_parameters
 from .._utils._threads import count_threads
 from .._utils._typing import Array, TableLike
+from ._callbacks import CallbackSupportMixin, FitTasks, with_callbacks
 
 Estimator = TypeVar("Estimator", bound="TableEstimator")
 
 
-class TableEstimator(Stored, BaseEstimator):
+class TableEstimator(Stored, CallbackSupportMixin, BaseEstimator):
     """An estimator that reads arrays, sparse matrices and data frames."""
 
     _rules: ClassVar[Rules]
     _learner_type: ClassVar[type[Learner]]
     _task_type: ClassVar[type[Task]]
     _fitted_attributes: tuple[str, ...] = ("_model",)
+    # Whether callbacks hear of more than the start and the end of a fit.
+    _reports_steps: ClassVar[bool] = False
 
     n_jobs: int | None
     _model: Model
 
+    @with_callbacks
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
 
@@ -48,20 +52,31 @@ class TableEstimator(Stored, BaseEstimator):
         self
         """
         learner, n_threads = learner_of(self), self._count_threads()
-        with self._refitting():
+        with self._refitting(X, y, sample_weight):
             self._set_model(learner.fit(learner.read(X, y, sample_weight, n_threads), n_threads))
         return self
 
     @contextmanager
-    def _refitting(self) -> Iterator[None]:
-        """Forget the notes on the training file, and undo all changes if the fit fails."""
+    def _refitting(self, X: TableLike, y: Any, sample_weight: Any) -> Iterator[FitTasks | None]:
+        """Tell any callbacks, forget the notes on the training file, and undo a fit that fails."""
+        tasks = None
+        if getattr(self, "_skl_callbacks", None):
+            tasks = FitTasks(self, X, y, sample_weight, self._reports_steps)
         before = dict(vars(self))
         try:
             self.__dict__.pop("_notes", None)
-            yield
+            yield tasks
+            if tasks:
+                tasks.end()
         except BaseException:
             self.__dict__ = before
             raise
+
+    def __copy__(self) -> Self:
+        """Share the model, where the default would pack and unpack it."""
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
 
     @property
     def _fitted(self) -> Model:

@@ -3,6 +3,8 @@
 import copy
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,14 +21,16 @@ from .._utils._threads import count_threads
 from .._utils._typing import Array, Seed
 from .._view import TreeView
 from . import _boosted, _grown, _narrowing, _segmenters, _soft_sums
-from ._context import Context
+from ._context import BudgetError, Context
+from ._intervals import bytes_for_quantiles, with_quantiles
 from ._lexicons import text_bytes
 from ._original import Original
 
 Estimator = TypeVar("Estimator")
+_Compressor = Callable[[Original, int, Context], Any]
 
 _SHARE_FOR_TEXT = 0.6
-_COMPRESSORS: dict[type[Member], Callable[[Original, int, Context], Any]] = {
+_COMPRESSORS: dict[type[Member], _Compressor] = {
     MeanOfTrees: _grown.compress,
     SumOfTrees: _boosted.compress,
     SoftForest: _narrowing.compress,
@@ -102,10 +106,10 @@ def compress(
 
     The result is an ordinary model of the same class. It has no out-of-bag scores, and its nodes'
     counts and its importances are rough. A model that already fits is copied. A ``monotonic_cst``
-    still holds. A regressor keeps the total of y, but loses ``predict_quantiles``. A boosted model
-    or an ensemble becomes one bag, without learning curves, and may forget its rarer categories.
-    An ensemble's may have one small soft forest beside it. Any model may forget the words that
-    matter least.
+    still holds. A regressor keeps the total of y, and from 30,000 bytes for each output also
+    ``predict_quantiles``. A boosted model or an ensemble becomes one bag, without learning curves,
+    and may forget its rarer categories. An ensemble's may have one small soft forest beside it.
+    Any model may forget the words that matter least.
 
     Parameters
     ----------
@@ -135,17 +139,28 @@ def compress(
 
     member = _checked_member(model, "compress")
     original = Original.read(model, X, y, sample_weight, X_val, y_val, ctx.n_threads)
-    # A regressor may fit once its summaries for quantiles are gone.
-    whole = _grown.plain_copy(original) if original.model.quantiles else model
-    if len(to_bytes(whole)) <= max_bytes:
-        return copy.deepcopy(whole)
-    _check_classes(model, original.training.all_targets)
-    if in_text := text_bytes(original.model.encoder):
-        spare = max_bytes - (len(to_bytes(whole)) - in_text)
-        original = original.with_fewer_terms(max(_SHARE_FOR_TEXT * max_bytes, 0.98 * spare))
-    result = _COMPRESSORS[type(member)](original, max_bytes, ctx)
+    if len(to_bytes(model)) <= max_bytes:
+        return copy.deepcopy(model)
+    compressor, result = _COMPRESSORS[type(member)], None
+    if set_aside := bytes_for_quantiles(original, max_bytes):
+        with suppress(BudgetError):
+            small = _shrink(original, compressor, max_bytes - set_aside, ctx)
+            result = with_quantiles(small, original, max_bytes, ctx)
+    if result is None:
+        result = _shrink(original, compressor, max_bytes, ctx)
     _warn_if_constant(model, result)
     return result
+
+
+def _shrink(original: Original, compressor: _Compressor, max_bytes: int, ctx: Context) -> Any:
+    """Return an estimator of at most so many bytes, without quantiles."""
+    original = replace(original, model=replace(original.model, quantiles=None, out_of_bag=None))
+    _check_classes(original.estimator, original.training.all_targets)
+    in_text = text_bytes(original.model.encoder)
+    if in_text and (size := original.size_of(original.model)) > max_bytes:
+        spare = max_bytes - (size - in_text)
+        original = original.with_fewer_terms(max(_SHARE_FOR_TEXT * max_bytes, 0.98 * spare))
+    return compressor(original, max_bytes, ctx)
 
 
 def _check_classes(model: Any, labels: Array) -> None:

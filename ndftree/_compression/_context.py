@@ -35,9 +35,13 @@ class Context:
                 report(done)
 
 
+class BudgetError(ValueError):
+    pass
+
+
 def check_budget(max_bytes: int, least: int) -> None:
     if max_bytes < least:
-        raise ValueError(
+        raise BudgetError(
             f"max_bytes is {max_bytes:,}, but the smallest possible file for this model has "
             f"{least:,} bytes. That holds the parameters, the labels and the input encoding, but "
             "no split, so raise max_bytes well above it."

@@ -1,4 +1,4 @@
-"""What the members that are fitted in bags share: their folds, their loss, and their jobs."""
+"""What the members that are fitted in bags share: their folds and their jobs."""
 
 import zlib
 from abc import ABC, abstractmethod
@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from .._core._source import FeatureSource, FeatureSubset
 from .._core.threads._monitor import Monitor
@@ -15,11 +14,8 @@ from .._input import CrossFitter
 from .._model import Exp, Member, Model, SumOfSoftTrees, SumOfTrees
 from .._utils._parameters import draw_seeds
 from .._utils._typing import Array
-from ._bags import draw_bags
 from ._folds import Fold
-from ._learner import Learner
-from ._monotonic import read_directions
-from ._objectives import Objective, for_classes, for_numbers
+from ._objectives import Objective
 from ._training_set import Labelled, TrainingSet
 
 _NO_ROWS = np.empty(0)
@@ -45,11 +41,8 @@ class Common(NamedTuple):
 
     @classmethod
     def of(cls, objective: Objective, training: TrainingSet, folds: list[Fold]) -> Self:
-        """Take the rows without the user's tables, which a cluster would be sent."""
-        rows, given = Labelled(training.source, training.targets, training.weights), None
-        if validation := training.validation:
-            given = Labelled(validation.source, validation.targets, validation.weights)
-        return cls(objective, rows, given, folds, training.cross_fitter)
+        validation = training.validation and training.validation.bare()
+        return cls(objective, training.bare(), validation, folds, training.cross_fitter)
 
     @property
     def stops(self) -> bool:
@@ -104,46 +97,6 @@ class BaggedJob(ABC):
         return totals / np.where(counts > 0, counts, np.nan)
 
 
-class BaggedLearner(Learner):
-    """Fits scores for one output, by any of boosting's losses."""
-
-    has_baseline = True
-    trains_by_column = True  # since shallow trees read a few columns of many rows
-
-    def objective(self, training: TrainingSet) -> Objective:
-        if training.task.classes:
-            return for_classes(training.targets, training.weights, training.task.width)
-        loss, quantile = self.parameters["loss"], self.parameters["quantile"]
-        if loss == "quantile" and quantile is None:
-            raise ValueError('loss="quantile" needs a quantile between 0 and 1.')
-        return for_numbers(training.targets, training.weights, loss, quantile or 0.5)
-
-    def lay_out(
-        self, training: TrainingSet, seed: int, n_bags: int, objective: Objective | None = None
-    ) -> Common:
-        """Choose the folds. `n_bags` is what "auto" stands for, unless the table is large."""
-        units = training.grouping.units
-        units = np.arange(len(training.targets), dtype="i4") if units is None else units
-        folds = training.folds or draw_bags(
-            self.parameters, training.targets, units, bool(training.validation), seed, n_bags
-        )
-        return Common.of(objective or self.objective(training), training, folds)
-
-    def directions(self, training: TrainingSet) -> Array | None:
-        directions = read_directions(self.parameters["monotonic_cst"], training.columns)
-        if directions is not None and training.task.width > 2:
-            raise ValueError("monotonic_cst needs numbers or two classes.")
-        return directions
-
-    def _check_numbers(self, y: Any, values: Array) -> None:
-        if values.shape[1] > 1:
-            raise ValueError(
-                f"y has {values.shape[1]} outputs, but this model predicts one. Use the forest, or "
-                "scikit-learn's MultiOutputRegressor."
-            )
-        column_or_1d(np.asarray(y), warn=True)
-
-
 def shifted(model: Model, step: Array | float) -> Model:
     """Add to the scores of a model whose members have baselines, and weights that sum to 1."""
     members = []
@@ -155,7 +108,7 @@ def shifted(model: Model, step: Array | float) -> Model:
 
 def match_total(model: Model, rows: Labelled, n_threads: int) -> Model:
     """Move the baseline so that the predicted means have the total of these rows' targets."""
-    means = model.outputs_of(rows.source, n_threads)
+    means = rows.outputs_of(model, n_threads)
     if model.link == Exp():
         return shifted(model, np.log(rows.weights @ rows.targets / (rows.weights @ means)))
     return shifted(model, np.average(rows.targets - means, axis=0, weights=rows.weights))

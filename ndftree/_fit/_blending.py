@@ -20,10 +20,7 @@ class Judge:
     weights: Array
 
     def __call__(self, scores: Array) -> float:
-        objective = self.objective
-        unscaled = (scores - objective.baseline) / objective.scale + objective.start
-        losses = objective.make_loss().each(objective.rescale(self.targets), unscaled)
-        return float(np.average(losses, weights=self.weights)) * objective.loss_unit
+        return float(np.average(self.objective.losses(self.targets, scores), weights=self.weights))
 
     def take(self, rows: Array) -> "Judge":
         return Judge(self.objective, self.targets[rows], self.weights[rows])

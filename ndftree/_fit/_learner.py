@@ -25,14 +25,15 @@ from .._input import (
 )
 from .._input._copies import merge_copies
 from .._input._numbers import check_counts
+from .._input._offsets import find_offsets, read_offsets
 from .._input._records import are_records
-from .._input._targets import read_weights, split_outputs, to_unit_mean
+from .._input._targets import as_weights, read_weights, split_outputs, to_unit_mean
 from .._model import Classes, Member, Model, Numbers, Task
 from .._utils._typing import Array, TableLike
-from ._folds import given_folds, holding_keys, read_groups, units_of
+from ._folds import holding_keys
+from ._kept_rows import KeptRows
 from ._monotonic import read_constraints
-from ._time_order import find_time_blocks
-from ._training_set import TrainingSet, Validation
+from ._training_set import GivenRows, TrainingSet, Validation
 
 
 class Plan(ABC):
@@ -88,8 +89,12 @@ class Learner(ABC):
 
     @property
     def has_counts(self) -> bool:
-        """Whether it fits by the Poisson deviance."""
-        return "poisson" in (self.parameters.get("criterion"), self.parameters.get("loss"))
+        """Whether it fits by a deviance that takes no negative target."""
+        return self._loss in ("poisson", "tweedie", "gamma")
+
+    @property
+    def _loss(self) -> Any:
+        return self.parameters.get("criterion", self.parameters.get("loss"))
 
     def read(
         self,
@@ -110,16 +115,13 @@ class Learner(ABC):
         declared = self.parameters["categorical_features"], self.parameters["text_features"]
         table, kinds, texts = interpret(table, *declared, kept, targets)
 
-        keys = holding_keys(splits, groups, _positions_of(weights)) if self.merges_copies else None
-        rows = self._keep_rows(table, kinds, all_targets, weights, keys)
-        codes = None if groups is None else read_groups(groups, len(weights), rows.kept)
-        folds = None if splits is None else given_folds(splits, rows.positions)
-        if folds:
-            grouping = Grouping(codes, by_splits=units_of(folds, codes, len(rows.kept)))
-        else:
-            grouping = rows.in_time_order(kinds, task) if codes is None else Grouping(codes)
+        n_scores = 1 if task.width == 2 else task.width
+        offsets = find_offsets(table, kinds, self.parameters.get("offset"), n_scores)
+
+        rows = self._keep_rows(table, kinds, all_targets, weights, offsets, groups, splits)
+        grouping, folds = rows.group(kinds, task, groups, splits)
         training = self._fit_columns(rows, kinds, texts, names, task, grouping, n_threads)
-        return replace(training, folds=folds)
+        return self.with_given(replace(training, folds=folds), X, sample_weight)
 
     def read_for(
         self,
@@ -128,35 +130,54 @@ class Learner(ABC):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         n_threads: int,
+        groups: ArrayLike | None = None,
+        splits: list[Any] | None = None,
         is_held: bool = False,
     ) -> TrainingSet:
         """Read more rows with a model's encoder and task. The encoder has conformed the table.
 
         Rows that are only held out get the scores of text that any new row would.
         """
+        kinds, offsets = model.encoder.kinds, model.offset_columns
         weights = read_weights(sample_weight, table.shape[0])
         _, all_targets, weights = self._read_targets(y, weights, model.task)
-        rows = self._keep_rows(table, model.encoder.kinds, all_targets, weights, None)
+        rows = self._keep_rows(table, kinds, all_targets, weights, offsets, groups, splits)
         if is_held:
             return self._encode(rows, model.columns, model.task, Grouping(), {}, n_threads)
-        grouping = rows.in_time_order(model.encoder.kinds, model.task)
+        grouping, folds = rows.group(kinds, model.task, groups, splits)
         targets = rows.targets(model.task)
         texts = {
             column: block.out_of_fold(rows.table, targets, grouping.units, n_threads)
             for column, block in model.encoder.texts.items()
         }
-        return self._encode(rows, model.columns, model.task, grouping, texts, n_threads)
+        training = self._encode(rows, model.columns, model.task, grouping, texts, n_threads)
+        return replace(training, folds=folds)
+
+    def with_given(self, training: TrainingSet, X: TableLike, sample_weight: Any) -> TrainingSet:
+        given = self._as_given(X, training.all_targets, sample_weight, training.positions)
+        return replace(training, given=given)
+
+    def _as_given(
+        self, X: TableLike, targets: Array, sample_weight: Any, positions: Array
+    ) -> GivenRows | None:
+        if self.parameters.get("scoring", "loss") == "loss":
+            return None
+        if sample_weight is not None:
+            sample_weight = np.broadcast_to(as_weights(sample_weight), len(targets))
+        return GivenRows(X, targets, sample_weight, positions)
 
     def read_validation(
-        self, model: Model, table: Table, y: Any, sample_weight: Any, n_threads: int
+        self, model: Model, X: TableLike, table: Table, y: Any, sample_weight: Any, n_threads: int
     ) -> Validation:
         """Read rows that only judge a fit. Copies stay, since nothing is held out of these."""
         weights = read_weights(sample_weight, table.shape[0])
         _, targets, weights = self._read_targets(y, weights, model.task)
+        given = self._as_given(X, targets, sample_weight, _positions_of(weights))
         kept = np.flatnonzero(weights)
         table = table.take(kept)
-        source = model.encoder.encode(table, n_threads)
-        return Validation(source, targets[kept], to_unit_mean(weights[kept]), table)
+        rows = model.encoder.encode(table, n_threads), targets[kept], to_unit_mean(weights[kept])
+        offsets = read_offsets(table, model.offset_columns) if model.offset_columns else None
+        return Validation(*rows, table, given, offsets=offsets)
 
     def part_of(
         self, training: TrainingSet, rows: Array, n_threads: int, refits_encoder: bool
@@ -164,12 +185,12 @@ class Learner(ABC):
         """Return some of the rows: to train on with a new encoder, or else to hold out."""
         table, every = training.table.take(training.kept[rows]), np.arange(len(rows), dtype="i4")
         weights = to_unit_mean(training.weights[rows])
-        part = _KeptRows(table, training.targets[rows], every, every, table, weights)
+        part = KeptRows(table, training.targets[rows], every, every, table, weights)
         columns, task = training.columns, training.task
         if not refits_encoder:
             return self._encode(part, columns, task, Grouping(), {}, n_threads)
         kinds, texts = columns.encoder.kinds, list(columns.encoder.texts)
-        grouping = part.in_time_order(kinds, task)
+        grouping, _ = part.group(kinds, task, None, None)
         return self._fit_columns(part, kinds, texts, columns.names, task, grouping, n_threads)
 
     def _read_targets(
@@ -182,28 +203,41 @@ class Learner(ABC):
         task, values = Numbers.read(y, len(weights), known)
         self._check_numbers(y, values)
         if self.has_counts:
-            check_counts(values, weights, may_be_zeros=bool(known) and self.has_baseline)
+            check_counts(
+                values, weights, self._loss, may_be_zeros=bool(known) and self.has_baseline
+            )
         return task, values, weights
 
     def _check_numbers(self, y: Any, values: Array) -> None:  # noqa: B027
         """Refuse targets that this kind of member cannot learn."""
 
     def _keep_rows(
-        self, table: Table, kinds: Array, targets: Array, weights: Array, keys: Array | None
-    ) -> "_KeptRows":
-        """Drop the rows of zero weight, and merge accidental copies that share their key."""
+        self,
+        table: Table,
+        kinds: Array,
+        targets: Array,
+        weights: Array,
+        offset_columns: tuple[int, ...],
+        groups: ArrayLike | None,
+        splits: list[Any] | None,
+    ) -> KeptRows:
+        """Drop the rows of zero weight, and merge accidental copies that are held out alike."""
         kept, positions = np.flatnonzero(weights), _positions_of(weights)
+        keys = holding_keys(splits, groups, positions) if self.merges_copies else None
         rows = table if len(kept) == len(weights) else table.take(kept)
         weights = weights[kept]
         if self.merges_copies and (merged := merge_copies(rows, kinds, targets[kept], keys)):
             chosen, positions[kept] = merged
             kept, weights = kept[chosen], np.bincount(merged[1], weights)
             rows = table.take(kept)
-        return _KeptRows(table, targets, kept, positions, rows, to_unit_mean(weights))
+        weights = to_unit_mean(weights)
+        return KeptRows(
+            table, targets, kept, positions, rows, weights, offset_columns, self.has_counts
+        )
 
     def _fit_columns(
         self,
-        rows: "_KeptRows",
+        rows: KeptRows,
         kinds: Array,
         texts: list[int],
         names: Array | None,
@@ -212,7 +246,7 @@ class Learner(ABC):
         n_threads: int,
     ) -> TrainingSet:
         signs = read_constraints(self.parameters.get("monotonic_cst"), names, len(kinds))
-        roles = Roles(kinds, texts, np.flatnonzero(signs).tolist())
+        roles = Roles(kinds, texts, np.flatnonzero(signs).tolist(), rows.offset_columns)
         encoder, features = fit_encoder(
             rows.table, roles, rows.targets(task), grouping, self.detail, n_threads
         )
@@ -220,7 +254,7 @@ class Learner(ABC):
 
     def _encode(
         self,
-        rows: "_KeptRows",
+        rows: KeptRows,
         columns: Columns,
         task: Task,
         grouping: Grouping,
@@ -242,26 +276,9 @@ class Learner(ABC):
             all_targets=rows.all_targets,
             kept=rows.kept,
             positions=rows.positions,
+            offsets=rows.offsets,
+            offset_columns=rows.offset_columns,
         )
-
-
-@dataclass(frozen=True)
-class _KeptRows:
-    """A training set before it is encoded."""
-
-    whole_table: Table
-    all_targets: Array
-    kept: Array
-    positions: Array
-    # Of the kept rows alone.
-    table: Table
-    weights: Array
-
-    def targets(self, task: Task) -> Targets:
-        return Targets(self.all_targets[self.kept], self.weights, task.width)
-
-    def in_time_order(self, kinds: Array, task: Task) -> Grouping:
-        return Grouping(time_blocks=find_time_blocks(self.table, kinds, self.targets(task)))
 
 
 def _positions_of(weights: Array) -> Array:

@@ -7,16 +7,17 @@ so that one wild error counts for little.
 
 import numpy as np
 
-from ..._core._source import RowSubset
-from ..._core._tree import Tree
-from ..._core.grow._deviance import SquaredError
-from ..._core.predict._predict import predict_mean
-from ..._model._quantiles._summaries import GREATEST_GRADE
-from ..._utils._parameters import draw_seeds
-from ..._utils._typing import Array
-from ..._view import TreeView
-from ._growth import _TOPOLOGIES, GrowthJob
-from ._sampling import Sampler, sort_samples
+from .._core._source import FeatureSource, RowSubset
+from .._core._tree import Tree
+from .._core.grow._deviance import SquaredError
+from .._core.predict._predict import predict_mean
+from .._model._quantiles._atoms import ROWS_PER_SUMMARY
+from .._model._quantiles._summaries import GREATEST_GRADE
+from .._utils._parameters import draw_seeds
+from .._utils._typing import Array
+from .._view import TreeView
+from ._grown._growth import GrowthJob, core_settings
+from ._grown._sampling import Sampler, sort_samples
 
 # A stored grade is a whole number of steps, so that overlapping leaves cannot be solved for a row.
 _STEPS_PER_GRADE = 16
@@ -27,35 +28,39 @@ _DEPTH = 4
 _LEAST_LEAF_SHARE = 0.03
 # A leaf is mixed with this many rows of the grade 1.
 _SMOOTHING = 10
+_GROWTH = {
+    "topology": "threshold",
+    "max_depth": _DEPTH,
+    "min_samples_split": 2,
+    "n_draws": 1,
+    "n_hidden_units": 1,
+    "whiten": "auto",
+    "init": "means",
+    "inherit_features": False,
+    **dict.fromkeys(["max_leaf_nodes", "max_node_samples", "weight_price"]),
+    **dict.fromkeys(["min_weight_fraction_leaf", "min_impurity_decrease", "ccp_alpha"], 0),
+    **dict.fromkeys(["leaf_smoothing", "n_steps", "l1"], 0),
+}
 
 
 def grow_noise_trees(
-    job: GrowthJob, rows: Array, grades: Array, least_leaf: int, seed: int, n_threads: int
+    source: FeatureSource, rows: Array, grades: Array, seed: int, n_threads: int
 ) -> tuple[list[Tree], Array]:
     """Return the trees, and each of `rows`' grades as predicted by the trees that did not see it.
 
-    `grades` has a row for every row of the job. `rows` must fill at least two leaves.
+    `grades` has a row for every row of the source, in which no category's statistic may hold the
+    row's own target. `rows` must fill at least two leaves.
     """
     # Without weights, since a heavy row would stand out in its leaf.
     samples = sort_samples(grades, np.ones(len(grades)))[rows]
     n_drawn = min(len(rows) // 2, _MOST_DRAWN_ROWS)
-    settings = job.settings | {
-        "topology": _TOPOLOGIES.index("threshold"),
-        "max_features": min(job.source.n_features, _MOST_INPUTS),
-        "max_depth": _DEPTH,
-        "max_leaf_nodes": 0,
-        "max_node_samples": n_drawn,
-        "min_samples_split": 2,
-        "min_samples_leaf": max(least_leaf, int(_LEAST_LEAF_SHARE * n_drawn)),
-        "min_weight_fraction_leaf": 0.0,
-        "min_impurity_decrease": 0.0,
-        "ccp_alpha": 0.0,
-        "leaf_smoothing": 0.0,
+    sizes = {
+        "max_features": min(source.n_features, _MOST_INPUTS),
+        "min_samples_leaf": max(ROWS_PER_SUMMARY, int(_LEAST_LEAF_SHARE * n_drawn)),
     }
+    settings = core_settings(_GROWTH | sizes, n_drawn)
     criterion = SquaredError(grades, np.ones(grades.shape[1]), 1.0)
     sampler, seeds = Sampler(samples, n_drawn), draw_seeds(seed, _N_TREES)
-    # A category's statistic must not show a row its own target, and so its error.
-    source = job.out_of_fold(np.empty(0, np.intp), seed) if job.out_of_fold else job.source
     job = GrowthJob(settings, source, criterion, sampler)
     trees = list(map(_blur_leaves, job.grow(seeds, n_threads)))
 

@@ -16,6 +16,7 @@ from ._blending import Judge, choose_weights
 from ._boosted._job import BoostingJob
 from ._cluster import active_client, train_on_cluster
 from ._learner import Plan
+from ._quantiles import summarise_held_out
 from ._training_set import TrainingSet
 
 # A member's name, and the number of one of its bags.
@@ -84,7 +85,8 @@ class Portfolio(Plan):
         if is_judged.any() and not training.validation:
             out_of_bag = training.for_each_row(blend)
         candidates = list(map(Candidate, members, losses, weights.tolist()))
-        return replace(model, out_of_bag=out_of_bag, candidates=candidates)
+        quantiles = summarise_held_out(model, training, blend, n_threads)
+        return replace(model, quantiles=quantiles, out_of_bag=out_of_bag, candidates=candidates)
 
     def _join_bags(self, results: Results, n_threads: int) -> tuple[dict[str, Member], Array]:
         """Return the finished members, and the scores of each for the rows that judge them."""

@@ -1,14 +1,15 @@
 """The rows that a fit learns from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from .._core._source import FeatureSource
+from .._core._source import FeatureSource, RowSubset
 from .._input import Columns, CrossFitter, Grouping, Table
 from .._model import Link, Member, Model, Task
 from .._model._links import plain_link
-from .._utils._typing import Array
+from .._utils._typing import Array, TableLike
 from ._folds import Fold
 
 
@@ -19,6 +20,31 @@ class Labelled:
     source: FeatureSource
     targets: Array
     weights: Array
+    # For each row: what is added to its scores before the link.
+    offsets: Array | None = field(default=None, kw_only=True)
+
+    def outputs_of(self, model: Model, n_threads: int) -> Array:
+        scores = model.scores_of(self.source, n_threads)
+        return model.link(scores if self.offsets is None else scores + self.offsets)
+
+    def take(self, rows: Array) -> "Labelled":
+        offsets = None if self.offsets is None else self.offsets[rows]
+        source = RowSubset(self.source, rows)
+        return Labelled(source, self.targets[rows], self.weights[rows], offsets=offsets)
+
+    def bare(self) -> "Labelled":
+        """Return the rows without the user's tables, which a cluster would be sent."""
+        return Labelled(self.source, self.targets, self.weights, offsets=self.offsets)
+
+
+class GivenRows(NamedTuple):
+    """Rows as the user gave them, which is how a scorer takes them."""
+
+    X: TableLike
+    targets: Array
+    weights: Array | None
+    # For each: the encoded row that stands for it, or -1.
+    positions: Array
 
 
 @dataclass(frozen=True)
@@ -26,6 +52,7 @@ class Validation(Labelled):
     """The rows that the user gave to stop on."""
 
     table: Table
+    given: GivenRows | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +76,9 @@ class TrainingSet(Labelled):
     # What the user said of the rows to stop on.
     folds: list[Fold] | None = None
     validation: Validation | None = None
+    # Only a fit with a scorer keeps them.
+    given: GivenRows | None = None
+    offset_columns: tuple[int, ...] = ()
 
     @property
     def kept_table(self) -> Table:
@@ -61,4 +91,5 @@ class TrainingSet(Labelled):
     def model_with(self, *members: Member, link: Link | None = None) -> Model:
         """Return a model of these columns and this task. One without members can read more rows."""
         link = link or plain_link(self.task)
-        return Model(self.columns.encoder, members, link, self.task, self.columns.names)
+        encoder, names = self.columns.encoder, self.columns.names
+        return Model(encoder, members, link, self.task, names, self.offset_columns)

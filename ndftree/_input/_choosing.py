@@ -37,6 +37,8 @@ class Roles:
     texts: Sequence[int]
     # The monotonic columns, from which no other feature may be derived.
     constrained: Sequence[int]
+    # Those that are added to the scores, and not learned from.
+    offsets: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def fit_encoder(
 ) -> tuple[Encoder, dict[int, Array]]:
     """Return an encoder, and the rows' out-of-fold features for each column of text."""
     kinds, groups = roles.kinds, grouping.groups
-    numbers = NumberBlock.fit(table, kinds, n_threads)
+    numbers = NumberBlock.fit(table, kinds, n_threads, roles.offsets)
     fitted = map_in_threads(
         lambda column: CategoryBlock.fit(table, column, targets, groups, detail.most_one_hot),
         np.flatnonzero(kinds == Kind.CATEGORY).tolist(),
@@ -103,9 +105,8 @@ def fit_encoder(
     if len(times) > 1:
         blocks.append(DifferenceBlock.fit(table, pair_times(times), False))
     if detail.has_ratios:
-        free = [
-            j for j in np.flatnonzero(kinds == Kind.NUMBER).tolist() if j not in roles.constrained
-        ]
+        barred = [*roles.constrained, *roles.offsets]
+        free = [j for j in np.flatnonzero(kinds == Kind.NUMBER).tolist() if j not in barred]
         if pairs := find_related(table, free, targets, True):
             blocks.append(DifferenceBlock.fit(table, pairs, True))
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -169,9 +169,9 @@ class Encoder:
             table, self.kinds, self._value_kinds, self.numbers.spellings, self.middle_years
         )
 
-    def widened(self, table: Table) -> "Encoder":
+    def widened(self, table: Table, unread: Sequence[int] = ()) -> "Encoder":
         """Return an encoder whose numbers' range also covers some more training rows."""
-        wider = Encoder((self.numbers.widened(table), *self.blocks[1:]))
+        wider = Encoder((self.numbers.widened(table, unread), *self.blocks[1:]))
         return self if wider.fingerprint == self.fingerprint else wider
 
     def rows_per_block(self, table: Table) -> int:

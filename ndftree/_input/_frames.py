@@ -96,6 +96,14 @@ def _as_objects(column: Array) -> Array:
     return column.astype(object)
 
 
+def take_rows(X: Any, rows: Array) -> Any:
+    """Return some rows of the user's table, as the same kind of table where that is possible."""
+    X = without_arrow(X)
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    return X.tocsr()[rows] if hasattr(X, "tocsr") else getattr(X, "iloc", X)[rows]
+
+
 def without_arrow(frame: Any) -> Any:
     """Return an Arrow table as a pandas frame that reads the same, and anything else as it is.
 

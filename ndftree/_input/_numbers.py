@@ -47,15 +47,23 @@ def _convert(given: Array) -> Array:
     return values
 
 
-def check_counts(values: Array, weights: Array, may_be_zeros: bool = False) -> None:
-    if (values < 0).any():
+def check_counts(values: Array, weights: Array, loss: str, may_be_zeros: bool = False) -> None:
+    """Refuse targets that a loss with a logarithmic link cannot take."""
+    title = {"poisson": "The Poisson criterion", "tweedie": "The Tweedie loss"}.get(loss)
+    if title is None:
+        if (is_low := (values <= 0) & (weights[:, None] > 0)).any():
+            row, output = np.argwhere(is_low)[0]
+            raise ValueError(
+                f"The gamma loss needs y to be above 0, but row {row} has {values[row, output]}. "
+                'loss="tweedie" takes zeros.'
+            )
+    elif (values < 0).any():
         row, output = np.argwhere(values < 0)[0]
         raise ValueError(
-            f"The Poisson criterion needs y to be 0 or more, but row {row} is negative: "
-            f"{values[row, output]}."
+            f"{title} needs y to be 0 or more, but row {row} is negative: {values[row, output]}."
         )
-    if not (may_be_zeros or (values[weights > 0] > 0).any(axis=0).all()):
-        raise ValueError("The Poisson criterion needs a y above 0, but an output is always 0.")
+    elif not (may_be_zeros or (values[weights > 0] > 0).any(axis=0).all()):
+        raise ValueError(f"{title} needs a y above 0, but an output is always 0.")
 
 
 def usual_range(values: Array) -> Array:

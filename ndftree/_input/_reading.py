@@ -106,7 +106,7 @@ def are_nearly_distinct(n_values: int, n_rows: int) -> bool:
 def find_declared(table: Table, selection: Any, name: str = "categorical_features") -> Array:
     """Mark the columns that the indices, names or mask of the parameter `name` select."""
     is_declared = np.zeros(table.shape[1], bool)
-    is_default = isinstance(selection, str) and selection == _DEFAULT_SELECTIONS[name]
+    is_default = isinstance(selection, str) and selection == _DEFAULT_SELECTIONS.get(name)
     if selection is not None and not is_default:
         is_declared[_read_selection(table, selection, name)] = True
     return is_declared

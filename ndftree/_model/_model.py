@@ -1,7 +1,7 @@
 """The model: how it predicts, block by block, and how it is stored."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
@@ -12,13 +12,16 @@ from .._core._source import FeatureSource
 from .._core._tree import Tree
 from .._core.predict._predict import apply
 from .._format._state import State, get, get_array, get_texts, require
-from .._input import Columns, Encoder, Table
+from .._input import Columns, Encoder, Kind, Table
+from .._input._offsets import read_offsets
 from .._input._schema import unpack_columns
 from .._utils._typing import Array
 from .._view import TreeView
 from ._links import Link
+from ._mean_of_trees import MeanOfTrees
 from ._member import MEMBERS, Member, TreeMember
 from ._quantiles import QUANTILES, ListedQuantiles, Quantiles
+from ._sum_of_trees import SumOfTrees
 from ._tasks import Task
 
 AnyMember = TypeVar("AnyMember", bound=Member)
@@ -48,6 +51,8 @@ class Model:
     task: Task
     # Those of the columns, if the training table had any.
     names: Array | None = None
+    # For each score, or for none: the column that is added to it. No feature holds those.
+    offset_columns: tuple[int, ...] = ()
     quantiles: Quantiles | ListedQuantiles | None = None
     # Each training row's scores from the trees that did not see it, or NaN.
     out_of_bag: Array | None = None
@@ -67,6 +72,11 @@ class Model:
     def grown_trees(self) -> list[Tree]:
         return [tree for m in self.members if isinstance(m, TreeMember) for tree in m.trees]
 
+    @property
+    def averaged_trees(self) -> list[Tree]:
+        """The trees that each predict by themselves, so that their disagreement shows doubt."""
+        return self.grown_trees if isinstance(self.members[0], MeanOfTrees) else []
+
     def only(self, kind: type[AnyMember]) -> AnyMember:
         """Return the one member, for code that could not take another beside it."""
         if len(self.members) != 1 or not isinstance(self.members[0], kind):
@@ -77,9 +87,13 @@ class Model:
     def with_member(self, member: Member, encoder: Encoder | None = None) -> Self:
         """Return a model with this member alone, and without what was measured of the old."""
         encoder = encoder or self.encoder
-        return type(self)(encoder, [member], self.link, self.task, self.names)
+        return type(self)(encoder, [member], self.link, self.task, self.names, self.offset_columns)
+
+    def add_offsets(self, scores: Array, table: Table) -> Array:
+        return scores + read_offsets(table, self.offset_columns) if self.offset_columns else scores
 
     def write_scores(self, source: FeatureSource, out: Array, n_threads: int) -> None:
+        """Write the members' sum. Like all methods that take features, it adds no offsets."""
         first, *others = self.members
         first.write_scores(source, out, n_threads)
         if first.weight != 1:
@@ -99,9 +113,12 @@ class Model:
 
     def predict_scores(self, table: Table, n_threads: int) -> Array:
         out = np.empty((table.shape[0], self.n_scores))
-        return self._fill(table, out, self.write_scores, n_threads)
+        return self.add_offsets(self._fill(table, out, self.write_scores, n_threads), table)
 
     def predict_outputs(self, table: Table, n_threads: int) -> Array:
+        if self.offset_columns:
+            return self.link(self.predict_scores(table, n_threads))
+
         def write(source: FeatureSource, out: Array, n_threads: int) -> None:
             out[:] = self.outputs_of(source, n_threads)
 
@@ -109,7 +126,7 @@ class Model:
 
     def predict_best(self, table: Table, n_threads: int) -> Array:
         """Return the position of each row's likeliest class."""
-        if len(self.members) > 1:
+        if len(self.members) > 1 or self.offset_columns:
             return self.predict_outputs(table, n_threads).argmax(axis=1)
 
         def write(source: FeatureSource, out: Array, n_threads: int) -> None:
@@ -119,14 +136,13 @@ class Model:
 
     def predict_quantiles(self, table: Table, levels: Array, n_threads: int) -> Array:
         """Return an array of rows by outputs by levels."""
-
-        def write(source: FeatureSource, out: Array, n_threads: int) -> None:
-            assert self.quantiles
-            means = self.outputs_of(source, n_threads)
-            out[:] = self.quantiles.predict(source, means, levels, n_threads)
-
+        assert self.quantiles
         out = np.empty((table.shape[0], self.task.width, len(levels)))
-        return self._fill(table, out, write, n_threads)
+        for rows, block in self._blocks(table, n_threads):
+            source = self.encoder.encode(block, n_threads)
+            means = self.link(self.add_offsets(self.scores_of(source, n_threads), block))
+            out[rows] = self.quantiles.predict(source, means, levels, n_threads)
+        return out
 
     def find_leaves(self, table: Table, n_threads: int) -> Array:
         """Return the leaf that each row reaches in each tree."""
@@ -148,14 +164,17 @@ class Model:
         if len(out) == 1:
             write(self.encoder.encode(table, 1), out, 1)
             return out
+        for rows, block in self._blocks(table, n_threads):
+            write(self.encoder.encode(block, n_threads), out[rows], n_threads)
+        return out
+
+    def _blocks(self, table: Table, n_threads: int) -> Iterator[tuple[slice, Table]]:
         n_rows = min(
             _MOST_ROWS_PER_THREAD * n_threads,
             self.encoder.rows_per_block(table) * _ENCODED_BLOCKS_PER_THREAD * n_threads,
             max(1, _MOST_OUTPUTS_PER_BLOCK // self.task.width),
         )
-        for rows, block in table.blocks(n_rows):
-            write(self.encoder.encode(block, n_threads), out[rows], n_threads)
-        return out
+        return table.blocks(n_rows)
 
     def feature_gains(self, most_trees: int | None = None) -> Array:
         """Return the impurity that each feature removed, perhaps estimated from some trees."""
@@ -186,6 +205,8 @@ class Model:
             "quantiles": self.quantiles and self.quantiles.pack(),
             "out_of_bag": self.out_of_bag,
         }
+        if self.offset_columns:
+            state["offset_columns"] = np.array(self.offset_columns, np.int32)
         if self.candidates:
             names, *figures = zip(*self.candidates, strict=True)
             state["candidates"] = {"names": list(names), "figures": np.array(figures, np.float64)}
@@ -207,11 +228,16 @@ class Model:
             members.append(replace(member, weight=weight))
         model = cls(columns.encoder, members, link, task, columns.names)
 
+        if "offset_columns" in state:
+            places = get_array(state, "offset_columns", np.int32, n_scores).tolist()
+            are_numbers = set(places) <= set(np.flatnonzero(columns.encoder.kinds == Kind.NUMBER))
+            require(are_numbers and isinstance(members[0], SumOfTrees), "its offsets are invalid")
+            model = replace(model, offset_columns=tuple(places))
         if (packed := state["quantiles"]) is not None:
             is_known = packed["kind"] in QUANTILES and not task.classes
             require(is_known, "its quantiles are of an unknown kind")
-            trees = model.only(TreeMember).trees
-            quantiles = QUANTILES[packed["kind"]].unpack(packed, trees, task.width)
+            kind = QUANTILES[packed["kind"]]
+            quantiles = kind.unpack(packed, model.averaged_trees, n_features, task.width)
             model = replace(model, quantiles=quantiles)
         if state["out_of_bag"] is not None:
             scores = get_array(state, "out_of_bag", np.float64, None, n_scores, finite=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Self
 
 import numpy as np
@@ -45,8 +46,8 @@ class SumOfTrees(TreeMember):
     trees: list[Tree] = field(init=False)
     bags: Sequence[BoostedBag]
     baseline: Array
-    # The seed and the checksum of the fit that `warm_start` can go on with, or None.
-    origin: tuple[int, int] | None = None
+    # For `warm_start`: the fit's seed, a checksum of its rows, and perhaps one of its constraints.
+    origin: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "trees", [tree for bag in self.bags for tree in bag.trees])
@@ -80,6 +81,14 @@ class SumOfTrees(TreeMember):
     def write_scores(self, source: FeatureSource, out: Array, n_threads: int) -> None:
         self.predictor.write_sums(source, out, n_threads)
         out += self.baseline
+
+    def followed_by(self, later: Self) -> Self:
+        """Return the sum of both, in which each bag goes on with a later one."""
+        bags = []
+        for first, second in zip_longest(self.bags, later.bags, fillvalue=BoostedBag([])):
+            n_early = len(first.trees) + second.n_early
+            bags.append(BoostedBag(first.trees + second.trees, n_early, second.losses))
+        return replace(later, bags=bags, baseline=self.baseline + later.baseline)
 
     def staged_scores(self, source: FeatureSource, n_threads: int) -> Iterator[Array]:
         """Yield the scores after each round. A bag that has stopped stays as it is."""
@@ -116,6 +125,6 @@ class SumOfTrees(TreeMember):
         require(not trees, "its bags' sizes do not add up")
         origin = None
         if state["origin"] is not None:
-            seed, checksum = map(int, get(state, "origin", list))
-            origin = seed, checksum
+            origin = tuple(map(int, get(state, "origin", list)))
+            require(len(origin) in (2, 3), "its origin is invalid")
         return cls(bags, get_array(state, "baseline", np.float64, n_scores), origin)

@@ -2,14 +2,14 @@
 
 from typing import Any, ClassVar
 
-from .._base import TableRegressor
+from .._base import QuantileRegressor
 from .._base._bagged import REGRESSION_RULES
 from .._utils._parameters import Rules
-from .._utils._typing import Array, Seed
+from .._utils._typing import Array, LossFunction, Seed
 from ._base import SOFT_RULES, BaseSoftForest
 
 
-class SoftDecisionForestRegressor(TableRegressor, BaseSoftForest):
+class SoftDecisionForestRegressor(QuantileRegressor, BaseSoftForest):
     """Full trees with sigmoid splits over learned embeddings, to predict a number.
 
     Only the parameters and attributes that are new or different are listed here. The others are
@@ -17,7 +17,7 @@ class SoftDecisionForestRegressor(TableRegressor, BaseSoftForest):
 
     Parameters
     ----------
-    loss, quantile
+    loss, quantile, power, delta
         As for `NeuralDecisionBoostingRegressor`.
 
     Attributes
@@ -42,8 +42,10 @@ class SoftDecisionForestRegressor(TableRegressor, BaseSoftForest):
         self,
         n_estimators: int | str = "auto",
         *,
-        loss: str = "squared_error",
+        loss: str | LossFunction = "squared_error",
         quantile: float | None = None,
+        power: float = 1.5,
+        delta: float | str = "auto",
         n_bags: int | str = "auto",
         depth: int | str = "auto",
         hidden_layer_sizes: tuple[int, ...] | int | str = "auto",
@@ -66,6 +68,8 @@ class SoftDecisionForestRegressor(TableRegressor, BaseSoftForest):
         self.n_estimators = n_estimators
         self.loss = loss
         self.quantile = quantile
+        self.power = power
+        self.delta = delta
         self.n_bags = n_bags
         self.depth = depth
         self.hidden_layer_sizes = hidden_layer_sizes

@@ -53,6 +53,7 @@ N_TREES = integer(1, 10**6)
 NONE = Allowed("None", lambda v: v is None)
 BOOLEAN = Allowed("True, False", lambda v: isinstance(v, bool | np.bool_))
 LABEL = Allowed("an integer", lambda v: isinstance(v, Integral | np.bool_))
+POSITIVE = Allowed("a number above 0", lambda v: number(0).accepts(v) and v > 0)
 CALLABLE = Allowed("a function", callable)
 SPLITS = Allowed(
     "a splitter or a list of splits",
@@ -84,7 +85,7 @@ def check_parameters(values: Mapping[str, Any], rules: Rules) -> None:
         if name in rules and not any(allowed.accepts(value) for allowed in rules[name]):
             *others, last = (allowed.description for allowed in rules[name])
             choices = f"{', '.join(others)} or {last}" if others else last
-            raise ValueError(f"{name} must be {choices}, but it is {value!r}.")
+            raise ValueError(f"{name} must be {choices}, but it is {value!r:.200}.")
 
 
 def count_of(value: float, total: int, rounding: Callable[[float], int] = math.ceil) -> int:

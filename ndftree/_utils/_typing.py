@@ -1,6 +1,7 @@
 """Type aliases."""
 
 import os
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,3 +14,5 @@ TableLike: TypeAlias = Any
 Images: TypeAlias = Any
 PathLike: TypeAlias = str | os.PathLike[str]
 Seed: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+# Takes targets and scores, and returns the losses, the gradients and the hessians.
+LossFunction: TypeAlias = Callable[[Array, Array], Any]

@@ -1,10 +1,14 @@
 """Boosts a model's bags on samples of a partitioned table."""
 
+from dataclasses import replace
+
+import numpy as np
 from dask.delayed import delayed
 
 from .._fit._bagging import BagResult, match_total
 from .._fit._boosted._learner import BoostingLearner, BoostingPlan
 from .._fit._cluster import boost_bag
+from .._fit._quantiles import summarise_held_out
 from .._model import Model
 from .._utils._parameters import draw_seeds
 from ._sampling import N_THREADS, Part, Population
@@ -34,6 +38,13 @@ def _match_total(learner: BoostingLearner, model: Model, sample: Part) -> Model:
     return match_total(model, sample.read(learner, model), N_THREADS)
 
 
+def _with_quantiles(plan: BoostingPlan, model: Model, first: BagResult) -> Model:
+    """Summarise the errors of the first bag, whose sample is the plan's."""
+    scores = np.full((len(plan.training.targets), model.n_scores), np.nan)
+    scores[plan.job.folds[0][1]] = first.held_scores
+    return replace(model, quantiles=summarise_held_out(model, plan.training, scores, N_THREADS))
+
+
 def fit_bags(learner: BoostingLearner, rows: Population, max_rows: int) -> Model:
     (seed,), is_whole = draw_seeds(learner.parameters["random_state"], 1), len(rows) <= max_rows
     sent = delayed(learner, traverse=False)
@@ -48,4 +59,4 @@ def fit_bags(learner: BoostingLearner, rows: Population, max_rows: int) -> Model
     model = plan.join_bags(results, N_THREADS)
     if predicts_mean:
         model = delayed(_match_total)(sent, model, rows.sample_for_totals(max_rows, seed))
-    return model.compute()
+    return delayed(_with_quantiles)(plan, model, results[0]).compute()

@@ -8,9 +8,9 @@ from dask.delayed import delayed
 
 from .._core._tree import Tree
 from .._fit._grown._forest import Choices, ForestLearner, ForestPlan, list_growths
-from .._fit._grown._judging import HeldOutErrors, measure_errors
-from .._fit._grown._quantiles import summarise_errors
+from .._fit._grown._judging import measure_errors
 from .._fit._grown._tree import finish_trees
+from .._fit._quantiles import HeldOutErrors, summarise_errors
 from .._model import Classes, MeanOfTrees, Model
 from .._model._quantiles._summaries import Quantiles, measure_disagreements
 from .._utils._parameters import draw_seeds
@@ -83,7 +83,8 @@ class _SampledFit:
             errors = measure_errors(
                 stand_ins, training.targets, job, plan.sampler, seeds, N_THREADS
             )
-            quantiles = summarise_errors(trees, training, job, errors, seeds[0], N_THREADS)
+            source = job.unbiased_source(seeds[0])
+            quantiles = summarise_errors(trees, training, source, errors, seeds[0], N_THREADS)
         return replace(model, quantiles=quantiles)
 
 
@@ -94,8 +95,7 @@ def _judge_on(plan: ForestPlan, model: Model) -> Quantiles | None:
     disagreements = measure_disagreements(list(map(TreeView, trees)), held.source, means, N_THREADS)
     errors = HeldOutErrors(np.arange(len(means)), held.targets - means, disagreements)
     # The categories' statistics hold none of these rows, so they need no folds.
-    job = replace(plan.job, out_of_fold=None)
-    return summarise_errors(trees, held, job, errors, plan.seeds[0], N_THREADS)
+    return summarise_errors(trees, held, held.source, errors, plan.seeds[0], N_THREADS)
 
 
 def _concatenate(*groups: list[Tree]) -> list[Tree]:

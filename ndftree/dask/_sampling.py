@@ -43,7 +43,8 @@ class Part(NamedTuple):
         if model is None:
             return learner.read(self.X, y, self.weights, N_THREADS)
         table = model.encoder.conform(as_table(self.X))
-        return learner.read_for(model, table, y, self.weights, N_THREADS)
+        training = learner.read_for(model, table, y, self.weights, N_THREADS)
+        return learner.with_given(training, self.X, self.weights)
 
 
 # How many rows of each stratum to take from one partition, and the seed that chooses them.

@@ -95,8 +95,8 @@ def test_the_result_is_an_ordinary_model_that_beats_the_first_rounds(tmp_path):
     assert_allclose(list(small.staged_predict(X))[-1], small.predict(X))
     assert small.feature_importances_.argmin() == 3
     assert len(small.n_iter_per_bag_) == 1
-    with pytest.raises(ValueError, match="compressed model"):
-        small.set_params(warm_start=True).fit(X, y)
+    n_rounds = small.n_iter_
+    assert small.set_params(warm_start=True, max_iter=99).fit(*test).n_iter_ > n_rounds
 
 
 @each_way
@@ -123,8 +123,8 @@ def test_every_loss_and_the_loss_that_judges_it(candidate, kind, rng):
     )
     assert after < 1.25 * before
     original, ctx = original_of(model, X[400:], y[400:]), Context(rng, 1, 0)
-    stand_in = replace(original, held=original.training)
-    judged = [_compressor._losses(stand_in, ctx, model_of(each)).mean() for each in (model, small)]
+    held = original.training, original.learner.objective(original.training)
+    judged = [_compressor._losses(*held, ctx, model_of(each)).mean() for each in (model, small)]
     assert judged[1] / judged[0] == pytest.approx(after / before)
 
 

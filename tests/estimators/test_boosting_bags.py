@@ -20,8 +20,8 @@ from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, 
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import ndftree
+from ndftree._base import learner_of
 from ndftree._fit._bags import draw_bags
-from ndftree._fit._objectives import for_numbers
 
 
 def counts(n=300, seed=0):
@@ -75,9 +75,8 @@ def uncorrected(model, y):
     """A fit ends by moving its baseline, to hold a total or a quantile. Curves do not show that."""
     if model.loss == "log_loss":
         return model
-    start = for_numbers(
-        1.0 * y[:, None], np.ones(len(y)), model.loss, model.quantile or 0.5
-    ).baseline
+    learner = learner_of(model)
+    start = learner.objective(learner.read(np.zeros((len(y), 1)), y, None, 1)).baseline
     return with_trees(model, trees_of(model), baseline=start)
 
 

@@ -96,7 +96,7 @@ def test_bad_targets(parameters, y, message):
 @pytest.mark.parametrize("name", sorted(boosting().get_params() | regressor("").get_params()))
 @pytest.mark.parametrize("value", ["nonsense", -2.5, np.nan])
 def test_a_bad_parameter_is_named(name, value):
-    make = boosting_regressor if name == "quantile" else boosting
+    make = boosting_regressor if name in ("quantile", "power", "delta") else boosting
     with pytest.raises(ValueError, match=name):
         make(**{name: value}).fit(*diagonal())
 

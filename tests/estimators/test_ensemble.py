@@ -19,8 +19,9 @@ from sklearn.model_selection import KFold
 import ndftree
 from ndftree import NeuralDecisionEnsembleClassifier, NeuralDecisionEnsembleRegressor, inspection
 from ndftree._base import learner_of, model_of
+from ndftree._fit import Labelled
 from ndftree._fit._blending import Judge, choose_weights
-from ndftree._fit._objectives import for_numbers
+from ndftree._fit._objectives import for_mean
 from ndftree._model import SumOfSoftTrees
 
 TWO_FOLDS = {"cv": KFold(2, shuffle=True, random_state=0), "random_state": 0}
@@ -84,7 +85,7 @@ def test_the_weights_favour_the_members_that_complement_each_other():
     rng = np.random.default_rng(0)
     y, error = rng.normal(size=(2, 2000, 1))
     scores = np.array([y + error, y - error, y + 5 * rng.normal(size=y.shape)])
-    judge = Judge(for_numbers(y, np.ones(2000), "squared_error", 0.5), y, np.ones(2000))
+    judge = Judge(for_mean(Labelled(None, y, np.ones(2000))), y, np.ones(2000))
     assert_allclose(choose_weights(scores, judge), [0.5, 0.5, 0], atol=0.06)
 
 

@@ -16,7 +16,8 @@ from ndftree import (
     NeuralDecisionForestRegressor,
 )
 from ndftree._core._source import DenseSource
-from ndftree._fit._boosted._job import Labelled, boosting_defaults
+from ndftree._fit import Labelled
+from ndftree._fit._boosted._defaults import boosting_defaults
 from ndftree._fit._objectives import for_classes
 
 both_classifiers = pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_boosting_moves_to_the_defaults_of_a_large_table_in_small_steps():
     for n_rows in np.geomspace(50_000, 250_000, 40).astype(int):
         y, weights = np.arange(n_rows) % 2, np.ones(n_rows)
         source = DenseSource(np.tile(y.astype(np.float32)[:, None], 20), False)
-        objective = for_classes(y, weights, 2)
+        objective = for_classes(Labelled(None, y, weights), 2)
         chosen = boosting_defaults(given, Labelled(source, y, weights), objective, 4, True)
         steps.append([*chosen["learning_rate"], *(chosen[name] for name in names)])
     assert steps[0] != steps[-1]

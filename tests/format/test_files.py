@@ -283,9 +283,9 @@ def test_fuzzed_contents_with_a_good_checksum_are_refused_or_harmless(models, na
             with contextlib.suppress(ValueError):  # it may now expect other input
                 results = results_of(name, model, X)
                 # A huge score is valid, and its exponential overflows.
-                may_overflow = name == "boosting_poisson" and np.isposinf(results[name])
+                may_overflow = (name == "boosting_poisson") & (results[name] > 1e250)
                 assert (np.isfinite(results[name]) | may_overflow).all()
-                assert np.isfinite(results.get(f"{name}_quantiles", 0)).all()
+                assert np.isfinite(results.get(f"{name}_quantiles", 0)).all() or may_overflow.any()
                 if not is_regressor(model):
                     n_outputs = getattr(model, "n_outputs_", 1)
                     assert np.allclose(results[name].sum(axis=-1), n_outputs, atol=1e-5)

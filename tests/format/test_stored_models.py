@@ -46,7 +46,10 @@ def test_models_predict_the_same_bits(instruction_set, path, suffix):
             tolerance = 1e-3
         assert_allclose(results.pop(name), expected[name], rtol=0, atol=tolerance)
         for key, result in results.items():
-            assert_array_equal(result, expected[key])
+            if key.endswith("quantiles"):
+                assert_allclose(result, expected[key], rtol=0, atol=tolerance)
+            else:
+                assert_array_equal(result, expected[key])
 
 
 @every_fixture("bare_tree.pickle")

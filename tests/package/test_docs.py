@@ -27,7 +27,7 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
-NEEDED_MODULES = {"soft": "torch", "dask": "dask", "onnx": "onnxruntime"}
+NEEDED_MODULES = {"soft": "torch", "dask": "dask", "onnx": "onnxruntime", "boosting": "optuna"}
 
 
 def with_fresh_output(text: str) -> str:

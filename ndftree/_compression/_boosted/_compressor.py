@@ -2,14 +2,16 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from scipy.special import xlogy
 
 from ..._base import with_model
+from ..._fit import TrainingSet
+from ..._fit._bagged_learner import BaggedLearner
+from ..._fit._objectives import Objective
 from ..._input import Encoder
-from ..._model import Exp, Model, SumOfTrees
+from ..._model import Model, SumOfTrees
 from ..._utils._typing import Array
 from .._context import Context, check_budget
 from .._original import Original
@@ -46,9 +48,14 @@ def compress(original: Original, max_bytes: int, ctx: Context) -> Any:
     def build(number: int, way: Any) -> Model:
         return way(Student(lesson, encoders[number], max_bytes, ctx)) or smallest
 
+    learner = cast(BaggedLearner, original.learner)
+    # A loss that the user wrote is not in a model that came from a file.
+    held = None if learner.parameters.get("loss") is True else original.held
+    objective = held and learner.objective(training)
+
     def judge(candidate: Model) -> Array:
-        if original.held:
-            return _losses(original, ctx, candidate)
+        if held and objective:
+            return _losses(held, objective, ctx, candidate)
         rows = Imitation(lesson, candidate.encoder, lesson.held, ctx)
         return rows.errors(candidate.scores_of(rows.source, ctx.n_threads) - lesson.baseline)
 
@@ -65,19 +72,7 @@ def _list_encoders(pruner: CategoryPruner, least_bytes: int, spare: int) -> list
     return list({encoder.fingerprint: encoder for encoder in encoders}.values())
 
 
-def _losses(original: Original, ctx: Context, candidate: Model) -> Array:
-    """Return each held-out row's weighted loss, in a unit that all candidates share."""
-    held, scores = original.held_scores(candidate, ctx.n_threads)
-    outputs, y, given = candidate.link(scores), held.targets, original.learner.parameters
-    if y.ndim == 1:
-        return held.weights * -np.log(outputs[np.arange(len(y)), y] + 1e-15)
-    unit = np.ptp(np.append(y, original.training.targets)) or 1
-    errors = (y - outputs) / unit
-    if candidate.link == Exp():
-        losses = xlogy(y / unit, y / outputs) - errors
-    elif given["loss"] in ("absolute_error", "quantile"):
-        level = given["quantile"] if given["loss"] == "quantile" else None
-        losses = errors * ((level or 0.5) - (errors < 0))
-    else:
-        losses = errors**2
-    return held.weights * losses[:, 0]
+def _losses(held: TrainingSet, objective: Objective, ctx: Context, candidate: Model) -> Array:
+    """Return each held-out row's weighted loss, in the core's unit."""
+    scores = candidate.predict_scores(held.kept_table, ctx.n_threads)
+    return held.weights * objective.losses(held.targets, scores) / objective.loss_unit

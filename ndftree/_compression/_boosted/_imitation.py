@@ -15,7 +15,8 @@ from ..._core.predict._predict import predict_sum
 from ..._fit import Labelled
 from ..._fit._bagging import Common
 from ..._fit._boosted._binning import BinnedFeatures
-from ..._fit._boosted._job import BoostingJob, boosting_defaults
+from ..._fit._boosted._defaults import boosting_defaults
+from ..._fit._boosted._job import BoostingJob
 from ..._fit._monotonic import read_directions
 from ..._fit._objectives import Objective
 from ..._format._leaves import value_leaf_arrays
@@ -119,17 +120,19 @@ class Imitation:
 
     def lay_out(self, trees: Sequence[Tree]) -> Common:
         """Return the task of learning what the head start and these trees leave."""
-        n, baseline = len(self.weights), self.baseline
+        n, baseline, offsets = len(self.weights), self.baseline, None
         if self.link == Softmax():
             targets, weights = np.arange(n, dtype=float)[:, None], self.weights
             loss = partial(SoftmaxImitationLoss, self.targets)
-            objective = Objective(loss, Softmax(), baseline, baseline + self.head_start)
+            objective = Objective(loss, Softmax(), baseline, baseline)
+            offsets = np.broadcast_to(self.head_start, self.wanted.shape)
         else:
             hessians = self.hessians + self._outputs(self.sums(trees))[1]
             targets = self.wanted - self.head_start
             weights, unit = to_unit_mean(self.weights * hessians[:, 0]), self.spread or 1.0
             objective = Objective(SquaredLoss, Identity(), np.zeros(1), scale=unit, y_unit=unit)
-        training, folds = Labelled(self.source, targets, weights), [(np.arange(n), np.arange(0))]
+        training = Labelled(self.source, targets, weights, offsets=offsets)
+        folds = [(np.arange(n), np.arange(0))]
         return Common(objective, training, None, folds, CrossFitter(self.source))
 
     def grow(self, trees: list[Tree], count: int, parameters: Mapping[str, Any]) -> list[Tree]:

@@ -48,6 +48,8 @@ class Lesson:
 def _measure_noise(teacher: Original, rows: Array, scores: Array, baseline: Array) -> float:
     """Estimate it by the typical row, which a few wild targets do not move."""
     link, targets = teacher.model.link, teacher.training.targets[rows]
+    if teacher.training.offsets is not None:
+        scores = scores + teacher.training.offsets[rows]
     if link == Identity():
         return float(np.median((targets - baseline - scores) ** 2))
     if link == Exp():

@@ -168,12 +168,12 @@ def assemble(
 
 def match_total(model: Model, teacher: Original, ctx: Context) -> Model:
     """If a model predicts means, move its baseline so that it keeps the targets' total."""
-    training, loss = teacher.training, teacher.learner.parameters.get("loss")
-    if loss not in ("squared_error", "poisson"):
+    training, learner = teacher.training, teacher.learner
+    if not learner.has_counts and learner.parameters.get("loss") != "squared_error":
         return model
     targets, weights = training.targets, training.weights
     means = model.predict_outputs(training.kept_table, ctx.n_threads)
-    if loss == "poisson":
+    if learner.has_counts:
         step = np.log(weights @ targets / (weights @ means))
     else:
         step = measure_lacks(means, targets, weights) / weights.sum()

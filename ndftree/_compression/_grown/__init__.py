@@ -4,6 +4,6 @@ A small model keeps some of the forest's trees, or has new ones: *students*, whi
 that a full forest labels. Either way its trees are then rounded, pruned and trained together.
 """
 
-from ._compressor import compress, plain_copy, refine
+from ._compressor import compress, refine
 
-__all__ = ["compress", "plain_copy", "refine"]
+__all__ = ["compress", "refine"]

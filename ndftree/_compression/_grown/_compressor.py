@@ -68,7 +68,7 @@ def refine(original: Original, ctx: Context) -> Any:
         trials.append(Trial(cache(partial(build, stand_in, ctx.quiet)), judge))
     (schedule,) = search([_REFINEMENTS], trials, ctx)
     if schedule is None:
-        return plain_copy(original)
+        return _plain_copy(original)
     return original.result(
         trials[0].build(schedule) if original.held else build(original, ctx, schedule)
     )
@@ -100,8 +100,8 @@ def _with_totals(trees: list[Tree], training: TrainingSet, ctx: Context) -> list
     return match_totals(trees, training.source, training.targets, training.weights, ctx.n_threads)
 
 
-def plain_copy(original: Original) -> Any:
-    """Copy the estimator. A regressor loses its quantiles, as in every other result."""
+def _plain_copy(original: Original) -> Any:
+    """Copy the estimator. A regressor loses its quantiles, as it does if it is refined."""
     if original.model.task.classes:
         return copy.deepcopy(original.estimator)
     return original.result(_assemble(original, _trees_of(original)))
@@ -244,6 +244,10 @@ def _choose_power(trials: Sequence[ForestCompressor], ctx: Context) -> int:
 
 
 def compress(original: Original, max_bytes: int, ctx: Context) -> Any:
+    if not original.model.task.classes:  # it may fit without the records of its fit
+        whole = _assemble(original, _trees_of(original))
+        if original.size_of(whole) <= max_bytes:
+            return original.result(whole)
     final, scale = ForestCompressor(original, max_bytes, ctx), value_scale(original)
     check_budget(max_bytes, original.size_of(final.smallest))
     others = [ForestCompressor(other, max_bytes, ctx.quiet) for other in _stand_ins(original, ctx)]

@@ -81,6 +81,7 @@ cdef class Bag:
     cdef LinkedNode roots[ROUNDS_PER_TURN]
 
     cdef int32_t n_rounds, last_gain
+    cdef int64_t rounds_to_pause
     cdef double least_loss
     cdef readonly list trees
     # Before the first new round and after each: the training loss and the held-out loss.
@@ -118,9 +119,15 @@ cdef class Bag:
         self.make_builder = partial(TreeBuilder, settings, self.drawn.source, criterion, directions,
                                     make_splitter=partial(HistogramSplitter, self.drawn))
 
+    def halt(self):
+        self.schedule.max_rounds = self.n_rounds
+
     cdef bint is_done(self) noexcept nogil:
         return self.n_rounds >= self.schedule.max_rounds or (
             self.held is not None and self.n_rounds - self.last_gain >= self.schedule.patience)
+
+    cdef bint may_go_on(self, Monitor monitor) noexcept nogil:
+        return self.rounds_to_pause > 0 and not (self.is_done() or monitor.should_stop())
 
     cdef (double, double) _measure(self) noexcept nogil:
         cdef LossSum held = LossSum(0, 0), train = self.train.sum_losses(
@@ -138,13 +145,15 @@ cdef class Bag:
         cdef int32_t n = 0, t
         try:
             with nogil:
-                while n < ROUNDS_PER_TURN and not (self.is_done() or monitor.should_stop()):
+                while n < ROUNDS_PER_TURN and self.may_go_on(monitor):
                     self._run_round(&self.roots[n], worker)
                     losses[n] = self._measure()
                     if (losses[n][1] + self.schedule.least_gain
                             < self.least_loss * (1 - self.schedule.tolerance)):
                         self.least_loss, self.last_gain = losses[n][1], self.n_rounds
                     n += 1
+                    self.rounds_to_pause -= 1
+            self.loss.check()
             for t in range(n):
                 self.trees.append(self.leaves.flatten(&self.roots[t], self.train.source.n_features,
                                                       self.schedule.leaf_factor))
@@ -308,16 +317,27 @@ cdef void _advance_held(void* bag, int32_t part, int32_t n_parts) noexcept nogil
     (<Bag>bag).advance_held(part)
 
 
-def boost(list bags, Monitor monitor, int n_threads):
-    """Run each bag until it stops. Threads take turns at the bags, and spare ones help."""
-    scheduler, waiting = Scheduler(monitor, n_threads), deque(bags)
+def boost(list bags, Monitor monitor, int n_threads, int64_t rounds_per_step):
+    """Run each bag until it stops, and yield whenever all have had so many more rounds.
+
+    Threads take turns at the bags, and spare ones help.
+    """
+    scheduler, waiting = Scheduler(monitor, n_threads), deque()
     for bag in bags:
         (<Bag?>bag).scheduler = scheduler
         (<Bag>bag).builder = (<Bag>bag).make_builder(scheduler)
 
     def take_turn(Bag bag, worker):
         bag.take_turn(monitor, worker)
-        if not bag.is_done():
+        if bag.may_go_on(monitor):
             waiting.append(bag)
 
-    scheduler.run(take_turn, waiting)
+    while True:
+        for bag in bags:
+            (<Bag>bag).rounds_to_pause = rounds_per_step
+            if (<Bag>bag).may_go_on(monitor):
+                waiting.append(bag)
+        if not waiting:
+            return
+        scheduler.run(take_turn, waiting)
+        yield

@@ -1,6 +1,6 @@
 """Boosting's losses, as functions of the scores. doc/method.md has the equations."""
 
-from libc.math cimport INFINITY, exp, expf, fabs, log, logf
+from libc.math cimport INFINITY, exp, expf, fabs, log, logf, pow
 from libc.stdint cimport int64_t
 
 from .._kernels cimport TILE, kernels
@@ -21,6 +21,7 @@ cdef class Loss:
         cdef const float[::1] ones = np.ones(len(y), np.float32)
         losses = self.each(y, scores)
         self.differentiate(&y[0], &ones[0], &scores[0, 0], len(y), &out[0, 0, 0], &out[1, 0, 0])
+        self.check()
         return losses, -np.asarray(out[0]), np.asarray(out[1])
 
     def each(self, const double[::1] y, const double[:, ::1] scores):
@@ -40,6 +41,56 @@ cdef class Loss:
 
     cdef double at(self, double y, const double* scores) noexcept nogil:
         pass
+
+    cdef double total(self, const double* y, const float* weights, const double* scores, int64_t n,
+                      int64_t step) noexcept nogil:
+        cdef double total = 0
+        cdef int64_t i = 0
+        while i < n:
+            total += weights[i] * self.at(y[i], scores + i * self.width)
+            i += step
+        return total
+
+    cdef int check(self) except -1:
+        if self.error is not None:
+            raise self.error
+        return 0
+
+
+cdef class PythonLoss(Loss):
+    """Calls `function(y, scores)` for some rows' losses, gradients and hessians."""
+
+    cdef object function
+
+    def __init__(self, function, width):
+        self.function, self.width, self.greatest_step = function, width, GREATEST_LOG_STEP
+
+    def each(self, y, scores):
+        return self.function(np.asarray(y), np.asarray(scores))[0]
+
+    cdef tuple _call(self, const double* y, const double* scores, int64_t n, int64_t step):
+        """After an error all is flat, so that the round can end."""
+        if self.error is None:
+            try:
+                return self.function(np.asarray(<double[:n]>y)[::step],
+                                     np.asarray(<double[:n, :self.width]>scores)[::step])
+            except BaseException as error:
+                self.error = error
+        return 0, 0, 1
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        with gil:
+            _, slopes, curvatures = self._call(y, scores, n, 1)
+            factors = np.asarray(<float[:n, :1]>weights)
+            np.asarray(<float[:n, :self.width]>gradients)[:] = -factors * slopes
+            np.asarray(<float[:n, :self.width]>hessians)[:] = factors * curvatures
+
+    cdef double total(self, const double* y, const float* weights, const double* scores, int64_t n,
+                      int64_t step) noexcept nogil:
+        with gil:
+            losses = self._call(y, scores, n, step)[0]
+            return np.sum(np.asarray(<float[:n]>weights)[::step] * losses)
 
 
 cdef class SquaredLoss(Loss):
@@ -71,6 +122,61 @@ cdef class PinballLoss(Loss):
 
     cdef double at(self, double y, const double* scores) noexcept nogil:
         return (y - scores[0]) * (self.quantile - (y < scores[0]))
+
+
+cdef class HuberLoss(Loss):
+    """Half the squared error up to `delta`, and straight beyond.
+
+    The hessian is 0 there. In its place is that of the parabola about the target that touches the
+    loss, so that a step never overshoots.
+    """
+
+    cdef double delta
+
+    def __init__(self, delta):
+        super().__init__()
+        self.delta = delta
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef double delta = self.delta, weight
+        cdef int32_t i
+        for i in range(n):
+            weight = weights[i] * delta / max(fabs(y[i] - scores[i]), delta)
+            gradients[i], hessians[i] = weight * (y[i] - scores[i]), weight
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        cdef double size = fabs(y - scores[0]), within = min(size, self.delta)
+        return within * (size - within / 2)
+
+
+cdef class TweedieLoss(Loss):
+    """Half the Tweedie deviance, for a power above 1 and up to 2, which is the gamma deviance.
+
+    A score is the logarithm of the mean.
+    """
+
+    cdef double power
+
+    def __init__(self, power):
+        self.width, self.greatest_step, self.power = 1, GREATEST_LOG_STEP, power
+
+    cdef void differentiate(self, const double* y, const float* weights, const double* scores,
+                            int32_t n, float* gradients, float* hessians) noexcept nogil:
+        cdef float above = self.power - 1, below = 2 - self.power, score, seen, expected
+        cdef int32_t i
+        for i in range(n):
+            score = min(max(scores[i], -40), 25)
+            seen, expected = y[i] * expf(-above * score), expf(below * score)
+            gradients[i] = weights[i] * (seen - expected)
+            hessians[i] = weights[i] * (above * seen + below * expected)
+
+    cdef double at(self, double y, const double* scores) noexcept nogil:
+        cdef double above = self.power - 1, below = 2 - self.power
+        if below == 0:
+            return y * exp(-scores[0]) - 1 + scores[0] - log(y)
+        return (y * exp(-above * scores[0]) / above + exp(below * scores[0]) / below
+                - pow(y, below) / (above * below))
 
 
 cdef class PoissonLoss(Loss):

@@ -105,10 +105,10 @@ cdef class Rows:
 
     cdef LossSum sum_losses(self, Loss loss, int32_t start, int32_t end,
                             int32_t step) noexcept nogil:
-        cdef LossSum found = LossSum(0, 0)
+        cdef double weight = 0
         cdef int64_t i = start
         while i < end:
-            found.total += self.weights[i] * loss.at(self.y[i], &self.scores[i, 0])
-            found.weight += self.weights[i]
+            weight += self.weights[i]
             i += step
-        return found
+        return LossSum(loss.total(&self.y[start], &self.weights[start], &self.scores[start, 0],
+                                  end - start, step), weight)

@@ -105,7 +105,7 @@ cdef class Descent:
         with nogil:
             while n < n_epochs and n - last_gain < self.schedule.patience:
                 losses[n, 0] = self._run_epoch(monitor)
-                if monitor.should_stop():
+                if monitor.should_stop() or self.loss.error is not None:
                     break
                 if self.held is not None:
                     losses[n, 1] = self._judge()
@@ -115,6 +115,7 @@ cdef class Descent:
                     self.best[:] = self.average
                 if self.held is None or least < bar:
                     bar, last_gain = least - self.schedule.tolerance, n
+        self.loss.check()
         return np.array(self.best), np.array(losses[:n])
 
     def differentiate(self):
@@ -147,12 +148,10 @@ cdef class Descent:
 
     cdef double _sum_losses(self, const float* outputs, int64_t count) noexcept nogil:
         cdef int64_t width = self.rows.shape[0], i, k
-        cdef double total = 0
         for i in range(count):
             for k in range(self.loss.width):
                 self.scores[i, k] = self.start[k] + outputs[k * width + i]
-            total += self.row_weights[i] * self.loss.at(self.y[i], &self.scores[i, 0])
-        return total
+        return self.loss.total(&self.y[0], &self.row_weights[0], &self.scores[0, 0], count, 1)
 
     cdef double _differentiate(self, int64_t first) noexcept nogil:
         cdef int64_t count = self._take_batch(self.train, first), width = self.rows.shape[0], i, k

@@ -12,8 +12,10 @@ from ..._input._blocks import CodeBlock
 from ..._model import Model, SumOfSoftTrees, SumOfTrees
 from ..._utils._parameters import draw_seeds
 from ..._utils._typing import Array
-from .._bagging import BaggedJob, BaggedLearner, Common
-from .._boosted._job import AUTOMATIC, BoostingJob, boosting_defaults, tree_settings
+from .._bagged_learner import BaggedLearner
+from .._bagging import BaggedJob, Common
+from .._boosted._defaults import AUTOMATIC, boosting_defaults, tree_settings
+from .._boosted._job import BoostingJob
 from .._portfolio import Portfolio
 from .._soft._learner import count_folds, soft_jobs
 from .._training_set import TrainingSet

@@ -151,6 +151,10 @@ class GrowthJob:
         assert isinstance(self.sampler, Sampler)
         return self.out_of_fold(self.sampler.held_out(seed), seed)
 
+    def unbiased_source(self, seed: int) -> FeatureSource:
+        """Return features in which no row meets its own target."""
+        return self.out_of_fold(np.arange(0), seed) if self.out_of_fold else self.source
+
     def grow(
         self, seeds: list[int], n_threads: int, report: Callable[[float], None] = lambda done: None
     ) -> list[Tree]:

@@ -3,8 +3,6 @@
 A tree is *judged* on rows that it did not draw. If those are too few, pilot trees stand in for it.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..._core._source import FeatureSource
@@ -12,13 +10,12 @@ from ..._core._tree import Tree
 from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
 from ..._view import TreeView
+from .._quantiles import MOST_JUDGING_ROWS, HeldOutErrors
 from ._growth import GrowthJob
 from ._held_out import Errors, reach_leaves
 from ._pilots import grow_pilots
 from ._sampling import Sampler
 
-# More would cost time, and add little to the quantiles.
-_MOST_JUDGING_ROWS = 20_000
 # Either of these is enough.
 _ENOUGH_JUDGING_ROWS, _ENOUGH_JUDGING_SHARE = 500, 0.75
 # Pilot trees hold out a quarter of the rows. In a small table, further pilots hold out the others.
@@ -27,16 +24,6 @@ _MOST_PILOTS = 4
 
 # The rows that judge one tree, and its prediction for each.
 _Verdict = tuple[Array, Array]
-
-
-class HeldOutErrors(NamedTuple):
-    """The training rows that some trees left out, with a row of each array for each of them."""
-
-    rows: Array
-    # The target less those trees' prediction.
-    residuals: Array
-    # The standard deviation among those trees, or NaN if there is only one.
-    disagreements: Array
 
 
 def measure_errors(
@@ -69,7 +56,7 @@ def _judge_trees(
     trees: list[Tree], job: GrowthJob, sampler: Sampler, seeds: list[int], n_threads: int
 ) -> list[_Verdict]:
     n_rows = len(sampler.samples)
-    may_judge = np.random.default_rng([seeds[0], 3]).random(n_rows) < _MOST_JUDGING_ROWS / n_rows
+    may_judge = np.random.default_rng([seeds[0], 3]).random(n_rows) < MOST_JUDGING_ROWS / n_rows
 
     def judge(number: int) -> _Verdict:
         rows = sampler.held_out(seeds[number])
@@ -86,7 +73,7 @@ def _judge_pilots(
     verdicts, n_rows = [], len(sampler.samples)
     for fold in range(_N_FOLDS):
         pilots = grow_pilots(job, sampler, seed, count, n_threads, n_rows, fold)
-        rows = pilots.held["row"][:_MOST_JUDGING_ROWS]
+        rows = pilots.held["row"][:MOST_JUDGING_ROWS]
         verdicts += [_judge(tree, pilots.source, rows) for tree in pilots.trees]
         if (fold + 1) * len(pilots.held) >= _ENOUGH_JUDGING_ROWS:
             break

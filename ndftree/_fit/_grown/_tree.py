@@ -19,12 +19,12 @@ from ..._utils._typing import Array
 from ..._view import TreeView
 from .._learner import Learner, Plan
 from .._monotonic import read_directions
+from .._quantiles import summarise_errors
 from .._training_set import TrainingSet
 from ._automatic import tree_defaults
 from ._growth import GrowthJob, core_settings, count_inputs
 from ._judging import measure_errors
 from ._leaves import with_leaf_values
-from ._quantiles import summarise_errors
 from ._sampling import Sampler, sort_samples
 from ._totals import match_totals
 
@@ -59,7 +59,8 @@ class TreePlan(Plan):
         if training.task.classes:
             return None
         errors = measure_errors(trees, training.targets, job, self.sampler, seeds, n_threads)
-        return summarise_errors(trees, training, job, errors, seeds[0], n_threads)
+        source = job.unbiased_source(seeds[0])
+        return summarise_errors(trees, training, source, errors, seeds[0], n_threads)
 
 
 class TreeLearner(Learner):

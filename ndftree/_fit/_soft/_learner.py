@@ -10,7 +10,8 @@ from ..._input._blocks import CodeBlock
 from ..._model import Model, SoftForest, SumOfSoftTrees
 from ..._utils._parameters import draw_seeds
 from ..._utils._typing import Array
-from .._bagging import BaggedJob, BaggedLearner, Common
+from .._bagged_learner import BaggedLearner
+from .._bagging import BaggedJob, Common
 from .._learner import Plan
 from .._portfolio import Portfolio
 from .._training_set import TrainingSet

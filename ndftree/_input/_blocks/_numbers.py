@@ -40,7 +40,7 @@ class NumberBlock(Block):
     type_name = "numbers"
 
     @classmethod
-    def fit(cls, table: Table, kinds: Array, n_threads: int) -> Self:
+    def fit(cls, table: Table, kinds: Array, n_threads: int, unread: Sequence[int] = ()) -> Self:
         origins = choose_origins(table, kinds)
         n_rows = table.shape[0]
         lows, highs, has_missing = _measure_ranges(table, kinds, origins, n_threads)
@@ -49,14 +49,15 @@ class NumberBlock(Block):
             table = table.take(np.sort(rows))
         scaler = fit_scaler(table.numbers(kinds, origins), lows, highs, n_threads)
         flagged = np.flatnonzero(has_missing & is_numeric(kinds))
-        return cls(kinds, origins, scaler, flagged, table.spellings)
+        return cls(kinds, origins, scaler.silenced(list(unread)), flagged, table.spellings)
 
-    def widened(self, table: Table) -> Self:
+    def widened(self, table: Table, unread: Sequence[int]) -> Self:
         """Return a block whose range also covers some more training rows."""
         if self.scaler is None:
             return self
         lows, highs, _ = _measure_ranges(table, self.kinds, self.origins, 1)
-        return replace(self, scaler=self.scaler.widened(lows, highs))
+        scaler = self.scaler.widened(lows, highs)
+        return replace(self, scaler=scaler.silenced(list(unread)) if unread else scaler)
 
     @cached_property
     def columns(self) -> Array:

@@ -112,6 +112,13 @@ class Scaler:
         both = np.vstack([self.limits, self.find_limits(lows, highs)])
         return replace(self, limits=np.array([both.min(axis=0), both.max(axis=0)]))
 
+    def silenced(self, columns: Sequence[int]) -> "Scaler":
+        """Return a scaler that gives these columns one value, so that nothing learns from them."""
+        assert self.limits is not None
+        limits = self.limits.copy()
+        limits[:, columns] = 0
+        return replace(self, limits=limits)
+
     def pack(self) -> State:
         return {
             "centres": self.centres,

@@ -21,7 +21,7 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
 
     The file's first comment documents its functions. A tree or forest gives the library's
     probabilities or numbers to the last bit, a boosted model to about fourteen digits, and a soft
-    forest or an ensemble to about five. A forest's quantiles are not exported.
+    forest or an ensemble to about five. Quantiles are not exported.
 
     Parameters
     ----------
@@ -53,10 +53,18 @@ def export_c(model: Any, path: PathLike, *, prefix: str = "model") -> None:
         *Code(["rounding", "sigmoid", "add_member"], {}, constants).source(prefix),
         *emit_encoder(fitted.encoder, prefix),
         *_emit_vote(fitted, prefix),
-        with_inputs(template(f"{predicting}.c", prefix), fitted.encoder),
+        with_inputs(template(f"{predicting}.c", prefix), fitted.encoder).replace(
+            "<offsets>", _offsets(fitted)
+        ),
     ]
     with open_atomically(path) as file:
         file.write(("\n\n".join(part.strip() for part in parts) + "\n").encode("ascii"))
+
+
+def _offsets(model: Model) -> str:
+    """Return what the votes start from. The scores are the last of them."""
+    cells = [f"row[{column}]" for column in model.offset_columns]
+    return ", ".join(["0"] * (model.task.width - len(cells)) + cells) if cells else "0"
 
 
 def _declare_text(encoder: Encoder, prefix: str) -> list[str]:

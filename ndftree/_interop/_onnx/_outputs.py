@@ -45,8 +45,8 @@ def as_labels(classes: Array) -> Array:
     return np.array(list(map(checked_text, label_texts(classes))), object)
 
 
-def add_outputs(features: Tensor, model: Model, names: list[str]) -> None:
-    graph, task, terms = features.graph, model.task, []
+def add_outputs(features: Tensor, offsets: list[Tensor], model: Model, names: list[str]) -> None:
+    graph, task, terms = features.graph, model.task, list(offsets)
     for member in model.members:
         scores = emitter_for(member, _MEMBER_EMITTERS, "ONNX")(features, member)
         terms.append(scores if member.weight == 1 else scores * member.weight)

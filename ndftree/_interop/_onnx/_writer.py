@@ -23,7 +23,7 @@ def export_onnx(model: Any, path: PathLike) -> None:
     If the array also held text, its columns are the inputs ``x0``, ``x1`` and so on.
 
     The last output holds the probabilities or the predicted numbers, and a classifier's labels
-    come before it. A forest's quantiles are not exported. This needs the ``onnx`` extra.
+    come before it. Quantiles are not exported. This needs the ``onnx`` extra.
 
     Parameters
     ----------
@@ -36,8 +36,9 @@ def export_onnx(model: Any, path: PathLike) -> None:
     inputs = input_names(columns)
     outputs = distinct_names(output_names(task), inputs)
     graph = Graph(inputs + outputs)
-    features = encode(GraphInputs.declare(graph, columns), columns)
-    add_outputs(features, fitted, outputs)
+    declared = GraphInputs.declare(graph, columns)
+    offsets = [declared.numbers(fitted.offset_columns)] if fitted.offset_columns else []
+    add_outputs(encode(declared, columns), offsets, fitted, outputs)
     metadata = {"estimator": type(model).__name__}
     if labels := [as_labels(classes).tolist() for classes in task.classes]:
         metadata["classes"] = json.dumps(labels if task.n_outputs > 1 else labels[0])

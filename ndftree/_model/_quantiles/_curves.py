@@ -68,7 +68,9 @@ class Curves:
         weights = weights[order].astype(np.float64) / weights.max()
         predictions = targets - residuals
         pivot = float(predictions.mean())
-        pull = _choose_pull(predictions - pivot, residuals, weights)
+        # Quiet rows count more, since a small pull would be many of their spreads.
+        precisions = np.square(spreads.min() / spreads) if spreads.min() > 0 else 1
+        pull = _choose_pull(predictions - pivot, residuals, weights * precisions)
         errors = residuals + pull * (predictions - pivot)
         scaled = errors / np.where(spreads > 0, spreads, np.inf)
 
@@ -91,15 +93,15 @@ class Curves:
 
     def predict(self, predictions: Array, spreads: Array, levels: Array) -> Array:
         """Return an array of rows by levels."""
-        below, above, shares = _locate(_LEVELS, levels)
+        below, above, shares = locate(_LEVELS, levels)
         lows, highs = self.knots[..., below].astype(np.float64), self.knots[..., above]
         # Rounding must not lift a quantile above the next knot.
         curves = np.minimum(lows + shares * (highs - lows), highs)
 
         mixed = np.zeros((len(predictions), len(levels)))
-        lower, upper, share = _locate(self.predictions, predictions)
+        lower, upper, share = locate(self.predictions, predictions)
         for bands, weights in (lower, 1 - share), (upper, share):
-            narrower, wider, part = _locate(self.spreads[bands], spreads)
+            narrower, wider, part = locate(self.spreads[bands], spreads)
             mixed += (weights * (1 - part))[:, None] * curves[bands, narrower]
             mixed += (weights * part)[:, None] * curves[bands, wider]
         centres = predictions - self.pull * (predictions - self.pivot)
@@ -125,7 +127,7 @@ class Curves:
         return cls(pivot, pull, predictions, spreads, knots, Atoms.unpack(state["atoms"]))
 
 
-def _locate(points: Array, values: Array) -> tuple[Array, Array, Array]:
+def locate(points: Array, values: Array) -> tuple[Array, Array, Array]:
     """Return the sorted points on each side of each value, and its share of the way between them.
 
     `points` is one list, or has a row for each value. Beyond its ends both points are the end.
@@ -149,13 +151,14 @@ def _count_effective(weights: Array) -> float:
 
 def _choose_pull(offsets: Array, residuals: Array, weights: Array) -> float:
     """Return the share of the predictions' offsets that the residuals take back."""
+    offsets = offsets - offsets[0]  # so that equal ones cancel exactly
     size = np.abs(offsets).max()
     if size == 0:
         return 0.0
     limit = np.quantile(np.abs(residuals), 0.95)  # so that no wild target decides
     offsets, residuals = offsets / size, np.clip(residuals, -limit, limit) / size
-    residuals -= np.average(residuals, weights=weights)
-    slope = (weights * offsets * residuals).sum() / (weights * offsets**2).sum()
+    offsets -= np.average(offsets, weights=weights)
+    slope = (weights * offsets * residuals).sum() / ((weights * offsets**2).sum() or 1)
     return float(np.clip(-slope, -1, 1))
 
 

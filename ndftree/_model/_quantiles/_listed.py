@@ -78,7 +78,10 @@ class ListedQuantiles:
         return {"kind": "listed"} | {name: getattr(self, name) for name in names}
 
     @classmethod
-    def unpack(cls, state: State, trees: Sequence[Tree], n_outputs: int) -> "ListedQuantiles":
+    def unpack(
+        cls, state: State, trees: Sequence[Tree], n_features: int, n_outputs: int
+    ) -> "ListedQuantiles":
+        require(trees, "its quantiles need a mean of trees")
         targets = get_array(state, "targets", np.float64, None, n_outputs)
         residuals = get_array(state, "residuals", np.float64, *targets.shape)
         weights = get_array(state, "weights", np.float32, len(targets))

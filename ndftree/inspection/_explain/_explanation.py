@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._core.shapley._shapley import Explainer
 from ..._input import Table
+from ..._input._offsets import read_offsets
 from ..._utils._extras import import_extra
 from ..._utils._parameters import NONE, RUN_RULES, check_parameters, draw_seeds, integer
 from ..._utils._threads import map_in_threads
@@ -81,8 +82,8 @@ def explain(
     """Return each column's contribution to each row's output, as interventional Shapley values.
 
     The output is a regressor's prediction, or a tree's or forest's probabilities. For a boosted
-    model or an ensemble it is the raw score: the ``decision_function``, or with ``loss="poisson"``
-    the prediction's logarithm.
+    model or an ensemble it is the raw score: the ``decision_function``, or for the Poisson, Tweedie
+    and gamma losses the prediction's logarithm.
 
     The values are exact for trees that hold only thresholds, unless a forest has a
     ``probability_power``. Otherwise they are unbiased estimates. They always add up.
@@ -138,6 +139,7 @@ class TableExplainer:
         self.references = EncodedRows.of(encoder, background)
         # What is explained are probabilities if the leaves hold those, and otherwise the scores.
         self.base = self.calibration(model.predict_scores(background, view.n_threads)).mean(axis=0)
+        self.mean_offsets = model.add_offsets(np.zeros((1, 1)), background).mean(axis=0)
         n_pairs, seed = math.ceil((n_permutations or 0) / 2), draw_seeds(random_state, 1)[0]
         self.sampler = None
         if soft := view.soft_members:
@@ -162,6 +164,9 @@ class TableExplainer:
         sums /= len(self.references.features) * divisor
         if doubt := self.calibration.doubt:
             sums *= 1 - doubt.chance
+        for score, column in enumerate(view.model.offset_columns):
+            offsets = read_offsets(table, [column])[:, 0]
+            sums[0, :, column, score] += offsets - self.mean_offsets[score]
         bases = np.tile(self.base, (table.shape[0], 1))
         names = _name_outputs(view)
         if names is None:

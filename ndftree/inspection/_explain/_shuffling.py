@@ -41,32 +41,38 @@ class Shuffles:
         columns = np.unique(
             encoder.feature_column_pairs[:, slice(None) if view.soft_members else read]
         )
+        columns = np.union1d(columns, view.model.offset_columns).astype(np.intp)
         for part in np.array_split(rows, max(len(rows) // max(size, _LEAST_ROWS_PER_BLOCK), 1)):
-            self._add_block(view, EncodedRows.of(encoder, table.take(part)), part, columns)
+            self._add_block(view, table.take(part), part, columns)
 
-    def _add_block(self, view: TableView, block: EncodedRows, rows: Array, columns: Array) -> None:
+    def _add_block(self, view: TableView, table: Table, rows: Array, columns: Array) -> None:
+        model, block = view.model, EncodedRows.of(view.encoder, table)
+        offsets = model.add_offsets(np.zeros((len(rows), 1)), table)
         weights, features = self.weights[rows], block.features.copy()
         targets = self.targets[rows]
         places = _places_among(self.view, view)
         targets = (targets.toarray() if sparse.issparse(targets) else targets)[:, places]
         source = DenseSource(features, bool(np.isnan(features).any() or block.encoder.paired))
-        # A forest's power and doubt are left out, since they only make it as sure as it should be.
-        predict = view.model.scores_of if view.member.leaves_predict else view.model.outputs_of
 
-        def losses() -> Array:
-            out = predict(source, view.n_threads)
+        def losses(offsets: Array) -> Array:
+            out = model.scores_of(source, view.n_threads)
+            # A forest's power and doubt are left out: they only make it as sure as it should be.
+            if not view.member.leaves_predict:
+                out = model.link(out + offsets)
             return weights * ((out - targets) ** 2 @ self.factors[places])
 
         # A row acts twice: it takes another row's value, and it gives its own to a third.
         shifts = 1 + self.rng.integers(len(rows) - 1, size=self.n_repeats)
         shares = weights + np.mean([np.roll(weights, -shift) for shift in shifts], axis=0)
-        before = losses()
+        before = losses(offsets)
         for column in columns:
             rises = np.zeros(len(rows))
             for shift in shifts:
                 fed, values = block.shuffled(column, np.roll(np.arange(len(rows)), shift))
                 features[:, fed] = values
-                rise = (losses() - before) / self.n_repeats
+                is_moved = np.equal(model.offset_columns or -1, column)
+                moved = np.where(is_moved, np.roll(offsets, shift, axis=0), offsets)
+                rise = (losses(moved) - before) / self.n_repeats
                 rises += rise + np.roll(rise, -shift)
             features[:, fed] = block.features[:, fed]
             self.rises[column] += rises.sum() / 2
