@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._utils._typing import Array
+from .._categories import LEAST_ROWS_TO_NAME
 
 # In any letter case, these stand for a missing number or date.
 MISSING = frozenset(
@@ -22,6 +23,7 @@ MISSING = frozenset(
 # A list, since Arrow's first array reserves a gigabyte of addresses, which images do not need.
 _USUAL_MISSING = [*MISSING, *map(str.upper, MISSING), "NaN", "None", "NaT"]
 MANY_VALUES = 20
+_MOST_RARE_SHARE = 0.1
 
 
 def matches(texts: Any, pattern: str) -> Array:
@@ -125,6 +127,12 @@ class Cells:
     def are_varied(self) -> bool:
         """Whether there are too many values, or too few rows of each, to serve as categories."""
         return bool(self.is_known.sum() >= min(MANY_VALUES, self.counts.sum() // 2 + 1))
+
+    @property
+    def repeat_often(self) -> bool:
+        """Whether nearly every row has a value that is common enough for a model to learn."""
+        rare_counts = self.counts[self.counts < LEAST_ROWS_TO_NAME]
+        return bool(rare_counts.sum() <= _MOST_RARE_SHARE * self.counts.sum())
 
     def first(self, mask: Array) -> int:
         """Return the position in `texts` of the first row that the mask holds."""

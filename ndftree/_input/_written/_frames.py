@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 
 from ..._utils._typing import Array
-from .._categories import LEAST_ROWS_TO_NAME
 from .._columns import Coded, Column, Instants, Kind
 from .._frames import read_series
 from .._spelling import Spelling
@@ -22,7 +21,6 @@ from ._numbers import Numbers, expected_unit, find_decimal, shown_decimal, unit_
 
 _ADVICE = "; correct it, or if the column holds codes name it in categorical_features"
 _MOST_SCREENED = 1000
-_MOST_RARE_SHARE = 0.1
 
 
 class FrameCells(Cells):
@@ -91,12 +89,7 @@ def _serve_as_categories(numbers: Numbers) -> bool:
     and a stray word is better corrected.
     """
     cells = numbers.cells
-    if not cells.are_varied:
-        return True
-    if numbers.have_stray_words():
-        return False
-    rare_counts = cells.counts[cells.counts < LEAST_ROWS_TO_NAME]
-    return bool(rare_counts.sum() <= _MOST_RARE_SHARE * cells.counts.sum())
+    return not cells.are_varied or (cells.repeat_often and not numbers.have_stray_words())
 
 
 def read_later_text(

@@ -138,6 +138,9 @@ class Numbers:
     def have_units(self) -> bool:
         return self.cells.are_many(self._parts.units != "")
 
+    def mix_units(self) -> bool:
+        return self.plain(".") is None and len(set(self._parts.units) - {""}) > 1
+
     def are_boolean(self) -> bool:
         is_boolean = self.cells.matches(_BOOLEAN)
         return bool(is_boolean.any()) and self.cells.are_mostly(is_boolean)

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -13,7 +13,6 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..._input import Kind, are_nearly_distinct
 from ..._input._written._cells import Cells
@@ -22,7 +21,7 @@ from ..._utils._typing import Array, PathLike
 from .._errors import ColumnErrors, FileError, decoding, option
 from ._containers import open_source
 from ._source import MAX_COLUMNS, Options, too_many_columns
-from ._spelling import Converter, check_categories
+from ._spelling import Converter, check_categories, without_bare_units
 
 _CELLS_PER_BLOCK = 2**20
 _LEAST_ROWS_PER_BLOCK = 64
@@ -79,15 +78,6 @@ def as_series(stored: Any) -> pd.Series:
         stored = stored.cast(stored.type.value_type)
     is_whole = pa.types.is_integer(stored.type) and stored.null_count
     return stored.to_pandas(types_mapper=pd.ArrowDtype if is_whole else None)
-
-
-def _without_bare_units(cells: Cells) -> Cells:
-    """Blank the units that have lost their number, as is done in a data frame."""
-    numbers = Numbers(cells)
-    if not (unit := numbers.commonest_unit()) or cells.are_mostly(numbers.is_word):
-        return cells
-    is_bare = pc.equal(pc.utf8_trim_whitespace(cells.column), unit)
-    return replace(cells, column=pc.if_else(is_bare, "", cells.column))
 
 
 def _are_numbers_with_slips(cells: Cells) -> bool:
@@ -193,7 +183,9 @@ class TableFile:
         is_spelt = cells.are_varied and not cells.are_all(cells.matches(r"\d+"))
         if cells.name not in self.source.categorical and (is_distinct or is_spelt):
             with suppress(ColumnErrors):
-                return self.converter.convert([(_without_bare_units(cells), None)])[cells.name]
+                return self.converter.convert([(without_bare_units(Numbers(cells)).cells, None)])[
+                    cells.name
+                ]
             if _are_numbers_with_slips(cells):
                 return None
         check_categories(cells, values)
@@ -208,8 +200,6 @@ class TableFile:
                 columns[name] = self._typed_text(cells := self.cells(block, name))
                 if columns[name] is None:
                     texts.append((cells, None))
-            elif is_text(stored.type) and kind == Kind.NUMBER and self.source.is_typed:
-                texts.append((_without_bare_units(self.cells(block, name)), kind))
             elif is_text(stored.type) or kind == Kind.CATEGORY:
                 texts.append((self.cells(block, name), kind))
             else:

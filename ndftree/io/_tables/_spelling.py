@@ -6,12 +6,14 @@ import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from ..._format._notes import FileSpelling
 from ..._input import Kind, are_nearly_distinct
@@ -45,11 +47,24 @@ def loosely(text: str) -> str:
     return re.sub(r"\s+|(?<=\w)\.\s*$", "", plain)
 
 
+def without_bare_units(numbers: Numbers) -> Numbers:
+    """Blank the units that have lost their number, as is done in a data frame."""
+    cells = numbers.cells
+    if not (unit := numbers.commonest_unit()) or cells.are_mostly(numbers.is_word):
+        return numbers
+    is_bare = pc.equal(pc.utf8_trim_whitespace(cells.column), unit)
+    if not pc.any(is_bare).as_py():
+        return numbers
+    return Numbers(replace(cells, column=pc.if_else(is_bare, "", cells.column)))
+
+
 class Converter:
     """Converts one file, block after block. What a block shows holds for the later ones."""
 
     def __init__(self, path: Path, options: Options, delimiter: str | None) -> None:
         self._path, self._options, self._delimiter = path, options, delimiter
+        # A model can learn each of some measurements that repeat, whatever their units are.
+        self.takes_mixed_units = False
         # What the file has shown so far. A column of bare numbers has the unit "".
         self._decimal = options.decimal
         self._units: dict[str, str] = {}
@@ -115,13 +130,16 @@ class Converter:
                     numbers.check_unambiguous(self._delimiter)
 
     def _read(self, kind: Kind, numbers: Numbers, dates: Dates, is_guessed: bool) -> Any:
+        cells = numbers.cells
+        if is_guessed and self._may_mix_units(kind, numbers):
+            check_categories(cells, values := cells.categories())
+            return values
         if kind == Kind.NUMBER:
             return self._numbers(numbers)
         if kind == Kind.TIME:
             return self._dates(dates)
         if kind == Kind.DURATION:
             return dates.durations("")
-        cells = numbers.cells
         values = cells.categories()
         if is_guessed:
             if cells.are_many(is_shortened := cells.matches(_SHORTENED)):
@@ -129,8 +147,16 @@ class Converter:
             check_categories(cells, values)
         return values
 
+    def _may_mix_units(self, kind: Kind, numbers: Numbers) -> bool:
+        if not self.takes_mixed_units or kind in (Kind.TIME, Kind.DURATION):
+            return False
+        return numbers.mix_units() and numbers.have_units() and numbers.cells.repeat_often
+
     def _numbers(self, numbers: Numbers) -> Any:
-        cells, decimal = numbers.cells, self._decimal or "."
+        decimal = self._decimal or "."
+        if numbers.plain(decimal) is None:
+            numbers = without_bare_units(numbers)
+        cells = numbers.cells
         values, unit = numbers.read(decimal, self._units.get(cells.name), "")
         self._is_plain = self._is_plain and not cells.may_hold(",")
         if unit_to_store(values, unit) == UNSTATED:
