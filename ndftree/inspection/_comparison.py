@@ -6,24 +6,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
 from .._format._state import Stored
+from .._utils._sequences import as_sequence
+from ..metrics import segmentation_scores
 from ._description import describe
-from ._model import Models, by_name, is_segmenter, thawed
-from ._scores import main_scores
+from ._model import Models, by_name, is_segmenter, refuse_pixel_weights, thawed
+from ._scorecard import spell_score, title_of
+from ._scores import Scores, mean_score, pair_outcomes, predict_for_scores
 from ._text import html_table, in_bytes, printable, text_table
 
 # A quick prediction is repeated, and the shortest time counts.
 _MOST_REPEATS = 3
 _ENOUGH_SECONDS = 1.0
 
-_COLUMNS: dict[str, tuple[str, Any]] = {
-    "name": ("model", lambda name: printable(name, 40)),
-    "accuracy": ("accuracy", "{:.2%}".format),
-    "jaccard": ("Jaccard", "{:.2%}".format),
-    "rmse": ("RMSE", "{:.5g}".format),
-    "r2": ("R2", "{:.4f}".format),
+# Those of the scores that the printed table has room for.
+_SHOWN_SCORES = (
+    "roc_auc", "average_precision", "log_loss", "calibration_error", "accuracy", "jaccard",
+    "rmse", "r2", "poisson_deviance", "pinball_loss", "predicted_total", "actual_total",
+)  # fmt: skip
+_COSTS: dict[str, tuple[str, Any]] = {
     "n_nodes": ("nodes", "{:,}".format),
     "node_compression": ("fewer by", "{:.1f}x".format),
     "n_bytes": ("size", in_bytes),
@@ -39,21 +43,35 @@ class Comparison:
     Attributes
     ----------
     rows : list of dict
-        For each model: "name", "accuracy", "n_nodes", "node_compression", "n_bytes",
-        "byte_compression", "predict_seconds", and for a segmenter "jaccard". A regressor has
-        "rmse" and "r2" in place of "accuracy". Each score is a mean over the outputs.
+        For each model: "name", its scores, "n_nodes", "node_compression", "n_bytes",
+        "byte_compression" and "predict_seconds". A classifier's scores are "roc_auc",
+        "average_precision", "log_loss", "calibration_error", "accuracy" and "class_average". A
+        regressor's are "rmse", "mae", "r2", "predicted_total" and "actual_total", with
+        "poisson_deviance" if most targets are 0, "pinball_loss" if it predicts a quantile, and
+        "coverage" if it has intervals. A segmenter's are "accuracy" and "jaccard". Each is a mean
+        over the outputs, or None if it is undefined.
         ``pandas.DataFrame(comparison.rows)`` makes a frame of them.
     baseline : str
         The model whose nodes and bytes are divided by each one's own.
+    guessing : dict
+        The scores of always guessing the commonest class, or the mean. Empty for segmenters.
     """
 
     rows: list[dict[str, Any]]
     baseline: str
+    guessing: Scores
 
     def _cells(self) -> list[list[str]]:
-        shown = {key: column for key, column in _COLUMNS.items() if key in self.rows[0]}
-        cells = [[show(row[key]) for key, (_, show) in shown.items()] for row in self.rows]
-        return [[title for title, _ in shown.values()], *cells]
+        names = [name for name in _SHOWN_SCORES if all(name in row for row in self.rows)]
+        cells = [["model", *map(title_of, names), *(title for title, _ in _COSTS.values())]]
+        for row in self.rows:
+            scores = [spell_score(name, row[name]) for name in names]
+            costs = [show(row[name]) for name, (_, show) in _COSTS.items()]
+            cells.append([printable(row["name"], 40), *scores, *costs])
+        if self.guessing:
+            scores = [spell_score(name, self.guessing[name]) for name in names]
+            cells.append(["guessing", *scores, *[""] * len(_COSTS)])
+        return cells
 
     def __repr__(self) -> str:
         return text_table(self._cells(), ">")
@@ -63,7 +81,14 @@ class Comparison:
         return html_table(header, rows, "right")
 
 
-def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> Comparison:
+def compare(
+    models: Models,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: ArrayLike | None = None,
+    baseline: str | None = None,
+) -> Comparison:
     """Measure the scores, nodes, bytes and prediction time of fitted models.
 
     Bytes are those of the saved file, or of the pickle for a scikit-learn model. To compare in one
@@ -74,7 +99,9 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     models : dict of names and models, or a list of models
         All classifiers, all regressors, or all segmenters.
     X, y
-        Test rows and targets, or images and masks.
+        Rows and targets, or images and masks, that no model was fitted on.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights of a table's rows.
     baseline : str, default=None
         The name of the model that compression is measured against. None is that with most nodes.
     """
@@ -87,12 +114,19 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
             "Regressors, classifiers and segmenters cannot be compared on the same data."
         )
     rows: dict[str, dict[str, Any]] = {}
+    guessing: Scores = {}
     for name, model in named.items():
         predictions, seconds = _timed_predictions(model, X)
+        if is_segmenter(model):
+            scores = _pixel_scores(model, y, predictions, sample_weight)
+        else:
+            outputs = pair_outcomes(model, predict_for_scores(model, X), y, sample_weight)
+            scores = _over_outputs([outcomes.scores() for outcomes in outputs])
+            guessing = guessing or _over_outputs([each.guessing().scores() for each in outputs])
         n_bytes = figures[name].n_bytes if isinstance(model, Stored) else len(pickle.dumps(model))
         rows[name] = {
             "name": name,
-            **main_scores(model, y, predictions),
+            **scores,
             "n_nodes": figures[name].n_nodes,
             "n_bytes": n_bytes,
             "predict_seconds": seconds,
@@ -102,7 +136,20 @@ def compare(models: Models, X: Any, y: Any, *, baseline: str | None = None) -> C
     for row in rows.values():
         row["node_compression"] = rows[baseline]["n_nodes"] / row["n_nodes"]
         row["byte_compression"] = rows[baseline]["n_bytes"] / row["n_bytes"]
-    return Comparison(list(rows.values()), baseline)
+    return Comparison(list(rows.values()), baseline, guessing)
+
+
+def _over_outputs(outputs: list[Scores]) -> Scores:
+    return {name: mean_score(outputs, name) for name in outputs[0]}
+
+
+def _pixel_scores(model: Any, y: Any, predictions: Any, sample_weight: Any) -> Scores:
+    refuse_pixel_weights(sample_weight)
+    masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
+    found = segmentation_scores(
+        masks, predictions, ignore_label=model.ignore_label, spatial_ndim=len(model.spacing_)
+    )
+    return {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
 
 
 def _timed_predictions(model: Any, X: Any) -> tuple[Any, float]:

@@ -130,6 +130,11 @@ def is_segmenter(model: Any) -> bool:
     return isinstance(thawed(model), Segmenter)
 
 
+def refuse_pixel_weights(sample_weight: Any) -> None:
+    if sample_weight is not None:
+        raise ValueError("sample_weight weighs the rows of a table, and does not apply to images.")
+
+
 def has_tables(model: Any) -> bool:
     """Whether `table_view` will take an estimator once it is fitted."""
     return isinstance(model, CONVERTIBLE) or grows_trees(model)

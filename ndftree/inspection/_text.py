@@ -28,6 +28,11 @@ def in_bytes(size: float) -> str:
     return f"{size:.0f} B"
 
 
+def in_figures(value: float) -> str:
+    """Spell a number to five figures, or with all its whole digits."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:z,.5g}"
+
+
 def text_table(rows: Sequence[Sequence[str]], align: str) -> str:
     """Line up cells, with the first column to the left and the others as `align` says."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

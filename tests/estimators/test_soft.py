@@ -315,6 +315,6 @@ def test_inspection(tmp_path, capsys):
     )
     assert compare([model], X, y).rows[0]["accuracy"] == model.score(X, y)
     write_report(model, tmp_path / "report.html", X, y)
-    assert "On the test data" in (tmp_path / "report.html").read_text("utf-8")
+    assert "ROC AUC" in (tmp_path / "report.html").read_text("utf-8")
     with pytest.raises(TypeError, match="grown"):
         plot_tree(model)

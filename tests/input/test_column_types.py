@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from ndftree._fit._folds import read_groups
 from ndftree._input._frames import without_arrow
 from ndftree._input._targets import read_weights
-from ndftree.inspection._scores import main_scores
+from ndftree.inspection import compare
 
 LEVELS = np.arange(60) % 3
 X = LEVELS[:, None]
@@ -249,7 +249,7 @@ def test_models_are_compared_on_any_type_of_labels():
     labels = pl.Series(LEVELS).cast(pl.Int128)
     for y in labels, pl.DataFrame({"a": labels, "b": labels}), pa.table({"a": LEVELS, "b": LEVELS}):
         model = tree().fit(X, y)
-        assert main_scores(model, y, model.predict(X)) == {"accuracy": 1}
+        assert compare([model], X, y).rows[0]["accuracy"] == 1
 
 
 def test_a_fit_takes_targets_weights_and_groups_of_128_bits():

@@ -206,7 +206,7 @@ def test_compare_with_scikit_learn():
     assert second["n_nodes"] == sum(t.node_count for t in trees_of(theirs))
     assert first["node_compression"] == second["n_nodes"] / describe(ours).n_nodes
     assert first["byte_compression"] == second["n_bytes"] / describe(ours).n_bytes
-    assert len(str(table).splitlines()) == 3
+    assert len(str(table).splitlines()) == 4
 
 
 def test_compare_segmenters():

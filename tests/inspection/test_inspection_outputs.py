@@ -168,13 +168,12 @@ def test_a_regressors_report(tmp_path):
     inspection.write_report(model, tmp_path / "r.html", X, Y)
     page, errors = Page(tmp_path / "r.html"), (model.predict(X) - Y)[:, 1]
     low, high = model.predict_quantiles(X, [0.05, 0.95])[:, 1].T
-    assert (
-        f"output 1{np.sqrt(np.mean(errors**2)):.5g}{np.abs(errors).mean():.5g}"
-        f"{1 - np.mean(errors**2) / Y[:, 1].var():.4f}"
-        f"{np.mean((low <= Y[:, 1]) & (Y[:, 1] <= high)):.1%}"
-    ) in page.text
+    second = page.text.partition("Output 1")[2]
+    assert f"RMSE{np.sqrt(np.mean(errors**2)):.5g}{Y[:, 1].std():.5g}" in second
+    assert f"R2{1 - np.mean(errors**2) / Y[:, 1].var():.4f}" in second
+    assert f"interval{np.mean((low <= Y[:, 1]) & (Y[:, 1] <= high)):.2%}" in second
     assert "script" not in page.tags
-    assert len(page.sources) == 8
+    assert len(page.sources) == 12
 
 
 def test_reports_of_several_labels_and_of_a_model_without_quantiles(tmp_path):
@@ -182,11 +181,11 @@ def test_reports_of_several_labels_and_of_a_model_without_quantiles(tmp_path):
     model = tree(max_depth=1, topology="threshold").fit(X, Y)
     inspection.write_report(model, tmp_path / "r.html", X, Y)
     accuracy = np.mean(model.predict(X)[:, 1] == Y["sign"])
-    assert f"output 1{accuracy:.2%}" in Page(tmp_path / "r.html").text
+    assert f"accuracy{accuracy:.2%}" in Page(tmp_path / "r.html").text.partition("Output 1")[2]
     constant = RandomForestRegressor(1).fit(X, np.ones(201))
     inspection.write_report(constant, tmp_path / "r.html", X[:1], [3])
     text = Page(tmp_path / "r.html").text
-    assert "RMSE2MAE2" in text
+    assert "RMSE20" in text
     assert "interval" not in text
 
 

@@ -137,7 +137,8 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
+        links = [value for name, value in attributes if name in ("src", "href")]
+        self.sources += [link for link in links if not link.startswith("#")]
 
     def handle_data(self, data):
         self.text += data
@@ -153,7 +154,7 @@ def test_the_report_is_self_contained_and_names_stay_text(tmp_path):
     assert not page.tags & {"script", "iframe", "link"}
     assert "</title><script>" in page.text
     assert "<script>alert(1)</script>" in page.text
-    assert len(page.sources) == 11
+    assert len(page.sources) == 14
     for source in page.sources:
         picture = base64.b64decode(source.removeprefix("data:image/png;base64,"))
         assert pyplot.imread(io.BytesIO(picture)).std() > 0

@@ -10,7 +10,7 @@ from ..._input import Table
 from ..._input._targets import read_labels
 from ..._utils._typing import Array
 from .._model import TableView
-from .._scores import paired_labels, paired_numbers
+from .._scores import true_labels, true_numbers
 from ._features import EncodedRows
 
 _CELLS_PER_BLOCK = 2**22
@@ -86,11 +86,11 @@ class Shuffles:
 
 def _perfect_outputs(view: TableView, y: Any, n_rows: int) -> Any:
     """Return what a perfect model would give each row. For classes, that is a sparse array."""
-    blank = np.zeros((n_rows, view.task.n_outputs))
+    n_outputs = view.task.n_outputs
     if not view.task.classes:
-        return paired_numbers(y, blank)[0]
+        return true_numbers(y, n_rows, n_outputs)
     parts = []
-    for (labels, _), classes in zip(paired_labels(y, blank), view.task.classes, strict=True):
+    for labels, classes in zip(true_labels(y, n_rows, n_outputs), view.task.classes, strict=True):
         found, positions = read_labels(labels, n_rows)
         matches = sparse.csr_array(found.astype(object)[:, None] == classes.astype(object))
         if not matches.nnz:

@@ -91,6 +91,14 @@ def hide_frame(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
+def tick_plainly(axis: Any, are_whole: bool = False) -> None:
+    """Give an axis a few ticks that are numbers in full, and between whole numbers no fractions."""
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator("auto", integer=are_whole, steps=[1, 2, 5, 10]))
+    axis.get_major_formatter().set_useOffset(False)
+
+
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Give each name a row, from the top down."""
     ax.set_yticks(range(len(names)), [label(name) for name in names])

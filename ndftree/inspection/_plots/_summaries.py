@@ -10,8 +10,8 @@ from ..._utils._parameters import NONE, check_parameters, integer
 from ..._utils._typing import Array
 from .._description import leaf_statistics
 from .._importances import importances
-from .._model import Models, by_name, grown_view
-from .._scores import count_confusions
+from .._model import Models, by_name, grown_view, is_segmenter
+from .._scores import ClassOutcomes, pair_outcomes, predict_for_scores
 from . import _style as style
 from ._style import BLUE, ORANGE, Axes, ClassNames, axes_or_new, class_labels, hide_frame, label
 
@@ -29,7 +29,7 @@ def plot_importances(model: Any, *, max_bars: int = 20, ax: Axes | None = None) 
     view = grown_view(model)
     shares = importances(view.estimator)
     names = list(shares)[:max_bars]
-    ax = axes_or_new(ax, 6.5, 0.25 * len(names) + 1.2)
+    ax = axes_or_new(ax, 6, 0.3 * len(names) + 1.3)
     ax.barh(range(len(names)), [shares[name] for name in names], color=BLUE)
     style.name_rows(ax, names)
     ax.set_xlabel(f"share of the {view.leaf_meaning().gain_name}")
@@ -84,7 +84,15 @@ def plot_confusion_matrix(
             f"A {type(model).__name__} has no classes to confuse. "
             "sklearn.metrics.PredictionErrorDisplay draws a regressor's errors."
         )
-    confusions = count_confusions(model, X, y)
+    if is_segmenter(model):
+        scores = model._scores(X, y)
+        confusions = [(scores.classes, scores.confusion)]
+    else:
+        confusions = [
+            (np.array(outcomes.labels, object), outcomes.confusion())
+            for outcomes in pair_outcomes(model, predict_for_scores(model, X), y, None)
+            if isinstance(outcomes, ClassOutcomes)
+        ]
     if output is None and len(confusions) > 1:
         raise ValueError(f"The model has {len(confusions)} outputs. Choose one with output.")
     check_parameters({"output": output}, {"output": [NONE, integer(0, len(confusions) - 1)]})
@@ -92,41 +100,29 @@ def plot_confusion_matrix(
 
 
 def draw_confusion(classes: Array, counts: Array, names: ClassNames, ax: Axes | None) -> Axes:
-    percent = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    totals = counts.sum(axis=1, keepdims=True)
+    percent = 100 * counts / np.where(totals > 0, totals, 1)
     mistakes = counts.sum(axis=0) + counts.sum(axis=1) - 2 * np.diag(counts)
     kept = np.sort(np.argsort(-mistakes, kind="stable")[:_MOST_CLASSES])
     percent, labels = percent[kept][:, kept], class_labels(classes[kept], names)
     side = max(4, 0.28 * len(kept) + 2)
     ax = axes_or_new(ax, side, side)
     ax.imshow(np.sqrt(percent), cmap="Blues", vmin=0, vmax=10)
+    size = 8 if len(kept) > 6 else 11
     for row, column in np.argwhere(percent >= 0.5):
         value = percent[row, column]
         colour = "white" if value > 40 else "black"
-        ax.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour, fontsize=8)
-    ax.set_xticks(range(len(kept)), labels, rotation=90 if max(map(len, labels)) > 2 else 0)
+        ax.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour, size=size)
+    is_crowded = max(map(len, labels)) > max(2, 24 / len(kept))
+    ax.set_xticks(range(len(kept)), labels, rotation=90 if is_crowded else 0)
     ax.set_yticks(range(len(kept)), labels)
     part = f", {len(kept)} of {len(classes):,} classes" if len(kept) < len(classes) else ""
     ax.set(xlabel="predicted", ylabel="true", title=f"Percent of each true class{part}")
     return ax
 
 
-def draw_errors(truth: Array, predicted: Array) -> Axes:
-    """Draw true numbers against predicted ones. Many points are faint, and none is left out."""
-    ax = axes_or_new(None, 4.5, 4.5)
-    opacity = np.clip(20 / np.sqrt(len(truth)), 0.1, 0.7)
-    ax.scatter(predicted, truth, 12, BLUE, alpha=opacity, linewidths=0)
-    ends = min(truth.min(), predicted.min()), max(truth.max(), predicted.max())
-    ax.plot(ends, ends, color="0.3", linewidth=1, linestyle="--")
-    ax.locator_params(nbins=5)
-    ax.set(xlabel="predicted", ylabel="true", title="True against predicted", box_aspect=1)
-    hide_frame(ax)
-    return ax
-
-
 def draw_learning_curves(model: Any) -> Axes:
     """Draw each bag's losses, with a dot at its least held-out loss."""
-    from matplotlib.ticker import MaxNLocator
-
     ax = axes_or_new(None, 6.5, 4)
     named: dict[str, Any] = {}
     for name, colour, curves in (
@@ -141,7 +137,7 @@ def draw_learning_curves(model: Any) -> Axes:
     if 0 < _LOGARITHMIC_RATIO * losses.min() < losses.max():
         ax.set_yscale("log")
     ax.legend(named.values(), named.keys(), frameon=False, loc="upper right")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    style.tick_plainly(ax.xaxis, are_whole=True)
     ax.set(xlabel="round", ylabel="mean loss", title="Learning curves")
     hide_frame(ax)
     return ax

@@ -1,34 +1,44 @@
-"""One HTML page that shows a model."""
+"""One HTML page that answers a reader's questions about a model, in order."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+from numpy.typing import ArrayLike
 
+from ..._input._targets import read_weights
 from ..._utils._atomic import open_atomically
 from ..._utils._sequences import as_sequence
 from ..._utils._typing import PathLike
-from ...metrics import SegmentationScores
-from .._description import describe
-from .._export import export_text
-from .._model import ImageView, Models, ModelView, TableView, any_view, by_name, has_tables
-from .._plots import _summaries as summaries
-from .._plots._boxes import plot_boxes, plot_offset_importances
-from .._plots._images import plot_hidden_units, plot_overlay, plot_uncertainty
+from .._model import (
+    ImageView,
+    Models,
+    ModelView,
+    TableView,
+    any_view,
+    has_tables,
+    refuse_pixel_weights,
+)
+from .._plots._boxes import plot_offset_importances
+from .._plots._images import plot_overlay, plot_uncertainty
 from .._plots._style import ClassNames, html_figure, own_figures
-from .._plots._trees import plot_network, plot_tree
-from .._scores import count_confusions, paired_numbers
-from .._text import html_table, printable
-from ._columns import column_sections
+from .._plots._summaries import draw_confusion, plot_importances
+from .._scorecard import Scorecard
+from .._scores import ClassOutcomes, pair_outcomes, predict_for_scores
+from .._text import counted, html_table, printable
+from ._columns import column_sections, shuffled_importances
+from ._failures import failure_sections
+from ._quality import score_plots, score_table
+from ._structure import image_structure, table_structure
 from ._words import word_sections
 
+_QUESTIONS = "How good is it?", "What drives it?", "Where does it fail?", "How is it built?"
+# The pieces of HTML that answer each question.
+_Answers = tuple[list[str], list[str], list[str], list[str]]
 _MOST_DRAWN_OUTPUTS = 6
-# Attributes of `SegmentationScores`, with their titles.
-_ROW_SCORES = {"global_accuracy": "accuracy", "class_average": "mean accuracy of a class"}
-_PIXEL_SCORES = _ROW_SCORES | {"jaccard": "mean Jaccard"}
+_NO_TARGETS = "<p>To score the model, give the report data and targets that it has not seen.</p>"
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -40,9 +50,12 @@ _PAGE = """<!doctype html>
 <title>{title}</title>
 <style>
 body {{ font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; }}
-main {{ max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }}
+main {{ max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }}
 h2 {{ margin-top: 2.5rem; border-bottom: 1px solid #ccc; }}
-table {{ border-collapse: collapse; margin-bottom: 1rem; }}
+nav a {{ margin-right: 1.5rem; }}
+p {{ max-width: 48rem; }}
+.scores td:last-child {{ text-align: left !important; color: #555; }}
+table {{ display: block; overflow-x: auto; border-collapse: collapse; margin-bottom: 1rem; }}
 th, td {{ padding: 0.15rem 1.5rem 0.15rem 0; border-bottom: 1px solid #eee; }}
 figure {{ display: inline-block; margin: 0 1rem 1rem 0; max-width: 100%; vertical-align: top; }}
 figcaption {{ color: #555; font-size: 0.9em; width: 0; min-width: 100%; }}
@@ -58,200 +71,153 @@ pre {{ overflow-x: auto; font-size: 12px; }}
 """
 
 
+@dataclass(frozen=True)
+class ReportData:
+    """The rows and targets, or the images and masks, that a report shows a model on."""
+
+    X: Any = None
+    y: Any = None
+    weights: Any = None
+    # What is known of whether the model has seen them.
+    origin: str = "If the model was fitted on any of them, the scores flatter it."
+
+
 def write_report(
     model: Any,
     path: PathLike,
     X: Any = None,
     y: Any = None,
     *,
+    sample_weight: ArrayLike | None = None,
     others: Models | None = None,
     class_names: ClassNames = None,
     title: str | None = None,
 ) -> None:
-    """Write one HTML file with a model's figures and plots. It needs no network and no script.
+    """Write one HTML file on how good a model is, what drives it, where it fails and its trees.
+
+    The page needs no network and no script.
 
     Parameters
     ----------
     model : a fitted tree, forest, boosted model or segmenter
-        A soft forest's report has only its figures and its mistakes. A boosted model's also has its
-        learning curves.
+        A soft forest's report has only its scores, its mistakes and its figures.
     path : str or path
     X, y : default=None
-        Test rows and targets, or images and masks. With both, the report shows the errors. A
-        sample of the rows shows how the columns move the predictions. A segmenter's plots use the
-        first image.
+        Rows and targets, or images and masks, that the model was not fitted on. The scores and the
+        mistakes need both. A sample of the rows shows how the columns move the predictions. A
+        segmenter's plots use the first image.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights of a table's rows, in the scores and the importances.
     others : dict of names and models, default=None
         Further models for the plot of the leaves.
     class_names : dict, default=None
-        A name for each label, for overlays and the confusion matrix.
+        A name for each label, for the tables and plots.
     title : str, default=None
     """
     if X is None and y is not None:
         raise ValueError("y was given without X.")
+    if y is None and sample_weight is not None:
+        raise ValueError("sample_weight was given without y.")
+    write_page(model, path, ReportData(X, y, sample_weight), class_names, title, others)
+
+
+def write_page(
+    model: Any,
+    path: PathLike,
+    data: ReportData,
+    names: ClassNames,
+    title: str | None,
+    others: Models | None = None,
+) -> None:
     view = any_view(model)
-    parts = [describe(view.estimator)._repr_html_()]
     with own_figures():
-        parts += _SECTIONS[type(view)](view, X, y, class_names, others)
+        if isinstance(view, TableView):
+            answers = _table_answers(view, data, names, others)
+        else:
+            assert isinstance(view, ImageView)
+            answers = _image_answers(view, data, names, others)
+    links, parts = [], []
+    for number, (question, answer) in enumerate(zip(_QUESTIONS, answers, strict=True)):
+        if answer:
+            links.append(f'<a href="#part{number}">{question}</a>')
+            parts += [f'<h2 id="part{number}">{question}</h2>', *answer]
+    body = "\n".join([f"<nav>{' '.join(links)}</nav>", *parts])
     heading = escape(printable(title or type(model).__name__))
     with open_atomically(path) as file:
-        file.write(_PAGE.format(title=heading, body="\n".join(parts)).encode())
+        file.write(_PAGE.format(title=heading, body=body).encode())
 
 
-def _table_sections(
-    view: TableView, X: Any, y: Any, names: ClassNames, others: Models | None
-) -> Iterator[str]:
-    model = view.estimator
-    if y is not None:
-        yield "<h2>On the test data</h2>"
-        if view.task.classes:
-            yield from _mistakes(model, X, y, names, "rows", _ROW_SCORES)
-        else:
-            yield from _errors(model, X, y)
-    yield from _members(view)
-    yield from _learning(model)
+def _table_answers(
+    view: TableView, data: ReportData, names: ClassNames, others: Models | None
+) -> _Answers:
+    model, quality, drivers, failures = view.estimator, [_NO_TARGETS], list[str](), list[str]()
+    table, positive = None if data.X is None else view.read(data.X), None
+    if table is not None and data.y is not None:
+        outputs = pair_outcomes(model, predict_for_scores(model, data.X), data.y, data.weights)
+        weights = read_weights(data.weights, table.shape[0])
+        if has_tables(model):
+            drivers += shuffled_importances(view, table, data.y, weights)
+        table = table.take(np.flatnonzero(weights))
+        rows = counted(table.shape[0], "row" if data.weights is None else "weighted row")
+        quality = [f"<p>On {rows}. {escape(data.origin)}</p>"]
+        for number, outcomes in enumerate(outputs):
+            card = Scorecard(outcomes, names)
+            heading = [f"<h3>Output {number}</h3>"] if len(outputs) > 1 else []
+            quality += [*heading, *score_table(card)]
+            if number < _MOST_DRAWN_OUTPUTS:
+                quality += score_plots(card)
+                failures += [*heading, *failure_sections(view, card, table)]
+        positive = outputs[0].positive if isinstance(outputs[0], ClassOutcomes) else None
     if has_tables(model):
-        yield from _importances(view)
-        yield from word_sections(view, names)
-        if X is not None:
-            yield from column_sections(view, X, y, names)
-        yield from _first_tree(view)
-        yield from _leaves(view, others)
+        drivers.append(_split_importances(view))
+        if table is not None:
+            drivers += column_sections(view, table, positive, names)
+        drivers += word_sections(view, names)
+    return quality, drivers, failures, list(table_structure(view, others))
 
 
-def _image_sections(
-    view: ImageView, X: Any, y: Any, names: ClassNames, others: Models | None
-) -> Iterator[str]:
-    model = view.estimator
-    image = None if X is None else as_sequence(X, "X")[0]
-    if y is not None:
-        yield "<h2>On the test data</h2>"
-        yield from _mistakes(model, X, y, names, "pixels", _PIXEL_SCORES)
+def _image_answers(
+    view: ImageView, data: ReportData, names: ClassNames, others: Models | None
+) -> _Answers:
+    refuse_pixel_weights(data.weights)
+    model, quality, failures = view.estimator, [_NO_TARGETS], []
+    image = None if data.X is None else as_sequence(data.X, "X")[0]
+    if data.y is not None:
+        scores = model._scores(data.X, data.y)
+        rows = [
+            ["accuracy", f"{scores.global_accuracy:.2%}"],
+            ["class average", f"{scores.class_average:.2%}"],
+            ["mean Jaccard", f"{scores.jaccard:.2%}"],
+        ]
+        quality = [
+            f"<p>On {counted(scores.confusion.sum(), 'pixel')}. {escape(data.origin)}</p>",
+            html_table(["", "model"], rows, "right"),
+        ]
+        ax = draw_confusion(scores.classes, scores.confusion, names, None)
+        failures = [html_figure(ax, "Each row shows what a true class was predicted as.")]
     if image is not None:
-        yield from _example(model, image, None if y is None else as_sequence(y, "y")[0], names)
-    yield from _importances(view)
-    yield html_figure(plot_offset_importances(model), "The same gain, spread over each box's area.")
-    yield from _first_tree(view)
-    if (node := _main_network(view)) is not None:
-        ax = plot_boxes(model, node, image=image)
-        yield html_figure(ax, "Each box is named by its strongest channel.")
-        if image is not None:
-            ax = plot_hidden_units(model, image, node)
-            yield html_figure(ax, "What the node's units respond to.")
-    yield from _leaves(view, others)
-
-
-_SECTIONS: dict[type[ModelView], Callable[..., Iterator[str]]] = {
-    TableView: _table_sections,
-    ImageView: _image_sections,
-}
-
-
-def _score_table(count: str, by_output: list[dict[str, str]]) -> str:
-    if len(by_output) == 1:
-        return html_table([count, ""], list(by_output[0].items()), "right")
-    rows = [[f"output {k}", *scores.values()] for k, scores in enumerate(by_output)]
-    return html_table([count, *by_output[0]], rows, "right")
-
-
-def _of_output(output: int, n_outputs: int) -> str:
-    return f"Output {output}. " if n_outputs > 1 else ""
-
-
-def _mistakes(
-    model: Any, X: Any, y: Any, names: ClassNames, samples: str, titles: dict[str, str]
-) -> Iterator[str]:
-    outputs = [SegmentationScores(*confusion) for confusion in count_confusions(model, X, y)]
-    figures = [
-        {title: f"{getattr(scores, name):.2%}" for name, title in titles.items()}
-        for scores in outputs
+        quality += _example(model, image, data.y, names)
+        caption = "Bright pixels of the first image are uncertain."
+        failures.append(html_figure(plot_uncertainty(model, image), caption))
+    drivers = [
+        _split_importances(view),
+        html_figure(plot_offset_importances(model), "The same gain, spread over each box's area."),
     ]
-    yield _score_table(f"{outputs[0].confusion.sum():,} {samples}", figures)
-    for k, scores in enumerate(outputs[:_MOST_DRAWN_OUTPUTS]):
-        ax = summaries.draw_confusion(scores.classes, scores.confusion, names, None)
-        caption = "Each row shows what a true class was predicted as."
-        yield html_figure(ax, _of_output(k, len(outputs)) + caption)
+    return quality, drivers, failures, list(image_structure(view, image, others))
 
 
-def _errors(model: Any, X: Any, y: Any) -> Iterator[str]:
-    truth, predicted = paired_numbers(y, model.predict(X))
-    pairs = list(zip(truth.T, predicted.T, strict=True))
-    figures = [
-        {
-            "RMSE": f"{root_mean_squared_error(*pair):.5g}",
-            "MAE": f"{mean_absolute_error(*pair):.5g}",
-            "R²": f"{r2_score(*pair):.4f}" if len(truth) > 1 else "undefined",
-        }
-        for pair in pairs
-    ]
-    if hasattr(model, "predict_quantiles"):
-        with suppress(ValueError):  # a converted or compressed model has none
-            ends = model.predict_quantiles(X, [0.05, 0.95]).reshape(*truth.shape, 2)
-            is_inside = (ends[..., 0] <= truth) & (truth <= ends[..., 1])
-            for scores, share in zip(figures, is_inside.mean(axis=0), strict=True):
-                scores["within the 90% interval"] = f"{share:.1%}"
-    yield _score_table(f"{len(truth):,} rows", figures)
-    for k, pair in enumerate(pairs[:_MOST_DRAWN_OUTPUTS]):
-        caption = "A row on the dashed line was predicted exactly."
-        yield html_figure(summaries.draw_errors(*pair), _of_output(k, len(pairs)) + caption)
-
-
-def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[str]:
+def _example(model: Any, image: Any, masks: Any, names: ClassNames) -> Iterator[str]:
     style = {"classes": model.classes_, "class_names": names, "spacing": model.spacing_}
     style["spatial_ndim"] = len(model.spacing_)
-    yield "<h2>The first image</h2>"
     ax = plot_overlay(image, model.predict([image])[0], **style)
-    yield html_figure(ax, "The predicted labels.")
-    if mask is not None:
+    yield html_figure(ax, "The first image's predicted labels.")
+    if masks is not None:
+        mask = as_sequence(masks, "y")[0]
         ax = plot_overlay(image, mask, ignore_label=model.ignore_label, **style)
-        yield html_figure(ax, "The true labels.")
-    yield html_figure(plot_uncertainty(model, image), "Bright pixels are uncertain.")
+        yield html_figure(ax, "Its true labels.")
 
 
-def _members(view: TableView) -> Iterator[str]:
-    if len(view.model.candidates) > 1 and view.model.importances is None:
-        rows = [
-            [name, f"{loss:.4g}", f"{weight:.0%}"] for name, loss, weight in view.model.candidates
-        ]
-        yield "<h2>Its members</h2>"
-        yield html_table(["member", "loss on held-out rows", "weight"], rows, "right")
-
-
-def _learning(model: Any) -> Iterator[str]:
-    if any(map(len, getattr(model, "train_score_", []))):  # a compressed model has no curves
-        caption = "Each bag has its own lines."
-        if any(map(len, model.validation_score_)):
-            caption += " It then went back to its best round."
-        yield "<h2>How it learned</h2>"
-        yield html_figure(summaries.draw_learning_curves(model), caption)
-
-
-def _leaves(view: ModelView, others: Models | None) -> Iterator[str]:
-    if view.member.leaves_predict or others:
-        models = {"this model": view.estimator} | (by_name(others) if others else {})
-        yield "<h2>Leaves</h2>"
-        ax = summaries.plot_leaf_statistics(models)
-        yield html_figure(ax, view.leaf_meaning().spread_caption)
-
-
-def _importances(view: ModelView) -> Iterator[str]:
-    yield "<h2>What the model reads</h2>"
-    yield html_figure(summaries.plot_importances(view.estimator), view.leaf_meaning().gain_caption)
-
-
-def _first_tree(view: ModelView) -> Iterator[str]:
-    model = view.estimator
-    yield "<h2>The first tree</h2>"
-    yield html_figure(plot_tree(model), "Blue nodes are networks, and orange ones thresholds.")
-    outline = escape(export_text(model, max_depth=6))
-    yield f"<details><summary>Six levels as text</summary><pre>{outline}</pre></details>"
-    if (node := _main_network(view)) is not None:
-        yield f"<h2>Inside its node {node}</h2>"
-        yield html_figure(plot_network(model, node), "A wider line is a larger weight.")
-
-
-def _main_network(view: ModelView) -> int | None:
-    """Return the first tree's network with most samples, preferring one with hidden layers."""
-    tree = view.trees[0]
-    splits = tree.splits
-    order = np.lexsort((tree.n_samples[splits.nodes], splits.widths[:, 1] > 0, splits.is_network))
-    return int(splits.nodes[order[-1]]) if splits.is_network.any() else None
+def _split_importances(view: ModelView) -> str:
+    ax = plot_importances(view.estimator, max_bars=12 if isinstance(view, TableView) else 20)
+    ax.set_title(ax.get_title().replace("Importance", "Importance in training"))
+    return html_figure(ax, view.leaf_meaning().gain_caption)

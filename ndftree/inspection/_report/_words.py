@@ -12,15 +12,17 @@ _MOST_SCORES = 20
 
 
 def word_sections(view: TableView, names: ClassNames) -> Iterator[str]:
-    if view.encoder.texts:
-        yield "<h2>The words that matter most</h2>"
     for column, block in view.encoder.texts.items():
         subjects = _name_scores(view, block.n_scores, names)[:_MOST_SCORES]
         rows = [
             [subject, *(printable(", ".join(words)) for words in block.leading_terms(at, _N_WORDS))]
             for at, subject in enumerate(subjects)
         ]
-        yield f"<h3>{escape(printable(view.titles[column]))}</h3>"
+        # The pieces of numbers, as of "17.9 kmpl", would tell a reader nothing.
+        listed = "".join(words for row in rows for words in row[1:])
+        if sum(map(str.isdigit, listed)) > 2 * sum(map(str.isalpha, listed)):
+            continue
+        yield f"<h3>The words that matter most in {escape(printable(view.titles[column]))}</h3>"
         yield html_table(["", "words that raise it", "words that lower it"], rows, "left")
 
 
