@@ -68,9 +68,9 @@ def starting_with(write_files):
 
 
 def without_spelling(path):
-    """Return a model's bytes, less its notes on how the training file was written."""
+    """Return a model's bytes, less its notes on the training file."""
     model = ndftree.load(path)
-    model._notes = replace(model._notes, spelling=None)
+    model._notes = replace(model._notes, spelling=None, fingerprint=None)
     return to_bytes(model)
 
 

@@ -68,7 +68,7 @@ def fit_on_the_command_line(frame, y):
     with tempfile.TemporaryDirectory() as folder:
         table, model = Path(folder, "rows.parquet"), Path(folder, "model.ndf")
         frame.assign(level=y).to_parquet(table)
-        settings = ["--set", "n_estimators=2", "--set", "max_depth=3"]
+        settings = ["--estimator", "forest", "--set", "n_estimators=2", "--set", "max_depth=3"]
         succeed("fit", table, "--target", "level", *settings, "-o", model)
         return ndftree.load(model)
 

@@ -1,7 +1,7 @@
 """The commands and their options."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,14 @@ from .._image._paper import VARIANTS
 from .._interop._c import export_c
 from .._interop._onnx import export_onnx
 from .._utils._versions import __version__
+from ..inspection._report._page import ReportData, write_page
 from ..io._tables._writing import write_table
 from . import _demo
 from . import _options as options
-from ._fitting import Fit
+from ._fitting import Fit, name_model
 from ._images import _labelled as _images
 from ._images._batch import Batch
-from ._messages import about, say, show_scores
+from ._messages import about, say, show_pixel_scores
 from ._models import load_model, save_model
 from ._options import DATA, INPUT, OUTPUT, Data, refuse_options
 from ._overwriting import (
@@ -38,8 +39,9 @@ from ._overwriting import (
 from ._tables._model_reader import labelled_blocks, read_rows
 from ._tables._predictions import PredictionColumns, predictions
 from ._tables._reasons import Reasons
-from ._tables._scores import score_rows
+from ._tables._scores import report_data, score_blocks
 from ._tables._targets import TASKS
+from ._tables._training import ColumnRoles
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -51,6 +53,12 @@ def ndftree() -> None:
 @ndftree.command()
 @click.argument("data_path", metavar="DATA", type=DATA)
 @options.labelled
+@click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    help="The model file to write. By default DATA's name with .ndf, in the current folder.",
+)
 @options.training
 @click.option(
     "--task",
@@ -67,6 +75,13 @@ def ndftree() -> None:
     help="A column not to learn from.",
 )
 @click.option(
+    "--keep",
+    "kept",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column to learn from, though it numbers the rows or gives their weights or groups.",
+)
+@click.option(
     "--categorical",
     metavar="COLUMN",
     multiple=True,
@@ -79,9 +94,20 @@ def ndftree() -> None:
     help="Leave out this share of the rows or images, and score on them.",
 )
 @click.option(
+    "--groups",
+    metavar="COLUMN",
+    help="Rows that share its value, such as a patient, are held out together.",
+)
+@click.option(
+    "--time",
+    metavar="COLUMN",
+    help="The rows' dates or order. --holdout then takes the latest, and the fit stops early on "
+    "blocks of time.",
+)
+@click.option(
     "--estimator",
     type=click.Choice(["tree", "forest", "boosting", "ensemble", "segmenter", "soft", *VARIANTS]),
-    help="By default forest or segmenter. The last five are the paper's segmenters.",
+    help="By default boosting or segmenter. The last five are the paper's segmenters.",
 )
 @click.option(
     "--set",
@@ -89,7 +115,7 @@ def ndftree() -> None:
     metavar="NAME=VALUE",
     multiple=True,
     callback=options.parse_settings,
-    help="A parameter of the estimator, such as n_estimators=16, or n_bags=1 for boosting.",
+    help="A parameter of the estimator, such as n_bags=1, or n_estimators=16 for a forest.",
 )
 @click.option(
     "--max-classes",
@@ -100,9 +126,11 @@ def ndftree() -> None:
 @options.as_json
 @options.reading
 @options.running
-def fit(data_path: Path, **others: Any) -> None:
+def fit(data_path: Path, output: Path | None, **others: Any) -> None:
     """Fit a model to a table with --target, or to images or volumes with --masks."""
-    Fit(Data.take(data_path, others), **others).run()
+    data = Data.take(data_path, others)
+    roles = ColumnRoles(**{role.name: others.pop(role.name) for role in fields(ColumnRoles)})
+    Fit(data, roles, output or name_model(data_path), **others).run()
 
 
 @ndftree.command()
@@ -174,8 +202,8 @@ def predict(
     elif not hasattr(model, "predict_quantiles"):
         refuse_options("to a model that predicts numbers", proba=proba)
         refuse_options(
-            "to a boosted model: fit a forest, or one model for each quantile with --set "
-            "loss=quantile --set quantile=0.9",
+            "to this kind of model: fit with --estimator forest, or one model for each quantile "
+            "with --set loss=quantile --set quantile=0.9",
             quantiles=quantiles,
         )
     else:
@@ -222,20 +250,20 @@ def score(
     quiet: bool,
     **others: Any,
 ) -> None:
-    """Score a model on labelled data. --target and --ignore default to those of the fit."""
+    """Score a model on labelled data. --target, --weights and --ignore default to the fit's."""
     model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
     with about(data.path):
         if isinstance(model, Segmenter):
             scores = _images.score(model, _images.read_pairs(data, model), quiet)
+            show_pixel_scores(scores, as_json)
         else:
-            scores = score_rows(model, labelled_blocks(model, data), data.path)
-    show_scores(scores, as_json)
+            score_blocks(model, labelled_blocks(model, data), data.path).show(as_json)
 
 
-def _read_for(model: Any, data: Data, output: Path) -> Any:
+def _read_for(model: Any, data: Data, output: Path, to_train: bool) -> Any:
     """Read labelled data for a fitted model. The output must be none of its images."""
     if not isinstance(model, Segmenter):
-        return read_rows(model, data)
+        return read_rows(model, data, to_train)
     pairs = _images.read_pairs(data, model)
     protect_inputs([output], pairs.paths)
     model.ignore_label = pairs.ignore_label
@@ -245,7 +273,7 @@ def _read_for(model: Any, data: Data, output: Path) -> Any:
 @ndftree.command()
 @click.argument("model_path", metavar="MODEL", type=INPUT)
 @click.argument("data_path", metavar="[DATA]", type=DATA, required=False)
-@click.option("--html", type=OUTPUT, help="Also write a report. With DATA, it shows the mistakes.")
+@click.option("--html", type=OUTPUT, help="Also write a report. With DATA, it scores the model.")
 @options.force
 @options.labelled
 @options.reading
@@ -259,11 +287,14 @@ def inspect(
     if html is not None:
         data = data_path and Data.take(data_path, others)
         check_output(html, REPORT, force, [model_path, *(data.paths if data else [])])
-        samples = data and _read_for(model, data, html)
-        names = _images.class_names(model) if isinstance(model, Segmenter) else None
+        samples: Any = data and _read_for(model, data, html, to_train=False)
         with about(data_path or model_path):
-            given = (samples.X, samples.y) if samples else ()
-            inspection.write_report(model, html, *given, class_names=names, title=model_path.name)
+            if isinstance(model, Segmenter):
+                shown = ReportData(samples.X, samples.y) if samples else ReportData()
+                write_page(model, html, shown, _images.class_names(model), model_path.name)
+            else:
+                shown = report_data(model, samples, data.path) if data else ReportData()
+                write_page(model, html, shown, None, model_path.name)
     description = inspection.describe(model)
     if isinstance(model, Segmenter):
         description = replace(description, classes=tuple(_images.class_names(model).values()))
@@ -284,7 +315,7 @@ def _improve(
 ) -> None:
     model, data = load(model_path), Data.take(data_path, others)
     check_output(output, MODEL, force, [model_path, *data.paths])
-    samples = _read_for(model, data, output)
+    samples = _read_for(model, data, output, to_train=True)
     with about(model_path):
         result = function(
             model,
@@ -309,6 +340,7 @@ def _improve(
     help="The budget, such as 64kB or 1MiB.",
 )
 @options.labelled
+@options.model_output
 @options.training
 @options.reading
 @options.running
@@ -321,6 +353,7 @@ def compress(max_bytes: int, **arguments: Any) -> None:
 @click.argument("model_path", metavar="MODEL", type=INPUT)
 @click.argument("data_path", metavar="DATA", type=DATA)
 @options.labelled
+@options.model_output
 @options.training
 @options.reading
 @options.running

@@ -19,7 +19,6 @@ _OPTIONS = {
     "sample_weight": "--weights",
     "predict_quantiles": "--quantiles",
 }
-_ERROR_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2"}
 
 
 def say(text: str) -> None:
@@ -56,21 +55,12 @@ def about(path: Path) -> Iterator[None]:
         raise FileError(f"{path}: {re.sub(r' of X', '', str(error))}") from error
 
 
-def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
+def show_pixel_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(scores, allow_nan=False))
         return
-    if "classes" not in scores:
-        errors = [
-            (name, "-" if scores[key] is None else f"{scores[key]:,.6g}")
-            for key, name in _ERROR_NAMES.items()
-        ]
-        click.echo(text_table([*errors, ("rows", f"{scores['rows']:,}")], ">"))
-        return
 
-    def shown(value: float | None) -> str:
-        if value is None:
-            return "-"
+    def shown(value: float) -> str:
         return f"{value:,}" if isinstance(value, int) else f"{value:.2%}"
 
     totals = [(key.replace("_", " "), shown(scores[key])) for key in scores if key != "classes"]

@@ -54,12 +54,20 @@ def needs_regressor(name: str, settings: Mapping[str, Any]) -> bool:
     )
 
 
+def _is_of_forests(name: str) -> bool:
+    return any(
+        name in new_model("forest", for_numbers).get_params() for for_numbers in (False, True)
+    )
+
+
 def configure(model: Any, settings: dict[str, Any]) -> Any:
     if unknown := settings.keys() - model.get_params().keys():
         name = min(unknown)
         advice = f"it has {', '.join(model.get_params())}"
         if needs_regressor(model._kind, {name: settings[name]}):
             advice = "that needs --task regression"
+        elif model._kind.startswith("boosting") and _is_of_forests(name):
+            advice = f"add --estimator forest, or set one of {', '.join(model.get_params())}"
         raise click.UsageError(f"{type(model).__name__} has no parameter {name!r}: {advice}.")
     for name, value in settings.items():
         if not _takes(model, name, value) and needs_regressor(model._kind, {name: value}):

@@ -120,6 +120,11 @@ reading = _together(
 labelled = _together(
     click.option("--target", metavar="COLUMN", help="A table's column of labels or numbers."),
     click.option(
+        "--weights",
+        metavar="COLUMN",
+        help="A table's column of row weights, such as exposures. A model remembers it.",
+    ),
+    click.option(
         "--masks", type=_DataPath(exists=True), help="The folder of the images' masks, or one mask."
     ),
     click.option(
@@ -139,10 +144,11 @@ running = _together(
 force = click.option(
     "--force", is_flag=True, help="Replace a file even if it is not this command's own output."
 )
+model_output = click.option(
+    "-o", "--output", type=OUTPUT, required=True, help="The model file to write."
+)
 training = _together(
-    click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write."),
     force,
-    click.option("--weights", metavar="COLUMN", help="A table's column of row weights."),
     click.option(
         "--seed",
         type=click.IntRange(0, 2**32 - 1),

@@ -174,7 +174,7 @@ class Stored:
         """Return an unfitted clone, for a model that is made from this one."""
         other = clone(self)
         if "_notes" in vars(self):
-            other._notes = self._notes
+            other._notes = self._notes.for_retrained()
         return other
 
     def __getstate__(self) -> State:

@@ -1,4 +1,4 @@
-"""The commands, with --estimator boosting."""
+"""The commands, with boosting, which is their default for tables."""
 
 import io
 import json
@@ -46,7 +46,7 @@ def _folder(tmp_path, monkeypatch):
 def fitting(target, *options, **settings):
     TRAIN[[*INPUTS, target]].to_csv("train.csv", index=False)
     pairs = [f"--set={name}={value}" for name, value in (SMALL | settings).items()]
-    fixed = ["--estimator", "boosting", "--jobs", "1", "-o", "m.ndf"]
+    fixed = ["--jobs", "1", "-o", "m.ndf"]
     return "fit", "train.csv", "--target", target, *fixed, *pairs, *options
 
 
@@ -111,8 +111,12 @@ def test_a_holdout_is_scored():
         ("price", {"loss": "quantile"}, "--set quantile=0.9"),
         ("price", {"loss": "quantile", "quantile": 90}, "quantile must be"),
         ("price", {"loss": "log_loss"}, "squared_error"),
-        ("price", {"loss": "huber"}, "squared_error"),
-        ("band", {"n_estimators": 5}, "no parameter 'n_estimators'.*n_bags"),
+        ("price", {"loss": "hubris"}, "squared_error"),
+        (
+            "band",
+            {"n_estimators": 5},
+            "no parameter 'n_estimators': add --estimator forest.*n_bags",
+        ),
         ("band", {"n_bags": 0}, "n_bags must be"),
         ("band", {"cv": 5}, "cv must be"),
     ],
@@ -130,8 +134,7 @@ def test_a_negative_count_is_refused_with_its_line():
 
 def test_options_without_a_meaning(tmp_path):
     succeed(*fitting("price"))
-    assert "loss=quantile" in fail("predict", "m.ndf", "test.csv", "--quantiles", "0.1")
-    assert fail("predict", "m.ndf", "test.csv", "--proba").endswith("predicts numbers.")
+    assert "predicts numbers" in fail("predict", "m.ndf", "test.csv", "--proba")
     assert "no parameter 'routing'" in fail("predict", "m.ndf", "test.csv", "--set", "routing=hard")
     assert "does not take images" in fail("fit", tmp_path, "--estimator", "boosting", "-o", "i.ndf")
 

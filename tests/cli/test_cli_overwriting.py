@@ -31,7 +31,17 @@ EXTRAS = "--overlay", "--proba", "--objects"
 
 def write_files():
     Path("train.csv").write_text(as_text(people()), "utf-8")
-    succeed("fit", "train.csv", "--target", "plan", "--set", "n_estimators=2", "-o", "m.ndf")
+    succeed(
+        "fit",
+        "train.csv",
+        "--target",
+        "plan",
+        "--estimator=forest",
+        "--set",
+        "n_estimators=2",
+        "-o",
+        "m.ndf",
+    )
 
 
 originals, copies = starting_with(write_files)

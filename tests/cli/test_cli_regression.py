@@ -20,7 +20,7 @@ import ndftree
 from ndftree._cli import _demo
 from ndftree.io._tables import _reading as _tables
 
-FIT = ["--target", "price", "--set", "n_estimators=4", "--jobs", "1"]
+FIT = ["--target", "price", "--estimator", "forest", "--set", "n_estimators=4", "--jobs", "1"]
 
 
 def houses(n=150, seed=0):
@@ -94,18 +94,20 @@ def test_scores_by_block_are_those_of_scikit_learn(offset, monkeypatch):
         "rmse": root_mean_squared_error(*pair),
         "mae": mean_absolute_error(*pair),
         "r2": r2_score(*pair),
+        "predicted_total": pair[1].sum(),
+        "actual_total": pair[0].sum(),
         "rows": 140,
     }
-    assert scored("t.ndf", "test.csv") == pytest.approx(expected)
-    shown = succeed("score", "t.ndf", "test.csv").out.split()
-    assert shown[::2] == ["RMSE", "MAE", "R2", "rows"]
-    assert_allclose(list(map(float, shown[1::2])), list(expected.values()), 1e-5)
+    found = scored("t.ndf", "test.csv")
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    shown = re.search(r"RMSE +(\S+) +(\S+)", succeed("score", "t.ndf", "test.csv").out).groups()
+    assert_allclose(list(map(float, shown)), [expected["rmse"], np.std(pair[0])], 1e-4)
 
 
 def test_a_constant_target_has_no_r2():
     TEST.assign(price=0.1).to_csv("test.csv", index=False)
     assert scored("m.ndf", "test.csv")["r2"] is None
-    assert re.search(r"R2 +-\n", succeed("score", "m.ndf", "test.csv").out)
+    assert re.search(r"R2 +- +-\n", succeed("score", "m.ndf", "test.csv").out)
 
 
 def test_the_summary_and_a_holdout():
@@ -251,7 +253,10 @@ REGRESS = "fit train.csv --target price --task regression -o x.ndf"
         (f"{REGRESS} --target town", "line 2, column 'town'"),
         ("fit . --masks . --task regression -o x.ndf", "does not apply to images"),
         ("fit train.csv --target price --set class_weight=balanced -o x.ndf", "Regressor has no"),
-        ("fit train.csv --target town --set criterion=poisson -o x.ndf", "needs --task regression"),
+        (
+            "fit train.csv --target town --estimator forest --set criterion=poisson -o x.ndf",
+            "needs --task regression",
+        ),
         ("predict m.ndf test.csv --proba", "--proba does not apply"),
         ("predict m.ndf test.csv --quantiles 5,95", "from 0.0 to 1.0"),
         ("predict m.ndf test.csv --quantiles 0,1", "from 0.0 to 1.0"),

@@ -6,6 +6,7 @@ import pickle
 import re
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -246,7 +247,9 @@ def test_a_pickle_holds_its_notes_as_plain_data():
     fit([f"{n},5 kg" for n in range(40)], sep=";")
     pickled = pickle.dumps(ndftree.load("m.ndf"))
     assert b"Notes" not in pickled
-    assert pickle.loads(pickled)._notes == Notes("y", FileSpelling(",", ";", {"x": "kg", "z": "?"}))
+    assert replace(pickle.loads(pickled)._notes, fingerprint=None) == Notes(
+        "y", FileSpelling(",", ";", {"x": "kg", "z": "?"})
+    )
 
 
 @pytest.mark.parametrize(

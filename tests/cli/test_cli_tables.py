@@ -21,7 +21,7 @@ import ndftree
 from ndftree.io import read_table
 from ndftree.io._tables import _reading as _tables
 
-FIT = ["fit", "train.csv", "--target", "plan", "--set", "n_estimators=8"]
+FIT = ["fit", "train.csv", "--target", "plan", "--estimator", "forest", "--set", "n_estimators=8"]
 
 
 def write(name, rows):
@@ -179,7 +179,7 @@ def test_inspect_refine_compress_and_export():
         "5 columns, 1 categorical"
         in succeed("inspect", "m.ndf", "test.csv", "--html", "r.html").out
     )
-    assert "On the test data" in Path("r.html").read_text("utf-8")
+    assert "On 60 rows." in Path("r.html").read_text("utf-8")
     succeed("refine", "m.ndf", "train.csv", "-o", "better.ndf")
     assert "--max-bytes is 100, but the smallest" in fail(
         "compress", "m.ndf", "train.csv", "--max-bytes", "0.1kB", "-o", "s.ndf"
@@ -203,7 +203,10 @@ def test_inspect_refine_compress_and_export():
         ("fit train.csv --target plan --max-columns 2 -o x.ndf", "raise --max-columns."),
         ("fit train.csv --target plan --weights age -o x.ndf", "line 2: the weight"),
         ("fit train.csv --target plan --set trees=3 -o x.ndf", "no parameter 'trees'"),
-        ("fit train.csv --target plan --set l1=much -o x.ndf", "l1 must be a number"),
+        (
+            "fit train.csv --target plan --estimator forest --set l1=much -o x.ndf",
+            "l1 must be a number",
+        ),
         ("fit train.csv --target plan --estimator rf -o x.ndf", "does not take a table"),
         ("fit train.csv --target plan --ignore 0 -o x.ndf", "--ignore does not apply"),
         ("fit train.csv --target plan --encoding none -o x.ndf", "unknown encoding"),

@@ -15,7 +15,7 @@ from ndftree._cli._tables._holdout import hold_out_rows
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(600, 3)).round(3), columns=list("abc"))
 PRICES = (20_000 + 4000 * X["a"] + RNG.normal(0, 300, 600)).round(2)
-FIT = "--target", "y", "--set", "n_estimators=4", "--jobs", "1"
+FIT = "--target", "y", "--estimator", "forest", "--set", "n_estimators=4", "--jobs", "1"
 
 
 @pytest.fixture(autouse=True)

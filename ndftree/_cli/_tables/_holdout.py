@@ -1,4 +1,4 @@
-"""Chooses the rows of `--holdout`, so that no row is scored whose copy was learned from."""
+"""Chooses the rows of `--holdout`, so that they are as new to the model as later rows will be."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from ..._utils._typing import Array
 _MOST_CHANCE_OF_TWIN = 0.5
 _MOST_DISAGREEMENT = 0.25
 _LEAST_ROWS_TO_SHOW_REPEATING = 20
+_N_BLOCKS = 20
 
 
 def _names_rows(column: pd.Series) -> bool:
@@ -68,8 +69,8 @@ def _group_copies(X: pd.DataFrame, y: Array) -> Array:
     if _share_targets(y, groups, firsts) and _chance_of_twin(X.iloc[firsts]) < _MOST_CHANCE_OF_TWIN:
         return groups
     # The fit takes some rows for copies too, such as those that agree in a fine measurement.
-    table = as_table(X)
-    return groups if merge_copies(table, table.kinds(), np.zeros(len(X))) else np.arange(len(X))
+    table, one_class = as_table(X), np.zeros(len(X), int)
+    return groups if merge_copies(table, table.kinds(), one_class) else np.arange(len(X))
 
 
 def hold_out_rows(X: pd.DataFrame, y: Array, strata: Array, share: float, seed: int) -> Array:
@@ -88,3 +89,19 @@ def hold_out_rows(X: pd.DataFrame, y: Array, strata: Array, share: float, seed: 
             room[stratum] -= sizes[group]
             is_held[group] = True
     return is_held[groups]
+
+
+def hold_out_latest(ranks: Array, share: float) -> Array:
+    """Mark the rows of the highest ranks, as near to a share as whole ranks allow."""
+    shares_above = 1 - np.bincount(ranks).cumsum()[:-1] / len(ranks)
+    return ranks > (np.abs(shares_above - share).argmin() if len(shares_above) else 0)
+
+
+def hold_out_groups(groups: Array, share: float, seed: int) -> Array:
+    """Mark about a share of the rows, in whole groups that are drawn at random."""
+    return hold_out_latest(np.random.default_rng(seed).permutation(groups.max() + 1)[groups], share)
+
+
+def cut_into_blocks(times: Array) -> Array:
+    """Number blocks of time with about equally many rows, for a fit to stop early on."""
+    return np.searchsorted(np.sort(times), times) * _N_BLOCKS // len(times)

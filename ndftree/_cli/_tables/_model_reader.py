@@ -1,5 +1,6 @@
 """Reads a table's columns as a fitted model expects them."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -133,6 +134,21 @@ class ModelReader:
         return frame.set_axis(list(names), axis=1)
 
 
+def _find_weights(table: TableFile, given: str | None, fitted: str | None) -> str | None:
+    """Return the column that was named, which "" makes none, or else that of the fit."""
+    if given is not None:
+        return table.find(given) if given else None
+    try:
+        return fitted and table.find(fitted)
+    except FileError:
+        warnings.warn(
+            f"{table.path} has no column {fitted!r}, which weighed the rows of the fit, so all its "
+            "rows count alike.",
+            stacklevel=1,
+        )
+        return None
+
+
 class _LabelledReader(ModelReader):
     """Also reads the target and the weights."""
 
@@ -143,7 +159,7 @@ class _LabelledReader(ModelReader):
                 "model takes labelled data only in Python."
             )
         self.target = find_target(table, data.target or model._notes.target)
-        self._weights = data.weights and table.find(data.weights)
+        self._weights = _find_weights(table, data.weights, model._notes.weights)
         super().__init__(model, table, [self._weights], self.target)
         self._classes = [] if is_regressor(model) else model.classes_.tolist()
         self.missing = MissingTargets(table, self.target, list(map(str, self._classes)))
@@ -180,13 +196,15 @@ class _LabelledReader(ModelReader):
         return np.array(list(map(match, found.tolist())), object)[codes]
 
 
-def read_rows(model: Any, data: Data) -> LabelledRows:
-    """Read labelled rows for a fitted model. Labels must be its own, and take their type."""
+def read_rows(model: Any, data: Data, to_train: bool) -> LabelledRows:
+    """Read labelled rows for a fitted model. To train it, labels must be its own."""
     with open_table(data) as table:
         reader = _LabelledReader(model, table, data)
         block = reader.missing.drop(table.whole(reader.names))
         reader.missing.report()
         rows = reader.rows(block)
+    if not to_train:
+        return rows
     if needs_counts(model):
         refuse_negative(table, block, reader.target, rows.y)
     if rows.has_numbers:

@@ -1,4 +1,4 @@
-"""Reads a table's target, as labels or as numbers, and its weights."""
+"""Reads a table's target, as labels or as numbers, and its weights and times."""
 
 from collections.abc import Collection, Mapping
 
@@ -118,7 +118,7 @@ def read_with_numbers(
 
 
 def refuse_negative(table: TableFile, block: RowBlock, name: str, values: Array) -> None:
-    problem = f"the target in column {name!r} is negative, which the Poisson criterion forbids"
+    problem = f"the target in column {name!r} is negative, which this loss or criterion forbids"
     _refuse_rows(table, block, values < 0, problem)
 
 
@@ -129,6 +129,17 @@ def read_weights(table: TableFile, block: RowBlock, name: str | None) -> Array |
     problem = f"the weight in column {name!r} is missing or negative"
     _refuse_rows(table, block, ~(weights >= 0), problem)
     return weights
+
+
+def read_times(table: TableFile, block: RowBlock, name: str) -> Array:
+    """Return each row's rank among the different dates or numbers of a column."""
+    column = table.frame(block, {name: None})[name]
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        raise FileError(
+            f"{table.path}: --time needs dates or numbers, but {name!r} has categories."
+        )
+    _refuse_rows(table, block, column.isna().to_numpy(), f"the time in column {name!r} is missing")
+    return pd.factorize(column, sort=True)[0]
 
 
 class Target:

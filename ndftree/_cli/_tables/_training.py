@@ -1,6 +1,5 @@
-"""Reads and summarises the table that a model is to learn from."""
+"""Reads the table that a model is to learn from, and fits the model to it."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,18 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
 
 from ..._base import model_of
+from ..._fit._time_order import find_time_blocks
 from ..._format._notes import Notes
-from ..._input import Kind, are_nearly_distinct, as_table
+from ..._input import Kind, Targets, are_nearly_distinct, as_table
 from ..._utils._typing import Array
 from ...inspection._text import printable, some_of
 from ...io._errors import FileError
 from ...io._tables._reading import RowBlock, TableFile
 from ...io._tables._spelling import find_slip
-from .._messages import say, tell
+from .._messages import say
 from .._options import Data, refuse_options
-from ._holdout import hold_out_rows
+from ._holdout import cut_into_blocks, hold_out_groups, hold_out_latest, hold_out_rows
+from ._numbering import numbers_rows
 from ._targets import (
     CLASSIFICATION,
     MAX_CLASSES,
@@ -27,6 +29,7 @@ from ._targets import (
     MissingTargets,
     Target,
     read_labels,
+    read_times,
     read_weights,
     read_with_numbers,
     refuse_negative,
@@ -36,7 +39,17 @@ from ._tasks import are_few_and_whole, may_be_codes, order_means_nothing
 _MOST_SHOWN = 40
 # Any numbers may be classes if there are no more than this.
 _FEW_VALUES = 20
-_KIND_NAMES = ("number", "date", "duration", "category")
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """The columns that the options of `fit` name, apart from the target and the weights."""
+
+    left_out: Sequence[str]
+    kept: Sequence[str]
+    categorical: Sequence[str]
+    groups: str | None
+    time: str | None
 
 
 @dataclass(frozen=True)
@@ -50,23 +63,32 @@ class LabelledRows:
     is_task_open: bool = False
     # The columns that the user named as categorical.
     declared: Sequence[str] = ()
+    # A number for each row's group, or its rank among the different times.
+    groups: Array | None = None
+    times: Array | None = None
 
     def take(self, rows: Array) -> "LabelledRows":
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X.iloc[rows], y=self.y[rows], weights=weights)
+        arrays = {name: getattr(self, name) for name in ("y", "weights", "groups", "times")}
+        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, X=self.X.iloc[rows], **taken)
 
-    def split(self, share: float, seed: int, path: Path) -> tuple["LabelledRows", "LabelledRows"]:
-        strata = (
-            np.zeros(len(self.y), int)
-            if self.has_numbers
-            else np.unique(self.y, return_inverse=True)[1]
-        )
-        is_held = hold_out_rows(self.X, self.y, strata, share, seed)
-        seen, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-        if not len(held):
-            rows = "rows" if self.has_numbers else "rows of each class"
-            raise FileError(f"{path} has too few {rows} to hold out {share:.0%}.")
-        return self.take(seen), self.take(held)
+    def hold_out(self, share: float, seed: int, path: Path) -> Array:
+        """Mark the rows of `--holdout`."""
+        if self.times is not None:
+            is_held, units = hold_out_latest(self.times, share), "different times"
+        elif self.groups is not None:
+            is_held, units = hold_out_groups(self.groups, share, seed), "groups"
+        elif self.has_numbers:
+            strata = np.zeros(len(self.y), int)
+            is_held, units = hold_out_rows(self.X, self.y, strata, share, seed), "rows"
+        else:
+            strata = np.unique(self.y, return_inverse=True)[1]
+            is_held = hold_out_rows(self.X, self.y, strata, share, seed)
+            units = "rows of each class"
+        counted = is_held if self.weights is None else is_held[self.weights > 0]
+        if counted.all() or not counted.any():
+            raise FileError(f"{path} has too few {units} to hold out {share:.0%}.")
+        return is_held
 
 
 def open_table(data: Data) -> TableFile:
@@ -90,18 +112,24 @@ def find_target(table: TableFile, name: str | None) -> str:
 
 def read_training_rows(
     data: Data,
-    left_out: Sequence[str],
-    categorical: Sequence[str],
+    roles: ColumnRoles,
     task: str | None,
     max_classes: int | None,
     only_counts: bool,
 ) -> tuple[LabelledRows, Notes]:
     """Return the rows, and the model's notes on their file. Without a task, the target decides."""
     with open_table(data) as table:
+        table.converter.takes_mixed_units = True
         target = find_target(table, data.target)
-        weights = data.weights and table.find(data.weights)
-        others = {target, weights, *map(table.find, left_out)}
-        declared = set(map(table.find, categorical))
+        weights, groups, time = (
+            table.find(name) if name else None for name in (data.weights, roles.groups, roles.time)
+        )
+        if target in (weights, groups, time):
+            raise FileError(
+                f"{data.path}: the target {target!r} cannot also weigh or part the rows."
+            )
+        declared, kept = set(table.find_all(roles.categorical)), set(table.find_all(roles.kept))
+        others = {target, *table.find_all(roles.left_out)} | ({weights, groups} - kept)
         kinds = {
             name: Kind.CATEGORY if name in declared else None
             for name in table.names
@@ -109,7 +137,7 @@ def read_training_rows(
         }
         if not kinds:
             raise FileError(f"{data.path} has no column to learn from besides {target!r}.")
-        block = table.whole({*kinds, target, weights or target})
+        block = table.whole({*kinds, target, *filter(None, (weights, groups, time))})
         if target in declared:
             refuse_options("to the target of a regression", categorical=task == REGRESSION)
             task = CLASSIFICATION
@@ -119,9 +147,29 @@ def read_training_rows(
             _refuse_slips(table, target, rows.y)
         if rows.has_numbers and only_counts:
             refuse_negative(table, block, target, rows.y)
-        weighed = read_weights(table, block, weights)
-        rows = replace(rows, weights=weighed, declared=[name for name in kinds if name in declared])
-        return rows, Notes(target, table.converter.learned())
+        rows = replace(
+            rows,
+            X=_without_numbering(rows.X, declared | kept, data.path),
+            weights=read_weights(table, block, weights),
+            declared=[name for name in kinds if name in declared],
+        )
+        if rows.weights is not None and not rows.weights.any():
+            raise FileError(f"{data.path}: every weight in column {weights!r} is 0.")
+        if groups:
+            labels = read_labels(table, block, groups)
+            rows = replace(rows, groups=pd.factorize(labels, use_na_sentinel=False)[0])
+        if time:
+            rows = replace(rows, times=read_times(table, block, time))
+        return rows, Notes(target, table.converter.learned(), weights=weights)
+
+
+def _without_numbering(X: pd.DataFrame, kept: Collection[str], path: Path) -> pd.DataFrame:
+    names = [name for name in X.columns if name not in kept and numbers_rows(X[name])]
+    if len(names) == X.shape[1]:
+        return X
+    for name in names:
+        say(f"{path}: {name!r} is left out, since it only numbers the rows. --keep overrules that.")
+    return X.drop(columns=names)
 
 
 def _with_targets(
@@ -174,42 +222,27 @@ def _read_for_task(
     return LabelledRows(X, read_labels(table, block, name), None, False, is_open)
 
 
+def _blocks_to_give(rows: LabelledRows, times: Array) -> Array | None:
+    """Return blocks of time, unless a fit finds them itself and so suits its bags to them."""
+    table, weights = as_table(rows.X), np.ones(len(times))
+    if rows.has_numbers:
+        targets = Targets(rows.y[:, None], weights, 1)
+    else:
+        codes, classes = pd.factorize(rows.y)
+        targets = Targets(codes.astype(np.int32), weights, len(classes))
+    found = find_time_blocks(table, table.kinds(), targets)
+    is_found = found is not None and (np.diff(found[times.argsort()]) >= 0).all()
+    return None if is_found else cut_into_blocks(times)
+
+
 def fit(model: Any, rows: LabelledRows) -> None:
     if rows.declared and model.categorical_features is None:
         model.set_params(categorical_features=list(rows.declared))
-    model.fit(rows.X, rows.y, rows.weights)
+    groups = rows.groups if rows.times is None else _blocks_to_give(rows, rows.times)
+    if groups is not None and has_fit_parameter(model, "groups"):
+        model.fit(rows.X, rows.y, rows.weights, groups=groups)
+    else:
+        model.fit(rows.X, rows.y, rows.weights)
     if model.verbose and (texts := model_of(model).encoder.texts):
         names = [printable(rows.X.columns[column], 32) for column in texts]
         say(f"Read as free text too: {some_of(names, _MOST_SHOWN)}")
-
-
-def _describe_column(column: pd.Series, kind: int) -> list[str]:
-    known = column.dropna()
-    if kind == Kind.CATEGORY:
-        values = f"{known.nunique():,} values"
-    else:
-        ends = (known.min(), known.max()) if len(known) else ()
-        values = " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in ends)
-    missing = f"{len(column) - len(known):,} missing" if len(known) < len(column) else ""
-    return [printable(column.name, 32), _KIND_NAMES[kind], values, missing]
-
-
-def summarise(rows: LabelledRows, path: Path, target: str) -> None:
-    """Say how each column and the target were understood."""
-    kinds = as_table(rows.X).kinds().tolist()
-    lines = [
-        _describe_column(rows.X.iloc[:, at], kind) for at, kind in enumerate(kinds[:_MOST_SHOWN])
-    ]
-    for kind, count in sorted(Counter(kinds[_MOST_SHOWN:]).items()):
-        lines.append([f"and {count:,} more", _KIND_NAMES[kind], "", ""])
-    tell(f"{path}: {len(rows.y):,} rows, {len(kinds):,} columns to learn from", lines)
-    if rows.has_numbers:
-        title = "a number to predict (regression)"
-        values = f"{rows.y.min():.6g} to {rows.y.max():.6g}, mean {rows.y.mean():.6g}"
-        advice = "If its values are classes, add --task classification."
-    else:
-        counts = Counter(rows.y.tolist()).most_common()
-        title = f"{len(counts):,} classes (classification)"
-        values = some_of([f"{printable(label, 20)} ({n:,})" for label, n in counts], 8)
-        advice = "To predict it as a number, add --task regression."
-    tell(f"{target}: {title}", [[values], [advice]] if rows.is_task_open else [[values]])
