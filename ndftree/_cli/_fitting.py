@@ -127,6 +127,12 @@ class Fit:
         is_held = np.zeros(len(rows.y), bool)
         if self.holdout:
             is_held = rows.hold_out(self.holdout, self.seed, path)
+            is_random = rows.times is None and rows.groups is None
+            if is_random and _tables.find_order_of_time(rows) is not None:
+                say(
+                    f"{path} is a series in time, where random rows are easier than later ones. To "
+                    "score a forecast, name its dates in --time."
+                )
         with about(path):
             _tables.fit(model, rows.take(np.flatnonzero(~is_held)) if self.holdout else rows)
             fingerprint = take_fingerprint(rows.X, rows.y, is_held)

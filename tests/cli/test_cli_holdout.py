@@ -190,6 +190,18 @@ def test_a_fit_that_finds_the_order_of_time_itself_is_given_no_blocks(fits):
     assert inputs() == ["a", "b", "day"]
 
 
+def test_a_random_holdout_of_a_series_is_pointed_out():
+    series = TABLE.assign(day=DAYS, y=np.sin(DAYS.day_of_year / 3))
+    assert "--time" in fit(series, "--holdout", 0.2).err
+    assert "--time" not in fit(series, "--holdout", 0.2, "--time", "day").err
+    assert "--time" not in fit(TABLE.assign(day=DAYS), "--holdout", 0.2).err
+
+
+def test_a_holdout_where_a_few_rows_agree_in_a_measurement():
+    table = TABLE.assign(a=TABLE["a"].to_numpy()[np.arange(400) % 380], b=0)
+    assert held_out(table)["rows"] == pytest.approx(100, abs=2)
+
+
 def test_the_only_column_is_kept():
     fit(TABLE[["y"]].assign(step=range(400)))
     assert inputs() == ["step"]

@@ -222,15 +222,20 @@ def _read_for_task(
     return LabelledRows(X, read_labels(table, block, name), None, False, is_open)
 
 
-def _blocks_to_give(rows: LabelledRows, times: Array) -> Array | None:
-    """Return blocks of time, unless a fit finds them itself and so suits its bags to them."""
-    table, weights = as_table(rows.X), np.ones(len(times))
+def find_order_of_time(rows: LabelledRows) -> Array | None:
+    """Return the blocks of time that a fit would find by itself, if any."""
+    table, weights = as_table(rows.X), np.ones(len(rows.y))
     if rows.has_numbers:
         targets = Targets(rows.y[:, None], weights, 1)
     else:
         codes, classes = pd.factorize(rows.y)
         targets = Targets(codes.astype(np.int32), weights, len(classes))
-    found = find_time_blocks(table, table.kinds(), targets)
+    return find_time_blocks(table, table.kinds(), targets)
+
+
+def _blocks_to_give(rows: LabelledRows, times: Array) -> Array | None:
+    """Return blocks of time, unless a fit finds them itself and so suits its bags to them."""
+    found = find_order_of_time(rows)
     is_found = found is not None and (np.diff(found[times.argsort()]) >= 0).all()
     return None if is_found else cut_into_blocks(times)
 
