@@ -12,6 +12,7 @@ cdef enum:
     # A sparse source looks up so many features by searching each row, and more by hashing them.
     MOST_SEARCHED = 4
     MOST_HASHED = 2048
+    SUSPECTS_AT_ONCE = 256
     BUCKETS_PER_FEATURE = 8
 
 # Samples and features are numbered in 32 bits, with room to round up to whole tiles.
@@ -123,6 +124,9 @@ cdef class SparseSource(FeatureSource):
     cdef const int32_t[::1] columns
     cdef const float[::1] entries
     cdef const float[::1] defaults
+    # For each hash of a column, a bit for each row: whether it has an entry with that hash. Most
+    # searches would find nothing, and this spares them.
+    cdef uint8_t[:, ::1] may_have
 
     def __init__(self, row_starts, columns, entries, defaults, has_missing):
         super().__init__(len(row_starts) - 1, len(defaults), has_missing=has_missing)
@@ -131,6 +135,13 @@ cdef class SparseSource(FeatureSource):
         self.entries = entries
         self.defaults = defaults
         self.cells_per_sample = 2 * len(entries) // max(self.n_samples, 1) + 1
+        cdef int32_t last_hash = (8 << int(self.cells_per_sample).bit_length()) - 1, row
+        cdef int64_t at
+        self.may_have = np.zeros((last_hash + 1, self.n_samples // 8 + 1), np.uint8)
+        with nogil:
+            for row in range(self.n_samples):
+                for at in range(self.row_starts[row], self.row_starts[row + 1]):
+                    self.may_have[self.columns[at] & last_hash, row >> 3] |= 1 << (row & 7)
 
     @property
     def arrays(self):
@@ -158,8 +169,7 @@ cdef class SparseSource(FeatureSource):
         cdef int32_t i, j
         if n_inputs <= MOST_SEARCHED:
             for j in range(n_inputs):
-                for i in range(n):
-                    block[j * stride + i] = self._search(rows[i], inputs[j])
+                self._look_up(inputs[j], rows, n, block + j * stride)
         else:
             for i in range((n_inputs - 1) // MOST_HASHED + 1):
                 j = i * MOST_HASHED
@@ -168,6 +178,21 @@ cdef class SparseSource(FeatureSource):
         for j in range(n_inputs):
             for i in range(n, n + (MAX_LANES - n % MAX_LANES) % MAX_LANES):
                 block[j * stride + i] = block[j * stride + n - 1]
+
+    cdef void _look_up(self, int32_t column, const int32_t* rows, int32_t n,
+                       float* out) noexcept nogil:
+        cdef const uint8_t* bits = &self.may_have[column & (self.may_have.shape[0] - 1), 0]
+        cdef int32_t suspects[SUSPECTS_AT_ONCE]
+        cdef int32_t start = 0, count, i
+        cdef float default = self.defaults[column]
+        while start < n:
+            count = 0
+            for i in range(start, min(start + SUSPECTS_AT_ONCE, n)):
+                out[i], suspects[count] = default, i
+                count += bits[rows[i] >> 3] >> (rows[i] & 7) & 1
+            for i in range(count):
+                out[suspects[i]] = self._search(rows[suspects[i]], column)
+            start += SUSPECTS_AT_ONCE
 
     cdef inline float _search(self, int32_t row, int32_t column) noexcept nogil:
         cdef int64_t at = self.row_starts[row], count = self.row_starts[row + 1] - at, half

@@ -59,7 +59,8 @@ def read_labels(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
         row = np.argmin(np.isfinite(labels))
         raise ValueError(f"Input y contains NaN or infinity: row {row} has no usable label.")
-    classes, positions = np.unique(labels, return_inverse=True)
+    classes = np.unique(labels)
+    positions = np.searchsorted(classes, labels)  # which is quicker than sorting the rows
     if classes.dtype.kind not in "OUSbiu":
         check_classification_targets(np.repeat(classes, 2))  # twice, or it warns of rare classes
     return classes.astype(classes.dtype.newbyteorder("=")), positions.astype(np.int32)

@@ -17,8 +17,17 @@ def count_draws(seed: int, strata: Array, n_drawn: int, with_replacement: bool) 
     """Draw equally many from each stratum, and return how often each sample came."""
     rng = np.random.default_rng(seed)
     n_each = n_drawn // len(strata)
-    counts = [np.bincount(rng.choice(n, n_each, with_replacement), minlength=n) for n in strata]
-    return np.concatenate(counts)
+    ends = np.cumsum(strata)
+    drawn = [
+        end - n + rng.choice(n, n_each, with_replacement)
+        for n, end in zip(strata, ends, strict=True)
+    ]
+    if with_replacement:
+        return np.bincount(np.concatenate(drawn), minlength=ends[-1])
+    # Bytes stay in the cache while they are put in another order.
+    counts = np.zeros(ends[-1], np.int8)
+    counts[np.concatenate(drawn)] = 1
+    return counts
 
 
 def hold_blocks(seed: int, blocks: Array) -> Array:

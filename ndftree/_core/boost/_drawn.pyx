@@ -90,12 +90,14 @@ cdef inline int32_t* _keep_drawn(const int32_t* entries, int64_t n, const int32_
                                  int32_t* out) noexcept nogil:
     """Append the cells of the drawn features. Four at a time, their lookups overlap."""
     cdef int32_t cells[4]
-    cdef int64_t i = 0, k
-    while i < n:
+    cdef int64_t i, k
+    for i in range(n // 4):
         for k in range(4):
-            cells[k] = drawn_cells[entries[min(i + k, n - 1)]] | -<int32_t>(i + k >= n)
+            cells[k] = drawn_cells[entries[4 * i + k]]
         for k in range(4):
             out[0] = cells[k]
             out += cells[k] >= 0
-        i += 4
+    for i in range(n - n % 4, n):
+        out[0] = drawn_cells[entries[i]]
+        out += out[0] >= 0
     return out

@@ -15,7 +15,7 @@ from ..._utils._typing import Array
 def sort_samples(targets: Array, weights: Array) -> Array:
     """Return the rows as the core's samples. Rows of values all get the label 0."""
     labels = targets if targets.ndim == 1 else np.zeros(len(targets), np.int32)
-    rows = np.argsort(labels, kind="stable")
+    rows = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
     samples = np.empty(len(rows), SAMPLE)
     samples["row"], samples["label"], samples["weight"] = rows, labels[rows], weights[rows]
     return samples
@@ -51,7 +51,7 @@ class Sampler:
         if self.n_drawn is None:
             return np.ones(len(self.samples), np.intp)
         counts = count_draws(seed, self.strata, self.n_drawn, self.with_replacement)
-        counts = counts if self.balances_draw else counts[self._ranks]
+        counts = counts if self.balances_draw else counts.take(self._ranks)
         return counts if self.time_blocks is None else counts * ~self._in_held_blocks(seed)
 
     def _in_held_blocks(self, seed: int) -> Array:
@@ -61,9 +61,13 @@ class Sampler:
     @cached_property
     def _ranks(self) -> Array:
         """The samples' places in the order of their rows. A record of these tells no label."""
-        ranks = np.empty(len(self.samples), np.int32)
+        ranks = np.empty(len(self.samples), np.intp)
         ranks[np.argsort(self.samples["row"], kind="stable")] = np.arange(len(ranks))
         return ranks
+
+    @cached_property
+    def _has_unit_weights(self) -> bool:
+        return bool((self.samples["weight"] == 1).all())
 
     @property
     def has_judges(self) -> bool:
@@ -74,7 +78,7 @@ class Sampler:
         if not self.has_judges:
             return np.empty(0, np.int32)
         is_held = self.counts(seed) == 0 if self.time_blocks is None else self._in_held_blocks(seed)
-        rows = self.samples["row"][is_held]
+        rows = self.samples["row"].take(np.flatnonzero(is_held))
         if self.n_held_out is None or self.n_held_out >= len(rows):
             return rows
         chances = np.random.default_rng([seed, 2]).random(len(rows))
@@ -86,6 +90,8 @@ class Sampler:
         counts = self.counts(seed)
         drawn = np.flatnonzero(counts > 0)
         samples = self.samples.take(drawn)
+        if self._has_unit_weights and not (self.with_replacement or self.balances_weights):
+            return samples
         weights = samples["weight"].astype(np.float64) * counts[drawn]
         if self.balances_weights:
             weights = balance(samples["label"], weights)
