@@ -1,5 +1,6 @@
 """Bags of boosted trees, whatever they predict."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from .._fit import Learner
-from .._fit._boosted._learner import BoostingLearner
+from .._fit._boosted._learner import BoostingLearner, BoostingPlan
 from .._fit._grown._growth import GROWTH_RULES
 from .._model import Model, SumOfTrees
 from .._utils._parameters import (
@@ -71,18 +72,34 @@ class BaseBoosting(BaseBagged):
         self, learner: Learner, read: Reader, tasks: FitTasks | None, n_threads: int
     ) -> Model:
         assert isinstance(learner, BoostingLearner)
-        earlier = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
-        plan = learner.plan(read(None), n_threads, earlier)
-        if earlier and not plan.earlier:
-            if plan.training.offset_columns != earlier.offset_columns:
-                raise ValueError("warm_start keeps the earlier trees, so it needs the same offset.")
-            # Numbers are held to the training range, which must now cover the new rows too.
-            rows = read(earlier).kept_table
-            earlier = replace(
-                earlier, encoder=earlier.encoder.widened(rows, earlier.offset_columns)
-            )
-            plan = learner.plan_on_top(read(earlier), earlier, n_threads)
-        return plan.assemble(plan.run(n_threads, tasks.report_step if tasks else None), n_threads)
+        watch = tasks.report_step if tasks else None
+
+        def fit(plan: BoostingPlan) -> Model:
+            return plan.assemble(plan.run(n_threads, watch), n_threads)
+
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return fit(learner.plan(read(None), n_threads))
+        earlier = self._model
+        training = read(earlier)
+        learner.check_offsets(training)
+        # The targets tell cheaply whether the rows may be the same. A new encoder then checks X.
+        if learner.plan(training, n_threads, earlier).earlier:
+            plan = learner.plan(read(None), n_threads, earlier)
+            if plan.earlier:
+                return fit(plan)
+        # Numbers are held to the training range, which must now cover the new rows too.
+        encoder = earlier.encoder.widened(training.kept_table, earlier.offset_columns)
+        wider = replace(earlier, encoder=encoder)
+        plan = learner.plan_on_top(read(wider), wider, n_threads)
+        results = plan.run(n_threads, watch)
+        if plan.shows_gain(results, n_threads):
+            return plan.assemble(results, n_threads)
+        warnings.warn(
+            f"warm_start leaves the model as it was, since new trees showed no clear gain on the "
+            f"rows that were held out of these {len(training.targets):,}.",
+            stacklevel=4,
+        )
+        return earlier
 
     def _staged_scores(self, X: TableLike) -> Iterator[Array]:
         model, n_threads = self._get_model(), self._count_threads()

@@ -33,6 +33,8 @@ from ._tables._scores import score_held_rows
 from ._tables._summary import summarise
 from ._tables._targets import CLASSIFICATION, REGRESSION
 
+_MOST_COUNT = 100
+
 
 def name_model(data_path: Path) -> Path:
     """Return the output of a fit that names none."""
@@ -145,8 +147,12 @@ class Fit:
         """Prepare for a target like claims, where squared error would predict some below 0."""
         advice = []
         if "loss" in model.get_params() and "loss" not in self.settings:
-            model.set_params(loss="poisson")
-            advice.append("It is mostly 0 and never less, so the fit uses --set loss=poisson.")
+            # Under the Poisson loss, a few large amounts are learned by heart.
+            are_counts = rows.y.max() <= _MOST_COUNT and (rows.y % 1 == 0).all()
+            model.set_params(loss="poisson" if are_counts else "tweedie")
+            advice.append(
+                f"It is mostly 0 and never less, so the fit uses --set loss={model.loss}."
+            )
         # Only the user knows whether the target is an amount, or has been divided already.
         exposures = [name for name in rows.X.columns if re.fullmatch("(?i)expo(sures?)?", name)]
         if exposures and rows.weights is None:

@@ -12,6 +12,7 @@ import numpy as np
 from .._base import model_of
 from .._fit import Labelled
 from .._fit._quantiles import HeldOutErrors, summarise_errors
+from .._model import Exp
 from .._model._quantiles._summaries import measure_disagreements
 from .._view import TreeView
 from ._context import Context
@@ -50,7 +51,9 @@ def with_quantiles(small: Any, original: Original, max_bytes: int, ctx: Context)
     )
     for n in _N_ROWS:
         errors = HeldOutErrors(every[:n], (targets - means)[:n], disagreements[:n])
-        summary = summarise_errors(trees, judges, source, errors, ctx.seeds(1)[0], n_threads)
+        summary = summarise_errors(
+            trees, judges, source, errors, ctx.seeds(1)[0], n_threads, model.link == Exp()
+        )
         if result.size_of(candidate := replace(model, quantiles=summary)) <= max_bytes:
             return result.result(candidate)
     return small

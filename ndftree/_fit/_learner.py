@@ -115,8 +115,7 @@ class Learner(ABC):
         declared = self.parameters["categorical_features"], self.parameters["text_features"]
         table, kinds, texts = interpret(table, *declared, kept, targets)
 
-        n_scores = 1 if task.width == 2 else task.width
-        offsets = find_offsets(table, kinds, self.parameters.get("offset"), n_scores)
+        offsets = find_offsets(table, kinds, self.parameters.get("offset"), task.width)
 
         rows = self._keep_rows(table, kinds, all_targets, weights, offsets, groups, splits)
         grouping, folds = rows.group(kinds, task, groups, splits)

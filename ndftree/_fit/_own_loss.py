@@ -88,6 +88,7 @@ def for_own_loss(function: Any, rows: Labelled, task: Task) -> Objective:
 
     start = min(starts, key=lambda at: np.nan_to_num(weights @ attempt(at)[0], nan=np.inf))
     _, gradients, hessians = loss(y, offsets + start)
+    _check_direction(loss, y, offsets + start, gradients, spread)
     if not hessians.any():
         loss = replace(loss, least_hessian=float(deviations(gradients, weights).mean()) / spread)
     baseline = best_constant(attempt, start, weights)
@@ -104,3 +105,17 @@ def for_own_loss(function: Any, rows: Labelled, task: Task) -> Objective:
         objective = Objective(PythonLoss, Identity(), baseline, 0.0, scale, least_gain=_LEAST_GAIN)
     make_loss = partial(PythonLoss, loss, len(baseline))
     return replace(objective, make_loss=make_loss, loss_unit=loss.unit, has_zero=False)
+
+
+def _check_direction(
+    loss: _OwnLoss, y: Array, scores: Array, gradients: Array, spread: float
+) -> None:
+    """Refuse gradients along which the losses do not rise. Their sign is easily mistaken."""
+    # Not longer than a logarithm can bear, unless the scores are large enough to round it away.
+    steps = np.sign(gradients) * max(min(spread, 1) / 1000, np.abs(scores).max() * 1e-9)
+    rises = loss(y, scores + steps)[0] - loss(y, scores - steps)[0]
+    if gradients.any() and rises.sum() <= 0:
+        raise ValueError(
+            "loss returned gradients that are not the slopes of its losses. Check their sign: that "
+            "of a squared error is scores - y."
+        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core._source import FeatureSource
 from .._core._tree import Tree
-from .._model import Model
+from .._model import Exp, Model
 from .._model._quantiles._curves import LEAST_ROWS, Curves
 from .._model._quantiles._summaries import Quantiles, Trend, combine_spreads
 from .._utils._typing import Array
@@ -39,17 +39,19 @@ def summarise_errors(
     errors: HeldOutErrors,
     seed: int,
     n_threads: int,
+    are_ratios: bool = False,
 ) -> Quantiles | None:
     """Return the quantiles of a model, or None if the held-out rows are too few.
 
     `trees` are those that it averages, if any. `source` has the judges' out-of-fold features.
+    With `are_ratios` its scores are logarithms, and its quantiles scale with an exposure.
     """
     rows, residuals, disagreements = errors
     if len(rows) < LEAST_ROWS:
         return None
     targets, roots = judges.targets[rows], np.sqrt(np.abs(residuals))
     means = targets - residuals
-    trends = [Trend.of(*output) for output in zip(means.T, roots.T, strict=True)]
+    trends = [Trend.of(*output, are_ratios) for output in zip(means.T, roots.T, strict=True)]
     usual_errors = np.column_stack(list(map(Trend.at, trends, means.T)))
     grades = np.zeros(judges.targets.shape)
     # Rounded, so that the noise trees are the same in any unit of the target.
@@ -58,7 +60,7 @@ def summarise_errors(
 
     spreads = combine_spreads(usual_errors, said, _fill_gaps(disagreements, said**2))
     outputs = zip(targets.T, residuals.T, spreads.T, strict=True)
-    curves = [Curves.of(*output, judges.weights[rows]) for output in outputs]
+    curves = [Curves.of(*output, judges.weights[rows], not are_ratios) for output in outputs]
     return Quantiles(trees, noise_trees, trends, curves)
 
 
@@ -90,7 +92,7 @@ def summarise_held_out(
     if len(rows) and not training.validation:
         residuals *= _estimate_gain(model, training, rows, residuals, n_threads)
     errors = HeldOutErrors(rows, residuals, np.zeros_like(residuals))
-    return summarise_errors([], judges, source, errors, 0, n_threads)
+    return summarise_errors([], judges, source, errors, 0, n_threads, model.link == Exp())
 
 
 def _estimate_gain(

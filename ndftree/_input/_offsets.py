@@ -13,10 +13,11 @@ from ._reading import find_declared
 from ._table import Table
 
 
-def find_offsets(table: Table, kinds: Array, offset: Any, n_scores: int) -> tuple[int, ...]:
+def find_offsets(table: Table, kinds: Array, offset: Any, n_classes: int) -> tuple[int, ...]:
     """Return the columns that the parameter `offset` names, in its order."""
     if offset is None:
         return ()
+    n_scores = n_classes if n_classes > 2 else 1
     names = offset if isinstance(offset, list | tuple) else [offset]
     if len(names) != n_scores:
         raise ValueError(

@@ -207,13 +207,14 @@ def test_the_only_column_is_kept():
     assert inputs() == ["step"]
 
 
-def test_claims_get_the_poisson_loss():
-    table = TABLE.assign(y=np.where(TABLE["y"] > 1, 100 * TABLE["y"], 0), exposure=1.0)
-    said = fit(table).err
-    assert "loss=poisson" in said
+@pytest.mark.parametrize(("amount", "loss"), [(1, "poisson"), (100.5, "tweedie")])
+def test_claims_get_a_loss_that_suits_zeros(amount, loss):
+    table = TABLE.assign(y=np.where(TABLE["y"] > 1, amount * TABLE["y"].round(), 0), exposure=1.0)
+    said = fit(table, "--task", "regression").err
+    assert f"loss={loss}" in said
     assert "--weights exposure" in said
     assert ndftree.load("t.ndf").predict(table.drop(columns="y")).min() > 0
-    assert "poisson" not in fit(table, "--set", "loss=squared_error").err
+    assert loss not in fit(table, "--set", "loss=squared_error", "--task", "regression").err
     assert ndftree.load("t.ndf").loss == "squared_error"
 
 
@@ -250,3 +251,13 @@ def test_a_mistake_names_its_cause(options, message):
     table.to_csv("t.csv", index=False)
     assert message in fail(*FIT, *options.split())
     assert not Path("t.ndf").exists()
+
+
+def test_an_unnamed_index_is_left_out_with_a_word():
+    assert "index is left out" in fit(TABLE.reset_index().rename(columns={"index": ""})).err
+
+
+def test_a_holdout_is_random_for_a_column_that_was_drawn_from_the_same_seed():
+    x = np.random.default_rng(0).uniform(0, 100, 2000)
+    said = fit(pd.DataFrame({"x": x, "y": x}), "--holdout", "0.2", "--json").out
+    assert json.loads(said)["r2"] > 0.99

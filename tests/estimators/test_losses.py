@@ -219,6 +219,7 @@ def test_a_file_holds_no_code_and_says_so_at_the_next_fit(tmp_path):
         ({"loss": "tweedie", "power": 2}, 1, "power must be a number between 1 and 2"),
         ({"loss": "huber", "delta": 0}, 0, "delta must be 'auto' or a number above 0"),
         ({"loss": lambda y, at: (at - y, 1)}, 0, "loss must return three arrays"),
+        ({"loss": lambda y, at: ((at - y) ** 2, y - at, 2)}, 0, "Check their sign"),
         ({"loss": lambda y, at: (0, at - y, 1)}, 0, r"losses of shape \(\), not \(40,\)"),
         ({"loss": lambda y, at: (y, at * np.nan, 1)}, 0, "gradients that are not finite"),
     ],

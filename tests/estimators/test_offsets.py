@@ -54,6 +54,22 @@ def test_predictions_are_in_proportion_to_the_exposure(loss):
     assert np.mean((low <= new_counts) & (new_counts <= high)) > 0.88
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+@pytest.mark.parametrize("years", [0.02, 1, 50])
+def test_intervals_follow_an_exposure_beyond_the_training_range(loss, years, rng):
+    def draw(exposures):
+        X = np.column_stack([rng.random(len(exposures)), np.log(exposures)])
+        means = exposures * (2 + 2 * X[:, 0])
+        return X, rng.poisson(means) if loss == "poisson" else means * rng.gamma(4, 1 / 4, len(X))
+
+    model = NeuralDecisionBoostingRegressor(loss, offset=1, random_state=0)
+    model.fit(*draw(rng.uniform(0.2, 5, 5000)))
+    X, y = draw(np.full(3000, years))
+    low, high = model.predict_quantiles(X, [0.05, 0.95]).T
+    assert np.mean((low < y) & (y < high)) < 0.96
+    assert np.mean((low <= y) & (y <= high)) > 0.8
+
+
 def test_boosting_on_top_of_a_line_keeps_its_trend(rng):
     X = rng.uniform(0, 1, (1000, 2))
     y, far = 10 * X[:, 0] + np.cos(12 * X[:, 1]), X[:200] + np.array([5, 0])

@@ -48,6 +48,21 @@ def test_a_scorer_gets_the_held_out_rows_as_they_were_given():
     assert model.score(X, y) > 0.5
 
 
+@pytest.mark.parametrize("labels", [["no", "yes"], ["ok", "fraud"]])
+@pytest.mark.parametrize("scoring", ["average_precision", "f1"])
+def test_a_named_scorer_looks_for_the_rarer_of_two_texts(scoring, labels):
+    X, y = noisy_classes(n_classes=4)
+    y, curves = (y == 0).astype(int), []
+    for given in y, np.array(labels)[y]:
+        model = boosting(
+            scoring=scoring, max_iter=20, n_bags=1, subsample=1.0, topology="threshold"
+        )
+        curves += model.fit(
+            X[:300], given[:300], X_val=X[300:], y_val=given[300:]
+        ).validation_score_
+    assert_allclose(*curves, atol=0.02)
+
+
 def test_a_level_score_does_not_stop_a_model_that_is_learning(rng):
     X = rng.normal(size=(3000, 3))
     y = rng.random(3000) < 0.1 * (X[:, 0] > 0)
@@ -67,6 +82,7 @@ def test_a_file_does_not_hold_a_scorer(tmp_path):
     ("scoring", "message"),
     [
         ("auc", "scoring must be 'loss', None, a scorer's name or a function"),
+        (median_absolute_error, "scoring failed .* what make_scorer returns"),
         (lambda model, X, y: np.nan, "scoring must give one finite number, but it gave nan"),
         (lambda model, X, y: model.predict(X[:3]).sum(), "can only predict the very X"),
     ],
@@ -92,14 +108,25 @@ def test_a_warm_start_learns_what_has_changed_and_keeps_the_rest(tmp_path):
 def test_a_warm_start_claims_no_held_out_errors_for_rows_that_it_may_have_seen():
     (X, y), (X_val, y_val) = noisy_numbers(600), noisy_numbers(600, 1)
     model = NeuralDecisionBoostingRegressor(warm_start=True, random_state=0).fit(X[:500], y[:500])
-    before = model.score(X_val, y_val)
-    assert model.fit(X, y).score(X_val, y_val) > before - 0.01
+    y, y_val = y + X[:, 3], y_val + X_val[:, 3]
+    assert model.fit(X, y).score(X_val, y_val) > 0.9
     assert not hasattr(model, "oob_prediction_")
     with pytest.raises(ValueError, match="gained trees from other data"):
         model.predict_quantiles(X, 0.5)
+    y, y_val = y + X[:, 3], y_val + X_val[:, 3]
     model.fit(X, y, X_val=X_val[:300], y_val=y_val[:300])
     low, high = model.predict_quantiles(X_val[300:], [0.05, 0.95]).T
     assert 0.84 < np.mean((low < y_val[300:]) & (y_val[300:] < high)) < 0.96
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 12, 40])
+def test_a_few_rows_like_the_old_ones_leave_the_model_as_it_was(n_rows):
+    X, y = noisy_numbers(1000 + n_rows, noise=1)
+    model = NeuralDecisionBoostingRegressor(warm_start=True, random_state=0).fit(X[:1000], y[:1000])
+    before = model.predict_quantiles(X, [0.1, 0.9])
+    with pytest.warns(UserWarning, match="leaves the model as it was"):
+        model.fit(X[1000:], y[1000:])
+    assert_array_equal(model.predict_quantiles(X, [0.1, 0.9]), before)
 
 
 def test_new_rows_may_lack_a_class_but_not_bring_one():

@@ -73,9 +73,14 @@ def _group_copies(X: pd.DataFrame, y: Array) -> Array:
     return groups if merge_copies(table, table.kinds(), one_class) else np.arange(len(X))
 
 
+def _generator(seed: int) -> np.random.Generator:
+    """Return other numbers than the seed alone gives, since a column may hold those very ones."""
+    return np.random.default_rng([seed, 1])
+
+
 def hold_out_rows(X: pd.DataFrame, y: Array, strata: Array, share: float, seed: int) -> Array:
     """Mark a share of the rows of each stratum, each with all its copies."""
-    rng, groups = np.random.default_rng(seed), _group_copies(X, y)
+    rng, groups = _generator(seed), _group_copies(X, y)
     _, held = hold_out(strata, share, rng)
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     if len(sizes) == len(X):
@@ -99,7 +104,7 @@ def hold_out_latest(ranks: Array, share: float) -> Array:
 
 def hold_out_groups(groups: Array, share: float, seed: int) -> Array:
     """Mark about a share of the rows, in whole groups that are drawn at random."""
-    return hold_out_latest(np.random.default_rng(seed).permutation(groups.max() + 1)[groups], share)
+    return hold_out_latest(_generator(seed).permutation(groups.max() + 1)[groups], share)
 
 
 def cut_into_blocks(times: Array) -> Array:

@@ -121,6 +121,8 @@ def read_training_rows(
     with open_table(data) as table:
         table.converter.takes_mixed_units = True
         target = find_target(table, data.target)
+        if "column 1" in table.source.indices:
+            say(f"{data.path}: its unnamed index is left out, since it only numbers the rows.")
         weights, groups, time = (
             table.find(name) if name else None for name in (data.weights, roles.groups, roles.time)
         )

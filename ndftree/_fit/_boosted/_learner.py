@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from sklearn.metrics import get_scorer
 
 from ..._input import Detail
-from ..._model import BoostedBag, Exp, Model, Numbers, SumOfTrees
+from ..._input._offsets import find_offsets
+from ..._model import BoostedBag, Exp, Model, SumOfTrees
 from ..._utils._parameters import draw_seeds
 from ..._utils._progress import progress_bar
 from .._bagged_learner import BaggedLearner
@@ -27,6 +27,8 @@ from ._scoring import Scoring
 Watcher = Callable[[Callable[[], Model]], bool]
 
 _N_BAGS = 4
+# In standard errors. Early stopping picks the luckiest round, which is worth about one.
+_LEAST_EVIDENCE = 2.5
 # In place of the checksum of a fit's rows, once the model has learned from several sets of them.
 _SEVERAL_SETS = -1
 
@@ -68,6 +70,25 @@ class BoostingPlan(Plan):
             out_of_bag = self.training.for_each_row(held_scores)
         model = self._on_base(model.with_member(replace(member, origin=self.origin)))
         return replace(model, quantiles=quantiles, out_of_bag=out_of_bag)
+
+    def shows_gain(self, results: list[BagResult], n_threads: int) -> bool:
+        """Whether the new trees beat the `base` alone by more than chance, if they are judged."""
+        if not self.job.parameters["early_stopping"]:
+            return True
+        judges = self.training.validation or self.training
+        scores, objective = self.job.out_of_fold(results), self.job.objective
+        assert judges.offsets is not None
+        if self.training.validation:
+            model = self._model_of([result.bag for result in results])
+            scores = model.scores_of(judges.source, n_threads) + judges.offsets
+        rows = np.flatnonzero(~np.isnan(scores[:, 0]))
+        if not len(rows):
+            return False
+        before, after = (
+            objective.losses(judges.targets[rows], s[rows]) for s in (judges.offsets, scores)
+        )
+        gains = judges.weights[rows] * (before - after) / objective.loss_unit
+        return bool(gains.sum() > _LEAST_EVIDENCE * np.sqrt(np.sum((gains - gains.mean()) ** 2)))
 
     def join_bags(self, results: list[BagResult], n_threads: int) -> Model:
         """Return the model with no record of these rows, since the bags may have had others."""
@@ -138,6 +159,15 @@ class BoostingLearner(BaggedLearner):
             )
         return BoostingPlan(training, job, (seed % 2**31, _SEVERAL_SETS, constraints), base=base)
 
+    def check_offsets(self, training: TrainingSet) -> None:
+        """Refuse another `offset` than that of the model which has read these rows."""
+        given, kinds = self.parameters["offset"], training.columns.encoder.kinds
+        if (
+            find_offsets(training.table, kinds, given, training.task.width)
+            != training.offset_columns
+        ):
+            raise ValueError("warm_start keeps the earlier trees, so it needs the same offset.")
+
     def _seed_after(self, earlier: SumOfTrees | None) -> int:
         if earlier and earlier.origin:
             return earlier.origin[0]
@@ -151,18 +181,9 @@ class BoostingLearner(BaggedLearner):
         )
         scoring = None
         if common.stops and (rows := (training.validation or training).given):
-            scoring = Scoring(self._scorer(), training.task, objective.link, rows)
+            scoring = Scoring.of(self.parameters["scoring"], training.task, objective.link, rows)
         seeds, directions = draw_seeds(seed, n_bags), self.directions(training)
         return BoostingJob(*common, seeds, parameters, directions, scoring=scoring)
-
-    def _scorer(self) -> Callable[..., float]:
-        if (scoring := self.parameters["scoring"]) is True:
-            raise ValueError(
-                "The model stopped on a scorer of your own, which its file does not hold. Give it "
-                "again, with set_params(scoring=...)."
-            )
-        default = "r2" if self.task_type is Numbers else "accuracy"
-        return get_scorer(default if scoring is None else scoring)
 
     def for_part(self, model: Model, n_rows: int, n_all_rows: int) -> Self:
         return self.with_parameters(early_stopping=self.parameters["early_stopping"] and "auto")

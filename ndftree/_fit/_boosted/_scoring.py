@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
 
 from ..._input._frames import take_rows
-from ..._model import Link, Task
+from ..._model import Classes, Link, Task
 from ..._utils._typing import Array, TableLike
 from .._training_set import GivenRows
+
+# Where no class has that label, they are given the rarer one under it.
+_SCORERS_OF_LABEL_1 = "average_precision", "f1", "jaccard", "precision", "recall"
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,21 @@ class Scoring:
     task: Task
     link: Link
     rows: GivenRows
+
+    @classmethod
+    def of(cls, scoring: Any, task: Task, link: Link, rows: GivenRows) -> "Scoring":
+        """Take the parameter `scoring`."""
+        if scoring is True:
+            raise ValueError(
+                "The model stopped on a scorer of your own, which its file does not hold. Give it "
+                "again, with set_params(scoring=...)."
+            )
+        if scoring is None:
+            scoring = "accuracy" if task.classes else "r2"
+        if scoring in _SCORERS_OF_LABEL_1 and task.width == 2 and 1 not in task.classes[0].tolist():
+            first_is_rarer = rows.targets.mean() > 0.5
+            task = Classes([np.array([1, 0] if first_is_rarer else [0, 1])])
+        return cls(get_scorer(scoring), task, link, rows)
 
 
 class ScoreCurve:
@@ -53,7 +72,13 @@ class ScoreCurve:
     def _score(self, scores: Array) -> float:
         kind = _KnownClasses if self.scoring.task.classes else _KnownNumbers
         stand_in = kind(self.scoring, self.X, scores)
-        value = self.scoring.scorer(stand_in, self.X, self.y, **self.options)
+        try:
+            value = self.scoring.scorer(stand_in, self.X, self.y, **self.options)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"scoring failed on a bag's held-out rows. It must suit a {kind.role}, and take "
+                f"(model, X, y), as what make_scorer returns does. It raised: {error}"
+            ) from error
         if not (isinstance(value, Real) and math.isfinite(value)):
             raise ValueError(
                 f"scoring must give one finite number, but it gave {value!r:.60} for the "
@@ -80,10 +105,12 @@ class _KnownAnswers(BaseEstimator):
 
 
 class _KnownNumbers(RegressorMixin, _KnownAnswers):
-    pass
+    role = "regressor"
 
 
 class _KnownClasses(ClassifierMixin, _KnownAnswers):
+    role = "classifier"
+
     @property
     def classes_(self) -> Any:
         return self.scoring.task.classes[0]

@@ -60,7 +60,9 @@ class Curves:
     atoms: Atoms | None = None
 
     @classmethod
-    def of(cls, targets: Array, residuals: Array, spreads: Array, weights: Array) -> "Curves":
+    def of(
+        cls, targets: Array, residuals: Array, spreads: Array, weights: Array, may_pull: bool = True
+    ) -> "Curves":
         """Summarise at least `LEAST_ROWS` rows, which had no part in their residuals or spreads."""
         # Ties are broken by position, which must tell nothing of the targets.
         order = np.random.default_rng(0).permutation(len(targets))
@@ -70,7 +72,9 @@ class Curves:
         pivot = float(predictions.mean())
         # Quiet rows count more, since a small pull would be many of their spreads.
         precisions = np.square(spreads.min() / spreads) if spreads.min() > 0 else 1
-        pull = _choose_pull(predictions - pivot, residuals, weights * precisions)
+        pull = (
+            _choose_pull(predictions - pivot, residuals, weights * precisions) if may_pull else 0.0
+        )
         errors = residuals + pull * (predictions - pivot)
         scaled = errors / np.where(spreads > 0, spreads, np.inf)
 

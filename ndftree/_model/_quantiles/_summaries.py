@@ -26,39 +26,54 @@ _WEIGHT_OF_USUAL_ERROR = 0.05
 _WEIGHT_OF_DISAGREEMENT = 0.2
 _ROWS_PER_BAND, _MOST_BANDS = 150, 16
 # Of the mean root. Where the errors are all 0, the first that is not would be too many spreads.
-_LEAST_ROOT_SHARE = 0.4
+_LEAST_ROOT_SHARE, _LEAST_SHARE_IF_RATIOS = 0.4, 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Trend:
-    """The usual error at some predictions. It is straight between them, and level beyond."""
+    """The usual error at some predictions. It is straight between them."""
 
     predictions: Array
     errors: Array
+    # Beyond them it is level, or goes with the prediction's root, or with the prediction: 0, 1, 2.
+    n_root_factors: int = 0
 
     @classmethod
-    def of(cls, predictions: Array, roots: Array) -> "Trend":
-        """Take held-out rows' predictions, and the roots of their errors' sizes."""
+    def of(cls, predictions: Array, roots: Array, are_ratios: bool) -> "Trend":
+        """Take held-out rows' predictions, and the roots of their errors' sizes.
+
+        `are_ratios` says that predictions are above 0, and that an exposure may multiply them.
+        """
         n_bands = min(max(len(roots) // _ROWS_PER_BAND, 1), _MOST_BANDS)
         # The outer bands are narrow, since errors change most there.
         even = np.arange(1, n_bands) / n_bands
         ends = len(roots) * (even + 2 * np.sin(np.pi / 2 * even) ** 2) / 3
         bands = np.split(np.argsort(predictions, kind="stable"), ends.astype(int))
-        least = _LEAST_ROOT_SHARE * roots.mean()
+        least = (_LEAST_SHARE_IF_RATIOS if are_ratios else _LEAST_ROOT_SHARE) * roots.mean()
         usual_roots = np.maximum([roots[rows].mean() for rows in bands], least)
-        return cls(np.sort([predictions[rows].mean() for rows in bands]), usual_roots**2)
+        centres = np.sort([predictions[rows].mean() for rows in bands])
+        if not (are_ratios and centres[0] > 0 and least > 0):
+            return cls(centres, usual_roots**2)
+        # The errors of counts go with their root, and those of amounts with the amount.
+        rise, run = usual_roots[-1] / usual_roots[n_bands // 2], centres[-1] / centres[n_bands // 2]
+        return cls(centres, usual_roots**2, 1 if rise**2 <= run**0.75 else 2)
 
     def at(self, predictions: Array) -> Array:
         below, above, shares = locate(self.predictions, predictions)
-        return (1 - shares) * self.errors[below] + shares * self.errors[above]
+        errors: Array = (1 - shares) * self.errors[below] + shares * self.errors[above]
+        for _ in range(self.n_root_factors):
+            errors *= np.sqrt(predictions / predictions.clip(*self.predictions[[0, -1]]))
+        return errors
 
     @classmethod
     def unpack(cls, state: State) -> "Trend":
         predictions = get_array(state, "predictions", np.float64, None)
         errors = get_array(state, "errors", np.float64, len(predictions))
         are_valid = is_sorted(predictions) and np.abs(predictions).max() <= LARGEST
+        n_factors = get(state, "n_root_factors", int)
+        are_valid &= n_factors == 0 or (n_factors in (1, 2) and predictions[0] > 0)
         require(are_valid and 0 <= errors.min() <= errors.max() <= LARGEST, "a trend is invalid")
-        return cls(predictions, errors)
+        return cls(predictions, errors, n_factors)
 
 
 @dataclass(frozen=True, eq=False)
