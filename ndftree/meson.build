@@ -1,6 +1,6 @@
 py.install_sources(
-  '__init__.py', '__main__.py', '_boosting.py', '_ensemble.py', '_forest.py', '_tree.py', '_view.py',
-  'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
+  '__init__.py', '__main__.py', '_boosting.py', '_ensemble.py', '_forest.py', '_object_metrics.py',
+  '_tree.py', '_view.py', 'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
 # Each folder of Python files, with the folders inside it.
@@ -10,7 +10,7 @@ packages = {
   '_compression': ['_boosted', '_grown', '_trees'],
   '_fit': ['_boosted', '_ensemble', '_grown', '_soft'],
   '_format': [],
-  '_image': ['_backbone', '_features', '_input', '_predict', '_train'],
+  '_image': ['_backbone', '_features', '_input', '_objects', '_predict', '_train'],
   '_input': ['_blocks', '_text', '_written'],
   '_interop': ['_c', '_onnx'],
   '_model': ['_quantiles'],

@@ -1,4 +1,4 @@
-"""Scores for labelled images."""
+"""Scores for labelled images, and the measures of their objects."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,14 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from ._object_metrics import TILE_SIDES, ObjectScores, measure_objects, object_scores
 from ._utils._parameters import LABEL, NONE, check_parameters, integer
 from ._utils._sequences import as_sequence, check_same_length, index_labels, name_of, read_mask
 from ._utils._typing import Array, Images
 from ._utils._windows import tiles
 
-__all__ = ["SegmentationScores", "segmentation_scores"]
+__all__ = [
+    "ObjectScores",
+    "SegmentationScores",
+    "measure_objects",
+    "object_scores",
+    "segmentation_scores",
+]
 
-_TILE_SIDES = {2: (2048, 2048), 3: (64, 256, 256)}
 _MOST_CLASSES = 4096
 
 
@@ -109,7 +115,7 @@ def segmentation_scores(
             raise ValueError(
                 f"{name} has shape {mask.shape}, but its prediction {prediction.shape}."
             )
-        for tile in tiles(mask.shape, _TILE_SIDES[spatial_ndim]):
+        for tile in tiles(mask.shape, TILE_SIDES[spatial_ndim]):
             true, rows = index_labels(mask[tile.slices], name)
             said, columns = index_labels(prediction[tile.slices], f"The prediction for {name}")
             _check_class_count(max(len(true), len(said)))

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from .._core._tree import Tree
 from .._format._files import to_bytes
 from .._image import NeuralDecisionForestSegmenter as Segmenter
-from .._image import cascade_of, pixel_model_of, with_pixel_model
+from .._image import cascade_of, class_masks, pixel_model_of, with_pixel_model
 from .._image._cascade import N_FOLDS, Stage, without_unused_probes
 from .._image._input._geometry import lay_masks
 from .._image._train._class_counts import count_classes
@@ -52,16 +52,16 @@ class ImageSet:
 def read_images(
     model: Any, X: Any, y: Any, X_val: Any, y_val: Any, ctx: Context
 ) -> tuple[TrainingImages, ImageSet | None]:
-    training = _read(model, _pair(as_sequence(X, "X"), as_sequence(y, "y")), ctx)
+    training = _read(model, _pair(model, as_sequence(X, "X"), as_sequence(y, "y")), ctx)
     if X_val is None:
         return training, None
-    held = _pair(as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
+    held = _pair(model, as_sequence(X_val, "X_val"), as_sequence(y_val, "y_val"))
     check_same_length(held.images, held.masks, "validation images and masks")
     return training, held
 
 
-def _pair(images: Any, masks: Any) -> ImageSet:
-    return ImageSet(images, lay_masks(images, masks))
+def _pair(model: Segmenter, images: Any, masks: Any) -> ImageSet:
+    return ImageSet(images, class_masks(model, lay_masks(images, masks)))
 
 
 def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:
@@ -113,6 +113,7 @@ def _validation_fold(
             return None
     head = cascade_of(model).head
     other = clone(model).set_params(
+        instances=False,
         spatial_ndim=training.spacing.ndim,
         backbone=head and head.embedding.backbone.name,
         radius=model.radius_,
@@ -212,7 +213,8 @@ def _build_best(
     judged = held.select(spread(range(len(held.images)), _MOST_JUDGED_IMAGES))
 
     def judge(candidate: Segmenter) -> Array:
-        other = with_pixel_model(candidate, pixel_model_of(candidate))
+        # The masks hold classes by now.
+        other = with_pixel_model(candidate, replace(pixel_model_of(candidate), has_instances=False))
         other.set_params(n_jobs=ctx.n_threads)
         return -np.array([other.score(judged.images, judged.masks)])
 

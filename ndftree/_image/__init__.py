@@ -3,11 +3,13 @@
 `_input` reads an image at the model's pixel size and intensity scale. `_features` and `_backbone`
 turn it into channels, whose means over boxes the forests of a `Cascade` read. `_train` makes a
 `PixelModel`, which is all that a segmenter holds and saves, and `_predict` runs it tile by tile.
+`_objects` turns its probabilities into numbered objects.
 """
 
 from ._segmenter import (
     NeuralDecisionForestSegmenter,
     cascade_of,
+    class_masks,
     labeller_of,
     pixel_model_of,
     with_pixel_model,
@@ -16,6 +18,7 @@ from ._segmenter import (
 __all__ = [
     "NeuralDecisionForestSegmenter",
     "cascade_of",
+    "class_masks",
     "labeller_of",
     "pixel_model_of",
     "with_pixel_model",

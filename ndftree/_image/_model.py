@@ -48,6 +48,8 @@ class PixelModel:
     # The two that `Labeller` takes with grid_step="auto".
     grid_step: int
     least_lead: float
+    # Whether its classes are the background, and the insides and borders of objects.
+    has_instances: bool = False
 
     def pack(self) -> State:
         return {
@@ -57,6 +59,7 @@ class PixelModel:
             "lighting_jitter": self.lighting_jitter,
             "automatic_step": self.grid_step,
             "least_lead": self.least_lead,
+            "has_instances": self.has_instances,
             **_pack_cascade(self.cascade),
         }
 
@@ -72,7 +75,9 @@ class PixelModel:
         is_halved = least_lead > 0 and step.bit_count() == 1
         require(least_lead == 0 or is_halved, "the grid cannot be refined by halves")
         cascade = _unpack_cascade(state, len(classes))
-        return cls(cascade, classes, factors, radius, jitter, step, least_lead)
+        has_instances = get(state, "has_instances", bool)
+        require(not has_instances or classes.tolist() == [0, 1, 2], "its classes are invalid")
+        return cls(cascade, classes, factors, radius, jitter, step, least_lead, has_instances)
 
 
 def _pack_cascade(cascade: Cascade) -> State:

@@ -32,12 +32,13 @@ from .._utils._progress import progress_bar
 from .._utils._sequences import Computed, as_sequence, check_same_length, is_single
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Images, PathLike, Seed
-from ..metrics import SegmentationScores, segmentation_scores
+from ..metrics import ObjectScores, SegmentationScores, object_scores, segmentation_scores
 from ._cascade import MAX_STAGES, MAX_STEP, Cascade
 from ._features._probes import MAX_RADIUS
 from ._input._geometry import lay_masks
 from ._input._spacing import SPACING
 from ._model import GREATEST_JITTER, PixelModel
+from ._objects import as_border_masks, check_label, find_objects, make_room
 from ._paper import VARIANTS
 from ._predict._checkpoint import Checkpoint, digest
 from ._predict._labelling import Labeller, Region
@@ -54,6 +55,7 @@ _RULES: Rules = {
     **RUN_RULES,
     **GROWTH_RULES,
     "n_estimators": [one_of("auto"), N_TREES],
+    "instances": [BOOLEAN],
     "spatial_ndim": [integer(2, 3)],
     "spacing": [NONE, SPACING],
     "normalize": [one_of("auto"), BOOLEAN],
@@ -96,6 +98,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     n_estimators : "auto" or int, default="auto"
         The trees in each stage. "auto" is 32 to 12, or for volumes 32 to 18. A stage that is
         cross-validated, as all but the last are, rounds it up to a multiple of 3.
+    instances : bool, default=False
+        Whether the masks number objects, on a background of 0. It then learns three classes, 0 to
+        2: the background, and the objects' insides and borders. Use `predict_objects`.
     spatial_ndim : {2, 3}, default=2
         With 3, each array is a volume of shape (Z, Y, X) or (Z, Y, X, channels).
     spacing : sequence of float, default=None
@@ -204,6 +209,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self,
         n_estimators: int | str = "auto",
         *,
+        instances: bool = False,
         spatial_ndim: int = 2,
         spacing: Sequence[float] | None = None,
         normalize: bool | str = "auto",
@@ -247,6 +253,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
+        self.instances = instances
         self.spatial_ndim = spatial_ndim
         self.spacing = spacing
         self.normalize = normalize
@@ -415,17 +422,67 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         """Like `predict`, but return float32 arrays with a last axis of classes."""
         return self._predict_all(images, region, out, tile_size, checkpoint, True)
 
+    def predict_objects(
+        self,
+        images: Images,
+        label: int | None = None,
+        *,
+        region: Sequence[slice] | None = None,
+        out: Images = None,
+        tile_size: int | None = None,
+    ) -> Images:
+        """Find and number the objects. Touching ones are parted, and specks are dropped.
+
+        Long, thin things such as vessels stay whole. What is a speck, and what is thin, is judged
+        by the other objects in the image.
+
+        Parameters
+        ----------
+        images, out, tile_size
+            As for `predict`.
+        label : int, default=None
+            The class whose objects are wanted. None takes every class but the background, which is
+            that with the largest connected region, where label 0 counts double.
+        region : tuple of slices, default=None
+            Find only the objects in this part of each image. Its sides cut them.
+
+        Returns
+        -------
+        objects : int32 array of a mask's shape, or a list of them
+            0, or an object's number. The numbers run from 1 to the count.
+        """
+        model, sequence = pixel_model_of(self), as_sequence(images, "images")
+        check_label(model, label)
+        outs = [None] * len(sequence) if out is None else as_sequence(out, "out")
+        check_same_length(sequence, outs, "images and outputs")
+        with progress_bar("Finding objects", len(sequence), self.verbose) as report:
+            results = list(find_each(self, sequence, outs, label, report, region, tile_size))
+        return results[0] if is_single(images) else results
+
     def score(self, images: Images, masks: Images) -> float:
-        """Return the mean Jaccard score over the classes, from 0 to 1."""
+        """Return the mean Jaccard score over the classes, or with `instances` F1 over objects."""
+        if pixel_model_of(self).has_instances:
+            return self._object_scores(images, masks).f1
         return self._scores(images, masks).jaccard
 
     def _scores(
         self, images: Images, masks: Images, report: Callable[[float], None] = lambda done: None
     ) -> SegmentationScores:
         images, masks = _as_pairs(images, masks)
+        masks = class_masks(self, masks)
         results = predict_each(self, images, [None] * len(images), False, report)
         predictions = Computed(lambda index: next(results), len(images))  # which are read in order
         return segmentation_scores(
+            masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
+        )
+
+    def _object_scores(
+        self, images: Images, masks: Images, report: Callable[[float], None] = lambda done: None
+    ) -> ObjectScores:
+        images, masks = _as_pairs(images, masks)
+        results = find_each(self, images, [None] * len(images), None, report)
+        predictions = Computed(lambda index: next(results), len(images))
+        return object_scores(
             masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
         )
 
@@ -469,6 +526,14 @@ def pixel_model_of(segmenter: NeuralDecisionForestSegmenter) -> PixelModel:
     if not segmenter.__sklearn_is_fitted__():
         check_is_fitted(segmenter)
     return segmenter._model
+
+
+def class_masks(segmenter: NeuralDecisionForestSegmenter, masks: Sequence[Any]) -> Sequence[Any]:
+    """Return masks that hold a fitted segmenter's classes, given those that `fit` would take."""
+    model = pixel_model_of(segmenter)
+    if not model.has_instances:
+        return masks
+    return as_border_masks(masks, segmenter.ignore_label, model.cascade.spacing)
 
 
 def with_pixel_model(
@@ -528,3 +593,27 @@ def predict_each(
         return Region(picture, window, out)
 
     return labeller.fill(map(accept, range(len(images))), classes, tile_size, report, checkpoint)
+
+
+def find_each(
+    segmenter: NeuralDecisionForestSegmenter,
+    images: Sequence[Any],
+    outs: Sequence[Any],
+    label: int | None,
+    report: Callable[[float], None],
+    region: Sequence[slice] | None = None,
+    tile_size: int | None = None,
+) -> Iterator[Array]:
+    """Yield each image's numbered objects."""
+    model, labeller = pixel_model_of(segmenter), labeller_of(segmenter)
+    check_parameters({"tile_size": tile_size}, _RULES)
+    for index in range(len(images)):
+        picture = labeller.cascade.filter_bank.accept(images, index, segmenter.check_scale)
+        window = read_region(region, picture)
+        out = np.empty(window.shape, np.int32) if outs[index] is None else outs[index]
+        check_output(out, picture, window.shape, np.array([0, np.iinfo(np.int32).max]))
+        room = make_room((*window.shape, len(model.classes)))
+        (chances,) = labeller.fill([Region(picture, window, room)], None, tile_size)
+        find_objects(model, picture.pixels, chances, label, out, labeller.n_threads)
+        report(index + 1)
+        yield out

@@ -13,7 +13,7 @@ LAYERS = [
     "_utils",
     "_view",
     "_format",
-    "_input metrics",
+    "_input _object_metrics metrics",
     "_model",
     "_fit",
     "_base _boosting _ensemble _forest _image _soft _tree torch",

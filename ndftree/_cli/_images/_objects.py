@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._image._input._geometry import Geometry
-from ..._image._predict._objects import measure_objects
+from ...metrics import measure_objects
 
 
 def _choose_geometry(image: Any, model: Any) -> tuple[Geometry, str]:

@@ -101,8 +101,9 @@ def _check_class_count(count: int, max_classes: int | None, name: str) -> None:
     limit = max_classes or _USUAL_MOST_CLASSES
     if count > limit:
         raise ValueError(
-            f"{name} brings the number of labels to {count}, which is over {limit}. Does it number "
-            "objects, or was it saved as a JPEG? If these are classes, raise max_classes."
+            f"{name} brings the number of labels to {count}, which is over {limit}. If it numbers "
+            "objects, set instances=True. Was it saved as a JPEG? If these are classes, raise "
+            "max_classes."
         )
 
 

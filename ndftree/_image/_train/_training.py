@@ -22,6 +22,7 @@ from .._features._probes import draw_pool, draw_singles
 from .._input._pictures import Picture, read_picture
 from .._input._spacing import Spacing, choose_spacing
 from .._model import PixelModel
+from .._objects._borders import CLASS_NAMES, as_border_masks
 from .._predict._labelling import Labeller
 from ._brightness import fit_intensities
 from ._class_counts import count_classes
@@ -63,7 +64,14 @@ class SegmenterTrainer:
         spacing = choose_spacing(parameters["spacing"], first.pixels, ndim)
         sides = patch_sides(first.n_channels, spacing)
         ignored, max_classes = parameters["ignore_label"], parameters["max_classes"]
+        if parameters["instances"]:
+            masks, max_classes = as_border_masks(masks, ignored, spacing), len(CLASS_NAMES)
         counted = count_classes(masks_on_grid(images, masks, spacing), ignored, max_classes, sides)
+        if parameters["instances"] and len(counted.classes) < len(CLASS_NAMES):
+            raise ValueError(
+                "With instances=True the masks need a background of 0, and numbered objects that "
+                "are at least three pixels wide."
+            )
         if ignored is None and max_classes is None:
             refuse_strokes(images, masks, spacing, counted)
 
@@ -115,7 +123,8 @@ class SegmenterTrainer:
         labeller = Labeller(cascade, factors, 1, LEAST_LEAD, self.n_threads)
         grid_step = choose_grid_step(originals, labeller) if is_dense else 1
         cascade = cascade.keeping_logits(0)
-        return PixelModel(cascade, counted.classes, factors, radius, jitter, grid_step, LEAST_LEAD)
+        choices = radius, jitter, grid_step, LEAST_LEAD, bool(p["instances"])
+        return PixelModel(cascade, counted.classes, factors, *choices)
 
     def _choose_jitter(self, is_dense: bool) -> float:
         p, counted = self.parameters, self.training.counted

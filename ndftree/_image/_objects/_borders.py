@@ -1,0 +1,63 @@
+"""Turns masks of numbered objects into three classes: the background, insides, and borders."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from ..._utils._sequences import Computed, index_labels, name_of, read_mask
+from ..._utils._typing import Array
+from .._input._spacing import Spacing
+
+BACKGROUND, INSIDE, BORDER = 0, 1, 2
+CLASS_NAMES = {BACKGROUND: "background", INSIDE: "inside", BORDER: "border"}
+# An object's border is this share of its greatest depth.
+_BORDER_SHARE = 0.4
+
+
+class _BorderMask(np.ndarray):
+    """It keeps the geometry of the mask's file, which is checked against the image's."""
+
+    geometry: Any = None
+
+
+def as_border_masks(masks: Sequence[Any], ignore_label: int | None, spacing: Spacing) -> Computed:
+    """Return masks that are converted as they are read. They keep `ignore_label`."""
+    if ignore_label in CLASS_NAMES:
+        raise ValueError(
+            f"With instances=True, 0 is the background and objects are numbered from 1, so "
+            f"ignore_label cannot be {ignore_label}. Use a value that no object has, such as -1."
+        )
+
+    def convert(index: int) -> Array:
+        mask = read_mask(masks, index, spacing.ndim)
+        numbers, codes = index_labels(
+            mask[(slice(None),) * mask.ndim], name_of(masks, index, "Mask")
+        )
+        is_ignored = np.array([number == ignore_label for number in numbers.tolist()])
+        objects = np.where((numbers != 0) & ~is_ignored, np.arange(len(numbers)) + 1, 0)[codes]
+        classes = _mark_borders(objects, spacing)
+        if ignore_label is not None:
+            classes = np.where(is_ignored[codes], np.int64(ignore_label), classes.astype(np.int64))
+        converted = classes.view(_BorderMask)
+        converted.geometry = getattr(mask, "geometry", None)
+        return converted
+
+    converted: Any = Computed(convert, len(masks))
+    converted.names = getattr(masks, "names", None)
+    return converted
+
+
+def _mark_borders(objects: Array, spacing: Spacing) -> Array:
+    classes = np.zeros(objects.shape, np.uint8)
+    for number, box in enumerate(ndimage.find_objects(objects), 1):
+        if box is None:
+            continue
+        # The image's edge is no border, since the object goes on beyond it.
+        box = tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in box)
+        is_own = objects[box] == number
+        depths = ndimage.distance_transform_edt(is_own, spacing.ratios)[is_own]
+        is_inside = depths > min(max(_BORDER_SHARE * depths.max(), 1), depths.max() - 0.01)
+        classes[box][is_own] = np.where(is_inside, INSIDE, BORDER)
+    return classes
