@@ -32,8 +32,8 @@ class NeuralDecisionBoostingClassifier(TableClassifier, BaseBoosting):
         "auto" is 4, and 2 for a large table. One bag is the quick setting.
     learning_rate : "auto" or float, default="auto"
         "auto" starts at 0.06, and rises to 0.18 over the first 240 rounds. For one bag or a large
-        table it rises from 0.1 to 0.2 over 100 rounds, or from 0.06 among over 64 features. A
-        number stays as it is.
+        table it rises from 0.1 to 0.2 over 100 rounds, or from 0.06 among over 64 dense
+        features. A number stays as it is.
     max_iter : "auto" or int, default="auto"
         The most rounds of each bag. "auto" is 5,000 with early stopping, and 100 without.
     max_depth : "auto", int or None, default="auto"

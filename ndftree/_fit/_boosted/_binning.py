@@ -20,6 +20,7 @@ _MOST_UNCOMMON_SHARE = 0.1
 # Listing a row's entries takes as long as several dense features do.
 _LEAST_SPARSE_FEATURES = 64
 _ENTRIES_PER_BIN = 8
+_CUTS_OF_WHOLE_FEATURE = 8
 
 
 class DenseBins(NamedTuple):
@@ -54,6 +55,12 @@ class BinnedFeatures:
 
     def __len__(self) -> int:
         return len(self.dense) + len(self.sparse.fields)
+
+    @property
+    def width(self) -> float:
+        """The number of features, in which one that has few cuts to choose from counts in part."""
+        n_bins = np.append([len(bins.edges) for bins in self.dense], self.sparse.fields[:, 1])
+        return float(np.minimum((n_bins - 1) / _CUTS_OF_WHOLE_FEATURE, 1).sum())
 
     def reread(self, source: FeatureSource, features: Iterable[int]) -> Self:
         """Take some dense features from another source, with the same edges."""

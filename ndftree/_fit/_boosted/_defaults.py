@@ -84,13 +84,11 @@ def boosting_defaults(
 ) -> dict[str, Any]:
     """Return the parameters with a choice for each "auto". The learning rate becomes a `Pace`.
 
-    Under "variety" are the changes for each bag in turn. `n_features` counts those that the bags
-    may read, if that is not all.
+    Under "variety" and "if_wide" are the changes that `for_bag` makes. `n_features` counts those
+    that the bags may read, if that is not all.
     """
     n_features = n_features or max(len(training.source.varying_features()), 1)
     pace = _QUICK if n_bags == 1 else _blend_paces(measure_largeness(len(training.targets)))
-    if n_features > _MOST_NARROW_FEATURES:  # the first trees have yet to find the useful ones
-        pace = pace._replace(first_rate=_CAREFUL.first_rate)
     if given["learning_rate"] != "auto":
         pace = pace._replace(first_rate=given["learning_rate"], last_rate=given["learning_rate"])
     if objective.level is not None:  # rounds on the held-out rows would spoil its correction
@@ -99,9 +97,14 @@ def boosting_defaults(
         pace = pace._replace(tolerance=0)
     automatic = _tree_defaults(training, objective, n_features) | {
         "max_iter": _ROUNDS_WITH_STOPPING if stops else _ROUNDS_WITHOUT,
-        "n_iter_no_change": round(min(max(1.5 / pace.first_rate, 10), 1000)),
+        "n_iter_no_change": _patience_at(pace),
     }
     chosen = {name: value for name, value in automatic.items() if given[name] == "auto"}
+    if_wide: dict[str, Any] = {}
+    if given["learning_rate"] == "auto":  # the first trees have yet to find the useful features
+        if_wide["learning_rate"] = pace._replace(first_rate=_CAREFUL.first_rate)
+        if "n_iter_no_change" in chosen:
+            if_wide["n_iter_no_change"] = _patience_at(_CAREFUL)
     # Each bag of a tiny table, a large one, or one with a few huge targets needs its own defaults.
     n_rows = len(training.targets)
     likeness = max(_measure_tininess(n_rows), measure_largeness(n_rows))
@@ -110,7 +113,28 @@ def boosting_defaults(
     # Classes and counts, which are noisy by nature, have a link.
     usual = _VARIETY_IF_NOISY if objective.link != Identity() or is_forecast else _VARIETY_IF_QUIET
     variety = [_vary_bag(chosen, factors, likeness) for factors in usual]
-    return {**given, **chosen, "learning_rate": pace, "cv": None, "variety": variety}
+    return {
+        **given,
+        **chosen,
+        "learning_rate": pace,
+        "cv": None,
+        "variety": variety,
+        "if_wide": if_wide,
+    }
+
+
+def _patience_at(pace: Pace) -> int:
+    return round(min(max(1.5 / pace.first_rate, 10), 1000))
+
+
+def for_bag(parameters: Mapping[str, Any], number: int, n_dense: int) -> dict[str, Any]:
+    """Return one bag's parameters, given what `boosting_defaults` chose and the dense features."""
+    variety, is_wide = parameters["variety"], n_dense > _MOST_NARROW_FEATURES
+    return {
+        **parameters,
+        **variety[number % len(variety)],
+        **(parameters["if_wide"] if is_wide else {}),
+    }
 
 
 def _measure_tininess(n_rows: int) -> float:
@@ -172,12 +196,14 @@ def _tree_defaults(training: Labelled, objective: Objective, n_features: int) ->
     return defaults
 
 
-def _measure_width(n_features: int) -> float:
+def _nats_by_chance(width: float) -> float:
     """Return the nats by which the best of many features, or a network of them, wins by chance."""
-    return math.log(max(n_features / _MOST_NARROW_FEATURES, 1))
+    return math.log(max(width / _MOST_NARROW_FEATURES, 1))
 
 
-def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
+def tree_settings(
+    parameters: Mapping[str, Any], n_rows: int, n_features: int, width: float
+) -> dict[str, Any]:
     n_inputs = max(min(round(2 * math.sqrt(n_features)), n_features, _MOST_INPUTS), 1)
     fixed = {
         "min_samples_split": 2,
@@ -194,7 +220,7 @@ def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -
         "l1": 0.5,
     }
     settings = core_settings({**parameters, **fixed}, n_rows, cuts_logit=True)
-    surcharge = _SURCHARGE_PER_WEIGHT * _measure_width(n_features)
+    surcharge = _SURCHARGE_PER_WEIGHT * _nats_by_chance(width)
     return settings | {
         "max_inherited": n_inputs // 2,
         "least_price": settings["least_price"] + surcharge,
@@ -203,10 +229,10 @@ def tree_settings(parameters: Mapping[str, Any], n_rows: int, n_features: int) -
     }
 
 
-def least_split_gain(n_rows: int, n_features: int) -> float:
+def least_split_gain(n_rows: int, width: float) -> float:
     """Return the nats that a deep split with none below it must gain to stay."""
     by_chance = blend(*_CHANCE_GAINS, measure_largeness(n_rows))
-    return by_chance + _SURCHARGE_PER_SPLIT * _measure_width(n_features)
+    return by_chance + _SURCHARGE_PER_SPLIT * _nats_by_chance(width)
 
 
 def count_cut_features(share: float, n_features: int) -> tuple[int, int]:

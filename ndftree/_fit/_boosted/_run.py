@@ -16,7 +16,7 @@ from ..._utils._typing import Array
 from .._bagging import BaggedJob, BagResult
 from .._training_set import Labelled
 from ._binning import BinnedFeatures
-from ._defaults import count_cut_features, least_split_gain, tree_settings
+from ._defaults import count_cut_features, for_bag, least_split_gain, tree_settings
 from ._scoring import ScoreCurve, Scoring
 
 _ENDLESS_PATIENCE = 2**31 - 1
@@ -46,16 +46,15 @@ class BagRun:
     ) -> None:
         self.job, self.seed, self.n_threads = job, job.seeds[number], n_threads
         self.train, self.held = job.folds[number]
-        variety = job.parameters["variety"]
-        self.parameters = job.parameters | variety[number % len(variety)]
+        self.parameters = for_bag(job.parameters, number, len(binned.dense))
         self.trees, self.losses = before.trees[: before.n_early], before.losses[: before.n_early]
         self.source = job.source_of(number)
         binned = binned.reread(self.source, job.cross_fitter.features.tolist())
         signs = np.zeros(self.source.n_features, int) if job.directions is None else job.directions
         counts = count_cut_features(self.parameters["max_features"], len(binned))
         self.bins = Bins(binned.dense, binned.sparse, signs, *counts)
-        self.least_split_gain = least_split_gain(len(self.train), len(binned))
-        self.settings = tree_settings(self.parameters, len(self.train), len(binned))
+        self.least_split_gain = least_split_gain(len(self.train), binned.width)
+        self.settings = tree_settings(self.parameters, len(self.train), len(binned), binned.width)
         self.scores = self._sum(self.trees, self.source) + job.objective.starts_of(job.training)
         self.curve: ScoreCurve | None = None
         self.has_stopped = False

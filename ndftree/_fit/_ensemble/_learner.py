@@ -98,7 +98,9 @@ def _grown_jobs(
             "min_samples_leaf": 2 + n_rows // 10_000,
             "weight_price": (0.5, 4.0),
         }
-        settings = tree_settings(AUTOMATIC | deep, n_rows, len(features)) | {"cuts_logit": False}
+        settings = tree_settings(AUTOMATIC | deep, n_rows, len(features), len(features)) | {
+            "cuts_logit": False
+        }
         seeds = common.seeds(seed, "forest")
         jobs["forest"] = ForestJob(*common, seeds, settings, directions, features=features)
     return jobs
