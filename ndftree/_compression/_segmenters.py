@@ -19,6 +19,7 @@ from .._image._input._geometry import lay_masks
 from .._image._train._class_counts import count_classes
 from .._image._train._copies import with_copies
 from .._image._train._drawing import TrainingImages, masks_on_grid
+from .._image._train._flanks import with_flanks
 from .._image._train._samples import Folds, read_pixels
 from .._image._train._training import patch_sides
 from .._utils._sequences import Computed, as_sequence, check_same_length, read_mask, spread
@@ -79,6 +80,12 @@ def _read(model: Segmenter, pairs: ImageSet, ctx: Context) -> TrainingImages:
     training = TrainingImages(
         pairs.images, pairs.masks, bank.intensities, bank.spacing, counted, *drawing
     )
+    if (
+        model.n_boxes is not None
+        and not pixel_model_of(model).has_instances
+        and counts.any(axis=0).all()
+    ):
+        training = with_flanks(training, model.ignore_label, sides)
     return with_copies(training, model.lighting_jitter_, model.mirror)
 
 

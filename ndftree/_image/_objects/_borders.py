@@ -13,7 +13,7 @@ from .._input._spacing import Spacing
 BACKGROUND, INSIDE, BORDER = 0, 1, 2
 CLASS_NAMES = {BACKGROUND: "background", INSIDE: "inside", BORDER: "border"}
 # An object's border is this share of its greatest depth.
-_BORDER_SHARE = 0.4
+_BORDER_SHARE = 0.45
 
 
 class _BorderMask(np.ndarray):

@@ -9,7 +9,7 @@ import numpy as np
 from ..._utils._typing import Array
 from .._input._spacing import Spacing
 from .._model import PixelModel
-from ._numbering import choose_background, number_objects
+from ._numbering import Numberer, choose_background
 
 _MOST_CELLS_IN_MEMORY = 2**27
 
@@ -47,4 +47,4 @@ def find_objects(
     elif not model.has_instances:
         background = choose_background(chances, classes, spacing)
         places = [place for place in range(len(classes)) if place != background]
-    return classes[number_objects(chances, places, spacing, out, n_threads)]
+    return classes[Numberer(chances, spacing, n_threads).number(places, out)]

@@ -11,38 +11,86 @@ from scipy import ndimage
 
 from ..._utils._typing import Array
 
-P = dict(s=1.0, t=0.5, rs=1.0, ratio=0.9, least=0.1, w=0.0)
+# In pixels of the finest axis.
+_BLUR_OF_CHANCES, _BLUR_OF_RELIEF = 1.0, 1.5
+# Blurring mends holes and ragged rims, but must not wipe out a thin line.
+_SURE_CHANCE = 0.6
+_LEAST_CHANCE_OF_HOLE, _MOST_HOLE_PIXELS = 0.1, 1000
+# The most that a pass between two objects may have of the lower summit's height.
+_PASS_OF_DEPTHS, _PASS_OF_INSIDES = 0.88, 0.8
+# A smaller drop from a summit is noise.
+_LEAST_DROP = 0.05
 
 
 class Parts(NamedTuple):
-    # For each pixel: 0, or the number of its part, and of its connected region.
+    # For each pixel: 0, or the number of its part.
     numbers: Array
-    regions: Array
-    # Each pixel's distance from the outside, in pixels of the finest axis.
-    depths: Array
+    # Its distance from the outside, if that was measured.
+    depths: Array | float = 1.0
+    # The `measure_thinness` of its connected region, likewise.
+    thinness: Array | float = 0.0
 
 
-def split(chances: Array, insides: Array | None, ratios: tuple[float, ...]) -> Parts:
-    """Take each pixel's probability of the class, and of being inside an object if that is known."""
+def measure_thinness(sizes: Array, depths: Array, ratios: tuple[float, ...]) -> Array:
+    """Return the size of some shapes over that of the largest ball within each."""
+    balls = (np.pi if len(ratios) == 2 else 4 * np.pi / 3) * depths ** len(ratios)
+    return sizes * np.prod(ratios) / balls
+
+
+def connect(chances: Array) -> Parts:
+    """Return the connected regions. Pixels that share a corner touch."""
+    return Parts(_label(chances > 0.5))
+
+
+def split_by_shape(chances: Array, ratios: tuple[float, ...]) -> Parts:
+    """Cut at necks, given each pixel's probability of the class."""
+    is_in = _find_pixels(chances, ratios)
+    if is_in.all():  # there is no outside to measure from
+        return Parts(is_in.astype(np.int32), max(is_in.shape))
+    depths = ndimage.distance_transform_edt(is_in, ratios).astype(np.float32)
+    regions = _label(is_in)
+    deepest = np.ones(regions.max() + 1, np.float32)
+    np.maximum.at(deepest, regions[is_in], depths[is_in])
+    thinness = measure_thinness(np.bincount(regions.ravel()), deepest, ratios).astype(np.float32)
+    return Parts(_split(is_in, depths, ratios, _PASS_OF_DEPTHS), depths, thinness[regions])
+
+
+def split_by_insides(chances: Array, insides: Array, ratios: tuple[float, ...]) -> Parts:
+    """Cut at borders, given also each pixel's probability of being well inside an object."""
+    return Parts(_split(_find_pixels(chances, ratios), insides, ratios, _PASS_OF_INSIDES))
+
+
+def _label(is_in: Array) -> Array:
+    return ndimage.label(is_in, np.ones((3,) * is_in.ndim))[0]
+
+
+def _blur(values: Array, sigma: float, ratios: tuple[float, ...]) -> Array:
+    return ndimage.gaussian_filter(values, np.divide(sigma, ratios), mode="nearest")
+
+
+def _find_pixels(chances: Array, ratios: tuple[float, ...]) -> Array:
+    is_in = (_blur(chances, _BLUR_OF_CHANCES, ratios) > 0.5) | (chances > _SURE_CHANCE)
+    # A hole in a dim object would cut it up. The gap between several objects is a sure background.
+    gaps = ndimage.label(~is_in)[0]
+    sizes = np.maximum(np.bincount(gaps.ravel()), 1)
+    is_hole = np.bincount(gaps.ravel(), chances.ravel()) > _LEAST_CHANCE_OF_HOLE * sizes
+    is_hole &= sizes < _MOST_HOLE_PIXELS
+    return is_in | is_hole[gaps]
+
+
+def _split(is_in: Array, heights: Array, ratios: tuple[float, ...], most_pass: float) -> Array:
     from skimage.morphology import local_maxima
     from skimage.segmentation import watershed
 
-    def blur(values: Array, sigma: float) -> Array:
-        return ndimage.gaussian_filter(values, np.divide(sigma, ratios), mode="nearest")
-
-    all_around = np.ones((3,) * chances.ndim, bool)
-    is_in = chances > P["t"]
-    regions = ndimage.label(is_in, all_around)[0]
-    if is_in.all() or not is_in.any():
-        return Parts(regions, regions, np.ones(is_in.shape, np.float32))
-    depths = ndimage.distance_transform_edt(is_in, ratios).astype(np.float32)
-    relief = np.where(is_in, blur(depths if insides is None else insides, P["rs"]), -1)
-    summits = ndimage.label(local_maxima(relief) & is_in, all_around)[0]
-    basins = watershed(-relief, summits, connectivity=all_around, mask=is_in)
-    return Parts(_merge_basins(basins, relief)[basins], regions, depths)
+    relief = np.where(is_in, _blur(heights, _BLUR_OF_RELIEF, ratios), -1)
+    summits = _label(local_maxima(relief) & is_in)
+    if not summits.any():  # all is level
+        return is_in.astype(np.int32)
+    basins = watershed(-relief, summits, connectivity=is_in.ndim, mask=is_in)
+    return _merge_basins(basins, relief, most_pass)[basins]
 
 
-def _merge_basins(basins: Array, relief: Array) -> Array:
+def _merge_basins(basins: Array, relief: Array, most_pass: float) -> Array:
     """Return each basin's part. The highest passes are crossed first."""
     heights = np.zeros(basins.max() + 1)
     np.maximum.at(heights, basins.ravel(), relief.ravel().astype(np.float64))
@@ -50,12 +98,13 @@ def _merge_basins(basins: Array, relief: Array) -> Array:
 
     def root_of(basin: int) -> int:
         while parents[basin] != basin:
-            parents[basin] = basin = parents[parents[basin]]
+            parents[basin] = parents[parents[basin]]
+            basin = parents[basin]
         return basin
 
     for first, second, height in _find_passes(basins, relief):
         lower, higher = sorted(map(root_of, (first, second)), key=lambda root: heights[root])
-        if height > P["ratio"] * heights[lower] or heights[lower] - height < P["least"]:
+        if height > min(most_pass * heights[lower], heights[lower] - _LEAST_DROP):
             parents[lower] = higher
     return np.array(list(map(root_of, range(len(heights)))), np.int32)
 

@@ -65,6 +65,22 @@ def masks_on_grid(images: Sequence[Any], masks: Sequence[Any], spacing: Spacing)
     return resampled
 
 
+class _AmendedMask:
+    """A mask in which some pixels have other labels."""
+
+    def __init__(self, mask: Array, places: Array, labels: Array) -> None:
+        self._mask, self._places, self._labels = mask, places, labels
+        self.shape, self.ndim, self.dtype = mask.shape, mask.ndim, mask.dtype
+
+    def __getitem__(self, spans: tuple[slice, ...]) -> Array:
+        block = np.array(self._mask[spans])
+        starts, _, steps = np.transpose(list(map(slice.indices, spans, self.shape)))
+        places, rests = np.divmod(self._places - starts, steps)
+        is_within = ((places >= 0) & (places < block.shape) & (rests == 0)).all(axis=1)
+        block[*places[is_within].T] = self._labels[is_within]
+        return block
+
+
 @dataclass(frozen=True)
 class TrainingImages:
     """The labelled images, and how pixels are drawn from them."""
@@ -78,16 +94,21 @@ class TrainingImages:
     class_balance: float
     rng: np.random.Generator
     n_threads: int
+    # Labels beyond the masks' own. A row has an image, a place, and the position of a class.
+    added: Array | None = None
     # Each takes a pass over a whole image.
     _value_ranges: dict[int, Any] = field(default_factory=dict)
 
-    def load(self, index: int) -> tuple[Picture, Array]:
+    def load(self, index: int) -> tuple[Picture, Any]:
         """Return an image and its mask, both at the model's pixel size."""
         picture, mask = read_pair(self.images, self.masks, index, self.spacing)
         if index not in self._value_ranges:
             windows = [] if picture.model_shape else self.counted.windows_to_sample(index)
             accepted = self.intensities.accept(picture, self.check_scale, windows)
             self._value_ranges[index] = accepted.value_range
+        if self.added is not None:
+            rows = self.added[self.added[:, 0] == index]
+            mask = _AmendedMask(mask, rows[:, 1:-1], self.counted.classes[rows[:, -1]])
         return replace(picture, value_range=self._value_ranges[index]).resampled(), mask
 
     def draw_quotas(self, n_pixels: int) -> Array:

@@ -29,6 +29,7 @@ from ._class_counts import count_classes
 from ._copies import count_copies, measure_jitter, with_copies
 from ._defaults import BOXES_PER_NODE, choose_class_factors, choose_defaults, measure_size_factor
 from ._drawing import TrainingImages, masks_on_grid, read_pair
+from ._flanks import with_flanks
 from ._grid import LEAST_LEAD, choose_grid_step
 from ._head_training import fit_head
 from ._priors import tune_class_factors
@@ -87,7 +88,9 @@ class SegmenterTrainer:
         self.training = TrainingImages(
             images, masks, intensities, spacing, counted, check_scale, balance, self.rng, n_threads
         )
-        self.size_factor = measure_size_factor(int(counted.counts.sum()))
+        if parameters["n_boxes"] is not None and not parameters["instances"]:
+            self.training = with_flanks(self.training, ignored, sides)
+        self.size_factor = measure_size_factor(int(self.training.counted.counts.sum()))
         self.parameters = choose_defaults(parameters, self.size_factor)
         for unlabelled in sorted(set(range(len(images))) - set(counted.images)):
             self.training.load(unlabelled)  # nothing else would check it
@@ -102,7 +105,7 @@ class SegmenterTrainer:
             cascade = replace(cascade, head=head).keeping_logits()
         step = radius // _RADIUS_PER_CONTEXT_STEP[cascade.spacing.ndim]
         cascade = replace(cascade, context_step=min(max(step, 1), _MOST_CONTEXT_STEP))
-        # Strokes show neither how thin the things are that they mark, nor how they are lit.
+        # Strokes do not show how thin the things are that they mark.
         is_dense = self.size_factor == 1 and counted.is_dense
         jitter, originals = self._choose_jitter(is_dense), self.training
         self.training = with_copies(originals, jitter, p["mirror"])
@@ -130,7 +133,9 @@ class SegmenterTrainer:
         p, counted = self.parameters, self.training.counted
         if p["lighting_jitter"] != "auto":
             return float(p["lighting_jitter"])
-        if not is_dense or p["channels"] != "auto" or not count_copies(counted):
+        # Strokes show how an image is lit only where they mark one kind of thing, which stands out.
+        shows_light = is_dense or (self.training.added is not None and len(counted.classes) == 2)
+        if not shows_light or p["channels"] != "auto" or not count_copies(counted):
             return 0.0
         return measure_jitter(self.training, spread(counted.images, _MOST_IMAGES_FOR_SCALES))
 
