@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from ._utils._parameters import LABEL, NONE, check_parameters, integer
 from ._utils._sequences import (
     as_array,
     as_sequence,
@@ -22,17 +23,6 @@ from ._utils._typing import Array, Images
 from ._utils._windows import Window, tiles
 
 TILE_SIDES = {2: (2048, 2048), 3: (64, 256, 256)}
-_MOST_NUMBER = 2**26
-
-
-def _read_numbers(objects: Any, name: str) -> Iterator[tuple[Window, Array]]:
-    """Yield an image of numbered objects in tiles, so that it need not fit in memory."""
-    for tile in tiles(objects.shape, TILE_SIDES[objects.ndim]):
-        numbers = np.asarray(objects[tile.slices])
-        is_whole = numbers.dtype.kind != "f" or (numbers == numbers.round()).all()
-        if not (is_whole and numbers.min() >= 0 and numbers.max() < _MOST_NUMBER):
-            raise ValueError(f"{name} must hold 0, and whole numbers below {_MOST_NUMBER:,}.")
-        yield tile, numbers.astype(np.intp)
 
 
 def measure_objects(
@@ -54,8 +44,9 @@ def measure_objects(
     columns : dict of ndarray
         ``object``; ``pixels`` and ``area``, or ``voxels`` and ``volume``; ``centroid_y`` and the
         like; ``major_axis`` and ``minor_axis``, of the ellipse with the object's moments; in a flat
-        image ``perimeter`` and ``solidity``; ``touches_edge``; and with an image ``mean_intensity``,
-        ``std_intensity`` and ``max_intensity``, which end in a channel's number if it has several.
+        image ``perimeter`` and ``solidity``; ``touches_edge``; and with an image
+        ``mean_intensity``, ``std_intensity`` and ``max_intensity``, which end in a channel's number
+        if it has several. Oblong pixels give no perimeter, but NaN.
 
     Examples
     --------
@@ -72,7 +63,7 @@ def measure_objects(
         )
     stated = getattr(image, "spacing", None) if spacing is None else spacing
     sizes = np.ones(ndim) if stated is None else np.array(stated, float)
-    if sizes.shape != (ndim,) or not (sizes > 0).all():
+    if sizes.shape != (ndim,) or not (np.isfinite(sizes) & (sizes > 0)).all():
         raise ValueError(f"spacing needs a positive number for each of {ndim} axes: {stated}.")
 
     numbers, boxes = _find_boxes(objects)
@@ -95,29 +86,35 @@ def measure_objects(
 def _find_boxes(objects: Any) -> tuple[Array, Array]:
     """Return the numbers that occur, and the start and the stop of each one's box."""
     found: dict[int, list[Window]] = {}
-    for tile, numbers in _read_numbers(objects, "objects"):
-        for number, box in enumerate(ndimage.find_objects(numbers), 1):
-            if box is not None:
+    for tile in tiles(objects.shape, TILE_SIDES[objects.ndim]):
+        numbers, codes = index_labels(objects[tile.slices], "objects")
+        if numbers[0] < 0:
+            raise ValueError(f"objects holds {numbers[0]}, but no number may be negative.")
+        boxes = ndimage.find_objects(codes.astype(np.intp) + 1)
+        for number, box in zip(numbers.tolist(), boxes, strict=True):
+            if number:
                 window = Window(tuple(s.start for s in box), tuple(s.stop for s in box))
                 found.setdefault(number, []).append(window.moved(tile.start))
     corners = [np.array(found[number]) for number in sorted(found)]
-    boxes = [[parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)] for parts in corners]
-    return np.array(sorted(found), np.int64), np.reshape(boxes, (-1, 2, objects.ndim)).astype(int)
+    ends = [[parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)] for parts in corners]
+    return np.array(sorted(found), np.int64), np.reshape(ends, (-1, 2, objects.ndim)).astype(int)
 
 
 def _add_up(
     objects: Any, image: Any, numbers: Array, starts: Array
 ) -> tuple[Array, Array, Array, dict[str, Array]]:
-    """Return the objects' sizes, centroids and covariances, and the columns of their intensities."""
+    """Return the objects' sizes, centroids and covariances, and the columns of intensities."""
     n, ndim = len(numbers), objects.ndim
     n_channels = 0 if image is None else math.prod(image.shape[ndim:])
     counts, firsts, seconds = np.zeros(n, np.int64), np.zeros((n, ndim)), np.zeros((n, ndim, ndim))
-    totals, squares = np.zeros((2, n_channels, n))
+    levels, totals, squares = np.zeros((3, n_channels, n))
     peaks = np.full((n_channels, n), -np.inf)
-    for tile, block in _read_numbers(objects, "objects"):
+    for tile in tiles(objects.shape, TILE_SIDES[ndim]):
+        block = np.asarray(objects[tile.slices])
         places = np.nonzero(block)
-        rows = np.searchsorted(numbers, block[places])
-        # From the box's corner, so that the squares keep their digits.
+        rows = np.searchsorted(numbers, block[places].astype(np.int64))
+        is_new = counts[rows] == 0
+        # From the box's corner, and from one of the object's values, so that squares keep digits.
         steps = np.transpose(places) + tile.start - starts[rows]
         counts += np.bincount(rows, minlength=n)
         for axis in range(ndim):
@@ -126,14 +123,18 @@ def _add_up(
             seconds[:, b, a] += np.bincount(rows, steps[:, a] * steps[:, b], n)
         if image is not None and len(rows):
             values = np.reshape(image[tile.slices], (*tile.shape, -1))[places].astype(np.float64)
+            levels[:, rows[is_new]] = values[is_new].T
             for channel, column in enumerate(values.T):
-                totals[channel] += np.bincount(rows, column, n)
-                squares[channel] += np.bincount(rows, column**2, n)
-                np.maximum.at(peaks[channel], rows, column)
+                rises = column - levels[channel, rows]
+                totals[channel] += np.bincount(rows, rises, n)
+                squares[channel] += np.bincount(rows, rises**2, n)
+                with np.errstate(invalid="ignore"):  # a NaN is passed on
+                    np.maximum.at(peaks[channel], rows, column)
 
     centres, means = firsts / counts[:, None], totals / counts
     covariances = seconds / counts[:, None, None] - centres[:, :, None] * centres[:, None]
-    figures = {"mean": means, "std": np.sqrt((squares / counts - means**2).clip(0)), "max": peaks}
+    deviations = np.sqrt((squares / counts - means**2).clip(0))
+    figures = {"mean": levels + means, "std": deviations, "max": peaks}
     intensities = {
         f"{name}_intensity" + (f"_{channel}" if n_channels > 1 else ""): column
         for name, columns in figures.items()
@@ -175,7 +176,7 @@ class ObjectScores:
 
     @property
     def f1(self) -> float:
-        """Twice the matches, over the true and the predicted objects together. 1 if there is none."""
+        """Twice the matches, over the true and the predicted objects together. 1 without any."""
         n_objects = self.n_true + self.n_predicted
         return 2 * self.n_matched / n_objects if n_objects else 1.0
 
@@ -199,31 +200,41 @@ def object_scores(
     >>> object_scores(np.array([[1, 1, 2, 2, 0, 3]]), np.array([[5, 5, 5, 5, 0, 7]])).f1
     0.4
     """
-    masks, predictions = as_sequence(masks, "masks"), as_sequence(predictions, "predictions")
-    check_same_length(masks, predictions, "masks and predictions")
-    counts = []
-    for index in range(len(masks)):
-        mask, name = read_mask(masks, index, spatial_ndim), name_of(masks, index, "Mask")
-        prediction = read_mask(predictions, index, spatial_ndim, "Prediction")
-        if mask.shape != prediction.shape:
-            raise ValueError(
-                f"{name} has shape {mask.shape}, but its prediction {prediction.shape}."
-            )
-        overlaps: Counter[tuple[Any, int]] = Counter()
-        for tile, said in _read_numbers(prediction, f"The prediction for {name}"):
-            labels, true = index_labels(mask[tile.slices], name)
-            keys, sizes = np.unique(true.astype(np.int64) * _MOST_NUMBER + said, return_counts=True)
-            pairs = zip(
-                labels[keys // _MOST_NUMBER].tolist(), (keys % _MOST_NUMBER).tolist(), strict=True
-            )
-            overlaps.update(dict(zip(pairs, sizes.tolist(), strict=True)))
-        counts.append(_match(overlaps, ignore_label))
+    overlaps = count_overlaps(masks, predictions, ignore_label, spatial_ndim)
+    counts = [_match(of_image, ignore_label) for of_image in overlaps]
     n_true, n_predicted, n_matched = np.transpose(counts)
     error = float(np.mean(np.abs(n_predicted - n_true) / np.maximum(n_true, 1)))
     return ObjectScores(int(n_true.sum()), int(n_predicted.sum()), int(n_matched.sum()), error)
 
 
-def _match(overlaps: Counter[tuple[Any, int]], ignore_label: int | None) -> tuple[int, int, int]:
+def count_overlaps(
+    masks: Images, predictions: Images, ignore_label: int | None, ndim: int
+) -> Iterator[Counter[tuple[Any, Any]]]:
+    """Yield for each image the number of pixels that have each true and predicted label."""
+    check_parameters({"ignore_label": ignore_label}, {"ignore_label": [NONE, LABEL]})
+    check_parameters({"spatial_ndim": ndim}, {"spatial_ndim": [integer(2, 3)]})
+    masks, predictions = as_sequence(masks, "masks"), as_sequence(predictions, "predictions")
+    check_same_length(masks, predictions, "masks and predictions")
+    for index in range(len(masks)):
+        mask, name = read_mask(masks, index, ndim), name_of(masks, index, "Mask")
+        prediction = read_mask(predictions, index, ndim, "Prediction")
+        if mask.shape != prediction.shape:
+            raise ValueError(
+                f"{name} has shape {mask.shape}, but its prediction {prediction.shape}."
+            )
+        overlaps: Counter[tuple[Any, Any]] = Counter()
+        for tile in tiles(mask.shape, TILE_SIDES[ndim]):
+            true, rows = index_labels(mask[tile.slices], name)
+            said, columns = index_labels(prediction[tile.slices], f"The prediction for {name}")
+            keys, sizes = np.unique(rows.astype(np.int64) * len(said) + columns, return_counts=True)
+            pairs = zip(
+                true[keys // len(said)].tolist(), said[keys % len(said)].tolist(), strict=True
+            )
+            overlaps.update(dict(zip(pairs, sizes.tolist(), strict=True)))
+        yield overlaps
+
+
+def _match(overlaps: Counter[tuple[Any, Any]], ignore_label: int | None) -> tuple[int, int, int]:
     """Count the true, predicted and matched objects, given the pixels of each pair of numbers."""
     true_sizes: Counter[Any] = Counter()
     sizes: Counter[int] = Counter()

@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._object_metrics import TILE_SIDES, ObjectScores, measure_objects, object_scores
-from ._utils._parameters import LABEL, NONE, check_parameters, integer
-from ._utils._sequences import as_sequence, check_same_length, index_labels, name_of, read_mask
+from ._object_metrics import ObjectScores, count_overlaps, measure_objects, object_scores
 from ._utils._typing import Array, Images
-from ._utils._windows import tiles
 
 __all__ = [
     "ObjectScores",
@@ -103,36 +100,17 @@ def segmentation_scores(
     >>> segmentation_scores(np.array([[0, 0, 1, 1]]), np.array([[0, 1, 1, 1]]))
     SegmentationScores(global_accuracy=0.7500, class_average=0.7500, jaccard=0.5833)
     """
-    check_parameters({"ignore_label": ignore_label}, {"ignore_label": [NONE, LABEL]})
-    check_parameters({"spatial_ndim": spatial_ndim}, {"spatial_ndim": [integer(2, 3)]})
-    masks, predictions = as_sequence(masks, "masks"), as_sequence(predictions, "predictions")
-    check_same_length(masks, predictions, "masks and predictions")
     counts: Counter[tuple[Any, Any]] = Counter()
-    for index in range(len(masks)):
-        mask, name = read_mask(masks, index, spatial_ndim), name_of(masks, index, "Mask")
-        prediction = read_mask(predictions, index, spatial_ndim, "Prediction")
-        if mask.shape != prediction.shape:
-            raise ValueError(
-                f"{name} has shape {mask.shape}, but its prediction {prediction.shape}."
-            )
-        for tile in tiles(mask.shape, TILE_SIDES[spatial_ndim]):
-            true, rows = index_labels(mask[tile.slices], name)
-            said, columns = index_labels(prediction[tile.slices], f"The prediction for {name}")
-            _check_class_count(max(len(true), len(said)))
-            pairs = np.bincount((rows.astype(np.intp) * len(said) + columns).ravel())
-            for pair in np.flatnonzero(pairs).tolist():
-                counts[true[pair // len(said)].item(), said[pair % len(said)].item()] += pairs[pair]
-
+    for overlaps in count_overlaps(masks, predictions, ignore_label, spatial_ndim):
+        counts.update(overlaps)
     counted = {pair: count for pair, count in counts.items() if pair[0] != ignore_label}
     if not counted:
         raise ValueError("There is nothing to score: every pixel of the masks is ignored.")
     classes = np.unique(list(counted))
-    _check_class_count(len(classes))
+    if len(classes) > _MOST_CLASSES:
+        raise ValueError(
+            f"There are {len(classes)} labels, but at most {_MOST_CLASSES} can be scored."
+        )
     confusion = np.zeros((len(classes), len(classes)), np.int64)
     confusion[tuple(np.searchsorted(classes, list(counted)).T)] = list(counted.values())
     return SegmentationScores(classes, confusion)
-
-
-def _check_class_count(count: int) -> None:
-    if count > _MOST_CLASSES:
-        raise ValueError(f"There are {count} labels, but at most {_MOST_CLASSES} can be scored.")

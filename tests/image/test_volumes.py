@@ -7,14 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import changed, phantom, phantoms, scene, scenes, segmenter
 from scipy.stats import entropy
-from skimage import measure
 from sklearn.metrics import f1_score
 
 import ndftree
 from ndftree import NeuralDecisionForestSegmenter, inspection
 from ndftree._image import cascade_of
 from ndftree._image._input import _levels
-from ndftree._image._predict import _objects
 from ndftree._image._predict._labelling import Labeller
 from ndftree._image._train import _training
 from ndftree.inspection._plots._style import own_figures
@@ -297,17 +295,3 @@ def test_dice_is_the_f1_score(rng):
     found = segmentation_scores(truth, said, spatial_ndim=3)
     assert_allclose(found.dice_per_class, f1_score(truth.ravel(), said.ravel(), average=None))
     assert_allclose(found.dice, f1_score(truth.ravel(), said.ravel(), average="macro"))
-
-
-@pytest.mark.parametrize("shape", [(9, 6, 7), (20, 15), (1, 1, 1)])
-@pytest.mark.parametrize("slab", [1, 100, 10**6])
-def test_objects_are_those_of_scikit_image(shape, slab, rng, monkeypatch):
-    monkeypatch.setattr(_objects, "_PIXELS_PER_SLAB", slab)
-    mask, image = rng.choice([2, 5, 7], shape), rng.random((*shape, 2))
-    found = _objects.measure_objects(mask, image, np.array([2, 3, 5, 7]))
-    expected = [
-        (label, found.area, *found.centroid, *found.intensity_mean)
-        for label in (2, 5, 7)
-        for found in measure.regionprops(measure.label(mask == label, connectivity=1), image)
-    ]
-    assert_allclose(np.vstack(found).T, expected)

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from ndftree import _boosting, _cli, _forest, _tree, metrics
+from ndftree import _boosting, _cli, _forest, _object_metrics, _tree, metrics
 from ndftree._image import _segmenter
 from ndftree._soft import _classifier
 
@@ -64,7 +64,9 @@ def test_pages(page):
     assert without_figures(with_fresh_output(text)) == without_figures(text)
 
 
-@pytest.mark.parametrize("module", [_boosting, _forest, _tree, _classifier, _segmenter, metrics])
+@pytest.mark.parametrize(
+    "module", [_boosting, _forest, _tree, _classifier, _segmenter, metrics, _object_metrics]
+)
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0
