@@ -1,5 +1,6 @@
 """Several models side by side."""
 
+import copy
 import pickle
 import time
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from .._format._state import Stored
 from .._utils._sequences import as_sequence
 from ..metrics import segmentation_scores
 from ._description import describe
-from ._model import Models, by_name, is_segmenter, refuse_pixel_weights, thawed
+from ._model import Models, by_name, has_instances, is_segmenter, refuse_pixel_weights, thawed
 from ._scorecard import spell_score, title_of
 from ._scores import Scores, mean_score, pair_outcomes, predict_for_scores
 from ._text import html_table, in_bytes, printable, text_table
@@ -25,7 +26,8 @@ _ENOUGH_SECONDS = 1.0
 # Those of the scores that the printed table has room for.
 _SHOWN_SCORES = (
     "roc_auc", "average_precision", "log_loss", "calibration_error", "accuracy", "jaccard",
-    "rmse", "r2", "poisson_deviance", "pinball_loss", "predicted_total", "actual_total",
+    "object_f1", "count_error", "rmse", "r2", "poisson_deviance", "pinball_loss",
+    "predicted_total", "actual_total",
 )  # fmt: skip
 _COSTS: dict[str, tuple[str, Any]] = {
     "n_nodes": ("nodes", "{:,}".format),
@@ -48,8 +50,9 @@ class Comparison:
         "average_precision", "log_loss", "calibration_error", "accuracy" and "class_average". A
         regressor's are "rmse", "mae", "r2", "predicted_total" and "actual_total", with
         "poisson_deviance" if most targets are 0, "pinball_loss" if it predicts a quantile, and
-        "coverage" if it has intervals. A segmenter's are "accuracy" and "jaccard". Each is a mean
-        over the outputs, or None if it is undefined.
+        "coverage" if it has intervals. A segmenter's are "accuracy" and "jaccard", or "object_f1"
+        and "count_error" if any of the models has `instances`, so that the masks number objects.
+        Each is a mean over the outputs, or None if it is undefined.
         ``pandas.DataFrame(comparison.rows)`` makes a frame of them.
     baseline : str
         The model whose nodes and bytes are divided by each one's own.
@@ -115,10 +118,15 @@ def compare(
         )
     rows: dict[str, dict[str, Any]] = {}
     guessing: Scores = {}
+    counter = next(filter(has_instances, named.values()), None)
     for name, model in named.items():
         predictions, seconds = _timed_predictions(model, X)
         if is_segmenter(model):
-            scores = _pixel_scores(model, y, predictions, sample_weight)
+            refuse_pixel_weights(sample_weight)
+            if counter is None:
+                scores = _pixel_scores(model, y, predictions)
+            else:
+                scores = _object_scores(model, X, y, counter.ignore_label)
         else:
             outputs = pair_outcomes(model, predict_for_scores(model, X), y, sample_weight)
             scores = _over_outputs([outcomes.scores() for outcomes in outputs])
@@ -143,13 +151,18 @@ def _over_outputs(outputs: list[Scores]) -> Scores:
     return {name: mean_score(outputs, name) for name in outputs[0]}
 
 
-def _pixel_scores(model: Any, y: Any, predictions: Any, sample_weight: Any) -> Scores:
-    refuse_pixel_weights(sample_weight)
+def _pixel_scores(model: Any, y: Any, predictions: Any) -> Scores:
     masks, predictions = as_sequence(y, "y"), as_sequence(predictions, "predictions")
     found = segmentation_scores(
         masks, predictions, ignore_label=model.ignore_label, spatial_ndim=len(model.spacing_)
     )
     return {"accuracy": found.global_accuracy, "jaccard": found.jaccard}
+
+
+def _object_scores(model: Any, X: Any, y: Any, ignore_label: int | None) -> Scores:
+    # The blank of a model's strokes may be an object's number here.
+    found = copy.copy(model).set_params(ignore_label=ignore_label)._object_scores(X, y)
+    return {"object_f1": found.f1, "count_error": found.count_error}
 
 
 def _timed_predictions(model: Any, X: Any) -> tuple[Any, float]:

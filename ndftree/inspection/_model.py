@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .._base import TableEstimator, grows_trees, model_of, read_rows
 from .._image import NeuralDecisionForestSegmenter as Segmenter
-from .._image import cascade_of
+from .._image import cascade_of, pixel_model_of
 from .._input import Table
 from .._interop._sklearn import CONVERTIBLE, from_sklearn
 from .._model import Classes, MeanOfTrees, Member, SumOfTrees, Task, TreeMember
@@ -124,6 +124,11 @@ class ImageView(ModelView):
 def thawed(model: Any) -> Any:
     """Return the model within a FrozenEstimator, and any other as it is."""
     return thawed(model.estimator) if isinstance(model, FrozenEstimator) else model
+
+
+def has_instances(model: Any) -> bool:
+    """Whether it is a segmenter that was fitted on masks of numbered objects."""
+    return is_segmenter(model) and pixel_model_of(thawed(model)).has_instances
 
 
 def is_segmenter(model: Any) -> bool:

@@ -20,6 +20,8 @@ _SCORES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "class_average": ("class average", _PERCENT),
     "precision": ("precision", _PERCENT),
     "jaccard": ("Jaccard", _PERCENT),
+    "object_f1": ("object F1", _PERCENT),
+    "count_error": ("count error", _PERCENT),
     "rmse": ("RMSE", in_figures),
     "mae": ("MAE", in_figures),
     "r2": ("R2", _DECIMALS),

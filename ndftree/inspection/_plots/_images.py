@@ -23,6 +23,9 @@ from ._sections import Sections
 from ._style import LEGEND_BESIDE, Axes, ClassNames, axes_or_new, class_colours, class_labels
 
 _MOST_LEGEND_ENTRIES = 24
+# Those of the classes' colours that show on black and on white.
+_OBJECT_COLOURS = [0, 1, 2, 4, 5, 6, 8]
+_OBJECT_TINT = 0.25
 
 
 def plot_overlay(
@@ -89,6 +92,32 @@ def plot_overlay(
     patches = [Patch(facecolor=colour, edgecolor="0.3") for colour in colours[listed]]
     ax.legend(patches, class_labels(present[listed], class_names), **LEGEND_BESIDE)
     return ax
+
+
+def draw_objects(
+    image: Any,
+    objects: Any,
+    spacing: Sequence[float],
+    ignore_label: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Outline and tint numbered objects over their image."""
+    from skimage.segmentation import find_boundaries
+
+    ndim = len(spacing)
+    picture, mask = read_picture([image], 0, ndim), read_mask([objects], 0, ndim)
+    sections = Sections(picture.shape, choose_spacing(spacing, image, ndim))
+    colours, blends = class_colours(max(_OBJECT_COLOURS) + 1)[_OBJECT_COLOURS], []
+    photos = sections.colours(picture)
+    # A dim image is brightened, or an object that was missed would not show.
+    white = max(np.quantile(photo, 0.999) for photo in photos) or 1
+    panels = sections.read(lambda window: mask[window.slices])
+    for photo, panel in zip(photos, panels, strict=True):
+        shown, numbers = (photo / white).clip(0, 1), panel.astype(np.int64)
+        opacity = np.where(find_boundaries(numbers, mode="inner"), 1, _OBJECT_TINT)
+        opacity = (opacity * (numbers != 0) * (numbers != ignore_label))[..., None]
+        blends.append(shown * (1 - opacity) + colours[numbers % len(colours)] * opacity)
+    return sections.show(ax, blends, interpolation="nearest")[0]
 
 
 def plot_uncertainty(

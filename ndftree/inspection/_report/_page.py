@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._image._objects._borders import CLASS_NAMES
 from ..._input._targets import read_weights
 from ..._utils._atomic import open_atomically
 from ..._utils._sequences import as_sequence
@@ -18,11 +19,12 @@ from .._model import (
     ModelView,
     TableView,
     any_view,
+    has_instances,
     has_tables,
     refuse_pixel_weights,
 )
 from .._plots._boxes import plot_offset_importances
-from .._plots._images import plot_overlay, plot_uncertainty
+from .._plots._images import draw_objects, plot_overlay, plot_uncertainty
 from .._plots._style import ClassNames, html_figure, own_figures
 from .._plots._summaries import draw_confusion, plot_importances
 from .._scorecard import Scorecard
@@ -182,21 +184,34 @@ def _image_answers(
     refuse_pixel_weights(data.weights)
     model, quality, failures = view.estimator, [_NO_TARGETS], []
     image = None if data.X is None else as_sequence(data.X, "X")[0]
+    if has_instances(model):
+        names = names or CLASS_NAMES
     if data.y is not None:
         scores = model._scores(data.X, data.y)
-        rows = [
-            ["accuracy", f"{scores.global_accuracy:.2%}"],
-            ["class average", f"{scores.class_average:.2%}"],
-            ["mean Jaccard", f"{scores.jaccard:.2%}"],
-        ]
+        if has_instances(model):
+            found = model._object_scores(data.X, data.y)
+            extent = counted(found.n_true, "object")
+            figures = {"object F1": found.f1, "count error": found.count_error}
+        else:
+            extent = counted(scores.confusion.sum(), "pixel")
+            figures = {
+                "accuracy": scores.global_accuracy,
+                "class average": scores.class_average,
+                "mean Jaccard": scores.jaccard,
+            }
+        rows = [[title, f"{value:.2%}"] for title, value in figures.items()]
         quality = [
-            f"<p>On {counted(scores.confusion.sum(), 'pixel')}. {escape(data.origin)}</p>",
+            f"<p>On {extent}. {escape(data.origin)}</p>",
             html_table(["", "model"], rows, "right"),
         ]
         ax = draw_confusion(scores.classes, scores.confusion, names, None)
         failures = [html_figure(ax, "Each row shows what a true class was predicted as.")]
     if image is not None:
-        quality += _example(model, image, data.y, names)
+        mask = None if data.y is None else as_sequence(data.y, "y")[0]
+        if has_instances(model):
+            quality += _example_objects(model, image, mask)
+        else:
+            quality += _example(model, image, mask, names)
         caption = "Bright pixels of the first image are uncertain."
         failures.append(html_figure(plot_uncertainty(model, image), caption))
     drivers = [
@@ -206,15 +221,22 @@ def _image_answers(
     return quality, drivers, failures, list(image_structure(view, image, others))
 
 
-def _example(model: Any, image: Any, masks: Any, names: ClassNames) -> Iterator[str]:
+def _example(model: Any, image: Any, mask: Any, names: ClassNames) -> Iterator[str]:
     style = {"classes": model.classes_, "class_names": names, "spacing": model.spacing_}
     style["spatial_ndim"] = len(model.spacing_)
     ax = plot_overlay(image, model.predict([image])[0], **style)
     yield html_figure(ax, "The first image's predicted labels.")
-    if masks is not None:
-        mask = as_sequence(masks, "y")[0]
+    if mask is not None:
         ax = plot_overlay(image, mask, ignore_label=model.ignore_label, **style)
         yield html_figure(ax, "Its true labels.")
+
+
+def _example_objects(model: Any, image: Any, mask: Any) -> Iterator[str]:
+    ax = draw_objects(image, model.predict_objects([image])[0], model.spacing_)
+    yield html_figure(ax, "The first image's predicted objects.")
+    if mask is not None:
+        ax = draw_objects(image, mask, model.spacing_, model.ignore_label)
+        yield html_figure(ax, "Its true objects.")
 
 
 def _split_importances(view: ModelView) -> str:
