@@ -23,7 +23,7 @@ from . import _options as options
 from ._fitting import Fit, name_model
 from ._images import _labelled as _images
 from ._images._batch import Batch
-from ._messages import about, say, show_pixel_scores
+from ._messages import about, say, show_image_scores
 from ._models import load_model, save_model
 from ._options import DATA, INPUT, OUTPUT, Data, refuse_options
 from ._overwriting import (
@@ -171,7 +171,12 @@ def fit(data_path: Path, output: Path | None, **others: Any) -> None:
     help="A table's column to carry through.",
 )
 @click.option("--overlay", is_flag=True, help="Also draw the labels over each image.")
-@click.option("--objects", is_flag=True, help="Also write a table of each image's objects.")
+@click.option(
+    "--objects",
+    is_flag=True,
+    help="Also number each image's objects, measure them, and count them in summary.csv.",
+)
+@options.object_class
 @click.option("--skip-existing", is_flag=True, help="Skip the images whose outputs all exist.")
 @options.changes
 @options.reading
@@ -189,6 +194,7 @@ def predict(
     identifiers: Sequence[str],
     overlay: bool,
     objects: bool,
+    class_name: str | None,
     skip_existing: bool,
     settings: dict[str, Any],
     jobs: int | None,
@@ -210,11 +216,14 @@ def predict(
         refuse_options("to a model that predicts numbers: try --quantiles", proba=proba)
     if not explain:
         refuse_options("without --explain", background=background)
+    if not objects:
+        refuse_options("without --objects", **{"class": class_name})
     if isinstance(model, Segmenter):
         refuse_options("to images", id=identifiers, explain=explain)
         if output is None:
             raise click.UsageError("Images need -o to name a folder for their masks.")
-        batch = Batch(model, data, output, overlay, proba, objects, force)
+        label = _images.read_class(model, class_name)
+        batch = Batch(model, data, output, overlay, proba, objects, label, force)
         return int(batch.run(model_path, skip_existing, quiet) > 0)
     refuse_options("to a table", overlay=overlay, objects=objects, skip_existing=skip_existing)
     reference = None if background is None else replace(data, path=background)
@@ -236,6 +245,12 @@ def predict(
 @click.argument("model_path", metavar="MODEL", type=INPUT)
 @click.argument("data_path", metavar="DATA", type=DATA)
 @options.labelled
+@click.option(
+    "--objects",
+    is_flag=True,
+    help="Score objects against masks that number them. A model with instances always does.",
+)
+@options.object_class
 @options.as_json
 @options.changes
 @options.reading
@@ -244,6 +259,8 @@ def score(
     model_path: Path,
     data_path: Path,
     *,
+    objects: bool,
+    class_name: str | None,
     as_json: bool,
     settings: dict[str, Any],
     jobs: int | None,
@@ -252,12 +269,17 @@ def score(
 ) -> None:
     """Score a model on labelled data. --target, --weights and --ignore default to the fit's."""
     model, data = load_model(model_path, jobs, settings), Data.take(data_path, others)
+    if not objects:
+        refuse_options("without --objects", **{"class": class_name})
+    if isinstance(model, Segmenter):
+        label = _images.read_class(model, class_name)
+        with about(data.path):
+            pairs = _images.read_pairs(data, model, are_numbered=objects)
+            show_image_scores(_images.score(model, pairs, quiet, objects, label), as_json)
+        return
+    refuse_options("to a table", objects=objects)
     with about(data.path):
-        if isinstance(model, Segmenter):
-            scores = _images.score(model, _images.read_pairs(data, model), quiet)
-            show_pixel_scores(scores, as_json)
-        else:
-            score_blocks(model, labelled_blocks(model, data), data.path).show(as_json)
+        score_blocks(model, labelled_blocks(model, data), data.path).show(as_json)
 
 
 def _read_for(model: Any, data: Data, output: Path, to_train: bool) -> Any:

@@ -17,7 +17,7 @@ from ..io._images._reading import SUFFIXES
 from ..io._tables._containers import STANDARD_INPUT
 from ..io._volumes._opening import is_container
 from ._images import _labelled as _images
-from ._messages import about, say, show_pixel_scores
+from ._messages import about, say, show_image_scores
 from ._models import (
     configure,
     needs_counts,
@@ -178,7 +178,7 @@ class Fit:
         limit = self.max_classes or model.max_classes
         model.set_params(ignore_label=samples.ignore_label, max_classes=limit)
         with about(data.masks or data.path):
-            _images.summarise(samples, data, model.max_classes, self.quiet)
+            _images.summarise(samples, data, model, self.quiet)
         notes = Notes(masks=samples.convention.pack(), **_images.remember_axes(data, samples))
         held = None
         if self.holdout:
@@ -188,7 +188,7 @@ class Fit:
         self._save(model, notes)
         if held:
             with about(data.path):
-                show_pixel_scores(_images.score(model, held, self.quiet), self.as_json)
+                show_image_scores(_images.score(model, held, self.quiet), self.as_json)
 
     def _save(self, model: Any, notes: Notes) -> None:
         """Save a model with its notes, but with no choice of threads or of progress."""

@@ -38,7 +38,8 @@ def explain(error: Any) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
     text = re.sub(r" \(in Python, \w+\)", "", " ".join(str(error).splitlines()))
-    text = re.sub(r"(?<!--set )\b(spatial_ndim=\d|normalize=True)", r"--set \1", text)
+    text = text.replace(" set instances=True", " add instances=True")
+    text = re.sub(r"(?<!--set )\b(spatial_ndim=\d|(normalize|instances)=True)", r"--set \1", text)
     return re.sub(
         rf"(?<![\w'/])({'|'.join(_OPTIONS)})\b(?!['/])", lambda found: _OPTIONS[found[1]], text
     )
@@ -55,7 +56,7 @@ def about(path: Path) -> Iterator[None]:
         raise FileError(f"{path}: {re.sub(r' of X', '', str(error))}") from error
 
 
-def show_pixel_scores(scores: Mapping[str, Any], as_json: bool) -> None:
+def show_image_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(scores, allow_nan=False))
         return
@@ -63,9 +64,13 @@ def show_pixel_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     def shown(value: float) -> str:
         return f"{value:,}" if isinstance(value, int) else f"{value:.2%}"
 
-    totals = [(key.replace("_", " "), shown(scores[key])) for key in scores if key != "classes"]
+    titles = {key: key.replace("_", " ").replace("f1", "F1") for key in scores if key != "classes"}
+    totals = [(title, shown(scores[key])) for key, title in titles.items()]
+    click.echo(text_table(totals, ">"))
+    if "classes" not in scores:
+        return
     header = ["class", *next(iter(scores["classes"].values()))]
     rows = [
         [printable(name, 40), *map(shown, row.values())] for name, row in scores["classes"].items()
     ]
-    click.echo(f"{text_table(totals, '>')}\n\n{text_table([header, *rows], '>')}")
+    click.echo(f"\n{text_table([header, *rows], '>')}")

@@ -158,6 +158,12 @@ training = _together(
         help="The random seed.",
     ),
 )
+object_class = click.option(
+    "--class",
+    "class_name",
+    metavar="VALUE",
+    help="The value or colour of the class whose objects count. By default all but the background.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 
 

@@ -109,7 +109,15 @@ def test_force_replaces_no_input():
 
 
 @pytest.mark.parametrize(
-    "name", ["a.npy", "overlays/a.png", "probabilities/a.npy", "objects/a.csv"]
+    "name",
+    [
+        "a.npy",
+        "overlays/a.png",
+        "probabilities/a.npy",
+        "objects/a.csv",
+        "objects/a.npy",
+        "summary.csv",
+    ],
 )
 def test_every_output_of_an_image_is_guarded(name, labeller):
     np.save("a.npy", IMAGES[0])

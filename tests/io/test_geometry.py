@@ -368,8 +368,14 @@ def test_a_flat_image_brings_its_pixel_size(name, tmp_path):
     assert segmenter().fit(ImageFiles("images"), MaskFiles("masks")).spacing_ == spacing
     assert fit("images", "masks").spacing_ == spacing
     succeed("predict", "m.ndf", "images", "-o", "out", "--objects")
-    (table,) = map(pd.read_csv, tmp_path.glob("out/objects/*"))
-    assert_allclose(table["area"].sum(), REGIONS.size * np.prod(spacing), rtol=1e-5)
+    (table,) = map(pd.read_csv, tmp_path.glob("out/objects/*.csv"))
+    assert_allclose(table["area"], table["pixels"] * np.prod(spacing), rtol=1e-5)
+    (objects,) = ImageFiles("out/objects")
+    assert (objects.spacing, objects.unit) == (
+        MaskFiles("out")[0].spacing,
+        MaskFiles("out")[0].unit,
+    )
+    assert np.bincount(objects.ravel())[1:].tolist() == table["pixels"].tolist()
     assert set(table["unit"]) == {unit}
     # A result is a mask that lies on its image.
     assert (

@@ -236,10 +236,13 @@ def test_fit_predict_and_score_in_each_format(name, tmp_path):
     for _ in range(2):
         options = "-o", tmp_path / "out", "--proba", "--overlay", "--objects"
         succeed("predict", tmp_path / "m", data[0], *options)
-    (mask,) = (path for path in (tmp_path / "out").iterdir() if path.suffix)
+    (mask,) = (path for path in (tmp_path / "out").iterdir() if path.suffix not in ("", ".csv"))
     assert_array_equal(read_volume(mask), fitted.predict(VOLUME))
     shares = read_volume(tmp_path / "out/probabilities" / mask.name)
     assert_array_equal(shares, fitted.predict_proba(VOLUME))
+    objects = read_volume(tmp_path / "out/objects" / mask.name)
+    assert_array_equal(objects, fitted.predict_objects(VOLUME))
+    assert (objects.dtype, objects.spacing) == (np.uint16, read_volume(mask).spacing)
 
 
 def test_outputs_as_other_programs_read_them(model, tmp_path):
@@ -274,12 +277,14 @@ def test_a_flat_time_series_is_labelled_frame_by_frame(tmp_path):
     with tifffile.TiffFile(tmp_path / "out/a.tif") as tiff:
         assert tiff.series[0].axes == "TYX"
         assert_array_equal(tiff.asarray(), ndftree.load(tmp_path / "m").predict(list(VOLUME)))
-    areas = pd.read_csv(tmp_path / "out/objects/a.csv").groupby("frame")["area"].sum()
-    assert areas.tolist() == [20 * 24 / 4] * 6
+    objects = tifffile.imread(tmp_path / "out/objects/a.tif")
+    assert_array_equal(objects, ndftree.load(tmp_path / "m").predict_objects(list(VOLUME)))
+    areas = pd.read_csv(tmp_path / "out/summary.csv").groupby("frame")["total_area"].sum()
+    assert areas.tolist() == (np.count_nonzero(objects, axis=(1, 2)) / 4).tolist()
 
     Image.fromarray(VOLUME[3]).save(tmp_path / "one.png")
     succeed("predict", tmp_path / "m", tmp_path / "one.png", "-o", tmp_path / "out", "--objects")
-    assert pd.read_csv(tmp_path / "out/objects/one.csv")["pixels"].sum() == 20 * 24
+    assert pd.read_csv(tmp_path / "out/objects/one.csv")["area"].sum() == pytest.approx(areas[3])
     save_imagej(tmp_path / "deep.tif", VOLUME)
     result = run("predict", tmp_path / "m", tmp_path / "deep.tif", "-o", tmp_path / "out")
     assert (result.status, "spatial_ndim=3" in result.err) == (1, True)

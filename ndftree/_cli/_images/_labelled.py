@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ import numpy as np
 from ..._format._state import reading
 from ..._image._input._geometry import check_same_place
 from ..._image._input._spacing import Spacing
+from ..._image._objects._borders import CLASS_NAMES
 from ..._image._train._class_counts import count_classes
 from ..._utils._progress import progress_bar
-from ..._utils._windows import describe_mismatch
+from ..._utils._windows import Sizes, describe_mismatch
+from ...inspection._model import has_instances
 from ...inspection._text import some_of
 from ...io import ImageFiles, MaskFiles, pair_files
 from ...io._errors import FileError
@@ -33,8 +36,9 @@ from ...io._volumes._opening import (
 )
 from ...io._volumes._slices import Slices
 from ...io._volumes._stack import Stack
-from .._messages import about, tell
+from .._messages import about, say, tell
 from .._options import Data, refuse_options
+from ._numbered import describe_objects, score_objects, seem_numbered, warn_unless_numbered
 
 _COUNTING_SIDES = {2: (4096, 4096), 3: (64, 512, 512)}
 
@@ -78,8 +82,25 @@ def convention_of(model: Any) -> Convention | None:
 
 
 def class_names(model: Any) -> dict[Any, str]:
+    if has_instances(model):
+        return dict(CLASS_NAMES)
     convention = convention_of(model) or Convention("grey")
     return {label: convention.name_of(label) for label in model.classes_.tolist()}
+
+
+def read_class(model: Any, text: str | None) -> int | None:
+    """Return the label of the class that `--class` names."""
+    if text is None:
+        return None
+    if has_instances(model):
+        refuse_options("to a model with instances, which has one kind of object", **{"class": text})
+    names = class_names(model)
+    with suppress(ValueError):
+        if (label := (convention_of(model) or Convention("grey")).label_of(text)) in names:
+            return label
+    raise ValueError(
+        f"--class {text} is none of the model's classes: {some_of(list(names.values()), 12)}."
+    )
 
 
 def open_images(paths: list[Path], data: Data, model: Any) -> ImageFiles:
@@ -142,8 +163,10 @@ def _open_masks(data: Data, paths: list[Path], like: Any) -> tuple[list[Stack], 
     ], convention
 
 
-def _read_frames(data: Data, paths: list[Path], masks: list[Path], model: Any, ndim: int) -> Pairs:
-    stacks, convention = _open_masks(data, masks, model and convention_of(model))
+def _read_frames(
+    data: Data, paths: list[Path], masks: list[Path], model: Any, like: Any, ndim: int
+) -> Pairs:
+    stacks, convention = _open_masks(data, masks, like)
     X, y = Frames(), Frames()
     for path, other, stack in zip(paths, masks, stacks, strict=True):
         opened = open_stack(path, data.max_image_pixels)
@@ -169,22 +192,31 @@ def _read_frames(data: Data, paths: list[Path], masks: list[Path], model: Any, n
     return Pairs(X, y, None, convention, ndim)
 
 
-def read_pairs(data: Data, model: Any, ndim: int = 2) -> Pairs:
-    """Pair images with masks. For a fitted model they are read as its training files were."""
+def read_pairs(data: Data, model: Any, ndim: int = 2, are_numbered: bool = False) -> Pairs:
+    """Pair images with masks. For a fitted model they are read as its training files were.
+
+    But masks that number objects owe nothing to the style or the blank of a model's strokes.
+    """
     refuse_options("to images", target=data.target, weights=data.weights)
     if data.masks is None:
         raise FileError(f"{data.path} needs --masks to name the folder of its masks.")
-    ndim, like = len(model.spacing_) if model else ndim, model and convention_of(model)
+    like = ignored = None
+    if model:
+        ndim, like, ignored = len(model.spacing_), convention_of(model), model.ignore_label
+        # An object's number means nothing in another file, so only an ignored label needs a style.
+        if ignored is None if has_instances(model) else are_numbered:
+            like = ignored = None
     paths = list_inputs(data.path, ndim)
     if reads_stack(paths[0], data, model, ndim) and not _has_picture_masks(data, paths[0], ndim):
-        pairs = _read_frames(data, paths, _find_masks(data, paths, data.masks, ndim), model, ndim)
+        masks = _find_masks(data, paths, data.masks, ndim)
+        pairs = _read_frames(data, paths, masks, model, like, ndim)
     else:
         images, masks = pair_files(data.path, data.masks)
         check_sizes(images, masks)
         files = MaskFiles(masks, like=like, max_image_pixels=data.max_image_pixels)
         pairs = Pairs(open_images(images, data, model), files, None, files._convention, ndim)
     if data.ignore is None:
-        return replace(pairs, ignore_label=model and model.ignore_label)
+        return replace(pairs, ignore_label=ignored)
     with about(data.masks):
         return replace(pairs, ignore_label=pairs.convention.label_of(data.ignore))
 
@@ -204,17 +236,41 @@ def reads_stack(path: Path, data: Data, model: Any, ndim: int) -> bool:
     return bool(layouts and (stack := peek(path)) and stack.layout in layouts)
 
 
-def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool) -> None:
-    counted = count_classes(pairs.y, pairs.ignore_label, max_classes, _COUNTING_SIDES[pairs.ndim])
-    convention = pairs.convention
+def summarise(pairs: Pairs, data: Data, model: Any, is_quiet: bool) -> None:
+    """Check the training masks, and say what they and the images hold."""
+    masks = pairs.y, pairs.ignore_label, pairs.ndim
     shapes = [mask.shape for mask in pairs.y]
-    counts, total = counted.totals, sum(map(math.prod, shapes))
-    if data.ignore is not None and counts.sum() == total:
+    if model.instances:
+        warn_unless_numbered(*masks)
+        contents, n_ignored, lines = describe_objects(*masks)
+    else:
+        contents, n_ignored, lines = _describe_classes(pairs, shapes, model.max_classes)
+    if data.ignore is not None and not n_ignored:
         warnings.warn(
             f"No mask in {data.masks} has the value {data.ignore} to ignore.", stacklevel=1
         )
     if is_quiet:
         return
+    _describe_images(pairs, data, shapes)
+    tell(f"{data.masks}: {pairs.convention.style} masks, {contents}", lines)
+    if not model.instances and seem_numbered(*masks):
+        say("  If these number objects and are no classes, add --set instances=True.")
+
+
+def _describe_classes(
+    pairs: Pairs, shapes: list[Sizes], max_classes: int | None
+) -> tuple[str, int, list[list[str]]]:
+    counted = count_classes(pairs.y, pairs.ignore_label, max_classes, _COUNTING_SIDES[pairs.ndim])
+    counts, total = counted.totals, sum(map(math.prod, shapes))
+    names = map(pairs.convention.name_of, counted.classes.tolist())
+    named = list(zip(names, counts.tolist(), strict=True))
+    if n_ignored := int(total - counts.sum()):
+        named.append(("ignored", n_ignored))
+    lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]
+    return f"{len(counts)} classes", n_ignored, lines
+
+
+def _describe_images(pairs: Pairs, data: Data, shapes: list[Sizes]) -> None:
     first, kind = pairs.X[0], "image" if pairs.ndim == 2 else "volume"
     sizes = [
         f"{' x '.join(map(str, shape[::-1]))} ({n})" for shape, n in Counter(shapes).most_common()
@@ -226,14 +282,14 @@ def summarise(pairs: Pairs, data: Data, max_classes: int | None, is_quiet: bool)
     stated = Spacing.stated_by(first)
     lines.append([f"spacing in {axes}", str(stated or "not stated")])
     tell(title, [*lines, ["first pair", f"{pairs.X.paths[0].name} and {pairs.y.paths[0].name}"]])
-    named = [*zip(map(convention.name_of, counted.classes.tolist()), counts.tolist(), strict=True)]
-    if n_ignored := int(total - counts.sum()):
-        named.append(("ignored", n_ignored))
-    lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]
-    tell(f"{data.masks}: {convention.style} masks, {len(counts)} classes", lines)
 
 
-def score(model: Any, pairs: Pairs, is_quiet: bool) -> dict[str, Any]:
+def score(
+    model: Any, pairs: Pairs, is_quiet: bool, by_objects: bool = False, label: int | None = None
+) -> dict[str, Any]:
+    if by_objects or has_instances(model):
+        warn_unless_numbered(pairs.y, pairs.ignore_label, pairs.ndim)
+        return score_objects(model, pairs, label, is_quiet)
     model.ignore_label = pairs.ignore_label
     with progress_bar("Scoring", len(pairs.X), not is_quiet) as report:
         found = model._scores(pairs.X, pairs.y, report)
@@ -243,7 +299,8 @@ def score(model: Any, pairs: Pairs, is_quiet: bool) -> dict[str, Any]:
         problem = f"{folder} has labels that the model does not know: {some_of(strange, 5)}"
         if len(strange) == np.count_nonzero(totals):
             raise FileError(f"{problem}.")
-        warnings.warn(f"{problem}. Their pixels count as wrong.", stacklevel=1)
+        advice = "If they number objects, add --objects."
+        warnings.warn(f"{problem}. Their pixels count as wrong. {advice}", stacklevel=1)
     accuracy, jaccard, dice = (
         found.accuracy_per_class,
         found.jaccard_per_class,

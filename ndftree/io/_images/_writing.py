@@ -51,6 +51,11 @@ def write_mask(
         palette = np.zeros((np.iinfo(pixels.dtype).max + 1, 3), np.uint8)
         colours = unpacked(np.array(list(convention.palette.values())))
         palette[list(convention.palette)] = colours[:, :3]
+    write_pixels(pixels, path, image, palette)
+
+
+def write_pixels(pixels: Array, path: Path, image: Path, palette: Array | None = None) -> None:
+    """Write a file in the format of its ending. A TIFF gets the scale and place of `image`."""
     with replace_atomically(path) as temporary, open(temporary, "wb") as file:
         if path.suffix == ".npy":
             save_array(file, pixels)

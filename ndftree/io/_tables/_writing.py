@@ -89,7 +89,9 @@ def _as_bytes(blocks: Iterable[Mapping[str, Any]], delimiter: str) -> Iterator[b
     for number, block in enumerate(blocks):
         if not number:
             yield delimiter.join(_spell(pa.array(block.keys(), _TEXT)).to_pylist()).encode() + b"\n"
-        yield _lines(list(block.values()), delimiter)
+        columns = list(block.values())
+        if len(columns[0]):
+            yield _lines(columns, delimiter)
 
 
 def write_table(blocks: Iterable[Mapping[str, Any]], path: Path | None) -> None:

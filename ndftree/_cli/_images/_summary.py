@@ -1,0 +1,89 @@
+"""The one table that counts the objects of every image in an output folder.
+
+Each image's rows wait in a hidden file beside its table of objects. So the summary is whole even
+if the images were labelled in several runs.
+"""
+
+import json
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from ..._utils._atomic import open_atomically
+from ...inspection._text import counted, printable
+from ...io._errors import decoding
+from ...io._tables._writing import write_table
+from ...io._volumes._opening import stem_of
+from .._messages import say
+from ._objects import Row
+
+_ENDING = ".totals"
+
+
+@dataclass(frozen=True)
+class Summary:
+    folder: Path
+
+    @property
+    def path(self) -> Path:
+        # Among the images' tables, an image of this name would take its place.
+        return self.folder / "summary.csv"
+
+    def totals_path(self, stem: str) -> Path:
+        return self.folder / "objects" / f".{stem}{_ENDING}"
+
+    def write(self, errors: Mapping[Path, str], is_quiet: bool) -> None:
+        """Gather the rows of all images that have a table, and add one for each that failed."""
+        failed = [
+            {"image": _name(path), "error": printable(error)} for path, error in errors.items()
+        ]
+        names = {row["image"] for row in failed}
+        found = [row for row in self._read_totals() if row["image"] not in names]
+        titles = dict.fromkeys(["image", "frame", "class", "count"])
+        titles |= dict.fromkeys([*(title for row in found for title in row), "error"])
+        if not any("frame" in row for row in found):
+            del titles["frame"]
+        rows = sorted(found + failed, key=lambda row: row["image"])
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_table([{t: pa.array([row.get(t) for row in rows]) for t in titles}], self.path)
+        self._comment(found, is_quiet)
+
+    def _read_totals(self) -> list[Row]:
+        rows = []
+        for path in sorted(self.folder.glob(f"objects/.*{_ENDING}")):
+            if path.with_name(f"{path.stem[1:]}.csv").exists():
+                with decoding(path, "an image's totals"):
+                    rows += json.loads(path.read_bytes())
+        return rows
+
+    def _comment(self, rows: Sequence[Row], is_quiet: bool) -> None:
+        backgrounds = Counter(row["background"] for row in rows if row["background"])
+        if not is_quiet:
+            objects = counted(sum(row["count"] for row in rows), "object")
+            say(f"{self.path}: {objects} in {counted(len({r['image'] for r in rows}), 'image')}.")
+            if len(backgrounds) == 1:
+                (name,) = backgrounds
+                say(f"  Class {name} is taken as the background. --class names one to count.")
+        if len(backgrounds) > 1:
+            (usual, _), (other, _) = backgrounds.most_common(2)
+            image = next(row["image"] for row in rows if row["background"] == other)
+            warnings.warn(
+                f"Class {usual} is taken as the background of some images, but class {other} in "
+                f"{image}. Name the class to count in --class.",
+                stacklevel=1,
+            )
+
+
+def save_totals(rows: Sequence[Row], image: Path, path: Path) -> None:
+    with open_atomically(path) as file:
+        file.write(json.dumps([{"image": _name(image), **row} for row in rows]).encode())
+
+
+def _name(image: Path) -> str:
+    """Return an input's name. That of an array within a container starts with the container's."""
+    stem = stem_of(image)
+    return printable(image.name if image.name.startswith(stem) else stem)
