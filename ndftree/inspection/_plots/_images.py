@@ -23,8 +23,8 @@ from ._sections import Sections
 from ._style import LEGEND_BESIDE, Axes, ClassNames, axes_or_new, class_colours, class_labels
 
 _MOST_LEGEND_ENTRIES = 24
-# Those of the classes' colours that show on black and on white.
-_OBJECT_COLOURS = [0, 1, 2, 4, 5, 6, 8]
+# Those of the classes' colours that show on black, on white and on a pink stain.
+_OBJECT_COLOURS = [0, 1, 2, 5, 6, 8]
 _OBJECT_TINT = 0.25
 
 
