@@ -13,6 +13,7 @@ from PIL import Image
 import ndftree
 from ndftree._cli import main
 from ndftree._format._files import to_bytes
+from ndftree._image._predict._labelling import Labeller
 
 PALETTE = np.array([[0, 0, 0], [200, 10, 10], [10, 10, 200]], np.uint8)
 _RAMP = 256 * np.arange(256, dtype=np.uint16)
@@ -48,6 +49,20 @@ def fail(*arguments):
     assert not result.out
     assert result.err.splitlines()[-1].startswith("Error: ")
     return result.err.splitlines()[-1]
+
+
+def interrupt_third_tile(monkeypatch):
+    """Press Ctrl-C once, and return a list that grows by each tile that is begun."""
+    real, calls = Labeller.predict, []
+
+    def predict(*arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(Labeller, "predict", predict)
+    return calls
 
 
 def starting_with(write_files):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from files import fail, run, starting_with, succeed
+from files import fail, interrupt_third_tile, run, starting_with, succeed
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import phantom, scene, segmenter
 from PIL import Image
@@ -17,7 +17,6 @@ from skimage import measure
 import ndftree
 from ndftree import inspection
 from ndftree._cli._images import _objects
-from ndftree._image._predict._labelling import Labeller
 from ndftree.io import ImageFiles, MaskFiles, read_volume
 from ndftree.metrics import object_scores
 
@@ -197,15 +196,7 @@ def test_a_series_of_volumes_goes_on_after_an_interruption(monkeypatch):
     frames = [volume, volume[::-1], volume[:, ::-1]]
     notes = {"axes": "TZYX", "spacing": 0.5, "unit": "um"}
     tifffile.imwrite("a.tif", np.stack(frames), imagej=True, resolution=(2, 2), metadata=notes)
-    expected, real, calls = model.predict_objects(frames), Labeller.predict, []
-
-    def predict(*arguments):
-        calls.append(None)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
-    monkeypatch.setattr(Labeller, "predict", predict)
+    expected, calls = model.predict_objects(frames), interrupt_third_tile(monkeypatch)
     command = "predict", "m.ndf", "a.tif", "-o", "out", "--objects", "--overlay", "--jobs", 1
     assert run(*command).status == 130
     succeed(*command, "--skip-existing")

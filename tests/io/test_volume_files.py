@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from files import PALETTE, fail, paletted, run, succeed
+from files import PALETTE, fail, interrupt_third_tile, paletted, run, succeed
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,7 +17,6 @@ from PIL import Image
 from scipy import ndimage
 
 import ndftree
-from ndftree._image._predict._labelling import Labeller
 from ndftree.io import read_volume, write_volume
 from ndftree.io._volumes import _planes
 from ndftree.io._volumes._opening import states_volume
@@ -358,15 +357,7 @@ def test_nothing_of_the_users_is_written_over(name, model, tmp_path):
 
 def test_the_command_goes_on_after_an_interruption(model, tmp_path, monkeypatch):
     save_imagej(tmp_path / "a.tif", np.stack([VOLUME, VOLUME[::-1], VOLUME]), "TZYX")
-    real, calls = Labeller.predict, []
-
-    def predict(*arguments):
-        calls.append(None)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
-    monkeypatch.setattr(Labeller, "predict", predict)
+    calls = interrupt_third_tile(monkeypatch)
     command = "predict", model, tmp_path / "a.tif", "-o", tmp_path / "out", "--jobs", 1
     assert run(*command).status != 0
     (tmp_path / "out/.a.tif.shares.npy").touch()
