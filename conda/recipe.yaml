@@ -37,6 +37,7 @@ requirements:
     - pillow >=10
     - pyarrow >=20
     - python-calamine >=0.12
+    - scikit-image >=0.22
     - scikit-learn >=1.7
     - scipy >=1.11.1
     - threadpoolctl >=3.5
