@@ -130,6 +130,8 @@ class Convention:
 
     style: str
     palette: dict[int, int] = field(default_factory=dict)
+    # What the user calls the labels.
+    names: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, masks: Iterable[StoredMask]) -> "Convention":
@@ -189,13 +191,16 @@ class Convention:
         return cls("1-bit" if styles == {"1-bit"} else "grey")
 
     def pack(self) -> dict[str, Any]:
-        return {"style": self.style, "palette": list(map(list, self.palette.items()))}
+        state = {"style": self.style, "palette": list(map(list, self.palette.items()))}
+        return state | ({"names": list(map(list, self.names.items()))} if self.names else {})
 
     @classmethod
     def unpack(cls, state: Any) -> "Convention":
         if state["style"] not in STYLES:
             raise ValueError(f"its masks' style {state['style']!r} is unknown")
-        return cls(state["style"], {int(index): int(colour) for index, colour in state["palette"]})
+        palette = {int(index): int(colour) for index, colour in state["palette"]}
+        names = {int(label): str(name) for label, name in state.get("names", [])}
+        return cls(state["style"], palette, names)
 
     def labels(self, mask: StoredMask) -> Array:
         agrees = all(self.palette.get(i, colour) == colour for i, colour in mask.palette.items())
@@ -249,4 +254,5 @@ class Convention:
         return self._labels_by_colour()[colour]
 
     def name_of(self, label: int) -> str:
-        return colour_name(label) if self.style == "colour" else str(int(label))
+        plain = colour_name(label) if self.style == "colour" else str(int(label))
+        return self.names.get(label, plain)
