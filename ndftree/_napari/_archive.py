@@ -28,6 +28,7 @@ class Record:
     first_axis: str | None
     name: str = field(compare=False)
     image_names: tuple[str, ...] = field(compare=False)
+    class_names: tuple[tuple[int, str], ...] = field(compare=False)
 
 
 def record_of(example: LiveExample) -> Record | None:
@@ -36,7 +37,9 @@ def record_of(example: LiveExample) -> Record | None:
         return None
     digests = tuple(map(digest, example.image.sources))
     names = tuple(source.name for source in example.image.sources)
-    return Record(strokes, digests, example.first_axis, example.labels_name, names)
+    return Record(
+        strokes, digests, example.first_axis, example.labels_name, names, example.class_names
+    )
 
 
 def write_records(records: Sequence[Record], path: Path, as_runs: bool = False) -> None:
@@ -88,7 +91,8 @@ def _read_record(entry: dict[str, Any], labels: Any) -> Record:
         first_axis = "channels"
     if first_axis not in (None, *FIRST_AXES):
         raise ValueError("The first axis holds something unknown.")
-    return Record(Strokes.read(labels), digests, first_axis, str(entry["name"]), names)
+    classes = tuple((int(label), str(name)) for label, name in entry.get("class_names", []))
+    return Record(Strokes.read(labels), digests, first_axis, str(entry["name"]), names, classes)
 
 
 def find_layers(record: Record, images: Sequence[LayerSource]) -> list[int | None]:

@@ -7,7 +7,7 @@ file, and equal strokes are kept once. A new file is complete before the last on
 import hashlib
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ._archive import Record, find_layers, read_records, record_of, write_records
@@ -27,30 +27,34 @@ def _file_name(record: Record, image: LayerSource) -> str:
     return f"{_prefix(image.array.shape, record.digests[0])}-{contents[:_NAME_DIGITS]}.npz"
 
 
-def find_backups(folder: Path, image: LayerSource) -> list[Path]:
-    """List the files of an image's strokes. It is read only if one of its shape has any."""
-    if not any(folder.glob(_prefix(image.array.shape, "*"))):
-        return []
-    return list(folder.glob(f"{_prefix(image.array.shape, digest(image))}-*.npz"))
+def find_backups(folder: Path, levels: Sequence[LayerSource]) -> dict[Path, int]:
+    """Map the files of an image's strokes to their levels. Only a shape that has any is read."""
+    return {
+        path: source.level
+        for source in levels
+        if any(folder.glob(_prefix(source.array.shape, "*")))
+        for path in folder.glob(f"{_prefix(source.array.shape, digest(source))}-*.npz")
+    }
 
 
 def read_backups(
-    folder: Path, images: Sequence[LayerSource], skipped: set[Path]
+    levels: Mapping[Path, int], images: Sequence[LayerSource]
 ) -> tuple[list[tuple[Record, list[int]]], list[str]]:
-    """Return the first image's strokes from the oldest on, and the errors of unreadable files.
+    """Return the files' strokes from the oldest on, and the errors of unreadable files.
 
-    Each comes with the positions of its channels among `images`, without those that are not open.
+    `images` begins with the levels of the files' image. Strokes come with the positions of their
+    channels in it, without those that are not open.
     """
     dated, errors = [], []
-    for path in set(find_backups(folder, images[0])) - skipped:
+    for path, level in levels.items():
         try:
-            dated += [(path.stat().st_mtime_ns, record) for record in read_records(path)]
+            dated += [(path.stat().st_mtime_ns, level, record) for record in read_records(path)]
         except (OSError, ValueError) as error:
             errors.append(describe(error))
     matches = []
-    for _, record in sorted(dated, key=lambda pair: pair[0]):
+    for _, level, record in sorted(dated, key=lambda entry: entry[0]):
         further = find_layers(record, images)[1:]
-        matches.append((record, [0, *filter(None, further)]))
+        matches.append((record, [level, *filter(None, further)]))
     return matches, errors
 
 
@@ -106,7 +110,7 @@ class Backup:
             self.paths, self._record = (), None
         record = record_of(example)
         self._example = example
-        if record == self._record and not self.is_missing:
+        if record and self._record and vars(record) == vars(self._record) and not self.is_missing:
             return
         outdated = self.paths
         latest = []

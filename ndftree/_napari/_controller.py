@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer
 
-from ndftree import NeuralDecisionForestSegmenter, load, save
+from ndftree import NeuralDecisionForestSegmenter, load
 
 from ._archive import Archive, Record
 from ._backups import find_backups, read_backups
+from ._classes import ClassNames
 from ._examples import ChannelStack, LiveExample
 from ._geometry import TRANSFORM_EVENTS, set_transform
 from ._keeper import PAINT_EVENTS, Keeper
 from ._messages import describe, run_reporting_warnings
 from ._pairing import Pairing
 from ._results import ResultLayers
-from ._selection import Selection, source_of
+from ._selection import Selection, list_levels
 from ._worker import PredictionJob, PredictionWorker, Status
 
 # Redrawing a volume is slow, so what is out of view is shown only so often.
@@ -42,8 +43,9 @@ class Controller:
         # What is wrong with the chosen layers, and how the last button's action ended.
         self.layer_error = self.action_error = self.note = ""
         self.keeper = Keeper(viewer)
-        self._backups_found: list[Path] = []
-        self._job = PredictionJob()
+        self._backups_found: dict[Path, int] = {}
+        self.job = PredictionJob()
+        self._names, self._opened_names = ClassNames(self.keeper.class_names), ClassNames()
         self._results = ResultLayers(viewer)
         self._next_redraw = 0.0
         self._in_use: dict[Hashable, LiveExample] = {}
@@ -67,6 +69,11 @@ class Controller:
     def current(self) -> Selection | None:
         return self.pairing.current
 
+    @property
+    def frame_in_view(self) -> int:
+        is_series = self.job.image is not None and self.job.image.has_frames
+        return self.current.view()[0].start if self.current and is_series else 0
+
     def choose_image(self, image: Image) -> None:
         self.pairing.choose_image(image)
         self._on_chosen()
@@ -80,7 +87,7 @@ class Controller:
 
     def _on_chosen(self) -> None:
         self._realign()
-        self._backups_found = []
+        self._backups_found = {}
         self._look_for_backups()
 
     def choose_channels(self, further: list[Image]) -> None:
@@ -92,11 +99,29 @@ class Controller:
         self.current.first_axis = role
         self._realign()
 
+    def choose_level(self, level: int) -> None:
+        """Go on at another level with a copy of the strokes, since a coarser one loses detail."""
+        assert self.current is not None
+        if level == self.current.level:
+            return
+        self.current.check_level(level)
+        strokes, self.current.strokes = self.current.strokes, None
+        self.current.chosen_level = level
+        if strokes is not None and np.any(strokes.data):
+            self.update()
+            self.choose_strokes(strokes)
+        elif strokes is not None:
+            strokes.visible = False
+            self.add_strokes()
+        self._realign()
+
     def choose_strokes(self, strokes: Labels | None) -> None:
         assert self.current is not None
         if strokes is not None and (redrawn := self.current.redraw(strokes)) is not None:
-            name = f"{strokes.name} on {self.current.images[0].name}"
-            self._add_labels(redrawn, name).colormap = strokes.colormap
+            image = self.current.images[0]
+            name = self._strokes_name() if image.multiscale else f"{strokes.name} on {image.name}"
+            copy = self._add_labels(redrawn, name)
+            copy.colormap, copy.mode = strokes.colormap, strokes.mode
             strokes.visible = False
         else:
             self.current.strokes = strokes
@@ -107,8 +132,32 @@ class Controller:
         with suppress(OSError, RuntimeError):
             if text and Path(text).expanduser().is_dir():
                 text = str(Path(text).expanduser().resolve())
-        self._job = self._job._replace(backbone=text or None)
+        self.ask(backbone=text or None)
+
+    def ask(self, **changes: Any) -> None:
+        """Change some of the job's settings."""
+        self.job = self.job._replace(**changes)
         self.update()
+
+    @property
+    def class_names(self) -> ClassNames:
+        """The names of the labels that are shown. An opened model's may mean other things."""
+        is_opened = self.status.model is not None and self.status.model is self.job.opened
+        return self._opened_names if is_opened else self._names
+
+    def name_class(self, label: int, text: str) -> None:
+        self.class_names.rename(label, text)
+        self.update()
+
+    def pick_brush(self, label: int) -> None:
+        if self.current is None or self.current.strokes is None:
+            self.add_strokes()
+        assert self.current is not None
+        assert self.current.strokes is not None
+        strokes = self.viewer.layers.selection.active = self.current.strokes
+        if label > np.iinfo(strokes.data.dtype).max:
+            raise ValueError(f"{strokes.name!r} holds {strokes.data.dtype}, so not label {label}.")
+        strokes.visible, strokes.selected_label, strokes.mode = True, label, "paint"
 
     def add_strokes(self) -> None:
         self._follow_view()
@@ -117,7 +166,12 @@ class Controller:
         if not any(layer.visible for layer in self.current.images):
             self.pairing.show_only_current()
         empty = np.zeros(self.current.channels().labels_shape, np.uint8)
-        self._add_labels(empty, f"{self.current.images[0].name} strokes").mode = "paint"
+        self._add_labels(empty, self._strokes_name()).mode = "paint"
+
+    def _strokes_name(self) -> str:
+        assert self.current is not None
+        image = self.current.images[0]
+        return f"{image.name} strokes" + (f" {self.current.level}" if image.multiscale else "")
 
     def _add_labels(self, labels: Any, name: str) -> Labels:
         assert self.current is not None
@@ -135,6 +189,7 @@ class Controller:
             (layers.selection.events.active, self._on_view),
             (self.viewer.canvas.grid.events.enabled, self._on_view),
             (self.viewer.dims.events.axis_labels, self._on_axis_names),
+            (self.viewer.dims.events.current_step, self._on_step),
         ]:
             getattr(event, action)(handler)
         for layer in layers:
@@ -150,6 +205,7 @@ class Controller:
         elif isinstance(layer, Labels):
             handlers |= dict.fromkeys(PAINT_EVENTS, self._on_painted)
             handlers |= {"labels_update": self.worker.postpone, "colormap": self._on_appearance}
+            handlers["selected_label"] = self._on_step
         if isinstance(layer, Image | Labels) and layer not in self._results.layers.values():
             for name, handler in handlers.items():
                 getattr(getattr(layer.events, name), action)(handler)
@@ -170,6 +226,9 @@ class Controller:
     def _on_view(self) -> None:
         # This waits for `poll`, by when all of an image's channels have been added.
         self._may_see_another = True
+        self._changed()
+
+    def _on_step(self) -> None:
         self._changed()
 
     def _on_axis_names(self) -> None:
@@ -199,7 +258,7 @@ class Controller:
                     set_transform(selection.strokes, selection.transform())
         finally:
             self._is_aligning = False
-        if self.current is not None and self._job.image is not None:
+        if self.current is not None and self.job.image is not None:
             self._results.align(self.current)
 
     def update(self) -> None:
@@ -209,7 +268,7 @@ class Controller:
         self.layer_error = ""
         for selection in self.pairing.selections:
             try:
-                if selection.strokes is not None and (example := selection.example()):
+                if selection.strokes is not None and (example := selection.example(self._names)):
                     in_use[selection.strokes.unique_id] = example
                     self.keeper.keep(selection.strokes, example)
                 if selection is self.current:
@@ -219,17 +278,17 @@ class Controller:
         for key in self._in_use.keys() - in_use.keys():
             self._start(partial(self._archive.keep, key, self._in_use[key]))
         self._in_use = in_use
-        self._job = self._job._replace(examples=tuple(in_use.values()), image=image)
+        self.job = self.job._replace(examples=tuple(in_use.values()), image=image)
         self._submit()
 
     def _submit(self) -> None:
         self._send_view()
-        self.worker.submit(self._job)
+        self.worker.submit(self.job)
         self._changed()
 
     def _send_view(self) -> None:
-        if self.current is not None and self._job.image is not None:
-            self.worker.set_view(self._job.image, self.current.view())
+        if self.current is not None and self.job.image is not None:
+            self.worker.set_view(self.job.image, self.current.view())
 
     @property
     def is_busy(self) -> bool:
@@ -259,7 +318,7 @@ class Controller:
             before, self._shown = self._shown, status
             if status.result is None:
                 self._results.clear()
-            elif status.n_written != before.n_written and status.result.image == self._job.image:
+            elif status.result is not before.result and status.result.image == self.job.image:
                 assert self.current is not None
                 self._results.show(status.result, self.current)
                 self._next_redraw = time.monotonic() + _REDRAW_SECONDS
@@ -273,46 +332,55 @@ class Controller:
         self.note, self.action_error = note, ""
         self._changed()
 
-    def save_strokes(self, path: Path) -> None:
+    def save(self, work: Callable[[], None], path: Path) -> None:
         self._tell(f"Saving {path.name}…")
-        work = partial(self._archive.save, path, self._in_use)
         self._start(work, lambda _: self._tell(f"Saved {path.name}."))
+
+    def save_strokes(self, path: Path) -> None:
+        self.save(partial(self._archive.save, path, self._in_use), path)
 
     def open_strokes(self, path: Path) -> None:
         self._tell(f"Opening {path.name}…")
         self._start(partial(self._archive.open, path, self._in_use), lambda _: self._match())
 
     def _match(self) -> None:
-        layers = [layer for layer in self.pairing.layers(Image) if not layer.multiscale]
-        work = partial(self._archive.match, list(map(source_of, layers)))
-        self._start(work, partial(self._restore, layers))
+        layers, sources = list_levels(self.pairing.layers(Image))
+        self._start(partial(self._archive.match, sources), partial(self._restore, layers))
         self._changed()
 
     def _restore(self, layers: list[Image], matches: list[tuple[Record, list[int]]]) -> None:
         n_waiting = len(self._archive.waiting)
+        conflicts = self._adopt_names(matches)
         for record, positions in matches:
             images = [layers[position] for position in positions]
             is_waiting = any(other is record for other in self._archive.waiting)
             if is_waiting and all(layer in self.viewer.layers for layer in images):
-                self._archive.assign(record, self._add_record(record, images).unique_id)
+                level = positions[0] - layers.index(images[0])
+                self._archive.assign(record, self._add_record(record, images, level).unique_id)
         if len(self._archive.waiting) < n_waiting:
             self.pairing.show_only_current()
         missing = [name for record in self._archive.waiting for name in record.image_names]
         names = ", ".join(map(repr, missing))
         self._tell(f"Open these images to see their strokes: {names}." if names else "Opened.")
+        self.action_error = "\n".join(conflicts)
 
-    def _add_record(self, record: Record, images: list[Image]) -> Labels:
+    def _adopt_names(self, matches: list[tuple[Record, list[int]]]) -> list[str]:
+        """Take the records' names, of which the last ones count, and return any disagreements."""
+        return self._names.adopt(dict(pair for record, _ in matches for pair in record.class_names))
+
+    def _add_record(self, record: Record, images: list[Image], level: int) -> Labels:
         """Give opened strokes a new layer, so that they overwrite nothing."""
         self.choose_image(images[0])
         assert self.current is not None
         self.pairing.set_images(images)
         self.current.first_axis = record.first_axis
+        self.current.chosen_level = level
         return self._add_labels(record.strokes.to_array(), record.name)
 
     @property
     def offered(self) -> list[Path]:
         """The files of the current image's strokes that have no layer here."""
-        return self.keeper.not_open(self._backups_found) if self.current else []
+        return self.keeper.not_open(list(self._backups_found)) if self.current else []
 
     def check_backups(self) -> None:
         """Catch up with what other viewers did in the folder. The owner calls this now and then."""
@@ -321,46 +389,40 @@ class Controller:
             self._look_for_backups()
 
     def _look_for_backups(self) -> None:
-        def offer(paths: list[Path]) -> None:
+        def offer(paths: dict[Path, int]) -> None:
             if self.current is selection:
                 self._backups_found = paths
 
-        if (selection := self.current) is not None and not selection.images[0].multiscale:
-            image = source_of(selection.images[0])
-            self._start(partial(find_backups, self.keeper.folder, image), offer)
+        if (selection := self.current) is not None:
+            _, levels = list_levels(selection.images[:1])
+            self._start(partial(find_backups, self.keeper.folder, levels), offer)
 
     def restore_backups(self) -> None:
         def add(found: tuple[list[tuple[Record, list[int]]], list[str]]) -> None:
             matches, errors = found
-            self.note, self.action_error = "", "\n".join(errors)
+            self.note, self.action_error = "", "\n".join(errors + self._adopt_names(matches))
             for record, positions in matches:
                 images = [layers[position] for position in positions]
                 if all(layer in self.viewer.layers for layer in images):
-                    self._add_record(record, images)
+                    self._add_record(record, images, positions[0])
                     self.pairing.show_only_current()
 
         assert self.current is not None
         # Of equal images, the current one gets the strokes.
         first = self.current.images[0]
-        layers = [first, *(layer for layer in self.pairing.layers(Image) if layer is not first)]
-        layers = [layer for layer in layers if not layer.multiscale]
-        images = list(map(source_of, layers))
-        self._start(partial(read_backups, self.keeper.folder, images, self.keeper.paths()), add)
-        self._backups_found = []
-
-    def save_model(self, path: Path) -> None:
-        if (model := self.worker.status.model) is None:
-            raise ValueError("There is no model of the present strokes yet.")
-        self._tell(f"Saving {path.name}…")
-        self._start(partial(save, model, path), lambda _: self._tell(f"Saved {path.name}."))
+        others = [layer for layer in self.pairing.layers(Image) if layer is not first]
+        layers, sources = list_levels([first, *others])
+        levels = {path: self._backups_found[path] for path in self.offered}
+        self._start(partial(read_backups, levels, sources), add)
+        self._backups_found = {}
 
     def open_model(self, path: Path) -> None:
         def use(model: object) -> None:
             if not isinstance(model, NeuralDecisionForestSegmenter):
                 raise ValueError(f"{path} holds a {type(model).__name__}, and not a segmenter.")
-            self._job = self._job._replace(opened=model)
+            self._opened_names = ClassNames.of(model)
             self._tell(f"Opened {path.name}.")
-            self.update()
+            self.ask(opened=model)
 
         self._tell(f"Opening {path.name}…")
         self._start(partial(load, path), use)

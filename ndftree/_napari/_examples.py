@@ -3,7 +3,7 @@
 import hashlib
 import math
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -23,11 +23,12 @@ def _read_in_parts(array: Any) -> Iterator[Array]:
 
 
 class LayerSource(NamedTuple):
-    """An image layer's name and data, and which end of the data's axes holds channels."""
+    """An image layer's name and data at one level, and which end of its axes holds channels."""
 
     name: str
     array: Any
     channel_axis: int | None
+    level: int = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,7 +41,7 @@ class LayerSource(NamedTuple):
     def n_channels(self) -> int:
         return 1 if self.channel_axis is None else self.array.shape[self.channel_axis]
 
-    def read(self, region: tuple[slice, ...]) -> Array:
+    def read(self, region: tuple[slice | int, ...]) -> Array:
         if self.channel_axis == 0:
             return np.moveaxis(np.asarray(self.array[:, *region]), 0, -1)
         values = np.asarray(self.array[region])
@@ -82,11 +83,12 @@ class ChannelStack:
         self.spacing, self.unit, self.has_frames = spacing, unit, has_frames
         self.labels_shape = sources[0].shape
         self.n_space_axes = len(self.labels_shape) - has_frames
+        self.n_frames = self.labels_shape[0] if has_frames else 1
         self.shape = (*self.labels_shape, sum(source.n_channels for source in sources))
         self.ndim = len(self.shape)
         self.dtype = np.result_type(*(source.array.dtype for source in sources))
 
-    def __getitem__(self, region: tuple[slice, ...]) -> Array:
+    def __getitem__(self, region: tuple[slice | int, ...]) -> Array:
         parts = [source.read(region) for source in self.sources]
         return np.concatenate(parts, axis=-1, dtype=self.dtype)
 
@@ -99,16 +101,23 @@ class ChannelStack:
 
 
 class Frame:
-    """One time point of a series, as the segmenter reads it."""
+    """One time point as the segmenter reads it, which it stops doing when `check` raises.
 
-    def __init__(self, series: ChannelStack, index: int) -> None:
-        self._series, self._span = series, slice(index, index + 1)
-        self.name = f"{series.name}, frame {index}"
-        self.shape, self.ndim, self.dtype = series.shape[1:], series.ndim - 1, series.dtype
-        self.spacing, self.unit = series.spacing, series.unit
+    An image that is no series is its own frame 0.
+    """
+
+    def __init__(
+        self, image: ChannelStack, index: int, check: Callable[[], None] = lambda: None
+    ) -> None:
+        self._image, self._check = image, check
+        self.key = (index,) if image.has_frames else ()
+        self.name = f"{image.name}, frame {index}" if image.has_frames else image.name
+        self.shape, self.dtype = image.shape[len(self.key) :], image.dtype
+        self.ndim, self.spacing, self.unit = len(self.shape), image.spacing, image.unit
 
     def __getitem__(self, region: tuple[slice, ...]) -> Array:
-        return self._series[self._span, *region][0]
+        self._check()
+        return self._image[*self.key, *region]
 
 
 class LiveExample(NamedTuple):
@@ -119,6 +128,7 @@ class LiveExample(NamedTuple):
     labels_name: str
     # What the user has said that the image's first axis holds.
     first_axis: str | None = None
+    class_names: tuple[tuple[int, str], ...] = ()
 
 
 @dataclass(frozen=True)

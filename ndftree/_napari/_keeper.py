@@ -9,7 +9,7 @@ from napari.layers import Image, Labels
 
 from ._backups import Backup
 from ._examples import LiveExample
-from ._selection import Selection
+from ._selection import Selection, list_levels
 
 # Undo and redo have no event but the redrawing, which "reload" is if that is async.
 PAINT_EVENTS = ("paint", "set_data", "reload")
@@ -66,29 +66,29 @@ class Keeper:
     def errors(self) -> list[str]:
         return [link.backup.error for link in self._links().values()]
 
+    @property
+    def class_names(self) -> dict[int, str]:
+        return dict(pair for link in self._links().values() for pair in link.example.class_names)
+
     def mend(self) -> None:
         for link in self._links().values():
             if link.backup.is_missing:
                 link.backup.save(link.example)
 
-    def paths(self) -> set[Path]:
-        return {path for link in self._links().values() for path in link.backup.paths}
-
     def not_open(self, paths: list[Path]) -> list[Path]:
         """Leave out the files of this viewer's layers, and those that newer ones have replaced."""
-        in_use = self.paths()
+        in_use = {path for link in self._links().values() for path in link.backup.paths}
         return [path for path in paths if path not in in_use and path.exists()]
 
     def earlier_selections(self, images: list[Image]) -> list[Selection]:
         """Pair strokes with their images as a panel did that has been closed."""
         selections = {}
+        levels = zip(*list_levels(images), strict=True)
+        layer_of = {id(source.array): layer for layer, source in reversed(list(levels))}
         for strokes, link in self._links().items():
-            found = [
-                next((layer for layer in images if layer.data is source.array), None)
-                for source in link.example.image.sources
-            ]
-            layers = [layer for layer in found if layer is not None]
-            if len(layers) == len(found):
-                first_axis = link.example.first_axis
-                selections[layers[0]] = Selection(self._viewer, layers, first_axis, strokes)
+            sources, first_axis = link.example.image.sources, link.example.first_axis
+            if all(id(source.array) in layer_of for source in sources):
+                layers = [layer_of[id(source.array)] for source in sources]
+                level = sources[0].level
+                selections[layers[0]] = Selection(self._viewer, layers, first_axis, strokes, level)
         return list(selections.values())

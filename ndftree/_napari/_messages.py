@@ -16,6 +16,10 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 class _ShowWarning:
     def __init__(self, previous: Callable[..., None]) -> None:
         self.previous = previous

@@ -1,5 +1,6 @@
-"""The two layers that show the worker's result."""
+"""The layers that show the worker's result."""
 
+from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,9 +11,13 @@ from ._geometry import set_transform
 from ._selection import Selection
 from ._worker import PredictedImage
 
-# Clear where the model is sure, so that the image shows through.
-_UNCERTAINTY_COLOURS = [(1, 1, 0, 0), (1, 1, 0, 0), (1, 1, 0, 1)]
-_UNCERTAINTY_STOPS = [0, 0.7, 1]
+# Low values are clear, so that the image shows through.
+_SHADES = {
+    "uncertainty": Colormap(
+        [(1, 1, 0, 0), (1, 1, 0, 0), (1, 1, 0, 1)], name="uncertainty", controls=[0, 0.7, 1]
+    ),
+    "probability": Colormap([(1, 0, 1, 0), (1, 0, 1, 1)], name="probability"),
+}
 # A panel takes over the results of one that was closed, and must not take them for images.
 _ROLES: WeakKeyDictionary[Layer, str] = WeakKeyDictionary()
 
@@ -24,7 +29,8 @@ class ResultLayers:
 
     def show(self, result: PredictedImage, selection: Selection) -> None:
         is_new = False
-        for name, data in [("prediction", result.labels), ("uncertainty", result.uncertainty)]:
+        self.clear(but=result.arrays)
+        for name, data in result.arrays.items():
             layer = self.layers.get(name)
             if layer is None or layer not in self._viewer.layers or layer.ndim != data.ndim:
                 self._add(name, data, selection)
@@ -37,8 +43,8 @@ class ResultLayers:
         if is_new:
             self._place(selection)
 
-    def clear(self) -> None:
-        for name in list(self.layers):
+    def clear(self, but: Iterable[str] = ()) -> None:
+        for name in self.layers.keys() - but:
             self._remove(name)
 
     def align(self, selection: Selection) -> None:
@@ -59,14 +65,13 @@ class ResultLayers:
         self._remove(name)
         layers = self._viewer.layers
         options = {"name": name, **selection.transform()}
-        if name == "prediction":
-            layer = Labels(data, opacity=0.4, **options)
+        if name in _SHADES:
+            options |= {"colormap": _SHADES[name], "contrast_limits": (0, 1), "opacity": 0.7}
+            layer = Image(data, rgb=False, **options)
+        else:
+            layer = Labels(data, opacity=0.4 if name == "prediction" else 0.7, **options)
             layer.events.editable.connect(_forbid_painting)
             layer.editable = False
-        else:
-            colours = Colormap(_UNCERTAINTY_COLOURS, name=name, controls=_UNCERTAINTY_STOPS)
-            options |= {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.7}
-            layer = Image(data, rgb=False, **options)
         self.layers[name], _ROLES[layer] = layer, name
         # A new layer becomes the active one, which would take the brush from the user.
         selected = list(layers.selection)
@@ -83,5 +88,5 @@ class ResultLayers:
 
 
 def _forbid_painting(event: Any) -> None:
-    """Lock the prediction, which is overwritten. napari unlocks it whenever its data change."""
+    """Lock a result, which is overwritten. napari unlocks it whenever its data change."""
     event.source.editable = False

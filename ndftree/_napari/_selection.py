@@ -1,5 +1,7 @@
 """The layers that make up one image and its strokes, and what their axes hold."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,18 +16,24 @@ _ROLES_BY_NAME = {
     **dict.fromkeys(["t", "time", "times", "timepoint", "frame", "frames"], "time"),
     **dict.fromkeys(["c", "ch", "channel", "channels"], "channels"),
 }
+# Strokes and results lie in memory. These are the pixels of a first level, and of the largest.
+_FIRST_LEVEL_PIXELS = 2**24
+_MOST_LEVEL_PIXELS = 500_000_000
 
 
-def source_of(layer: Image, first_axis_holds_channels: bool = False) -> LayerSource:
-    if layer.multiscale:
-        raise ValueError(
-            f"{layer.name!r} is multiscale. Add one of its levels as an image of its own, such as "
-            f"with viewer.add_image(viewer.layers[{layer.name!r}].data[0])."
-        )
+def _source_of(layer: Image, level: int, first_axis_holds_channels: bool = False) -> LayerSource:
+    levels = layer.data if layer.multiscale else [layer.data]
+    level = min(level, len(levels) - 1)
     if layer.rgb and first_axis_holds_channels:
         raise ValueError(f"{layer.name!r} is RGB, so its first axis cannot hold channels too.")
     axis = -1 if layer.rgb else 0 if first_axis_holds_channels else None
-    return LayerSource(layer.name, layer.data, axis)
+    return LayerSource(layer.name, levels[level], axis, level)
+
+
+def list_levels(layers: list[Image]) -> tuple[list[Image], list[LayerSource]]:
+    """Return a layer and a source for each level of each layer. No pixel is read."""
+    levels = [(layer, level) for layer in layers for level in range(len(layer.level_shapes))]
+    return [layer for layer, _ in levels], [_source_of(*pair) for pair in levels]
 
 
 @dataclass(eq=False)
@@ -37,6 +45,23 @@ class Selection:
     # What the user says that the first axis holds: "depth", "time" or "channels".
     first_axis: str | None = None
     strokes: Labels | None = None
+    # The level of a multiscale image that the user has picked, or that its strokes have.
+    chosen_level: int | None = None
+
+    @property
+    def level(self) -> int:
+        sizes = list(map(math.prod, self.images[0].level_shapes.tolist()))
+        n_large = sum(size > _FIRST_LEVEL_PIXELS for size in sizes)
+        return min(n_large if self.chosen_level is None else self.chosen_level, len(sizes) - 1)
+
+    def check_level(self, level: int) -> None:
+        layer = self.images[0]
+        n_pixels = math.prod(layer.level_shapes[level][self._axes].tolist())
+        if layer.multiscale and n_pixels > _MOST_LEVEL_PIXELS:
+            raise ValueError(
+                f"Level {level} of {layer.name!r} has {n_pixels:,} pixels, but at most "
+                f"{_MOST_LEVEL_PIXELS:,} can be painted. Pick a coarser level, or open a part."
+            )
 
     def roles(self) -> list[str]:
         """Say what each axis but the last two holds, from its name and its unit."""
@@ -60,35 +85,38 @@ class Selection:
         return slice(1 if self.roles()[:1] == ["channels"] else 0, None)
 
     def channels(self) -> ChannelStack:
-        n_skipped = self._axes.start
-        first, *others = (source_of(layer, n_skipped > 0) for layer in self.images)
+        n_skipped, level = self._axes.start, self.level
+        self.check_level(level)
+        first, *others = (_source_of(layer, level, n_skipped > 0) for layer in self.images)
         roles = self.roles()[n_skipped:]
         has_frames = roles[:1] == ["time"]
         _check_space(first.name, roles[has_frames:])
         for other in others:
             _check_shape(other.name, other.shape, first)
-        spacing, unit = pixel_size(self.images[0], slice(n_skipped + has_frames, None))
+        spacing, unit = pixel_size(self.images[0], slice(n_skipped + has_frames, None), level)
         return ChannelStack([first, *others], spacing, unit, has_frames)
 
-    def example(self) -> LiveExample | None:
+    def example(self, class_names: Mapping[int, str]) -> LiveExample | None:
         image = self.channels()
         if self.strokes is None:
             return None
         if self.strokes.multiscale:
             raise ValueError(f"{self.strokes.name!r} is multiscale, and cannot be painted.")
         _check_shape(self.strokes.name, tuple(self.strokes.data.shape), image.sources[0])
-        return LiveExample(image, self.strokes.data, self.strokes.name, self.first_axis)
+        names = tuple(sorted(class_names.items()))
+        return LiveExample(image, self.strokes.data, self.strokes.name, self.first_axis, names)
 
     def transform(self) -> dict[str, Any]:
         """Return the attributes that put a layer without channels on top of the image."""
-        return transform_of(self.images[0], self._axes)
+        return transform_of(self.images[0], self._axes, self.level)
 
     def view(self) -> Region:
-        return region_in_view(self.images[0], self.viewer)[self._axes]
+        return region_in_view(self.images[0], self.viewer, self.level)[self._axes]
 
     def redraw(self, strokes: Labels) -> Array | None:
         """Return strokes that were painted on another grid as they lie on this image's."""
-        return redraw_on_grid(strokes, self.images[0], self._axes, self.viewer.dims.units)
+        units = self.viewer.dims.units
+        return redraw_on_grid(strokes, self.images[0], self._axes, self.level, units)
 
 
 def _check_space(name: str, roles: list[str]) -> None:

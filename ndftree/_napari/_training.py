@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndftree import NeuralDecisionForestSegmenter
+from ndftree import NeuralDecisionForestSegmenter, metrics
 
 from .._utils._typing import Array
 from ._examples import ChannelStack, Frame, LiveExample, Strokes
+from ._regions import Region
 
 # Without a limit of its own, the segmenter takes thin strokes that touch for blended edges.
-_MOST_CLASSES = 100
+MOST_CLASSES = 100
 _FIRST_RADIUS = {2: 16, 3: 8}
 # None of these is left to grow with the painted area, so neither does a draft's time.
 _DRAFT = {
@@ -50,12 +51,11 @@ class Painted(NamedTuple):
     image: ChannelStack
     strokes: Strokes
 
-    def pairs(self) -> list[tuple[ChannelStack | Frame, Array]]:
-        """Return the image and its mask, or those of each frame that has strokes."""
+    def pairs(self) -> list[tuple[Frame, Array]]:
+        """Return each frame that has strokes, and its mask."""
         mask = self.strokes.to_array()
-        if not self.image.has_frames:
-            return [(self.image, mask)]
-        return [(Frame(self.image, i), frame) for i, frame in enumerate(mask) if frame.any()]
+        frames = (Frame(self.image, index) for index in range(self.image.n_frames))
+        return [(frame, mask[frame.key]) for frame in frames if mask[frame.key].any()]
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class StrokeSet:
         return cls(tuple(painted), backbone)
 
     @property
-    def n_classes(self) -> int:
-        return len({label for entry in self.painted for label in entry.strokes.classes})
+    def classes(self) -> list[int]:
+        return sorted({label for entry in self.painted for label in entry.strokes.classes})
 
     def fit_draft(
         self, earlier: NeuralDecisionForestSegmenter | None, check: Callable[[], None]
@@ -96,7 +96,7 @@ class StrokeSet:
         model = NeuralDecisionForestSegmenter(
             spatial_ndim=ndim,
             ignore_label=0,
-            max_classes=_MOST_CLASSES,
+            max_classes=MOST_CLASSES,
             random_state=0,
             **parameters,
         )
@@ -115,15 +115,29 @@ def _check_axes(image: ChannelStack, ndim: int) -> None:
 
 
 def predict(
-    model: NeuralDecisionForestSegmenter, image: ChannelStack, region: tuple[slice, ...]
-) -> tuple[Array, Array]:
-    """Return the labels, and one minus the lead of the likeliest class over the next."""
+    model: NeuralDecisionForestSegmenter, image: ChannelStack, region: Region, shaded: int | None
+) -> dict[str, Array]:
+    """Return a region of each result layer, with the probability of the class `shaded`."""
     _check_axes(image, len(model.spacing_))
-    part = Frame(image, region[0].start) if image.has_frames else image
+    part = Frame(image, region[0].start)
     space = region[-image.n_space_axes :]
     (probabilities,) = model.predict_proba(NamedSequence([part], [part.name]), region=space)
     first, second = np.zeros((2, *probabilities.shape[:-1]), np.float32)
     for plane in np.moveaxis(probabilities, -1, 0):  # faster than a sort of each pixel's classes
         np.maximum(second, np.minimum(first, plane), out=second)
         np.maximum(first, plane, out=first)
-    return model.classes_[probabilities.argmax(axis=-1)], 1 - (first - second)
+    labels, classes = model.classes_[probabilities.argmax(axis=-1)], model.classes_.tolist()
+    if classes[0] >= 0 and classes[-1] <= 255:
+        labels = labels.astype(np.uint8)  # napari draws bytes the fastest
+    values = {"prediction": labels, "uncertainty": 1 - (first - second)}
+    if shaded in classes:
+        values["probability"] = probabilities[..., classes.index(shaded)]
+    return values
+
+
+def find_objects(
+    model: NeuralDecisionForestSegmenter, frame: Frame, label: int
+) -> tuple[Array, dict[str, Array]]:
+    """Return a frame's numbered objects of one class, and their measurements."""
+    (objects,) = model.predict_objects(NamedSequence([frame], [frame.name]), label)
+    return objects, metrics.measure_objects(objects, frame, spacing=frame.spacing)

@@ -1,106 +1,34 @@
 """The panel in napari's window."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, Qt, QTimer
-from qtpy.QtWidgets import (
-    QComboBox,
-    QFileDialog,
-    QFormLayout,
-    QHBoxLayout,
-    QLabel,
-    QLineEdit,
-    QListWidget,
-    QListWidgetItem,
-    QPushButton,
-    QWidget,
-)
+from magicgui.widgets import CheckBox, ComboBox, Container, ProgressBar, PushButton
+from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtWidgets import QFileDialog, QScrollArea
 
 from ._archive import FIRST_AXES
 from ._controller import Controller
-from ._messages import describe
+from ._controls import Choice, ClassList, Measurements, Ticks, group, plain_label, show_lines
+from ._messages import count_of, describe
 from ._opengl import guard_removals
+from ._outputs import Outputs
+from ._training import MOST_CLASSES
 
 _POLL_MILLISECONDS = 15
 _BACKUP_MILLISECONDS = 2000
 _NO_BACKBONE = "off"
 _BACKBONES = [_NO_BACKBONE, "facebook/dinov2-small"]
-_FILTERS = {"npz": "Strokes (*.npz)", "ndf": "Models (*.ndf)"}
+_FILTERS = {"npz": "Strokes (*.npz)", "ndf": "Models (*.ndf)", "csv": "Tables (*.csv)"}
 
 
-def _plain_label(style: str = "") -> QLabel:
-    label = QLabel()
-    label.setTextFormat(Qt.TextFormat.PlainText)  # names of layers and files may look like HTML
-    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    label.setWordWrap(True)
-    label.setMinimumWidth(1)  # or a long path would widen the panel
-    label.setStyleSheet(style)
-    return label
+def _by_name(layers: Iterable[Any]) -> dict[Any, str]:
+    return {layer: layer.name for layer in layers}
 
 
-def _row(*widgets: QWidget) -> QHBoxLayout:
-    layout = QHBoxLayout()
-    for widget in widgets:
-        layout.addWidget(widget)
-    return layout
-
-
-def _describe_offer(n_layers: int) -> str:
-    if not n_layers:
-        return ""
-    layers = "layers" if n_layers > 1 else "layer"
-    return f"This image has {n_layers} {layers} of strokes from before."
-
-
-class _LayerBox(QComboBox):
-    """Chooses a layer, or None."""
-
-    def __init__(self, choose: Callable[[Any], None]) -> None:
-        super().__init__()
-        self._layers: Sequence[Any] = []
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(12)
-        self.activated.connect(lambda index: choose(self._layers[index]))
-
-    def offer(self, layers: Sequence[Any], chosen: Any) -> None:
-        names = ["none" if layer is None else layer.name for layer in layers]
-        if names != [self.itemText(index) for index in range(self.count())]:
-            self.clear()
-            self.addItems(names)
-        self._layers = layers
-        self.setCurrentIndex(layers.index(chosen) if chosen in layers else -1)
-
-
-class _LayerList(QListWidget):
-    """Ticks any number of layers."""
-
-    def __init__(self, choose: Callable[[list[Any]], None]) -> None:
-        super().__init__()
-        self._choose = choose
-        self._entries: list[tuple[Any, str, bool]] = []
-        self.setMaximumHeight(80)
-        self.itemChanged.connect(self._on_ticked)
-
-    def _on_ticked(self) -> None:
-        ticked = Qt.CheckState.Checked
-        rows = ((entry[0], self.item(index)) for index, entry in enumerate(self._entries))
-        self._choose([layer for layer, item in rows if item and item.checkState() == ticked])
-
-    def offer(self, layers: Sequence[Any], chosen: Sequence[Any]) -> None:
-        entries = [(layer, layer.name, layer in chosen) for layer in layers]
-        if entries != self._entries:
-            self._entries = entries
-            self.clear()
-            for _, name, is_chosen in entries:
-                item = QListWidgetItem(name)
-                item.setCheckState(Qt.CheckState.Checked if is_chosen else Qt.CheckState.Unchecked)
-                self.addItem(item)
-
-
-class SegmenterWidget(QWidget):
+class SegmenterWidget(QScrollArea):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         self._timer = QTimer(self)
@@ -110,45 +38,72 @@ class SegmenterWidget(QWidget):
         viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         guard_removals(viewer)
         self.controller = controller = Controller(viewer, self._wake)
+        self.outputs = outputs = Outputs(controller)
         self.destroyed.connect(lambda: controller.close())
+        self.destroyed.connect(lambda: outputs.stop())
         self._backup_timer = QTimer(self)
         self._backup_timer.timeout.connect(self._check_backups)
         self._backup_timer.start(_BACKUP_MILLISECONDS)
 
-        self.image = _LayerBox(self._choose_image)
-        self.channels = _LayerList(controller.choose_channels)
-        self._channels_label = QLabel("More channels")
-        self.first_axis = QComboBox()
-        self.first_axis.addItems(FIRST_AXES)
-        self.first_axis.textActivated.connect(controller.choose_first_axis)
-        self._first_axis_label = QLabel("First axis")
-        self.strokes = _LayerBox(partial(self._attempt, controller.choose_strokes))
-        self.offer = _plain_label()
-        self.backbone = QComboBox()
-        self.backbone.setLineEdit(typed := QLineEdit())
-        self.backbone.setCompleter(None)  # it would finish a name that begins like another
-        self.backbone.addItems(_BACKBONES)
-        self.backbone.setToolTip("A pretrained network: its name on Hugging Face, or its folder")
-        self.backbone.activated.connect(self._choose_backbone)
-        typed.editingFinished.connect(self._choose_backbone)
-        self.buttons: dict[str, QPushButton] = {}
-        self.status, self.warnings = _plain_label(), _plain_label("color: #d08a00")
-        self.error = _plain_label("color: #f0564a")
-
-        form = QFormLayout(self)
-        form.addRow("Image", self.image)
-        form.addRow(self._channels_label, self.channels)
-        form.addRow(self._first_axis_label, self.first_axis)
-        form.addRow("Strokes", _row(self.strokes, self._button("New", controller.add_strokes)))
-        form.addRow(self.offer)
-        form.addRow(self._button("Restore strokes", controller.restore_backups))
-        form.addRow("Backbone", self.backbone)
-        form.addRow(self._files("strokes", "npz", controller.open_strokes, controller.save_strokes))
-        form.addRow(self._files("model", "ndf", controller.open_model, controller.save_model))
-        for label in (self.status, self.warnings, self.error):
-            form.addRow(label)
+        self.buttons: dict[str, PushButton] = {}
+        self._parts = Container(widgets=self._build(), labels=False)
+        self._parts.native.layout().addStretch()
+        self.setWidget(self._parts.native)
+        self.setWidgetResizable(True)
+        self.setMinimumWidth(320)
         self._wake()
         self._poll()
+
+    def _build(self) -> list[Any]:
+        controller, outputs, attempt = self.controller, self.outputs, self._attempting
+        self.image = Choice("Image", self._choose_image)
+        self.level = Choice("Level", attempt(controller.choose_level), "The resolution to paint at")
+        self.channels = Ticks("More channels", controller.choose_channels)
+        self.first_axis = Choice("First axis", controller.choose_first_axis)
+        self.strokes = Choice("Strokes", attempt(controller.choose_strokes))
+        self.classes = ClassList(attempt(controller.pick_brush), attempt(controller.name_class))
+        self.backbone = ComboBox(label="Backbone", choices=_BACKBONES)
+        self.backbone.tooltip = "A pretrained network: its name on Hugging Face, or its folder"
+        self.backbone.native.setEditable(True)
+        self.backbone.native.setCompleter(None)  # it would finish a name that begins like another
+        self.backbone.native.activated.connect(self._choose_backbone)
+        self.backbone.native.lineEdit().editingFinished.connect(self._choose_backbone)
+        self.probability = Choice("Probability of", lambda label: controller.ask(shaded=label))
+        self.counted = Choice("Count", lambda label: controller.ask(counted=label))
+        self.pause = CheckBox(text="Pause", tooltip="Paint without training after each stroke")
+        self.pause.changed.connect(lambda is_paused: controller.ask(is_paused=is_paused))
+        self.offer, self.status, self.count = plain_label(), plain_label(), plain_label()
+        self.warnings, self.error = plain_label("#d08a00"), plain_label("#f0564a")
+        self.table, self.progress = Measurements(), ProgressBar()
+        self.progress.native.setFormat("%v of %m images")
+
+        strokes = group(self.strokes, self._button("New", controller.add_strokes), label="Strokes")
+        rows = [self.image, self.level, self.channels, self.first_axis, strokes, self.classes]
+        form = Container(widgets=[*rows, self.backbone, self.probability, self.counted])
+        form.margins = 0, 0, 0, 0
+        return [
+            self.offer,
+            self._button("Restore strokes", controller.restore_backups),
+            form,
+            self.pause,
+            self.status,
+            self.warnings,
+            self.error,
+            self.count,
+            self.table,
+            self._file_button("Save table…", "csv", outputs.save_table),
+            group(
+                self._file_button("Open strokes…", "npz", controller.open_strokes),
+                self._file_button("Save strokes…", "npz", controller.save_strokes),
+            ),
+            group(
+                self._file_button("Open model…", "ndf", controller.open_model),
+                self._file_button("Save model…", "ndf", outputs.save_model),
+            ),
+            self._button("Label a folder…", self._label_folder),
+            self.progress,
+            self._button("Stop labelling", outputs.stop),
+        ]
 
     @property
     def is_busy(self) -> bool:
@@ -158,47 +113,56 @@ class SegmenterWidget(QWidget):
         # napari closes a panel by taking it out of its dock.
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.controller.close()
+            self.outputs.stop()
             self._timer.stop()
             self._backup_timer.stop()
             self.deleteLater()
         super().changeEvent(event)
 
-    def _attempt(self, action: Callable[..., None], *arguments: Any) -> None:
-        self.controller.action_error = ""
-        try:
-            action(*arguments)
-        except (ValueError, MemoryError) as error:
-            self.controller.action_error = describe(error)
-        self._wake()
+    def _attempting(self, action: Callable[..., None]) -> Callable[..., None]:
+        """Return the action in a form that shows its error in the panel."""
 
-    def _button(self, text: str, action: Callable[[], None]) -> QPushButton:
-        self.buttons[text] = button = QPushButton(text)
-        button.clicked.connect(lambda: self._attempt(action))
+        def attempt(*arguments: Any) -> None:
+            self.controller.action_error = ""
+            try:
+                action(*arguments)
+            except (ValueError, MemoryError) as error:
+                self.controller.action_error = describe(error)
+            self._wake()
+
+        return attempt
+
+    def _button(self, text: str, action: Callable[[], None]) -> PushButton:
+        self.buttons[text] = button = PushButton(text=text)
+        button.clicked.connect(lambda: self._attempting(action)())
         return button
 
-    def _files(
-        self, what: str, suffix: str, read: Callable[[Path], None], write: Callable[[Path], None]
-    ) -> QHBoxLayout:
-        def ask(title: str, action: Callable[[Path], None]) -> None:
-            dialog = QFileDialog(self, title, "", _FILTERS[suffix])
-            if action is write:
-                dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-                dialog.setDefaultSuffix(suffix)  # added before it asks about replacing a file
-            else:
-                dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-            if dialog.exec():
-                action(Path(dialog.selectedFiles()[0]))
-            dialog.deleteLater()
+    def _file_button(self, text: str, suffix: str, action: Callable[[Path], None]) -> PushButton:
+        return self._button(text, partial(self._ask_for_file, text, suffix, action))
 
-        actions = {f"Open {what}…": read, f"Save {what}…": write}
-        return _row(*(self._button(text, partial(ask, text, actions[text])) for text in actions))
+    def _ask_for_file(self, title: str, suffix: str, action: Callable[[Path], None]) -> None:
+        dialog = QFileDialog(self, title, "", _FILTERS[suffix])
+        if title.startswith("Save"):
+            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+            dialog.setDefaultSuffix(suffix)  # added before it asks about replacing a file
+        else:
+            dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+        if dialog.exec():
+            action(Path(dialog.selectedFiles()[0]))
+        dialog.deleteLater()
+
+    def _label_folder(self) -> None:
+        if images := QFileDialog.getExistingDirectory(self, "The folder of images to label"):
+            title, beside = "Where to make a new folder for the results", str(Path(images).parent)
+            if place := QFileDialog.getExistingDirectory(self, title, beside):
+                self.outputs.label_folder(Path(images), Path(place))
 
     def _choose_image(self, image: Any) -> None:
         self.controller.choose_image(image)
         self.controller.pairing.show_only_current()
 
     def _choose_backbone(self) -> None:
-        text = self.backbone.currentText().strip()
+        text = self.backbone.native.currentText().strip()
         self.controller.choose_backbone("" if text == _NO_BACKBONE else text)
 
     def _check_backups(self) -> None:
@@ -211,40 +175,81 @@ class SegmenterWidget(QWidget):
             self._timer.start()
 
     def _poll(self) -> None:
-        controller = self.controller
+        controller, before = self.controller, self.controller.status
         controller.poll()
-        is_busy = controller.is_busy  # read first, so that the last news are shown
+        # This is read first, so that the last news are shown.
+        run = self.outputs.folder_run
+        is_busy = controller.is_busy or bool(run and run.is_busy)
+        if self._are_choices_stale or controller.status is not before:
+            self._show_classes()
+            self._show_objects()
         if self._are_choices_stale:
             self._are_choices_stale = False
-            self._show_choices()
-        status, n_offered = controller.status, len(controller.offered)
-        errors = [controller.layer_error, status.error, controller.action_error]
-        progress = status.text if controller.current else "Open an image."
-        for label, lines in [
-            (self.status, [progress, controller.note]),
-            (self.offer, [_describe_offer(n_offered)]),
-            (self.warnings, list(status.warnings)),
-            (self.error, [*errors, *controller.keeper.errors]),
-        ]:
-            label.setText("\n".join(dict.fromkeys(filter(None, lines))))
-        self.buttons["Save model…"].setEnabled(status.model is not None)
-        for widget in (self.offer, self.buttons["Restore strokes"]):
-            widget.setVisible(n_offered > 0)
+            self._show_layers()
+        self._show_news()
         if not is_busy:
             self._timer.stop()
 
-    def _show_choices(self) -> None:
+    def _show_news(self) -> None:
+        controller = self.controller
+        status, run, n_offered = controller.status, self.outputs.folder_run, len(controller.offered)
+        progress = status.text if controller.current else "Open an image."
+        errors = [controller.layer_error, status.error, controller.action_error]
+        offer = f"This image has {count_of(n_offered, 'layer')} of strokes from before."
+        show_lines(self.status, progress, controller.note, run.text if run else "")
+        show_lines(self.offer, offer if n_offered else "")
+        show_lines(self.warnings, *status.warnings)
+        show_lines(self.error, *errors, *controller.keeper.errors, run.error if run else "")
+        self.buttons["Restore strokes"].visible = n_offered > 0
+        is_labelling = bool(run and run.is_busy)
+        self.buttons["Save model…"].enabled = status.model is not None
+        self.buttons["Label a folder…"].enabled = status.model is not None and not is_labelling
+        self.progress.visible = self.buttons["Stop labelling"].visible = is_labelling
+        if run:
+            self.progress.native.setMaximum(run.n_images)
+            self.progress.native.setValue(run.n_done)
+
+    def _show_layers(self) -> None:
         pairing, current = self.controller.pairing, self.controller.current
         first, *further = current.images if current else [None]
-        self.image.offer(pairing.image_choices(), first)
-        self.channels.offer(choices := pairing.channel_choices(), further)
-        for widget in (self.channels, self._channels_label):
-            widget.setVisible(bool(choices))
+        self.image.offer(_by_name(pairing.image_choices()), first)
+        shapes = first.level_shapes.tolist() if first else []
+        levels = {i: f"{i}: {' x '.join(map(str, shape))}" for i, shape in enumerate(shapes)}
+        self.level.offer(levels, current and current.level)
+        self.level.visible = len(levels) > 1
+        self.channels.offer(_by_name(pairing.channel_choices()), further)
         roles = current.roles() if current else []
-        if roles:
-            self.first_axis.setCurrentText(roles[0])
-        for part in (self.first_axis, self._first_axis_label):
-            part.setVisible(bool(roles))
-        self.strokes.offer([None, *pairing.strokes_choices()], current and current.strokes)
-        for control in (self.strokes, self.buttons["New"]):
-            control.setEnabled(current is not None)
+        self.first_axis.offer({role: role for role in FIRST_AXES}, roles[0] if roles else None)
+        self.first_axis.visible = bool(roles)
+        strokes = {None: "none", **_by_name(pairing.strokes_choices())}
+        self.strokes.offer(strokes, current and current.strokes)
+        self.strokes.enabled = self.buttons["New"].enabled = current is not None
+
+    def _show_classes(self) -> None:
+        controller = self.controller
+        names, classes, job = controller.class_names, controller.status.classes, controller.job
+        labels = {1, *classes[:MOST_CLASSES], *names}
+        labels.add(min(set(range(1, len(labels) + 2)) - labels))  # a row for one more class
+        strokes = controller.current and controller.current.strokes
+        self.classes.offer({label: names.get(label, "") for label in sorted(labels)}, strokes)
+        choices = {None: "nothing"} | {label: names[label] for label in classes[:MOST_CLASSES]}
+        for box, label in [(self.probability, job.shaded), (self.counted, job.counted)]:
+            box.offer(choices, label if label in choices else None)
+
+    def _show_objects(self) -> None:
+        controller = self.controller
+        status, image, counted = controller.status, controller.job.image, controller.job.counted
+        is_wanted = image is not None and counted in status.classes
+        frame, text, columns = controller.frame_in_view, "", None
+        if image is not None and counted is not None and is_wanted:
+            name, columns = controller.class_names[counted], status.tables.get(frame)
+            text = f"{name}, frame {frame}: " if image.has_frames else f"{name}: "
+            if columns is None:
+                text += "not counted yet"
+            else:
+                text += count_of(len(columns["object"]), "object")
+                text += f", of which {columns['touches_edge'].sum():,} at the edge"
+        show_lines(self.count, text)
+        self.table.offer(columns)
+        self.table.visible = self.buttons["Save table…"].visible = is_wanted
+        self.buttons["Save table…"].enabled = self.outputs.is_counted

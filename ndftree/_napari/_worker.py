@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,10 +13,10 @@ import numpy as np
 from ndftree import NeuralDecisionForestSegmenter
 
 from .._utils._typing import Array
-from ._examples import ChannelStack, LiveExample
-from ._messages import Value, describe, run_reporting_warnings
+from ._examples import ChannelStack, Frame, LiveExample
+from ._messages import Value, count_of, describe, run_reporting_warnings
 from ._regions import Region, Regions
-from ._training import StrokeSet, predict
+from ._training import StrokeSet, find_objects, predict
 
 _POLL_SECONDS = 0.01
 # Slow work waits for so long a pause in the painting, to leave the processors to the draft.
@@ -29,14 +29,17 @@ class PredictionJob(NamedTuple):
     backbone: str | None = None
     # A model from a file, which is used from its first job until the training set changes.
     opened: NeuralDecisionForestSegmenter | None = None
+    # The labels of the classes whose probability and whose objects are wanted.
+    shaded: int | None = None
+    counted: int | None = None
+    is_paused: bool = False
 
 
 class PredictedImage(NamedTuple):
-    """An image's labels and uncertainty. The worker writes into them while they are shown."""
+    """An image's results, by their layers' names. The worker writes into them as they are shown."""
 
     image: ChannelStack
-    labels: Array
-    uncertainty: Array
+    arrays: Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,19 @@ class Status:
     warnings: tuple[str, ...] = ()
     # The final model of the present strokes, or the opened one.
     model: NeuralDecisionForestSegmenter | None = None
+    # The labels of those strokes, or of that model.
+    classes: Sequence[int] = ()
     result: PredictedImage | None = None
+    # The measurements of each frame whose objects that model has found so far.
+    tables: Mapping[int, Mapping[str, Array]] = field(default_factory=dict)
     # How many regions have been written, in all and within the view.
     n_written: int = 0
     n_written_in_view: int = 0
+
+
+def _raise_if_set(cancelled: threading.Event) -> None:
+    if cancelled.is_set():
+        raise CancelledError
 
 
 class PredictionWorker:
@@ -69,6 +81,8 @@ class PredictionWorker:
         self._job = PredictionJob()
         self._training = StrokeSet()
         self._is_stale = True
+        # What the final model has yet to predict. It outlasts a pause.
+        self._regions: Regions | None = None
         self._cancelled = threading.Event()
         self._latest_model: NeuralDecisionForestSegmenter | None = None
         self._quick = ThreadPoolExecutor(1, "ndftree-draft")
@@ -114,7 +128,8 @@ class PredictionWorker:
                 continue
             except Exception as error:
                 self._cancelled.set()
-                self._update(text="", error=describe(error), result=None)
+                self._regions = None
+                self._update(text="", error=describe(error), result=None, tables={})
             self._is_stale = False
 
     def _check(self) -> None:
@@ -127,12 +142,19 @@ class PredictionWorker:
             return
         training = StrokeSet.read(job.examples, job.backbone)
         before, self._job = self._job, job
-        if job.opened is not before.opened:
-            self._update(model=job.opened, warnings=())
+        is_new = True
+        if job.opened is not None and job.opened is not before.opened:
+            self._update(model=job.opened, classes=job.opened.classes_.tolist(), warnings=())
         elif training != self._training:
-            self._update(model=None, warnings=())
-        elif job.image == before.image:
+            self._update(model=None, classes=training.classes, warnings=())
+        elif job._replace(examples=before.examples) == before:
             return
+        else:
+            is_new = job.image != before.image
+        if is_new or job.shaded != before.shaded:
+            self._regions = None
+        if is_new or job.counted != before.counted:
+            self._update(tables={})
         self._training, self._is_stale = training, True
         self._cancelled.set()
         raise CancelledError
@@ -144,53 +166,85 @@ class PredictionWorker:
         self._cancelled = threading.Event()
         self._update(error="")
         image, model, training = self._job.image, self.status.model, self._training
+        self._drop_unwanted()
         if image is None:
-            self._update(text="", result=None)
-        elif model is None and training.n_classes < 2:
+            self._update(text="")
+        elif self._job.is_paused:
+            self._update(text="Paused. The results do not follow your strokes.")
+        elif model is None and len(training.classes) < 2:
             self._update(text="Paint with at least two labels.", result=None)
         else:
             if model is None:
                 model = self._latest_model = self._train(image)
                 self._update(model=model)
             self._predict_all(model, image)
-            count = len(training.painted)
-            images = "images" if count > 1 else "image"
-            origin = f"{training.n_classes} labels on {count} {images}"
+            origin = f"{len(training.classes)} labels on {count_of(len(training.painted), 'image')}"
             origin = "the opened model" if model is self._job.opened else origin
             self._update(text=f"Up to date, from {origin}.")
+
+    def _drop_unwanted(self) -> None:
+        job, status = self._job, self.status
+        if status.result is None or status.result.image != job.image:
+            self._update(result=None)
+            return
+        arrays = dict(status.result.arrays)
+        for name, label in [("probability", job.shaded), ("objects", job.counted)]:
+            if label not in status.classes:
+                arrays.pop(name, None)
+        self._update(result=status.result._replace(arrays=arrays))
 
     def _train(self, image: ChannelStack) -> NeuralDecisionForestSegmenter:
         self._update(text="Drafting…")
         draft = self._training.fit_draft(self._latest_model, self._check)
         regions = Regions(image.labels_shape, image.has_frames)
-        cancelled = self._cancelled
 
         def draft_view() -> None:
             while region := regions.next_in_view(self._view_of(image)):
-                self._write(image, region, predict(draft, image, region), is_in_view=True)
+                self._write(image, region, predict(draft, image, region, self._job.shaded), True)
                 regions.finish(region)
                 self._check()
-
-        def check() -> None:
-            if cancelled.is_set():
-                raise CancelledError
 
         draft_view()
         self._update(text="Showing a draft. Training the final model…")
         self.postpone()
-        return self._run_slowly(partial(self._training.fit, check), meanwhile=draft_view)
+        fit = partial(self._training.fit, partial(_raise_if_set, self._cancelled))
+        return self._run_slowly(fit, meanwhile=draft_view)
 
     def _predict_all(self, model: NeuralDecisionForestSegmenter, image: ChannelStack) -> None:
-        regions = Regions(image.labels_shape, image.has_frames)
+        """Predict the view and count its frame, and then predict and count the rest."""
+        regions = self._regions = self._regions or Regions(image.labels_shape, image.has_frames)
+        n_frames = image.n_frames if self._job.counted in self.status.classes else 0
         while True:
             view = self._view_of(image)
             in_view = regions.next_in_view(view)
-            if not (region := in_view or regions.next_block(view)):
+            shown = view[0].start if image.has_frames else 0
+            uncounted = set(range(n_frames)) - self.status.tables.keys()
+            if shown in uncounted and not in_view:
+                self._count(model, image, shown, is_in_view=True)
+            elif region := in_view or regions.next_block(view):
+                self._update(text=f"Predicting: {regions.share_done:.0%}")
+                values = self._run_slowly(partial(predict, model, image, region, self._job.shaded))
+                self._write(image, region, values, is_in_view=bool(in_view))
+                regions.finish(region)
+            elif uncounted:
+                self._count(model, image, min(uncounted), is_in_view=False)
+            else:
                 return
-            self._update(text=f"Predicting: {regions.share_done:.0%}")
-            values = self._run_slowly(partial(predict, model, image, region))
-            self._write(image, region, values, is_in_view=bool(in_view))
-            regions.finish(region)
+
+    def _count(
+        self,
+        model: NeuralDecisionForestSegmenter,
+        image: ChannelStack,
+        index: int,
+        is_in_view: bool,
+    ) -> None:
+        assert self._job.counted is not None
+        share = len(self.status.tables) / image.n_frames
+        self._update(text=f"Counting: {share:.0%}" if image.has_frames else "Counting…")
+        frame = Frame(image, index, partial(_raise_if_set, self._cancelled))
+        objects, columns = self._run_slowly(partial(find_objects, model, frame, self._job.counted))
+        self._write(image, frame.key, {"objects": objects}, is_in_view)
+        self._update(tables={**self.status.tables, index: columns})
 
     def _run_slowly(
         self, work: Callable[[], Value], meanwhile: Callable[[], None] = lambda: None
@@ -216,20 +270,18 @@ class PredictionWorker:
         return tuple(slice(0, length) for length in image.labels_shape)
 
     def _write(
-        self, image: ChannelStack, region: Region, values: tuple[Array, Array], is_in_view: bool
+        self, image: ChannelStack, place: Any, values: Mapping[str, Array], is_in_view: bool
     ) -> None:
         status = self.status
-        labels, uncertainty = values
-        # napari draws bytes the fastest.
-        dtype = np.uint8 if labels.min() >= 0 and labels.max() <= 255 else np.int64
-        result, shape = status.result, image.labels_shape
-        if result is None or result.image != image:
-            result = PredictedImage(image, np.zeros(shape, dtype), np.zeros(shape, np.float32))
-        elif not np.can_cast(dtype, result.labels.dtype):
-            result = result._replace(labels=result.labels.astype(dtype))
-        result.labels[region], result.uncertainty[region] = labels, uncertainty
+        arrays = dict(status.result.arrays if status.result else {})
+        for name, part in values.items():
+            if name not in arrays:
+                arrays[name] = np.zeros(image.labels_shape, part.dtype)
+            elif not np.can_cast(part.dtype, arrays[name].dtype):
+                arrays[name] = arrays[name].astype(np.result_type(part, arrays[name]))
+            arrays[name][place] = part
         self._update(
-            result=result,
+            result=PredictedImage(image, arrays),
             n_written=status.n_written + 1,
             n_written_in_view=status.n_written_in_view + is_in_view,
         )

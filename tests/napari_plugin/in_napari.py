@@ -6,6 +6,7 @@ napari's model of a viewer, unless it is marked `in_window` or `on_screen`.
 To run some of it: xvfb-run -a pytest tests/napari_plugin/in_napari.py -k name
 """
 
+import csv
 import gc
 import json
 import subprocess
@@ -83,16 +84,16 @@ class User:
 
     def choose(self, box, text):
         self.wait()
-        box.setCurrentIndex(index := box.findText(text))
+        box.native.setCurrentIndex(index := box.native.findText(text))
         assert index >= 0
-        box.activated.emit(index)
+        box.native.activated.emit(index)
         self.wait()
 
     def click(self, text, path=None):
         self.wait()
         self.monkeypatch.setattr(QFileDialog, "exec", lambda dialog: 1)
         self.monkeypatch.setattr(QFileDialog, "selectedFiles", lambda dialog: [str(path)])
-        self.panel.buttons[text].click()
+        self.panel.buttons[text].native.click()
         self.wait()
 
     def new_strokes(self):
@@ -108,8 +109,32 @@ class User:
         return strokes
 
     def say_first_axis(self, role):
+        self.choose(self.panel.first_axis, role)
+
+    def tick(self, name):
         self.wait()
-        self.panel.first_axis.textActivated.emit(role)
+        (box,) = (box for box in self.panel.channels if box.text == name)
+        box.native.click()
+
+    def name_class(self, label, text):
+        self.wait()
+        field = self.panel.classes.rows[label][1].native
+        field.selectAll()
+        QTest.keyClick(field, Qt.Key.Key_Delete)
+        QTest.keyClicks(field, text)
+        QTest.keyClick(field, Qt.Key.Key_Return)
+        self.wait()
+
+    @property
+    def names(self):
+        self.wait()
+        return {label: name.value for label, (_, name) in self.panel.classes.rows.items()}
+
+    def start_folder(self, images, place):
+        self.wait()
+        answers = iter([str(images), str(place)])
+        self.monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: next(answers))
+        self.panel.buttons["Label a folder…"].native.click()
 
     def hasten_backups(self):
         self.panel._backup_timer.setInterval(200)
@@ -123,17 +148,17 @@ class User:
     @property
     def image(self):
         self.wait()
-        return self.panel.image.currentText()
+        return self.panel.image.native.currentText()
 
     @property
     def offer(self):
         self.wait()
-        return self.panel.offer.text()
+        return self.panel.offer.value
 
     def type_backbone(self, text):
-        self.panel.backbone.lineEdit().clear()
-        QTest.keyClicks(self.panel.backbone, text)
-        QTest.keyClick(self.panel.backbone, Qt.Key.Key_Return)
+        self.panel.backbone.native.lineEdit().clear()
+        QTest.keyClicks(self.panel.backbone.native, text)
+        QTest.keyClick(self.panel.backbone.native, Qt.Key.Key_Return)
 
     @property
     def prediction(self):
@@ -144,7 +169,7 @@ class User:
     @property
     def error(self):
         self.wait()
-        return self.panel.error.text()
+        return self.panel.error.value
 
     @property
     def model(self):
@@ -231,7 +256,7 @@ def test_strokes_of_the_mouse_give_the_librarys_own_prediction(user, viewer, fit
     assert "Segment from strokes (ndftree)" in menu
     strokes = user.new_strokes()
     assert (strokes.name, strokes.mode) == ("cells strokes", "paint")
-    assert user.panel.status.text() == "Paint with at least two labels."
+    assert user.panel.status.value == "Paint with at least two labels."
     canvas = viewer.window._qt_viewer.canvas.native
     strokes.brush_size = 3
     for label, side in [(1, -1), (2, 1)]:
@@ -246,7 +271,7 @@ def test_strokes_of_the_mouse_give_the_librarys_own_prediction(user, viewer, fit
 
     assert (user.prediction == TRUTH).mean() > 0.9
     assert threading.main_thread() not in [thread for _, thread in fits]
-    assert user.panel.status.text() == "Up to date, from 2 labels on 1 image."
+    assert user.panel.status.value == "Up to date, from 2 labels on 1 image."
     direct = Segmenter(ignore_label=0, random_state=0).fit(image.data, strokes.data)
     np.testing.assert_array_equal(user.prediction, direct.predict(image.data))
     uncertainty = viewer.layers["uncertainty"].data
@@ -278,7 +303,7 @@ def test_every_kind_of_edit_updates_the_prediction(user, viewer):
     strokes.data = 0 * strokes.data
     user.wait()
     assert "prediction" not in viewer.layers
-    assert not user.panel.buttons["Save model…"].isEnabled()
+    assert not user.panel.buttons["Save model…"].enabled
 
 
 def test_a_stroke_cancels_a_fit_and_does_not_wait_for_it(user, viewer, monkeypatch):
@@ -299,7 +324,7 @@ def test_a_stroke_cancels_a_fit_and_does_not_wait_for_it(user, viewer, monkeypat
     wait_until(lambda: started.is_set() and "prediction" in viewer.layers)
     strokes.fill((8, 8), 3)
     wait_until(lambda: 3 in viewer.layers["prediction"].data)
-    assert "draft" in user.panel.status.text().lower()
+    assert "draft" in user.panel.status.value.lower()
     release.set()
     assert user.model.classes_.tolist() == [1, 2, 3]
     assert outcomes == ["cancelled"]
@@ -386,7 +411,7 @@ def test_channels_are_ticked_and_existing_labels_are_picked(user, viewer):
     viewer.add_labels(TRUTH * (np.arange(48) % 8 == 0)[:, None], name="mine")
     user.choose(user.panel.strokes, "mine")
     assert (user.image, user.model.n_channels_in_) == ("signal", 1)
-    user.panel.channels.item(0).setCheckState(Qt.CheckState.Checked)
+    user.tick("blank")
     assert (user.image, user.model.n_channels_in_) == ("blank", 2)
     assert (user.prediction == TRUTH).mean() > 0.9
 
@@ -415,7 +440,7 @@ def test_several_images_train_one_model_and_lose_no_strokes(user, viewer, tmp_pa
     painted.append(user.new_strokes())
     painted[1].paint((24, 50), 3)
     assert user.model.classes_.tolist() == [1, 2, 3]
-    assert "3 labels on 2 images" in user.panel.status.text()
+    assert "3 labels on 2 images" in user.panel.status.value
 
     viewer.layers.remove(first)
     viewer.layers.remove(painted[0])
@@ -427,7 +452,7 @@ def test_several_images_train_one_model_and_lose_no_strokes(user, viewer, tmp_pa
     viewer.add_image(pixels[1].copy(), name="a")
     user.click("Open strokes…", path)
     np.testing.assert_array_equal(viewer.layers["renamed"].data, painted[1].data)
-    assert "Open these images to see their strokes: 'a'." in user.panel.status.text()
+    assert "Open these images to see their strokes: 'a'." in user.panel.status.value
     user.click("Save strokes…", path)
     user.click("Open strokes…", path)
     assert len(viewer.layers) == 2
@@ -482,8 +507,8 @@ def test_errors_are_shown_as_plain_text_until_they_are_mended(user, viewer):
     image = viewer.add_image(pixels, name="<b>bold</b>")
     user.paint_both()
     assert "Image '<b>bold</b>' holds nan" in user.error
-    for label in (user.panel.error, user.panel.warnings, user.panel.status):
-        assert label.textFormat() == Qt.TextFormat.PlainText
+    for label in (user.panel.error, user.panel.warnings, user.panel.status, user.panel.count):
+        assert label.native.textFormat() == Qt.TextFormat.PlainText
     image.data = np.nan_to_num(pixels)
     assert (user.prediction == TRUTH).mean() > 0.9
 
@@ -494,10 +519,6 @@ def test_errors_are_shown_as_plain_text_until_they_are_mended(user, viewer):
     viewer.add_labels(np.zeros((4, 9, 8), int), name="narrow")
     user.choose(user.panel.strokes, "narrow")
     assert "'narrow' has the shape (4, 9, 8)" in user.error
-    viewer.add_image([noisy(), noisy()[::2, ::2]], name="pyramid")
-    user.choose(user.panel.image, "pyramid")
-    user.click("New")
-    assert user.error.count("'pyramid' is multiscale") == 1
 
 
 def test_warnings_are_shown(user, viewer, monkeypatch):
@@ -509,7 +530,7 @@ def test_warnings_are_shown(user, viewer, monkeypatch):
     monkeypatch.setattr(Segmenter, "fit", warn_and_fit)
     viewer.add_image(noisy())
     user.paint_both()
-    assert (user.error, user.panel.warnings.text()) == ("", "Mind the gap.")
+    assert (user.error, user.panel.warnings.value) == ("", "Mind the gap.")
 
 
 def test_a_backbone_is_passed_only_when_set(user, viewer, tmp_path, monkeypatch):
@@ -562,7 +583,7 @@ def test_the_panel_follows_the_image_that_is_seen(user, viewer):
     first = viewer.add_image(noisy(), name="a")
     strokes = user.paint_both()
     second = viewer.add_image(noisy(seed=1), name="b")
-    user.panel.buttons["New"].click()  # before the panel has had a turn
+    user.panel.buttons["New"].native.click()  # before the panel has had a turn
     assert viewer.layers[-1].name == "b strokes"
     assert (user.image, strokes.visible) == ("b", False)
     second.visible = False
@@ -592,10 +613,9 @@ def test_the_top_image_may_be_a_layer_for_each_channel(user, viewer):
     user.paint_both()
     assert (user.image, user.model.n_channels_in_) == ("r", 3)
     layers[0].visible = False
-    for state in (Qt.CheckState.Unchecked, Qt.CheckState.Checked):
-        user.wait()
-        (item,) = user.panel.channels.findItems("g", Qt.MatchFlag.MatchExactly)
-        item.setCheckState(state)
+    user.tick("g")
+    assert user.model.n_channels_in_ == 2
+    user.tick("g")
     assert (user.model.predict(np.stack(planes, axis=-1)) == TRUTH).mean() > 0.9
     assert user.panel.controller.current.images == layers
 
@@ -607,7 +627,7 @@ def test_a_reopened_panel_goes_on_where_the_last_one_ended(user, viewer):
     before, names = user.prediction.copy(), [layer.name for layer in viewer.layers]
     user.close_panel()
     user.open_panel()
-    assert (user.image, user.offer, user.panel.image.count()) == ("a", "", 1)
+    assert (user.image, user.offer, user.panel.image.native.count()) == ("a", "", 1)
     np.testing.assert_array_equal(user.prediction, before)
     assert [layer.name for layer in viewer.layers] == names
 
@@ -730,7 +750,7 @@ def test_painting_does_not_wait_for_the_disk(user, viewer, folder, monkeypatch):
     monkeypatch.setattr(_backups, "write_records", slowly)
     viewer.add_image(noisy())
     user.paint_both()
-    wait_until(lambda: "Up to date" in user.panel.status.text())
+    wait_until(lambda: "Up to date" in user.panel.status.value)
     assert list(folder.glob("*")) == []
     release.set()
     user.wait()
@@ -832,10 +852,10 @@ def test_a_volume_is_no_series_because_another_layer_is(user, viewer):
     pixels = noisy(np.stack([TRUTH] * 3))
     viewer.add_image(pixels, axis_labels=("t", "y", "x"))
     user.wait()
-    assert user.panel.first_axis.currentText() == "time"
+    assert user.panel.first_axis.native.currentText() == "time"
     viewer.add_image(pixels.copy())
     user.wait()
-    assert user.panel.first_axis.currentText() == "depth"
+    assert user.panel.first_axis.native.currentText() == "depth"
     viewer.add_image(pixels[:, None], axis_labels=("t", "c", "y", "x"))
     assert "channels on another axis" in user.error
 
@@ -901,7 +921,7 @@ def test_an_image_of_another_pixel_size_is_labelled_at_the_models(user, viewer):
     assert (user.prediction == truth).mean() > 0.9
     user.new_strokes().data = truth * (np.arange(384) % 64 < 6)
     assert (user.prediction == truth).mean() > 0.9
-    assert (user.model.spacing_, user.panel.warnings.text()) == ((0.6, 0.6), "")
+    assert (user.model.spacing_, user.panel.warnings.value) == ((0.6, 0.6), "")
 
     # At napari's default scale, a layer is taken as it is.
     viewer.layers.remove(finer)
@@ -909,3 +929,281 @@ def test_an_image_of_another_pixel_size_is_labelled_at_the_models(user, viewer):
     viewer.add_image(pixels)
     assert (user.prediction == truth).mean() > 0.9
     assert user.panel.controller.current.channels().spacing is None
+
+
+def test_a_class_has_a_brush_and_a_name_that_is_kept_with_the_strokes(user, viewer, tmp_path):
+    viewer.add_image(noisy())
+    assert user.names == {1: "", 2: ""}
+    user.panel.classes.rows[2][0].native.click()
+    brush = viewer.layers.selection.active
+    assert (brush.selected_label, brush.mode) == (2, "paint")
+    user.paint_both()
+    user.name_class(1, " dark  side ")
+    user.name_class(2, "<b>bright")
+    named = {1: "dark side", 2: "<b>bright", 3: ""}
+    assert user.names == named
+    user.name_class(3, "dark side")
+    assert user.error == "Label 1 is already called 'dark side'."
+    user.name_class(3, "2")
+    assert "another's number" in user.error
+    user.click("Save strokes…", tmp_path / "s.npz")
+    user.close_panel()
+    user.open_panel()
+    assert user.names == named
+
+    for way in ("Restore strokes", "Open strokes…"):
+        user.restart()
+        viewer.add_image(noisy())
+        assert user.names == {1: "", 2: ""}
+        user.click(way, tmp_path / "s.npz")
+        assert (user.names, user.error) == (named, "")
+
+    user.restart()
+    viewer.add_image(noisy())
+    user.name_class(1, "cell")
+    user.click("Open strokes…", tmp_path / "s.npz")
+    assert "call label 1 'dark side'" in user.error
+    assert user.names == named | {1: "cell"}
+
+
+def test_a_model_keeps_its_names_for_the_command_line(user, viewer, tmp_path, fits, capsys):
+    viewer.add_image(noisy())
+    strokes = user.paint_both()
+    user.wait()
+    n_fits = len(fits)
+    user.name_class(2, "nucleus")
+    assert len(fits) == n_fits
+    user.click("Save model…", model := tmp_path / "m.ndf")
+    tifffile.imwrite(tmp_path / "a.tif", noisy())
+    tifffile.imwrite(tmp_path / "mask.tif", TRUTH.astype(np.uint8))
+    files = [str(model), str(tmp_path / "a.tif"), "--masks", str(tmp_path / "mask.tif")]
+    assert main(["score", *files, "--json"]) == 0
+    assert list(json.loads(capsys.readouterr().out)["classes"]) == ["1", "nucleus"]
+
+    # Its names hold only while it predicts, since the strokes' labels may mean other things.
+    user.name_class(2, "cell")
+    user.click("Open model…", model)
+    assert user.names[2] == "nucleus"
+    strokes.paint((2, 2), 1)
+    assert user.names[2] == "cell"
+
+
+@in_window
+def test_the_probability_of_a_class_is_a_layer(user, viewer):
+    image = viewer.add_image(noisy())
+    strokes = user.paint_both()
+    model = user.model
+    for index in (0, 1):
+        user.choose(user.panel.probability, str(index + 1))
+        expected = model.predict_proba(image.data)[..., index]
+        np.testing.assert_array_equal(viewer.layers["probability"].data, expected)
+    assert user.model is model
+    assert (user.panel.image.native.count(), viewer.layers.selection.active) == (1, strokes)
+    user.choose(user.panel.probability, "nothing")
+    assert "probability" not in viewer.layers
+    user.choose(user.panel.probability, "2")
+    strokes.data = np.where(strokes.data == 2, 3, strokes.data)
+    assert 3 in user.prediction
+    assert "probability" not in viewer.layers
+
+
+def test_a_pause_stops_the_training_but_not_the_backup(user, viewer, folder, fits, regions):
+    viewer.add_image(noisy())
+    strokes = user.paint_both()
+    before, counts = user.prediction.copy(), (len(fits), len(regions))
+    for is_paused in (True, False, True):
+        user.panel.pause.value = is_paused
+        user.wait()
+        assert user.panel.status.value.startswith("Paused" if is_paused else "Up to date")
+    strokes.fill((8, 8), 3)
+    np.testing.assert_array_equal(user.prediction, before)
+    assert (len(fits), len(regions)) == counts
+    assert not user.panel.buttons["Save model…"].enabled
+    (path,) = folder.iterdir()
+    assert read_records(path)[0].strokes.classes == {1, 2, 3}
+
+    other = viewer.add_image(noisy(seed=1))
+    user.wait()
+    assert "prediction" not in viewer.layers
+    viewer.layers.remove(other)
+    user.panel.pause.value = False
+    assert user.prediction[8, 8] == 3
+
+
+def discs(n_discs):
+    """Return labels with a row of discs of 2 on 1. The first is cut by the edge."""
+    rows, columns = np.indices((48, 128))
+    centres = 4 + 26 * np.arange(n_discs)[:, None, None]
+    return 1 + (np.hypot(rows - 24, columns - centres) < 8).any(axis=0)
+
+
+def paint_discs(user, *index):
+    strokes = user.new_strokes()
+    labels = np.zeros_like(strokes.data)
+    labels[index][[6, 24, 28, 42]] = discs(3)[[6, 24, 28, 42]]
+    strokes.data = labels
+    return strokes
+
+
+def read_rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@in_window
+def test_objects_follow_the_strokes_and_their_table_is_saved(user, viewer, tmp_path):
+    image = viewer.add_image(noisy(discs(3)), scale=(0.5, 0.5), units=("um", "um"))
+    strokes = paint_discs(user)
+    user.name_class(2, "=nucleus")
+    user.choose(user.panel.counted, "=nucleus")
+    objects = viewer.layers["objects"]
+    np.testing.assert_array_equal(objects.data, user.model.predict_objects(image.data, 2))
+    assert not objects.editable
+    assert user.panel.count.value == "=nucleus: 3 objects, of which 1 at the edge"
+    areas = np.bincount(objects.data.ravel())[1:] / 4
+    assert list(map(float, user.panel.table["area"])) == areas.tolist()
+    user.click("Save table…", tmp_path / "t.csv")
+    rows = read_rows(tmp_path / "t.csv")
+    assert [(row["class"], float(row["area"])) for row in rows] == [("'=nucleus", a) for a in areas]
+
+    user.panel.pause.value = True
+    strokes.data = np.array([0, 2, 1], np.uint8)[strokes.data]
+    user.wait()
+    assert user.panel.count.value == "=nucleus: not counted yet"
+    assert not user.panel.buttons["Save table…"].enabled
+    user.panel.pause.value = False
+    user.wait()
+    assert objects.data[2, 100]
+    assert not objects.data[24, 30]
+    user.choose(user.panel.counted, "nothing")
+    assert ("objects" not in viewer.layers, user.panel.count.value) == (True, "")
+
+
+def test_a_series_is_counted_frame_by_frame(user, viewer, tmp_path):
+    counts = [3, 0, 5]
+    viewer.add_image(noisy(np.stack(list(map(discs, counts)))), axis_labels=("t", "y", "x"))
+    paint_discs(user, 0)
+    user.choose(user.panel.counted, "2")
+    for frame, count in enumerate(counts):
+        viewer.dims.set_current_step(0, frame)
+        user.wait()
+        assert user.panel.count.value.startswith(f"2, frame {frame}: {count} objects")
+        assert user.panel.table.shape[0] == viewer.layers["objects"].data[frame].max() == count
+    user.click("Save table…", tmp_path / "t.csv")
+    assert [row["frame"] for row in read_rows(tmp_path / "t.csv")] == list("00022222")
+
+
+def test_a_folder_is_labelled_into_a_new_one_past_an_unreadable_image(user, viewer, tmp_path):
+    (images := tmp_path / "day").mkdir()
+    for name, count in [("a", 4), ("c", 2)]:
+        tifffile.imwrite(images / f"{name}.tif", noisy(discs(count)))
+    (images / "b.tif").write_text("no image")
+    (mine := tmp_path / "day_labels").mkdir()
+    (mine / "a.tif").write_text("mine")
+    viewer.add_image(noisy(discs(3)))
+    assert not user.panel.buttons["Label a folder…"].enabled
+    paint_discs(user)
+    user.name_class(2, "nucleus")
+    user.choose(user.panel.counted, "nucleus")
+    user.start_folder(images, tmp_path)
+    wait_until(lambda: user.panel.progress.native.maximum() == 3)
+    assert not user.panel.buttons["Label a folder…"].enabled
+
+    results = tmp_path / "day_labels_2"
+    assert str(images / "b.tif") in user.error
+    assert len(user.error.splitlines()) == 1
+    assert f"Labelled 2 of 3 images. See {results}." in user.panel.status.value
+    assert user.panel.progress.native.value() == 2
+    assert [path.read_text() for path in mine.iterdir()] == ["mine"]
+    (mask,) = results.glob("c.*")
+    np.testing.assert_array_equal(imread(mask), user.model.predict(noisy(discs(2))))
+    assert [row["class"] for row in read_rows(results / "objects" / "a.csv")] == ["nucleus"] * 4
+
+
+def test_labelling_a_folder_stops_and_names_what_is_wrong(user, viewer, tmp_path):
+    (images := tmp_path / "day").mkdir()
+    viewer.add_image(noisy())
+    user.paint_both()
+    user.start_folder(images, tmp_path)
+    assert f"{images} holds no image" in user.error
+    assert list(tmp_path.iterdir()) == [images]
+    tifffile.imwrite(images / "a.tif", noisy())
+    user.start_folder(images, images / "a.tif")
+    assert "a.tif" in user.error
+    user.start_folder(images, tmp_path)
+    user.panel.buttons["Stop labelling"].native.click()
+    assert user.error == ""
+    assert "Stopped after 0 of 1 images" in user.panel.status.value
+
+
+class Level:
+    """A level of a multiscale image, which notes whether a thread of the plugin has read it."""
+
+    def __init__(self, pixels):
+        self.pixels, self.was_read = pixels, False
+        self.shape, self.dtype = pixels.shape, pixels.dtype
+        self.ndim, self.size = pixels.ndim, pixels.size
+
+    def __getitem__(self, key):
+        self.was_read |= threading.current_thread() is not threading.main_thread()
+        return self.pixels[key]
+
+    def __array__(self, dtype=None, copy=None):
+        return self[...]
+
+
+def pyramid():
+    return [Level(noisy(TRUTH.repeat(zoom, 0).repeat(zoom, 1))) for zoom in (4, 2, 1)]
+
+
+@in_window
+def test_a_multiscale_image_is_painted_at_one_level(user, viewer, tmp_path):
+    def add():
+        levels = pyramid()
+        options = {"scale": (0.5, 0.5), "translate": (7, 9), "rotate": 30, "units": ("um", "um")}
+        return levels, viewer.add_image(levels, multiscale=True, **options)
+
+    levels, image = add()
+    user.choose(user.panel.level, "2: 48 x 64")
+    painted = user.paint_both().data
+    assert (user.prediction == TRUTH).mean() > 0.9
+    assert user.model.spacing_ == (2, 2)
+    for layer in viewer.layers[1:]:
+        corner = layer.data_to_world((47.5, 63.5))
+        np.testing.assert_allclose(corner, image.data_to_world((191.5, 255.5)))
+    user.click("Save strokes…", tmp_path / "s.npz")
+    user.close_panel()
+    user.open_panel()
+    assert user.prediction.shape == (48, 64)
+    assert [level.was_read for level in levels] == [False, False, True]
+
+    for way in ("Restore strokes", "Open strokes…"):
+        user.restart()
+        levels, _ = add()
+        user.click(way, tmp_path / "s.npz")
+        np.testing.assert_array_equal(viewer.layers.selection.active.data, painted)
+        assert (user.prediction == TRUTH).mean() > 0.9
+        assert [level.was_read for level in levels] == [False, False, True]
+
+
+def test_another_level_gets_a_copy_of_the_strokes(user, viewer, tmp_path, monkeypatch):
+    monkeypatch.setattr("ndftree._napari._selection._FIRST_LEVEL_PIXELS", 13_000)
+    monkeypatch.setattr("ndftree._napari._selection._MOST_LEVEL_PIXELS", 20_000)
+    viewer.add_image(pyramid(), multiscale=True, name="slide")
+    assert user.new_strokes().data.shape == (96, 128)
+    user.choose(user.panel.level, "2: 48 x 64")
+    assert viewer.layers.selection.active.data.shape == (48, 64)
+    coarse = user.paint_both()
+    painted = coarse.data.copy()
+    user.choose(user.panel.level, "1: 96 x 128")
+    fine = viewer.layers.selection.active
+    np.testing.assert_array_equal(fine.data, painted.repeat(2, 0).repeat(2, 1))
+    np.testing.assert_array_equal(coarse.data, painted)
+    assert (coarse in viewer.layers, coarse.visible, fine.mode) == (True, False, "paint")
+    assert (user.prediction[::2, ::2] == TRUTH).mean() > 0.9
+
+    user.choose(user.panel.level, "0: 192 x 256")
+    assert "Level 0 of 'slide' has 49,152 pixels" in user.error
+    assert user.panel.level.native.currentText() == "1: 96 x 128"
+    user.start_folder(tmp_path, tmp_path)
+    assert "'slide' is painted at level 1 and has no unit" in user.error
