@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, Label, LineEdit, PushButton, Table
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSizePolicy
@@ -134,17 +133,12 @@ class Measurements(Table):
         super().__init__(tooltip=f"At most {_MOST_ROWS:,} rows are shown. Save it to get all.")
         self.read_only, self.min_height = True, 150
         self.native.verticalHeader().hide()
+        self.native.verticalHeader().setDefaultSectionSize(self.native.fontMetrics().height() + 8)
         self._columns: Mapping[str, Any] | None = None
 
     def offer(self, columns: Mapping[str, Any] | None) -> None:
         if columns is not self._columns and columns is not None:
-            self.value = {title: _cells(column[:_MOST_ROWS]) for title, column in columns.items()}
+            self.value = {title: cells[:_MOST_ROWS].tolist() for title, cells in columns.items()}
             self.native.resizeColumnsToContents()
         self._columns = columns
         self.enabled = columns is not None
-
-
-def _cells(column: Any) -> list[Any]:
-    if np.asarray(column).dtype.kind == "f":
-        return [float(f"{number:.5g}") for number in column]
-    return list(np.asarray(column).tolist())

@@ -29,6 +29,7 @@ class ResultLayers:
 
     def show(self, result: PredictedImage, selection: Selection) -> None:
         is_new = False
+        was_shaded, is_shaded = "probability" in self.layers, "probability" in result.arrays
         self.clear(but=result.arrays)
         for name, data in result.arrays.items():
             layer = self.layers.get(name)
@@ -40,6 +41,8 @@ class ResultLayers:
                 is_new = True
             else:
                 layer.refresh(extent=False)
+        if is_shaded != was_shaded:  # their colours would mix
+            self.layers["prediction"].visible = not is_shaded
         if is_new:
             self._place(selection)
 
@@ -69,7 +72,8 @@ class ResultLayers:
             options |= {"colormap": _SHADES[name], "contrast_limits": (0, 1), "opacity": 0.7}
             layer = Image(data, rgb=False, **options)
         else:
-            layer = Labels(data, opacity=0.4 if name == "prediction" else 0.7, **options)
+            layer = Labels(data, opacity=1 if name == "objects" else 0.4, **options)
+            layer.contour = 2 if name == "objects" else 0  # so that each can be checked by eye
             layer.events.editable.connect(_forbid_painting)
             layer.editable = False
         self.layers[name], _ROLES[layer] = layer, name

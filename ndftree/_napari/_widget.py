@@ -19,6 +19,7 @@ from ._training import MOST_CLASSES
 
 _POLL_MILLISECONDS = 15
 _BACKUP_MILLISECONDS = 2000
+_AMBER, _RED = "#d08a00", "#f0564a"
 _NO_BACKBONE = "off"
 _BACKBONES = [_NO_BACKBONE, "facebook/dinov2-small"]
 _FILTERS = {"npz": "Strokes (*.npz)", "ndf": "Models (*.ndf)", "csv": "Tables (*.csv)"}
@@ -47,7 +48,9 @@ class SegmenterWidget(QScrollArea):
 
         self.buttons: dict[str, PushButton] = {}
         self._parts = Container(widgets=self._build(), labels=False)
-        self._parts.native.layout().addStretch()
+        # The table takes the spare height, when it is shown.
+        self._parts.native.layout().setStretchFactor(self.table.native, 100)
+        self._parts.native.layout().addStretch(1)
         self.setWidget(self._parts.native)
         self.setWidgetResizable(True)
         self.setMinimumWidth(320)
@@ -73,13 +76,16 @@ class SegmenterWidget(QScrollArea):
         self.pause = CheckBox(text="Pause", tooltip="Paint without training after each stroke")
         self.pause.changed.connect(lambda is_paused: controller.ask(is_paused=is_paused))
         self.offer, self.status, self.count = plain_label(), plain_label(), plain_label()
-        self.warnings, self.error = plain_label("#d08a00"), plain_label("#f0564a")
+        self.warnings, self.error = plain_label(_AMBER), plain_label(_RED)
+        self.folder_status, self.folder_error = plain_label(), plain_label(_RED)
         self.table, self.progress = Measurements(), ProgressBar()
         self.progress.native.setFormat("%v of %m images")
 
         strokes = group(self.strokes, self._button("New", controller.add_strokes), label="Strokes")
         rows = [self.image, self.level, self.channels, self.first_axis, strokes, self.classes]
-        form = Container(widgets=[*rows, self.backbone, self.probability, self.counted])
+        form = Container()
+        form.extend([*rows, self.backbone, self.probability, self.counted])  # which aligns them
+        self.buttons["New"].max_width = 60
         form.margins = 0, 0, 0, 0
         return [
             self.offer,
@@ -103,6 +109,8 @@ class SegmenterWidget(QScrollArea):
             self._button("Label a folder…", self._label_folder),
             self.progress,
             self._button("Stop labelling", outputs.stop),
+            self.folder_status,
+            self.folder_error,
         ]
 
     @property
@@ -196,10 +204,12 @@ class SegmenterWidget(QScrollArea):
         progress = status.text if controller.current else "Open an image."
         errors = [controller.layer_error, status.error, controller.action_error]
         offer = f"This image has {count_of(n_offered, 'layer')} of strokes from before."
-        show_lines(self.status, progress, controller.note, run.text if run else "")
+        show_lines(self.status, progress, controller.note)
         show_lines(self.offer, offer if n_offered else "")
         show_lines(self.warnings, *status.warnings)
-        show_lines(self.error, *errors, *controller.keeper.errors, run.error if run else "")
+        show_lines(self.error, *errors, *controller.keeper.errors)
+        show_lines(self.folder_status, run.text if run else "")
+        show_lines(self.folder_error, run.error if run else "")
         self.buttons["Restore strokes"].visible = n_offered > 0
         is_labelling = bool(run and run.is_busy)
         self.buttons["Save model…"].enabled = status.model is not None

@@ -172,6 +172,11 @@ class User:
         return self.panel.error.value
 
     @property
+    def folder_error(self):
+        self.wait()
+        return self.panel.folder_error.value
+
+    @property
     def model(self):
         self.wait()
         return self.panel.controller.status.model
@@ -999,7 +1004,9 @@ def test_the_probability_of_a_class_is_a_layer(user, viewer):
         np.testing.assert_array_equal(viewer.layers["probability"].data, expected)
     assert user.model is model
     assert (user.panel.image.native.count(), viewer.layers.selection.active) == (1, strokes)
+    assert not viewer.layers["prediction"].visible
     user.choose(user.panel.probability, "nothing")
+    assert viewer.layers["prediction"].visible
     assert "probability" not in viewer.layers
     user.choose(user.panel.probability, "2")
     strokes.data = np.where(strokes.data == 2, 3, strokes.data)
@@ -1110,9 +1117,9 @@ def test_a_folder_is_labelled_into_a_new_one_past_an_unreadable_image(user, view
     assert not user.panel.buttons["Label a folder…"].enabled
 
     results = tmp_path / "day_labels_2"
-    assert str(images / "b.tif") in user.error
-    assert len(user.error.splitlines()) == 1
-    assert f"Labelled 2 of 3 images. See {results}." in user.panel.status.value
+    assert str(images / "b.tif") in user.folder_error
+    assert len(user.folder_error.splitlines()) == 1
+    assert f"Labelled 2 of 3 images. See {results}." == user.panel.folder_status.value
     assert user.panel.progress.native.value() == 2
     assert [path.read_text() for path in mine.iterdir()] == ["mine"]
     (mask,) = results.glob("c.*")
@@ -1125,15 +1132,15 @@ def test_labelling_a_folder_stops_and_names_what_is_wrong(user, viewer, tmp_path
     viewer.add_image(noisy())
     user.paint_both()
     user.start_folder(images, tmp_path)
-    assert f"{images} holds no image" in user.error
+    assert f"{images} holds no image" in user.folder_error
     assert list(tmp_path.iterdir()) == [images]
     tifffile.imwrite(images / "a.tif", noisy())
     user.start_folder(images, images / "a.tif")
-    assert "a.tif" in user.error
+    assert "a.tif" in user.folder_error
     user.start_folder(images, tmp_path)
     user.panel.buttons["Stop labelling"].native.click()
-    assert user.error == ""
-    assert "Stopped after 0 of 1 images" in user.panel.status.value
+    assert user.folder_error == ""
+    assert "Stopped after 0 of 1 images" in user.panel.folder_status.value
 
 
 class Level:
