@@ -171,7 +171,9 @@ class Controller:
     def _strokes_name(self) -> str:
         assert self.current is not None
         image = self.current.images[0]
-        return f"{image.name} strokes" + (f" {self.current.level}" if image.multiscale else "")
+        return f"{image.name} strokes" + (
+            f", level {self.current.level}" if image.multiscale else ""
+        )
 
     def _add_labels(self, labels: Any, name: str) -> Labels:
         assert self.current is not None

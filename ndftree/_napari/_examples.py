@@ -88,6 +88,15 @@ class ChannelStack:
         self.ndim = len(self.shape)
         self.dtype = np.result_type(*(source.array.dtype for source in sources))
 
+    @property
+    def axes(self) -> str:
+        """The letters of the first source's axes."""
+        space, at = (
+            "T" * self.has_frames + "ZYX"[-self.n_space_axes :],
+            self.sources[0].channel_axis,
+        )
+        return {None: space, 0: f"C{space}", -1: f"{space}C"}[at]
+
     def __getitem__(self, region: tuple[slice | int, ...]) -> Array:
         parts = [source.read(region) for source in self.sources]
         return np.concatenate(parts, axis=-1, dtype=self.dtype)

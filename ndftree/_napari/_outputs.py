@@ -52,7 +52,9 @@ class Outputs:
             options += ["--objects"]
         if job.shaded in status.classes:
             options += ["--proba"]
-        self.folder_run = FolderRun(self._named_model(), images, place, options)
+        image = job.image
+        axes = image.axes if image and image.has_frames and len(image.sources) == 1 else ""
+        self.folder_run = FolderRun(self._named_model(), images, place, options, axes)
 
     def stop(self) -> None:
         if self.folder_run is not None:

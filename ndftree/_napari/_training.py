@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndftree import NeuralDecisionForestSegmenter, metrics
+from ndftree import NeuralDecisionForestSegmenter
+from ndftree.metrics import measure_objects
 
 from .._utils._typing import Array
 from ._examples import ChannelStack, Frame, LiveExample, Strokes
@@ -139,5 +140,10 @@ def find_objects(
     model: NeuralDecisionForestSegmenter, frame: Frame, label: int
 ) -> tuple[Array, dict[str, Array]]:
     """Return a frame's numbered objects of one class, and their measurements."""
-    (objects,) = model.predict_objects(NamedSequence([frame], [frame.name]), label)
-    return objects, metrics.measure_objects(objects, frame, spacing=frame.spacing)
+    images = NamedSequence([frame], [frame.name])
+    # A model that has learned from numbered objects has only one kind of them.
+    (objects,) = model.predict_objects(images, None if model.instances else label)
+    columns = measure_objects(objects, frame)
+    is_in_pixels = frame.spacing is None or set(frame.spacing) == {1}
+    unit = frame.unit or ("pixel" if is_in_pixels else "")
+    return objects, columns | {"unit": np.full(len(columns["object"]), unit, object)}

@@ -83,7 +83,7 @@ class SegmenterWidget(QScrollArea):
 
         strokes = group(self.strokes, self._button("New", controller.add_strokes), label="Strokes")
         rows = [self.image, self.level, self.channels, self.first_axis, strokes, self.classes]
-        form = Container()
+        form = Container[Any]()
         form.extend([*rows, self.backbone, self.probability, self.counted])  # which aligns them
         self.buttons["New"].max_width = 60
         form.margins = 0, 0, 0, 0
@@ -142,6 +142,8 @@ class SegmenterWidget(QScrollArea):
 
     def _button(self, text: str, action: Callable[[], None]) -> PushButton:
         self.buttons[text] = button = PushButton(text=text)
+        # On macOS a click takes no focus, so a name that is being typed would not count yet.
+        button.clicked.connect(lambda: button.native.setFocus())
         button.clicked.connect(lambda: self._attempting(action)())
         return button
 
@@ -258,7 +260,7 @@ class SegmenterWidget(QScrollArea):
                 text += "not counted yet"
             else:
                 text += count_of(len(columns["object"]), "object")
-                text += f", of which {columns['touches_edge'].sum():,} at the edge"
+                text += f", {columns['touches_edge'].sum():,} at the edge"
         show_lines(self.count, text)
         self.table.offer(columns)
         self.table.visible = self.buttons["Save table…"].visible = is_wanted

@@ -27,6 +27,7 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
+from scipy import ndimage
 
 import ndftree
 from ndftree import NeuralDecisionForestSegmenter as Segmenter
@@ -1066,7 +1067,7 @@ def test_objects_follow_the_strokes_and_their_table_is_saved(user, viewer, tmp_p
     objects = viewer.layers["objects"]
     np.testing.assert_array_equal(objects.data, user.model.predict_objects(image.data, 2))
     assert not objects.editable
-    assert user.panel.count.value == "=nucleus: 3 objects, of which 1 at the edge"
+    assert user.panel.count.value == "=nucleus: 3 objects, 1 at the edge"
     areas = np.bincount(objects.data.ravel())[1:] / 4
     assert list(map(float, user.panel.table["area"])) == areas.tolist()
     user.click("Save table…", tmp_path / "t.csv")
@@ -1084,6 +1085,18 @@ def test_objects_follow_the_strokes_and_their_table_is_saved(user, viewer, tmp_p
     assert not objects.data[24, 30]
     user.choose(user.panel.counted, "nothing")
     assert ("objects" not in viewer.layers, user.panel.count.value) == (True, "")
+
+
+def test_a_model_of_numbered_objects_counts_in_a_volume(user, viewer, tmp_path):
+    inside = np.stack([discs(3) == 2] * 6)
+    pixels, numbered = noisy(1 + inside), ndimage.label(inside)[0]
+    model = Segmenter(4, spatial_ndim=3, radius=2, instances=True, random_state=0)
+    ndftree.save(model.fit(pixels, numbered), tmp_path / "m.ndf")
+    viewer.add_image(pixels)
+    user.click("Open model…", tmp_path / "m.ndf")
+    user.choose(user.panel.counted, "1")
+    np.testing.assert_array_equal(viewer.layers["objects"].data, model.predict_objects(pixels))
+    assert user.panel.table["unit"] == ["pixel"] * 3
 
 
 def test_a_series_is_counted_frame_by_frame(user, viewer, tmp_path):
@@ -1125,6 +1138,19 @@ def test_a_folder_is_labelled_into_a_new_one_past_an_unreadable_image(user, view
     (mask,) = results.glob("c.*")
     np.testing.assert_array_equal(imread(mask), user.model.predict(noisy(discs(2))))
     assert [row["class"] for row in read_rows(results / "objects" / "a.csv")] == ["nucleus"] * 4
+
+
+def test_a_folder_of_plain_stacks_is_read_as_the_painted_series(user, viewer, tmp_path):
+    pixels = noisy(np.stack([TRUTH, 3 - TRUTH] * 3))
+    (images := tmp_path / "day").mkdir()
+    tifffile.imwrite(images / "a.tif", pixels)
+    viewer.add_image(pixels)
+    user.say_first_axis("time")
+    user.paint_both(0)
+    user.start_folder(images, tmp_path)
+    assert user.folder_error == ""
+    (mask,) = (tmp_path / "day_labels").glob("a.*")
+    np.testing.assert_array_equal(tifffile.imread(mask), user.prediction)
 
 
 def test_labelling_a_folder_stops_and_names_what_is_wrong(user, viewer, tmp_path):
