@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
@@ -17,7 +18,7 @@ from ndftree import NeuralDecisionForestSegmenter, load
 from ._archive import Archive, Record
 from ._backups import find_backups, read_backups
 from ._classes import ClassNames
-from ._examples import ChannelStack, LiveExample
+from ._examples import ChannelStack, LiveExample, Strokes
 from ._geometry import TRANSFORM_EVENTS, set_transform
 from ._keeper import PAINT_EVENTS, Keeper
 from ._messages import describe, run_reporting_warnings
@@ -46,6 +47,8 @@ class Controller:
         self._backups_found: dict[Path, int] = {}
         self.job = PredictionJob()
         self._names, self._opened_names = ClassNames(self.keeper.class_names), ClassNames()
+        # The layer that each copy on another grid was made from.
+        self._originals: WeakValueDictionary[Strokes, Labels] = WeakValueDictionary()
         self._results = ResultLayers(viewer)
         self._next_redraw = 0.0
         self._in_use: dict[Hashable, LiveExample] = {}
@@ -107,21 +110,25 @@ class Controller:
         self.current.check_level(level)
         strokes, self.current.strokes = self.current.strokes, None
         self.current.chosen_level = level
-        if strokes is not None and np.any(strokes.data):
-            self.update()
-            self.choose_strokes(strokes)
-        elif strokes is not None:
-            strokes.visible = False
-            self.add_strokes()
         self._realign()
+        if strokes is None:
+            return
+        if (painted := Strokes.read(strokes.data)).classes:
+            # A copy that has not been painted on is no better than its original.
+            original = self._originals.get(painted)
+            self.choose_strokes(original if original in self.viewer.layers else strokes)
+        else:
+            self.add_strokes()
+        strokes.visible = False
+        self.pick_brush(strokes.selected_label)
 
     def choose_strokes(self, strokes: Labels | None) -> None:
         assert self.current is not None
         if strokes is not None and (redrawn := self.current.redraw(strokes)) is not None:
             image = self.current.images[0]
             name = self._strokes_name() if image.multiscale else f"{strokes.name} on {image.name}"
-            copy = self._add_labels(redrawn, name)
-            copy.colormap, copy.mode = strokes.colormap, strokes.mode
+            self._add_labels(redrawn, name).colormap = strokes.colormap
+            self._originals[Strokes.read(redrawn)] = strokes
             strokes.visible = False
         else:
             self.current.strokes = strokes

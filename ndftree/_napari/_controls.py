@@ -12,7 +12,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSizePolicy
 
 # Each cell is an object of Qt's, and they are made anew at each count.
-_MOST_ROWS = 1000
+_MOST_ROWS = 200
 _GROWS = QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred
 
 

@@ -1,6 +1,6 @@
 """The layers that show the worker's result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -26,6 +26,7 @@ class ResultLayers:
     def __init__(self, viewer: Any) -> None:
         self._viewer = viewer
         self.layers = {_ROLES[layer]: layer for layer in viewer.layers if layer in _ROLES}
+        self._versions: Mapping[str, int] = {}
 
     def show(self, result: PredictedImage, selection: Selection) -> None:
         is_new = False
@@ -39,8 +40,9 @@ class ResultLayers:
             elif layer.data is not data:
                 layer.data = data
                 is_new = True
-            else:
+            elif result.versions[name] != self._versions.get(name):  # outlines are slow to draw
                 layer.refresh(extent=False)
+        self._versions = result.versions
         if is_shaded != was_shaded:  # their colours would mix
             self.layers["prediction"].visible = not is_shaded
         if is_new:

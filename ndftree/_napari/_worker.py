@@ -40,6 +40,8 @@ class PredictedImage(NamedTuple):
 
     image: ChannelStack
     arrays: Mapping[str, Array]
+    # When each was last written, by `Status.n_written`.
+    versions: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -273,7 +275,9 @@ class PredictionWorker:
         self, image: ChannelStack, place: Any, values: Mapping[str, Array], is_in_view: bool
     ) -> None:
         status = self.status
-        arrays = dict(status.result.arrays if status.result else {})
+        result = status.result or PredictedImage(image, {}, {})
+        arrays = dict(result.arrays)
+        versions = {**result.versions, **dict.fromkeys(values, status.n_written)}
         for name, part in values.items():
             if name not in arrays:
                 arrays[name] = np.zeros(image.labels_shape, part.dtype)
@@ -281,7 +285,7 @@ class PredictionWorker:
                 arrays[name] = arrays[name].astype(np.result_type(part, arrays[name]))
             arrays[name][place] = part
         self._update(
-            result=PredictedImage(image, arrays),
+            result=PredictedImage(image, arrays, versions),
             n_written=status.n_written + 1,
             n_written_in_view=status.n_written_in_view + is_in_view,
         )

@@ -1235,6 +1235,13 @@ def test_another_level_gets_a_copy_of_the_strokes(user, viewer, tmp_path, monkey
     assert (coarse in viewer.layers, coarse.visible, fine.mode) == (True, False, "paint")
     assert (user.prediction[::2, ::2] == TRUTH).mean() > 0.9
 
+    fine.data_setitem((np.array([50]), np.array([4])), 3)  # too thin for the coarser level
+    user.choose(user.panel.level, "2: 48 x 64")
+    assert user.model.classes_.tolist() == [1, 2]
+    user.choose(user.panel.level, "1: 96 x 128")
+    assert (viewer.layers.selection.active, fine.visible) == (fine, True)
+    assert user.model.classes_.tolist() == [1, 2, 3]
+
     user.choose(user.panel.level, "0: 192 x 256")
     assert "Level 0 of 'slide' has 49,152 pixels" in user.error
     assert user.panel.level.native.currentText() == "1: 96 x 128"
