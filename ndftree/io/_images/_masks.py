@@ -231,7 +231,10 @@ class Convention:
         return {grey * _GREY_STEP: grey for grey in range(256)}
 
     def label_of(self, given: int | str | tuple[int, int, int]) -> int:
-        """Return the label that a value or a colour stands for."""
+        """Return the label that a name, a value or a colour stands for."""
+        for label, name in self.names.items():
+            if name == given:
+                return label
         text = ",".join(map(str, given)) if isinstance(given, tuple) else str(given).strip()
         if re.fullmatch(r"-?\d+", text):
             is_grey = self.style == "colour" and 0 <= int(text) <= 255
