@@ -37,8 +37,8 @@ def measure(viewer: napari.Viewer, name: str, backbone: str, n_strokes: int) -> 
     controller.choose_image(viewer.add_image(image))
     controller.choose_strokes(strokes := viewer.add_labels(painted))
     wait_until(lambda: not panel.is_busy)
-    if panel.error.text():
-        raise SystemExit(panel.error.text())
+    if panel.error.value:
+        raise SystemExit(panel.error.value)
     prediction = viewer.layers["prediction"]
     redraws, rows = [], []
     prediction.events.set_data.connect(lambda event: redraws.append(event))

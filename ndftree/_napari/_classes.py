@@ -6,11 +6,8 @@ from dataclasses import replace
 
 from ndftree import NeuralDecisionForestSegmenter
 
+from .._cli._images._labelled import class_names, convention_of
 from ..io._images._masks import Convention
-
-
-def _convention_of(model: NeuralDecisionForestSegmenter) -> Convention:
-    return Convention.unpack(model._notes.masks) if model._notes.masks else Convention("grey")
 
 
 class ClassNames(dict[int, str]):
@@ -18,7 +15,9 @@ class ClassNames(dict[int, str]):
 
     @classmethod
     def of(cls, model: NeuralDecisionForestSegmenter) -> "ClassNames":
-        return cls(_convention_of(model).names)
+        return cls(
+            {label: name for label, name in class_names(model).items() if name != str(label)}
+        )
 
     def __missing__(self, label: int) -> str:
         return str(label)
@@ -50,7 +49,7 @@ class ClassNames(dict[int, str]):
 
     def put_in(self, model: NeuralDecisionForestSegmenter) -> NeuralDecisionForestSegmenter:
         """Return a copy of the model with these names."""
-        convention = _convention_of(model)
+        convention = convention_of(model) or Convention("grey")
         names = {label: self[label] for label in model.classes_.tolist() if label in self}
         if names == convention.names:
             return model

@@ -152,6 +152,11 @@ class Controller:
         is_opened = self.status.model is not None and self.status.model is self.job.opened
         return self._opened_names if is_opened else self._names
 
+    @property
+    def counted_name(self) -> str:
+        has_one_kind = self.status.model is not None and self.status.model.instances
+        return "object" if has_one_kind else self.class_names[self.job.counted or 0]
+
     def name_class(self, label: int, text: str) -> None:
         self.class_names.rename(label, text)
         self.update()

@@ -33,9 +33,9 @@ class Outputs:
 
     def save_table(self, path: Path) -> None:
         controller, job = self._controller, self._controller.job
-        if job.image is None or job.counted is None or not self.is_counted:
+        if job.image is None or not self.is_counted:
             raise ValueError("The objects of the present strokes are not all counted yet.")
-        name, blocks = controller.class_names[job.counted], []
+        name, blocks = controller.counted_name, []
         for frame, columns in sorted(controller.status.tables.items()):
             n_objects = len(columns["object"])
             block = {"frame": np.full(n_objects, frame)} if job.image.has_frames else {}
@@ -48,13 +48,15 @@ class Outputs:
         if status.model is not job.opened:
             for example in job.examples:
                 _check_pixel_size(example.image)
+        model = self._named_model()
         if job.counted in status.classes:
-            options += ["--objects"]
+            name = self._controller.counted_name
+            options += ["--objects"] if model.instances else ["--objects", f"--class={name}"]
         if job.shaded in status.classes:
             options += ["--proba"]
         image = job.image
         axes = image.axes if image and image.has_frames and len(image.sources) == 1 else ""
-        self.folder_run = FolderRun(self._named_model(), images, place, options, axes)
+        self.folder_run = FolderRun(model, images, place, options, axes)
 
     def stop(self) -> None:
         if self.folder_run is not None:

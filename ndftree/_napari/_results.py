@@ -16,7 +16,7 @@ _SHADES = {
     "uncertainty": Colormap(
         [(1, 1, 0, 0), (1, 1, 0, 0), (1, 1, 0, 1)], name="uncertainty", controls=[0, 0.7, 1]
     ),
-    "probability": Colormap([(1, 0, 1, 0), (1, 0, 1, 1)], name="probability"),
+    "probability": Colormap([(0, 1, 0, 0), (0, 1, 0, 1)], name="probability"),
 }
 # A panel takes over the results of one that was closed, and must not take them for images.
 _ROLES: WeakKeyDictionary[Layer, str] = WeakKeyDictionary()

@@ -245,16 +245,19 @@ class SegmenterWidget(QScrollArea):
         strokes = controller.current and controller.current.strokes
         self.classes.offer({label: names.get(label, "") for label in sorted(labels)}, strokes)
         choices = {None: "nothing"} | {label: names[label] for label in classes[:MOST_CLASSES]}
-        for box, label in [(self.probability, job.shaded), (self.counted, job.counted)]:
-            box.offer(choices, label if label in choices else None)
+        self.probability.offer(choices, job.shaded if job.shaded in choices else None)
+        if controller.status.model is not None and controller.status.model.instances:
+            # It has one kind of object, whichever of its classes is named.
+            choices = {None: "nothing", job.counted if job.counted in classes else 1: "objects"}
+        self.counted.offer(choices, job.counted if job.counted in choices else None)
 
     def _show_objects(self) -> None:
         controller = self.controller
         status, image, counted = controller.status, controller.job.image, controller.job.counted
         is_wanted = image is not None and counted in status.classes
         frame, text, columns = controller.frame_in_view, "", None
-        if image is not None and counted is not None and is_wanted:
-            name, columns = controller.class_names[counted], status.tables.get(frame)
+        if image is not None and is_wanted:
+            name, columns = controller.counted_name, status.tables.get(frame)
             text = f"{name}, frame {frame}: " if image.has_frames else f"{name}: "
             if columns is None:
                 text += "not counted yet"

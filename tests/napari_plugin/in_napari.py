@@ -1094,7 +1094,7 @@ def test_a_model_of_numbered_objects_counts_in_a_volume(user, viewer, tmp_path):
     ndftree.save(model.fit(pixels, numbered), tmp_path / "m.ndf")
     viewer.add_image(pixels)
     user.click("Open model…", tmp_path / "m.ndf")
-    user.choose(user.panel.counted, "1")
+    user.choose(user.panel.counted, "objects")
     np.testing.assert_array_equal(viewer.layers["objects"].data, model.predict_objects(pixels))
     assert user.panel.table["unit"] == ["pixel"] * 3
 
@@ -1125,6 +1125,7 @@ def test_a_folder_is_labelled_into_a_new_one_past_an_unreadable_image(user, view
     paint_discs(user)
     user.name_class(2, "nucleus")
     user.choose(user.panel.counted, "nucleus")
+    user.choose(user.panel.probability, "nucleus")
     user.start_folder(images, tmp_path)
     wait_until(lambda: user.panel.progress.native.maximum() == 3)
     assert not user.panel.buttons["Label a folder…"].enabled
@@ -1135,9 +1136,12 @@ def test_a_folder_is_labelled_into_a_new_one_past_an_unreadable_image(user, view
     assert f"Labelled 2 of 3 images. See {results}." == user.panel.folder_status.value
     assert user.panel.progress.native.value() == 2
     assert [path.read_text() for path in mine.iterdir()] == ["mine"]
+    assert np.load(results / "probabilities" / "c.npy").shape == (48, 128, 2)
     (mask,) = results.glob("c.*")
     np.testing.assert_array_equal(imread(mask), user.model.predict(noisy(discs(2))))
     assert [row["class"] for row in read_rows(results / "objects" / "a.csv")] == ["nucleus"] * 4
+    summary = [(row["count"], row["background"]) for row in read_rows(results / "summary.csv")]
+    assert summary == [("4", ""), ("", ""), ("2", "")]  # the background was not guessed
 
 
 def test_a_folder_of_plain_stacks_is_read_as_the_painted_series(user, viewer, tmp_path):
