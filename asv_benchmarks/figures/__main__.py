@@ -146,6 +146,14 @@ _command(
     _strokes,
     click.option("--backbone", default="facebook/dinov2-small"),
 )
+_command(
+    "objects",
+    """Scores of counted objects.
+
+    FOLDER holds sets, each with `train` and `test`, and those with `images` and numbered `labels`.
+    """,
+    _folder,
+)
 _command("volumes", "Volumes, labelled in 3-D and slice by slice.")
 _command(
     "shifts",

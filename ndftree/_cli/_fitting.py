@@ -119,7 +119,7 @@ class Fit:
     def _fit_table(self, only_counts: bool) -> None:
         path = self.data.path
         rows, notes = _tables.read_training_rows(
-            self.data, self.roles, self._task, self.max_classes, only_counts
+            self.data, self.roles, self._task, self.max_classes, only_counts, self.quiet
         )
         model = self._new_model(rows.has_numbers)
         if not self.quiet:

@@ -162,7 +162,7 @@ object_class = click.option(
     "--class",
     "class_name",
     metavar="VALUE",
-    help="The value or colour of the class whose objects count. By default all but the background.",
+    help="The value, colour or name of the class to count. By default all but the background.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 

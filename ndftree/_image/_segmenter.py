@@ -121,10 +121,11 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         paper. A list names each as ``"filter:scale@plane"``, such as ``"gradient:2@grey"``.
     radius : "auto" or int, default="auto"
         How far a pixel looks: the greatest distance to a box's centre. "auto" tries several
-        with small forests, and keeps the best on held-out pixels.
+        with small forests, and keeps the best on held-out pixels. With `instances` it is about
+        an object's diameter.
     use_position : "auto" or bool, default="auto"
         Whether a pixel's place in its image is a feature. "auto" tries both if there are three
-        labelled images or more, and is otherwise False.
+        labelled images or more, and is otherwise False, as it is with `instances`.
     n_boxes : int or None, default=64
         How many random boxes the trees choose from. Each reads 16 channels, and takes 32 bytes
         for each training pixel. With None, each node draws new boxes of one channel each, as in
@@ -148,8 +149,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         Whether to train also on copies of the images with left and right swapped.
     lighting_jitter : "auto" or float, default="auto"
         Above 0, it also trains on copies with random brightness, contrast and tint, whose log
-        factors have this standard deviation. With under 160 dense masks and the default channels,
-        "auto" follows how much the images differ in brightness. Otherwise it is 0.
+        factors have this standard deviation. With the default channels and under 160 masks,
+        "auto" follows how much the images differ in brightness, if the masks are dense or their
+        strokes mark one kind of thing that stands out. Otherwise it is 0.
     ignore_label : int, default=None
         The value of a mask's unlabelled pixels. By default every value is a class.
     max_classes : int, default=None

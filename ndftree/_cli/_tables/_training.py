@@ -116,12 +116,13 @@ def read_training_rows(
     task: str | None,
     max_classes: int | None,
     only_counts: bool,
+    is_quiet: bool,
 ) -> tuple[LabelledRows, Notes]:
     """Return the rows, and the model's notes on their file. Without a task, the target decides."""
     with open_table(data) as table:
         table.converter.takes_mixed_units = True
         target = find_target(table, data.target)
-        if "column 1" in table.source.indices:
+        if "column 1" in table.source.indices and not is_quiet:
             say(f"{data.path}: its unnamed index is left out, since it only numbers the rows.")
         weights, groups, time = (
             table.find(name) if name else None for name in (data.weights, roles.groups, roles.time)

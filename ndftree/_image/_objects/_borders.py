@@ -1,6 +1,7 @@
 """Turns masks of numbered objects into three classes: the background, insides, and borders."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,3 +62,13 @@ def _mark_borders(objects: Array, spacing: Spacing) -> Array:
         is_inside = depths > min(max(_BORDER_SHARE * depths.max(), 1), depths.max() - 0.01)
         classes[box][is_own] = np.where(is_inside, INSIDE, BORDER)
     return classes
+
+
+def measure_diameter(masks: Iterable[Array], spacing: Spacing) -> float:
+    """Return about that of the mean object in some border masks, in pixels of the finest axis."""
+    n_pixels = n_objects = 0
+    for mask in masks:
+        n_pixels += np.count_nonzero((mask == INSIDE) | (mask == BORDER))
+        n_objects += ndimage.label(mask == INSIDE, np.ones((3,) * mask.ndim))[1]
+    size = n_pixels * math.prod(spacing.ratios) / max(n_objects, 1)
+    return float((size / (math.pi / 4 if spacing.ndim == 2 else math.pi / 6)) ** (1 / spacing.ndim))

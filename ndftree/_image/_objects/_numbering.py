@@ -212,10 +212,14 @@ def _find_thin_classes(found: Array, spacing: Spacing) -> list[int]:
 
 def _are_specks(found: Array, thin: Sequence[int]) -> Array:
     """Mark the small objects and the doubtful ones. A thin class has no typical size."""
-    sizes, is_thin = found["size"], np.isin(found["place"], thin)
-    is_doubtful = (sizes < _LEAST_PIXELS) | (found["chance"] < _LEAST_MEAN_CHANCE * sizes)
-    are_specks = np.where(is_thin, sizes < _LEAST_PIXELS_IF_THIN, is_doubtful)
-    for place in np.unique(found["place"][~are_specks & ~is_thin]):
-        rows = (found["place"] == place) & ~are_specks
-        are_specks[rows] = sizes[rows] < _LEAST_SIZE_SHARE * _typical(sizes[rows], sizes[rows])
+    are_specks = np.zeros(len(found), bool)
+    for place in np.unique(found["place"]).tolist():
+        rows = found["place"] == place
+        sizes, chances = found["size"][rows], found["chance"][rows] / found["size"][rows]
+        if place in thin:
+            are_specks[rows] = sizes < _LEAST_PIXELS_IF_THIN
+            continue
+        is_sure = chances >= _LEAST_MEAN_CHANCE
+        least = _LEAST_SIZE_SHARE * _typical(sizes, sizes * is_sure)
+        are_specks[rows] = ~is_sure | (sizes < max(least, _LEAST_PIXELS))
     return are_specks

@@ -15,7 +15,7 @@ from ..._utils._typing import Array
 _BLUR_OF_CHANCES, _BLUR_OF_RELIEF = 1.0, 1.5
 # Blurring mends holes and ragged rims, but must not wipe out a thin line.
 _SURE_CHANCE = 0.6
-_LEAST_CHANCE_OF_HOLE, _MOST_HOLE_PIXELS = 0.1, 1000
+_LEAST_CHANCE_OF_HOLE, _MOST_HOLE_PIXELS = 0.2, 1000
 # The most that a pass between two objects may have of the lower summit's height.
 _PASS_OF_DEPTHS, _PASS_OF_INSIDES = 0.88, 0.8
 # A smaller drop from a summit is noise.

@@ -22,7 +22,7 @@ from .._features._probes import draw_pool, draw_singles
 from .._input._pictures import Picture, read_picture
 from .._input._spacing import Spacing, choose_spacing
 from .._model import PixelModel
-from .._objects._borders import CLASS_NAMES, as_border_masks
+from .._objects._borders import CLASS_NAMES, as_border_masks, measure_diameter
 from .._predict._labelling import Labeller
 from ._brightness import fit_intensities
 from ._class_counts import count_classes
@@ -41,6 +41,7 @@ _MOST_IMAGES_FOR_SCALES = 16
 _PIXELS_FOR_SCALES = 2**16
 _CELLS_PER_PATCH = 2**24
 _MOST_CONTEXT_STEP = 4
+_LEAST_RADIUS_FOR_OBJECTS = 8
 _RADIUS_PER_CONTEXT_STEP = {2: 12, 3: 8}
 
 
@@ -162,9 +163,17 @@ class SegmenterTrainer:
             spacing = self.training.spacing
             sides = np.multiply([patch.window.stop for patch in counted.patches], spacing.ratios)
             radii = candidate_radii(sides.max(), self.size_factor, spacing)
+        if p["radius"] == "auto" and p["instances"]:
+            # A pixel must see the whole of its object. Further out, it would learn these images.
+            patches = spread(counted.patches, _MOST_IMAGES_FOR_SCALES)
+            masks = (self.training.load(image)[1][window.slices] for image, window, *_ in patches)
+            diameter = measure_diameter(map(np.asarray, masks), self.training.spacing)
+            radii = [min(max(round(diameter), _LEAST_RADIUS_FOR_OBJECTS), max(radii))]
         if p["use_position"] == "auto":
             # Within one image position always helps, so only whole images can judge it.
-            positions = [False, True] if len(counted.images) >= N_FOLDS else [False]
+            positions = (
+                [False, True] if len(counted.images) >= N_FOLDS and not p["instances"] else [False]
+            )
         cascade = self._new_cascade(positions[-1])
         if len(radii) == len(positions) == 1 and p["backbone"] is None:
             return cascade, int(radii[0]), np.nan
