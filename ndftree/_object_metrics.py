@@ -55,6 +55,7 @@ def measure_objects(
     array([1.  , 0.25])
     """
     objects = as_array(objects, "objects")
+    _refuse_booleans([objects], "objects")
     image, ndim = None if image is None else as_array(image, "image"), objects.ndim
     if ndim not in TILE_SIDES or (image is not None and image.shape[:ndim] != objects.shape):
         raise ValueError(
@@ -200,11 +201,22 @@ def object_scores(
     >>> object_scores(np.array([[1, 1, 2, 2, 0, 3]]), np.array([[5, 5, 5, 5, 0, 7]])).f1
     0.4
     """
+    _refuse_booleans(masks, "masks")
+    _refuse_booleans(predictions, "predictions")
     overlaps = count_overlaps(masks, predictions, ignore_label, spatial_ndim)
     counts = [_match(of_image, ignore_label) for of_image in overlaps]
     n_true, n_predicted, n_matched = np.transpose(counts)
     error = float(np.mean(np.abs(n_predicted - n_true) / np.maximum(n_true, 1)))
     return ObjectScores(int(n_true.sum()), int(n_predicted.sum()), int(n_matched.sum()), error)
+
+
+def _refuse_booleans(images: Images, name: str) -> None:
+    arrays = images if isinstance(images, list | tuple) else [images]
+    if any(getattr(array, "dtype", None) == np.bool_ for array in arrays):
+        raise ValueError(
+            f"{name} must give each object a number, but booleans would make them all one. "
+            "Number them with predict_objects, or with scipy.ndimage.label."
+        )
 
 
 def count_overlaps(

@@ -1,6 +1,5 @@
 """Bags of boosted trees, whatever they predict."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
@@ -25,6 +24,7 @@ from .._utils._parameters import (
     one_of,
 )
 from .._utils._typing import Array, TableLike
+from .._utils._warnings import warn_caller
 from ._bagged import OWN_FUNCTION, SHARE, BaseBagged, Reader
 from ._callbacks import FitTasks
 from ._table import read_rows
@@ -94,10 +94,9 @@ class BaseBoosting(BaseBagged):
         results = plan.run(n_threads, watch)
         if plan.shows_gain(results, n_threads):
             return plan.assemble(results, n_threads)
-        warnings.warn(
+        warn_caller(
             f"warm_start leaves the model as it was, since new trees showed no clear gain on the "
-            f"rows that were held out of these {len(training.targets):,}.",
-            stacklevel=4,
+            f"rows that were held out of these {len(training.targets):,}."
         )
         return earlier
 

@@ -1,7 +1,6 @@
 """A forest of grown trees, whatever it predicts."""
 
 import math
-import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,6 +29,7 @@ from .._utils._parameters import (
     one_of,
 )
 from .._utils._typing import Array, TableLike
+from .._utils._warnings import warn_caller
 from .._view import starts
 from ._callbacks import with_callbacks
 from ._table import TableEstimator, learner_of, read_rows
@@ -87,10 +87,9 @@ class BaseForest(TableEstimator):
         scores, is_weighted = self._out_of_bag_scores(), training.positions >= 0
         is_scored = is_weighted & ~np.isnan(scores[:, 0])
         if n_missed := np.count_nonzero(is_weighted & ~is_scored):
-            warnings.warn(
+            warn_caller(
                 f"{n_missed} rows were in every tree's sample, and are left out of oob_score_. "
-                "More trees would cover them.",
-                stacklevel=3,
+                "More trees would cover them."
             )
         if not is_scored.any():
             return math.nan

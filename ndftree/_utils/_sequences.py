@@ -62,7 +62,7 @@ def read_mask(masks: Sequence[Any], index: int, ndim: int, kind: str = "Mask") -
 
 def advise_ndim(ndim: int) -> str:
     other, other_ndim = ("volume", 3) if ndim == 2 else ("flat image", 2)
-    return f"A {other} needs a fit with spatial_ndim={other_ndim}."
+    return f"A {other} needs spatial_ndim={other_ndim}."
 
 
 def index_labels(labels: Array, name: str) -> tuple[Array, Array]:

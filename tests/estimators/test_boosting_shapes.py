@@ -57,7 +57,7 @@ def test_sparse_features_get_the_cuts_that_dense_ones_do(rng):
     y = np.nan_to_num(X, nan=3) @ rng.normal(size=80)
     model = NeuralDecisionBoostingRegressor(
         n_bags=1, max_iter=3, max_depth=3, max_features=1.0, subsample=1.0, topology="threshold"
-    ).set_params(early_stopping=False, random_state=0)
+    ).set_params(early_stopping=False, learning_rate=0.1, random_state=0)
     expected = model.set_params(max_bins=17).fit(X, y).predict(X)
     assert_allclose(model.set_params(max_bins=255).fit(X, y).predict(X), expected, atol=1e-5)
 

@@ -90,6 +90,34 @@ def test_touching_balls_are_parted_at_any_scale(shape, radius, stretch):
     assert np.unique(found).tolist() == list(range(truth.max() + 1))
 
 
+def test_one_large_object_does_not_make_specks_of_the_others():
+    truth = balls((150, 150), 6, 0)
+    found = number(np.hstack([truth > 0, np.pad(np.ones((130, 130)), 10)]))
+    assert found.max() == truth.max() + 1
+
+
+def test_the_gaps_in_a_crowded_field_stay_open():
+    offsets = np.indices((200, 200)) % 20 - 9.5
+    assert number((np.hypot(*offsets) < 10.5) * 1.0).max() == 100
+
+
+@pytest.mark.parametrize("radius", [20, 25, 35])
+def test_the_middle_of_a_wide_object_is_no_flank(radius):
+    truth = balls((320, 320), radius, 0)
+    strokes = np.where(np.indices(truth.shape)[0] % 40 < 2, truth > 0, UNLABELLED)
+    model = segmenter().fit(photograph(truth), strokes)
+    assert np.mean(model.predict(photograph(truth, 1)) == (truth > 0)) > 0.98
+
+
+def test_one_class_and_booleans_are_refused():
+    truth = balls((60, 60), 8, 1)
+    model = segmenter().fit(photograph(truth), np.where(truth > 0, 1, UNLABELLED))
+    with pytest.raises(ValueError, match="Mark some background too"):
+        model.predict_objects(photograph(truth))
+    with pytest.raises(ValueError, match="booleans would make them all one"):
+        object_scores(truth > 0, truth)
+
+
 def test_a_doubtful_hole_does_not_cut_an_object_up():
     chances = np.pad(np.ones((20, 30)), 5)
     chances[11:19, 17:23] = 0.3

@@ -187,10 +187,13 @@ def test_a_scan_in_any_orientation_gets_the_same_labels_in_space(order, signs, m
     expected = ndftree.load(model).predict(VOLUME)
     assert_array_equal(nibabel.as_closest_canonical(mask).get_fdata().T, expected)
     ball = pd.read_csv(tmp_path / "out/objects/a.csv").query("`class` == 1").iloc[0]
-    centre = nibabel.affines.apply_affine(scan.affine, ndimage.center_of_mass(labels == 1))
+    objects = nibabel.load(tmp_path / "out/objects/a.nii.gz")
+    is_ball = np.asarray(objects.dataobj) == ball["number"]
+    assert np.sum(is_ball != (labels == 1)) < 0.1 * is_ball.sum()
+    centre = nibabel.affines.apply_affine(scan.affine, ndimage.center_of_mass(is_ball))
     assert_allclose(ball[["centroid_x", "centroid_y", "centroid_z"]].tolist(), centre, atol=1e-4)
-    assert (ball["volume"], ball["unit"]) == (pytest.approx(np.sum(labels == 1) / 2), "µm")
-    assert_allclose(ball["mean_intensity"], VOLUME[expected == 1].mean())
+    assert (ball["volume"], ball["unit"]) == (pytest.approx(is_ball.sum() / 2), "µm")
+    assert_allclose(ball["mean_intensity"], scan.get_fdata()[is_ball].mean(), rtol=1e-6)
 
 
 def test_scaled_nifti_values(tmp_path):

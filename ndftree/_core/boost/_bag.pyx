@@ -332,7 +332,7 @@ def boost(list bags, Monitor monitor, int n_threads, int64_t rounds_per_step):
         if bag.may_go_on(monitor):
             waiting.append(bag)
 
-    while True:
+    while not monitor.should_stop():
         for bag in bags:
             (<Bag>bag).rounds_to_pause = rounds_per_step
             if (<Bag>bag).may_go_on(monitor):

@@ -1,6 +1,5 @@
 """Fits a forest."""
 
-import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from ..._model._draws import HELD_SHARE_OF_BLOCKS, Draws, Fingerprint
 from ..._utils._parameters import count_of, draw_seeds
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
+from ..._utils._warnings import warn_caller
 from .._cluster import active_client, grow_on_cluster
 from .._training_set import TrainingSet
 from ._automatic import forest_defaults
@@ -192,7 +192,7 @@ class ForestLearner(TreeLearner):
                 "already fitted."
             )
         if n_wanted == n_grown:
-            warnings.warn("warm_start adds no trees unless n_estimators rises.", stacklevel=5)
+            warn_caller("warm_start adds no trees unless n_estimators rises.")
         wanted = directions_of(self.parameters, training)
         held = directions_of(earlier.growths[-1].parameters, training)
         if wanted is not None and (held is None or (wanted * (wanted != held)).any()):

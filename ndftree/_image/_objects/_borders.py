@@ -68,7 +68,7 @@ def measure_diameter(masks: Iterable[Array], spacing: Spacing) -> float:
     """Return about that of the mean object in some border masks, in pixels of the finest axis."""
     n_pixels = n_objects = 0
     for mask in masks:
-        n_pixels += np.count_nonzero((mask == INSIDE) | (mask == BORDER))
+        n_pixels += int(np.count_nonzero((mask == INSIDE) | (mask == BORDER)))
         n_objects += ndimage.label(mask == INSIDE, np.ones((3,) * mask.ndim))[1]
     size = n_pixels * math.prod(spacing.ratios) / max(n_objects, 1)
     return float((size / (math.pi / 4 if spacing.ndim == 2 else math.pi / 6)) ** (1 / spacing.ndim))

@@ -23,6 +23,11 @@ def make_room(shape: tuple[int, ...]) -> Array:
 
 
 def check_label(model: PixelModel, label: Any) -> None:
+    if len(model.classes) < 2:
+        raise ValueError(
+            f"The model knows only the class {model.classes[0]}, so it can find no objects. Mark "
+            "some background too, and fit it again."
+        )
     if label is None:
         return
     if model.has_instances:
@@ -38,6 +43,7 @@ def find_objects(
 
     `chances` are the image's probabilities. They and `out` are used a block at a time.
     """
+    check_label(model, label)
     spacing, classes = model.cascade.spacing, model.classes
     if (stated := Spacing.stated_by(image)) and stated.ndim == spacing.ndim and spacing.is_known:
         spacing = spacing if stated.lacks_depth else stated

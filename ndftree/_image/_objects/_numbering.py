@@ -190,10 +190,10 @@ def _add_up(parts: Array, objects: Array) -> Array:
     return found
 
 
-def _typical(values: Array, sizes: Array) -> float:
-    """Return the median over the pixels, so that specks hardly count."""
+def _typical(values: Array, weights: Array) -> float:
+    """Return the weighted median."""
     order = np.argsort(values)
-    return float(values[order[np.searchsorted(sizes[order].cumsum(), sizes.sum() / 2)]])
+    return float(values[order[np.searchsorted(weights[order].cumsum(), weights.sum() / 2)]])
 
 
 def _find_thin_classes(found: Array, spacing: Spacing) -> list[int]:
@@ -220,6 +220,7 @@ def _are_specks(found: Array, thin: Sequence[int]) -> Array:
             are_specks[rows] = sizes < _LEAST_PIXELS_IF_THIN
             continue
         is_sure = chances >= _LEAST_MEAN_CHANCE
-        least = _LEAST_SIZE_SHARE * _typical(sizes, sizes * is_sure)
+        # By their widths, so that neither many specks nor one large blot decide.
+        least = _LEAST_SIZE_SHARE * _typical(sizes, np.sqrt(sizes) * is_sure)
         are_specks[rows] = ~is_sure | (sizes < max(least, _LEAST_PIXELS))
     return are_specks

@@ -13,9 +13,9 @@ from ..._utils._typing import Array
 
 # In pixels of the finest axis.
 _BLUR_OF_CHANCES, _BLUR_OF_RELIEF = 1.0, 1.5
-# Blurring mends holes and ragged rims, but must not wipe out a thin line.
-_SURE_CHANCE = 0.6
-_LEAST_CHANCE_OF_HOLE, _MOST_HOLE_PIXELS = 0.2, 1000
+# Blurring mends ragged rims, but must not wipe out a thin line or a narrow gap.
+_SURE_IN, _SURE_OUT = 0.6, 0.1
+_MOST_HOLE_PIXELS = 1000
 # The most that a pass between two objects may have of the lower summit's height.
 _PASS_OF_DEPTHS, _PASS_OF_INSIDES = 0.88, 0.8
 # A smaller drop from a summit is noise.
@@ -69,12 +69,12 @@ def _blur(values: Array, sigma: float, ratios: tuple[float, ...]) -> Array:
 
 
 def _find_pixels(chances: Array, ratios: tuple[float, ...]) -> Array:
-    is_in = (_blur(chances, _BLUR_OF_CHANCES, ratios) > 0.5) | (chances > _SURE_CHANCE)
+    is_blurred_in = _blur(chances, _BLUR_OF_CHANCES, ratios) > 0.5
+    is_in = (is_blurred_in & (chances > _SURE_OUT)) | (chances > _SURE_IN)
     # A hole in a dim object would cut it up. The gap between several objects is a sure background.
     gaps = ndimage.label(~is_in)[0]
-    sizes = np.maximum(np.bincount(gaps.ravel()), 1)
-    is_hole = np.bincount(gaps.ravel(), chances.ravel()) > _LEAST_CHANCE_OF_HOLE * sizes
-    is_hole &= sizes < _MOST_HOLE_PIXELS
+    is_hole = np.bincount(gaps.ravel()) < _MOST_HOLE_PIXELS
+    is_hole[gaps[chances <= _SURE_OUT]] = False
     return is_in | is_hole[gaps]
 
 

@@ -71,20 +71,20 @@ def with_flanks(training: TrainingImages, ignore_label: int | None, sides: Sizes
     for label, paint in _read_paints(training):
         paints.setdefault(label, []).append(paint)
     directions = _find_directions(paints)
-    plain = {label: some for label, some in paints.items() if label not in directions}
-    if not (directions and plain):
+    # Where several stand out, none is known to be what surrounds another.
+    if len(directions) != 1 or len(paints) < 2:
         return training
+    ((label, direction),) = directions.items()
+    own_paints = paints.pop(label)
 
-    name_surroundings = _ColourVote(plain)
-    found = []
-    for label, direction in directions.items():
-        for paint, (is_own, is_flank, nearest) in _divide(paints[label], direction):
-            labels = np.where(is_flank, name_surroundings(paint.surroundings)[nearest], -1)
-            # Another class that stands out might have the same contrast.
-            labels[is_own & (len(directions) == 1)] = label
-            places = np.argwhere((labels >= 0) & (paint.mask == ignore_label))
-            images = np.full(len(places), paint.image)
-            found.append(np.column_stack([images, places + paint.window.start, labels[*places.T]]))
+    name_surroundings, found = _ColourVote(paints), [np.empty((0, 4), np.intp)]
+    for paint, (is_own, is_flank, nearest) in _divide(own_paints, direction):
+        is_flank &= paint.colours @ direction < _find_ceiling(paint, paints, direction)
+        labels = np.where(is_flank, name_surroundings(paint.surroundings)[nearest], -1)
+        labels[is_own] = label
+        places = np.argwhere((labels >= 0) & (paint.mask == ignore_label))
+        images = np.full(len(places), paint.image)
+        found.append(np.column_stack([images, places + paint.window.start, labels[*places.T]]))
     added = np.vstack(found)
     added = added[np.random.default_rng(0).permutation(len(added))[:_MOST_ADDED]]
 
@@ -116,19 +116,14 @@ def _read_paints(training: TrainingImages) -> Iterator[tuple[int, _Paint]]:
 
 
 def _find_directions(paints: dict[int, list[_Paint]]) -> dict[int, Array]:
-    """Return the direction of the contrast of each class that stands out. One class never does."""
-    directions, agreements = {}, {}
+    """Return the direction of the contrast of each class that stands out."""
+    directions = {}
     for label, some in paints.items():
         contrasts = np.vstack([paint.contrasts for paint in some])
-        directions[label] = contrasts.mean(axis=0, dtype=np.float64)
-        is_enough = len(contrasts) >= _LEAST_PAINTED
-        agreements[label] = is_enough * np.mean(contrasts @ directions[label] > 0)
-    _, *others = sorted(agreements, key=lambda label: agreements[label])
-    return {
-        label: directions[label] / np.abs(directions[label]).max()
-        for label in others
-        if agreements[label] >= _LEAST_AGREEMENT
-    }
+        mean = contrasts.mean(axis=0, dtype=np.float64)
+        if len(contrasts) >= _LEAST_PAINTED and np.mean(contrasts @ mean > 0) >= _LEAST_AGREEMENT:
+            directions[label] = mean / np.abs(mean).max()
+    return directions
 
 
 def _divide(
@@ -159,6 +154,18 @@ def _divide(
             is_flank &= ~ndimage.binary_dilation(is_own | (distances == 0), iterations=margins.gap)
         is_near = distances <= margins.reach
         yield paint, (is_own & is_near, is_flank & is_near, nearest)
+
+
+def _find_ceiling(paint: _Paint, plain: dict[int, list[_Paint]], direction: Array) -> float:
+    """Return the colour from which a pixel is too like a class to be its flank.
+
+    The middle of a wide thing has no contrast either, since the thing fills its surroundings.
+    """
+    every = [other for some in plain.values() for other in some]
+    near = [other for other in every if other.image == paint.image] or every
+    others = np.vstack([other.colours[other.anchors] for other in near]) @ direction
+    middle = (np.median(others) + np.median(paint.colours[paint.anchors] @ direction)) / 2
+    return float(max(middle, np.quantile(others, 0.9)))
 
 
 class _ColourVote:

@@ -2,11 +2,11 @@
 
 import re
 import reprlib
-import warnings
 from collections import Counter
 
 import numpy as np
 
+from ..._utils._warnings import warn_caller
 from .._columns import Coded
 from .._reading import are_nearly_distinct
 from .._statistics import Targets
@@ -86,9 +86,8 @@ def warn_of_ids(table: Table, index: int) -> None:
         return
     values, n_known = column.values, int(np.count_nonzero(column.codes >= 0))
     if are_nearly_distinct(len(values), n_known) and isinstance(values[0], str | bytes):
-        warnings.warn(
+        warn_caller(
             f"{table.describe(index)} adds little or nothing: nearly all its values differ, as "
             f"{reprlib.repr(values[0])} and {reprlib.repr(values[1])} do, and their words tell "
-            "nothing of the target. Leave it out if it holds ids.",
-            stacklevel=5,
+            "nothing of the target. Leave it out if it holds ids."
         )
