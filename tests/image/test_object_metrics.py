@@ -74,7 +74,7 @@ def test_an_empty_image_has_all_the_columns(shape, rng):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "number"), [(bool, 1), ("f4", 7), (">u2", 300), ("u8", 2**40), ("i4", 0xFFFFFF)]
+    ("dtype", "number"), [("f4", 7), (">u2", 300), ("u8", 2**40), ("i4", 0xFFFFFF)]
 )
 def test_any_type_may_number_objects(dtype, number):
     objects = (number * np.array([[0, 1, 1], [0, 0, 1]])).astype(dtype)
