@@ -165,6 +165,8 @@ def test_learning_curves(paired):
     unstopped = boosted_regressor(early_stopping=False).fit(*noisy_numbers())
     legend = draw_learning_curves(unstopped).get_legend()
     assert [text.get_text() for text in legend.texts] == ["training rows"]
+    ax = draw_learning_curves(boosted_regressor(scoring="r2").fit(*noisy_numbers()))
+    assert (len(ax.lines), ax.get_ylabel()) == (2, "minus the score")
 
 
 def test_report(tmp_path):

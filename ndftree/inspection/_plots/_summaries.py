@@ -125,8 +125,10 @@ def draw_learning_curves(model: Any) -> Axes:
     """Draw each bag's losses, with a dot at its least held-out loss."""
     ax = axes_or_new(None, 6.5, 4)
     named: dict[str, Any] = {}
+    # A scorer judges only the held-out rows, and in another unit than the loss.
+    has_scorer = model.scoring != "loss" and any(map(len, model.validation_score_))
     for name, colour, curves in (
-        ("training rows", BLUE, model.train_score_),
+        ("training rows", BLUE, [] if has_scorer else model.train_score_),
         ("held-out rows", ORANGE, model.validation_score_),
     ):
         for scores in filter(len, curves):
@@ -138,6 +140,10 @@ def draw_learning_curves(model: Any) -> Axes:
         ax.set_yscale("log")
     ax.legend(named.values(), named.keys(), frameon=False, loc="upper right")
     style.tick_plainly(ax.xaxis, are_whole=True)
-    ax.set(xlabel="round", ylabel="mean loss", title="Learning curves")
+    ax.set(
+        xlabel="round",
+        ylabel="minus the score" if has_scorer else "mean loss",
+        title="Learning curves",
+    )
     hide_frame(ax)
     return ax
