@@ -30,6 +30,7 @@ def _from_format_3(estimator: str, fitted: State) -> None:
         # It knows no exposure, and its spacing is a real size only if it has a unit.
         fitted |= {"exposure": None, "matches_exposure": False, "lacks_depth": False}
         fitted |= {"image_side": 0.0, "knows_spacing": bool(fitted["unit"]), "has_instances": False}
+        fitted["background"] = None
         if fitted["head"] is not None:  # its backbone goes on seeing red first
             fitted["head"]["backbone"] |= {"fingerprint": np.empty(0), "is_bgr": False}
         return

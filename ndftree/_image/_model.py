@@ -49,7 +49,9 @@ class PixelModel:
     grid_step: int
     least_lead: float
     # Whether its classes are the background, and the insides and borders of objects.
-    has_instances: bool = False
+    has_instances: bool
+    # The position of the class that is no object, if that is known.
+    background: int | None
 
     def pack(self) -> State:
         return {
@@ -60,6 +62,7 @@ class PixelModel:
             "automatic_step": self.grid_step,
             "least_lead": self.least_lead,
             "has_instances": self.has_instances,
+            "background": self.background,
             **_pack_cascade(self.cascade),
         }
 
@@ -77,7 +80,11 @@ class PixelModel:
         cascade = _unpack_cascade(state, len(classes))
         has_instances = get(state, "has_instances", bool)
         require(not has_instances or classes.tolist() == [0, 1, 2], "its classes are invalid")
-        return cls(cascade, classes, factors, radius, jitter, step, least_lead, has_instances)
+        background = None if state["background"] is None else get(state, "background", int)
+        require(background in (None, *range(len(classes))), "its background is not a class")
+        return cls(
+            cascade, classes, factors, radius, jitter, step, least_lead, has_instances, background
+        )
 
 
 def _pack_cascade(cascade: Cascade) -> State:

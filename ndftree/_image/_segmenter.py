@@ -1,17 +1,14 @@
 """The estimator that labels every pixel of an image."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
 from .._fit._grown._growth import GROWTH_RULES
-from .._format._files import to_bytes
 from .._format._state import State, Stored
 from .._utils._parameters import (
     BOOLEAN,
@@ -33,16 +30,15 @@ from .._utils._sequences import Computed, as_sequence, check_same_length, is_sin
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Images, PathLike, Seed
 from ..metrics import ObjectScores, SegmentationScores, object_scores, segmentation_scores
-from ._cascade import MAX_STAGES, MAX_STEP, Cascade
+from ._cascade import MAX_STAGES, MAX_STEP
 from ._features._probes import MAX_RADIUS
+from ._fitted import class_masks, find_each, open_checkpoint, pixel_model_of, predict_each
 from ._input._geometry import lay_masks
 from ._input._spacing import SPACING
 from ._model import GREATEST_JITTER, PixelModel
-from ._objects import as_border_masks, check_label, find_objects, make_room
+from ._objects import check_label
 from ._paper import VARIANTS
-from ._predict._checkpoint import Checkpoint, digest
-from ._predict._labelling import Labeller, Region
-from ._predict._outputs import check_no_overlap, check_output, read_region
+from ._predict._outputs import check_no_overlap
 from ._train._training import SegmenterTrainer
 
 _MOST_BOXES = 100_000
@@ -184,6 +180,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
+    background_ : int or None
+        The label that `predict_objects` leaves out: that with the largest connected region in the
+        training images, where label 0 counts double. It is None in a model of release 0.1.0.
     channels_ : list of str
         The names of the channels in use.
     radius_, lighting_jitter_, grid_step_, spacing_ : int, float, int, tuple of float
@@ -350,6 +349,11 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         return pixel_model_of(self).classes
 
     @property
+    def background_(self) -> int | None:
+        model = pixel_model_of(self)
+        return None if model.background is None else model.classes[model.background].item()
+
+    @property
     def channels_(self) -> list[str]:
         return list(pixel_model_of(self).cascade.filter_bank.names)
 
@@ -443,8 +447,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         images, out, tile_size
             As for `predict`.
         label : int, default=None
-            The class whose objects are wanted. None takes every class but the background, which is
-            that with the largest connected region, where label 0 counts double.
+            The class whose objects are wanted. None takes every class but `background_`.
         region : tuple of slices, default=None
             Find only the objects in this part of each image. Its sides cut them.
 
@@ -521,101 +524,3 @@ def _as_pairs(images: Images, masks: Images) -> tuple[Sequence[Any], Sequence[An
     images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
     check_same_length(images, masks, "images and masks")
     return images, lay_masks(images, masks)
-
-
-def pixel_model_of(segmenter: NeuralDecisionForestSegmenter) -> PixelModel:
-    """Return a fitted segmenter's model, as the fit left it."""
-    if not segmenter.__sklearn_is_fitted__():
-        check_is_fitted(segmenter)
-    return segmenter._model
-
-
-def class_masks(segmenter: NeuralDecisionForestSegmenter, masks: Sequence[Any]) -> Sequence[Any]:
-    """Return masks that hold a fitted segmenter's classes, given those that `fit` would take."""
-    model = pixel_model_of(segmenter)
-    if not model.has_instances:
-        return masks
-    return as_border_masks(masks, segmenter.ignore_label, model.cascade.spacing)
-
-
-def with_pixel_model(
-    segmenter: NeuralDecisionForestSegmenter, model: PixelModel
-) -> NeuralDecisionForestSegmenter:
-    """Return a new segmenter like this one, which holds another model."""
-    other = segmenter._blank()
-    if len(model.cascade.stages) != len(segmenter._model.cascade.stages):
-        other.n_stages = len(model.cascade.stages)
-    other._model = replace(model, classes=model.classes.copy())
-    return other
-
-
-def cascade_of(segmenter: NeuralDecisionForestSegmenter) -> Cascade:
-    """Return a fitted segmenter's stages and all that feeds them, wherever its backbone is now."""
-    cascade, backbone = pixel_model_of(segmenter).cascade, segmenter.backbone
-    check_parameters({"backbone": backbone}, _RULES)
-    return cascade.with_weights_in(backbone) if backbone and os.path.isdir(backbone) else cascade
-
-
-def labeller_of(segmenter: NeuralDecisionForestSegmenter) -> Labeller:
-    """Return what predicts for a fitted segmenter, under its present parameters."""
-    model, cascade = pixel_model_of(segmenter), cascade_of(segmenter)
-    check_parameters({"n_jobs": segmenter.n_jobs}, _RULES)
-    step, n_threads = segmenter.grid_step_, count_threads(segmenter.n_jobs)
-    least_lead = model.least_lead if segmenter.grid_step == "auto" else 0
-    return Labeller(cascade, model.class_factors, step, least_lead, n_threads)
-
-
-def open_checkpoint(segmenter: NeuralDecisionForestSegmenter, path: PathLike) -> Checkpoint:
-    """Open a list of finished tiles. Only those of the same model and parameters count."""
-    plain = with_pixel_model(segmenter, segmenter._model).set_params(n_jobs=None, verbose=0)
-    return Checkpoint(path, digest(np.frombuffer(to_bytes(plain), np.uint8)))
-
-
-def predict_each(
-    segmenter: NeuralDecisionForestSegmenter,
-    images: Sequence[Any],
-    outs: Sequence[Any],
-    with_probabilities: bool,
-    report: Callable[[float], None],
-    checkpoint: Checkpoint | None = None,
-    region: Sequence[slice] | None = None,
-    tile_size: int | None = None,
-) -> Iterator[Array]:
-    """Yield each image's result. Images are loaded on this thread, and only a few ahead."""
-    labeller = labeller_of(segmenter)
-    check_parameters({"tile_size": tile_size}, _RULES)
-    classes = None if with_probabilities else segmenter.classes_
-
-    def accept(index: int) -> Region:
-        picture = labeller.cascade.filter_bank.accept(images, index, segmenter.check_scale)
-        window, out = read_region(region, picture), outs[index]
-        if out is not None:
-            last_axis = (labeller.cascade.n_classes,) if with_probabilities else ()
-            check_output(out, picture, (*window.shape, *last_axis), classes)
-        return Region(picture, window, out)
-
-    return labeller.fill(map(accept, range(len(images))), classes, tile_size, report, checkpoint)
-
-
-def find_each(
-    segmenter: NeuralDecisionForestSegmenter,
-    images: Sequence[Any],
-    outs: Sequence[Any],
-    label: int | None,
-    report: Callable[[float], None],
-    region: Sequence[slice] | None = None,
-    tile_size: int | None = None,
-) -> Iterator[Array]:
-    """Yield each image's numbered objects."""
-    model, labeller = pixel_model_of(segmenter), labeller_of(segmenter)
-    check_parameters({"tile_size": tile_size}, _RULES)
-    for index in range(len(images)):
-        picture = labeller.cascade.filter_bank.accept(images, index, segmenter.check_scale)
-        window = read_region(region, picture)
-        out = np.empty(window.shape, np.int32) if outs[index] is None else outs[index]
-        check_output(out, picture, window.shape, np.array([0, np.iinfo(np.int32).max]))
-        room = make_room((*window.shape, len(model.classes)))
-        (chances,) = labeller.fill([Region(picture, window, room)], None, tile_size)
-        find_objects(model, picture.pixels, chances, label, out, labeller.n_threads)
-        report(index + 1)
-        yield out

@@ -128,12 +128,12 @@ def test_classes_are_numbered_apart_and_one_may_be_named():
     assert "one kind of object" in fail("predict", "instances.ndf", *command[2:], "--class", 1)
 
 
-@pytest.mark.filterwarnings("default")
-def test_a_background_that_changes_between_images_is_a_warning():
+def test_the_background_is_the_same_in_a_crowded_image():
     image, mask = discs(4, 4)
     save("images/d.png", np.where(mask > 0, image - 100, image + 100))
-    assert "but class 1 in d.png. Name the class" in succeed(*PREDICT, "-q").err
-    assert summary()["background"].tolist() == [0, 0, 0, 1]
+    succeed(*PREDICT)
+    assert summary()[["class", "background"]].to_numpy().tolist() == [[1, 0]] * 4
+    assert summary()["share_covered"]["d.png"] > 0.5
 
 
 def test_the_summary_outlasts_failures_and_several_runs():

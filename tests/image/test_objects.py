@@ -169,8 +169,24 @@ def test_tiles_and_files_change_nothing(painted, monkeypatch, tmp_path):
 def test_the_background_is_found_whatever_its_label(background, label):
     truth = balls((120, 120), 8, 0)
     strokes = np.choose(careful_strokes(truth).clip(max=2), [background, label, UNLABELLED])
-    found = segmenter().fit(photograph(truth), strokes).predict_objects(photograph(truth, 1))
-    assert object_scores(truth, found).f1 > 0.95
+    model = segmenter().fit(photograph(truth), strokes)
+    assert model.background_ == background
+    assert object_scores(truth, model.predict_objects(photograph(truth, 1))).f1 > 0.95
+
+
+@pytest.mark.parametrize("shape", [(90, 90), (30, 40, 40)])
+def test_the_background_of_full_masks_may_be_the_rarer_class(shape):
+    is_wall = (np.indices(shape) % 15 < 2).any(axis=0)
+    mask = np.where(is_wall, 5, 3)
+    model = segmenter(spatial_ndim=len(shape), n_estimators=2).fit(photograph(~is_wall), mask)
+    assert model.background_ == 5
+
+
+def test_an_image_that_one_object_fills_keeps_the_background(painted):
+    truth = (np.hypot(*np.indices((60, 60)) - 30) < 32).astype(int)
+    image = photograph(truth)
+    assert_array_equal(painted.predict_objects(image), painted.predict_objects(image, 1))
+    assert painted.predict_objects(image)[30, 30] > 0
 
 
 def test_bad_arguments_are_refused(painted):

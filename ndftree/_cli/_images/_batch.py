@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._image._fitted import cascade_of, open_checkpoint, predict_each
 from ..._image._objects import make_room
-from ..._image._segmenter import cascade_of, open_checkpoint, predict_each
 from ..._utils._atomic import open_atomically, replace_atomically, writing
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array

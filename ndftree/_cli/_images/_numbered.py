@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._image._segmenter import find_each
+from ..._image._fitted import find_each
 from ..._object_metrics import TILE_SIDES
 from ..._utils._progress import progress_bar
 from ..._utils._sequences import Computed, index_labels, name_of, read_mask, spread

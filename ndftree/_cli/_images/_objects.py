@@ -9,7 +9,6 @@ from ..._image import labeller_of, pixel_model_of
 from ..._image._input._geometry import Geometry
 from ..._image._objects import find_objects
 from ..._image._objects._borders import INSIDE
-from ..._image._objects._numbering import choose_background
 from ..._utils._typing import Array
 from ...metrics import measure_objects
 from ._labelled import class_names
@@ -34,7 +33,7 @@ class Census:
         """Number a frame's objects in `out`, given its probabilities, and measure them."""
         model, n_threads = pixel_model_of(self.model), labeller_of(self.model).n_threads
         labels = find_objects(model, image, chances, self.label, out, n_threads)
-        names, background = self._name_classes(chances)
+        names, background = self._name_classes()
         frame = {"frame": len(self.tables)} if self.n_frames > 1 else {}
         geometry, unit = _choose_geometry(image, self.model)
         measures = _measure(out, image, geometry)
@@ -53,15 +52,14 @@ class Census:
                 {**frame, "class": name, **totals, "unit": unit, "background": background}
             )
 
-    def _name_classes(self, chances: Any) -> tuple[dict[Any, str], str | None]:
+    def _name_classes(self) -> tuple[dict[Any, str], str | None]:
         """Return the names of the classes that are counted, and of one taken as the background."""
         model, names = pixel_model_of(self.model), class_names(self.model)
         if model.has_instances:
             return {INSIDE: "object"}, None
         if self.label is not None:
             return {self.label: names[self.label]}, None
-        place = choose_background(chances, model.classes, model.cascade.spacing)
-        background = names.pop(model.classes[place].item())
+        background = names.pop(self.model.background_, None)
         return names, background
 
     @property

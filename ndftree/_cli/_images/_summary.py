@@ -5,8 +5,6 @@ if the images were labelled in several runs.
 """
 
 import json
-import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +48,8 @@ class Summary:
         rows = sorted(found + failed, key=lambda row: row["image"])
         self.folder.mkdir(parents=True, exist_ok=True)
         write_table([{t: pa.array([row.get(t) for row in rows]) for t in titles}], self.path)
-        self._comment(found, is_quiet)
+        if not is_quiet:
+            self._comment(found)
 
     def _read_totals(self) -> list[Row]:
         rows = []
@@ -60,22 +59,11 @@ class Summary:
                     rows += json.loads(path.read_bytes())
         return rows
 
-    def _comment(self, rows: Sequence[Row], is_quiet: bool) -> None:
-        backgrounds = Counter(row["background"] for row in rows if row["background"])
-        if not is_quiet:
-            objects = counted(sum(row["count"] for row in rows), "object")
-            say(f"{self.path}: {objects} in {counted(len({r['image'] for r in rows}), 'image')}.")
-            if len(backgrounds) == 1:
-                (name,) = backgrounds
-                say(f"  Class {name} is taken as the background. --class names one to count.")
-        if len(backgrounds) > 1:
-            (usual, _), (other, _) = backgrounds.most_common(2)
-            image = next(row["image"] for row in rows if row["background"] == other)
-            warnings.warn(
-                f"Class {usual} is taken as the background of some images, but class {other} in "
-                f"{image}. Name the class to count in --class.",
-                stacklevel=1,
-            )
+    def _comment(self, rows: Sequence[Row]) -> None:
+        objects = counted(sum(row["count"] for row in rows), "object")
+        say(f"{self.path}: {objects} in {counted(len({r['image'] for r in rows}), 'image')}.")
+        for name in dict.fromkeys(row["background"] for row in rows if row["background"]):
+            say(f"  Class {name} is taken as the background. --class names one to count.")
 
 
 def save_totals(rows: Sequence[Row], image: Path, path: Path) -> None:

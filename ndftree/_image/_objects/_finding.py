@@ -9,7 +9,7 @@ import numpy as np
 from ..._utils._typing import Array
 from .._input._spacing import Spacing
 from .._model import PixelModel
-from ._numbering import Numberer, choose_background
+from ._numbering import Numberer
 
 _MOST_CELLS_IN_MEMORY = 2**27
 
@@ -51,6 +51,5 @@ def find_objects(
     if label is not None:
         places = [classes.tolist().index(label)]
     elif not model.has_instances:
-        background = choose_background(chances, classes, spacing)
-        places = [place for place in range(len(classes)) if place != background]
+        places = [place for place in range(len(classes)) if place != model.background]
     return classes[Numberer(chances, spacing, n_threads).number(places, out)]

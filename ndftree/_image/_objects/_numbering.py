@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
-from ..._utils._sequences import spread
 from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
 from ..._utils._windows import Window, tiles
@@ -24,7 +23,6 @@ from ._splitting import Parts, connect, measure_thinness, split_by_insides, spli
 _PIXELS_PER_BLOCK = 2**22
 # In pixels of the finest axis. An object that is longer may be cut otherwise at a block's side.
 _HALOS = {2: 192, 3: 32}
-_MOST_BLOCKS_FOR_BACKGROUND = 4
 # Of the typical object's size.
 _LEAST_SIZE_SHARE = 0.1
 _LEAST_PIXELS, _LEAST_PIXELS_IF_THIN = 4, 20
@@ -67,7 +65,7 @@ class Numberer:
 
     @property
     def _windows(self) -> list[Window]:
-        return _cut(self._shape, self.spacing)
+        return list(tiles(self._shape, self.spacing.sides(_PIXELS_PER_BLOCK)))
 
     def number(self, places: Sequence[int] | None, out: Any) -> Array:
         """Write each object's number, and return the position of each one's class.
@@ -162,21 +160,6 @@ class Numberer:
         if place in thin:
             return chances, connect(chances)
         return chances, split_by_shape(chances, self.spacing.ratios)
-
-
-def choose_background(chances: Any, classes: Array, spacing: Spacing) -> int:
-    """Return the position of the class with the largest connected region. Label 0 counts double."""
-    largest = np.zeros(len(classes))
-    for window in spread(_cut(chances.shape[:-1], spacing), _MOST_BLOCKS_FOR_BACKGROUND):
-        places = np.asarray(chances[window.slices]).argmax(axis=-1)
-        for place in range(len(classes)):
-            sizes = np.bincount(ndimage.label(places == place)[0].ravel())
-            largest[place] += sizes[1:].max(initial=0)
-    return int(np.argmax(largest * np.where(classes == 0, 2, 1)))
-
-
-def _cut(shape: Sequence[int], spacing: Spacing) -> list[Window]:
-    return list(tiles(shape, spacing.sides(_PIXELS_PER_BLOCK)))
 
 
 def _add_up(parts: Array, objects: Array) -> Array:

@@ -22,8 +22,9 @@ from .._features._probes import draw_pool, draw_singles
 from .._input._pictures import Picture, read_picture
 from .._input._spacing import Spacing, choose_spacing
 from .._model import PixelModel
-from .._objects._borders import CLASS_NAMES, as_border_masks, measure_diameter
+from .._objects._borders import BACKGROUND, CLASS_NAMES, as_border_masks, measure_diameter
 from .._predict._labelling import Labeller
+from ._background import choose_background
 from ._brightness import fit_intensities
 from ._class_counts import count_classes
 from ._copies import count_copies, measure_jitter, with_copies
@@ -126,9 +127,18 @@ class SegmenterTrainer:
         factors = factors.astype(np.float32)
         labeller = Labeller(cascade, factors, 1, LEAST_LEAD, self.n_threads)
         grid_step = choose_grid_step(originals, labeller) if is_dense else 1
-        cascade = cascade.keeping_logits(0)
-        choices = radius, jitter, grid_step, LEAST_LEAD, bool(p["instances"])
-        return PixelModel(cascade, counted.classes, factors, *choices)
+        background = BACKGROUND if p["instances"] else choose_background(originals, labeller)
+        return PixelModel(
+            cascade=cascade.keeping_logits(0),
+            classes=counted.classes,
+            class_factors=factors,
+            radius=radius,
+            lighting_jitter=jitter,
+            grid_step=grid_step,
+            least_lead=LEAST_LEAD,
+            has_instances=bool(p["instances"]),
+            background=background,
+        )
 
     def _choose_jitter(self, is_dense: bool) -> float:
         p, counted = self.parameters, self.training.counted
