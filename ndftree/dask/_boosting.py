@@ -5,18 +5,13 @@ from dataclasses import replace
 import numpy as np
 from dask.delayed import delayed
 
-from .._fit._bagging import BagResult, match_total
+from .._fit._bagging import BagResult
 from .._fit._boosted._learner import BoostingLearner, BoostingPlan
 from .._fit._cluster import boost_bag
 from .._fit._quantiles import summarise_held_out
 from .._model import Model
 from .._utils._parameters import draw_seeds
-from ._sampling import N_THREADS, Part, Population
-
-
-def _plan(learner: BoostingLearner, first: Part) -> BoostingPlan:
-    """Make the plan of a local fit on the first sample, which also sets the encoder."""
-    return learner.plan(first.read(learner), N_THREADS)
+from ._sampling import N_THREADS, Part, Population, match_whole_total, plan_on_sample
 
 
 def _summarise(plan: BoostingPlan) -> tuple[list[int], bool]:
@@ -33,11 +28,6 @@ def _boost(
     return boost_bag(bag, learner.make_job(training, plan.job.objective, plan.origin[0]))
 
 
-def _match_total(learner: BoostingLearner, model: Model, sample: Part) -> Model:
-    """Match the whole table's total, since the bags keep only those of their samples."""
-    return match_total(model, sample.read(learner, model), N_THREADS)
-
-
 def _with_quantiles(plan: BoostingPlan, model: Model, first: BagResult) -> Model:
     """Summarise the errors of the first bag, whose sample is the plan's."""
     scores = np.full((len(plan.training.targets), model.n_scores), np.nan)
@@ -48,7 +38,7 @@ def _with_quantiles(plan: BoostingPlan, model: Model, first: BagResult) -> Model
 def fit_bags(learner: BoostingLearner, rows: Population, max_rows: int) -> Model:
     (seed,), is_whole = draw_seeds(learner.parameters["random_state"], 1), len(rows) <= max_rows
     sent = delayed(learner, traverse=False)
-    plan = delayed(_plan)(sent, rows.sample(max_rows, seed, False)).persist()
+    plan = delayed(plan_on_sample)(sent, rows.sample(max_rows, seed, False)).persist()
     seeds, predicts_mean = delayed(_summarise)(plan).compute()
     results = []
     for bag, bag_seed in enumerate(seeds):
@@ -58,5 +48,5 @@ def fit_bags(learner: BoostingLearner, rows: Population, max_rows: int) -> Model
         return plan.assemble(results, N_THREADS).compute()
     model = plan.join_bags(results, N_THREADS)
     if predicts_mean:
-        model = delayed(_match_total)(sent, model, rows.sample_for_totals(max_rows, seed))
+        model = delayed(match_whole_total)(sent, model, rows.sample_for_totals(max_rows, seed))
     return delayed(_with_quantiles)(plan, model, results[0]).compute()

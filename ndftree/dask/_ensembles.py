@@ -2,16 +2,12 @@
 
 from dask.delayed import delayed
 
-from .._fit._bagging import BagResult, match_total
+from .._fit._bagging import BagResult
 from .._fit._cluster import train_bag
 from .._fit._ensemble._learner import EnsembleLearner
 from .._fit._portfolio import Portfolio, Task
 from .._model import Model
-from ._sampling import N_THREADS, Part, Population
-
-
-def _plan(learner: EnsembleLearner, sample: Part) -> Portfolio:
-    return learner.plan(sample.read(learner), N_THREADS)
+from ._sampling import N_THREADS, Population, match_whole_total, plan_on_sample
 
 
 def _summarise(plan: Portfolio) -> tuple[list[Task], bool]:
@@ -26,16 +22,12 @@ def _assemble(plan: Portfolio, results: list[BagResult | None]) -> Model:
     return plan.assemble(dict(zip(plan.tasks, results, strict=True)), N_THREADS)
 
 
-def _match_total(learner: EnsembleLearner, model: Model, sample: Part) -> Model:
-    return match_total(model, sample.read(learner, model), N_THREADS)
-
-
 def fit_members(learner: EnsembleLearner, rows: Population, max_rows: int) -> Model:
     """All members need the same rows, since they are compared on those that they hold out."""
     seed, sent = learner.parameters["random_state"], delayed(learner, traverse=False)
-    plan = delayed(_plan)(sent, rows.sample(max_rows, seed, False)).persist()
+    plan = delayed(plan_on_sample)(sent, rows.sample(max_rows, seed, False)).persist()
     tasks, predicts_mean = delayed(_summarise)(plan).compute()
     model = delayed(_assemble)(plan, [delayed(_train)(plan, *task) for task in tasks])
     if predicts_mean and len(rows) > max_rows:
-        model = delayed(_match_total)(sent, model, rows.sample_for_totals(max_rows, seed))
+        model = delayed(match_whole_total)(sent, model, rows.sample_for_totals(max_rows, seed))
     return model.compute()

@@ -12,6 +12,7 @@ from dask.delayed import delayed
 from scipy import sparse
 
 from .._fit import Learner, TrainingSet
+from .._fit._bagging import match_total
 from .._input import as_table
 from .._input._targets import as_weights
 from .._model import Model
@@ -45,6 +46,16 @@ class Part(NamedTuple):
         table = model.encoder.conform(as_table(self.X))
         training = learner.read_for(model, table, y, self.weights, N_THREADS)
         return learner.with_given(training, self.X, self.weights)
+
+
+def plan_on_sample(learner: Learner, first: Part) -> Any:
+    """Make the plan of a local fit on the first sample, which also sets the encoder."""
+    return learner.plan(first.read(learner), N_THREADS)
+
+
+def match_whole_total(learner: Learner, model: Model, sample: Part) -> Model:
+    """Match the whole table's total, since bags keep only those of their samples."""
+    return match_total(model, sample.read(learner, model), N_THREADS)
 
 
 # How many rows of each stratum to take from one partition, and the seed that chooses them.
