@@ -24,7 +24,7 @@ from ndftree import (
 from ndftree._base import model_of, read_rows, with_model
 from ndftree._compression._original import Original
 from ndftree._core import _kernels
-from ndftree._model import TreeMember
+from ndftree._model import BoostedBag, SumOfTrees, TreeMember
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or forks")
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="uses links or modes")
@@ -154,8 +154,12 @@ def features_of(model, X):
 
 def with_trees(model, trees, encoder=None, **changes):
     """Return an estimator like this one, with other trees and other fields in its member."""
-    member = replace(member_of(model).with_trees(trees), **changes)
-    return with_model(model, model_of(model).with_member(member, encoder))
+    member = member_of(model)
+    if isinstance(member, SumOfTrees):
+        member = replace(member, bags=[BoostedBag(list(trees))], origin=None)
+    else:
+        member = member.with_trees(trees)
+    return with_model(model, model_of(model).with_member(replace(member, **changes), encoder))
 
 
 def original_of(model, X, y):

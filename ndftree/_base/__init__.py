@@ -6,14 +6,13 @@ folders goes between the estimator and its model through the functions of `_tabl
 """
 
 from ._classifier import TableClassifier
-from ._regressor import QuantileRegressor, TableRegressor
+from ._regressor import QuantileRegressor
 from ._table import TableEstimator, grows_trees, learner_of, model_of, read_rows, with_model
 
 __all__ = [
     "QuantileRegressor",
     "TableClassifier",
     "TableEstimator",
-    "TableRegressor",
     "grows_trees",
     "learner_of",
     "model_of",

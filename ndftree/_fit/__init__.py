@@ -9,7 +9,7 @@ A `Learner` reads the rows into a `TrainingSet`, and then fits in three steps:
 A local fit, Dask and `compress` all take these steps. Each kind of member has a folder here.
 """
 
-from ._learner import Learner, Plan
+from ._learner import Learner
 from ._training_set import Labelled, TrainingSet
 
-__all__ = ["Labelled", "Learner", "Plan", "TrainingSet"]
+__all__ = ["Labelled", "Learner", "TrainingSet"]

@@ -2,8 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -34,14 +33,6 @@ def active_client() -> Any:
     return None
 
 
-@contextmanager
-def sending_large_graph() -> Iterator[None]:
-    """Dask would rather have data scattered, but only data in the graph outlive their workers."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield
-
-
 def _hold(job: Any) -> Any:
     return job
 
@@ -55,7 +46,9 @@ def _run_tasks(
     report: Callable[[float], None],
 ) -> list[Result]:
     """Send the job once, and make a task of each item. `count_trees` takes a finished future."""
-    with sending_large_graph():
+    with warnings.catch_warnings():
+        # Dask would rather have data scattered, but only data in the graph outlive their workers.
+        warnings.filterwarnings("ignore", "Sending large graph")
         held = client.submit(_hold, job, pure=False)
     futures = [client.submit(task, item, held, pure=False) for item in items]
     try:

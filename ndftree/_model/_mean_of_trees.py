@@ -52,6 +52,7 @@ class MeanOfTrees(TreeMember):
         return len(self.trees)
 
     def with_trees(self, trees: Sequence[Tree]) -> Self:
+        """Return a member like this one, with other trees and no record of a fit."""
         return self.of(trees, self.growths[0].parameters)
 
     def write_scores(self, source: FeatureSource, out: Array, n_threads: int) -> None:

@@ -86,10 +86,6 @@ class TreeMember(Member):
     def n_bags(self) -> int | None:
         return None
 
-    @abstractmethod
-    def with_trees(self, trees: Sequence[Tree]) -> Self:
-        """Return a member like this one, with other trees and no record of a fit."""
-
     @property
     def is_constant(self) -> bool:
         return all(tree.node_count == 1 for tree in self.trees)

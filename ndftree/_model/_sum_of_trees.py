@@ -72,9 +72,6 @@ class SumOfTrees(TreeMember):
     def n_rounds(self) -> int:
         return max(len(bag.trees) for bag in self.bags)
 
-    def with_trees(self, trees: Sequence[Tree]) -> Self:
-        return replace(self, bags=[BoostedBag(list(trees))], origin=None)
-
     def shifted(self, step: Array | float) -> Self:
         return replace(self, baseline=self.baseline + step)
 

@@ -31,7 +31,7 @@ _LEAST_WEIGHT = 1e-3
 def leaves_reached(view: TreeView, source: FeatureSource) -> Array:
     nodes = np.empty((source.n_samples, 1), np.intp)
     apply([view.tree], source, nodes, 1)
-    return (np.cumsum(view.is_leaf) - 1)[nodes[:, 0]]
+    return view.leaf_numbers[nodes[:, 0]]
 
 
 def _recount(tree: Tree, dataset: Dataset) -> Tree:

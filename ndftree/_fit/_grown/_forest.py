@@ -116,10 +116,7 @@ class ForestPlan(TreePlan):
 
 class ForestLearner(TreeLearner):
     is_thrifty = True
-
-    @property
-    def merges_copies(self) -> bool:
-        return True
+    merges_copies = True
 
     def plan(
         self, training: TrainingSet, n_threads: int, earlier: Model | None = None

@@ -9,19 +9,17 @@ from ..._core._tree import Tree
 from ..._core.predict._predict import apply
 from ..._utils._typing import Array
 
-# Some rows, and the leaf that each reaches.
-Reached = tuple[Array, Array]
 # Of the squared errors, however much the trees disagree.
 _LEAST_KEPT_SHARE = 0.25
 # The rows with the largest errors count no more than the row at this quantile.
 _FULL_COUNT_LEVEL = 0.8
 
 
-def reach_leaves(tree: Tree, source: FeatureSource, rows: Array) -> Reached:
+def reach_leaves(tree: Tree, source: FeatureSource, rows: Array) -> Array:
     leaves = np.empty((len(rows), 1), np.intp)
     if len(rows):
         apply([tree], RowSubset(source, rows), leaves, 1)
-    return rows, leaves[:, 0]
+    return leaves[:, 0]
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def measure_errors(
 
 
 def _judge(tree: Tree, source: FeatureSource, rows: Array) -> _Verdict:
-    view, (_, leaves) = TreeView(tree), reach_leaves(tree, source, rows)
+    view, leaves = TreeView(tree), reach_leaves(tree, source, rows)
     return rows, view.leaf_table()[view.leaf_numbers[leaves]]
 
 

@@ -235,7 +235,7 @@ def _predict_values(job: GrowthJob, pilots: Pilots) -> Array:
     """Return the held-out rows' predictions by smoothing, tree, row and output."""
     said = []
     for view in map(TreeView, pilots.trees):
-        _, leaves = reach_leaves(view.tree, pilots.source, pilots.held["row"])
+        leaves = reach_leaves(view.tree, pilots.source, pilots.held["row"])
         reaches = measure_reaches(view, job.spans, job.are_counts)
         said.append(
             [smoothed_values(view, amount, reaches)[leaves] for amount in _VALUE_SMOOTHINGS]

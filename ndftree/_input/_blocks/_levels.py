@@ -47,11 +47,8 @@ class LevelBlock(Block):
     def write(
         self, table: Table, levels: Levels, out: Array, places: Array, n_threads: int
     ) -> bool:
-        out[:, places] = self.transform(levels)
+        out[:, places] = self.features[self.find(levels)]
         return False
-
-    def transform(self, levels: Levels) -> Array:
-        return self.features[self.find(levels)]
 
     def learned(
         self, levels: Levels, targets: Targets, groups: Array | None, n_blocks: int, places: Array

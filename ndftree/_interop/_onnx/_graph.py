@@ -94,9 +94,9 @@ class Tensor:
     def max(self) -> "Tensor":
         return self.apply("ReduceMax", keepdims=0)
 
-    def ordered_sum(self, axis: int = 0) -> "Tensor":
+    def ordered_sum(self) -> "Tensor":
         """Add from first to last, as the library does. ReduceSum may round in another order."""
-        return self.apply("CumSum", axis).take(-1, axis)
+        return self.apply("CumSum", 0).take(-1)
 
     def look_up(self, table: dict[Any, Any], default: int) -> "Tensor":
         """Map strings or integers to integers."""
