@@ -37,8 +37,8 @@ _COMPRESSORS: dict[type[Member], _Compressor] = {
     SumOfSoftTrees: _soft_sums.compress,
 }
 _WHY_NOT_REFINED: dict[type[Member], str] = {
-    SumOfTrees: "Each of its trees already corrects those before it. For a better boosted model, "
-    "fit it with more n_bags or a lower learning_rate. For a smaller one, use compress.",
+    SumOfTrees: "Each of its trees already corrects those before it. For a better model, use "
+    "an ensemble, or boosting with more n_bags. For a smaller one, use compress.",
     SoftForest: "Its splits and leaves are trained together already.",
     SumOfSoftTrees: "Its splits and leaves are trained together already.",
 }

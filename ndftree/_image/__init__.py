@@ -6,14 +6,24 @@ turn it into channels, whose means over boxes the forests of a `Cascade` read. `
 `_objects` turns its probabilities into numbered objects.
 """
 
-from ._fitted import cascade_of, class_masks, labeller_of, pixel_model_of, with_pixel_model
-from ._segmenter import NeuralDecisionForestSegmenter
+from ._segmenter import (
+    NeuralDecisionForestSegmenter,
+    cascade_of,
+    class_masks,
+    labeller_of,
+    open_checkpoint,
+    pixel_model_of,
+    predictor_of,
+    with_pixel_model,
+)
 
 __all__ = [
     "NeuralDecisionForestSegmenter",
     "cascade_of",
     "class_masks",
     "labeller_of",
+    "open_checkpoint",
     "pixel_model_of",
+    "predictor_of",
     "with_pixel_model",
 ]

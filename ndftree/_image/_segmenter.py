@@ -2,79 +2,33 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._core._tree import Tree
-from .._fit._grown._growth import GROWTH_RULES
+from .._format._files import to_bytes
 from .._format._state import State, Stored
-from .._utils._parameters import (
-    BOOLEAN,
-    FRACTION,
-    LABEL,
-    N_TREES,
-    NAMES,
-    NONE,
-    RUN_RULES,
-    Allowed,
-    Rules,
-    check_parameters,
-    integer,
-    number,
-    one_of,
-)
+from .._utils._parameters import check_parameters, one_of
 from .._utils._progress import progress_bar
 from .._utils._sequences import Computed, as_sequence, check_same_length, is_single
 from .._utils._threads import count_threads
 from .._utils._typing import Array, Images, PathLike, Seed
 from ..metrics import ObjectScores, SegmentationScores, object_scores, segmentation_scores
-from ._cascade import MAX_STAGES, MAX_STEP
-from ._features._probes import MAX_RADIUS
-from ._fitted import class_masks, find_each, open_checkpoint, pixel_model_of, predict_each
+from ._cascade import Cascade
 from ._input._geometry import lay_masks
-from ._input._spacing import SPACING
-from ._model import GREATEST_JITTER, PixelModel
-from ._objects import check_label
+from ._model import PixelModel
+from ._objects import as_border_masks, check_label
 from ._paper import VARIANTS
+from ._predict._checkpoint import Checkpoint, digest
+from ._predict._labelling import Labeller
 from ._predict._outputs import check_no_overlap
+from ._predict._predictor import Predictor
+from ._rules import RULES
 from ._train._training import SegmenterTrainer
-
-_MOST_BOXES = 100_000
-_NAME_OR_FOLDER = Allowed(
-    "a name on the Hugging Face hub or a folder",
-    lambda v: isinstance(v, str | os.PathLike) and bool(v),
-)
-
-_RULES: Rules = {
-    **RUN_RULES,
-    **GROWTH_RULES,
-    "n_estimators": [one_of("auto"), N_TREES],
-    "instances": [BOOLEAN],
-    "spatial_ndim": [integer(2, 3)],
-    "spacing": [NONE, SPACING],
-    "normalize": [one_of("auto"), BOOLEAN],
-    "backbone": [NONE, _NAME_OR_FOLDER],
-    "channels": [one_of("auto", "raw", "derived"), NAMES],
-    "radius": [one_of("auto"), integer(0, MAX_RADIUS)],
-    "use_position": [one_of("auto"), BOOLEAN],
-    "n_boxes": [NONE, integer(1, _MOST_BOXES)],
-    "n_stages": [one_of("auto"), integer(1, MAX_STAGES)],
-    "max_pixels": [integer(1)],
-    "max_samples": [NONE, FRACTION],
-    "class_balance": [number(0, 1)],
-    "prior_correction": [one_of("auto"), number(0, 1)],
-    "mirror": [BOOLEAN],
-    "lighting_jitter": [one_of("auto"), number(0, GREATEST_JITTER)],
-    "ignore_label": [NONE, LABEL],
-    "max_classes": [NONE, integer(1)],
-    "check_scale": [BOOLEAN],
-    "grid_step": [one_of("auto"), integer(1, MAX_STEP)],
-    "max_features": [one_of("auto"), integer(1)],
-    "min_samples_split": [one_of("auto"), integer(2), FRACTION],
-    "tile_size": [NONE, integer(1)],
-}
 
 
 class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
@@ -202,7 +156,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     True
     """
 
-    _rules = _RULES
+    _rules = RULES
     _kind = "segmenter"
     _fitted_attributes = ("_model",)
 
@@ -332,7 +286,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self
         """
         parameters = self.get_params()
-        check_parameters(parameters, _RULES)
+        check_parameters(parameters, RULES)
         images, masks = _as_pairs(images, masks)
         self._model = SegmenterTrainer(images, masks, parameters, count_threads(self.n_jobs)).fit()
         self.__dict__.pop("_notes", None)
@@ -372,7 +326,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     @property
     def grid_step_(self) -> int:
         automatic = pixel_model_of(self).grid_step
-        check_parameters({"grid_step": self.grid_step}, _RULES)
+        check_parameters({"grid_step": self.grid_step}, RULES)
         return automatic if self.grid_step == "auto" else int(self.grid_step)
 
     @property
@@ -461,7 +415,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         outs = [None] * len(sequence) if out is None else as_sequence(out, "out")
         check_same_length(sequence, outs, "images and outputs")
         with progress_bar("Finding objects", len(sequence), self.verbose) as report:
-            results = list(find_each(self, sequence, outs, label, report, region, tile_size))
+            results = list(
+                predictor_of(self).find_each(sequence, outs, label, report, region, tile_size)
+            )
         return results[0] if is_single(images) else results
 
     def score(self, images: Images, masks: Images) -> float:
@@ -475,7 +431,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
     ) -> SegmentationScores:
         images, masks = _as_pairs(images, masks)
         masks = class_masks(self, masks)
-        results = predict_each(self, images, [None] * len(images), False, report)
+        results = predictor_of(self).label_each(images, [None] * len(images), False, report)
         predictions = Computed(lambda index: next(results), len(images))  # which are read in order
         return segmentation_scores(
             masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
@@ -485,7 +441,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         self, images: Images, masks: Images, report: Callable[[float], None] = lambda done: None
     ) -> ObjectScores:
         images, masks = _as_pairs(images, masks)
-        results = find_each(self, images, [None] * len(images), None, report)
+        results = predictor_of(self).find_each(images, [None] * len(images), None, report)
         predictions = Computed(lambda index: next(results), len(images))
         return object_scores(
             masks, predictions, ignore_label=self.ignore_label, spatial_ndim=len(self.spacing_)
@@ -511,7 +467,9 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         finished = None if checkpoint is None else open_checkpoint(self, checkpoint)
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
             options = finished, region, tile_size
-            results = list(predict_each(self, sequence, outs, with_probabilities, report, *options))
+            results = list(
+                predictor_of(self).label_each(sequence, outs, with_probabilities, report, *options)
+            )
         if finished:
             finished.remove()
         return results[0] if is_single(images) else results
@@ -524,3 +482,55 @@ def _as_pairs(images: Images, masks: Images) -> tuple[Sequence[Any], Sequence[An
     images, masks = as_sequence(images, "images"), as_sequence(masks, "masks")
     check_same_length(images, masks, "images and masks")
     return images, lay_masks(images, masks)
+
+
+def pixel_model_of(segmenter: NeuralDecisionForestSegmenter) -> PixelModel:
+    """Return a fitted segmenter's model, as the fit left it."""
+    if not segmenter.__sklearn_is_fitted__():
+        check_is_fitted(segmenter)
+    return segmenter._model
+
+
+def class_masks(segmenter: NeuralDecisionForestSegmenter, masks: Sequence[Any]) -> Sequence[Any]:
+    """Return masks that hold a fitted segmenter's classes, given those that `fit` would take."""
+    model = pixel_model_of(segmenter)
+    if not model.has_instances:
+        return masks
+    return as_border_masks(masks, segmenter.ignore_label, model.cascade.spacing)
+
+
+def with_pixel_model(
+    segmenter: NeuralDecisionForestSegmenter, model: PixelModel
+) -> NeuralDecisionForestSegmenter:
+    """Return a new segmenter like this one, which holds another model."""
+    other = segmenter._blank()
+    if len(model.cascade.stages) != len(segmenter._model.cascade.stages):
+        other.n_stages = len(model.cascade.stages)
+    other._model = replace(model, classes=model.classes.copy())
+    return other
+
+
+def cascade_of(segmenter: NeuralDecisionForestSegmenter) -> Cascade:
+    """Return a fitted segmenter's stages and all that feeds them, wherever its backbone is now."""
+    cascade, backbone = pixel_model_of(segmenter).cascade, segmenter.backbone
+    check_parameters({"backbone": backbone}, RULES)
+    return cascade.with_weights_in(backbone) if backbone and os.path.isdir(backbone) else cascade
+
+
+def labeller_of(segmenter: NeuralDecisionForestSegmenter) -> Labeller:
+    """Return what predicts for a fitted segmenter, under its present parameters."""
+    model, cascade = pixel_model_of(segmenter), cascade_of(segmenter)
+    check_parameters({"n_jobs": segmenter.n_jobs}, RULES)
+    step, n_threads = segmenter.grid_step_, count_threads(segmenter.n_jobs)
+    least_lead = model.least_lead if segmenter.grid_step == "auto" else 0
+    return Labeller(cascade, model.class_factors, step, least_lead, n_threads)
+
+
+def open_checkpoint(segmenter: NeuralDecisionForestSegmenter, path: PathLike) -> Checkpoint:
+    """Open a list of finished tiles. Only those of the same model and parameters count."""
+    plain = with_pixel_model(segmenter, segmenter._model).set_params(n_jobs=None, verbose=0)
+    return Checkpoint(path, digest(np.frombuffer(to_bytes(plain), np.uint8)))
+
+
+def predictor_of(segmenter: NeuralDecisionForestSegmenter) -> Predictor:
+    return Predictor(pixel_model_of(segmenter), labeller_of(segmenter), segmenter.check_scale)

@@ -16,8 +16,8 @@ _MOST_ROWS = 200
 _GROWS = QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred
 
 
-def group(*widgets: Any, layout: str = "horizontal", label: str = "") -> Any:
-    container = Container(widgets=widgets, layout=layout, labels=False, label=label)
+def group(*widgets: Any, label: str = "") -> Any:
+    container = Container(widgets=widgets, layout="horizontal", labels=False, label=label)
     container.margins = 0, 0, 0, 0
     return container
 

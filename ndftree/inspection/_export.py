@@ -35,7 +35,7 @@ def export_text(model: Any, *, tree: int = 0, node: int = 0, max_depth: int | No
 
     Parameters
     ----------
-    model : a fitted tree, forest, boosted model or segmenter
+    model : a fitted tree, forest, boosted model, ensemble or segmenter
     tree, node : int, default=0
         Which tree, and the node to start from.
     max_depth : int or None, default=4

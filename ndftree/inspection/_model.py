@@ -22,7 +22,9 @@ from ._text import counted, printable
 
 Models = Mapping[str, Any] | Sequence[Any]
 TABLES_ONLY = "A grown tree, a grown forest, a boosted model or an ensemble is needed, not a {}."
-_TREES_ONLY = "A grown tree, a grown forest, a boosted model or a segmenter is needed, not a {}."
+_TREES_ONLY = (
+    "A grown tree, a grown forest, a boosted model, an ensemble or a segmenter is needed, not a {}."
+)
 
 
 class ModelView(ABC):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._image._fitted import cascade_of, open_checkpoint, predict_each
+from ..._image import cascade_of, open_checkpoint, predictor_of
 from ..._image._objects import make_room
 from ..._utils._atomic import open_atomically, replace_atomically, writing
 from ..._utils._progress import progress_bar
@@ -239,8 +239,8 @@ class Batch:
             if self.with_probabilities:
                 wholes["probabilities"] = shares
         checkpoint = open_checkpoint(model, checkpoint_path)
-        results = predict_each(
-            model, frames, outs, self._needs_shares, lambda n: report(n / len(frames)), checkpoint
+        results = predictor_of(model).label_each(
+            frames, outs, self._needs_shares, lambda n: report(n / len(frames)), checkpoint
         )
         for result, mask in zip(list(results), masks, strict=True):
             if self._needs_shares:

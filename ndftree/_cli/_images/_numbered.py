@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._image._fitted import find_each
+from ..._image import predictor_of
 from ..._object_metrics import TILE_SIDES
 from ..._utils._progress import progress_bar
 from ..._utils._sequences import Computed, index_labels, name_of, read_mask, spread
@@ -98,7 +98,7 @@ def _describe_spread(values: Sequence[int]) -> str:
 def score_objects(model: Any, pairs: Any, label: int | None, is_quiet: bool) -> dict[str, Any]:
     n_images = len(pairs.X)
     with progress_bar("Scoring", n_images, not is_quiet) as report:
-        results = find_each(model, pairs.X, [None] * n_images, label, report)
+        results = predictor_of(model).find_each(pairs.X, [None] * n_images, label, report)
         predictions = Computed(lambda index: next(results), n_images)  # which are read in order
         found = object_scores(
             pairs.y, predictions, ignore_label=pairs.ignore_label, spatial_ndim=pairs.ndim
