@@ -83,6 +83,16 @@ def test_an_empty_field_stays_empty(normalize, offset):
     assert np.count_nonzero(model.predict(sparse)) == pytest.approx(int(mask.sum()), rel=0.5)
 
 
+def test_a_noisier_empty_field_stays_empty(of_nuclei):
+    assert not of_nuclei.predict(fluorescence(9, 0, noise=70)[0]).any()
+
+
+@pytest.mark.parametrize(("exposure", "offset"), [(1, 400), (0.5, 300), (0.28, 100)])
+def test_stray_light_and_a_short_exposure_keep_the_nuclei(of_nuclei, exposure, offset):
+    image, mask = fluorescence(9, exposure=exposure, offset=offset, noise=5)
+    assert of_nuclei.score(image, mask) > 0.9
+
+
 def test_an_empty_training_field_does_not_hide_a_dim_image():
     model = fit([*map(fluorescence, range(3)), fluorescence(3, share=0)])
     image, mask = fluorescence(9, exposure=0.45)

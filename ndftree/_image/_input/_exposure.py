@@ -17,6 +17,14 @@ from ._levels import HIGH, LOW, MIDDLE, GreyLevels
 
 # An image is empty if its contrast, counted in grains, is this many times below the training one.
 _EMPTY_RATIO = 3
+# But a camera's noise does not dim with the light, and a contrast of so many grains is not noise.
+_GRAINS_OF_CLEAR_CONTRAST = 25
+# Normal noise spans about 7 grains.
+MOST_GRAINS_OF_NOISE = 10
+# Of the training images' grain, in a field of mere noise.
+_MOST_NOISE = 1.25
+# Things stand on a dark field if the median lies within this share of the contrast from the black.
+_DARK_FIELD_SHARE = 0.25
 # A few images show less than the whole range, so it is widened by this share on each side.
 _MARGIN = 0.1
 # A misfit is in units of the training contrast. A change comes in gradually between these two,
@@ -78,6 +86,10 @@ class Exposure:
     def contrast(self) -> Array:
         return self.usual[HIGH] - self.usual[LOW]
 
+    @property
+    def _has_dark_field(self) -> Array:
+        return self.usual[MIDDLE] - self.usual[LOW] < _DARK_FIELD_SHARE * self.contrast
+
     def is_empty(self, levels: GreyLevels) -> Array:
         """Mark the channels that show little but noise, where the training images showed more."""
         return _graininess(levels) > _EMPTY_RATIO * self.graininess
@@ -88,7 +100,10 @@ class Exposure:
         # A bright level there tells nothing: a white sky reaches it at any exposure.
         is_saturated = greys >= _SATURATED_SHARE * ceiling
         is_saturated[[LOW, MIDDLE]] = False
-        is_open = ~self.is_empty(levels) & (self.contrast > 0)
+        if change := self._quieten(levels):
+            return change
+        is_clear = levels.contrast > _GRAINS_OF_CLEAR_CONTRAST * levels.grain
+        is_open = (is_clear | ~self.is_empty(levels)) & (self.contrast > 0)
         by_level = self._misfits(greys, is_saturated)
         before = by_level.sum(axis=0) * is_open
         if before.max() <= _MISFITS_TO_CHANGE[0]:
@@ -127,6 +142,16 @@ class Exposure:
         is_far = before > _LEAST_MISFIT_TO_REFUSE and not self.is_empty(levels).any()
         return bool(is_far and after < _MOST_SHARE_TO_REFUSE * before)
 
+    def _quieten(self, levels: GreyLevels) -> Change | None:
+        """Make a field of mere noise as quiet as the training ones, so it shows no objects."""
+        middle = levels.greys[MIDDLE]
+        is_noise = self.is_empty(levels) & (levels.contrast < MOST_GRAINS_OF_NOISE * levels.grain)
+        is_dark = middle - self.most[MIDDLE] < _DARK_FIELD_SHARE * self.contrast
+        gain = np.minimum(_ratio(_MOST_NOISE * self.grain, levels.grain), 1)
+        if not (is_noise & is_dark & self._has_dark_field).all() or (gain == 1).all():
+            return None
+        return Change(gain, middle.clip(self.least[MIDDLE], self.most[MIDDLE]) - gain * middle)
+
     def _propose_exposures(self, greys: Array) -> Iterator[Change]:
         """Yield gains for all channels alike, starting with that to the usual level."""
         zeros = np.zeros(greys.shape[1])
@@ -144,6 +169,8 @@ class Exposure:
         for level, most in _MOST_STRETCHES.items():
             stretch = np.where(np.maximum(wanted, 1 / wanted) <= most, wanted, 1)
             yield Change(stretch, greys[level] * (1 - stretch))
+            if level == LOW and self._has_dark_field.all():  # stray light lifts such a field
+                yield Change(stretch, self.usual[LOW] - greys[LOW] * stretch)
             if level == HIGH and greys.shape[1] == 3:  # a stain may also tint the background
                 yield Change(stretch, self.usual[HIGH] - greys[HIGH] * stretch)
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..._utils._sequences import advise_ndim
 from ..._utils._typing import Array
 from ..._utils._windows import Window
-from ._exposure import Exposure, is_signed
+from ._exposure import MOST_GRAINS_OF_NOISE, Exposure, is_signed
 from ._levels import LOW, MIDDLE, GreyLevels, sample_pairs
 from ._pictures import Picture, is_opaque
 
@@ -17,8 +17,6 @@ _SCALE_RATIO = 16
 # A volume is on another scale if both its middling and its high values differ by this factor.
 _VOLUME_RATIO, _JUDGED_QUANTILES = 4, (0.5, 0.995)
 _NORMALIZING_QUANTILES = 0.01, 0.99
-# Normal noise spans 6.5 grains between those quantiles.
-_MOST_GRAINS_OF_NOISE = 10
 _MOST_SHIFT_OF_MIDDLE = 0.25
 # The usual markers of no data: the low, the huge, and a few between.
 _LOW_MARKER, _HUGE_MARKER = -99, 1e20
@@ -103,7 +101,7 @@ class Intensities:
         # Scaled by its own values, an empty field's noise would look like objects. So its noise
         # gets the size of the training images', and its background their level.
         spread = levels._replace(greys=np.array([black, black, white, white]))
-        is_noise = white - black < _MOST_GRAINS_OF_NOISE * levels.grain
+        is_noise = white - black < MOST_GRAINS_OF_NOISE * levels.grain
         # Under an uneven lamp it spans more, but still has no background for objects to stand on.
         middle = (levels.greys[MIDDLE] - black) / (white - black)
         is_noise |= np.abs(middle - self.exposure.usual[MIDDLE]) > _MOST_SHIFT_OF_MIDDLE
