@@ -4,6 +4,9 @@ Nobody paints the pixels beside a vessel or between two nuclei. To wide boxes th
 thing itself, which then comes out too wide. A class *stands out* if its strokes are nearly always
 darker than their surroundings, or brighter, or of another colour. Near its strokes, the pixels that
 have that contrast join it, and those that lack it are its *flanks*, and join the class around it.
+
+Where the other classes' strokes also cross things of that contrast, it does not tell the class.
+Then only flanks are added, and few, so that they do not drown out those strokes.
 """
 
 from collections.abc import Iterator
@@ -28,6 +31,9 @@ _BLUR = 0.7
 _LEAST_AGREEMENT, _LEAST_PAINTED = 0.75, 30
 _MOST_PATCHES, _MOST_ANCHORS, _MOST_ADDED = 16, 1500, 30_000
 _N_NEIGHBOURS = 5
+# Of the other classes' painted pixels, for a contrast that tells the class.
+_MOST_LOOKALIKES = 0.08
+_FLANKS_PER_PAINTED_IF_AMBIGUOUS = 0.5
 # In pixels from the outside, for three in four painted pixels.
 _MOST_THIN_DEPTH = 2.5
 
@@ -76,17 +82,21 @@ def with_flanks(training: TrainingImages, ignore_label: int | None, sides: Sizes
         return training
     ((label, direction),) = directions.items()
     own_paints = paints.pop(label)
+    is_telling = _measure_lookalikes(own_paints, paints, direction) <= _MOST_LOOKALIKES
 
     name_surroundings, found = _ColourVote(paints), [np.empty((0, 4), np.intp)]
     for paint, (is_own, is_flank, nearest) in _divide(own_paints, direction):
         is_flank &= paint.colours @ direction < _find_ceiling(paint, paints, direction)
         labels = np.where(is_flank, name_surroundings(paint.surroundings)[nearest], -1)
-        labels[is_own] = label
+        labels[is_own] = label if is_telling else -1
         places = np.argwhere((labels >= 0) & (paint.mask == ignore_label))
         images = np.full(len(places), paint.image)
         found.append(np.column_stack([images, places + paint.window.start, labels[*places.T]]))
     added = np.vstack(found)
-    added = added[np.random.default_rng(0).permutation(len(added))[:_MOST_ADDED]]
+    n_added = _MOST_ADDED
+    if not is_telling:
+        n_added = min(n_added, int(_FLANKS_PER_PAINTED_IF_AMBIGUOUS * counted.totals.sum()))
+    added = added[np.random.default_rng(0).permutation(len(added))[:n_added]]
 
     training = replace(training, added=added)
     masks = Computed(lambda index: training.load(index)[1], len(training.masks))
@@ -124,6 +134,15 @@ def _find_directions(paints: dict[int, list[_Paint]]) -> dict[int, Array]:
         if len(contrasts) >= _LEAST_PAINTED and np.mean(contrasts @ mean > 0) >= _LEAST_AGREEMENT:
             directions[label] = mean / np.abs(mean).max()
     return directions
+
+
+def _measure_lookalikes(
+    own: list[_Paint], plain: dict[int, list[_Paint]], direction: Array
+) -> float:
+    """Return the share of the other classes' anchors that have half of a class's contrast."""
+    usual = np.median(np.vstack([paint.contrasts for paint in own]) @ direction)
+    others = np.vstack([paint.contrasts for some in plain.values() for paint in some])
+    return float(np.mean(others @ direction > usual / 2))
 
 
 def _divide(
