@@ -132,7 +132,7 @@ labelled = _together(
         metavar="VALUE",
         multiple=True,
         callback=_only_one,
-        help="The value or colour of unlabelled pixels: 11, black, 0,0,0.",
+        help="The value or colour of unlabelled pixels: 11, black, 0,0,0, transparent.",
     ),
 )
 running = _together(

@@ -31,6 +31,7 @@ from ._input._exposure import Exposure
 from ._input._intensities import Intensities
 from ._input._pictures import PIXEL_TYPES
 from ._input._spacing import MAX_RATIO, METRES, Spacing
+from ._objects._borders import are_layers
 
 GREATEST_JITTER = 0.5
 
@@ -48,7 +49,7 @@ class PixelModel:
     # The two that `Labeller` takes with grid_step="auto".
     grid_step: int
     least_lead: float
-    # Whether its classes are the background, and the insides and borders of objects.
+    # Whether its classes are the background, and the layers of objects.
     has_instances: bool
     # The position of the class that is no object, if that is known.
     background: int | None
@@ -79,7 +80,7 @@ class PixelModel:
         require(least_lead == 0 or is_halved, "the grid cannot be refined by halves")
         cascade = _unpack_cascade(state, len(classes))
         has_instances = get(state, "has_instances", bool)
-        require(not has_instances or classes.tolist() == [0, 1, 2], "its classes are invalid")
+        require(not has_instances or are_layers(classes), "its classes are invalid")
         background = None if state["background"] is None else get(state, "background", int)
         require(background in (None, *range(len(classes))), "its background is not a class")
         return cls(

@@ -21,7 +21,8 @@ from ..metrics import ObjectScores, SegmentationScores, object_scores, segmentat
 from ._cascade import Cascade
 from ._input._geometry import lay_masks
 from ._model import PixelModel
-from ._objects import as_border_masks, check_label
+from ._objects._borders import as_border_masks
+from ._objects._finding import check_label
 from ._paper import VARIANTS
 from ._predict._checkpoint import Checkpoint, digest
 from ._predict._labelling import Labeller
@@ -49,8 +50,8 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
         The trees in each stage. "auto" is 32 to 12, or for volumes 32 to 18. A stage that is
         cross-validated, as all but the last are, rounds it up to a multiple of 3.
     instances : bool, default=False
-        Whether the masks number objects, on a background of 0. It then learns three classes, 0 to
-        2: the background, and the objects' insides and borders. Use `predict_objects`.
+        Whether the masks number objects, on a background of 0. It then learns four classes, 0 to
+        3: the background, and the objects' cores, borders and middles. Use `predict_objects`.
     spatial_ndim : {2, 3}, default=2
         With 3, each array is a volume of shape (Z, Y, X) or (Z, Y, X, channels).
     spacing : sequence of float, default=None
@@ -464,7 +465,7 @@ class NeuralDecisionForestSegmenter(Stored, BaseEstimator):
             check_no_overlap(outs, sequence)
         if checkpoint is not None and out is None:
             raise ValueError("checkpoint needs out, an array that outlasts the interruption.")
-        finished = None if checkpoint is None else open_checkpoint(self, checkpoint)
+        finished = None if checkpoint is None else Checkpoint(checkpoint, digest_of(self))
         with progress_bar("Labelling", len(sequence), self.verbose) as report:
             options = finished, region, tile_size
             results = list(
@@ -526,10 +527,10 @@ def labeller_of(segmenter: NeuralDecisionForestSegmenter) -> Labeller:
     return Labeller(cascade, model.class_factors, step, least_lead, n_threads)
 
 
-def open_checkpoint(segmenter: NeuralDecisionForestSegmenter, path: PathLike) -> Checkpoint:
-    """Open a list of finished tiles. Only those of the same model and parameters count."""
+def digest_of(segmenter: NeuralDecisionForestSegmenter) -> bytes:
+    """Return a checksum of the model, and of the parameters that can change its results."""
     plain = with_pixel_model(segmenter, segmenter._model).set_params(n_jobs=None, verbose=0)
-    return Checkpoint(path, digest(np.frombuffer(to_bytes(plain), np.uint8)))
+    return digest(np.frombuffer(to_bytes(plain), np.uint8))
 
 
 def predictor_of(segmenter: NeuralDecisionForestSegmenter) -> Predictor:

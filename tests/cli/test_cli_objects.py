@@ -160,6 +160,30 @@ def test_the_summary_outlasts_failures_and_several_runs():
     assert summary()["count"].isna().tolist() == [True] * 4
 
 
+def test_counts_of_another_model_or_class_are_neither_reused_nor_mixed_in():
+    succeed(*PREDICT)
+    assert "3 labelled, 0 skipped" in succeed(*PREDICT, "--skip-existing", "--class", 0).err
+    assert summary()["class"].tolist() == [0, 0, 0]
+    other = "predict", "instances.ndf", "images/b.png", "-o", "out", "--objects", "--skip-existing"
+    assert "leaves out 2 images" in succeed(*other).err
+    assert summary()["count"].fillna(-1).tolist() == [-1, 20, -1]
+    assert "another model" in summary()["error"]["a.png"]
+    assert Path("out/objects/a.csv").exists()
+
+
+def test_a_transparent_canvas_is_no_class_where_another_label_is_ignored():
+    _, mask = discs(4, 4)
+    layer = np.zeros((*mask.shape, 4), np.uint8)
+    layer[6] = layer[20] = 0, 0, 0, 255
+    layer[(mask > 0) & (layer[..., 3] > 0), 0] = 255
+    save("layer.png", layer)
+    command = "fit", "images/a.png", "--masks", "layer.png", *QUICK, "-o", "m.ndf"
+    assert "give --ignore transparent" in fail(*command, "--ignore", 0)
+    succeed(*command, "--ignore", "transparent")
+    assert ndftree.load("m.ndf").classes_.tolist() == [0, 0xFF0000]
+    succeed(*command, "--ignore", 0, "--max-classes", 2)
+
+
 def test_an_edited_summary_and_a_folder_of_inputs_are_kept():
     succeed(*PREDICT)
     Path("out/summary.csv").write_text("my notes")
@@ -228,10 +252,10 @@ def test_a_fit_on_hundreds_of_objects(style):
     assert "306 to 306" in result.err
     held = json.loads(result.out)
     assert (held["true_objects"], held["object_f1"] > 0.95) == (306, True)
-    # Other masks need not have the style of those, and the three classes are plain numbers.
+    # Other masks need not have the style of those, and the layers are plain numbers.
     assert scores("m.ndf", *NUMBERED)["object_f1"] > 0.95
     assert "add --objects" in succeed("predict", "m.ndf", "images", "-o", "out").err
-    assert np.unique(Image.open("out/a.png")).tolist() == [0, 1, 2]
+    assert np.unique(Image.open("out/a.png")).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.filterwarnings("default")
@@ -296,6 +320,6 @@ def test_the_report_and_a_comparison_score_objects():
     assert models["strokes"].ignore_label == BLANK
 
     result = succeed("inspect", "instances.ndf", *NUMBERED, "--html", "report.html")
-    assert "background, inside, border" in result.out
+    assert "background, core, border" in result.out
     page = Path("report.html").read_text("utf-8")
     assert all(text in page for text in ("On 60 objects", "object F1", "Its true objects"))

@@ -209,6 +209,16 @@ def test_thin_lines_keep_their_width_though_nothing_beside_them_is_painted(monke
     assert widening() > 1.35
 
 
+def test_lookalikes_beside_a_class_do_not_join_it():
+    truth, others = lines(0), lines(2) | lines(3)
+    strokes = careful_strokes(truth)
+    strokes[others & ~truth & (np.indices(truth.shape)[0] % 12 == 0)] = 0
+    image, parameters = photograph(truth | others), segmenter().get_params()
+    training = _training.SegmenterTrainer([image], [strokes], parameters, 1).training
+    amended = training.load(0)[1][:, :]
+    assert np.unique(amended[amended != strokes]).tolist() == [0]
+
+
 def test_a_users_labels_are_never_overruled_or_changed():
     truth = lines(0)
     strokes = careful_strokes(truth)
@@ -223,7 +233,7 @@ def test_a_users_labels_are_never_overruled_or_changed():
     assert np.mean(amended[is_added] == truth[is_added]) > 0.97
 
 
-def test_borders_part_the_insides_and_spare_the_edge_of_the_image():
+def test_borders_part_the_cores_and_spare_the_edge_of_the_image():
     mask = np.zeros((12, 30), np.uint16)
     mask[:8, 2:12], mask[:8, 12:22], mask[10:, 25:] = 900, 4, UNLABELLED
     classes = as_border_masks([mask], UNLABELLED, Spacing((1.0, 1.0)))[0]
@@ -238,12 +248,22 @@ def test_numbered_masks_teach_borders(shape):
     truth, new = balls(shape, 7, 0), balls(shape, 7, 1)
     model = segmenter(instances=True, spatial_ndim=len(shape), radius=8, ignore_label=None)
     model = pickle.loads(pickle.dumps(model.fit(photograph(truth), 1000 * truth)))
-    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.classes_.tolist() == [0, 1, 2, 3]
     found = model.predict_objects(photograph(new, 1))
     f1 = object_scores(new, found, spatial_ndim=len(shape)).f1
     assert model.score(photograph(new, 1), new) == f1 > 0.95
     with pytest.raises(ValueError, match="one kind of object, so give no label"):
         model.predict_objects(photograph(new), 1)
+
+
+def test_objects_too_small_for_a_middle_layer_are_learned():
+    rows, columns = np.indices((64, 64))
+    truth = np.where(
+        (rows % 8 // 3 == 1) & (columns % 8 // 3 == 1), rows // 8 * 8 + columns // 8 + 1, 0
+    )
+    model = segmenter(instances=True, radius=3).fit(photograph(truth), truth)
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert pickle.loads(pickle.dumps(model)).score(photograph(truth, 1), truth) > 0.95
 
 
 def test_a_model_of_instances_is_compressed():

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._image import cascade_of, open_checkpoint, predictor_of
-from ..._image._objects import make_room
+from ..._image import cascade_of, digest_of, predictor_of
+from ..._image._objects._finding import make_room
+from ..._image._predict._checkpoint import Checkpoint
 from ..._utils._atomic import open_atomically, replace_atomically, writing
 from ..._utils._progress import progress_bar
 from ..._utils._typing import Array
@@ -32,7 +33,7 @@ from .._options import Data
 from .._overwriting import IMAGE_RESULT, check_is_file, protect_inputs
 from ._labelled import class_names, convention_of, open_frames, open_images, reads_stack
 from ._objects import Census
-from ._summary import Summary, save_totals
+from ._summary import Summary
 
 _LONGEST_OVERLAY_SIDE = 2000
 _OVERLAY_INCHES = 6
@@ -48,9 +49,6 @@ class _FileJob:
     # Each kind of output's file. Only the mask is always wanted.
     outputs: dict[str, Path]
     label: Callable[["_FileJob", Report], None]
-
-    def is_done(self) -> bool:
-        return all(map(Path.exists, self.outputs.values()))
 
 
 @dataclass(frozen=True)
@@ -71,13 +69,17 @@ class Batch:
 
     @cached_property
     def _convention(self) -> Convention:
-        # The three classes of a model with instances are not its training masks' numbers.
+        # The classes of a model with instances are not its training masks' numbers.
         learned = None if has_instances(self.model) else convention_of(self.model)
         return learned or Convention("grey")
 
     @cached_property
+    def _digest(self) -> bytes:
+        return digest_of(self.model)
+
+    @cached_property
     def _summary(self) -> Summary:
-        return Summary(self.folder)
+        return Summary(self.folder, f"{self._digest.hex()} {self.object_label}")
 
     @property
     def _needs_shares(self) -> bool:
@@ -110,6 +112,11 @@ class Batch:
             outputs["totals"] = self._summary.totals_path(stem)
         return _FileJob(path, outputs, label)
 
+    def _is_done(self, job: _FileJob) -> bool:
+        if not all(map(Path.exists, job.outputs.values())):
+            return False
+        return not self.with_objects or self._summary.is_current(job.outputs["totals"])
+
     def _check_folder(self, paths: Sequence[Path], outputs: Sequence[Path]) -> None:
         stems = dict[str, Path]()
         for path in paths:
@@ -137,7 +144,7 @@ class Batch:
         summaries = [self._summary.path] if self.with_objects else []
         protect_inputs([*outputs, *summaries], [*paths, model_path])
         self._check_folder(paths, outputs)
-        due = [job for job in jobs if not (skips_existing and job.is_done())]
+        due = [job for job in jobs if not (skips_existing and self._is_done(job))]
         self._check_outputs([*(path for job in due for path in job.outputs.values()), *summaries])
         if due and (head := cascade_of(self.model).head):
             _ = head.embedding.backbone.network  # or every file would fail in the same way
@@ -158,7 +165,7 @@ class Batch:
             self._summary.write(errors, is_quiet)
             IMAGE_RESULT.stamp(self._summary.path)
         elif has_instances(self.model) and not is_quiet:
-            say("  The masks hold background, inside and border. To number objects, add --objects.")
+            say("  The masks hold the layers of objects. To number the objects, add --objects.")
         return len(errors)
 
     def _check_outputs(self, paths: Iterable[Path]) -> None:
@@ -197,7 +204,7 @@ class Batch:
         if self.with_objects:
             write_pixels(objects.astype(census.dtype), job.outputs["objects"], job.path)
             IMAGE_RESULT.stamp(job.outputs["objects"])
-            _write_tables(job, census)
+            self._write_tables(job, census)
 
     @contextmanager
     def _room_for_shares(self, job: _FileJob, shape: tuple[int, ...]) -> Iterator[Array | Scratch]:
@@ -238,7 +245,7 @@ class Batch:
             outs = [Scratch(shares_path, key) for key in keys]
             if self.with_probabilities:
                 wholes["probabilities"] = shares
-        checkpoint = open_checkpoint(model, checkpoint_path)
+        checkpoint = Checkpoint(checkpoint_path, self._digest)
         results = predictor_of(model).label_each(
             frames, outs, self._needs_shares, lambda n: report(n / len(frames)), checkpoint
         )
@@ -262,7 +269,13 @@ class Batch:
             narrow = census.dtype.newbyteorder("<")
             stack.write(job.outputs["objects"], numbers.map().view(narrow)[..., :1])
             IMAGE_RESULT.stamp(job.outputs["objects"])
-            _write_tables(job, census)
+            self._write_tables(job, census)
+
+    def _write_tables(self, job: _FileJob, census: Census) -> None:
+        write_table(census.tables, job.outputs["table"])
+        IMAGE_RESULT.stamp(job.outputs["table"])
+        self._summary.save_totals(census.totals, job.path, job.outputs["totals"])
+        IMAGE_RESULT.stamp(job.outputs["totals"])
 
     def _write_overlay(self, job: _FileJob, image: Any, labels: Any) -> None:
         """Draw the classes, or the numbered objects if those are wanted."""
@@ -283,13 +296,6 @@ class Batch:
             dpi = max(min(max(labels.shape), _LONGEST_OVERLAY_SIDE) / _OVERLAY_INCHES, 100)
             axes.figure.savefig(file, format="png", dpi=dpi, bbox_inches="tight")
         IMAGE_RESULT.stamp(job.outputs["overlays"])
-
-
-def _write_tables(job: _FileJob, census: Census) -> None:
-    write_table(census.tables, job.outputs["table"])
-    IMAGE_RESULT.stamp(job.outputs["table"])
-    save_totals(census.totals, job.path, job.outputs["totals"])
-    IMAGE_RESULT.stamp(job.outputs["totals"])
 
 
 def _write_likeliest(shares: Array | Scratch, classes: Array, mask: Array | Scratch) -> None:

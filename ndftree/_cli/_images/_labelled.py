@@ -15,14 +15,14 @@ from ..._format._state import reading
 from ..._image._input._geometry import check_same_place
 from ..._image._input._spacing import Spacing
 from ..._image._objects._borders import CLASS_NAMES
-from ..._image._train._class_counts import count_classes
+from ..._image._train._class_counts import ClassCounts, count_classes
 from ..._utils._progress import progress_bar
 from ..._utils._windows import Sizes, describe_mismatch
 from ...inspection._model import has_instances
 from ...inspection._text import some_of
 from ...io import ImageFiles, MaskFiles, pair_files
 from ...io._errors import FileError
-from ...io._images._masks import Convention
+from ...io._images._masks import TRANSPARENT, Convention
 from ...io._pairing import check_sizes, pair_by_name
 from ...io._volumes._opening import (
     Frames,
@@ -41,6 +41,7 @@ from .._options import Data, refuse_options
 from ._numbered import describe_objects, score_objects, seem_numbered, warn_unless_numbered
 
 _COUNTING_SIDES = {2: (4096, 4096), 3: (64, 512, 512)}
+_LEAST_CANVAS_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -262,12 +263,25 @@ def _describe_classes(
 ) -> tuple[str, int, list[list[str]]]:
     counted = count_classes(pairs.y, pairs.ignore_label, max_classes, _COUNTING_SIDES[pairs.ndim])
     counts, total = counted.totals, sum(map(math.prod, shapes))
+    if max_classes is None and pairs.ignore_label is not None:
+        _refuse_transparent_canvas(pairs, counted, total)
     names = map(pairs.convention.name_of, counted.classes.tolist())
     named = list(zip(names, counts.tolist(), strict=True))
     if n_ignored := int(total - counts.sum()):
         named.append(("ignored", n_ignored))
     lines = [[name, f"{count:>13,} pixels", f"{count / total:6.1%}"] for name, count in named]
     return f"{len(counts)} classes", n_ignored, lines
+
+
+def _refuse_transparent_canvas(pairs: Pairs, counted: ClassCounts, n_pixels: int) -> None:
+    """On a transparent layer, `--ignore 0` would drop the black strokes and learn the canvas."""
+    n_transparent = counted.totals[counted.classes == TRANSPARENT].sum()
+    if pairs.convention.style == "colour" and n_transparent >= _LEAST_CANVAS_SHARE * n_pixels:
+        raise ValueError(
+            f"{n_transparent / n_pixels:.0%} of the masks is transparent, but another label is "
+            "ignored. If transparent means unlabelled, give --ignore transparent. If it is a "
+            f"class, give --max-classes {len(counted.classes)}."
+        )
 
 
 def _describe_images(pairs: Pairs, data: Data, shapes: list[Sizes]) -> None:

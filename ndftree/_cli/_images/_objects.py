@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._image import labeller_of, pixel_model_of
 from ..._image._input._geometry import Geometry
-from ..._image._objects import find_objects
-from ..._image._objects._borders import INSIDE
+from ..._image._objects._borders import CORE
+from ..._image._objects._finding import find_objects
 from ..._utils._typing import Array
 from ...metrics import measure_objects
 from ._labelled import class_names
@@ -56,7 +56,7 @@ class Census:
         """Return the names of the classes that are counted, and of one taken as the background."""
         model, names = pixel_model_of(self.model), class_names(self.model)
         if model.has_instances:
-            return {INSIDE: "object"}, None
+            return {CORE: "object"}, None
         if self.label is not None:
             return {self.label: names[self.label]}, None
         background = names.pop(self.model.background_, None)

@@ -1,7 +1,8 @@
 """The one table that counts the objects of every image in an output folder.
 
 Each image's rows wait in a hidden file beside its table of objects. So the summary is whole even
-if the images were labelled in several runs.
+if the images were labelled in several runs. Only counts by the same model and of the same class
+stand together.
 """
 
 import json
@@ -20,11 +21,14 @@ from .._messages import say
 from ._objects import Row
 
 _ENDING = ".totals"
+_OUTDATED = "It was counted with another model or --class."
 
 
 @dataclass(frozen=True)
 class Summary:
     folder: Path
+    # Identifies the model and the class that are counted now.
+    source: str
 
     @property
     def path(self) -> Path:
@@ -34,6 +38,14 @@ class Summary:
     def totals_path(self, stem: str) -> Path:
         return self.folder / "objects" / f".{stem}{_ENDING}"
 
+    def save_totals(self, rows: Sequence[Row], image: Path, path: Path) -> None:
+        totals = {"source": self.source, "rows": [{"image": _name(image), **row} for row in rows]}
+        with open_atomically(path) as file:
+            file.write(json.dumps(totals).encode())
+
+    def is_current(self, path: Path) -> bool:
+        return _read(path)[0] == self.source
+
     def write(self, errors: Mapping[Path, str], is_quiet: bool) -> None:
         """Gather the rows of all images that have a table, and add one for each that failed."""
         failed = [
@@ -41,34 +53,40 @@ class Summary:
         ]
         names = {row["image"] for row in failed}
         found = [row for row in self._read_totals() if row["image"] not in names]
+        current = [row for row in found if "error" not in row]
         titles = dict.fromkeys(["image", "frame", "class", "count"])
-        titles |= dict.fromkeys([*(title for row in found for title in row), "error"])
+        titles |= dict.fromkeys([*(title for row in current for title in row), "error"])
         if not any("frame" in row for row in found):
             del titles["frame"]
         rows = sorted(found + failed, key=lambda row: row["image"])
         self.folder.mkdir(parents=True, exist_ok=True)
         write_table([{t: pa.array([row.get(t) for row in rows]) for t in titles}], self.path)
         if not is_quiet:
-            self._comment(found)
+            self._comment(current, len(found) - len(current))
 
     def _read_totals(self) -> list[Row]:
         rows = []
         for path in sorted(self.folder.glob(f"objects/.*{_ENDING}")):
             if path.with_name(f"{path.stem[1:]}.csv").exists():
-                with decoding(path, "an image's totals"):
-                    rows += json.loads(path.read_bytes())
+                source, saved = _read(path)
+                is_current = source == self.source
+                rows += saved if is_current else [{"image": saved[0]["image"], "error": _OUTDATED}]
         return rows
 
-    def _comment(self, rows: Sequence[Row]) -> None:
+    def _comment(self, rows: Sequence[Row], n_outdated: int) -> None:
         objects = counted(sum(row["count"] for row in rows), "object")
         say(f"{self.path}: {objects} in {counted(len({r['image'] for r in rows}), 'image')}.")
         for name in dict.fromkeys(row["background"] for row in rows if row["background"]):
             say(f"  Class {name} is taken as the background. --class names one to count.")
+        if n_outdated:
+            images = counted(n_outdated, "image")
+            say(f"  It leaves out {images}, counted earlier with another model or --class.")
 
 
-def save_totals(rows: Sequence[Row], image: Path, path: Path) -> None:
-    with open_atomically(path) as file:
-        file.write(json.dumps([{"image": _name(image), **row} for row in rows]).encode())
+def _read(path: Path) -> tuple[str, list[Row]]:
+    with decoding(path, "an image's totals"):
+        totals = json.loads(path.read_bytes())
+        return totals["source"], totals["rows"]
 
 
 def _name(image: Path) -> str:

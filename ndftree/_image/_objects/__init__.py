@@ -3,8 +3,3 @@
 `_splitting` cuts one block into *parts*. `_numbering` joins the parts of all blocks, drops specks
 and numbers the rest. `_borders` turns masks of numbered objects into classes that a forest learns.
 """
-
-from ._borders import as_border_masks
-from ._finding import check_label, find_objects, make_room
-
-__all__ = ["as_border_masks", "check_label", "find_objects", "make_room"]

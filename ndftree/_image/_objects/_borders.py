@@ -1,4 +1,7 @@
-"""Turns masks of numbered objects into three classes: the background, insides, and borders."""
+"""Turns masks of numbered objects into classes: the background, and three layers of each object.
+
+The layers are thirds of the object's depth, so their probabilities give each pixel's likely depth.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -11,10 +14,11 @@ from ..._utils._sequences import Computed, index_labels, name_of, read_mask
 from ..._utils._typing import Array
 from .._input._spacing import Spacing
 
-BACKGROUND, INSIDE, BORDER = 0, 1, 2
-CLASS_NAMES = {BACKGROUND: "background", INSIDE: "inside", BORDER: "border"}
-# An object's border is this share of its greatest depth.
-_BORDER_SHARE = 0.45
+# The middle layer comes last, since the smallest objects have none.
+BACKGROUND, CORE, BORDER, MIDDLE = range(4)
+CLASS_NAMES = {BACKGROUND: "background", CORE: "core", BORDER: "border", MIDDLE: "middle"}
+# Each class's mean depth, as a share of its object's greatest.
+_DEPTHS = np.array([0, 5 / 6, 1 / 6, 1 / 2], np.float32)
 
 
 class _BorderMask(np.ndarray):
@@ -59,16 +63,30 @@ def _mark_borders(objects: Array, spacing: Spacing) -> Array:
         box = tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in box)
         is_own = objects[box] == number
         depths = ndimage.distance_transform_edt(is_own, spacing.ratios)[is_own]
-        is_inside = depths > min(max(_BORDER_SHARE * depths.max(), 1), depths.max() - 0.01)
-        classes[box][is_own] = np.where(is_inside, INSIDE, BORDER)
+        third = depths.max() / 3
+        is_core, is_border = depths > 2 * third, depths <= max(third, 1)
+        classes[box][is_own] = np.select([is_core, is_border], [CORE, BORDER], MIDDLE)
     return classes
+
+
+def estimate_depths(chances: Array) -> Array:
+    """Return each pixel's expected depth in its object, given a last axis of these classes."""
+    depths = np.zeros(chances.shape[:-1], np.float32)
+    for layer in range(CORE, chances.shape[-1]):  # in a fixed order, unlike a matrix product
+        depths += _DEPTHS[layer] * chances[..., layer]
+    return depths
+
+
+def are_layers(classes: Array) -> bool:
+    """Whether these sorted classes are enough to part objects by."""
+    return classes.tolist() in ([BACKGROUND, CORE, BORDER], list(CLASS_NAMES))
 
 
 def measure_diameter(masks: Iterable[Array], spacing: Spacing) -> float:
     """Return about that of the mean object in some border masks, in pixels of the finest axis."""
     n_pixels = n_objects = 0
     for mask in masks:
-        n_pixels += int(np.count_nonzero((mask == INSIDE) | (mask == BORDER)))
-        n_objects += ndimage.label(mask == INSIDE, np.ones((3,) * mask.ndim))[1]
+        n_pixels += int(np.count_nonzero(np.isin(mask, [CORE, MIDDLE, BORDER])))
+        n_objects += ndimage.label(mask == CORE, np.ones((3,) * mask.ndim))[1]
     size = n_pixels * math.prod(spacing.ratios) / max(n_objects, 1)
     return float((size / (math.pi / 4 if spacing.ndim == 2 else math.pi / 6)) ** (1 / spacing.ndim))

@@ -17,8 +17,8 @@ from ..._utils._threads import map_in_threads
 from ..._utils._typing import Array
 from ..._utils._windows import Window, tiles
 from .._input._spacing import Spacing
-from ._borders import BACKGROUND, INSIDE
-from ._splitting import Parts, connect, measure_thinness, split_by_insides, split_by_shape
+from ._borders import BACKGROUND, CORE, estimate_depths
+from ._splitting import Parts, connect, measure_thinness, split_by_layers, split_by_shape
 
 _PIXELS_PER_BLOCK = 2**22
 # In pixels of the finest axis. An object that is longer may be cut otherwise at a block's side.
@@ -123,7 +123,7 @@ class Numberer:
         values = np.asarray(self.chances[outer.slices], np.float32)
         inner = window.relative_to(outer.start).slices
         numbers, n_numbers, pixels = np.zeros(outer.shape, np.int32), 0, []
-        for place in [INSIDE] if places is None else places:
+        for place in [CORE] if places is None else places:
             chances, found = self._split_class(values, None if places is None else place, thin)
             is_new = (found.numbers > 0) & (numbers == 0)
             np.add(found.numbers, n_numbers, out=numbers, where=is_new)
@@ -153,7 +153,7 @@ class Numberer:
         """Return each pixel's chance of belonging to an object, and the parts."""
         if place is None:
             chances = 1 - values[..., BACKGROUND]
-            return chances, split_by_insides(chances, values[..., INSIDE], self.spacing.ratios)
+            return chances, split_by_layers(chances, estimate_depths(values), self.spacing.ratios)
         # Against the strongest rival alone, so that one half means the likeliest class.
         rivals = np.delete(values, place, axis=-1).max(axis=-1, initial=0)
         chances = values[..., place] / (values[..., place] + rivals + 1e-12)

@@ -17,7 +17,7 @@ _BLUR_OF_CHANCES, _BLUR_OF_RELIEF = 1.0, 1.5
 _SURE_IN, _SURE_OUT = 0.6, 0.1
 _MOST_HOLE_PIXELS = 1000
 # The most that a pass between two objects may have of the lower summit's height.
-_PASS_OF_DEPTHS, _PASS_OF_INSIDES = 0.88, 0.8
+_PASS_OF_DEPTHS, _PASS_OF_LAYERS = 0.88, 0.8
 # A smaller drop from a summit is noise.
 _LEAST_DROP = 0.05
 
@@ -55,9 +55,9 @@ def split_by_shape(chances: Array, ratios: tuple[float, ...]) -> Parts:
     return Parts(_split(is_in, depths, ratios, _PASS_OF_DEPTHS), depths, thinness[regions])
 
 
-def split_by_insides(chances: Array, insides: Array, ratios: tuple[float, ...]) -> Parts:
-    """Cut at borders, given also each pixel's probability of being well inside an object."""
-    return Parts(_split(_find_pixels(chances, ratios), insides, ratios, _PASS_OF_INSIDES))
+def split_by_layers(chances: Array, depths: Array, ratios: tuple[float, ...]) -> Parts:
+    """Cut at borders, given also each pixel's learned depth in its object."""
+    return Parts(_split(_find_pixels(chances, ratios), depths, ratios, _PASS_OF_LAYERS))
 
 
 def _label(is_in: Array) -> Array:

@@ -10,7 +10,7 @@ from ..._utils._parameters import check_parameters
 from ..._utils._typing import Array
 from .._input._pictures import Picture
 from .._model import PixelModel
-from .._objects import find_objects, make_room
+from .._objects._finding import find_objects, make_room
 from .._rules import RULES
 from ._checkpoint import Checkpoint
 from ._labelling import Labeller, Region

@@ -47,7 +47,7 @@ def choose_defaults(parameters: Mapping[str, Any], size_factor: float) -> dict[s
 
 
 def choose_class_factors(
-    counted: ClassCounts, parameters: Mapping[str, Any], is_dense: bool
+    counted: ClassCounts, parameters: Mapping[str, Any], favours_rare: bool
 ) -> Array:
     """Return what each class's probability is multiplied by."""
     totals, balance = counted.totals, parameters["class_balance"]
@@ -56,7 +56,7 @@ def choose_class_factors(
         return (shares / class_shares(totals, balance)) ** correction
     # Favouring a rare class raises its Jaccard score. Favouring a common one lowers all.
     factors = (1 + shares / _COMMON_SHARE) ** balance
-    if not is_dense:
+    if not favours_rare:
         return factors
     # A few images show a rare class in few of its looks, so new images of it get timid votes.
     fewness = np.interp(math.log(len(counted.images)), np.log([_FEW_IMAGES, _MANY_IMAGES]), [1, 0])

@@ -22,7 +22,13 @@ from .._features._probes import draw_pool, draw_singles
 from .._input._pictures import Picture, read_picture
 from .._input._spacing import Spacing, choose_spacing
 from .._model import PixelModel
-from .._objects._borders import BACKGROUND, CLASS_NAMES, as_border_masks, measure_diameter
+from .._objects._borders import (
+    BACKGROUND,
+    CLASS_NAMES,
+    are_layers,
+    as_border_masks,
+    measure_diameter,
+)
 from .._predict._labelling import Labeller
 from ._background import choose_background
 from ._brightness import fit_intensities
@@ -70,7 +76,7 @@ class SegmenterTrainer:
         if parameters["instances"]:
             masks, max_classes = as_border_masks(masks, ignored, spacing), len(CLASS_NAMES)
         counted = count_classes(masks_on_grid(images, masks, spacing), ignored, max_classes, sides)
-        if parameters["instances"] and len(counted.classes) < len(CLASS_NAMES):
+        if parameters["instances"] and not are_layers(counted.classes):
             raise ValueError(
                 "With instances=True the masks need a background of 0, and numbered objects that "
                 "are at least three pixels wide."
@@ -111,7 +117,8 @@ class SegmenterTrainer:
         is_dense = self.size_factor == 1 and counted.is_dense
         jitter, originals = self._choose_jitter(is_dense), self.training
         self.training = with_copies(originals, jitter, p["mirror"])
-        factors = choose_class_factors(counted, p, is_dense)
+        # To favour the layers, which are rare, would make objects too wide.
+        factors = choose_class_factors(counted, p, is_dense and not p["instances"])
         # How sure the trees are of a rare class differs widely between kinds of volume.
         is_tuned = is_dense and cascade.spacing.ndim == 3 and p["prior_correction"] == "auto"
         for number in range(1, p["n_stages"] + 1):
