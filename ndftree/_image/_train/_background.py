@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from ..._utils._sequences import spread
 from ..._utils._typing import Array
+from ..._utils._windows import Window
 from .._predict._labelling import Labeller
 from .._predict._refinement import on_grid
 from ._class_counts import Patch
@@ -41,6 +42,12 @@ def _label_coarsely(training: TrainingImages, labeller: Labeller, patch: Patch) 
     window = patch.window
     if training.counted.is_dense:
         return np.asarray(mask[window.slices])
+    if head := labeller.cascade.head:
+        # The backbone is slow, so it must not run where nothing is painted.
+        cells = head.embedding.cells(picture.shape, window)
+        if len(head.embedding.parts(picture.shape, cells)) > 1:
+            painted = np.argwhere(np.isin(mask[window.slices], training.counted.classes))
+            window = Window.around(painted.T).moved(window.start)
     step = max(round((math.prod(window.shape) / _POINTS_PER_PATCH) ** (1 / picture.ndim)), 1)
     lines = [np.arange(start, stop, step) for start, stop in zip(*window, strict=True)]
     probabilities = on_grid(labeller.prepare(picture, window, labeller.n_threads), lines)
