@@ -5,6 +5,9 @@ from hypothesis import settings
 import ndftree
 from ndftree._core import _kernels
 
+# test_napari.py runs these in a process of their own.
+collect_ignore = ["napari_plugin/in_napari"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

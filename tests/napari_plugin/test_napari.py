@@ -1,4 +1,4 @@
-"""The napari plugin: its parts that need no window, and then in_napari.py."""
+"""The napari plugin: its parts that need no window, and then in_napari."""
 
 import hashlib
 import json
@@ -32,7 +32,7 @@ def test_in_real_napari(tmp_path):
     if not find_spec("napari"):
         pytest.skip("napari is not installed")
     command = [sys.executable, "-m", "pytest", "--tb=short", f"--basetemp={tmp_path / 'tests'}"]
-    command += ["-p", "no:cacheprovider", str(Path(__file__).with_name("in_napari.py"))]
+    command += ["-p", "no:cacheprovider", str(Path(__file__).with_name("in_napari"))]
     settings = {name: str(tmp_path) for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")}
     settings["NAPARI_CONFIG"] = str(tmp_path / "settings.yaml")
     settings["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # or pytest recompiles all of napari
