@@ -4,7 +4,7 @@ from importlib import import_module
 from os.path import dirname as _dirname
 from types import ModuleType
 
-from . import inspection, metrics
+from . import _check_build, inspection, metrics  # noqa: F401
 from ._boosting import NeuralDecisionBoostingClassifier, NeuralDecisionBoostingRegressor
 from ._compression import compress, refine
 from ._ensemble import NeuralDecisionEnsembleClassifier, NeuralDecisionEnsembleRegressor

@@ -1,6 +1,6 @@
 py.install_sources(
-  '__init__.py', '__main__.py', '_boosting.py', '_ensemble.py', '_forest.py', '_object_metrics.py',
-  '_tree.py', '_view.py', 'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
+  '__init__.py', '__main__.py', '_boosting.py', '_check_build.py', '_ensemble.py', '_forest.py',
+  '_object_metrics.py', '_tree.py', '_view.py', 'metrics.py', 'napari.yaml', 'py.typed', 'torch.py',
   subdir: 'ndftree',
 )
 # Each folder of Python files, with the folders inside it.

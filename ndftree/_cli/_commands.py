@@ -17,6 +17,7 @@ from .._interop._c import export_c
 from .._interop._onnx import export_onnx
 from .._utils._versions import __version__
 from ..inspection._report._page import ReportData, write_page
+from ..io._images._class_names import class_names
 from ..io._tables._writing import write_table
 from . import _demo
 from . import _options as options
@@ -313,13 +314,13 @@ def inspect(
         with about(data_path or model_path):
             if isinstance(model, Segmenter):
                 shown = ReportData(samples.X, samples.y) if samples else ReportData()
-                write_page(model, html, shown, _images.class_names(model), model_path.name)
+                write_page(model, html, shown, class_names(model), model_path.name)
             else:
                 shown = report_data(model, samples, data.path) if data else ReportData()
                 write_page(model, html, shown, None, model_path.name)
     description = inspection.describe(model)
     if isinstance(model, Segmenter):
-        description = replace(description, classes=tuple(_images.class_names(model).values()))
+        description = replace(description, classes=tuple(class_names(model).values()))
     click.echo(description)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ndftree import NeuralDecisionForestSegmenter
 
-from .._cli._images._labelled import class_names, convention_of
+from ..io._images._class_names import class_names, convention_of
 from ..io._images._masks import Convention
 
 

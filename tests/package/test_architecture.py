@@ -9,7 +9,7 @@ import ndftree
 
 PACKAGE = Path(ndftree.__file__).parent
 LAYERS = [
-    "_core",
+    "_check_build _core",
     "_utils",
     "_view",
     "_format",

@@ -1,6 +1,8 @@
 """What the library needs installed, and what it says when an extra is not."""
 
 import re
+import subprocess
+import sys
 import tomllib
 from importlib import metadata
 from pathlib import Path
@@ -142,3 +144,13 @@ def test_no_benchmark_skips_this_version():
     names = re.findall(r'"(ndftree[.:][\w.:]+)"', "".join(sources))
     assert len(names) > 10
     assert all(map(resolve_name, names))
+
+
+def test_sources_that_are_not_compiled_say_so(tmp_path):
+    # Without site-packages, nothing redirects the import to a build.
+    (tmp_path / "ndftree" / "_core").mkdir(parents=True)
+    for name in "__init__.py", "_check_build.py":
+        (tmp_path / "ndftree" / name).write_bytes((ROOT / "ndftree" / name).read_bytes())
+    command = [sys.executable, "-S", "-c", "import ndftree"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "which are not compiled. Run `pip install .`" in result.stderr

@@ -21,6 +21,7 @@ from ...inspection._model import has_instances
 from ...inspection._plots._images import draw_objects
 from ...inspection._plots._style import own_figures
 from ...io._errors import FileError
+from ...io._images._class_names import class_names, convention_of
 from ...io._images._masks import Convention
 from ...io._images._reading import SUFFIXES
 from ...io._images._writing import mask_suffix, narrowest_type, write_mask, write_pixels
@@ -31,7 +32,7 @@ from ...io._volumes._opening import is_container, list_inputs, open_stack, stem_
 from .._messages import about, explain, say
 from .._options import Data
 from .._overwriting import IMAGE_RESULT, check_is_file, protect_inputs
-from ._labelled import class_names, convention_of, open_frames, open_images, reads_stack
+from ._labelled import open_frames, open_images, reads_stack
 from ._objects import Census
 from ._summary import Summary
 

@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._format._state import reading
 from ..._image._input._geometry import check_same_place
 from ..._image._input._spacing import Spacing
-from ..._image._objects._borders import CLASS_NAMES
 from ..._image._train._class_counts import ClassCounts, count_classes
 from ..._utils._progress import progress_bar
 from ..._utils._windows import Sizes, describe_mismatch
@@ -22,6 +20,7 @@ from ...inspection._model import has_instances
 from ...inspection._text import some_of
 from ...io import ImageFiles, MaskFiles, pair_files
 from ...io._errors import FileError
+from ...io._images._class_names import class_names, convention_of
 from ...io._images._masks import TRANSPARENT, Convention
 from ...io._pairing import check_sizes, pair_by_name
 from ...io._volumes._opening import (
@@ -75,18 +74,6 @@ class Pairs:
         order = np.random.default_rng(seed).permutation(len(self.X)).tolist()
         count = min(max(round(share * len(order)), 1), len(order) - 1)
         return self.take(sorted(order[count:])), self.take(sorted(order[:count]))
-
-
-def convention_of(model: Any) -> Convention | None:
-    with reading("The model's file"):
-        return None if model._notes.masks is None else Convention.unpack(model._notes.masks)
-
-
-def class_names(model: Any) -> dict[Any, str]:
-    if has_instances(model):
-        return dict(CLASS_NAMES)
-    convention = convention_of(model) or Convention("grey")
-    return {label: convention.name_of(label) for label in model.classes_.tolist()}
 
 
 def read_class(model: Any, text: str | None) -> int | None:

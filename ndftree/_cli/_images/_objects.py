@@ -10,8 +10,8 @@ from ..._image._input._geometry import Geometry
 from ..._image._objects._borders import CORE
 from ..._image._objects._finding import find_objects
 from ..._utils._typing import Array
+from ...io._images._class_names import class_names
 from ...metrics import measure_objects
-from ._labelled import class_names
 
 Row = dict[str, Any]
 
