@@ -14,6 +14,7 @@ import numpy as np
 from ..._image._input._geometry import check_same_place
 from ..._image._input._spacing import Spacing
 from ..._image._train._class_counts import ClassCounts, count_classes
+from ..._image._train._strokes import LEAST_BLANK_SHARE
 from ..._utils._progress import progress_bar
 from ..._utils._windows import Sizes, describe_mismatch
 from ...inspection._model import has_instances
@@ -40,7 +41,6 @@ from .._options import Data, refuse_options
 from ._numbered import describe_objects, score_objects, seem_numbered, warn_unless_numbered
 
 _COUNTING_SIDES = {2: (4096, 4096), 3: (64, 512, 512)}
-_LEAST_CANVAS_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -263,7 +263,7 @@ def _describe_classes(
 def _refuse_transparent_canvas(pairs: Pairs, counted: ClassCounts, n_pixels: int) -> None:
     """On a transparent layer, `--ignore 0` would drop the black strokes and learn the canvas."""
     n_transparent = counted.totals[counted.classes == TRANSPARENT].sum()
-    if pairs.convention.style == "colour" and n_transparent >= _LEAST_CANVAS_SHARE * n_pixels:
+    if pairs.convention.style == "colour" and n_transparent >= LEAST_BLANK_SHARE * n_pixels:
         raise ValueError(
             f"{n_transparent / n_pixels:.0%} of the masks is transparent, but another label is "
             "ignored. If transparent means unlabelled, give --ignore transparent. If it is a "

@@ -10,7 +10,6 @@ from scipy import ndimage
 
 from ..._utils._sequences import spread
 from ..._utils._typing import Array
-from ..._utils._windows import Window
 from .._predict._labelling import Labeller
 from .._predict._refinement import on_grid
 from ._class_counts import Patch
@@ -46,8 +45,7 @@ def _label_coarsely(training: TrainingImages, labeller: Labeller, patch: Patch) 
         # The backbone is slow, so it must not run where nothing is painted.
         cells = head.embedding.cells(picture.shape, window)
         if len(head.embedding.parts(picture.shape, cells)) > 1:
-            painted = np.argwhere(np.isin(mask[window.slices], training.counted.classes))
-            window = Window.around(painted.T).moved(window.start)
+            window = training.counted.window_of_labels(mask, window)
     step = max(round((math.prod(window.shape) / _POINTS_PER_PATCH) ** (1 / picture.ndim)), 1)
     lines = [np.arange(start, stop, step) for start, stop in zip(*window, strict=True)]
     probabilities = on_grid(labeller.prepare(picture, window, labeller.n_threads), lines)

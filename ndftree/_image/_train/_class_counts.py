@@ -52,6 +52,11 @@ class ClassCounts:
         windows = sorted({patch.window for patch in self.patches if patch.image == image})
         return spread(windows, _MOST_PATCHES_TO_JUDGE) if windows else [Window.whole((1, 1, 1))]
 
+    def window_of_labels(self, mask: Any, within: Window) -> Window:
+        """Return the smallest window that holds all the labelled pixels of a part of a mask."""
+        labelled = np.argwhere(np.isin(mask[within.slices], self.classes))
+        return Window.around(labelled.T).moved(within.start)
+
     def select(self, chosen: Sequence[int]) -> "ClassCounts":
         patches = [self.patches[i] for i in chosen]
         return replace(self, patches=patches, counts=self.counts[list(chosen)])

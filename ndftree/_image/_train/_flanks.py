@@ -108,8 +108,7 @@ def _read_paints(training: TrainingImages) -> Iterator[tuple[int, _Paint]]:
     """Yield the position of a class, and its paint in one patch."""
     for patch in spread(training.counted.patches, _MOST_PATCHES):
         picture, whole_mask = training.load(patch.image)
-        painted = np.argwhere(np.isin(whole_mask[patch.window.slices], training.counted.classes))
-        window = Window.around(painted.T).moved(patch.window.start)
+        window = training.counted.window_of_labels(whole_mask, patch.window)
         window = window.grown((_RADIUS, _RADIUS)).within(picture.shape)
         mask = np.asarray(whole_mask[window.slices])
         colours = ndimage.gaussian_filter(

@@ -17,7 +17,7 @@ from .._input._spacing import Spacing
 from ._class_counts import ClassCounts
 from ._drawing import read_pair
 
-_LEAST_BLANK_SHARE = 0.75
+LEAST_BLANK_SHARE = 0.75
 _MOST_PATCHES_TO_JUDGE = 8
 # The squared perimeter over the area: 16 for a square, and 29 for a stroke of 5 by 1.
 _LEAST_ELONGATION = 28
@@ -39,7 +39,7 @@ def refuse_strokes(
     """Ask what the commonest label means, if it looks like the canvas around strokes."""
     totals = counted.totals
     blank, share = int(totals.argmax()), totals.max() / totals.sum()
-    if len(totals) < 3 or share < _LEAST_BLANK_SHARE:
+    if len(totals) < 3 or share < LEAST_BLANK_SHARE:
         return
     painted = np.flatnonzero(counted.counts.sum(axis=1) > counted.counts[:, blank])
     patches = spread(counted.select(painted.tolist()).patches, _MOST_PATCHES_TO_JUDGE)
